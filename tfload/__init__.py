@@ -1,0 +1,48 @@
+"""Fast, memory-bounded tf.data pipelines for TensorFlow 1 input code.
+
+Names load on first use, so `import tfload` does not import TensorFlow.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from tfload.errors import (
+    ConversionError,
+    DataError,
+    Error,
+    LayoutError,
+    MemoryBudgetError,
+    RemoteError,
+    WorkerError,
+)
+
+__all__ = [
+    "ConversionError",
+    "DataError",
+    "Error",
+    "LayoutError",
+    "MemoryBudgetError",
+    "RemoteError",
+    "WorkerError",
+    "from_fixed_records",
+    "v1",
+    "write_fixed_records",
+]
+
+_HOMES = {"from_fixed_records": "tfload.files.fixed", "write_fixed_records": "tfload.files.write"}
+
+if TYPE_CHECKING:
+    from tfload import v1
+    from tfload.files.fixed import from_fixed_records
+    from tfload.files.write import write_fixed_records
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "v1":
+            return importlib.import_module("tfload.v1")
+        if name in _HOMES:
+            return getattr(importlib.import_module(_HOMES[name]), name)
+        raise AttributeError(f"module 'tfload' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted(__all__)

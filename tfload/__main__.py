@@ -1,0 +1,3 @@
+from tfload.cli import main
+
+main()

@@ -1,0 +1,53 @@
+"""What tfload raises and warns. A message names the place, the cause and the remedy."""
+
+import sys
+import warnings
+
+
+class Error(Exception):
+    """Base of every fault that tfload finds at a call."""
+
+
+class OptionError(Error, ValueError):
+    """An argument has a value that means nothing."""
+
+
+class LayoutError(Error):
+    """A layout is invalid or missing, or does not fit its file."""
+
+
+class DataError(Error):
+    """A file is missing, cut or corrupt, or disagrees with its partner."""
+
+
+class MemoryBudgetError(Error):
+    """The work does not fit `memory_budget`."""
+
+
+class WorkerError(Error):
+    """A worker process failed."""
+
+
+class RemoteError(Error):
+    """A server is absent or unusable."""
+
+
+class ConversionError(Error):
+    """Legacy code cannot be converted exactly."""
+
+
+def _users_frame() -> tuple[str, int]:
+    """path:line of the innermost call from outside tfload and TensorFlow, and its depth below our caller."""
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("tfload", "tensorflow"):
+        frame, depth = frame.f_back, depth + 1
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}", depth
+
+
+def caller() -> str:
+    return _users_frame()[0]
+
+
+def warn(message: str) -> None:
+    """Warn at the line of the user's code that led here."""
+    warnings.warn(message, stacklevel=_users_frame()[1])

@@ -1,0 +1,1 @@
+"""Files of records: finding them, describing them, reading them and writing them."""

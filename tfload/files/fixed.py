@@ -1,0 +1,128 @@
+"""`from_fixed_records`."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import tensorflow as tf
+
+from tfload.errors import LayoutError, OptionError, warn
+from tfload.files.catalog import Catalog, Framing, survey
+from tfload.files.compression import parse_compression
+from tfload.files.decode import as_strings, decode_fields
+from tfload.files.layout import parse_layout
+from tfload.files.mapped import can_map, mapped_chunks
+from tfload.files.paths import Paths, expand
+from tfload.files.streamed import streamed_chunks
+from tfload.pipeline.batches import batch_chunks, finish
+from tfload.pipeline.budget import Budget
+from tfload.pipeline.options import Options, Shared, check_function, whole_number
+from tfload.resources.memory import budget_bytes
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class _IfPresent(str):
+    """The default label, which a layout may lack. One that the user names has to be there."""
+
+
+_LABEL = _IfPresent("label")
+
+
+def from_fixed_records(
+    path: Paths,
+    layout: object = None,
+    *,
+    label: str | None = _LABEL,
+    label_files: Paths | None = None,
+    header_bytes: int = 0,
+    footer_bytes: int = 0,
+    hop_bytes: int | None = None,
+    compression: str | None = "auto",
+    tail: str = "error",
+    parse: Callable[..., Any] | None = None,
+    **shared: "Unpack[Shared]",
+) -> tf.data.Dataset:
+    """Batches from files of fixed-length records, as a plain Dataset that goes straight into Keras.
+
+    >>> data = from_fixed_records("train.dat", "x:float32[2],label:float32[1]", batch_size=256, shuffle=True)
+    >>> model.fit(data, epochs=3)
+
+    Args:
+        path: A file, folder or glob, or a list of them.
+        layout: What a record holds: text as above, a dict such as {"x": ("float32", 2)}, a NumPy dtype, or a
+            size in bytes. Leave it out for IDX, .npy, CIFAR, and files from `write_fixed_records`.
+        label: The field that makes elements (features, label). None makes every field a feature.
+        label_files: Files of labels that describe themselves, one for each data file, paired in sorted order.
+        header_bytes: Bytes to skip at the start of each data file.
+        footer_bytes: Bytes to skip at its end.
+        hop_bytes: From the start of one record to the start of the next, if that is not the record's size.
+        compression: "auto", "gzip", "zlib" or None.
+        tail: "error", or "drop" to ignore a cut last record.
+        parse: A function of one example, applied before batching. With a size for a layout, it gets the
+            record as a string.
+        **shared: batch_size=32, drop_remainder=False, repeat=1, shuffle=False, seed=None, transform=None,
+            shard=None, start_step=0, pad=False, on_error="raise" and memory_budget=None.
+
+    Raises:
+        tfload.Error: For any fault that can be found at the call.
+    """
+    options = Options.from_keywords(shared)
+    budget = Budget(budget_bytes(options.memory_budget))
+    check_function("parse", parse)
+    if tail not in ("error", "drop"):
+        raise OptionError(f'tail={tail!r} is not valid. Give "error" or "drop".')
+    framing = Framing(
+        None if layout is None else parse_layout(layout),
+        whole_number("header_bytes", header_bytes, 0),
+        whole_number("footer_bytes", footer_bytes, 0),
+        None if hop_bytes is None else whole_number("hop_bytes", hop_bytes, 0),
+        parse_compression(compression),
+        drop_tail=tail == "drop",
+    )
+    if layout is None and (header_bytes or footer_bytes or hop_bytes):
+        raise LayoutError(
+            "header_bytes, footer_bytes and hop_bytes need a layout. "
+            "Give one, or leave them out for a file that describes itself."
+        )
+    label_paths = None if label_files is None else expand(label_files, "label_files")
+    catalog = survey(expand(path), framing, label_paths)
+    decode = _decoder(catalog, label, raw=parse is not None)
+    chunks = (mapped_chunks if can_map(catalog) else streamed_chunks)(catalog, decode, options, budget)
+    if options.steps(catalog.total) == 0:
+        warn(
+            f"{catalog.parts[0][0].path}: the dataset is empty, because batch_size with drop_remainder, shard or "
+            f"start_step leaves none of the {catalog.total:,} records. Lower it."
+        )
+    batches = batch_chunks(chunks, parse, options, budget, catalog.row_bytes)
+    return finish(batches, catalog.total, options, budget, catalog.row_bytes)
+
+
+def _decoder(catalog: Catalog, label: str | None, raw: bool) -> Callable[..., Any]:
+    """The function from a chunk's rows, and its label files' rows if any, to the elements."""
+    data, *labels = catalog.parts[0]
+    holder = labels[0] if labels else data
+    names = holder.layout.names
+    if labels and label in data.layout.names:
+        raise LayoutError(
+            f"{data.path} has a field {label!r}, and label_files gives labels too. "
+            "Drop label_files, or pass label=None to keep that field as a feature."
+        )
+    if label not in (None, *names) and label is not _LABEL and not (labels and label == _LABEL):
+        raise LayoutError(
+            f"{holder.path}: label={label!r} is not a field of the layout {holder.layout}. "
+            "Name one of its fields, or pass label=None."
+        )
+    chosen = [label] if label is not None and label in names else names if labels else []
+    features = data.layout.names
+    if chosen and not labels:
+        features = [name for name in features if name not in (label, *data.layout.labels)]
+        if not features:  # A file of labels alone.
+            features, chosen = chosen, []
+
+    def decode(*rows: tf.Tensor) -> Any:
+        opaque = raw and data.layout.opaque
+        values = as_strings(rows[0]) if opaque else decode_fields(rows[0], data.layout, features)
+        return (values, decode_fields(rows[-1], holder.layout, chosen)) if chosen else values
+
+    return decode

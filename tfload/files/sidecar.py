@@ -1,0 +1,73 @@
+"""The layout sidecar, a JSON file beside the data. docs/formats.md defines it."""
+
+import hashlib
+import json
+import os
+from typing import BinaryIO
+
+from tfload.errors import DataError, LayoutError
+from tfload.files.layout import Layout, packed
+
+SUFFIX = ".layout.json"
+_FORMAT = "tfload-layout"
+_VERSION = 1
+_MOST_BYTES = 2**22
+_SAMPLES, _SAMPLE_BYTES = 64, 2**14
+
+
+def fingerprint(file: BinaryIO) -> str:
+    """A hash of evenly spaced samples, which cover all of a file of up to 1 MiB. Copying a file keeps it."""
+    last = max(0, file.seek(0, os.SEEK_END) - _SAMPLE_BYTES)
+    digest = hashlib.sha256()
+    count = min(_SAMPLES, -(-last // _SAMPLE_BYTES) + 1)
+    for number in range(count):
+        file.seek(last * number // max(count - 1, 1))
+        digest.update(file.read(_SAMPLE_BYTES))
+    return digest.hexdigest()
+
+
+def render(layout: Layout, records: int, data: BinaryIO) -> bytes:
+    fields = [{"name": field.name, "dtype": field.dtype.str, "shape": field.shape} for field in layout.fields]
+    document = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "fields": fields,
+        "records": records,
+        "fingerprint": fingerprint(data),
+    }
+    return json.dumps(document, indent=2).encode() + b"\n"
+
+
+def read(path: str) -> Layout | None:
+    """The layout stored beside `path`, if there is one, checked against the file."""
+    name = path + SUFFIX
+    if not os.path.exists(name):
+        return None
+    remedy = "Write both again with tfload.write_fixed_records, or pass layout= to ignore the sidecar."
+    try:
+        with open(name, "rb") as file:
+            document = json.loads(file.read(_MOST_BYTES))
+        if document["format"] != _FORMAT:
+            raise ValueError(f"its format is {document['format']!r}")
+        if document["version"] != _VERSION:
+            raise DataError(
+                f"{name}: the sidecar has version {document['version']!r}, and this tfload reads {_VERSION}. "
+                "Upgrade tfload, or pass layout=."
+            )
+        layout = packed((field["name"], field["dtype"], field["shape"]) for field in document["fields"])
+        records, stored = int(document["records"]), document["fingerprint"]
+    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError, LayoutError) as error:
+        raise LayoutError(f"{name}: not a valid layout sidecar ({type(error).__name__}: {error}). {remedy}") from error
+    size, expected = os.path.getsize(path), records * layout.record_bytes
+    if size != expected:
+        raise LayoutError(
+            f"{path}: the file has {size:,} bytes, but its sidecar {os.path.basename(name)} describes "
+            f"{records:,} records of {layout.record_bytes:,} bytes ({expected:,} bytes). {remedy}"
+        )
+    with open(path, "rb") as data:
+        if fingerprint(data) != stored:
+            raise LayoutError(
+                f"{path}: the file still has {size:,} bytes, but its content has changed since its sidecar "
+                f"{os.path.basename(name)} was written, so the layout {layout} may no longer hold. {remedy}"
+            )
+    return layout

@@ -1,0 +1,74 @@
+"""The last stages of every pipeline: parse, batch, transform, prefetch, and state the length."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.pipeline import lean
+from tfload.pipeline.budget import Budget, element_bytes
+from tfload.pipeline.options import Options
+from tfload.resources.cpus import available_cpus
+from tfload.resources.memory import format_bytes
+
+
+def parallel_map(
+    dataset: tf.data.Dataset, function: Callable[..., Any], name: str, rows: int | None, budget: Budget, guess: int
+) -> tf.data.Dataset:
+    """Map in order on as many threads as fit. `guess` stands in for sizes that are not static."""
+    cpus = available_cpus()
+    mapped = dataset.map(function, cpus, deterministic=True)
+    given = element_bytes(dataset.element_spec, rows=rows, otherwise=guess)
+    made = element_bytes(mapped.element_spec, rows=rows, otherwise=given)
+    # A thread holds its input, its output and an intermediate; the consumer holds one more output.
+    each = given + 2 * made
+    threads = budget.affordable(cpus, each, made)
+    budget.reserve(threads * each + made, f"{name}, whose result is {format_bytes(made)}")
+    return mapped if threads == cpus else dataset.map(function, threads, deterministic=True)
+
+
+def batch_examples(examples: tf.data.Dataset, options: Options, budget: Budget, guess: int) -> tf.data.Dataset:
+    """Prefetched batches from single examples."""
+    size = element_bytes(examples.element_spec, otherwise=guess) * options.step_size
+    # Being collected, being joined, prefetched, and with the consumer.
+    budget.reserve(4 * size, f"4 batches of {format_bytes(size)} in flight")
+    if options.batch_size is not None:
+        batch = examples.padded_batch if options.pad else examples.batch
+        examples = batch(options.batch_size, drop_remainder=options.drop_remainder)
+    return examples.prefetch(1)
+
+
+def batch_chunks(
+    chunks: tf.data.Dataset, parse: Callable[..., Any] | None, options: Options, budget: Budget, guess: int
+) -> tf.data.Dataset:
+    """Batches from chunks. They span the ends of passes, as the batches of a TF1 queue do."""
+    # Prefetching chunks, not batches, saves a switch of threads on every step.
+    chunks = chunks.prefetch(1)
+    if parse is not None:
+        examples = parallel_map(lean.unbatch(chunks), parse, "parse", None, budget, guess)
+        return batch_examples(examples, options, budget, guess)
+    if options.batch_size is None:
+        return lean.unbatch(chunks)
+    return lean.rebatch(chunks, options.batch_size, options.drop_remainder)
+
+
+def finish(
+    batches: tf.data.Dataset, total: int | None, options: Options, budget: Budget, guess: int
+) -> tf.data.Dataset:
+    """Apply `transform`, and give the Dataset its length if the data's `total` of examples is known."""
+    if options.transform is not None:
+        guess *= options.step_size
+        batches = parallel_map(batches, options.transform, "transform", options.batch_size, budget, guess)
+    if total is not None:
+        steps = options.steps(total)
+        if steps == 0:
+            batches = batches.take(0)
+        length = tf.data.INFINITE_CARDINALITY if steps is None else steps
+        batches = batches.apply(tf.data.experimental.assert_cardinality(length))
+    settings = tf.data.Options()
+    # Every buffer is sized already. The autotuner would add one outside the budget, and the end of an
+    # epoch can wait for its thread to wake, for as long again as the epoch took.
+    settings.autotune.enabled = False
+    if options.shard is not None:
+        settings.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return batches.with_options(settings)

@@ -1,0 +1,46 @@
+"""Chunks: many batches fetched and decoded by one call, because tf.data's cost is per element."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.pipeline import lean
+from tfload.pipeline.budget import Budget
+from tfload.pipeline.options import Options
+from tfload.resources.cpus import available_cpus
+from tfload.resources.memory import MIB, format_bytes
+
+# Large enough to hide the call, small enough to be decoded while still in the CPU's cache.
+CHUNK_BYTES = 3 * MIB // 2
+_MOST_ROWS = 2**16
+# Copying is bound by memory bandwidth, which a few threads use up.
+_MOST_THREADS = 8
+# A thread holds its chunk as fetched, as rearranged and as decoded.
+_HELD_BY_THREAD = 3
+# One chunk is prefetched, one is being cut into batches, and the consumer's last batch can pin a third.
+_HELD_AFTER = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Chunking:
+    rows: int
+    threads: int
+
+    def fetch(self, blocks: tf.data.Dataset, gather: Callable[..., Any]) -> tf.data.Dataset:
+        """`gather` over a stream of blocks, of indices or of rows, recut into chunks."""
+        return lean.apply(lean.rebatch(blocks, self.rows), gather, self.threads)
+
+
+def plan_chunks(row_bytes: int, options: Options, budget: Budget, wanted_bytes: int = CHUNK_BYTES) -> Chunking:
+    """The largest useful chunk and thread count that fit. A chunk is a whole number of batches."""
+    batch_bytes = row_bytes * options.step_size
+    threads = budget.affordable(
+        min(available_cpus(), _MOST_THREADS), _HELD_BY_THREAD * batch_bytes, _HELD_AFTER * batch_bytes
+    )
+    held = _HELD_BY_THREAD * threads + _HELD_AFTER
+    wanted = min(round(wanted_bytes / batch_bytes), _MOST_ROWS // options.step_size)
+    batches = budget.affordable(wanted, held * batch_bytes)
+    budget.reserve(held * batches * batch_bytes, f"{held} batches of {format_bytes(batch_bytes)} in flight")
+    return Chunking(batches * options.step_size, threads)

@@ -1,0 +1,37 @@
+"""Shard, shuffle and repeat for a source that can fetch any example by its number."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.pipeline import lean, order
+from tfload.pipeline.chunks import Chunking
+from tfload.pipeline.options import Options
+
+Gather = Callable[[tf.Tensor], Any]
+
+
+def indexed_chunks(
+    total: int,
+    opening: tf.data.Dataset,
+    open_source: Callable[[Any], Gather],
+    chunking: Chunking,
+    options: Options,
+) -> tf.data.Dataset:
+    """Chunks of examples for all passes. `opening` has one element, which `open_source` gets per iterator."""
+    share = options.share(total)
+    count = max(len(share), 1)
+
+    def epoch(key: tf.Tensor) -> tf.data.Dataset:
+        return order.shuffled(count, key) if options.shuffle else order.in_order(count)
+
+    indices = order.resumed(order.each_epoch(options, epoch), options)
+
+    def read(opened: Any) -> tf.data.Dataset:
+        gather = open_source(opened)
+        if options.shard is None:
+            return chunking.fetch(indices, gather)
+        return chunking.fetch(indices, lambda index: gather(index * share.step + share.start))
+
+    return lean.flat_map(opening, read)

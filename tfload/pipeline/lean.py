@@ -1,0 +1,125 @@
+"""Dataset.map and its kin for tfload's own functions of dense tensors, without their start-up cost.
+
+TensorFlow places and optimises each function of a pipeline again for every iterator, at some 17 ms a
+function, and Keras makes an iterator every epoch. Our functions run on one CPU and gain nothing from that,
+so they are attached through the raw ops, marked to skip it. Users' functions never come through here.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.pipeline.private import SINGLE_DEVICE
+
+_variant = tf.data.experimental.to_variant
+
+
+def trace(function: Callable[..., Any], *specs: Any) -> tuple[Any, Any]:
+    """`function` as a concrete function from flat tensors to flat tensors, and the spec of its result."""
+    results = []
+
+    def flat(*tensors: tf.Tensor) -> list[tf.Tensor]:
+        result = function(*tf.nest.pack_sequence_as(specs, tensors))
+        if isinstance(result, tf.data.Dataset):
+            results.append(result.element_spec)
+            return [_variant(result)]
+        results.append(tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), result))
+        return tf.nest.flatten(result)
+
+    flat.__name__ = f"tfload_{function.__name__.strip('<>_')}"
+    traced = tf.function(flat, autograph=False, experimental_attributes=SINGLE_DEVICE)
+    concrete = traced.get_concrete_function(*tf.nest.flatten(specs))
+    concrete.add_to_graph()
+    return concrete, results[-1]
+
+
+def signature(spec: Any) -> dict[str, Any]:
+    parts = tf.nest.flatten(spec)
+    return {"output_types": [part.dtype for part in parts], "output_shapes": [part.shape for part in parts]}
+
+
+def _made(op: Callable[..., tf.Tensor], dataset: tf.data.Dataset, spec: Any, **rest: Any) -> tf.data.Dataset:
+    with tf.device("CPU:0"):
+        variant = op(input_dataset=_variant(dataset), **signature(spec), **rest)
+    return tf.data.experimental.from_variant(variant, spec)
+
+
+def _applied(
+    op: Callable[..., tf.Tensor], dataset: tf.data.Dataset, function: Callable[..., Any], **rest: Any
+) -> tf.data.Dataset:
+    given = dataset.element_spec
+    concrete, spec = trace(function, *(given if isinstance(given, tuple) else (given,)))
+    return _made(op, dataset, spec, f=concrete, other_arguments=concrete.captured_inputs, **rest)
+
+
+def _int64(value: Any) -> tf.Tensor:
+    return tf.constant(value, tf.int64)
+
+
+def apply(dataset: tf.data.Dataset, function: Callable[..., Any], threads: int | None = None) -> tf.data.Dataset:
+    """Dataset.map, in order. Each call stays on one thread, which saves handing its ops from one to another.
+
+    `function` must not use tf.cond, tf.while_loop or a tf.function: waiting for one there can deadlock.
+    """
+    common = {"use_inter_op_parallelism": False, "preserve_cardinality": True}
+    if threads is None:
+        return _applied(tf.raw_ops.MapDataset, dataset, function, **common)
+    parallel = {"num_parallel_calls": _int64(threads), "deterministic": "true"}
+    return _applied(tf.raw_ops.ParallelMapDatasetV2, dataset, function, **parallel, **common)
+
+
+def flat_map(dataset: tf.data.Dataset, function: Callable[..., tf.data.Dataset]) -> tf.data.Dataset:
+    return _applied(tf.raw_ops.FlatMapDataset, dataset, function)
+
+
+def interleave(
+    dataset: tf.data.Dataset, function: Callable[..., tf.data.Dataset], cycle: int, threads: int | None = None
+) -> tf.data.Dataset:
+    """One element from each of `cycle` datasets in turn."""
+    common = {"cycle_length": _int64(cycle), "block_length": _int64(1)}
+    if threads is None:
+        return _applied(tf.raw_ops.InterleaveDataset, dataset, function, **common)
+    parallel = {
+        "buffer_output_elements": _int64(2),
+        "prefetch_input_elements": _int64(0),
+        "num_parallel_calls": _int64(threads),
+        "deterministic": "true",
+    }
+    return _applied(tf.raw_ops.ParallelInterleaveDatasetV4, dataset, function, **parallel, **common)
+
+
+def scan(dataset: tf.data.Dataset, state: tf.Tensor, function: Callable[..., Any]) -> tf.data.Dataset:
+    concrete, (_, spec) = trace(function, tf.TensorSpec(state.shape, state.dtype), dataset.element_spec)
+    arguments = {"f": concrete, "other_arguments": concrete.captured_inputs, "preserve_cardinality": True}
+    return _made(tf.raw_ops.ScanDataset, dataset, spec, initial_state=[state], **arguments)
+
+
+def _reshaped(spec: Any, first: list[int | None]) -> Any:
+    return tf.nest.map_structure(lambda part: tf.TensorSpec([*first, *part.shape[1:]], part.dtype), spec)
+
+
+def rebatch(dataset: tf.data.Dataset, rows: int, drop_remainder: bool = False) -> tf.data.Dataset:
+    """Cut and join blocks into blocks of `rows`. An aligned slice of one block is not copied."""
+    spec = _reshaped(dataset.element_spec, [rows if drop_remainder else None])
+    sizes = _int64([rows])
+    return _made(tf.raw_ops.RebatchDatasetV2, dataset, spec, batch_sizes=sizes, drop_remainder=drop_remainder)
+
+
+def unbatch(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    return _made(tf.raw_ops.UnbatchDataset, dataset, _reshaped(dataset.element_spec, []))
+
+
+def fixed_pieces(
+    path: tf.Tensor, start: Any, length: Any, footer: Any, buffer_bytes: int, compression: Any = ""
+) -> tf.data.Dataset:
+    """tf.data.FixedLengthRecordDataset for one file."""
+    variant = tf.raw_ops.FixedLengthRecordDatasetV2(
+        filenames=path,
+        header_bytes=start,
+        record_bytes=length,
+        footer_bytes=footer,
+        buffer_size=buffer_bytes,
+        compression_type=compression,
+    )
+    return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))

@@ -1,0 +1,68 @@
+"""The order of examples, as streams of index vectors. It depends on the seed and on nothing else."""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from tfload.pipeline import lean
+from tfload.pipeline.options import Options
+
+# Changing either constant changes the order that a seed gives.
+WINDOW = 2**18
+STRATA = 2**12
+
+
+def each_epoch(options: Options, epoch: Callable[[tf.Tensor], tf.data.Dataset]) -> tf.data.Dataset:
+    """Chain `epoch(key)` over the passes, with a key that is new for each pass of each iterator."""
+    # Keras makes one iterator an epoch, so the key's state has to live in the Dataset.
+    first = tf.data.Dataset.random(options.seed, rerandomize_each_iteration=True).take(1)
+
+    def keyed(key: tf.Tensor) -> tf.data.Dataset:
+        return lean.flat_map(counting(options.repeat), lambda number: epoch(tf.stack([key, number])))
+
+    return lean.flat_map(first, keyed)
+
+
+def counting(stop: int | None = None) -> tf.data.Dataset:
+    return tf.data.Dataset.range(2**63 - 1 if stop is None else stop)
+
+
+def resumed(rows: tf.data.Dataset, options: Options) -> tf.data.Dataset:
+    """A stream of blocks of rows, less the rows of the first `start_step` steps."""
+    return lean.rebatch(rows, options.step_size).skip(options.start_step) if options.start_step else rows
+
+
+def subkey(key: tf.Tensor, number: int | tf.Tensor) -> tf.Tensor:
+    """An independent key for each number."""
+    return tf.random.experimental.stateless_fold_in(key, tf.cast(number, tf.int64))
+
+
+def permuted(values: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+    return tf.random.experimental.stateless_shuffle(values, key)
+
+
+def in_order(count: int) -> tf.data.Dataset:
+    starts = tf.data.Dataset.range(0, count, WINDOW)
+    return lean.apply(starts, lambda start: tf.range(start, tf.minimum(start + WINDOW, count)))
+
+
+def shuffled(count: int, key: tf.Tensor) -> tf.data.Dataset:
+    """Each of range(count) once, in constant memory.
+
+    Up to WINDOW indices get one uniform shuffle. More are cut into about STRATA equal stretches, and each
+    window shuffles together one short run from every stretch. So a window of sorted data has the labels
+    of the whole, and a file larger than memory is still read a stretch at a time.
+    """
+    windows = -(-count // WINDOW)
+    run = -(-count // (windows * STRATA))
+    stretches = tf.range(0, count, run * windows, tf.int64)
+    turns = tf.random.stateless_uniform(tf.shape(stretches), subkey(key, -1), 0, windows, tf.int64)
+
+    def window(number: tf.Tensor) -> tf.Tensor:
+        starts = stretches + (turns + number) % windows * run
+        runs = tf.raw_ops.RaggedRange(
+            starts=starts, limits=tf.minimum(starts + run, count), deltas=tf.constant(1, tf.int64)
+        )
+        return permuted(runs.rt_dense_values, subkey(key, number))
+
+    return lean.apply(counting(windows), window)

@@ -1,0 +1,19 @@
+"""Every use of TensorFlow behaviour that is not public API. tests/pipeline/test_private.py pins each."""
+
+import tensorflow as tf
+
+# tf.data runs a function with these attributes on its own device, without placing or optimising it.
+SINGLE_DEVICE = {"experimental_ints_on_device": True, "_tf_data_function": True}
+
+
+def never_fold(tensor: tf.Tensor) -> tf.Tensor:
+    """Keep constant folding away from an op with no inputs. It would copy a whole mapped file into memory."""
+    # The folder skips any op that has this attribute, and an empty list means nothing to anything else.
+    nothing = tf.compat.v1.AttrValue(list=tf.compat.v1.AttrValue.ListValue())
+    tensor.op._set_attr("_scoped_allocator", nothing)
+    return tensor
+
+
+def run_first(first: tf.Operation, later: tf.Operation) -> None:
+    """Make an op that already exists depend on a new one."""
+    later._add_control_input(first)

@@ -1,0 +1,1 @@
+"""What the machine allows: CPUs and memory."""

@@ -1,0 +1,46 @@
+"""Memory sizes: what the container allows, and what the user asked for."""
+
+import numbers
+import re
+from pathlib import Path
+
+import psutil
+
+from tfload.errors import MemoryBudgetError
+from tfload.resources import cgroups
+
+KIB, MIB, GIB = 2**10, 2**20, 2**30
+
+_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+
+def memory_limit(root: Path = Path("/")) -> int:
+    limits = [psutil.virtual_memory().total]
+    for name in ("memory.max", "memory.limit_in_bytes"):
+        limits += [int(word) for (word,) in cgroups.settings(root, "memory", name) if word.isdigit()]
+    return min(limits)
+
+
+def budget_bytes(budget: object) -> int:
+    """The `memory_budget` option in bytes. "MB" is 10**6 bytes and "MiB" is 2**20."""
+    if budget is None:
+        return min(GIB, memory_limit() // 4)
+    size = 0.0
+    if isinstance(budget, str) and (match := _SIZE.fullmatch(budget)):
+        number, prefix, binary = match.groups()
+        power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+        size = float(number) * (1024 if binary else 1000) ** power
+    elif isinstance(budget, numbers.Real) and not isinstance(budget, bool):
+        size = float(budget)
+    if not 1 <= size < float("inf"):
+        raise MemoryBudgetError(
+            f'memory_budget={budget!r} is not a size. Give a number of bytes, or text such as "512MB" or "2GiB".'
+        )
+    return int(size)
+
+
+def format_bytes(size: int) -> str:
+    for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")):
+        if size >= unit:
+            return f"{size / unit:.1f} {name}"
+    return f"{size} bytes"
