@@ -94,9 +94,7 @@ class _Lane:
     block_rows: int
 
 
-def streamed_chunks(
-    catalog: Catalog, decode: Callable[..., Any], options: Options, budget: Budget
-) -> tf.data.Dataset:
+def streamed_chunks(catalog: Catalog, decode: Callable[..., Any], options: Options, budget: Budget) -> tf.data.Dataset:
     readers = [BlockReader(column) for column in catalog.columns]
     starts = np.array(catalog.starts, np.int64)
     span = sum(max(reader.record, reader.hop) for reader in readers)

@@ -82,7 +82,9 @@ class FixedLengthRecordReader(_Reader):
         hop = whole_number("hop_bytes", hop_bytes or 0, 0)
         # TensorFlow reads a file as it is under any other spelling, "gzip" included.
         compression = encoding if encoding in ("GZIP", "ZLIB") else ""
-        framing = Framing(parse_layout(int(record_bytes)), header, footer, hop, compression, drop_tail=True, check_header=False)
+        framing = Framing(
+            parse_layout(int(record_bytes)), header, footer, hop, compression, drop_tail=True, check_header=False
+        )
         arguments = (record_bytes, header_bytes, footer_bytes, hop_bytes, name, encoding)
         super().__init__(
             _fixed_length_opener(framing),

@@ -59,7 +59,9 @@ def order_matters(example: plan.PerExample, threads: int) -> bool:
     for op in example.ops:
         attributes = op.node_def.attr
         seeded = any(attributes[name].i for name in ("seed", "seed2") if name in attributes)
-        calls = op.op_def.is_stateful and any(value.HasField("func") or value.list.func for value in attributes.values())
+        calls = op.op_def.is_stateful and any(
+            value.HasField("func") or value.list.func for value in attributes.values()
+        )
         if seeded or calls or (op.type in _PYTHON and threads == 1):
             return True
     return False
