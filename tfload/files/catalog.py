@@ -122,6 +122,8 @@ def measure_all(paths: list[str], framing: Framing, labels: bool = False) -> lis
     def one(path: str) -> RecordFile | None:
         content = examine(path, framing.compression)
         if content.size == 0:
+            if framing.layout is None:
+                formats.describe(content)  # A sidecar may know that it should not be empty.
             return None
         if framing.layout is None:
             return _self_described(content, framing, labels)

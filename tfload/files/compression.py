@@ -6,6 +6,7 @@ so the stream is inflated once here. That gives the exact size and verifies the 
 
 import dataclasses
 import os
+import re
 import zlib
 from collections.abc import Iterator
 
@@ -14,6 +15,7 @@ from tfload.errors import DataError, OptionError
 HEAD_BYTES = 2**16
 _STEP = 2**17
 _WINDOW_BITS = {"GZIP": 16 + zlib.MAX_WBITS, "ZLIB": zlib.MAX_WBITS}
+_MAGIC = {"GZIP": b"\x1f\x8b", "ZLIB": b"\x78"}
 _ENDINGS = {".gz": "GZIP", ".gzip": "GZIP", ".zlib": "ZLIB", ".zz": "ZLIB"}
 _UNREADABLE = {
     "bzip2": tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)),
@@ -57,26 +59,29 @@ def examine(path: str, compression: str) -> Content:
 
 
 def _recognise(path: str, head: bytes) -> str:
-    claimed = _ENDINGS.get(os.path.splitext(path)[1].lower(), "")
-    # Raw data can start with the magic bytes by chance, but it will not go on to inflate.
-    for compression, bits in _WINDOW_BITS.items():
-        inflater = zlib.decompressobj(bits)
-        try:
-            if len(inflater.decompress(head, 512)) == 512 or inflater.eof:
-                return compression
-        except zlib.error as error:
-            if "incorrect data check" in str(error) or "incorrect length check" in str(error):
-                return compression
-    # The last bytes of a gzip header take few values, which tells a stream that is damaged early on from chance.
-    if len(head) > 9 and head[:3] == b"\x1f\x8b\x08" and head[3] < 32 and head[8] in (0, 2, 4) and head[9] in (3, 255):
+    # The last bytes of a gzip header take few values, which tells even a damaged stream from chance.
+    if re.match(rb"\x1f\x8b\x08[\0-\x1f].{4}[\0\2\4][\3\xff]", head, re.DOTALL):
         return "GZIP"
+    for compression, magic in _MAGIC.items():
+        if head.startswith(magic) and _starts_to_inflate(head, compression):
+            return compression
     for name, magic in _UNREADABLE.items():
         if head.startswith(magic):
             raise DataError(
                 f"{path}: this is a {name} file, and only gzip and zlib can be read. Unpack it first, "
                 "or pass compression=None if these bytes really are records."
             )
-    return claimed
+    return _ENDINGS.get(os.path.splitext(path)[1].lower(), "")
+
+
+def _starts_to_inflate(head: bytes, compression: str) -> bool:
+    """Raw data can begin with the magic bytes by chance, but it will not go on to inflate."""
+    inflater, first = zlib.decompressobj(_WINDOW_BITS[compression]), b""
+    try:
+        first = inflater.decompress(head, 1)
+        return len(inflater.decompress(inflater.unconsumed_tail, 512)) == 512 or inflater.eof
+    except zlib.error as error:
+        return bool(first) and "incorrect data check" in str(error)
 
 
 def _inflate(path: str, compression: str) -> Iterator[bytes]:

@@ -99,7 +99,9 @@ def mapped_chunks(catalog: Catalog, decode: Callable[..., Any], options: Options
     seals = [_read_seal(grid) for grid in grids]
     paths = np.array([os.fsencode(grid.file.path) for grid in grids], object)
     row_bytes = sum(max(grid.cells * (grid.width + 8) for grid in column) for column in columns)
-    chunking = plan_chunks(row_bytes, options, budget, max(CHUNK_BYTES, len(grids) * _CHUNK_BYTES_A_FILE))
+    chunking = plan_chunks(
+        catalog.total, row_bytes, options, budget, max(CHUNK_BYTES, len(grids) * _CHUNK_BYTES_A_FILE)
+    )
 
     def open_files(_: tf.Tensor) -> Gather:
         tables = [[_Table(grid) for grid in column] for column in columns]

@@ -12,16 +12,18 @@ from tfload.errors import DataError, warn
 from tfload.files.catalog import Catalog, RecordFile
 from tfload.pipeline import checks, lean, order
 from tfload.pipeline.budget import Budget
-from tfload.pipeline.chunks import plan_chunks
+from tfload.pipeline.chunks import Chunking, plan_chunks
 from tfload.pipeline.options import Options
 from tfload.pipeline.shuffle import plan_window, shuffled_chunks
 from tfload.resources.memory import KIB, format_bytes
 
 BLOCK_BYTES = 256 * KIB
-_BUFFER_BYTES = 32 * KIB
-# An open file holds two buffers and zlib's state, and a block in up to four forms.
-_OPEN_BYTES = 2 * _BUFFER_BYTES + 48 * KIB
-_BLOCKS_HELD = 4
+# A read buffer is as large as a block, within these bounds.
+_BUFFER_BYTES = (4 * KIB, 128 * KIB)
+_OPEN_BYTES = 16 * KIB
+_ZLIB_STATE_BYTES = 48 * KIB
+# An open file holds two buffers and its last block; one that is being read holds more forms of a block.
+_HELD_OPEN, _HELD_READING = 3, 5
 # With label files this is 200 descriptors, inside the smallest common limit of 256.
 _MOST_LANES = 100
 # Lanes are read in this many groups at once. It is fixed, so that the order does not depend on the cores.
@@ -36,6 +38,8 @@ class BlockReader:
     def __init__(self, files: Sequence[RecordFile]) -> None:
         self.record = files[0].layout.record_bytes
         self.hop = files[0].hop_bytes
+        self.span = max(self.record, self.hop)
+        self.open_bytes = _OPEN_BYTES + _ZLIB_STATE_BYTES * any(file.compression for file in files)
         self.names = np.array([(os.fsencode(file.path), file.compression.encode()) for file in files], object)
         self.numbers = np.array([(file.header_bytes, file.count, file.size, file.end) for file in files], np.int64)
 
@@ -47,11 +51,13 @@ class BlockReader:
         odd = count - full * rows
         body = header + (odd - 1) * self.hop + self.record
 
+        buffer = tf.clip_by_value(tf.cast(rows, tf.int64) * self.hop, *_BUFFER_BYTES)
+
         def pieces(start: tf.Tensor, length: tf.Tensor, stop: tf.Tensor) -> tf.data.Dataset:
             # A compressed footer is held in memory. Some is read, to reach the checksum at the end.
-            ahead = tf.where(tf.equal(stop, end), tf.minimum(size - stop, _BUFFER_BYTES), 0)
+            ahead = tf.where(tf.equal(stop, end), tf.minimum(size - stop, buffer), 0)
             footer = tf.where(tf.equal(compression, ""), size - stop, ahead)
-            return lean.fixed_pieces(path, start, length, footer, _BUFFER_BYTES, compression)
+            return lean.fixed_pieces(path, start, length, footer, buffer, compression)
 
         def verify(arrived: tf.Tensor, due: tf.Tensor) -> tf.Operation:
             done = tf.maximum(odd + (due - 1) * rows, 0)
@@ -97,7 +103,6 @@ class _Lane:
 def streamed_chunks(catalog: Catalog, decode: Callable[..., Any], options: Options, budget: Budget) -> tf.data.Dataset:
     readers = [BlockReader(column) for column in catalog.columns]
     starts = np.array(catalog.starts, np.int64)
-    span = sum(max(reader.record, reader.hop) for reader in readers)
     share = options.share(catalog.total)
 
     def part(number: tf.Tensor, rows: tf.Tensor | int) -> tf.data.Dataset:
@@ -112,15 +117,17 @@ def streamed_chunks(catalog: Catalog, decode: Callable[..., Any], options: Optio
         return lean.scan(blocks, tf.gather(starts, number), keep_share)
 
     if not options.shuffle:
-        rows = plan_blocks(1, span, len(readers), budget)
-        chunking = plan_chunks(catalog.row_bytes, options, budget)
+        rows = plan_blocks(readers, 1, budget)
+        chunking = _reaching_the_end(
+            plan_chunks(catalog.total, catalog.row_bytes, options, budget), len(share), options
+        )
         parts = tf.data.Dataset.range(len(catalog.parts))
         blocks = order.each_epoch(options, lambda _: lean.flat_map(parts, lambda number: part(number, rows)))
         return order.resumed(chunking.fetch(blocks, decode), options)
 
     window = plan_window(max(len(share), 1), catalog.row_bytes, budget)
-    lanes = _plan_lanes(catalog, window * share.step, span, budget)
-    chunking = plan_chunks(catalog.row_bytes, options, budget)
+    lanes = _plan_lanes(catalog, readers, window * share.step, budget)
+    chunking = plan_chunks(catalog.total, catalog.row_bytes, options, budget)
     table = np.array([dataclasses.astuple(lane) for lane in lanes], np.int64)
     groups = min(_GROUPS, len(lanes))
 
@@ -140,20 +147,33 @@ def streamed_chunks(catalog: Catalog, decode: Callable[..., Any], options: Optio
     return order.resumed(shuffled_chunks(epoch, window, decode, chunking, options), options)
 
 
-def plan_blocks(lanes: int, span: int, columns: int, budget: Budget, most_bytes: int = BLOCK_BYTES) -> int:
-    """Rows in a block, for `lanes` open parts whose rows take `span` bytes of file each."""
-    opened = lanes * columns * _OPEN_BYTES
-    each = lanes * _BLOCKS_HELD * span
-    rows = budget.affordable(most_bytes // span, each, opened)
+def _reaching_the_end(chunking: Chunking, count: int, options: Options) -> Chunking:
+    """Stretch the chunks until the last batch needs the last one: Keras asks no further, and the checksum is there."""
+    total = count * (options.repeat or 0)
+    dropped = total % options.step_size if options.drop_remainder else 0
+    rows = chunking.rows
+    while dropped < total and (total - 1) % rows < dropped:
+        rows += 1
+    return dataclasses.replace(chunking, rows=rows)
+
+
+def plan_blocks(
+    readers: Sequence[BlockReader], lanes: int, budget: Budget, most_rows: int = 2**31, extra_bytes: int = 0
+) -> int:
+    """Rows in a block, when each reader has `lanes` files open and a row brings `extra_bytes` with it."""
+    span = sum(reader.span for reader in readers) + extra_bytes
+    opened = lanes * sum(reader.open_bytes for reader in readers)
+    each = span * (_HELD_OPEN * lanes + _HELD_READING * min(lanes, _GROUPS))
+    rows = budget.affordable(min(most_rows, BLOCK_BYTES // span), each, opened)
     budget.reserve(opened + rows * each, "reading the files", "decompress them, or join them into fewer")
     return rows
 
 
-def _plan_lanes(catalog: Catalog, window: int, span: int, budget: Budget) -> list[_Lane]:
+def _plan_lanes(catalog: Catalog, readers: list[BlockReader], window: int, budget: Budget) -> list[_Lane]:
     """Cut the file list into stretches of like size, so that every window draws on all of the data."""
-    columns, total = len(catalog.columns), catalog.total
+    total = catalog.total
     wanted = min(len(catalog.parts), _MOST_LANES if total > window else _GROUPS)
-    wanted = budget.affordable(wanted, 2 * (columns * _OPEN_BYTES + _BLOCKS_HELD * span))
+    wanted = budget.affordable(wanted, 2 * sum(reader.open_bytes + _HELD_OPEN * reader.span for reader in readers))
     starts = np.array(catalog.starts)
     middles = (starts[:-1] + starts[1:]) / 2
     if wanted == len(catalog.parts):
@@ -164,7 +184,7 @@ def _plan_lanes(catalog: Catalog, window: int, span: int, budget: Budget) -> lis
     if sizes.max() > window and total / sizes.max() < _FEW_PLACES:
         _warn_of_poor_mixing(catalog, window)
     # Several turns of all lanes have to fit in a window.
-    rows = plan_blocks(len(sizes), span, columns, budget, min(BLOCK_BYTES, window * span // (4 * len(sizes))))
+    rows = plan_blocks(readers, len(sizes), budget, window // (8 * len(sizes)))
     # Groups take turns, and so do the lanes of a group. Blocks are scaled so that all lanes end together.
     pace = sizes * [len(sizes[number % _GROUPS :: _GROUPS]) for number in range(len(sizes))]
     block_rows = np.maximum(1, np.rint(rows * pace / pace.max())).astype(int)

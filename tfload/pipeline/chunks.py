@@ -33,14 +33,17 @@ class Chunking:
         return lean.apply(lean.rebatch(blocks, self.rows), gather, self.threads)
 
 
-def plan_chunks(row_bytes: int, options: Options, budget: Budget, wanted_bytes: int = CHUNK_BYTES) -> Chunking:
-    """The largest useful chunk and thread count that fit. A chunk is a whole number of batches."""
+def plan_chunks(
+    total: int, row_bytes: int, options: Options, budget: Budget, wanted_bytes: int = CHUNK_BYTES
+) -> Chunking:
+    """The largest useful chunk and thread count that fit. A chunk is whole batches, and about a pass at most."""
     batch_bytes = row_bytes * options.step_size
     threads = budget.affordable(
         min(available_cpus(), _MOST_THREADS), _HELD_BY_THREAD * batch_bytes, _HELD_AFTER * batch_bytes
     )
     held = _HELD_BY_THREAD * threads + _HELD_AFTER
-    wanted = min(round(wanted_bytes / batch_bytes), _MOST_ROWS // options.step_size)
+    most_rows = min(_MOST_ROWS, len(options.share(total)))
+    wanted = min(round(wanted_bytes / batch_bytes), -(-most_rows // options.step_size))
     batches = budget.affordable(wanted, held * batch_bytes)
     budget.reserve(held * batches * batch_bytes, f"{held} batches of {format_bytes(batch_bytes)} in flight")
     return Chunking(batches * options.step_size, threads)

@@ -111,7 +111,7 @@ def unbatch(dataset: tf.data.Dataset) -> tf.data.Dataset:
 
 
 def fixed_pieces(
-    path: tf.Tensor, start: Any, length: Any, footer: Any, buffer_bytes: int, compression: Any = ""
+    path: tf.Tensor, start: Any, length: Any, footer: Any, buffer_bytes: Any, compression: Any = ""
 ) -> tf.data.Dataset:
     """tf.data.FixedLengthRecordDataset for one file."""
     variant = tf.raw_ops.FixedLengthRecordDatasetV2(

@@ -112,7 +112,7 @@ def _fixed_length_opener(framing: Framing) -> plan.Opener:
         present = np.array([bool(file and file.count) for file in files])
         reader = BlockReader([file for file, used in zip(files, present, strict=True) if used])
         # A key and a value are a string object each.
-        rows = plan_blocks(1, max(reader.record, reader.hop) + max(map(len, names)) + 64, 1, budget)
+        rows = plan_blocks([reader], 1, budget, extra_bytes=max(map(len, names)) + 64)
 
         def open_file(number: tf.Tensor) -> tf.data.Dataset:
             name = tf.gather(np.array(names, object), number)
