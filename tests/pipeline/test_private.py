@@ -1,0 +1,45 @@
+"""Each use of private TensorFlow behaviour, so that a new release which changes one fails here by name."""
+
+import os
+
+import pytest
+import tensorflow as tf
+
+from tfload.pipeline import lean, private
+
+
+def test_never_fold_leaves_a_mapping_live(tmp_path):
+    path = tmp_path / "data"
+
+    def reads_around_a_change(mark):
+        def open_file(_):
+            mapped = mark(tf.raw_ops.ImmutableConst(dtype=tf.uint8, shape=[1], memory_region_name=str(path)))
+            return tf.data.Dataset.from_tensors(mapped).repeat()
+
+        path.write_bytes(b"a")
+        iterator = iter(lean.flat_map(tf.data.Dataset.range(1), open_file))
+        first = next(iterator).numpy().tobytes()
+        with open(path, "r+b") as file:
+            os.pwrite(file.fileno(), b"b", 0)
+        return first + next(iterator).numpy().tobytes()
+
+    assert reads_around_a_change(private.never_fold) == b"ab"
+    assert reads_around_a_change(lambda tensor: tensor) == b"aa"
+
+
+def test_single_device_functions_are_not_placed():
+    def elsewhere(number):
+        with tf.device("/job:absent/device:CPU:9"):
+            return number + 1
+
+    assert list(lean.apply(tf.data.Dataset.range(2), elsewhere).as_numpy_iterator()) == [1, 2]
+    with pytest.raises(tf.errors.OpError):
+        list(tf.data.Dataset.range(2).map(elsewhere))
+
+
+def test_run_first():
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        later = tf.timestamp()
+        private.run_first(tf.raw_ops.Assert(condition=False, data=["came first"]), later.op)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="came first"):
+            session.run(later)

@@ -1,0 +1,49 @@
+"""Files with known content, and ways to read a result back."""
+
+import gzip
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parent.parent
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+needs_fashion = pytest.mark.skipif(not FASHION.is_dir(), reason="needs Debian's package dataset-fashion-mnist")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="relies on Linux")
+
+PACK = {"": lambda data: data, "GZIP": lambda data: gzip.compress(data, 1), "ZLIB": lambda data: zlib.compress(data, 1)}
+
+
+def write(path, data, compression=""):
+    Path(path).write_bytes(PACK[compression](data if isinstance(data, bytes) else data.tobytes()))
+    return str(path)
+
+
+def numbered(folder, counts, compression=""):
+    """Files of int64 records that hold their own numbers, counting on from file to file."""
+    parts = np.split(np.arange(sum(counts), dtype="<i8"), np.cumsum(counts)[:-1])
+    return [write(Path(folder, f"part-{number:04}"), part, compression) for number, part in enumerate(parts)]
+
+
+def joined(dataset):
+    """One pass over a batched Dataset, as one array for each tensor."""
+    import tensorflow as tf
+
+    return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *dataset.as_numpy_iterator())
+
+
+def idx_bytes(array):
+    code = {"u1": 8, "i1": 9, "i2": 11, "i4": 12, "f4": 13, "f8": 14}[array.dtype.str[1:]]
+    header = bytes([0, 0, code, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+    return header + array.astype(array.dtype.newbyteorder(">")).tobytes()
+
+
+def run_python(*arguments, status=0, **options):
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=280, check=False, **options
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
