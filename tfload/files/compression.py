@@ -65,8 +65,8 @@ def _recognise(path: str, head: bytes) -> str:
     for compression, magic in _MAGIC.items():
         if head.startswith(magic) and _starts_to_inflate(head, compression):
             return compression
-    for name, magic in _UNREADABLE.items():
-        if head.startswith(magic):
+    for name, starts in _UNREADABLE.items():
+        if head.startswith(starts):
             raise DataError(
                 f"{path}: this is a {name} file, and only gzip and zlib can be read. Unpack it first, "
                 "or pass compression=None if these bytes really are records."

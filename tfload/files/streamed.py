@@ -14,7 +14,7 @@ from tfload.pipeline import checks, lean, order
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.chunks import Chunking, plan_chunks
 from tfload.pipeline.options import Options
-from tfload.pipeline.shuffle import plan_window, shuffled_chunks
+from tfload.pipeline.shuffle import plan_window
 from tfload.resources.memory import KIB, format_bytes
 
 BLOCK_BYTES = 256 * KIB
@@ -23,7 +23,8 @@ _BUFFER_BYTES = (4 * KIB, 128 * KIB)
 _OPEN_BYTES = 16 * KIB
 _ZLIB_STATE_BYTES = 48 * KIB
 # An open file holds two buffers and its last block; one that is being read holds more forms of a block.
-_HELD_OPEN, _HELD_READING = 3, 5
+# Both are doubled, since these pass from thread to thread and malloc keeps what each has freed.
+_HELD_OPEN, _HELD_READING = 6, 10
 # With label files this is 200 descriptors, inside the smallest common limit of 256.
 _MOST_LANES = 100
 # Lanes are read in this many groups at once. It is fixed, so that the order does not depend on the cores.
@@ -125,8 +126,8 @@ def streamed_chunks(catalog: Catalog, decode: Callable[..., Any], options: Optio
         blocks = order.each_epoch(options, lambda _: lean.flat_map(parts, lambda number: part(number, rows)))
         return order.resumed(chunking.fetch(blocks, decode), options)
 
-    window = plan_window(max(len(share), 1), catalog.row_bytes, budget)
-    lanes = _plan_lanes(catalog, readers, window * share.step, budget)
+    window = plan_window(max(len(share), 1), catalog.row_bytes, options, budget)
+    lanes = _plan_lanes(catalog, readers, window.rows * share.step, budget)
     chunking = plan_chunks(catalog.total, catalog.row_bytes, options, budget)
     table = np.array([dataclasses.astuple(lane) for lane in lanes], np.int64)
     groups = min(_GROUPS, len(lanes))
@@ -142,9 +143,9 @@ def streamed_chunks(catalog: Catalog, decode: Callable[..., Any], options: Optio
             return lean.interleave(members, lane, -(-len(lanes) // groups))
 
         threads = min(groups, chunking.threads)
-        return lean.interleave(order.counting(groups), group, groups, threads)
+        return window.shuffled(lean.interleave(order.counting(groups), group, groups, threads), order.subkey(key, -1))
 
-    return order.resumed(shuffled_chunks(epoch, window, decode, chunking, options), options)
+    return order.resumed(chunking.fetch(order.each_epoch(options, epoch), decode), options)
 
 
 def _reaching_the_end(chunking: Chunking, count: int, options: Options) -> Chunking:
@@ -199,5 +200,5 @@ def _warn_of_poor_mixing(catalog: Catalog, window: int) -> None:
         f"{'compressed files' if file.compression else 'so many files'} are read from front to back. If the data "
         "is sorted, batches will be too. For a full shuffle, "
         f"{'decompress the files' if file.compression else 'join them into fewer files'}, or raise memory_budget "
-        f"to about {format_bytes(7 * catalog.total * (catalog.row_bytes + 8))}."
+        f"to about {format_bytes(9 * catalog.total * catalog.row_bytes // 2)}."
     )
