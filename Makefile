@@ -1,0 +1,31 @@
+PYTHON ?= python3
+# `make test CONSTRAINTS=` takes the newest versions that your Python supports.
+CONSTRAINTS ?= constraints.txt
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: install demo test lint benchmark
+
+install: $(READY)
+
+# pip compiles bytecode as it installs, which more than halves the time to import TensorFlow.
+$(READY): pyproject.toml $(CONSTRAINTS)
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --compile \
+		$(addprefix --constraint ,$(CONSTRAINTS)) --editable ".[dev]"
+	touch $@
+
+demo: $(READY)
+	$(BIN)/python examples/demo.py
+
+test: $(READY)
+	$(BIN)/python -m pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(READY)
+	$(BIN)/python -m benchmarks.fixed_records
