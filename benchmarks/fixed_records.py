@@ -31,7 +31,7 @@ STEADY: dict[str, tuple[str, str, dict[str, Any]]] = {
     "Block windows": ("steady", "block_windows", {"threads": THREADS}),
     "Mapped gather": ("steady", "mapped_gather", {"threads": THREADS[::2], "batches": [1, 4, 16, 256]}),
     OURS: ("steady", "tfload_records", {}),
-    CONSTANT: ("steady", "constant", {"threads": [None, 1]}),
+    CONSTANT: ("steady", "constant", {"threads": [None, 1], "batches": [1, 64]}),
     GATHER: ("bare", "numpy_gather", {"batches": [1, 4, 256]}),
 }
 # The number of files, their compression, and whether they are dropped from the page cache before each run.

@@ -70,9 +70,10 @@ def mapped_gather(work: Workload, repeat: int | None, threads: int | None, batch
     return _prefetched(chunks, threads).rebatch(work.batch)
 
 
-def constant(work: Workload, repeat: int | None, threads: int | None) -> tf.data.Dataset:
-    batch = np.zeros(work.batch, work.dtype)
+def constant(work: Workload, repeat: int | None, threads: int | None, batches: int) -> tf.data.Dataset:
+    batch = np.zeros(work.batch * batches, work.dtype)
     dataset = tf.data.Dataset.from_tensors((batch["x"], batch["label"])).repeat(repeat)
+    dataset = dataset.rebatch(work.batch) if batches > 1 else dataset
     return dataset if threads is None else _untuned(dataset)
 
 

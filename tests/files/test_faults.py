@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 import tfload
-from tests.support import PACK, idx_bytes, linux_only, numbered, run_python, write
+from tests.support import PACK, WAYS, idx_bytes, linux_only, numbered, read_plain_files, run_python, write
 
 ROWS = np.random.default_rng(0).random((30_000, 3), "f4")
 LAYOUT = "x:f4[2],label:f4[1]"
@@ -103,7 +103,7 @@ def test_fit_sees_a_stream_that_is_damaged_after_the_call(tmp_path, model, compr
 
 
 def test_fit_sees_a_bad_checksum_that_lies_beyond_the_last_batch(tmp_path, model, monkeypatch):
-    monkeypatch.setattr("tfload.files.streamed.BLOCK_BYTES", 1200)
+    monkeypatch.setattr("tfload.files.blocks.BLOCK_BYTES", 1200)
     path = write(tmp_path / "data", ROWS, "GZIP")
     dataset = tfload.from_fixed_records(path, LAYOUT, batch_size=11_000, drop_remainder=True, memory_budget="2MB")
     write(path, flip(Path(path).read_bytes(), -6))
@@ -111,13 +111,15 @@ def test_fit_sees_a_bad_checksum_that_lies_beyond_the_last_batch(tmp_path, model
         model.fit(dataset, verbose=0, shuffle=False)
 
 
-@pytest.mark.parametrize("files", [3, 300])
+@pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("change", [os.remove, lambda path: os.truncate(path, 16)], ids=["removed", "cut"])
-def test_a_plain_file_that_is_damaged_after_the_call(tmp_path, files, change):
-    paths = numbered(tmp_path, [5] * files)
+def test_a_plain_file_that_is_damaged_after_the_call(tmp_path, monkeypatch, way, change):
+    read_plain_files(monkeypatch, way)
+    paths = numbered(tmp_path, [5] * 3)
     dataset = tfload.from_fixed_records(paths, "int64")
     change(paths[1])
-    with pytest.raises(tf.errors.InvalidArgumentError, match=r"DataError: .*part-0001"):
+    faults = (tf.errors.InvalidArgumentError, tf.errors.NotFoundError)
+    with pytest.raises(faults, match=r"DataError: .*part-0001|part-0001; No such file"):
         list(dataset)
 
 

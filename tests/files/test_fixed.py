@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfload
-from tests.support import PACK, idx_bytes, joined, numbered, write
+from tests.support import PACK, WAYS, idx_bytes, joined, numbered, read_plain_files, write
 
 
 @given(
@@ -21,11 +21,13 @@ from tests.support import PACK, idx_bytes, joined, numbered, write
     sizes=st.lists(st.integers(0, 3000), min_size=1, max_size=3),
     compression=st.sampled_from(["", "", "GZIP", "ZLIB"]),
     shuffle=st.booleans(),
+    way=st.sampled_from(WAYS),
 )
 def test_records_are_the_bytes_at_header_plus_k_hops(
-    tmp_path, monkeypatch, record, hop, header, footer, sizes, compression, shuffle
+    tmp_path, monkeypatch, record, hop, header, footer, sizes, compression, shuffle, way
 ):
-    monkeypatch.setattr("tfload.files.streamed.BLOCK_BYTES", 300)
+    read_plain_files(monkeypatch, way)
+    monkeypatch.setattr("tfload.files.blocks.BLOCK_BYTES", 300)
     sizes[-1] += header + record + footer
     contents = [np.random.default_rng(size).bytes(size) for size in sizes]
     paths = [write(tmp_path / f"{number}", data, compression) for number, data in enumerate(contents)]

@@ -18,10 +18,11 @@ MIB = 2**20
     ("size", "files", "compression", "budget", "options"),
     [
         (3073, 1, "", 16, {"batch_size": 128, "scale": True}),
-        (12, 3, "", 4, {"batch_size": 4096}),
+        (12, 3, "", 8, {"batch_size": 16384, "shard": [0, 4]}),
         (3073, 1, "GZIP", 16, {"batch_size": 128}),
         (3073, 1, "GZIP", 150, {"batch_size": 128}),
         (3073, 300, "", 32, {"batch_size": 128}),
+        (3073, 3000, "", 32, {"batch_size": 128}),
     ],
 )
 def test_the_budget_holds(tmp_path, size, files, compression, budget, options):

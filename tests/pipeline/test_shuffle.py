@@ -11,6 +11,7 @@ SOURCES = {
     "one plain file": ([300_000], ""),
     "plain files": ([100_000, 1, 199_999], ""),
     "very many plain files": ([1000] * 300, ""),
+    "very many plain files, and a large one": ([100] * 300 + [270_000], ""),
     "gzip files": ([20_000, 30_000] * 6, "GZIP"),
 }
 
@@ -35,7 +36,8 @@ def test_every_record_once_in_a_new_order_each_epoch(load):
 def test_a_seed_repeats_every_epoch_on_any_number_of_threads(load, monkeypatch):
     runs = []
     for cpus in (1, 7):
-        monkeypatch.setattr("tfload.pipeline.chunks.available_cpus", lambda cpus=cpus: cpus)
+        for module in ("pipeline.chunks", "files.streamed"):
+            monkeypatch.setattr(f"tfload.{module}.available_cpus", lambda cpus=cpus: cpus)
         dataset = load(seed=0)
         runs.append([joined(dataset), joined(dataset)])
     assert np.array_equal(*runs)
@@ -81,17 +83,19 @@ def unevenness(labels, classes):
 
 
 @pytest.mark.parametrize(
-    ("records", "size", "files", "compression", "classes"),
+    ("records", "size", "files", "compression", "classes", "limit"),
     [
-        (1_000_000, 40, 1, "", 10),
-        (1_000_000, 40, 1, "", 500),
-        (20_000, 3073, 1, "", 10),
-        (200_000, 1000, 10, "GZIP", 10),
-        (200_000, 1000, 500, "", 10),
+        (1_000_000, 40, 1, "", 10, 1.15),
+        (1_000_000, 40, 1, "", 500, 1.15),
+        (20_000, 3073, 1, "", 10, 1.15),
+        (200_000, 1000, 10, "GZIP", 10, 1.15),
+        (200_000, 250, 8000, "", 10, 1.15),
+        # This budget pays for some 35 open files, so a class has three or four of them.
+        (200_000, 1000, 500, "", 10, 1.5),
     ],
 )
 def test_sorted_data_ten_times_the_budget_mixes_like_a_full_shuffle(
-    tmp_path, records, size, files, compression, classes
+    tmp_path, records, size, files, compression, classes, limit
 ):
     rows = np.zeros(records, [("label", "i2"), ("x", "u1", (size - 2,))])
     rows["label"] = np.arange(records) * classes // records
@@ -99,7 +103,7 @@ def test_sorted_data_ten_times_the_budget_mixes_like_a_full_shuffle(
     options = {"batch_size": 128, "shuffle": True, "seed": 0, "memory_budget": rows.nbytes // 10}
     labels = joined(tfload.from_fixed_records(paths, rows.dtype, transform=lambda x, label: label, **options))
     full = unevenness(np.random.default_rng(0).permutation(rows["label"]), classes)
-    assert unevenness(labels, classes) < 1.15 * full
+    assert unevenness(labels, classes) < limit * full
     assert unevenness(rows["label"], classes) > 50 * full
 
 

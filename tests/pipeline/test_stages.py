@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfload
-from tests.support import joined, numbered, write
+from tests.support import WAYS, joined, numbered, read_plain_files, write
 
 
 @pytest.mark.filterwarnings("ignore:.*the dataset is empty")
@@ -19,8 +19,10 @@ from tests.support import joined, numbered, write
     repeat=st.integers(1, 3),
     shard=st.none() | st.sampled_from([(0, 1), (1, 2), (2, 3), (6, 7)]),
     start_step=st.sampled_from([0, 0, 1, 4]),
+    way=st.sampled_from(WAYS),
 )
-def test_batches_are_those_of_a_plain_loop(tmp_path, counts, compression, **options):
+def test_batches_are_those_of_a_plain_loop(tmp_path, monkeypatch, counts, compression, way, **options):
+    read_plain_files(monkeypatch, way)
     dataset = tfload.from_fixed_records(numbered(tmp_path, counts, compression), "int64", **options)
     index, count = options["shard"] or (0, 1)
     expected = list(range(sum(counts)))[index::count] * options["repeat"]
@@ -86,3 +88,11 @@ def test_parse_gets_a_raw_record_or_a_decoded_example(tmp_path):
 def test_bad_options(tmp_path, options, message):
     with pytest.raises(tfload.Error, match=message):
         tfload.from_fixed_records(numbered(tmp_path, [3]), "int64", **options)
+
+
+@pytest.mark.parametrize("compression", ["", "GZIP"])
+def test_cutting_and_joining_blocks_logs_nothing(tmp_path, capfd, compression):
+    paths = numbered(tmp_path, [200_000], compression)
+    dataset = tfload.from_fixed_records(paths, "int64", batch_size=1001, start_step=8, memory_budget="2MB", repeat=2)
+    assert len(joined(dataset)) == 400_000 - 8 * 1001
+    assert "SubBuffer" not in capfd.readouterr().err

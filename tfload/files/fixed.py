@@ -88,14 +88,15 @@ def from_fixed_records(
     label_paths = None if label_files is None else expand(label_files, "label_files")
     catalog = survey(expand(path), framing, label_paths)
     decode = _decoder(catalog, label, raw=parse is not None)
-    chunks = (mapped_chunks if can_map(catalog) else streamed_chunks)(catalog, decode, options, budget)
     if options.steps(catalog.total) == 0:
         warn(
             f"{catalog.parts[0][0].path}: the dataset is empty, because batch_size with drop_remainder, shard or "
             f"start_step leaves none of the {catalog.total:,} records. Lower it."
         )
-    batches = batch_chunks(chunks, parse, options, budget, catalog.row_bytes)
-    return finish(batches, catalog.total, options, budget, catalog.row_bytes)
+    with budget:
+        chunks = (mapped_chunks if can_map(catalog) else streamed_chunks)(catalog, decode, options, budget)
+        batches = batch_chunks(chunks, parse, options, budget, catalog.row_bytes)
+        return finish(batches, catalog.total, options, budget, catalog.row_bytes)
 
 
 def _decoder(catalog: Catalog, label: str | None, raw: bool) -> Callable[..., Any]:

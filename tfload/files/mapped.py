@@ -5,10 +5,11 @@ everything before it. Mapped pages belong to the page cache, so they cost no ano
 """
 
 import dataclasses
+import itertools
 import math
 import mmap
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -109,8 +110,8 @@ def mapped_chunks(catalog: Catalog, decode: Callable[..., Any], options: Options
         def gather(index: tf.Tensor) -> Any:
             rows = _gather(tables, catalog.starts, index)
             with tf.control_dependencies(rows):
-                intact = _require_seals([table for column in tables for table in column], seals, paths)
-            with tf.control_dependencies([intact]):
+                intact = list(map(_Table.require_seal, itertools.chain(*tables), seals))
+            with tf.control_dependencies(intact):
                 return decode(*map(tf.identity, rows))
 
         return gather
@@ -150,10 +151,13 @@ class _Table:
             rows = tf.tensor_scatter_nd_update(rows, places, tf.tile(self.last, tf.shape(places)))
         return rows
 
-    def seal(self) -> tf.Tensor:
+    def require_seal(self, seal: bytes) -> tf.Operation:
+        """Fail if the end of the file differs from what it was at the call, as it does once the file is cut."""
         height, width = self.grid.seal_shape
         corner = np.array([self.grid.height - height, self.grid.width - width], np.int64)
-        return tf.reshape(tf.slice(self.cells, corner, np.array([height, width], np.int64)), [-1])
+        found = tf.slice(self.cells, corner, np.array([height, width], np.int64))
+        same = tf.equal(found, np.frombuffer(seal, np.uint8).reshape(height, width))
+        return checks.require(tf.reduce_all(same, [0, 1]), DataError, os.fsencode(self.grid.file.path), _CHANGED)
 
 
 def _map(file: RecordFile, shape: list[int]) -> tf.Tensor:
@@ -171,15 +175,6 @@ def _gather(tables: list[list[_Table]], starts: list[int], index: tf.Tensor) -> 
     local = tf.dynamic_partition(index - tf.gather(edges, owner), owner, files)
     places = tf.dynamic_partition(tf.range(tf.size(index)), owner, files)
     return [tf.dynamic_stitch(places, list(map(_Table.rows, column, local))) for column in tables]
-
-
-def _require_seals(tables: Sequence[_Table], seals: list[bytes], paths: Any) -> tf.Operation:
-    """Fail if the end of a file differs from what it was at the call, as it does once the file is cut."""
-    expected = np.frombuffer(b"".join(seals), np.uint8)
-    changed = tf.where(tf.not_equal(tf.concat([table.seal() for table in tables], 0), expected))[:1, 0]
-    ends = np.cumsum([len(seal) for seal in seals], dtype=np.int64)
-    culprit = tf.strings.reduce_join(tf.gather(paths, tf.searchsorted(ends, changed, side="right")))
-    return checks.require(tf.equal(tf.size(changed), 0), DataError, culprit, _CHANGED)
 
 
 def _require_sizes(paths: Any, sizes: list[int]) -> tf.data.Dataset:

@@ -42,8 +42,6 @@ def batch_chunks(
     chunks: tf.data.Dataset, parse: Callable[..., Any] | None, options: Options, budget: Budget, guess: int
 ) -> tf.data.Dataset:
     """Batches from chunks. They span the ends of passes, as the batches of a TF1 queue do."""
-    # Prefetching chunks, not batches, saves a switch of threads on every step.
-    chunks = chunks.prefetch(1)
     if parse is not None:
         examples = parallel_map(lean.unbatch(chunks), parse, "parse", None, budget, guess)
         return batch_examples(examples, options, budget, guess)

@@ -1,6 +1,5 @@
 """The accounting behind `memory_budget`: each stage reserves its buffers before it is built."""
 
-import dataclasses
 import math
 from typing import Any
 
@@ -10,29 +9,43 @@ from tfload.errors import MemoryBudgetError
 from tfload.resources.memory import format_bytes
 
 
-@dataclasses.dataclass
 class Budget:
-    total: int
-    used: int = 0
+    """Build a pipeline inside `with Budget(total) as budget:`, which refuses it at the end if it does not fit."""
+
+    def __init__(self, total: int) -> None:
+        self.total = total
+        self._reserved: list[int] = []
+        self._shortfall: tuple[str, str] | None = None
 
     @property
     def left(self) -> int:
-        return self.total - self.used
+        return self.total - sum(self._reserved)
 
     def reserve(self, size: int, purpose: str, remedy: str = "lower batch_size") -> None:
-        if size > self.left:
-            # Earlier stages take a share of whatever is given, so the total must grow in proportion.
-            enough = math.ceil(size * self.total / max(self.left, 1) / 1e6)
-            raise MemoryBudgetError(
-                f"memory_budget is {format_bytes(self.total)}, of which {format_bytes(self.left)} is free "
-                f"for {purpose}, and that needs {format_bytes(size)}. "
-                f'Pass memory_budget="{enough}MB" or more, or {remedy}.'
-            )
-        self.used += size
+        if size > self.left and self._shortfall is None:
+            free = f"{format_bytes(self.left)} is free for {purpose}, and that needs {format_bytes(size)}"
+            self._shortfall = free, remedy
+        self._reserved.append(size)
 
     def affordable(self, wanted: int, each: int, fixed: int = 0) -> int:
-        """How many of `wanted` things fit in half of what is left. At least one: `reserve` refuses that."""
+        """How many of `wanted` things fit in half of what is left. At least one, even if that does not fit."""
         return max(1, min(wanted, (self.left // 2 - fixed) // max(each, 1)))
+
+    def __enter__(self) -> "Budget":
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if error is not None or self._shortfall is None:
+            return
+        # Given more, a stage may take up to half, so the stages after it need twice their size.
+        enough = 0
+        for size in reversed(self._reserved):
+            enough += max(size, enough)
+        free, remedy = self._shortfall
+        raise MemoryBudgetError(
+            f"memory_budget is {format_bytes(self.total)}, of which {free}. "
+            f'Pass memory_budget="{math.ceil(enough / 1e6)}MB" or more, or {remedy}.'
+        )
 
 
 def element_bytes(spec: Any, *, rows: int | None = None, otherwise: int) -> int:

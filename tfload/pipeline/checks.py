@@ -8,9 +8,10 @@ from tfload.errors import Error
 from tfload.pipeline import lean
 
 
-def require(condition: tf.Tensor, kind: type[Error], *text: str | tf.Tensor) -> tf.Operation:
+def require(condition: tf.Tensor, kind: type[Error], *text: str | bytes | tf.Tensor) -> tf.Operation:
     """An op that fails unless `condition` holds, with the class name and then the text."""
-    message = tf.strings.join([f"tfload.{kind.__name__}: ", *text])
+    parts = [f"tfload.{kind.__name__}: ", *text]
+    message = tf.strings.join(parts) if any(map(tf.is_tensor, text)) else b"".join(map(tf.compat.as_bytes, parts))
     return tf.raw_ops.Assert(condition=condition, data=[message])
 
 

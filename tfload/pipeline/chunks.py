@@ -13,7 +13,7 @@ from tfload.resources.cpus import available_cpus
 from tfload.resources.memory import MIB, format_bytes
 
 # Large enough to hide the call, small enough to be decoded while still in the CPU's cache.
-CHUNK_BYTES = 3 * MIB // 2
+CHUNK_BYTES = 5 * MIB // 4
 _MOST_ROWS = 2**16
 # Copying is bound by memory bandwidth, which a few threads use up.
 _MOST_THREADS = 8
@@ -21,16 +21,20 @@ _MOST_THREADS = 8
 _HELD_BY_THREAD = 3
 # One chunk is prefetched, one is being cut into batches, and the consumer's last batch can pin a third.
 _HELD_AFTER = 3
+# With more than one prefetched, the threads seldom sleep, and waking one costs a tenth of a chunk's time.
+_MORE_AHEAD = 2
 
 
 @dataclasses.dataclass(frozen=True)
 class Chunking:
     rows: int
     threads: int
+    ahead: int
 
     def fetch(self, blocks: tf.data.Dataset, gather: Callable[..., Any]) -> tf.data.Dataset:
         """`gather` over a stream of blocks, of indices or of rows, recut into chunks."""
-        return lean.apply(lean.rebatch(blocks, self.rows), gather, self.threads)
+        # Prefetching chunks, not batches, saves a switch of threads on every step.
+        return lean.apply(lean.rebatch(blocks, self.rows), gather, self.threads).prefetch(self.ahead)
 
 
 def plan_chunks(
@@ -46,4 +50,6 @@ def plan_chunks(
     wanted = min(round(wanted_bytes / batch_bytes), -(-most_rows // options.step_size))
     batches = budget.affordable(wanted, held * batch_bytes)
     budget.reserve(held * batches * batch_bytes, f"{held} batches of {format_bytes(batch_bytes)} in flight")
-    return Chunking(batches * options.step_size, threads)
+    more = min(_MORE_AHEAD, max(budget.left, 0) // 2 // (batches * batch_bytes))
+    budget.reserve(more * batches * batch_bytes, "prefetching")
+    return Chunking(batches * options.step_size, threads, 1 + more)

@@ -100,10 +100,18 @@ def _reshaped(spec: Any, first: list[int | None]) -> Any:
 
 
 def rebatch(dataset: tf.data.Dataset, rows: int, drop_remainder: bool = False) -> tf.data.Dataset:
-    """Cut and join blocks into blocks of `rows`. An aligned slice of one block is not copied."""
+    """Cut and join blocks into blocks of `rows`. An aligned slice of one block is not copied.
+
+    TensorFlow logs an error line each time that it joins a block which is itself such a slice: see `copied`.
+    """
     spec = _reshaped(dataset.element_spec, [rows if drop_remainder else None])
     sizes = _int64([rows])
     return _made(tf.raw_ops.RebatchDatasetV2, dataset, spec, batch_sizes=sizes, drop_remainder=drop_remainder)
+
+
+def copied(*blocks: tf.Tensor) -> list[tf.Tensor]:
+    """Blocks from one `rebatch`, made fit for another."""
+    return [tf.raw_ops.DeepCopy(x=block) for block in blocks]
 
 
 def unbatch(dataset: tf.data.Dataset) -> tf.data.Dataset:

@@ -1,6 +1,7 @@
 """The order of examples, as streams of index vectors. It depends on the seed and on nothing else."""
 
 from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
@@ -29,7 +30,15 @@ def counting(stop: int | None = None) -> tf.data.Dataset:
 
 def resumed(rows: tf.data.Dataset, options: Options) -> tf.data.Dataset:
     """A stream of blocks of rows, less the rows of the first `start_step` steps."""
-    return lean.rebatch(rows, options.step_size).skip(options.start_step) if options.start_step else rows
+    if not options.start_step:
+        return rows
+
+    def drop(left: tf.Tensor, block: Any) -> tuple[tf.Tensor, Any]:
+        parts = tf.nest.flatten(block)
+        dropped = tf.minimum(left, tf.shape(parts[0], tf.int64)[0])
+        return left - dropped, tf.nest.pack_sequence_as(block, lean.copied(*(part[dropped:] for part in parts)))
+
+    return lean.scan(rows, tf.constant(min(options.start_step * options.step_size, 2**63 - 1), tf.int64), drop)
 
 
 def subkey(key: tf.Tensor, number: int | tf.Tensor) -> tf.Tensor:
@@ -46,15 +55,15 @@ def in_order(count: int) -> tf.data.Dataset:
     return lean.apply(starts, lambda start: tf.range(start, tf.minimum(start + WINDOW, count)))
 
 
-def shuffled(count: int, key: tf.Tensor) -> tf.data.Dataset:
+def shuffled(count: int, key: tf.Tensor, window_size: int = WINDOW, strata: int = STRATA) -> tf.data.Dataset:
     """Each of range(count) once, in constant memory.
 
-    Up to WINDOW indices get one uniform shuffle. More are cut into about STRATA equal stretches, and each
+    Up to `window_size` indices get one uniform shuffle. More are cut into about `strata` equal stretches, and each
     window shuffles together one short run from every stretch. So a window of sorted data has the labels
     of the whole, and a file larger than memory is still read a stretch at a time.
     """
-    windows = -(-count // WINDOW)
-    run = -(-count // (windows * STRATA))
+    windows = -(-count // window_size)
+    run = -(-count // (windows * strata))
     stretches = tf.range(0, count, run * windows, tf.int64)
     turns = tf.random.stateless_uniform(tf.shape(stretches), subkey(key, -1), 0, windows, tf.int64)
 

@@ -60,8 +60,8 @@ class Window:
 
 def plan_window(count: int, row_bytes: int, options: Options, budget: Budget) -> Window:
     """It holds all `count` rows, or else whole swaps, so that no swap names a place twice."""
-    most = budget.affordable(2**31 - 1, _WINDOWS_HELD * row_bytes)
-    swap_rows = max(1, min(_SWAP_BYTES // row_bytes, most // 16, order.WINDOW // 4))
+    swap_rows = budget.affordable(min(_SWAP_BYTES // row_bytes, order.WINDOW // 4), 16 * _WINDOWS_HELD * row_bytes)
+    most = budget.affordable(2**31 - 1, _WINDOWS_HELD * row_bytes, _SWAPS_HELD * swap_rows * row_bytes)
     # A batch at least: the last one that Keras asks for then comes after the checksum at the stream's end.
     rows = min(count, max(most // swap_rows, -(-options.step_size // swap_rows)) * swap_rows)
     budget.reserve((_WINDOWS_HELD * rows + _SWAPS_HELD * swap_rows) * row_bytes, "the shuffle window")

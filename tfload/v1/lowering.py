@@ -21,11 +21,13 @@ Record = collections.namedtuple("Record", ["key", "value"])
 
 def next_record(read: plan.Read) -> list[tf.Tensor]:
     """A read's key and value, for a program that uses them with no batch call."""
-    return _pull(lambda: _records(read, Budget(budget_bytes(None))))
+    with Budget(budget_bytes(None)) as budget:
+        return _pull(lambda: _records(read, budget))
 
 
 def next_batch(batch: plan.Batch) -> list[tf.Tensor]:
-    tensors = _pull(lambda: _batches(batch, Budget(budget_bytes(None))))
+    with Budget(budget_bytes(None)) as budget:
+        tensors = _pull(lambda: _batches(batch, budget))
     for read in batch.example.reads:
         _take_over(read)
     return tensors

@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.errors import ConversionError, DataError, caller
+from tfload.files.blocks import BlockReader, plan_blocks
 from tfload.files.catalog import Framing, measure_all
 from tfload.files.decode import as_strings
 from tfload.files.layout import parse_layout
-from tfload.files.streamed import BlockReader, plan_blocks
 from tfload.pipeline import checks, lean
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.options import whole_number
