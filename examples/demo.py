@@ -38,7 +38,7 @@ def train_keras(folder):
     check = tfload.from_fixed_records(folder / "validating.dat", batch_size=1000)
     model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
     model.compile(keras.optimizers.SGD(0.05), "mse")
-    model.fit(train, validation_data=check, epochs=3, verbose=2)
+    model.fit(train, validation_data=check, epochs=3, shuffle=False, verbose=2)
     (first, second), (bias,) = (weights.ravel() for weights in model.get_weights())
     print(f"Keras learnt y = {first:.2f} x0 {second:+.2f} x1 {bias:+.2f}")
 

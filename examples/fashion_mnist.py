@@ -37,6 +37,7 @@ model = keras.Sequential(
     ]
 )
 model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
-model.fit(train, epochs=6, verbose=2)
+# The loader shuffles. Keras cannot shuffle a Dataset, and warns unless it is told not to try.
+model.fit(train, epochs=6, shuffle=False, verbose=2)
 _, accuracy = model.evaluate(test, verbose=0)
 print(f"test accuracy {accuracy:.3f}")

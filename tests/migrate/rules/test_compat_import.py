@@ -1,0 +1,52 @@
+import pytest
+
+from tests.migrate.support import becomes, migrated, unchanged
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "use"),
+    [
+        ("import tensorflow as tf", "import tensorflow.compat.v1 as tf", "tf.placeholder"),
+        ("import tensorflow", "import tensorflow.compat.v1 as tensorflow", "tensorflow.placeholder"),
+        ("import os, tensorflow as t  # ML", "import os, tensorflow.compat.v1 as t  # ML", "t.gfile.Exists"),
+        ("from tensorflow import gfile as g", "from tensorflow.compat.v1 import gfile as g", "g.Exists"),
+        ("from tensorflow.train import Saver", "from tensorflow.compat.v1.train import Saver", "Saver"),
+        ("import tensorflow.train as train", "import tensorflow.compat.v1.train as train", "train.Saver"),
+    ],
+)
+def test_every_spelling(before, after, use):
+    becomes(f"{before}\n{use}()\n", f"{after}\n{use}()\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "import tensorflow as tf\ntf.nn.dropout(x, 0.1)\n",
+        "import tensorflow as tf\ntf.compat.v1.placeholder('float32')\n",
+        "import tensorflow.compat.v1 as tf\ntf.placeholder('float32')\n",
+        "import tensorflow as tf\ndef f(tf):\n    return tf.placeholder\n",
+        "import tensorflow as tf\nprint('tf.placeholder')  # tf.placeholder\n",
+        "import mine as tf\ntf.placeholder()\n",
+        "from . import tensorflow as tf\ntf.placeholder()\n",
+        "",
+    ],
+)
+def test_code_that_is_not_tf1(text):
+    unchanged(text)
+
+
+def test_a_file_of_both_versions_is_reported():
+    unchanged("import tensorflow as tf\ntf.placeholder()\ntf.optimizers.Adam()\n", (2, "compat-import", "line 3"))
+
+
+def test_a_star_import_is_reported():
+    unchanged("from tensorflow import *\nplaceholder()\n", (1, "compat-import", "star import"))
+
+
+def test_a_name_that_differs_follows_the_file_that_imports_it():
+    keeps_half = "import tensorflow as tf\ndef drop(x):\n    return tf.nn.dropout(x, 0.9)\n"
+    main = "import tensorflow as tf\nimport middle\ntf.placeholder()\n"
+    outcomes = migrated({"main.py": main, "middle.py": "import net\n", "net.py": keeps_half, "stray.py": keeps_half})
+    assert outcomes["net.py"].after.startswith(b"import tensorflow.compat.v1 as tf\n")
+    assert not outcomes["stray.py"].changed
+    assert [(note.line, note.advice) for note in outcomes["stray.py"].notes] == [(3, True)]

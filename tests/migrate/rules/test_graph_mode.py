@@ -1,0 +1,48 @@
+import pytest
+
+from tests.migrate.support import becomes, unchanged
+
+
+@pytest.mark.parametrize("driver", ["Session", "InteractiveSession", "train.Supervisor", "app.run"])
+def test_a_script_that_runs_a_graph(driver):
+    becomes(
+        f"import tensorflow as tf\ntf.{driver}()\n",
+        f"import tensorflow.compat.v1 as tf\ntf.disable_v2_behavior()\ntf.{driver}()\n",
+    )
+
+
+def test_a_script_that_can_be_imported_leaves_its_importer_eager():
+    rest = "def main():\n    tf.Session()\nif __name__ == '__main__':\n    main()\n"
+    switch = 'if __name__ == "__main__":\n    tf.disable_v2_behavior()\n'
+    becomes(f"import tensorflow as tf\n{rest}", f"import tensorflow.compat.v1 as tf\n{switch}{rest}")
+
+
+def test_without_a_name_for_tensorflow():
+    becomes(
+        "from tensorflow import Session\nSession()\n",
+        """
+        from tensorflow.compat.v1 import Session
+        from tensorflow.compat.v1 import disable_v2_behavior
+        disable_v2_behavior()
+        Session()
+        """,
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "import tensorflow.compat.v1 as tf\ndef inputs():\n    return tf.placeholder('float32')\n",
+        "import tensorflow.compat.v1 as tf\ntf.disable_eager_execution()\ntf.Session()\n",
+        "import tensorflow as tf\nwith tf.Graph().as_default():\n    tf.compat.v1.Session()\n",
+    ],
+)
+def test_no_session_or_a_mode_already_chosen(text):
+    unchanged(text)
+
+
+def test_a_session_beside_keras_is_reported():
+    rest = "import keras\ntf.Session()\n"
+    becomes(
+        f"import tensorflow as tf\n{rest}", f"import tensorflow.compat.v1 as tf\n{rest}", (3, "graph-mode", "Keras")
+    )

@@ -1,0 +1,39 @@
+"""Every page's code runs, in order, in an empty folder; its diffs are what migrate does; its links lead somewhere."""
+
+import re
+
+import pytest
+
+from tests.migrate.support import becomes
+from tests.support import ROOT
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "python" in dict(blocks(page))], ids=lambda page: page.name)
+def test_code_runs_and_prints_what_is_shown(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, text in blocks(page):
+        if language == "python":
+            capsys.readouterr()
+            exec(compile(text, page.name, "exec"), names)
+        elif language == "text":
+            assert capsys.readouterr().out.replace(f"{tmp_path}/", "") == text
+
+
+@pytest.mark.parametrize("diff", [text for page in PAGES for language, text in blocks(page) if language == "diff"])
+def test_diffs(diff):
+    lines = diff.splitlines(keepends=True)
+    becomes(*("".join(line[1:] for line in lines if line[0] != other) for other in "+-"))
+
+
+@each_page
+def test_links(page):
+    for target in re.findall(r"\]\(([^):#]+)[#)]", page.read_text()):
+        assert (page.parent / target).exists(), target

@@ -1,0 +1,50 @@
+"""The examples, run as a user runs them."""
+
+import re
+import shutil
+
+from tests.support import FASHION, ROOT, needs_fashion, run_python
+
+EXAMPLES = ROOT / "examples"
+# Runs a script, and then prints the types of the ops in its graph, those inside functions included.
+WITH_OPS = """
+import runpy, sys, warnings
+warnings.filterwarnings("error", ".*tfload")
+sys.argv = sys.argv[1:]
+runpy.run_path(sys.argv[0], run_name="__main__")
+import tensorflow as tf
+graph = tf.compat.v1.get_default_graph().as_graph_def()
+print(*{node.op for nodes in (graph.node, *(f.node_def for f in graph.library.function)) for node in nodes})
+"""
+
+
+def run_migrated(name, folder, *arguments):
+    shutil.copytree(EXAMPLES / "legacy" / name, folder, dirs_exist_ok=True)
+    run_python("-m", "tfload", "migrate", folder)
+    *_, result, ops = run_python("-c", WITH_OPS, "train.py", *arguments, cwd=folder).stdout.splitlines()
+    assert "IteratorGetNext" in ops
+    assert not re.search("Queue|Reader", ops)
+    return result
+
+
+def test_the_sensor_program(tmp_path):
+    run_python(EXAMPLES / "legacy/sensor/make_data.py", cwd=tmp_path)
+    assert run_migrated("sensor", tmp_path) == "validation loss 0.000000"
+
+
+@needs_fashion
+def test_the_fashion_program(tmp_path):
+    steps, accuracy = re.fullmatch(r"steps (\d+) accuracy (.*)", run_migrated("fashion", tmp_path, FASHION)).groups()
+    assert steps == "937"
+    assert 0.81 < float(accuracy) < 0.85
+
+
+@needs_fashion
+def test_keras_on_fashion_mnist():
+    assert float(run_python(EXAMPLES / "fashion_mnist.py").stdout.rpartition("test accuracy")[2]) >= 0.85
+
+
+def test_the_demo():
+    output = run_python(EXAMPLES / "demo.py").stdout
+    for line in ("+tfload.v1.start_queue_runners()", "validation loss 0.000000", "y = 3.00 x0 -2.00 x1 +0.50"):
+        assert line in output
