@@ -37,6 +37,17 @@ def test_single_device_functions_are_not_placed():
         list(tf.data.Dataset.range(2).map(elsewhere))
 
 
+def test_new_variable_is_new_for_each_run():
+    def counter(start):
+        handle = private.new_variable(start)
+        return lean.apply(
+            tf.data.Dataset.range(2), lambda _: tf.raw_ops.ResourceCountUpTo(resource=handle, limit=99, T=tf.int64)
+        )
+
+    counts = lean.interleave(tf.data.Dataset.range(0, 20, 10), counter, 2)
+    assert list(counts.as_numpy_iterator()) == [0, 10, 1, 11]
+
+
 def test_run_first():
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         later = tf.timestamp()

@@ -1,7 +1,6 @@
 """Shard, shuffle and repeat record files that are read from front to back: compressed ones, and very many."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +15,7 @@ from tfload.pipeline import lean, order
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.chunks import Chunking, plan_chunks
 from tfload.pipeline.options import Options
-from tfload.pipeline.shuffle import plan_window
+from tfload.pipeline.shuffle import Window, plan_window
 from tfload.resources.cpus import available_cpus
 from tfload.resources.memory import MIB, format_bytes
 
@@ -26,6 +25,8 @@ _PLACES = 100
 # Fewer than this is poor mixing.
 _FEW_PLACES = 8
 SMALL_FILE_BYTES = 2 * MIB
+# A window of this size fills in no time worth saving.
+_CHEAP_BYTES = 32 * MIB
 # A small file is held as read, as trimmed and as decoded, and twice over: malloc keeps what each thread has freed.
 _HELD_WHOLE = 6
 
@@ -81,11 +82,18 @@ def _in_order(source: _Source, options: Options, budget: Budget) -> Pass:
 
 def _shuffled(source: _Source, options: Options, budget: Budget) -> Pass:
     catalog, step = source.catalog, source.share.step
-    plan = functools.partial(plan_window, max(len(source.share), 1), catalog.row_bytes, options)
+
+    def plan(budget: Budget, records: int = 2**63) -> Window:
+        # A batch at least: the last one that Keras asks for then comes after the checksum at the stream's end.
+        wanted = min(max(len(source.share), 1), max(records // step, options.step_size))
+        return plan_window(wanted, catalog.row_bytes, options.step_size, budget)
+
     trial = Budget(budget.left)
     reach = plan(trial).rows * step
-    if reach >= min(catalog.total, _PLACES * max(catalog.counts)) and source.is_small(trial.left):
-        window = plan(budget)
+    enough = _PLACES * max(catalog.counts)
+    if reach >= min(catalog.total, enough) and source.is_small(trial.left):
+        # A larger window would mix no better, and nothing is served while it fills.
+        window = plan(budget, max(enough, _CHEAP_BYTES // catalog.row_bytes * step))
         read = _whole_files(source, options, budget)
     else:
         # Reading in many places mixes more than a large window does, so the open files are paid for first.

@@ -14,6 +14,14 @@ def never_fold(tensor: tf.Tensor) -> tf.Tensor:
     return tensor
 
 
+def new_variable(value: tf.Tensor) -> tf.Tensor:
+    """The handle of a variable that each run of the function makes anew, and that goes with its last user."""
+    anonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+    handle = tf.raw_ops.VarHandleOp(dtype=value.dtype, shape=value.shape, shared_name=anonymous)
+    with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=handle, value=value)]):
+        return tf.identity(handle)
+
+
 def run_first(first: tf.Operation, later: tf.Operation) -> None:
     """Make an op that already exists depend on a new one."""
     later._add_control_input(first)

@@ -1,13 +1,13 @@
 """Shuffles for data that can only be read from front to back, with buffers sized in bytes."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tfload.pipeline import lean, order
+from tfload.pipeline import lean, order, private
 from tfload.pipeline.budget import Budget
-from tfload.pipeline.options import Options
 from tfload.resources.memory import KIB, MIB
 
 # With oneDNN, TensorFlow keeps the memory of large tensors, and the next pass may not get the same place.
@@ -17,53 +17,79 @@ _SWAP_BYTES = 512 * KIB
 _SWAPS_HELD = 3
 # glibc returns a block above 32 MiB to the system when it is freed. It keeps a smaller one for the thread
 # that made it, and each epoch has new threads. Pages that are never touched cost nothing.
-_RETURNED_BYTES = 33 * MIB
+_SMALL_BYTES, _RETURNED_BYTES = MIB, 33 * MIB
 # What Dataset.shuffle spends on each example besides its values, in bytes a tensor.
 _POOL_OVERHEAD = 256
 
 
 @dataclasses.dataclass(frozen=True)
 class Window:
-    """One buffer of rows, served in random order while later rows take the places that come free."""
+    """A pool of rows, in which each new row takes the place of one chosen at random, as in a shuffling queue."""
 
     rows: int
     swap_rows: int
 
     def shuffled(self, blocks: tf.data.Dataset, key: tf.Tensor) -> tf.data.Dataset:
-        """One pass of `blocks`, tuples of uint8 matrices with at least `rows` rows in all, in a new order.
+        """`blocks`, tuples of tensors whose rows have static shapes, in a new order. Some blocks may be empty.
 
-        Call it inside a Dataset function, so that each pass has a buffer of its own.
+        Call it inside a Dataset function, so that each iterator has a pool of its own.
         """
-        widths = [spec.shape[1] for spec in blocks.element_spec]
-        shapes = [[max(self.rows, _RETURNED_BYTES // width + 1), width] for width in widths]
-        stores = [tf.raw_ops.Empty(shape=shape, dtype=tf.uint8) for shape in shapes]
+        specs = blocks.element_spec
+        stores = [private.new_variable(_unset(self.rows, spec)) for spec in specs]
+        filled = private.new_variable(tf.constant(0, tf.int64))
 
         def take(places: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            return tuple(tf.raw_ops.Gather(params=store, indices=places) for store in stores)
+            return tuple(
+                tf.ensure_shape(
+                    tf.raw_ops.ResourceGather(resource=store, indices=places, dtype=spec.dtype), [None, *spec.shape[1:]]
+                )
+                for store, spec in zip(stores, specs, strict=True)
+            )
 
-        def swap(new: Sequence[tf.Tensor], number: tf.Tensor, places: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            places = tf.cast(places[: tf.shape(new[0])[0]], tf.int32)
-            full = tf.cast(number * self.swap_rows >= self.rows, tf.int32)
-            old = take(places[: full * self.swap_rows])
+        def swap(new: Sequence[tf.Tensor], number: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            count, used = tf.shape(new[0], tf.int64)[0], tf.minimum(number * self.swap_rows, self.rows)
+            stop = tf.minimum(used + count, self.rows)
+            freed = _distinct(used + count - stop, used, order.subkey(key, number))
+            old, places = take(freed), tf.concat([tf.range(used, stop), freed], 0)
             with tf.control_dependencies(old):
-                pairs = zip(stores, new, strict=True)
-                written = [tf.raw_ops.InplaceUpdate(x=store, i=places, v=rows) for store, rows in pairs]
-            with tf.control_dependencies(written):
-                return tuple(map(tf.identity, old))
+                tf.raw_ops.AssignVariableOp(resource=filled, value=stop)
+                for store, rows in zip(stores, new, strict=True):
+                    tf.raw_ops.ResourceScatterUpdate(resource=store, indices=places, updates=rows)
+            return old
 
-        rounds = lean.flat_map(order.counting(), lambda turn: order.shuffled(self.rows, order.subkey(key, turn)))
-        places = lean.rebatch(order.in_order(self.rows).concatenate(rounds), self.swap_rows)
-        swaps = tf.data.Dataset.zip(lean.rebatch(blocks, self.swap_rows), order.counting(), places)
+        def drain(places: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            used = places < tf.raw_ops.ReadVariableOp(resource=filled, dtype=tf.int64)
+            return take(tf.gather(places, tf.where(used)[:, 0]))
+
+        swaps = tf.data.Dataset.zip(lean.rebatch(blocks, self.swap_rows), order.counting())
         rest = lean.rebatch(order.shuffled(self.rows, order.subkey(key, -1)), self.swap_rows)
-        return lean.apply(swaps, swap).concatenate(lean.apply(rest, take))
+        return lean.apply(swaps, swap).concatenate(lean.apply(rest, drain))
 
 
-def plan_window(count: int, row_bytes: int, options: Options, budget: Budget) -> Window:
-    """It holds all `count` rows, or else whole swaps, so that no swap names a place twice."""
-    swap_rows = budget.affordable(min(_SWAP_BYTES // row_bytes, order.WINDOW // 4), 16 * _WINDOWS_HELD * row_bytes)
-    most = budget.affordable(2**31 - 1, _WINDOWS_HELD * row_bytes, _SWAPS_HELD * swap_rows * row_bytes)
-    # A batch at least: the last one that Keras asks for then comes after the checksum at the stream's end.
-    rows = min(count, max(most // swap_rows, -(-options.step_size // swap_rows)) * swap_rows)
+def _unset(rows: int, spec: tf.TensorSpec) -> tf.Tensor:
+    shape = spec.shape[1:].as_list()
+    if spec.dtype in (tf.string, tf.bool):
+        return tf.raw_ops.Empty(shape=[rows, *shape], dtype=spec.dtype)
+    row_bytes = math.prod(shape) * spec.dtype.size
+    if rows * row_bytes > _SMALL_BYTES:
+        rows = max(rows, _RETURNED_BYTES // row_bytes + 1)
+    width = [spec.dtype.size] if spec.dtype.size > 1 else []
+    return tf.bitcast(tf.raw_ops.Empty(shape=[rows, *shape, *width], dtype=tf.uint8), spec.dtype)
+
+
+def _distinct(count: tf.Tensor, stop: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+    """`count` different numbers below `stop`, in random order: one from each of as many equal stretches."""
+    edges = tf.truncatediv(tf.range(count + 1) * stop, tf.maximum(count, 1))
+    draws = tf.random.stateless_uniform([count], key, 0, 2**62, tf.int64)
+    return order.permuted(edges[:-1] + tf.truncatemod(draws, edges[1:] - edges[:-1]), key + 1)
+
+
+def plan_window(wanted: int, row_bytes: int, least: int, budget: Budget) -> Window:
+    """A window of `wanted` rows, or as many as fit, but `least` in any case."""
+    swap_rows = min(_SWAP_BYTES // row_bytes, order.WINDOW // 4, wanted // 4)
+    swap_rows = budget.affordable(swap_rows, 16 * _WINDOWS_HELD * row_bytes)
+    most = budget.affordable(wanted, _WINDOWS_HELD * row_bytes, _SWAPS_HELD * swap_rows * row_bytes)
+    rows = min(wanted, max(most, least, swap_rows))
     budget.reserve((_WINDOWS_HELD * rows + _SWAPS_HELD * swap_rows) * row_bytes, "the shuffle window")
     return Window(rows, swap_rows)
 
