@@ -25,16 +25,22 @@ __all__ = [
     "RemoteError",
     "WorkerError",
     "from_fixed_records",
+    "from_queue_pipeline",
     "v1",
     "write_fixed_records",
 ]
 
-_HOMES = {"from_fixed_records": "tfload.files.fixed", "write_fixed_records": "tfload.files.write"}
+_HOMES = {
+    "from_fixed_records": "tfload.files.fixed",
+    "from_queue_pipeline": "tfload.v1.eager",
+    "write_fixed_records": "tfload.files.write",
+}
 
 if TYPE_CHECKING:
     from tfload import v1
     from tfload.files.fixed import from_fixed_records
     from tfload.files.write import write_fixed_records
+    from tfload.v1.eager import from_queue_pipeline
 else:
 
     def __getattr__(name: str) -> object:

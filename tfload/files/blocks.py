@@ -42,8 +42,11 @@ class BlockReader:
 
     def blocks(self, number: tf.Tensor, rows: tf.Tensor | int) -> tf.data.Dataset:
         """The records of a file that has some, `rows` to a block. The first block takes the odd ones."""
-        path, compression = tf.unstack(tf.gather(self.names, number))
-        header, count, size, end = tf.unstack(tf.gather(self.numbers, number))
+        return self.blocks_of(tf.gather(self.names, number), tf.gather(self.numbers, number), rows)
+
+    def blocks_of(self, names: tf.Tensor, numbers: tf.Tensor, rows: tf.Tensor | int) -> tf.data.Dataset:
+        """The same for a file that is not in the list, given as rows like those of `names` and `numbers`."""
+        (path, compression), (header, count, size, end) = tf.unstack(names), tf.unstack(numbers)
         full = (count - 1) // rows
         odd = count - full * rows
         body = header + (odd - 1) * self.hop + self.record

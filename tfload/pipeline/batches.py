@@ -63,10 +63,14 @@ def finish(
             batches = batches.take(0)
         length = tf.data.INFINITE_CARDINALITY if steps is None else steps
         batches = batches.apply(tf.data.experimental.assert_cardinality(length))
+    return without_autotuning(batches, is_shard=options.shard is not None)
+
+
+def without_autotuning(dataset: tf.data.Dataset, is_shard: bool = False) -> tf.data.Dataset:
     settings = tf.data.Options()
     # Every buffer is sized already. The autotuner would add one outside the budget, and the end of an
     # epoch can wait for its thread to wake, for as long again as the epoch took.
     settings.autotune.enabled = False
-    if options.shard is not None:
+    if is_shard:
         settings.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    return batches.with_options(settings)
+    return dataset.with_options(settings)

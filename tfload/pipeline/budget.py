@@ -12,8 +12,9 @@ from tfload.resources.memory import format_bytes
 class Budget:
     """Build a pipeline inside `with Budget(total) as budget:`, which refuses it at the end if it does not fit."""
 
-    def __init__(self, total: int) -> None:
+    def __init__(self, total: int, how: str = 'Pass memory_budget="{}"') -> None:
         self.total = total
+        self._how = how
         self._reserved: list[int] = []
         self._shortfall: tuple[str, str] | None = None
 
@@ -27,9 +28,9 @@ class Budget:
             self._shortfall = free, remedy
         self._reserved.append(size)
 
-    def affordable(self, wanted: int, each: int, fixed: int = 0) -> int:
-        """How many of `wanted` things fit in half of what is left. At least one, even if that does not fit."""
-        return max(1, min(wanted, (self.left // 2 - fixed) // max(each, 1)))
+    def affordable(self, wanted: int, each: int, fixed: int = 0, share: int = 2) -> int:
+        """How many of `wanted` things fit in a half, or other `share`, of what is left. At least one."""
+        return max(1, min(wanted, (self.left // share - fixed) // max(each, 1)))
 
     def __enter__(self) -> "Budget":
         return self
@@ -44,8 +45,12 @@ class Budget:
         free, remedy = self._shortfall
         raise MemoryBudgetError(
             f"memory_budget is {format_bytes(self.total)}, of which {free}. "
-            f'Pass memory_budget="{math.ceil(enough / 1e6)}MB" or more, or {remedy}.'
+            f"{self.raised_to(enough)} or more, or {remedy}."
         )
+
+    def raised_to(self, size: int) -> str:
+        """How to ask for a budget of this size."""
+        return self._how.format(f"{math.ceil(size / 1e6)}MB")
 
 
 def element_bytes(spec: Any, *, rows: int | None = None, otherwise: int) -> int:

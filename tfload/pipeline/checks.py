@@ -35,3 +35,9 @@ def exactly(
             return tf.identity(arrival[1])
 
     return lean.apply(tf.data.Dataset.zip(numbers, arrivals), check)
+
+
+def opened(path: tf.Tensor) -> tf.data.Dataset:
+    """`path` once, or TensorFlow's own error for a file that is missing or cannot be opened."""
+    nothing = lean.fixed_pieces(path, 0, 1, footer=0, buffer_bytes=1).take(1).skip(1)
+    return nothing.concatenate(tf.data.Dataset.from_tensors(path))

@@ -2,10 +2,11 @@
 
 TensorFlow places and optimises each function of a pipeline again for every iterator, at some 17 ms a
 function, and Keras makes an iterator every epoch. Our functions run on one CPU and gain nothing from that,
-so they are attached through the raw ops, marked to skip it. Users' functions never come through here.
+so they are attached through the raw ops, marked to skip it. Users' own Python functions never
+come through here.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -69,20 +70,66 @@ def apply(dataset: tf.data.Dataset, function: Callable[..., Any], threads: int |
     return _applied(tf.raw_ops.ParallelMapDatasetV2, dataset, function, **parallel, **common)
 
 
+class UserFunction:
+    """A function of flat tensors with a user's ops in it, traced once and mapped in any number of places.
+
+    Unlike Dataset.map it adds no control dependencies, which a TF1 graph has already. As in a queue thread,
+    an OutOfRangeError ends the stream. `inline` runs a call on one thread: see `apply`.
+    """
+
+    def __init__(self, function: Callable[..., Any], specs: Sequence[tf.TensorSpec], inline: bool) -> None:
+        self._function = tf.compat.v1.wrap_function(lambda *given: list(function(*given)), specs, "tfload_example")
+        self._spec = tuple(tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in self._function.outputs)
+        self._inline = inline
+
+    def map(self, dataset: tf.data.Dataset, threads: int = 1) -> tf.data.Dataset:
+        self._function.add_to_graph()
+        common = {
+            "f": self._function,
+            "other_arguments": self._function.captured_inputs,
+            "use_inter_op_parallelism": not self._inline,
+        }
+        if threads == 1:
+            return _made(tf.raw_ops.MapDataset, dataset, self._spec, **common)
+        parallel = {"num_parallel_calls": _int64(threads), "deterministic": "true"}
+        return _made(tf.raw_ops.ParallelMapDatasetV2, dataset, self._spec, **parallel, **common)
+
+
 def flat_map(dataset: tf.data.Dataset, function: Callable[..., tf.data.Dataset]) -> tf.data.Dataset:
     return _applied(tf.raw_ops.FlatMapDataset, dataset, function)
 
 
+def keep(dataset: tf.data.Dataset, predicate: Callable[..., tf.Tensor]) -> tf.data.Dataset:
+    concrete, _ = trace(predicate, *dataset.element_spec)
+    arguments = {"predicate": concrete, "other_arguments": concrete.captured_inputs}
+    return _made(tf.raw_ops.FilterDataset, dataset, dataset.element_spec, **arguments)
+
+
+def shuffle(dataset: tf.data.Dataset, size: int, key: tf.Tensor) -> tf.data.Dataset:
+    """Dataset.shuffle, with an order that depends on a pair of numbers and not on any global seed."""
+    arguments = {"buffer_size": _int64(size), "seed": key[0], "seed2": key[1]}
+    return _made(tf.raw_ops.ShuffleDataset, dataset, dataset.element_spec, **arguments)
+
+
+def restructured(dataset: tf.data.Dataset, spec: Any) -> tf.data.Dataset:
+    """The same tensors, nested and described as in `spec`."""
+    return tf.data.experimental.from_variant(_variant(dataset), spec)
+
+
 def interleave(
-    dataset: tf.data.Dataset, function: Callable[..., tf.data.Dataset], cycle: int, threads: int | None = None
+    dataset: tf.data.Dataset,
+    function: Callable[..., tf.data.Dataset],
+    cycle: int,
+    threads: int | None = None,
+    ahead: int = 0,
 ) -> tf.data.Dataset:
-    """One element from each of `cycle` datasets in turn."""
+    """One element from each of `cycle` datasets in turn, while `ahead` more are started early."""
     common = {"cycle_length": _int64(cycle), "block_length": _int64(1)}
     if threads is None:
         return _applied(tf.raw_ops.InterleaveDataset, dataset, function, **common)
     parallel = {
         "buffer_output_elements": _int64(2),
-        "prefetch_input_elements": _int64(0),
+        "prefetch_input_elements": _int64(ahead),
         "num_parallel_calls": _int64(threads),
         "deterministic": "true",
     }

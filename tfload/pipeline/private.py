@@ -22,6 +22,11 @@ def new_variable(value: tf.Tensor) -> tf.Tensor:
         return tf.identity(handle)
 
 
+def redirect(op: tf.Operation, index: int, tensor: tf.Tensor) -> None:
+    """Give an op that already exists another input. A session that has run since the op was made keeps the old."""
+    op._update_input(index, tensor)
+
+
 def run_first(first: tf.Operation, later: tf.Operation) -> None:
     """Make an op that already exists depend on a new one."""
     later._add_control_input(first)

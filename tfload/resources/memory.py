@@ -1,6 +1,7 @@
 """Memory sizes: what the container allows, and what the user asked for."""
 
 import numbers
+import os
 import re
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from tfload.errors import MemoryBudgetError
 from tfload.resources import cgroups
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
+# The drop-ins have TF1's signatures, so their budget cannot be an argument.
+BUDGET_VARIABLE = "TFLOAD_MEMORY_BUDGET"
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
@@ -23,7 +26,8 @@ def memory_limit(root: Path = Path("/")) -> int:
 
 def budget_bytes(budget: object) -> int:
     """The `memory_budget` option in bytes. "MB" is 10**6 bytes and "MiB" is 2**20."""
-    if budget is None:
+    name = "memory_budget" if budget is not None else BUDGET_VARIABLE
+    if budget is None and not (budget := os.environ.get(BUDGET_VARIABLE)):
         return min(GIB, memory_limit() // 4)
     size = 0.0
     if isinstance(budget, str) and (match := _SIZE.fullmatch(budget)):
@@ -34,7 +38,7 @@ def budget_bytes(budget: object) -> int:
         size = float(budget)
     if not 1 <= size < float("inf"):
         raise MemoryBudgetError(
-            f'memory_budget={budget!r} is not a size. Give a number of bytes, or text such as "512MB" or "2GiB".'
+            f'{name}={budget!r} is not a size. Give a number of bytes, or text such as "512MB" or "2GiB".'
         )
     return int(size)
 

@@ -1,13 +1,60 @@
 """TF1's input API under its own names and signatures, running on tf.data with no queue threads.
 
-A producer and a reader only describe a stream (`plan`). A batch call finds the graph between its inputs and
-the readers (`subgraph`), and turns the whole into a Dataset (`lowering`). Whatever cannot be converted
-exactly stays on TensorFlow's own queues and says so (`fallback`), or is refused.
+Whatever cannot be converted exactly stays on TensorFlow's own queues and says so, or is refused.
 """
 
-from tfload.v1.batching import batch, shuffle_batch
-from tfload.v1.producers import string_input_producer
-from tfload.v1.readers import FixedLengthRecordReader
-from tfload.v1.runners import start_queue_runners
+from tfload.v1.batching import (
+    batch,
+    batch_join,
+    maybe_batch,
+    maybe_batch_join,
+    maybe_shuffle_batch,
+    maybe_shuffle_batch_join,
+    shuffle_batch,
+    shuffle_batch_join,
+)
+from tfload.v1.bucketing import bucket_by_sequence_length
+from tfload.v1.producers import (
+    input_producer,
+    limit_epochs,
+    match_filenames_once,
+    range_input_producer,
+    slice_input_producer,
+    string_input_producer,
+)
+from tfload.v1.queues import FIFOQueue, PaddingFIFOQueue, RandomShuffleQueue
+from tfload.v1.readers import FixedLengthRecordReader, IdentityReader, TextLineReader, TFRecordReader, WholeFileReader
+from tfload.v1.runners import QueueRunner, add_queue_runner, start_queue_runners
+from tfload.v1.slim import DatasetDataProvider, parallel_read, prefetch_queue
 
-__all__ = ["FixedLengthRecordReader", "batch", "shuffle_batch", "start_queue_runners", "string_input_producer"]
+__all__ = [
+    "DatasetDataProvider",
+    "FIFOQueue",
+    "FixedLengthRecordReader",
+    "IdentityReader",
+    "PaddingFIFOQueue",
+    "QueueRunner",
+    "RandomShuffleQueue",
+    "TFRecordReader",
+    "TextLineReader",
+    "WholeFileReader",
+    "add_queue_runner",
+    "batch",
+    "batch_join",
+    "bucket_by_sequence_length",
+    "input_producer",
+    "limit_epochs",
+    "match_filenames_once",
+    "maybe_batch",
+    "maybe_batch_join",
+    "maybe_shuffle_batch",
+    "maybe_shuffle_batch_join",
+    "parallel_read",
+    "prefetch_queue",
+    "range_input_producer",
+    "shuffle_batch",
+    "shuffle_batch_join",
+    "slice_input_producer",
+    "start_queue_runners",
+    "string_input_producer",
+]

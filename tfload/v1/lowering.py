@@ -1,117 +1,153 @@
-"""From a plan to a Dataset, and from the Dataset to tensors that need no initialiser and no thread."""
+"""From a plan to a Dataset."""
 
-import collections
-from collections.abc import Callable, Sequence
+import dataclasses
 from typing import Any
 
 import tensorflow as tf
 
-from tfload.errors import ConversionError, caller, warn
-from tfload.pipeline import checks, lean, order
-from tfload.pipeline.batches import batch_examples, finish, parallel_map
-from tfload.pipeline.budget import Budget, element_bytes
-from tfload.pipeline.options import Options
-from tfload.pipeline.private import run_first
-from tfload.pipeline.shuffle import plan_pool
-from tfload.resources.memory import budget_bytes, format_bytes
-from tfload.v1 import plan, subgraph
+from tfload.errors import warn
+from tfload.pipeline import lean, order
+from tfload.pipeline.batches import without_autotuning
+from tfload.pipeline.budget import Budget
+from tfload.pipeline.shuffle import plan_pool, plan_window
+from tfload.resources.memory import KIB, format_bytes
+from tfload.v1 import names, plan, records, stages
+from tfload.v1.stream import Stream, is_static
+from tfload.v1.survey import Survey
 
-Record = collections.namedtuple("Record", ["key", "value"])
-
-
-def next_record(read: plan.Read) -> list[tf.Tensor]:
-    """A read's key and value, for a program that uses them with no batch call."""
-    with Budget(budget_bytes(None)) as budget:
-        return _pull(lambda: _records(read, budget))
+# A window moves many examples at a time, which pays for many small ones.
+_WINDOW_LEAST_ROWS, _WINDOW_MOST_ROW_BYTES = 512, 16 * KIB
 
 
-def next_batch(batch: plan.Batch) -> list[tf.Tensor]:
-    with Budget(budget_bytes(None)) as budget:
-        tensors = _pull(lambda: _batches(batch, budget))
-    for read in batch.example.reads:
-        _take_over(read)
-    return tensors
+class Lowering:
+    """Use it inside the function that makes the Dataset, so that each iterator starts afresh."""
+
+    def __init__(self, survey: Survey, host: stages.Host, budget: Budget) -> None:
+        self._survey, self._host, self._budget = survey, host, budget
+
+    def elements(self, node: plan.Node) -> Stream:
+        """What the node's takes get, one after another."""
+        stream = self._own(node)
+        if not stream.frugal and not isinstance(node, plan.Counter | plan.Batches):
+            self._budget.reserve(stream.example_bytes, "prefetching")
+            stream = stream.of(stream.dataset.prefetch(1), stream.blocks)
+        return stream.of(without_autotuning(stream.examples()))
+
+    def _stream(self, node: plan.Node) -> Stream:
+        if not self._survey.is_shared(node):
+            return self._own(node)
+        handle, like = self._host.shared(node, lambda: self.elements(node))
+        specs = plan.specs_of(node)
+
+        def take(_: tf.Tensor) -> list[tf.Tensor]:
+            return tf.raw_ops.IteratorGetNext(iterator=handle, **lean.signature(specs))
+
+        taken = lean.UserFunction(take, [tf.TensorSpec([], tf.int64)], inline=True).map(order.counting())
+        return dataclasses.replace(like.of(taken), frugal=True, is_count=isinstance(node, plan.Counter))
+
+    def _own(self, node: plan.Node) -> Stream:
+        if isinstance(node, plan.Counter):
+            return _count(node.limit)
+        if isinstance(node, plan.Queue):
+            return self._queue(node)
+        source = self._stream(node.queue)
+        if isinstance(node, plan.Records):
+            return records.read(node, source, names.of_queue(node.queue, self._survey), self._budget)
+        return self._batches(node, source)
+
+    def _queue(self, queue: plan.Queue) -> Stream:
+        first, *others = branches = [self._fed(feed, queue) for feed in queue.feeds]
+        if others:
+            # Each in turn, until the last has ended, as threads of equal speed would.
+            turns = tf.data.Dataset.range(len(branches)).repeat()
+            merged = tf.data.Dataset.choose_from_datasets([one.examples() for one in branches], turns, False)
+            first = Stream(
+                merged,
+                loose_bytes=max(branch.loose_bytes for branch in branches),
+                endless=any(branch.endless for branch in branches),
+                origin=first.origin if all(branch.origin == first.origin for branch in others) else None,
+            )
+        return first if queue.pool is None else self._pooled(first, queue, queue.pool)
+
+    def _fed(self, feed: plan.Feed, queue: plan.Queue) -> Stream:
+        inputs = [self._stream(node) for _, node in self._survey.takes(feed)] or [_count(None)]
+        source = inputs[0] if len(inputs) == 1 else _zipped(inputs)
+        return stages.fed(feed, self._survey.cuts[feed], source, queue.specs, self._host, self._budget)
+
+    def _pooled(self, stream: Stream, queue: plan.Queue, pool: plan.Pool) -> Stream:
+        first, second = pool.seeds or (0, 0)
+        # Drawn as the iterator starts, so that a repeated Dataset gets a new order.
+        bounds = {"minval": tf.constant(1, tf.int64), "maxval": tf.constant(2**31 - 1, tf.int64)}
+        key = tf.raw_ops.RandomUniformInt(shape=[2], seed=first, seed2=second, **bounds)
+        key += 0 if self._host.earlier is None else self._host.earlier
+        each, twin = stream.example_bytes, self._survey.is_twin(queue)
+        # Twins get the same order only from the same algorithm and size, whatever their examples are.
+        wanted = pool.least + 1 if twin else pool.most
+        fits = 4 * wanted * each < self._budget.left
+        small = wanted >= _WINDOW_LEAST_ROWS and each <= _WINDOW_MOST_ROW_BYTES
+        if small and fits and not twin and stream.can_be_blocks and not stream.frugal:
+            window = plan_window(wanted, each, pool.least + 1, self._budget)
+            blocks = stream.dataset if stream.blocks else stream.in_blocks(window.swap_rows)
+            return stream.of(window.shuffled(blocks, key), blocks=True)
+        size = plan_pool(wanted, each, len(queue.specs), self._budget)
+        if size <= pool.least:
+            warn(
+                f"min_after_dequeue={pool.least:,} examples of {format_bytes(each)} do not fit the memory budget of "
+                f"{format_bytes(self._budget.total)}, so the shuffle pool of the queue {queue.place} holds {size:,}. "
+                "No example is lost, but they are mixed less. "
+                f"{self._budget.raised_to(self._budget.total * (pool.least + 1) // size * 9 // 8)} to keep them all."
+            )
+        return stream.of(lean.shuffle(stream.examples(), size, key))
+
+    def _batches(self, node: plan.Batches, source: Stream) -> Stream:
+        size, drop = max(node.sizes), not node.keep_short
+        each = size * source.example_bytes
+        # Being collected, being joined, prefetched, and with the consumer.
+        held = 4 + len(node.boundaries)
+        self._budget.reserve(held * each, f"{held} batches of {format_bytes(each)} in flight")
+        if node.boundaries:
+            batches = _bucketed(source.examples(), node).prefetch(1)
+        elif source.blocks and not source.frugal:
+            batches = lean.rebatch(source.dataset.prefetch(1), size, drop)
+        else:
+            batches = _batched(source.examples(), node.queue.specs, size, drop).prefetch(1)
+        return Stream(batches, False, size * source.loose_bytes, source.endless, frugal=True)
 
 
-def _records(read: plan.Read, budget: Budget) -> tf.data.Dataset:
-    producer = read.producer
-
-    def epoch(_: tf.Tensor) -> tf.Tensor:
-        numbers = tf.range(len(producer.names), dtype=tf.int64)
-        if not producer.shuffle:
-            return numbers
-        # The op and the seeds that TF1 used, so a seeded producer gives the order that it always gave.
-        return tf.raw_ops.RandomShuffle(value=numbers, seed=producer.seeds[0], seed2=producer.seeds[1])
-
-    files = lean.unbatch(lean.apply(order.counting(producer.epochs), epoch))
-    return lean.unbatch(lean.flat_map(files, read.opener(producer.names, budget)))
+def _count(limit: int | None) -> Stream:
+    numbers = tf.data.Dataset.zip((order.counting(limit),))
+    return Stream(numbers, endless=limit is None, is_count=True)
 
 
-def _batches(batch: plan.Batch, budget: Budget) -> tf.data.Dataset:
-    example = batch.example
-    guess = sum(read.value_bytes for read in example.reads)
-
-    def compute(*records: Sequence[tf.Tensor]) -> tuple[tf.Tensor, ...]:
-        # A queue checked each example's shape, and so does this.
-        return tuple(map(tf.ensure_shape, subgraph.copy(example, records), batch.shapes))
-
-    compute = tf.autograph.experimental.do_not_convert(compute)
-    records = tf.data.Dataset.zip(tuple(_records(read, budget) for read in example.reads))
-    if batch.threads == 1 or subgraph.order_matters(example, batch.threads):
-        examples = records.map(compute)
-    else:
-        examples = parallel_map(records, compute, "the per-example graph", None, budget, guess)
-    if batch.pool is not None:
-        examples = _pooled(examples, batch.pool, budget, guess)
-    options = Options(batch_size=batch.size, drop_remainder=not batch.keep_short)
-    return finish(batch_examples(examples, options, budget, guess), None, options, budget, guess)
-
-
-def _pooled(examples: tf.data.Dataset, pool: plan.Pool, budget: Budget, guess: int) -> tf.data.Dataset:
-    each = element_bytes(examples.element_spec, otherwise=guess)
-    size = plan_pool(pool.most, each, len(examples.element_spec), budget)
-    if size <= pool.least:
-        warn(
-            f"min_after_dequeue={pool.least:,} examples of {format_bytes(each)} do not fit the "
-            f"memory budget of {format_bytes(budget.total)}, so the shuffle pool holds {size:,}. No example is "
-            "lost, but they are mixed less. To keep the whole pool, use tf.compat.v1.train.shuffle_batch."
-        )
-    first, second = pool.seeds
-    return examples.shuffle(size, None if first is None else hash((first, second)) % 2**31)
-
-
-def _pull(make: Callable[[], tf.data.Dataset]) -> list[tf.Tensor]:
-    """The next element of a Dataset that each session makes for itself on first use."""
-    with tf.device("CPU:0"):
-        factory, spec = lean.trace(make)
-        iterator = tf.raw_ops.OneShotIterator(dataset_factory=factory, **lean.signature(spec))
-        return tf.raw_ops.IteratorGetNext(iterator=iterator, **lean.signature(spec))
-
-
-def _take_over(read: plan.Read) -> None:
-    """A read's own tensors would now be a second copy of its stream, where TF1 split it. Make them fail."""
-    read.batched_at = caller()
-    message = (
-        f"the reader at {read.place} feeds the batch call at {read.batched_at}, and something else, such as a "
-        "summary, uses a tensor from before that call. In TF1 that took examples away from the batches. "
-        "Use the batched tensors there instead."
+def _zipped(inputs: list[Stream]) -> Stream:
+    """One element of each for every run of the graph."""
+    zipped = tf.data.Dataset.zip(tuple(stream.examples() for stream in inputs))
+    starts = [sum(len(stream.specs) for stream in inputs[:number]) for number in range(len(inputs))]
+    origins = [start + stream.origin for start, stream in zip(starts, inputs, strict=True) if stream.origin is not None]
+    return Stream(
+        lean.restructured(zipped, tuple(tf.nest.flatten(zipped.element_spec))),
+        loose_bytes=sum(stream.loose_bytes for stream in inputs),
+        endless=all(stream.endless for stream in inputs),
+        frugal=any(stream.frugal for stream in inputs),
+        origin=next(iter(origins), None),
+        is_count=all(stream.is_count for stream in inputs),
     )
-    with tf.control_dependencies(None), tf.device("CPU:0"):
-        run_first(checks.require(False, ConversionError, message), read.outputs[0].op)
 
 
-def with_wait_summary(pull: Callable[[], list[tf.Tensor]]) -> list[Any]:
-    """`pull()`, timed. The summary stands where the queue's fill did, and evaluating it takes no batch."""
-    with tf.device("CPU:0"):
-        start = tf.timestamp()
-        tensors = pull()
-        run_first(start.op, tensors[0].op)
-        # A table, unlike a variable, needs no initialiser and is in no checkpoint.
-        last = tf.raw_ops.MutableHashTableV2(key_dtype=tf.int64, value_dtype=tf.float64, use_node_name_sharing=True)
-        slot = tf.constant(0, tf.int64)
-        with tf.control_dependencies(tensors):
-            noted = tf.raw_ops.LookupTableInsertV2(table_handle=last, keys=slot, values=tf.timestamp() - start)
-        wait = tf.raw_ops.LookupTableFindV2(table_handle=last, keys=slot, default_value=tf.constant(0.0, tf.float64))
-        tf.compat.v1.summary.scalar("input_wait_seconds", tf.reshape(wait, []))
-        with tf.control_dependencies([noted]):
-            return tf.identity_n(tensors)
+def _batched(examples: tf.data.Dataset, specs: tuple[tf.TensorSpec, ...], size: Any, drop: bool) -> tf.data.Dataset:
+    if is_static(specs):
+        return examples.batch(size, drop)
+    return examples.padded_batch(size, tuple(spec.shape for spec in specs), drop_remainder=drop)
+
+
+def _bucketed(examples: tf.data.Dataset, node: plan.Batches) -> tf.data.Dataset:
+    plain = tf.autograph.experimental.do_not_convert
+
+    def size(bucket: tf.Tensor) -> tf.Tensor:
+        return tf.gather(tf.constant(node.sizes * (len(node.boundaries) + 1), tf.int64), bucket)
+
+    return examples.group_by_window(
+        plain(lambda length, *_: tf.reduce_sum(tf.cast(length >= node.boundaries, tf.int64))),
+        plain(lambda bucket, group: _batched(group, node.queue.specs, size(bucket), not node.keep_short)),
+        window_size_func=plain(size),
+    )

@@ -1,80 +1,106 @@
-"""A legacy pipeline as data: producers, the reads from them, the per-example graph and the batch."""
+"""A legacy pipeline as data. A node is a stream of elements, and an op that takes the next one is a *take*."""
 
+import collections
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from tfload.errors import ConversionError, caller
-from tfload.pipeline.budget import Budget
-
-Seeds = tuple[int | None, int | None]
-
-# Not a string, so that it stays out of saved meta graphs.
-_READS = ("tfload_reads",)
-
-
-@dataclasses.dataclass(frozen=True)
-class Producer:
-    names: tuple[bytes, ...]
-    epochs: int | None
-    shuffle: bool
-    seeds: Seeds
-
-
-# Given a producer's names, makes the function from a name's number to that file's blocks of (keys, values).
-Opener = Callable[[Sequence[bytes], Budget], Callable[[tf.Tensor], tf.data.Dataset]]
+Seeds = tuple[int, int]
 
 
 @dataclasses.dataclass(eq=False)
-class Read:
-    """One `reader.read(queue)`, and the tensors that it gave to the user."""
+class Counter:
+    """`limit_epochs`: it can be taken `limit` times."""
 
-    producer: Producer
-    opener: Opener
-    value_bytes: int
+    limit: int
     place: str
-    outputs: tuple[tf.Tensor, ...] = ()
-    # Where the batch call is that took the stream over, or that left it to a real queue.
-    batched_at: str | None = None
-    queued: bool = False
-
-
-@dataclasses.dataclass(frozen=True)
-class PerExample:
-    """The ops from the outputs of `reads` to `outputs`."""
-
-    reads: tuple[Read, ...]
-    ops: tuple[tf.Operation, ...]
-    outputs: tuple[tf.Tensor, ...]
 
 
 @dataclasses.dataclass(frozen=True)
 class Pool:
     least: int
     most: int
-    seeds: Seeds
+    seeds: Seeds | None
+
+
+@dataclasses.dataclass(eq=False)
+class Feed:
+    """What a queue thread enqueued again and again: `values`, unless `keep` is false; with `many`, their rows."""
+
+    values: tuple[tf.Tensor, ...]
+    many: bool = False
+    keep: tf.Tensor | None = None
+    threads: int = 1
+
+    @property
+    def outputs(self) -> tuple[tf.Tensor, ...]:
+        return self.values if self.keep is None else (*self.values, self.keep)
+
+
+@dataclasses.dataclass(eq=False)
+class Queue:
+    specs: tuple[tf.TensorSpec, ...]
+    feeds: list[Feed]
+    place: str
+    pool: Pool | None = None
 
 
 @dataclasses.dataclass(frozen=True)
-class Batch:
-    example: PerExample
-    shapes: tuple[tf.TensorShape, ...]
-    size: int
+class Batches:
+    """With `boundaries`, examples are grouped by their first component, and each group has its own size."""
+
+    queue: Queue
+    sizes: tuple[int, ...]
     keep_short: bool
-    threads: int
-    pool: Pool | None
+    boundaries: tuple[int, ...] = ()
 
 
-def reads(graph: tf.Graph) -> list[Read]:
-    """The graph's own list, which lives and dies with it."""
-    return graph.get_collection_ref(_READS)
+@dataclasses.dataclass(eq=False)
+class Reader:
+    """The type and the attributes of TensorFlow's op for it."""
+
+    kind: str
+    settings: Mapping[str, Any]
 
 
-def require_graph_mode(name: str) -> None:
-    if tf.executing_eagerly() or tf.inside_function():
-        raise ConversionError(
-            f"{caller()}: tfload.v1.{name} needs a TF1 graph, as the function that it replaces does. Call "
-            "tf.compat.v1.disable_v2_behavior() at the start of the program, or build the input inside "
-            "`with tf.Graph().as_default():`. For Keras, use tfload.from_fixed_records."
-        )
+@dataclasses.dataclass(frozen=True)
+class Records:
+    """Keys and values from the files that a queue names: one at a time, or up to `count` from one file."""
+
+    queue: Queue
+    reader: Reader
+    count: int | None = None
+
+
+Node: TypeAlias = Counter | Queue | Batches | Records
+# The node that an op takes from, if it is a take.
+Resolver: TypeAlias = Callable[[tf.Operation], Node | None]
+
+
+def specs_of(node: Node) -> tuple[tf.TensorSpec, ...]:
+    if isinstance(node, Counter):
+        return (tf.TensorSpec([], tf.int64),)
+    if isinstance(node, Queue):
+        return node.specs
+    if isinstance(node, Records):
+        return (tf.TensorSpec([] if node.count is None else [None], tf.string),) * 2
+    rows = tf.TensorShape([None if node.keep_short or len(node.sizes) > 1 else node.sizes[0]])
+    return tuple(tf.TensorSpec(rows.concatenate(spec.shape), spec.dtype) for spec in node.queue.specs)
+
+
+def place_of(node: Node) -> str:
+    return node.place if isinstance(node, Counter | Queue) else node.queue.place
+
+
+def seeds_or_none(first: int | None, second: int | None) -> Seeds | None:
+    return (first or 0, second or 0) if first or second else None
+
+
+def merged(feeds: Iterable[Feed]) -> list[Feed]:
+    """Feeds of the very same tensors are one feed with more threads."""
+    alike = collections.defaultdict(list)
+    for feed in feeds:
+        alike[tuple(tensor.name for tensor in feed.outputs), feed.many].append(feed)
+    return [dataclasses.replace(same[0], threads=sum(feed.threads for feed in same)) for same in alike.values()]

@@ -1,47 +1,63 @@
-"""Drop-ins for the producers."""
+"""Drop-ins for the producers. `num_epochs` needs no initialiser."""
 
 import functools
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from tfload.errors import ConversionError, caller
-from tfload.files.paths import is_url
-from tfload.v1 import fallback, plan
+from tfload.errors import caller
+from tfload.v1 import fallback, plan, subgraph
+from tfload.v1.fallback import NotConvertible
+from tfload.v1.stand_in import QueueStandIn
+from tfload.v1.wiring import Wiring
+
+_TRAIN = tf.compat.v1.train
 
 
-class FileQueue:
-    """Stands in for a producer's queue, and adds no op to the graph.
+def match_filenames_once(pattern: Any, name: str | None = None) -> Any:
+    """tf.train.match_filenames_once, as a tensor that needs no initialiser. A pipeline matches once, as it starts.
 
-    Anything but one of our readers that touches it, such as a reader of TensorFlow's own, gets the real queue.
+    >>> files = string_input_producer(match_filenames_once("data/*.csv"))
     """
+    fallback.require_graph_mode("match_filenames_once")
+    names = tf.io.matching_files(pattern, name or "matching_filenames")
+    Wiring.of().once.add(names.op)
+    return names
 
-    def __init__(self, producer: plan.Producer, original: Callable[[], Any]) -> None:
-        self.producer = producer
-        self.read_at: str | None = None
-        self.real: Any = None
-        self._original = original
-        self._graph = tf.compat.v1.get_default_graph()
 
-    def require_unread(self) -> None:
-        if self.read_at is not None:
-            raise ConversionError(
-                f"{caller()}: this file queue already feeds the reader at {self.read_at}. Two consumers "
-                "would have to split its files, and tfload.v1 cannot do that. Give each its own producer, "
-                "or use tf.compat.v1.train.string_input_producer for this one."
-            )
+def limit_epochs(tensor: Any, num_epochs: int | None = None, name: str | None = None) -> Any:
+    """tf.train.limit_epochs.
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(tf.queue.QueueBase, name):
-            raise AttributeError(name)
-        if self.real is None:
-            self.require_unread()
-            with self._graph.as_default():
-                fallback.announce("string_input_producer", "it is used by something other than a tfload.v1 reader")
-                self.real = self._original()
-        return getattr(self.real, name)
+    >>> twice = limit_epochs(tf.constant("a"), num_epochs=2)
+    """
+    fallback.require_graph_mode("limit_epochs")
+    if num_epochs is None:
+        return tensor
+    if num_epochs <= 0:
+        raise ValueError(f"num_epochs must be > 0 not {num_epochs}.")
+    (count,) = Wiring.of().take(plan.Counter(int(num_epochs), f"at {caller()}"), "epochs")
+    with tf.control_dependencies([count]):
+        return tf.identity(tensor, name or "limit_epochs")
+
+
+def input_producer(
+    input_tensor: Any,
+    element_shape: Any = None,
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    capacity: int = 32,
+    shared_name: str | None = None,
+    summary_name: str | None = None,
+    name: str | None = None,
+    cancel_op: Any = None,
+) -> Any:
+    """tf.train.input_producer.
+
+    >>> row = input_producer([[1, 2], [3, 4]], num_epochs=2).dequeue()
+    """
+    return _producer(_TRAIN.input_producer, dict(locals()), "input_tensor", None, lambda rows: rows)
 
 
 def string_input_producer(
@@ -54,32 +70,87 @@ def string_input_producer(
     name: str | None = None,
     cancel_op: Any = None,
 ) -> Any:
-    """tf.train.string_input_producer. `num_epochs` needs no initialiser.
+    """tf.train.string_input_producer.
 
     >>> files = string_input_producer(["a.dat", "b.dat"], num_epochs=2)
     """
-    plan.require_graph_mode("string_input_producer")
-    arguments = (string_tensor, num_epochs, shuffle, seed, capacity, shared_name, name, cancel_op)
-    original = functools.partial(tf.compat.v1.train.string_input_producer, *arguments)
+    call = dict(locals())
+    if not tf.is_tensor(string_tensor) and not len(string_tensor):
+        raise ValueError("string_input_producer requires a non-null input tensor")
+    return _producer(_TRAIN.string_input_producer, call, "string_tensor", tf.string, _not_empty)
+
+
+def range_input_producer(
+    limit: Any,
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    capacity: int = 32,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> Any:
+    """tf.train.range_input_producer.
+
+    >>> step = range_input_producer(100, shuffle=False).dequeue()
+    """
+    return _producer(_TRAIN.range_input_producer, dict(locals()), "limit", None, tf.range)
+
+
+def slice_input_producer(
+    tensor_list: Sequence[Any],
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    capacity: int = 32,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> list[tf.Tensor]:
+    """tf.train.slice_input_producer.
+
+    >>> path, label = slice_input_producer([paths, labels])
+    """
+    fallback.require_graph_mode("slice_input_producer")
+    with tf.name_scope(name or "input_producer"):
+        tensors = [tf.convert_to_tensor(item) for item in tensor_list]
+        if not tensors:
+            raise ValueError("Expected at least one tensor in slice_input_producer().")
+        index = range_input_producer(
+            tf.shape(tensors[0])[0], num_epochs, shuffle, seed, capacity, shared_name
+        ).dequeue()
+        return [tf.gather(tensor, index) for tensor in tensors]
+
+
+def _not_empty(names: tf.Tensor) -> tf.Tensor:
+    if names.shape.num_elements():
+        return names
+    ops = subgraph.cut([names], Wiring.of().resolve).ops
+    patterns = [part for op in ops if op.type == "MatchingFiles" for part in ("No file matches", op.inputs[0])]
+    text = ["string_input_producer requires a non-null input tensor", *patterns]
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.size(names) > 0, data=text)]):
+        return tf.identity(names)
+
+
+def _producer(
+    original: Callable[..., Any], call: dict[str, Any], first: str, dtype: Any, rows_of: Callable[..., tf.Tensor]
+) -> Any:
+    """`call` holds the arguments under TensorFlow's names, and `rows_of` makes an epoch from the `first`."""
+    kind = original.__name__
+    fallback.require_graph_mode(kind)
+    wiring = Wiring.of()
+    call[first] = tf.convert_to_tensor(call[first], dtype)
     try:
-        names = _constant_names(string_tensor)
-        if shared_name is not None or cancel_op is not None:
-            raise fallback.NotConvertible("it has a shared_name or a cancel_op")
-        if num_epochs is not None and (tf.is_tensor(num_epochs) or num_epochs != int(num_epochs) or num_epochs < 1):
-            raise fallback.NotConvertible("num_epochs is not a positive whole number")
-    except fallback.NotConvertible as reason:
-        queue = original()
-        fallback.announce("string_input_producer", reason)
+        if call["shared_name"] is not None or call.get("cancel_op") is not None:
+            raise NotConvertible("it has a shared_name or a cancel_op")
+        wiring.require_portable([plan.Feed((call[first],))])
+    except NotConvertible as reason:
+        queue = original(**call)
+        wiring.announce(kind, reason)
         return queue
-    epochs = None if num_epochs is None else int(num_epochs)
-    return FileQueue(plan.Producer(names, epochs, bool(shuffle), tf.compat.v1.get_seed(seed)), original)
-
-
-def _constant_names(string_tensor: Any) -> tuple[bytes, ...]:
-    tensor = tf.convert_to_tensor(string_tensor, tf.string)
-    names = tf.get_static_value(tensor)
-    if names is None or tensor.shape.rank != 1 or not len(names):
-        raise fallback.NotConvertible("its file names are not known until the graph runs")
-    if any(is_url(os.fsdecode(name)) for name in names):
-        raise fallback.NotConvertible("its files are not local")
-    return tuple(names)
+    like, _ = fallback.rehearse(original, call)
+    with tf.name_scope(call["name"] or "input_producer"):
+        rows = rows_of(call[first])
+        # The op and the seeds that TF1 used, so a seeded producer gives the order that it always gave.
+        rows = tf.random.shuffle(rows, call["seed"]) if call["shuffle"] else rows
+        feed = plan.Feed((limit_epochs(rows, call["num_epochs"]),), many=True)
+    node = plan.Queue((tf.TensorSpec(like.shapes[0], like.dtypes[0]),), [feed], f"at {caller()}")
+    return QueueStandIn(node, kind, functools.partial(original, **call))

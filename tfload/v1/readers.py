@@ -1,46 +1,66 @@
 """Drop-ins for the readers."""
 
+import collections
 import functools
-import os
-from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from tfload.errors import ConversionError, DataError, caller
-from tfload.files.blocks import BlockReader, plan_blocks
-from tfload.files.catalog import Framing, measure_all
-from tfload.files.decode import as_strings
-from tfload.files.layout import parse_layout
-from tfload.pipeline import checks, lean
-from tfload.pipeline.budget import Budget
+from tfload.errors import ConversionError, caller
 from tfload.pipeline.options import whole_number
-from tfload.v1 import fallback, lowering, plan
-from tfload.v1.producers import FileQueue
+from tfload.v1 import fallback, names, plan, recognise
+from tfload.v1.fallback import NotConvertible
+from tfload.v1.queues import HandBuilt
+from tfload.v1.stand_in import QueueStandIn
+from tfload.v1.wiring import Wiring
+
+Record = collections.namedtuple("Record", ["key", "value"])
+Records = collections.namedtuple("Records", ["keys", "values"])
 
 
 class _Reader:
-    """What all readers share. Anything but a `read` from our own producer goes to TensorFlow's reader."""
+    """What all readers share. Anything but reading from a converted queue goes to TensorFlow's reader."""
 
-    def __init__(self, opener: plan.Opener, value_bytes: int, original: Callable[[], Any]) -> None:
-        plan.require_graph_mode(type(self).__name__)
-        self._opener, self._value_bytes, self._original = opener, value_bytes, original
-        self._read_at: str | None = None
+    def __init__(self, original: type, **call: Any) -> None:
+        self._kind = original.__name__
+        fallback.require_graph_mode(self._kind)
+        self._reader = recognise.reader(fallback.rehearse(original, call)[0].reader_ref.op)
+        self._original = functools.partial(original, **call)
+        self._node: plan.Records | None = None
+        self._read_at = ""
         self._real: Any = None
 
     def read(self, queue: Any, name: str | None = None) -> Any:
         """The next record's (key, value)."""
-        if self._real is not None or not isinstance(queue, FileQueue) or queue.real is not None:
-            return self._as_real("its files come from a real queue").read(queue, name)
-        self._require_unread()
-        queue.require_unread()
-        self._read_at = queue.read_at = caller()
-        read = plan.Read(queue.producer, self._opener, self._value_bytes, self._read_at)
-        with tf.name_scope(name or "ReaderRead"):
-            read.outputs = tuple(lowering.next_record(read))
-        plan.reads(read.outputs[0].graph).append(read)
-        return lowering.Record(*read.outputs)
+        tensors = self._take(queue, None, name or "ReaderRead")
+        return self._real.read(queue, name) if tensors is None else Record(*tensors)
+
+    def read_up_to(self, queue: Any, num_records: Any, name: str | None = None) -> Any:
+        """The (keys, values) of the next records. There are fewer at the end of a file."""
+        tensors = self._take(queue, num_records, name or "ReaderReadUpTo")
+        return self._real.read_up_to(queue, num_records, name) if tensors is None else Records(*tensors)
+
+    def _take(self, queue: Any, count: Any, name: str) -> list[tf.Tensor] | None:
+        fallback.require_graph_mode(self._kind)
+        if self._real is not None:
+            return None
+        try:
+            count = None if count is None else fallback.whole_number(count, "num_records")
+            source = queue.converted() if isinstance(queue, QueueStandIn | HandBuilt) else None
+            if source is None or [spec.dtype for spec in source.specs] != [tf.string]:
+                raise NotConvertible("its files come from a real queue")
+            if self._reader.kind == "FixedLengthRecord" and names.has_urls(source):
+                raise NotConvertible("its files are not local")
+            node = plan.Records(source, self._reader, count)
+            if self._node not in (None, node):
+                raise NotConvertible("it is read in two different ways")
+        except NotConvertible as reason:
+            self._as_real(str(reason))
+            return None
+        self._node, self._read_at = node, caller()
+        if isinstance(queue, QueueStandIn):
+            queue.note_use()
+        return Wiring.of().take(node, name)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(tf.compat.v1.ReaderBase, name):
@@ -49,21 +69,18 @@ class _Reader:
 
     def _as_real(self, reason: str) -> Any:
         if self._real is None:
-            self._require_unread()
-            fallback.announce(type(self).__name__, reason)
+            if self._node is not None:
+                raise ConversionError(
+                    f"{caller()}: this needs a real reader, because {reason}, but it already runs on tf.data for "
+                    f"{self._read_at}. Use tf.compat.v1.{self._kind} for this one."
+                )
+            Wiring.of().announce(self._kind, reason)
             self._real = self._original()
         return self._real
 
-    def _require_unread(self) -> None:
-        if self._read_at is not None:
-            raise ConversionError(
-                f"{caller()}: this reader is already read at {self._read_at}, and tfload.v1 cannot share "
-                f"its position with a second use. Use tf.compat.v1.{type(self).__name__} for this one."
-            )
-
 
 class FixedLengthRecordReader(_Reader):
-    """tf.FixedLengthRecordReader. As in TF1, a cut last record is dropped.
+    """tf.FixedLengthRecordReader. A key is path:index. As in TF1, a cut last record is dropped.
 
     >>> key, value = FixedLengthRecordReader(record_bytes=12).read(files)
     """
@@ -77,61 +94,49 @@ class FixedLengthRecordReader(_Reader):
         name: str | None = None,
         encoding: str | None = None,
     ) -> None:
-        header = whole_number("header_bytes", header_bytes or 0, 0)
-        footer = whole_number("footer_bytes", footer_bytes or 0, 0)
-        hop = whole_number("hop_bytes", hop_bytes or 0, 0)
-        # TensorFlow reads a file as it is under any other spelling, "gzip" included.
-        compression = encoding if encoding in ("GZIP", "ZLIB") else ""
-        framing = Framing(
-            parse_layout(int(record_bytes)), header, footer, hop, compression, drop_tail=True, check_header=False
-        )
-        arguments = (record_bytes, header_bytes, footer_bytes, hop_bytes, name, encoding)
-        super().__init__(
-            _fixed_length_opener(framing),
-            int(record_bytes),
-            functools.partial(tf.compat.v1.FixedLengthRecordReader, *arguments),
-        )
+        sizes = {"header_bytes": header_bytes, "footer_bytes": footer_bytes, "hop_bytes": hop_bytes}
+        for option, size in sizes.items():
+            whole_number(option, size or 0, 0)
+        original = tf.compat.v1.FixedLengthRecordReader
+        super().__init__(original, record_bytes=record_bytes, name=name, encoding=encoding, **sizes)
 
 
-def _fixed_length_opener(framing: Framing) -> plan.Opener:
-    @functools.cache
-    def survey(names: tuple[bytes, ...]) -> Any:
-        """The files, or the fault. TF1 reports that when the input runs, so a pipeline that never does is fine."""
-        try:
-            files = measure_all([os.path.abspath(os.fsdecode(name)) for name in names], framing)
-        except DataError as error:
-            return error
-        if not any(file and file.count for file in files):
-            return DataError(f"{os.fsdecode(names[0])}: there is no whole record in the producer's files.")
-        return files
+class TFRecordReader(_Reader):
+    """tf.TFRecordReader. A key is path:offset.
 
-    def opener(names: Sequence[bytes], budget: Budget) -> Callable[[tf.Tensor], tf.data.Dataset]:
-        files = survey(tuple(names))
-        if isinstance(files, DataError):
-            return lambda _: _failing(f"{files} (Files are checked when the graph is built.)")
-        present = np.array([bool(file and file.count) for file in files])
-        reader = BlockReader([file for file, used in zip(files, present, strict=True) if used])
-        # A key and a value are a string object each.
-        rows = plan_blocks([reader], 1, budget, extra_bytes=max(map(len, names)) + 64)
+    >>> key, serialized = TFRecordReader().read(files)
+    """
 
-        def open_file(number: tf.Tensor) -> tf.data.Dataset:
-            name = tf.gather(np.array(names, object), number)
-
-            def keyed(first: tf.Tensor, block: tf.Tensor) -> tuple[tf.Tensor, Any]:
-                stop = first + tf.shape(block, tf.int64)[0]
-                return stop, (tf.strings.join([name, ":", tf.as_string(tf.range(first, stop))]), as_strings(block))
-
-            blocks = reader.blocks(tf.gather(np.maximum(present.cumsum() - 1, 0), number), rows)
-            return lean.scan(blocks, tf.constant(0, tf.int64), keyed).take(tf.gather(-present.astype(np.int64), number))
-
-        return open_file
-
-    return opener
+    def __init__(self, name: str | None = None, options: Any = None) -> None:
+        super().__init__(tf.compat.v1.TFRecordReader, name=name, options=options)
 
 
-def _failing(message: str) -> tf.data.Dataset:
-    def fail(never: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        with tf.control_dependencies([checks.require(never, DataError, os.fsencode(message))]):
-            return (tf.identity(tf.as_string([never])),) * 2
+class TextLineReader(_Reader):
+    """tf.TextLineReader. A key is path:line.
 
-    return lean.apply(tf.data.Dataset.from_tensors(False), fail)
+    >>> key, line = TextLineReader(skip_header_lines=1).read(files)
+    """
+
+    def __init__(self, skip_header_lines: int | None = None, name: str | None = None) -> None:
+        whole_number("skip_header_lines", int(skip_header_lines or 0), 0)
+        super().__init__(tf.compat.v1.TextLineReader, skip_header_lines=skip_header_lines, name=name)
+
+
+class WholeFileReader(_Reader):
+    """tf.WholeFileReader. A key is the path.
+
+    >>> path, contents = WholeFileReader().read(files)
+    """
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(tf.compat.v1.WholeFileReader, name=name)
+
+
+class IdentityReader(_Reader):
+    """tf.IdentityReader. The key and the value are both the queue's string.
+
+    >>> path, _ = IdentityReader().read(files)
+    """
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(tf.compat.v1.IdentityReader, name=name)

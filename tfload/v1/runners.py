@@ -1,19 +1,59 @@
-"""The drop-in for starting queue threads."""
+"""Drop-ins for queue runners, and for starting their threads."""
 
+import contextlib
 import threading
 from typing import Any
 
 import tensorflow as tf
 
-from tfload.v1 import plan
+from tfload.v1 import fallback
+from tfload.v1.queues import HandBuilt
+from tfload.v1.wiring import Wiring
+
+_RUNNERS = tf.compat.v1.GraphKeys.QUEUE_RUNNERS
+
+
+class QueueRunner(tf.compat.v1.train.QueueRunner):  # type: ignore[misc]
+    """tf.train.QueueRunner. It starts no thread for a queue that runs on tf.data.
+
+    >>> add_queue_runner(QueueRunner(queue, [queue.enqueue(example)] * 4))
+    """
+
+    def __init__(
+        self,
+        queue: Any = None,
+        enqueue_ops: Any = None,
+        close_op: Any = None,
+        cancel_op: Any = None,
+        queue_closed_exception_types: Any = None,
+        queue_runner_def: Any = None,
+        import_scope: str | None = None,
+    ) -> None:
+        fallback.require_graph_mode("QueueRunner")
+        arguments = (close_op, cancel_op, queue_closed_exception_types, queue_runner_def, import_scope)
+        ours = isinstance(queue, HandBuilt)
+        with fallback.without_deprecation_notices(), queue.getting_a_runner() if ours else contextlib.nullcontext():
+            super().__init__(queue, enqueue_ops, *arguments)
+            Wiring.of().runners.append(self)
+
+    def create_threads(
+        self, sess: Any, coord: Any = None, daemon: bool = False, start: bool = False
+    ) -> list[threading.Thread]:
+        if isinstance(self.queue, HandBuilt) and not self.queue.needs_threads():
+            return []
+        return super().create_threads(sess, coord, daemon, start)
+
+
+def add_queue_runner(qr: Any, collection: str = _RUNNERS) -> None:
+    """tf.train.add_queue_runner.
+
+    >>> add_queue_runner(QueueRunner(queue, [queue.enqueue(example)]))
+    """
+    tf.compat.v1.add_to_collection(collection, qr)
 
 
 def start_queue_runners(
-    sess: Any = None,
-    coord: Any = None,
-    daemon: bool = True,
-    start: bool = True,
-    collection: str = tf.compat.v1.GraphKeys.QUEUE_RUNNERS,
+    sess: Any = None, coord: Any = None, daemon: bool = True, start: bool = True, collection: str = _RUNNERS
 ) -> list[threading.Thread]:
     """tf.train.start_queue_runners. Converted pipelines need no thread; any real queue still gets its own.
 
@@ -21,10 +61,13 @@ def start_queue_runners(
     """
     session = sess if sess is not None else tf.compat.v1.get_default_session()
     graph = getattr(session, "graph", None)
-    if graph is not None and not graph.get_collection(collection):
-        # TensorFlow would warn that there is nothing to start.
-        return []
     if graph is None:
-        plan.require_graph_mode("start_queue_runners")
-    with (graph or tf.compat.v1.get_default_graph()).as_default():
+        fallback.require_graph_mode("start_queue_runners")
+    else:
+        for queue in getattr(Wiring.find(graph), "hand_built", ()):
+            queue.announce()
+        if not graph.get_collection(collection):
+            # TensorFlow would warn that there is nothing to start.
+            return []
+    with (graph or tf.compat.v1.get_default_graph()).as_default(), fallback.without_deprecation_notices():
         return tf.compat.v1.train.start_queue_runners(sess, coord, daemon, start, collection)

@@ -1,91 +1,123 @@
-"""Cut the per-example computation out of the user's graph, and copy it into a Dataset function."""
+"""Cut the per-example computation out of the user's graph, and copy it into another."""
 
-from collections.abc import Sequence
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import tensorflow as tf
 
-from tfload.errors import ConversionError, caller
 from tfload.v1 import plan
-from tfload.v1.fallback import NotConvertible
 
-_FED = {"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"}
-_PYTHON = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+VARIABLES = {"VariableV2", "Variable", "VarHandleOp"}
+TABLES = {"HashTableV2", "MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2"}
+_SPARSE_MAPS = {"AddSparseToTensorsMap", "AddManySparseToTensorsMap", "TakeManySparseFromTensorsMap"}
+PYTHON = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+CONTROL_FLOW = {"Switch", "RefSwitch", "Merge", "Enter", "RefEnter", "Exit", "NextIteration", "LoopCond"}
 
 
-def ancestors(outputs: Sequence[tf.Tensor]) -> plan.PerExample:
-    graph = outputs[0].graph
-    sources = {read.outputs[0].op: read for read in plan.reads(graph)}
+@dataclasses.dataclass(frozen=True)
+class Cut:
+    """The ops that compute `outputs` from `inputs`, in the order in which they were made."""
+
+    inputs: tuple[tf.Tensor, ...]
+    ops: tuple[tf.Operation, ...]
+    outputs: tuple[tf.Tensor, ...]
+
+    @property
+    def sources(self) -> list[tf.Operation]:
+        return list(dict.fromkeys(tensor.op for tensor in self.inputs))
+
+    @functools.cached_property
+    def functions(self) -> list[Any]:
+        """The definitions of the functions that the ops call, directly or not."""
+        pending = [name for op in self.ops if op.type != "Const" for name in called(op.node_def)]
+        graph = self.ops[0].graph if pending else None
+        library = {f.signature.name: f for f in graph.as_graph_def().library.function} if graph else {}
+        found = {}
+        while pending:
+            if (name := pending.pop()) in library and name not in found:
+                found[name] = library[name]
+                pending += [callee for node in library[name].node_def for callee in (node.op, *called(node))]
+        return list(found.values())
+
+    @functools.cached_property
+    def nodes(self) -> list[Any]:
+        """The definition of every op but the constants, which can be huge. Those inside functions too."""
+        return [
+            *(op.node_def for op in self.ops if op.type != "Const"),
+            *(node for f in self.functions for node in f.node_def),
+        ]
+
+    def has(self, types: Iterable[str]) -> bool:
+        return not {node.op for node in self.nodes}.isdisjoint(types)
+
+    @functools.cached_property
+    def seeds(self) -> list[plan.Seeds]:
+        """Those of each random op that has some."""
+        random = [node.attr for node in self.nodes if "seed2" in node.attr]
+        return [seeds for attr in random if (seeds := plan.seeds_or_none(attr["seed"].i, attr["seed2"].i))]
+
+    def after(self, is_start: Callable[[tf.Operation], bool]) -> set[tf.Operation]:
+        """The ops that `is_start` picks, among sources too, and all that depend on them."""
+        found = set(filter(is_start, self.sources))
+        for op in self.ops:
+            if is_start(op) or not found.isdisjoint(parents(op)):
+                found.add(op)
+        return found
+
+
+def parents(op: tf.Operation) -> list[tf.Operation]:
+    return [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+
+
+def called(node: Any) -> list[str]:
+    return [f.name for value in node.attr.values() for f in (value.func, *value.list.func) if f.name]
+
+
+def cut(outputs: Sequence[tf.Tensor], is_source: Callable[[tf.Operation], object]) -> Cut:
+    """Walk back from `outputs` to the ops that `is_source` picks."""
+    inputs: dict[str, tf.Tensor] = {}
     seen: set[tf.Operation] = set()
-    pending = [tensor.op for tensor in outputs]
+    pending: list[Any] = list(reversed(outputs))
     while pending:
-        op = pending.pop()
-        if op not in seen:
+        item = pending.pop()
+        op = item if isinstance(item, tf.Operation) else item.op
+        if is_source(op):
+            # To wait for a source is to need its result.
+            tensor = op.outputs[0] if item is op else item
+            inputs[tensor.name] = tensor
+        elif op not in seen:
             seen.add(op)
-            if op not in sources:
-                pending += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
-    reads = tuple(read for op, read in sources.items() if op in seen)
-    for read in reads:
-        if read.batched_at is not None:
-            raise ConversionError(
-                f"{caller()}: the reader at {read.place} already feeds the batch call at {read.batched_at}. "
-                "Two batch calls would have to split its records, and tfload.v1 cannot do that. Give each its "
-                "own producer and reader, or use tf.compat.v1.train's batch functions for both."
-            )
-    ops = tuple(op for op in graph.get_operations() if op in seen and op not in sources)
-    return plan.PerExample(reads, ops, tuple(outputs))
+            pending += [*op.inputs, *op.control_inputs]
+    ops = tuple(op for op in outputs[0].graph.get_operations() if op in seen) if seen else ()
+    return Cut(tuple(inputs.values()), ops, tuple(outputs))
 
 
-def require_portable(example: plan.PerExample) -> None:
-    """Raise NotConvertible unless a copy of the ops, given the same records, does what they do."""
-    if not example.reads:
-        raise NotConvertible("its input does not come from a tfload.v1 reader")
-    if any(read.queued for read in example.reads):
-        raise NotConvertible("its reader also feeds a real queue")
-    for op in example.ops:
-        if op.type in _FED:
-            raise NotConvertible(f"its input depends on the placeholder {op.name!r}")
-        # A loop's TensorArray is made anew for each example; any other resource is shared with the session.
-        shared = any(tensor.dtype == tf.resource or tensor.dtype != tensor.dtype.base_dtype for tensor in op.outputs)
-        if shared and op.op_def.is_stateful and not op.type.startswith("TensorArray"):
-            raise NotConvertible(f"its input depends on the {op.type} op {op.name!r}, which the session owns")
+def copy(part: Cut, values: Mapping[str, tf.Tensor], scope: str = "") -> list[tf.Tensor]:
+    """The outputs, computed in the current graph from `values`, which stand for the inputs of those names.
 
-
-def order_matters(example: plan.PerExample, threads: int) -> bool:
-    """Whether running examples side by side could change a result.
-
-    Random ops that share a seed stay paired only if they draw in the same order, and Python code that had
-    one thread may rely on that. A function call can hide either.
+    A copy of a variable or table is the session's own one, found by name. `scope` makes it another.
     """
-    for op in example.ops:
-        attributes = op.node_def.attr
-        seeded = any(attributes[name].i for name in ("seed", "seed2") if name in attributes)
-        calls = op.op_def.is_stateful and any(
-            value.HasField("func") or value.list.func for value in attributes.values()
-        )
-        if seeded or calls or (op.type in _PYTHON and threads == 1):
-            return True
-    return False
-
-
-def copy(example: plan.PerExample, records: Sequence[Sequence[tf.Tensor]]) -> list[tf.Tensor]:
-    """The outputs, computed in the current graph from one (key, value) for each read."""
-    graph = example.outputs[0].graph
-    definition = tf.compat.v1.GraphDef(versions=graph.graph_def_versions)
-    definition.node.extend(op.node_def for op in example.ops)
-    if any(value.HasField("func") or value.list.func for node in definition.node for value in node.attr.values()):
-        definition.library.CopyFrom(graph.as_graph_def().library)
-    inputs = {}
-    for read, record in zip(example.reads, records, strict=True):
-        # Importing needs a node of this name to map from.
-        source = definition.node.add(name=read.outputs[0].op.name, op="IdentityN")
-        source.attr["T"].list.type.extend(tensor.dtype.as_datatype_enum for tensor in read.outputs)
-        for number, tensor in enumerate(read.outputs):
-            stand_in = definition.node.add(name=f"{source.name}/tfload_{number}", op="Placeholder")
-            stand_in.attr["dtype"].type = tensor.dtype.as_datatype_enum
-            source.input.append(stand_in.name)
-            inputs[f"{stand_in.name}:0"] = record[number]
-    for node in definition.node:
-        node.device = ""
-        node.attr.pop("_class", None)
-    names = [tensor.name for tensor in example.outputs]
-    return tf.graph_util.import_graph_def(definition, inputs, names, name="example")
+    given = {tensor.name: tf.identity(values[tensor.name]) for tensor in part.inputs}
+    if not part.ops:
+        return [given[tensor.name] for tensor in part.outputs]
+    definition = tf.compat.v1.GraphDef(versions=part.ops[0].graph.graph_def_versions)
+    definition.library.function.extend(part.functions)
+    stand_ins = {name: f"tfload_input_{number}" for number, name in enumerate(given)}
+    for name, stand_in in stand_ins.items():
+        definition.node.add(name=stand_in, op="Placeholder").attr["dtype"].type = given[name].dtype.as_datatype_enum
+    inside = set(part.ops)
+    for op in part.ops:
+        node = definition.node.add(name=op.name, op=op.type)
+        node.input.extend(stand_ins.get(tensor.name, tensor.name) for tensor in op.inputs)
+        node.input.extend(f"^{other.name}" for other in op.control_inputs if other in inside)
+        for name, value in op.node_def.attr.items():
+            if name not in ("_class", "_output_shapes"):
+                node.attr[name].CopyFrom(value)
+        if op.type in VARIABLES | TABLES | _SPARSE_MAPS:
+            node.attr["shared_name"].s = scope.encode() + (op.get_attr("shared_name") or op.name.encode())
+    made = [tensor.name for tensor in part.outputs if tensor.name not in given]
+    mapping = {f"{stand_ins[name]}:0": tensor for name, tensor in given.items()}
+    given.update(zip(made, tf.graph_util.import_graph_def(definition, mapping, made, name="example"), strict=True))
+    return [tf.identity(given[tensor.name]) for tensor in part.outputs]

@@ -9,28 +9,28 @@ from tfload.migrate.source import Edit, Note
 
 NAME = "queue-input"
 
-DROP_INS = {
-    "train.string_input_producer",
-    "FixedLengthRecordReader",
-    "train.batch",
-    "train.shuffle_batch",
-    "train.start_queue_runners",
-    "train.queue_runner.start_queue_runners",
-}
-_WITHOUT_DROP_IN = {
-    *("slice_input_producer", "range_input_producer", "input_producer", "limit_epochs", "match_filenames_once"),
-    *("TFRecordReader", "TextLineReader", "WholeFileReader", "IdentityReader", "LMDBReader"),
-    *("batch_join", "shuffle_batch_join", "bucket_by_sequence_length"),
+_IN_TRAIN = (
+    *("string_input_producer", "slice_input_producer", "range_input_producer", "input_producer"),
+    *("limit_epochs", "match_filenames_once", "batch", "shuffle_batch", "batch_join", "shuffle_batch_join"),
     *("maybe_batch", "maybe_shuffle_batch", "maybe_batch_join", "maybe_shuffle_batch_join"),
-    *("QueueRunner", "DatasetDataProvider", "parallel_read", "prefetch_queue"),
+)
+_RUNNING = ("QueueRunner", "add_queue_runner", "start_queue_runners")
+_QUEUES = ("FIFOQueue", "PaddingFIFOQueue", "RandomShuffleQueue")
+_READERS = ("FixedLengthRecordReader", "TFRecordReader", "TextLineReader", "WholeFileReader", "IdentityReader")
+_SLIM = ("dataset_data_provider.DatasetDataProvider", "parallel_reader.parallel_read", "prefetch_queue.prefetch_queue")
+DROP_INS = {
+    *(f"train.{name}" for name in (*_IN_TRAIN, *_RUNNING)),
+    *(f"train.queue_runner.{name}" for name in _RUNNING),
+    *(*_READERS, *_QUEUES),
+    *(f"contrib.slim.{name}" for name in _SLIM),
+    "contrib.training.bucket_by_sequence_length",
 }
 _DROP_IN_NAMES = {name.rpartition(".")[2] for name in DROP_INS}
 
 
 def _stays_on_queues(use: Use) -> bool:
     last = use.name.rpartition(".")[2]
-    private = use.name.startswith("python.training.") and last in _DROP_IN_NAMES
-    return not use.name.startswith("data.") and (last in _WITHOUT_DROP_IN or private)
+    return last == "LMDBReader" or (use.name.startswith("python.training.") and last in _DROP_IN_NAMES)
 
 
 def check(module: Module) -> Iterator[Edit | Note]:

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from tfload.migrate.module import Module, status, within
+from tfload.migrate.rules.queue_input import DROP_INS
 from tfload.migrate.source import Edit, Note
 
 NAME = "removed-api"
@@ -23,7 +24,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
     for use in module.uses:
         family = next((prefix for prefix in _REMEDIES if within(use.name, prefix)), None)
         gone = status(use.name) == "gone" and not use.name.endswith("*")
-        if (family or gone) and use.name not in reported:
+        if (family or gone) and use.name not in reported and use.name not in DROP_INS:
             reported.add(use.name)
             remedy = _REMEDIES.get(family or "", "is not in today's TensorFlow. Replace it with its successor.")
             yield module.source.note(use.node, NAME, f"tf.{use.name} {remedy}")

@@ -1,0 +1,66 @@
+"""Run an op that was built for one example on a block of them.
+
+Only ops that give the very same bits either way are listed: no random draw, no sum, no transcendental function.
+A block can still fail where its rows would not, as when their lengths differ, so callers retry row by row.
+"""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+# These treat leading dimensions as a batch already. TensorFlow's own conversion of DecodeCSV forgets na_value.
+_AS_THEY_ARE = {
+    *("DecodeRaw", "DecodePaddedRaw", "DecodeCSV", "ParseExampleV2", "Cast", "Identity", "StopGradient"),
+    *("StringToNumber", "AsString", "StringStrip", "StringLength", "StringToHashBucketFast", "StaticRegexReplace"),
+    *("Abs", "Neg", "Floor", "Ceil", "Square", "Sign", "LogicalNot", "Relu", "ZerosLike", "OnesLike", "IsNan"),
+}
+_ANY_INPUT = {
+    *("Add", "AddV2", "Sub", "Mul", "RealDiv", "Div", "FloorDiv", "FloorMod", "Maximum", "Minimum"),
+    *("Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual", "LogicalAnd", "LogicalOr"),
+    *("BitwiseAnd", "BitwiseOr", "BitwiseXor", "LeftShift", "RightShift", "SelectV2", "Pack"),
+}
+_FIRST_INPUT = {
+    *("Reshape", "Slice", "StridedSlice", "Transpose", "ExpandDims", "Squeeze", "Unpack", "SplitV"),
+    *("ReverseV2", "OneHot", "EnsureShape", "Pad"),
+}
+
+
+def supports(op: tf.Operation, varying: Sequence[bool]) -> bool:
+    """`varying` says which of the op's inputs differ from example to example."""
+    if not any(varying) or any(tensor.shape.rank is None for tensor in (*op.inputs, *op.outputs)):
+        return False
+    if op.type == "ParseExampleV2":
+        # Features of open length would be padded to the longest in the block.
+        dense = not op.get_attr("num_sparse") and not op.get_attr("ragged_value_types")
+        closed = dense and all(tf.TensorShape(shape).is_fully_defined() for shape in op.get_attr("dense_shapes"))
+        if not closed or op.inputs[0].shape.rank:
+            return False
+    if op.type == "Squeeze" and not op.get_attr("squeeze_dims"):  # It would also squeeze a block of one row.
+        return False
+    if op.type in _AS_THEY_ARE | _FIRST_INPUT:
+        return not any(varying[1:])
+    if op.type == "GatherV2":
+        # With both varying, an index out of range would reach into the next example.
+        plain = not op.get_attr("batch_dims") and tf.get_static_value(op.inputs[2]) == 0
+        return bool(plain) and sum(varying) == 1
+    if op.type in ("ConcatV2", "Split"):
+        return not varying[-1 if op.type == "ConcatV2" else 0]
+    return op.type in _ANY_INPUT
+
+
+def apply(op: tf.Operation, inputs: Sequence[tf.Tensor], varying: Sequence[bool]) -> list[tf.Tensor]:
+    """The op's outputs for a block, in the current graph. The `varying` inputs have one more dimension."""
+
+    def again(values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        attributes = {name: value for name, value in op.node_def.attr.items() if not name.startswith("_")}
+        types = [tensor.dtype for tensor in op.outputs]
+        return list(tf.compat.v1.get_default_graph().create_op(op.type, list(values), types, attrs=attributes).outputs)
+
+    def one_example(rows: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        given = iter(rows)
+        return again([next(given) if varies else value for value, varies in zip(inputs, varying, strict=True)])
+
+    if op.type in _AS_THEY_ARE or (op.type == "GatherV2" and varying[1]):
+        return again(inputs)
+    blocks = [value for value, varies in zip(inputs, varying, strict=True) if varies]
+    return tf.vectorized_map(one_example, blocks, fallback_to_while_loop=False)
