@@ -14,12 +14,14 @@ Run = Callable[[], int]
 
 
 def _for_seconds(step: Run, seconds: float) -> Run:
-    def run() -> int:
+    def run(seconds: float = seconds) -> int:
         records, stop = 0, time.perf_counter() + seconds
         while time.perf_counter() < stop:
             records += step()
         return records
 
+    # Untimed, to use up what was read ahead while the others ran.
+    run.prepare = lambda: run(seconds / 4)
     return run
 
 
@@ -51,13 +53,17 @@ def steady(work: Workload, seconds: float, peer: str, settings: dict[str, Any]) 
 
 
 def session(work: Workload, seconds: float, peer: str, settings: dict[str, Any]) -> Run:
-    """One `Session.run` a batch."""
+    return in_session(lambda: getattr(peers, peer)(work, **settings), work.batch, seconds)
+
+
+def in_session(build: Callable[[], Any], size: int, seconds: float) -> Run:
+    """One `Session.run` a batch, which stays inside the graph as it does in a training step."""
     with tf.Graph().as_default():
-        batch = tf.group(getattr(peers, peer)(work, **settings))
+        batch = tf.group(build())
         running = tf.compat.v1.Session()
         tf.compat.v1.train.start_queue_runners(running)
     running.run(batch)
-    return _for_seconds(lambda: running.run(batch) or work.batch, seconds)
+    return _for_seconds(lambda: running.run(batch) or size, seconds)
 
 
 def bare(work: Workload, seconds: float, peer: str, settings: dict[str, Any]) -> Run:

@@ -9,11 +9,12 @@ import itertools
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import Entry, Run, alternate, fastest, median
+from benchmarks.harness import Entry, alternate, fastest, median
+from benchmarks.report import FIGURES, figures, rate, table
 from benchmarks.workloads import LARGE, SMALL, Workload
 from tfload.resources.cpus import available_cpus
 
@@ -46,26 +47,6 @@ CONDITIONS = {
 def entries(work: Workload, how: Any, consumer: str, peer: str, choices: dict[str, Any]) -> list[Entry]:
     grid = (dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values()))
     return [Entry(f"benchmarks.consumers:{consumer}", (work, how, peer, settings)) for settings in grid]
-
-
-def rate(runs: list[Run]) -> float:
-    return median(runs, lambda run: run.rate)
-
-
-def figures(runs: list[Run]) -> list[str]:
-    """Speed with its range, CPU time and peak memory."""
-    rates = [run.rate / 1e3 for run in runs]
-    cpu = median(runs, lambda run: run.cpu_seconds / run.records * 1e6)
-    peak = max(run.peak_bytes for run in runs) / 2**20
-    return [f"{rate(runs) / 1e3:,.0f} ({min(rates):,.0f} to {max(rates):,.0f})", f"{cpu:.2f}", f"{peak:,.0f}"]
-
-
-FIGURES = ["1,000 records/s", "CPU µs/record", "Peak MiB"]
-
-
-def table(head: list[str], rows: Iterable[list[str]]) -> str:
-    lines = [head, ["---", *["--:"] * (len(head) - 1)], *rows]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def steady(work: Workload, folder: Path, rounds: int, seconds: float) -> str:
@@ -102,8 +83,8 @@ def epochs(work: Workload, folder: Path, rounds: int) -> Iterator[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["steady", "epochs"])
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=2.0, help="the length of a steady run")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=0.8, help="the length of a steady run")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of records")
     parser.add_argument("--folder", help="where to put 2 GB of temporary files")
     options = parser.parse_args()

@@ -22,7 +22,7 @@ def run_migrated(name, folder, *arguments):
     shutil.copytree(EXAMPLES / "legacy" / name, folder, dirs_exist_ok=True)
     run_python("-m", "tfload", "migrate", folder)
     *_, result, ops = run_python("-c", WITH_OPS, "train.py", *arguments, cwd=folder).stdout.splitlines()
-    assert "IteratorGetNext" in ops
+    assert "IteratorGetNextSync" in ops
     assert not re.search("Queue|Reader", ops)
     return result
 

@@ -54,3 +54,17 @@ def test_run_first():
         private.run_first(tf.raw_ops.Assert(condition=False, data=["came first"]), later.op)
         with pytest.raises(tf.errors.InvalidArgumentError, match="came first"):
             session.run(later)
+
+
+def test_redirect():
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        outlet = tf.identity(tf.constant(1))
+        private.redirect(outlet.op, 0, tf.constant(2))
+        assert session.run(outlet) == 2
+
+
+def test_optimised():
+    with tf.Graph().as_default() as graph:
+        tf.identity(tf.compat.v1.placeholder(tf.float32, name="x") / (tf.constant(250.0) + 5), "y")
+    nodes = private.optimised(graph.as_graph_def(), ["x", "y"]).node
+    assert sorted(node.op for node in nodes) == ["Const", "Identity", "Mul", "Placeholder"]

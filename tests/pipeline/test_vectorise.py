@@ -36,10 +36,14 @@ CASES = {
         name: lambda v, op=name: getattr(RAW, op)(x=v.f)
         for name in ("Abs", "Neg", "Floor", "Ceil", "Square", "Sign", "ZerosLike", "OnesLike", "IsNan")
     },
-    **{name: lambda v, op=name: getattr(RAW, op)(input=v.x) for name in ("Identity", "StopGradient", "AsString")},
+    **{
+        name: lambda v, op=name: getattr(RAW, op)(input=v.x)
+        for name in ("Identity", "Snapshot", "StopGradient", "AsString")
+    },
     **{name: lambda v, op=name: getattr(RAW, op)(input=v.s) for name in ("StringStrip", "StringLength")},
     **{name: lambda v, op=name: getattr(RAW, op)(x=v.x > 4, y=v.i > 0) for name in ("LogicalAnd", "LogicalOr")},
     "LogicalNot": lambda v: ~(v.x > 4),
+    "AddN": lambda v: tf.add_n([v.f, tf.fill([2, 3], 0.1), v.f]),
     "Relu": lambda v: tf.nn.relu(v.f),
     "Cast": lambda v: tf.cast(v.f, tf.int8),
     "DecodeRaw": lambda v: tf.io.decode_raw(v.s, tf.int16, little_endian=False),
@@ -111,7 +115,11 @@ def test_a_block_gives_its_rows_results(name):
             inputs, expected = zip(
                 *(session.run([list(op.inputs), op.outputs], example.feed(n)) for n in range(count)), strict=True
             )
-            feed = {block: [np.asarray(row[at]).tolist() for row in inputs] for at, block in enumerate(blocks) if varying[at]}
+            feed = {
+                block: [np.asarray(row[at]).tolist() for row in inputs]
+                for at, block in enumerate(blocks)
+                if varying[at]
+            }
             for at, found in enumerate(session.run(outputs, feed)):
                 assert found.tolist() == [np.asarray(row[at], found.dtype).tolist() for row in expected]
 

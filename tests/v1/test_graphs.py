@@ -131,6 +131,17 @@ def test_usual_parsers_run_on_blocks_and_give_the_same_bits(tmp_path):
         assert "ParallelInterleaveDatasetV4" not in op_types(graph)
 
 
+def test_blocks_first_and_then_each_example(tmp_path, both_behaviours):
+    path = write(tmp_path / "data", np.random.default_rng(0).bytes(13 * 600))
+
+    def build(api):
+        image, label = cifar(api.FixedLengthRecordReader(13).read(api.string_input_producer([path], 2))[1])
+        image = tf.image.random_flip_left_right(tf.random_crop(image, [1, 2, 3], seed=1), seed=2)
+        return api.batch([image, label], 100)
+
+    assert len(same_sequence(build)) == 12
+
+
 def test_records_of_different_lengths(tmp_path):
     records = [example(raw=[bytes(range(n + 2))], ids=list(range(n % 3))) for n in range(9)]
     path = write_tfrecords(tmp_path / "data", records)

@@ -73,21 +73,23 @@ def apply(dataset: tf.data.Dataset, function: Callable[..., Any], threads: int |
 class UserFunction:
     """A function of flat tensors with a user's ops in it, traced once and mapped in any number of places.
 
-    Unlike Dataset.map it adds no control dependencies, which a TF1 graph has already. As in a queue thread,
-    an OutOfRangeError ends the stream. `inline` runs a call on one thread: see `apply`.
+    Unlike Dataset.map it adds no control dependencies, which a TF1 graph has already. `inline` runs a call on
+    one thread: see `apply`. With `may_end`, an OutOfRangeError ends the stream, as it did in a queue thread.
     """
 
-    def __init__(self, function: Callable[..., Any], specs: Sequence[tf.TensorSpec], inline: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], specs: Sequence[tf.TensorSpec], inline: bool, may_end: bool = False
+    ) -> None:
         self._function = tf.compat.v1.wrap_function(lambda *given: list(function(*given)), specs, "tfload_example")
         self._spec = tuple(tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in self._function.outputs)
-        self._inline = inline
+        self._attributes = {"use_inter_op_parallelism": not inline, "preserve_cardinality": not may_end}
 
     def map(self, dataset: tf.data.Dataset, threads: int = 1) -> tf.data.Dataset:
         self._function.add_to_graph()
         common = {
             "f": self._function,
             "other_arguments": self._function.captured_inputs,
-            "use_inter_op_parallelism": not self._inline,
+            **self._attributes,
         }
         if threads == 1:
             return _made(tf.raw_ops.MapDataset, dataset, self._spec, **common)
@@ -95,8 +97,14 @@ class UserFunction:
         return _made(tf.raw_ops.ParallelMapDatasetV2, dataset, self._spec, **parallel, **common)
 
 
-def flat_map(dataset: tf.data.Dataset, function: Callable[..., tf.data.Dataset]) -> tf.data.Dataset:
-    return _applied(tf.raw_ops.FlatMapDataset, dataset, function)
+def flat_map(
+    dataset: tf.data.Dataset, function: Callable[..., tf.data.Dataset], threads: int = 1, longest: int = 0
+) -> tf.data.Dataset:
+    """With `threads`, that many datasets and as many again are read ahead. None may be longer than `longest`."""
+    if threads == 1:
+        return _applied(tf.raw_ops.FlatMapDataset, dataset, function)
+    # One more than the longest, so that each is seen to end in its first turn, which keeps the order.
+    return _parallel_interleave(dataset, function, threads, longest + 1, threads, threads)
 
 
 def keep(dataset: tf.data.Dataset, predicate: Callable[..., tf.Tensor]) -> tf.data.Dataset:
@@ -117,23 +125,25 @@ def restructured(dataset: tf.data.Dataset, spec: Any) -> tf.data.Dataset:
 
 
 def interleave(
-    dataset: tf.data.Dataset,
-    function: Callable[..., tf.data.Dataset],
-    cycle: int,
-    threads: int | None = None,
-    ahead: int = 0,
+    dataset: tf.data.Dataset, function: Callable[..., tf.data.Dataset], cycle: int, threads: int | None = None
 ) -> tf.data.Dataset:
-    """One element from each of `cycle` datasets in turn, while `ahead` more are started early."""
-    common = {"cycle_length": _int64(cycle), "block_length": _int64(1)}
-    if threads is None:
-        return _applied(tf.raw_ops.InterleaveDataset, dataset, function, **common)
-    parallel = {
-        "buffer_output_elements": _int64(2),
+    """One element from each of `cycle` datasets in turn."""
+    if threads is not None:
+        return _parallel_interleave(dataset, function, cycle, 1, threads, 0)
+    return _applied(tf.raw_ops.InterleaveDataset, dataset, function, cycle_length=_int64(cycle), block_length=_int64(1))
+
+
+def _parallel_interleave(
+    dataset: tf.data.Dataset, function: Callable[..., tf.data.Dataset], cycle: int, run: int, threads: int, ahead: int
+) -> tf.data.Dataset:
+    sizes = {
+        "cycle_length": _int64(cycle),
+        "block_length": _int64(run),
+        "buffer_output_elements": _int64(max(run, 2)),
         "prefetch_input_elements": _int64(ahead),
         "num_parallel_calls": _int64(threads),
-        "deterministic": "true",
     }
-    return _applied(tf.raw_ops.ParallelInterleaveDatasetV4, dataset, function, **parallel, **common)
+    return _applied(tf.raw_ops.ParallelInterleaveDatasetV4, dataset, function, deterministic="true", **sizes)
 
 
 def scan(dataset: tf.data.Dataset, state: tf.Tensor, function: Callable[..., Any]) -> tf.data.Dataset:

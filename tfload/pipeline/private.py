@@ -1,6 +1,11 @@
 """Every use of TensorFlow behaviour that is not public API. tests/pipeline/test_private.py pins each."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import tensorflow as tf
+from tensorflow.core.protobuf import device_properties_pb2
+from tensorflow.python.grappler import cluster, tf_optimizer
 
 # tf.data runs a function with these attributes on its own device, without placing or optimising it.
 SINGLE_DEVICE = {"experimental_ints_on_device": True, "_tf_data_function": True}
@@ -20,6 +25,18 @@ def new_variable(value: tf.Tensor) -> tf.Tensor:
     handle = tf.raw_ops.VarHandleOp(dtype=value.dtype, shape=value.shape, shared_name=anonymous)
     with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=handle, value=value)]):
         return tf.identity(handle)
+
+
+def optimised(definition: Any, kept: Iterable[str]) -> Any:
+    """A GraphDef after those of a session's rewrites that need no device. The ops named in `kept` stay."""
+    meta = tf.compat.v1.MetaGraphDef(graph_def=definition)
+    meta.collection_def["train_op"].node_list.value.extend(kept)
+    config = tf.compat.v1.ConfigProto()
+    rewrites = config.graph_options.rewrite_options
+    rewrites.optimizers.extend(["pruning", "common_subgraph_elimination", "constfold", "shape", "arithmetic"])
+    rewrites.min_graph_nodes = -1
+    cpu = device_properties_pb2.NamedDevice(name="/device:CPU:0", properties={"type": "CPU"})
+    return tf_optimizer.OptimizeGraph(config, meta, cluster=cluster.Cluster(devices=[cpu]))
 
 
 def redirect(op: tf.Operation, index: int, tensor: tf.Tensor) -> None:

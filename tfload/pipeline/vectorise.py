@@ -10,14 +10,14 @@ import tensorflow as tf
 
 # These treat leading dimensions as a batch already. TensorFlow's own conversion of DecodeCSV forgets na_value.
 _AS_THEY_ARE = {
-    *("DecodeRaw", "DecodePaddedRaw", "DecodeCSV", "ParseExampleV2", "Cast", "Identity", "StopGradient"),
+    *("DecodeRaw", "DecodePaddedRaw", "DecodeCSV", "ParseExampleV2", "Cast", "Identity", "Snapshot", "StopGradient"),
     *("StringToNumber", "AsString", "StringStrip", "StringLength", "StringToHashBucketFast", "StaticRegexReplace"),
     *("Abs", "Neg", "Floor", "Ceil", "Square", "Sign", "LogicalNot", "Relu", "ZerosLike", "OnesLike", "IsNan"),
 }
 _ANY_INPUT = {
     *("Add", "AddV2", "Sub", "Mul", "RealDiv", "Div", "FloorDiv", "FloorMod", "Maximum", "Minimum"),
     *("Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual", "LogicalAnd", "LogicalOr"),
-    *("BitwiseAnd", "BitwiseOr", "BitwiseXor", "LeftShift", "RightShift", "SelectV2", "Pack"),
+    *("BitwiseAnd", "BitwiseOr", "BitwiseXor", "LeftShift", "RightShift", "SelectV2", "Pack", "AddN"),
 }
 _FIRST_INPUT = {
     *("Reshape", "Slice", "StridedSlice", "Transpose", "ExpandDims", "Squeeze", "Unpack", "SplitV"),

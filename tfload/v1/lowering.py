@@ -42,7 +42,7 @@ class Lowering:
         def take(_: tf.Tensor) -> list[tf.Tensor]:
             return tf.raw_ops.IteratorGetNext(iterator=handle, **lean.signature(specs))
 
-        taken = lean.UserFunction(take, [tf.TensorSpec([], tf.int64)], inline=True).map(order.counting())
+        taken = lean.UserFunction(take, [tf.TensorSpec([], tf.int64)], inline=True, may_end=True).map(order.counting())
         return dataclasses.replace(like.of(taken), frugal=True, is_count=isinstance(node, plan.Counter))
 
     def _own(self, node: plan.Node) -> Stream:

@@ -48,9 +48,7 @@ def _is_large(constant: tf.Operation) -> bool:
     return bool(value.shape.num_elements() * (64 if value.dtype == tf.string else value.dtype.size) > _LARGE_BYTES)
 
 
-def vectorisable(
-    part: Cut, specs: Mapping[str, tf.TensorSpec], given: _Values, static_outputs: bool
-) -> tuple[Cut | None, Cut | None]:
+def vectorisable(part: Cut, given: _Values, static_outputs: bool) -> tuple[Cut | None, Cut | None]:
     """The front of the graph that can run on blocks, and the rest. Either may be None."""
     varying = _varying(part, given)
     front = {op for op in part.sources if op in varying}
@@ -63,28 +61,17 @@ def vectorisable(
             front.add(op)
     if static_outputs and varying <= front:
         return part, None
-    # Rows can only share a block if their shapes are the same, and set_shape is no proof of that.
-    proven = _proven_static(part, front - takes, specs, given)
+    # Rows can only share a block if their shapes are the same.
     while True:
         rest = subgraph.cut(part.outputs, front.union(part.sources).__contains__)
         crossing = [tensor for tensor in rest.inputs if tensor.op in front]
-        loose = {tensor.op for tensor in crossing if tensor.op not in takes and tensor.name not in proven}
+        loose = {tensor.op for tensor in crossing if tensor.op not in takes and not tensor.shape.is_fully_defined()}
         if not loose:
             break
         front -= part.after(loose.__contains__)
     if all(tensor.op in takes for tensor in crossing):
         return None, part
-    return subgraph.cut(crossing, part.sources.__contains__), rest
-
-
-def _proven_static(part: Cut, ops: set[tf.Operation], specs: Mapping[str, tf.TensorSpec], given: _Values) -> set[str]:
-    tensors = [tensor for op in part.ops if op in ops for tensor in op.outputs]
-    if not tensors:
-        return set()
-    with tf.Graph().as_default():
-        inputs = {name: tf.compat.v1.placeholder(like.dtype, like.shape) for name, like in {**specs, **given}.items()}
-        copies = subgraph.copy(subgraph.cut(tensors, part.sources.__contains__), inputs)
-    return {tensor.name for tensor, copy in zip(tensors, copies, strict=True) if copy.shape.is_fully_defined()}
+    return subgraph.cut(crossing, subgraph.is_given), rest
 
 
 def on_block(part: Cut, blocks: _Values, given: _Values) -> list[tf.Tensor]:
@@ -95,7 +82,7 @@ def on_block(part: Cut, blocks: _Values, given: _Values) -> list[tf.Tensor]:
     fixed = [tensor for tensor in used if tensor.op not in varying]
     values = dict(blocks)
     if fixed:
-        copies = subgraph.copy(subgraph.cut(fixed, part.sources.__contains__), given)
+        copies = subgraph.copy(subgraph.cut(fixed, subgraph.is_given), given)
         values.update({tensor.name: copy for tensor, copy in zip(fixed, copies, strict=True)})
     for op in ops:
         inputs = [values[tensor.name] for tensor in op.inputs]
@@ -117,10 +104,10 @@ def largest_bytes(part: Cut, otherwise: int) -> int:
 
 def is_heavy(part: Cut, source: Stream) -> bool:
     """Whether an example takes longer to compute than to hand to another thread."""
-    slow = part.has(subgraph.PYTHON | {"ReadFile"}) or len(part.ops) > 60
+    slow = part.has(subgraph.PYTHON | {"ReadFile", "DecodeJpeg", "DecodePng", "DecodeImage"}) or len(part.ops) > 60
     return slow or (not source.is_count and max(source.example_bytes, largest_bytes(part, 0)) > _HEAVY_BYTES)
 
 
 def is_straight(part: Cut) -> bool:
     """Whether the ops can run one after another on the calling thread."""
-    return not part.functions and not part.has(subgraph.CONTROL_FLOW | subgraph.PYTHON | subgraph.VARIABLES)
+    return not part.functions and not part.has(subgraph.CONTROL_FLOW | subgraph.VARIABLES)

@@ -13,10 +13,12 @@ from tfload.resources.memory import KIB, MIB
 from tfload.v1 import failures, plan, splitting, subgraph
 from tfload.v1.stream import Stream, example_bytes, is_static
 
-_BLOCK_BYTES = 4 * MIB
-_MOST_ROWS, _MOST_SINGLE_ROWS, _MOST_LOOSE_ROWS = 4096, 256, 32
-# A guess at a decoded image whose size is not static, and at anything else that is not.
-_IMAGE_BYTES, _GROWTH, _LEAST_LOOSE_BYTES = 2 * MIB, 8, KIB
+_BLOCK_BYTES, _JOINED_BYTES = 4 * MIB, 128 * KIB
+_MOST_ROWS, _MOST_SINGLE_ROWS, _LEAST_SINGLE_ROWS = 4096, 256, 16
+# Guesses, where no size is static: a decoded image, a file, anything else, and the rows of an enqueue_many.
+_IMAGE_BYTES, _FILE_BYTES, _GROWTH, _LEAST_LOOSE_BYTES, _MANY_ROWS = 2 * MIB, 128 * KIB, 8, KIB, 256
+# These can end a stream, by OutOfRangeError.
+_ENDING = subgraph.PYTHON | {"CountUpTo", "ResourceCountUpTo"}
 _IMAGE_DECODERS = {"DecodeJpeg", "DecodeAndCropJpeg", "DecodePng", "DecodeGif", "DecodeBmp", "DecodeImage"}
 _MUTABLE = subgraph.VARIABLES | subgraph.TABLES - {"HashTableV2"}
 _Values = Mapping[str, tf.Tensor]
@@ -48,9 +50,11 @@ def fed(
     values = [tensor.name for tensor in feed.values]
     if values == columns and not feed.many and feed.keep is None and is_static(source.specs) and _fit(source, specs):
         return source
-    stage = _Stage(feed, specs, origin, host, budget)
-    part, stage.given = splitting.hoisted(part, host.once, host.large)
-    result = stage.run(part, source, columns)
+    part, given = splitting.hoisted(part, host.once, host.large)
+    part, renamed = subgraph.optimised(part, {**dict(zip(columns, source.specs, strict=False)), **given})
+    given = {renamed[name]: value for name, value in given.items()}
+    stage = _Stage(feed, specs, renamed.get(origin or ""), host, budget, given)
+    result = stage.run(part, source, [renamed[name] for name in columns])
     return dataclasses.replace(result, origin=values.index(origin) if origin in values and not feed.many else None)
 
 
@@ -66,35 +70,36 @@ class _Stage:
     host: Host
     budget: Budget
     # Tensors that are computed once, outside the function.
-    given: _Values = dataclasses.field(default_factory=dict)
+    given: _Values
 
     def run(self, part: subgraph.Cut, source: Stream, columns: list[str]) -> Stream:
         # Python may have effects, and a variable should not be read thousands of examples early.
         careful = part.has(subgraph.PYTHON | _MUTABLE)
-        if part.has(subgraph.PYTHON | {"CountUpTo", "ResourceCountUpTo"}):  # These can end a stream.
+        if part.has(_ENDING):
             source = dataclasses.replace(source, endless=False)
         if careful or not source.can_be_blocks or source.is_count:
             return self._one_by_one(part, source, columns)
         static = not self.feed.many and is_static(self.specs)
-        front, rest = splitting.vectorisable(part, dict(zip(columns, source.specs, strict=False)), self.given, static)
+        front, rest = splitting.vectorisable(part, self.given, static)
         if rest is None:
-            return self._on_blocks(part, source, columns, self._delivered_blocks, self._wanted())
+            return self._on_blocks(part, source, columns, self._delivered_blocks, self._wanted(part))
         if front is not None:
             passed = [name for name in [self.origin] if name and name not in {tensor.name for tensor in front.outputs}]
             graph = front.outputs[0].graph
-            front = subgraph.cut([*front.outputs, *map(graph.get_tensor_by_name, passed)], part.sources.__contains__)
+            front = subgraph.cut([*front.outputs, *map(graph.get_tensor_by_name, passed)], subgraph.is_given)
             source = self._on_blocks(front, source, columns, lambda blocks: lean.copied(*blocks), {})
             columns = [tensor.name for tensor in front.outputs]
         return self._in_blocks(rest, source, columns)
 
-    def _wanted(self) -> dict[str, tf.TensorShape]:
-        """The shapes that a queue checked. It never saw the examples that were not kept."""
-        if self.feed.many or self.feed.keep is not None:
-            return {}
-        return {tensor.name: spec.shape for tensor, spec in zip(self.feed.values, self.specs, strict=True)}
+    @property
+    def _is_plain(self) -> bool:
+        return self.feed.keep is None and not self.feed.many
 
-    def _diagnosis(self, part: subgraph.Cut, columns: list[str], shapes: dict[str, Any]) -> failures.Diagnosis:
-        return failures.diagnosis(part, columns, columns.index(self.origin) if self.origin in columns else None, shapes)
+    def _wanted(self, part: subgraph.Cut) -> dict[str, tf.TensorShape]:
+        """The shapes that a queue checked. It never saw the examples that were not kept."""
+        if not self._is_plain:
+            return {}
+        return {tensor.name: spec.shape for tensor, spec in zip(part.outputs, self.specs, strict=True)}
 
     def _on_blocks(
         self, part: subgraph.Cut, source: Stream, columns: list[str], finish: Callable[..., Any], shapes: dict[str, Any]
@@ -109,11 +114,11 @@ class _Stage:
         def row_by_row(block: tf.data.Dataset) -> tf.data.Dataset:
             return lean.rebatch(function.map(lean.unbatch(block).batch(1)), rows)
 
-        diagnose = self._diagnosis(part, columns, shapes)
+        guard = failures.Guard(part, columns, self.given, self.origin, shapes)
         blocks = lean.flat_map(
-            source.in_blocks(rows), lambda *block: failures.first_success(block, [function.map, row_by_row], diagnose)
+            source.in_blocks(rows), lambda *block: guard.first_success(block, function.map, row_by_row)
         )
-        return source.of(lean.apply(blocks, lambda _, block: block), blocks=True)
+        return source.of(blocks, blocks=True)
 
     def _delivered_blocks(self, blocks: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
         if self.feed.keep is None:
@@ -125,69 +130,66 @@ class _Stage:
 
     def _in_blocks(self, part: subgraph.Cut, source: Stream, columns: list[str]) -> Stream:
         """Example by example, but a block to a thread, which saves handing each example over."""
-        plain = self.feed.keep is None and not self.feed.many and is_static(self.specs)
-        function = self._function(part, source, columns, packed=not plain)
-        source = dataclasses.replace(source, loose_bytes=max(source.loose_bytes, self._loose_bytes(part, source)))
-        each = source.example_bytes + 2 * example_bytes(self.specs, source.loose_bytes)
-        threads = self.budget.affordable(self._threads(part), 3 * each)
+        function, guard = (
+            self._function(part, source, columns),
+            failures.Guard(part, columns, self.given, self.origin, self._wanted(part)),
+        )
+        source, each = self._sized(part, source)
+        # Small results are joined into a block too. Large ones are not worth the copy.
+        joined = self._is_plain and is_static(self.specs) and each < _JOINED_BYTES
+        threads = self._threads(part) if not source.frugal or splitting.is_heavy(part, source) else 1
+        threads = self.budget.affordable(threads, 3 * each)
         across = 1 if source.frugal else threads
-        rows = min(_MOST_SINGLE_ROWS if plain else _MOST_LOOSE_ROWS, 2 * _BLOCK_BYTES // each)
-        rows = self._reserve(max(rows, threads // across), (2 * across + 2) * each)
+        rows = self._reserve(
+            max(min(_MOST_SINGLE_ROWS, _BLOCK_BYTES // 2 // each), _LEAST_SINGLE_ROWS, threads // across),
+            (2 * across + 2) * each,
+        )
 
         def attempt(block: tf.data.Dataset) -> tf.data.Dataset:
-            return function.map(lean.unbatch(block), threads // across).batch(rows)
+            results = function.map(lean.unbatch(block), threads // across)
+            return results.batch(rows) if joined else results
 
         def guarded(*block: tf.Tensor) -> tf.data.Dataset:
-            return failures.first_success(block, [attempt], self._diagnosis(part, columns, self._wanted()))
+            return (guard.first_success if joined else guard.one_for_each_row)(block, attempt)
 
         def compute(blocks: tf.data.Dataset) -> tf.data.Dataset:
-            done = lean.interleave(blocks, guarded, across, across, across) if across > 1 else None
-            return lean.apply(lean.flat_map(blocks, guarded) if done is None else done, lambda _, block: block)
+            return lean.flat_map(blocks, guarded, across, 1 if joined else rows)
 
-        blocks = self._past_earlier_draws(part, source.in_blocks(rows), compute, lambda block: block[:1])
-        if plain:
-            return source.of(blocks, blocks=True)
-        types = [tensor.dtype.base_dtype for tensor in self.feed.outputs]
-        return self._delivered(source, lean.unbatch(blocks), lambda texts: list(map(tf.io.parse_tensor, texts, types)))
+        made = self._past_earlier_draws(part, source.in_blocks(rows), compute, lambda block: block[:1])
+        return source.of(made, blocks=True) if joined else self._delivered(source, made)
 
     def _one_by_one(self, part: subgraph.Cut, source: Stream, columns: list[str]) -> Stream:
-        plain = self.feed.keep is None and not self.feed.many
-        function = self._function(part, source, columns, packed=False)
-        examples = source.examples()
-        source = dataclasses.replace(source, loose_bytes=max(source.loose_bytes, self._loose_bytes(part, source)))
-        each = source.example_bytes + 2 * example_bytes(self.specs, source.loose_bytes)
+        function = self._function(part, source, columns)
+        source, each = self._sized(part, source)
         threads = self._reserve(self._threads(part) if splitting.is_heavy(part, source) else 1, each)
-        made = self._past_earlier_draws(part, examples, lambda given: function.map(given, threads), lambda one: one)
-        source = dataclasses.replace(source, frugal=source.frugal or (part.has(_MUTABLE) and not self.feed.many))
-        return source.of(made) if plain else self._delivered(source, made, list)
+        made = self._past_earlier_draws(
+            part, source.examples(), lambda given: function.map(given, threads), lambda one: one
+        )
+        if part.has(_MUTABLE) and not self.feed.many:
+            source = dataclasses.replace(source, frugal=True)
+        return self._delivered(source, made)
 
-    def _function(self, part: subgraph.Cut, source: Stream, columns: list[str], packed: bool) -> lean.UserFunction:
-        wanted = self._wanted()
-
+    def _function(self, part: subgraph.Cut, source: Stream, columns: list[str]) -> lean.UserFunction:
         def compute(*example: tf.Tensor) -> Sequence[tf.Tensor]:
             outputs = subgraph.copy(part, {**dict(zip(columns, example, strict=False)), **self.given}, self.host.scope)
-            if wanted:
-                outputs = [_checked(value, spec) for value, spec in zip(outputs, self.specs, strict=True)]
-            # Results whose shapes may differ travel as strings, so that they can share a block.
-            return list(map(tf.io.serialize_tensor, outputs)) if packed else outputs
+            return list(map(_checked, outputs, self.specs)) if self._is_plain else outputs
 
-        return lean.UserFunction(compute, source.specs, inline=splitting.is_straight(part))
+        return lean.UserFunction(compute, source.specs, splitting.is_straight(part), may_end=part.has(_ENDING))
 
-    def _delivered(self, source: Stream, results: tf.data.Dataset, unpack: Callable[..., Any]) -> Stream:
+    def _delivered(self, source: Stream, results: tf.data.Dataset) -> Stream:
         """Drop what is not kept, check the shapes as a queue did, and part the rows of `many`."""
-        feed = self.feed
-        specs = _blocks_of(self.specs) if feed.many else self.specs
-        if feed.keep is not None:
-            results = lean.keep(results, lambda *result: tf.reshape(unpack(result)[-1], []))
+        if self._is_plain:
+            return source.of(results)
+        many = self.feed.many
+        if self.feed.keep is not None:
+            results = lean.keep(results, lambda *result: tf.reshape(result[-1], []))
 
         def check(*result: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            values = [_checked(value, spec) for value, spec in zip(unpack(result), specs, strict=False)]
-            return tuple(lean.copied(*values) if feed.many else values)
+            values = list(map(_checked, result, _blocks_of(self.specs) if many else self.specs))
+            return tuple(lean.copied(*values) if many else values)
 
         results = lean.apply(results, check)
-        if feed.many and not is_static(self.specs):
-            return source.of(lean.unbatch(results))
-        return source.of(results, blocks=feed.many)
+        return source.of(lean.unbatch(results)) if many and not is_static(self.specs) else source.of(results, many)
 
     def _past_earlier_draws(
         self, part: subgraph.Cut, given: tf.data.Dataset, compute: failures.Attempt, least: Callable[..., Any]
@@ -214,14 +216,16 @@ class _Stage:
         # Python that waits for a disk or a network keeps the threads that it had.
         return self.feed.threads if part.has(subgraph.PYTHON) else available_cpus()
 
-    def _loose_bytes(self, part: subgraph.Cut, source: Stream) -> int:
-        if all(spec.dtype != tf.string and spec.shape.is_fully_defined() for spec in self.specs):
-            return 0
-        if source.is_count:
-            return 0
-        if part.has({*_IMAGE_DECODERS, "ReadFile"}) and not is_static(self.specs):
-            return _IMAGE_BYTES
-        return max(source.loose_bytes * (1 if is_static(self.specs) else _GROWTH), _LEAST_LOOSE_BYTES)
+    def _sized(self, part: subgraph.Cut, source: Stream) -> tuple[Stream, int]:
+        """The source with an estimate that also covers the results, and the bytes of one example in flight."""
+        loose = source.loose_bytes
+        if not is_static(self.specs):
+            loose = _IMAGE_BYTES if part.has(_IMAGE_DECODERS) else max(loose * _GROWTH, _LEAST_LOOSE_BYTES)
+        if part.has({"ReadFile"}):
+            loose = max(loose, _FILE_BYTES * any(spec.dtype == tf.string for spec in self.specs))
+        rows = (self.feed.values[0].shape[:1].num_elements() or _MANY_ROWS) if self.feed.many else 1
+        each = source.example_bytes + 2 * rows * example_bytes(self.specs, loose)
+        return dataclasses.replace(source, loose_bytes=loose), each
 
     def _reserve(self, wanted: int, each: int) -> int:
         count = self.budget.affordable(wanted, each, share=8)

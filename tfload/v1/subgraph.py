@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfload.pipeline import private
 from tfload.v1 import plan
 
 VARIABLES = {"VariableV2", "Variable", "VarHandleOp"}
@@ -90,7 +91,7 @@ def cut(outputs: Sequence[tf.Tensor], is_source: Callable[[tf.Operation], object
         elif op not in seen:
             seen.add(op)
             pending += [*op.inputs, *op.control_inputs]
-    ops = tuple(op for op in outputs[0].graph.get_operations() if op in seen) if seen else ()
+    ops = tuple(op for op in outputs[0].graph.get_operations() if op in seen)
     return Cut(tuple(inputs.values()), ops, tuple(outputs))
 
 
@@ -102,22 +103,72 @@ def copy(part: Cut, values: Mapping[str, tf.Tensor], scope: str = "") -> list[tf
     given = {tensor.name: tf.identity(values[tensor.name]) for tensor in part.inputs}
     if not part.ops:
         return [given[tensor.name] for tensor in part.outputs]
-    definition = tf.compat.v1.GraphDef(versions=part.ops[0].graph.graph_def_versions)
-    definition.library.function.extend(part.functions)
     stand_ins = {name: f"tfload_input_{number}" for number, name in enumerate(given)}
-    for name, stand_in in stand_ins.items():
-        definition.node.add(name=stand_in, op="Placeholder").attr["dtype"].type = given[name].dtype.as_datatype_enum
+    definition = _definition(part, {name: (stand_ins[name], tensor) for name, tensor in given.items()}, scope)
+    made = [tensor.name for tensor in part.outputs if tensor.name not in given]
+    mapping = {f"{stand_ins[name]}:0": tensor for name, tensor in given.items()}
+    given.update(zip(made, tf.graph_util.import_graph_def(definition, mapping, made, name="example"), strict=True))
+    return [tf.identity(given[tensor.name]) for tensor in part.outputs]
+
+
+def optimised(part: Cut, likes: Mapping[str, Any]) -> tuple[Cut, dict[str, str]]:
+    """The part as a session would run it, in a graph of its own, and the new name of each input in `likes`.
+
+    tf.data folds no constants. A session does, and so changes the last bit of a result such as x / 255.
+    The new graph knows nothing of set_shape, so its static shapes are proven.
+    """
+    inputs = {name: (f"tfload_given_{number}", like) for number, (name, like) in enumerate(likes.items())}
+    definition = _definition(part, inputs, "")
+    results = [f"tfload_result_{number}" for number in range(len(part.outputs))]
+    for name, tensor in zip(results, part.outputs, strict=True):
+        source = _edge(tensor, inputs)
+        definition.node.add(name=name, op="Identity", input=[source]).attr[
+            "T"
+        ].type = tensor.dtype.base_dtype.as_datatype_enum
+    definition = private.optimised(definition, [*results, *(name for name, _ in inputs.values())])
+    # Two versions of a function cannot share its name.
+    del definition.library.function[:]
+    definition.library.function.extend(part.functions)
+    if not part.has({*CONTROL_FLOW, "Assert"}):
+        # A folded constant still waits for what it was folded from, which would make it look as if it varied.
+        pure = {op.name for op in part.ops if not op.op_def.is_stateful and op.outputs} | {
+            n for n, _ in inputs.values()
+        }
+        for node in definition.node:
+            if node.op == "Const":
+                node.input[:] = [name for name in node.input if name[1:] not in pure]
+    with tf.Graph().as_default():
+        outputs = tf.graph_util.import_graph_def(definition, return_elements=[f"{name}:0" for name in results], name="")
+    renamed = {name: f"{new}:0" for name, (new, _) in inputs.items()}
+    return cut(outputs, is_given), renamed
+
+
+def is_given(op: tf.Operation) -> bool:
+    """Whether it is an input of an `optimised` graph."""
+    return bool(op.type == "Placeholder")
+
+
+def _edge(tensor: tf.Tensor, inputs: Mapping[str, tuple[str, Any]]) -> str:
+    # As TensorFlow spells it. Its optimiser compares these as text, and crashes on a ":0".
+    return inputs[tensor.name][0] if tensor.name in inputs else tensor.name.removesuffix(":0")
+
+
+def _definition(part: Cut, inputs: Mapping[str, tuple[str, Any]], scope: str) -> Any:
+    """`inputs` gives each input the name of a placeholder, and something with its dtype and shape."""
+    definition = tf.compat.v1.GraphDef(versions=part.outputs[0].graph.graph_def_versions)
+    definition.library.function.extend(part.functions)
+    for name, like in inputs.values():
+        node = definition.node.add(name=name, op="Placeholder")
+        node.attr["dtype"].type = like.dtype.as_datatype_enum
+        node.attr["shape"].shape.CopyFrom(like.shape.as_proto())
     inside = set(part.ops)
     for op in part.ops:
         node = definition.node.add(name=op.name, op=op.type)
-        node.input.extend(stand_ins.get(tensor.name, tensor.name) for tensor in op.inputs)
+        node.input.extend(_edge(tensor, inputs) for tensor in op.inputs)
         node.input.extend(f"^{other.name}" for other in op.control_inputs if other in inside)
         for name, value in op.node_def.attr.items():
             if name not in ("_class", "_output_shapes"):
                 node.attr[name].CopyFrom(value)
         if op.type in VARIABLES | TABLES | _SPARSE_MAPS:
             node.attr["shared_name"].s = scope.encode() + (op.get_attr("shared_name") or op.name.encode())
-    made = [tensor.name for tensor in part.outputs if tensor.name not in given]
-    mapping = {f"{stand_ins[name]}:0": tensor for name, tensor in given.items()}
-    given.update(zip(made, tf.graph_util.import_graph_def(definition, mapping, made, name="example"), strict=True))
-    return [tf.identity(given[tensor.name]) for tensor in part.outputs]
+    return definition

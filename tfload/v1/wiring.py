@@ -15,6 +15,7 @@ import tensorflow as tf
 from tfload.errors import ConversionError, warn
 from tfload.pipeline import checks, lean, private
 from tfload.pipeline.budget import Budget
+from tfload.resources.cpus import available_cpus
 from tfload.resources.memory import BUDGET_VARIABLE, budget_bytes
 from tfload.v1 import fallback, plan, recognise, subgraph
 from tfload.v1.lowering import Lowering
@@ -102,7 +103,8 @@ class Wiring:
         if self.detached:
             return
         survey = self.refresh()
-        tensors = tf.raw_ops.IteratorGetNext(
+        # The plain op hands every call to another thread and back, which is a fifth of a small step.
+        tensors = tf.raw_ops.IteratorGetNextSync(
             iterator=self._iterator(node, survey).handle, **lean.signature(plan.specs_of(node))
         )
         if outlet not in self._conditional and not isinstance(node, plan.Counter):
@@ -180,8 +182,11 @@ class Wiring:
                 claims = [self._claim(one, name) for one in own]
                 with Budget(budget_bytes(None), f"Set the environment variable {BUDGET_VARIABLE}={{}}") as budget:
                     streams.append(Lowering(survey, host, budget).elements(node))
+                # A take blocks one of the session's threads, which may be its only one.
+                settings = tf.data.Options()
+                settings.threading.private_threadpool_size = available_cpus()
                 with tf.control_dependencies(claims):
-                    return lean.restructured(streams[0].dataset.take(-1), plan.specs_of(node))
+                    return lean.restructured(streams[0].dataset.with_options(settings), plan.specs_of(node))
 
             factory, spec = lean.trace(make)
             with tf.control_dependencies(host.handed_over):
