@@ -1,8 +1,11 @@
 """Files with known content, and ways to read a result back."""
 
+import contextlib
 import gzip
 import subprocess
 import sys
+import threading
+import time
 import zlib
 from pathlib import Path
 
@@ -56,3 +59,22 @@ def run_python(*arguments, status=0, **options):
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+@contextlib.contextmanager
+def peak_growth():
+    """Print the most that the process's anonymous memory has grown by, in bytes."""
+
+    def anonymous():
+        return int(Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0]) * 1024
+
+    def watch():
+        nonlocal peak
+        while True:
+            peak = max(peak, anonymous())
+            time.sleep(0.005)
+
+    before = peak = anonymous()
+    threading.Thread(target=watch, daemon=True).start()
+    yield
+    print(peak - before)

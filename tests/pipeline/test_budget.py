@@ -1,13 +1,12 @@
 import json
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tfload
-from tests.support import linux_only, run_python, write
+from tests.support import ROOT, linux_only, run_python, write
 
 MIB = 2**20
 
@@ -30,7 +29,7 @@ def test_the_budget_holds(tmp_path, size, files, compression, budget, options):
         write(tmp_path / f"{number}", np.ones((160 * MIB // files // size, size), "u1"), compression)
     layout = f"label:u1,x:u1[{size - 1}]"
     options = {"path": str(tmp_path), "layout": layout, "shuffle": True, "memory_budget": budget * MIB, **options}
-    growth = int(run_python(Path(__file__).with_name("memory_probe.py"), json.dumps(options)).stdout)
+    growth = int(run_python("-m", "tests.pipeline.memory_probe", json.dumps(options), cwd=ROOT).stdout)
     print(f"grew by {growth / MIB:.0f} MiB")
     assert growth <= (budget + 64) * MIB
 

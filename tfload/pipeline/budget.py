@@ -15,22 +15,27 @@ class Budget:
     def __init__(self, total: int, how: str = 'Pass memory_budget="{}"') -> None:
         self.total = total
         self._how = how
-        self._reserved: list[int] = []
+        # Each size, and the part of what was left that its stage would take of a larger budget.
+        self._reserved: list[tuple[int, float]] = []
+        self._appetite = 0.0
         self._shortfall: tuple[str, str] | None = None
 
     @property
     def left(self) -> int:
-        return self.total - sum(self._reserved)
+        return self.total - sum(size for size, _ in self._reserved)
 
     def reserve(self, size: int, purpose: str, remedy: str = "lower batch_size") -> None:
         if size > self.left and self._shortfall is None:
             free = f"{format_bytes(self.left)} is free for {purpose}, and that needs {format_bytes(size)}"
             self._shortfall = free, remedy
-        self._reserved.append(size)
+        self._reserved.append((size, self._appetite))
+        self._appetite = 0.0
 
     def affordable(self, wanted: int, each: int, fixed: int = 0, share: int = 2) -> int:
         """How many of `wanted` things fit in a half, or other `share`, of what is left. At least one."""
-        return max(1, min(wanted, (self.left // share - fixed) // max(each, 1)))
+        count = max(1, min(wanted, (self.left // share - fixed) // max(each, 1)))
+        self._appetite = max(self._appetite, (count < wanted) / share)
+        return count
 
     def __enter__(self) -> "Budget":
         return self
@@ -38,10 +43,9 @@ class Budget:
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         if error is not None or self._shortfall is None:
             return
-        # Given more, a stage may take up to half, so the stages after it need twice their size.
         enough = 0
-        for size in reversed(self._reserved):
-            enough += max(size, enough)
+        for size, appetite in reversed(self._reserved):
+            enough = max(size + enough, math.ceil(enough / (1 - appetite)))
         free, remedy = self._shortfall
         raise MemoryBudgetError(
             f"memory_budget is {format_bytes(self.total)}, of which {free}. "

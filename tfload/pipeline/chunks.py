@@ -22,7 +22,7 @@ _HELD_BY_THREAD = 3
 # One chunk is prefetched, one is being cut into batches, and the consumer's last batch can pin a third.
 _HELD_AFTER = 3
 # With more than one prefetched, the threads seldom sleep, and waking one costs a tenth of a chunk's time.
-_MORE_AHEAD = 2
+_MOST_AHEAD = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +50,6 @@ def plan_chunks(
     wanted = min(round(wanted_bytes / batch_bytes), -(-most_rows // options.step_size))
     batches = budget.affordable(wanted, held * batch_bytes)
     budget.reserve(held * batches * batch_bytes, f"{held} batches of {format_bytes(batch_bytes)} in flight")
-    more = min(_MORE_AHEAD, max(budget.left, 0) // 2 // (batches * batch_bytes))
-    budget.reserve(more * batches * batch_bytes, "prefetching")
-    return Chunking(batches * options.step_size, threads, 1 + more)
+    ahead = budget.affordable(_MOST_AHEAD, batches * batch_bytes)
+    budget.reserve((ahead - 1) * batches * batch_bytes, "prefetching")
+    return Chunking(batches * options.step_size, threads, ahead)

@@ -9,12 +9,11 @@ import tensorflow as tf
 
 from tfload.errors import ConversionError, OptionError, caller, warn
 from tfload.pipeline import lean
-from tfload.pipeline.batches import without_autotuning
 from tfload.pipeline.budget import Budget
 from tfload.resources.memory import budget_bytes
 from tfload.v1 import fallback, plan, subgraph
 from tfload.v1.fallback import NotConvertible
-from tfload.v1.lowering import Lowering
+from tfload.v1.lowering import Lowering, tuned
 from tfload.v1.recognise import Recogniser
 from tfload.v1.stream import Stream
 from tfload.v1.survey import Survey
@@ -67,7 +66,7 @@ def from_queue_pipeline(build: Callable[[], Any], *, memory_budget: int | str | 
         dataset = _restructured(lean.flat_map(host.opening(), start), structure)
     if streams[0].endless:
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
-    dataset = without_autotuning(dataset)
+    dataset = tuned(dataset)
     # The graph owns the Python functions of its py_func ops.
     dataset.tfload_keeps = wiring.graph, host
     return dataset
@@ -100,7 +99,7 @@ def _as_tensors(result: Any) -> Any:
             f"{caller()}: the input function returned {result!r}, which is not a tensor. "
             "Return only its tensors, as in lambda: inputs(...)[:2]."
         )
-    return result if isinstance(result, tf.SparseTensor | tf.RaggedTensor) else tf.identity(result)
+    return tf.identity(result) if isinstance(result, tf.Variable) else result
 
 
 def _survey(root: plan.Queue, wiring: Wiring) -> Survey:
@@ -160,7 +159,9 @@ class _EagerHost:
         if node not in self._shared:
             stream = lower()
             handle = tf.raw_ops.AnonymousIteratorV3(**lean.signature(plan.specs_of(node)))
-            made = tf.raw_ops.MakeIterator(dataset=tf.data.experimental.to_variant(stream.dataset), iterator=handle)
+            made = tf.raw_ops.MakeIterator(
+                dataset=tf.data.experimental.to_variant(tuned(stream.dataset)), iterator=handle
+            )
             with tf.control_dependencies([made]):
                 self._shared[node] = tf.identity(handle), stream
         return self._shared[node]

@@ -31,7 +31,7 @@ class Lowering:
         if not stream.frugal and not isinstance(node, plan.Counter | plan.Batches):
             self._budget.reserve(stream.example_bytes, "prefetching")
             stream = stream.of(stream.dataset.prefetch(1), stream.blocks)
-        return stream.of(without_autotuning(stream.examples()))
+        return stream.of(stream.examples())
 
     def _stream(self, node: plan.Node) -> Stream:
         if not self._survey.is_shared(node):
@@ -112,6 +112,16 @@ class Lowering:
         else:
             batches = _batched(source.examples(), node.queue.specs, size, drop).prefetch(1)
         return Stream(batches, False, size * source.loose_bytes, source.endless, frugal=True)
+
+
+def tuned(dataset: tf.data.Dataset, threads: int | None = None) -> tf.data.Dataset:
+    """With the options that the outermost Dataset of an iterator needs, and perhaps `threads` of its own."""
+    settings = tf.data.Options()
+    # The fused op hands each example to another thread.
+    settings.experimental_optimization.map_and_batch_fusion = False
+    if threads is not None:
+        settings.threading.private_threadpool_size = threads
+    return without_autotuning(dataset).with_options(settings)
 
 
 def _count(limit: int | None) -> Stream:

@@ -48,7 +48,7 @@ def fed(
     columns = [tensor.name for op in part.sources for tensor in op.outputs]
     origin = None if source.origin is None else columns[source.origin]
     values = [tensor.name for tensor in feed.values]
-    if values == columns and not feed.many and feed.keep is None and is_static(source.specs) and _fit(source, specs):
+    if values == columns and not feed.many and feed.keep is None and _fit(source, specs):
         return source
     part, given = splitting.hoisted(part, host.once, host.large)
     part, renamed = subgraph.optimised(part, {**dict(zip(columns, source.specs, strict=False)), **given})
@@ -59,7 +59,7 @@ def fed(
 
 
 def _fit(stream: Stream, specs: tuple[tf.TensorSpec, ...]) -> bool:
-    return all(spec.is_compatible_with(found) for spec, found in zip(specs, stream.specs, strict=True))
+    return all(found.is_subtype_of(spec) for spec, found in zip(specs, stream.specs, strict=True))
 
 
 @dataclasses.dataclass

@@ -18,7 +18,7 @@ from tfload.pipeline.budget import Budget
 from tfload.resources.cpus import available_cpus
 from tfload.resources.memory import BUDGET_VARIABLE, budget_bytes
 from tfload.v1 import fallback, plan, recognise, subgraph
-from tfload.v1.lowering import Lowering
+from tfload.v1.lowering import Lowering, tuned
 from tfload.v1.stream import Stream
 from tfload.v1.survey import Survey
 
@@ -183,10 +183,8 @@ class Wiring:
                 with Budget(budget_bytes(None), f"Set the environment variable {BUDGET_VARIABLE}={{}}") as budget:
                     streams.append(Lowering(survey, host, budget).elements(node))
                 # A take blocks one of the session's threads, which may be its only one.
-                settings = tf.data.Options()
-                settings.threading.private_threadpool_size = available_cpus()
                 with tf.control_dependencies(claims):
-                    return lean.restructured(streams[0].dataset.with_options(settings), plan.specs_of(node))
+                    return lean.restructured(tuned(streams[0].dataset, available_cpus()), plan.specs_of(node))
 
             factory, spec = lean.trace(make)
             with tf.control_dependencies(host.handed_over):

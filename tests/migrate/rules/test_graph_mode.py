@@ -17,6 +17,12 @@ def test_a_script_that_can_be_imported_leaves_its_importer_eager():
     becomes(f"import tensorflow as tf\n{rest}", f"import tensorflow.compat.v1 as tf\n{switch}{rest}")
 
 
+def test_a_tf1_test_case_and_no_other():
+    rest = "tf.placeholder(tf.int32)\ntf.test.main()\n"
+    becomes(f"import tensorflow as tf\n{rest}", f"import tensorflow.compat.v1 as tf\ntf.disable_v2_behavior()\n{rest}")
+    unchanged("import tensorflow as tf\ntf.test.main()\n")
+
+
 def test_without_a_name_for_tensorflow():
     becomes(
         "from tensorflow import Session\nSession()\n",

@@ -21,7 +21,9 @@ _ALREADY_CHOSEN = ("disable_v2_behavior", "disable_eager_execution", "enable_eag
 
 
 def check(module: Module) -> Iterator[Edit | Note]:
-    sessions = [use for use in module.using(*_RUNS_A_GRAPH) if not use.is_import]
+    # A TF1 test case opens its sessions through `self`.
+    drivers = (*_RUNS_A_GRAPH, "test.main") if module.needs_tf1 else _RUNS_A_GRAPH
+    sessions = [use for use in module.using(*drivers) if not use.is_import]
     if not sessions or module.using(*_ALREADY_CHOSEN):
         return
     # TF2 code may open a session on purpose, on a graph of its own.
