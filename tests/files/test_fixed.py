@@ -160,3 +160,16 @@ def test_gzip_of_several_members_with_padding(tmp_path):
 def test_raw_data_that_starts_like_a_compressed_stream(tmp_path, start):
     data = start + bytes(range(100))
     assert joined(tfload.from_fixed_records(write(tmp_path / "data", data), 4)).tobytes() == data
+
+
+def test_names_whose_numbers_sort_differently_are_pointed_out(tmp_path):
+    for number in (1, 2, 10):
+        np.save(tmp_path / f"x{number}.npy", [number])
+        np.save(tmp_path / f"y{number:02}.npy", [number])
+    with pytest.warns(UserWarning, match=r"x10.npy is paired with .*y02.npy, not with .*y10.npy which has its number"):
+        tfload.from_fixed_records(tmp_path / "x*", label_files=tmp_path / "y*")
+
+
+def test_a_type_of_no_agreed_size_is_refused(tmp_path):
+    with pytest.raises(tfload.LayoutError, match='Say "float32" or "float64"'):
+        tfload.from_fixed_records(numbered(tmp_path, [2]), "x:float")

@@ -68,3 +68,10 @@ def test_optimised():
         tf.identity(tf.compat.v1.placeholder(tf.float32, name="x") / (tf.constant(250.0) + 5), "y")
     nodes = private.optimised(graph.as_graph_def(), ["x", "y"]).node
     assert sorted(node.op for node in nodes) == ["Const", "Identity", "Mul", "Placeholder"]
+
+
+def test_on_collecting():
+    with tf.Graph().as_default() as graph:
+        heard = []
+        private.on_collecting(graph, heard.append)
+        assert heard == [] and [tf.compat.v1.summary.scalar("one", 1)] == heard == graph.get_collection("summaries")

@@ -116,3 +116,8 @@ def test_one_large_gzip_stream_warns_and_the_budget_that_it_names_cures_that(tmp
     enough = str(caught[0].message).rpartition("about ")[2].rstrip(".")
     first = next(iter(tfload.from_fixed_records(paths, "int64", memory_budget=enough, **options)))
     assert np.ptp(first) > 900_000
+
+
+def test_a_shard_that_fits_gets_no_warning(tmp_path):
+    dataset = tfload.from_fixed_records(numbered(tmp_path, [100], "GZIP"), "int64", shuffle=True, shard=(1, 3))
+    assert sorted(joined(dataset)) == list(range(1, 100, 3))

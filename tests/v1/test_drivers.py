@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from tests.support import linux_only, write
+from tests.support import linux_only, run_python, write
 from tests.v1.support import OURS, REAL, drain, numbers, read_number, write_lines
 
 DRIVERS = {
@@ -66,6 +66,21 @@ def test_a_checkpoint_of_the_original_restores_and_the_graph_exports(tmp_path, t
         assert sorted(np.ravel(drain(session, batch.name))) == [0, 0, 1, 1, 2, 2, 3, 3]
 
 
+def test_the_batch_has_its_old_name_and_can_be_fed():
+    for api in (REAL, OURS):
+        with tf.Graph().as_default(), tf.Session() as session:
+            with tf.name_scope("train"):
+                batches = [api.batch([numbers(api, 4)], 2, name=name) for name in (None, None, "images")]
+            assert [batch.name for batch in batches] == ["train/batch:0", "train/batch_1:0", "train/images:0"]
+            assert session.run(-batches[2], {"train/images:0": [5, 6]}).tolist() == [-5, -6]
+
+
+def test_nothing_of_the_input_goes_to_a_parameter_server():
+    with tf.Graph().as_default() as graph, tf.device(tf.train.replica_device_setter(1, worker_device="/job:worker")):
+        OURS.batch(OURS.slice_input_producer([np.arange(10**5)], 1), 2)
+    assert {tf.DeviceSpec.from_string(op.device).job for op in graph.get_operations()} == {"worker"}
+
+
 def test_the_summary_is_the_measured_wait_and_takes_no_batch():
     def slow(n):
         time.sleep(0.2 * (n == 0))
@@ -116,3 +131,22 @@ def test_ctrl_c_ends_the_program(tmp_path):
             assert process.returncode == -signal.SIGINT
         finally:
             process.kill()
+
+
+ENDING = """
+import time, tensorflow.compat.v1 as tf, tfload
+def build():
+    number = tfload.v1.range_input_producer(99).dequeue()
+    slow = tf.py_func(lambda n: time.sleep(DELAY[0]) or n, [number], tf.int32)
+    return tfload.v1.batch([tf.reshape(slow, [])], 100, num_threads=2)
+DELAY = [0]
+batches = iter(tfload.from_queue_pipeline(build))
+with tf.Graph().as_default():
+    batch, session = build(), tf.Session()
+session.run(batch), next(batches)
+DELAY[0] = 0.2
+"""
+
+
+def test_a_program_ends_while_python_is_being_read_ahead():
+    run_python("-c", ENDING)

@@ -145,6 +145,12 @@ def more_than_enqueuing(api):
     return filled(api, queue, tf.group(queue.enqueue(numbers(api, 6)), tf.no_op())).dequeue()
 
 
+def under_a_dependency(api):
+    n = numbers(api, 6)
+    with tf.control_dependencies([tf.assert_less(1, 2), tf.timestamp()]):
+        return api.batch([n], 2)
+
+
 def conditional(api):
     queue = api.range_input_producer(6, 1, False)
     return api.batch([tf.cond(tf.constant(True), queue.dequeue, lambda: -1)], 2)
@@ -156,6 +162,7 @@ def conditional(api):
         (sized, "its size is asked for"),
         (more_than_enqueuing, "does more than enqueue"),
         (conditional, "under a condition"),
+        (under_a_dependency, "control dependency"),
         (lambda api: api.batch([numbers(api, 6)], tf.placeholder_with_default(2, [])), "batch size"),
         (lambda api: api.batch([numbers(api, 6)], 2, shared_name="b"), "shared_name"),
         (lambda api: api.batch([tf.data.make_one_shot_iterator(tf.data.Dataset.range(6)).get_next()], 2), "Iterator"),
@@ -214,3 +221,31 @@ def test_what_a_dataset_cannot_do_is_refused_by_name():
         ):
             with pytest.raises(tfload.ConversionError, match=words):
                 as_dataset(build, api)
+
+
+def test_dequeues_of_different_sizes_keep_the_order():
+    with tf.Graph().as_default(), tf.Session() as session:
+        queue = OURS.range_input_producer(100, shuffle=False)
+        pair, one = queue.dequeue_many(2), queue.dequeue()
+        assert [session.run(take).tolist() for take in (pair, one, pair, one)] == [[0, 1], 2, [3, 4], 5]
+
+
+def test_what_a_short_dequeue_many_leaves_behind_is_never_lost():
+    with tf.Graph().as_default(), tf.Session() as session:
+        producer = OURS.range_input_producer(10, 1)
+        producer.dequeue_many(4)
+        with pytest.raises(tfload.ConversionError, match="dequeue_many beside"):
+            producer.dequeue()
+        queue = OURS.FIFOQueue(20, tf.int32, [[]])
+        many, one = filled(OURS, queue, queue.enqueue(numbers(OURS, 10))).dequeue_many(4), queue.dequeue()
+        with says_once("dequeue_many beside"):
+            OURS.start_queue_runners(session)
+        assert (len(drain(session, many)), drain(session, one)) == (2, [8, 9])
+
+
+def test_a_dequeue_in_a_branch_takes_only_when_chosen(both_behaviours):
+    with tf.Graph().as_default(), tf.Session() as session:
+        first, second = (OURS.input_producer(rows, shuffle=False) for rows in ([1, 2, 3], [7, 8, 9]))
+        choice = tf.placeholder(tf.bool, [])
+        item = tf.cond(choice, first.dequeue, second.dequeue)
+        assert [session.run(item, {choice: chosen}) for chosen in (True, False, False, True)] == [1, 7, 8, 2]

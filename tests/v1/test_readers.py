@@ -172,3 +172,26 @@ def test_a_fixed_length_file_that_is_written_after_the_graph(tmp_path, size):
         write(tmp_path / "late", b"ab" * size)
         with pytest.raises(tf.errors.InvalidArgumentError, match=r"late: (its size has changed|the file has grown)"):
             session.run(second)
+
+
+def test_a_failure_after_the_part_that_runs_on_blocks(tmp_path):
+    path = write_lines(tmp_path / "a", [1, 2, 300, 4])
+
+    def checked(line):
+        number = tf.string_to_number(line)
+        with tf.control_dependencies([tf.assert_less(number, 100.0, message="too large")]):
+            return tf.identity(number)
+
+    fails(endless("text", [path], checked), tf.errors.InvalidArgumentError, f"{path}:3: ", "too large")
+
+
+def test_one_reader_of_whole_files_for_two_queues(tmp_path):
+    paths = [write(tmp_path / f"{n}", b"%d" % n) for n in range(6)]
+
+    def build(api):
+        reader = api.WholeFileReader()
+        return api.batch(
+            [reader.read(api.string_input_producer(names, 2, seed=1))[1] for names in (paths[:3], paths[3:])], 2
+        )
+
+    assert len(same_sequence(build)) == 3

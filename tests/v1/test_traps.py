@@ -63,11 +63,15 @@ def test_batch_calls_that_share_a_seed_stay_aligned():
         assert all(x == y for x, y in rows(batches))
 
 
-def test_a_summary_of_one_example_takes_one_example_as_in_tf1(files):
+@pytest.mark.parametrize("step", [1, -1], ids=["made first", "made after the batch call"])
+def test_a_summary_of_one_example_takes_one_example_as_in_tf1(files, step):
     with tf.Graph().as_default(), tf.Session() as session:
         number = read_number(OURS, OURS.string_input_producer(files, 1))
-        summary = tf.summary.scalar("number", number)
-        batch = OURS.batch([number], 7, allow_smaller_final_batch=True)
+        calls = [
+            lambda: tf.summary.scalar("n", number),
+            lambda: OURS.batch([number], 7, allow_smaller_final_batch=True),
+        ]
+        summary, batch = [call() for call in calls[::step]][::step]
         seen = []
         for _ in range(5):
             numbers, text = session.run([batch, summary])

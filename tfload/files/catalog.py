@@ -3,6 +3,9 @@
 import concurrent.futures
 import dataclasses
 import itertools
+import re
+from collections.abc import Callable
+from typing import Any
 
 from tfload.errors import DataError, LayoutError, warn
 from tfload.files import formats
@@ -104,16 +107,29 @@ def _paired(paths: list[str], label_paths: list[str]) -> list[str]:
             f"path names {len(paths):,} files ({paths[0]} first), but label_files names {len(label_paths):,} "
             f"({label_paths[0]} first). Give one label file for each data file."
         )
-    partner = dict(zip(sorted(range(len(paths)), key=paths.__getitem__), sorted(label_paths), strict=True))
-    paired = [partner[number] for number in range(len(paths))]
-    for path, given, chosen in zip(paths, label_paths, paired, strict=True):
-        if given != chosen:
-            warn(
-                f"{path} is paired with {chosen}, not with {given} which has its place in the list, because "
-                "files are paired in sorted order. If that is wrong, rename the files so that they sort alike."
-            )
-            break
+    paired = _in_order_of(paths, label_paths, str)
+    # Either could be what was meant: the order given, or that of the numbers, as with x2 and y02.
+    for other, why in (
+        (label_paths, "has its place in the list"),
+        (_in_order_of(paths, label_paths, _by_number), "has its number"),
+    ):
+        for path, meant, chosen in zip(paths, other, paired, strict=True):
+            if meant != chosen:
+                warn(
+                    f"{path} is paired with {chosen}, not with {meant} which {why}, because files are paired "
+                    "in sorted order. If that is wrong, rename the files so that they sort alike."
+                )
+                return paired
     return paired
+
+
+def _in_order_of(paths: list[str], label_paths: list[str], key: Callable[[str], Any]) -> list[str]:
+    places = sorted(range(len(paths)), key=lambda place: key(paths[place]))
+    return [label for _, label in sorted(zip(places, sorted(label_paths, key=key), strict=True))]
+
+
+def _by_number(path: str) -> str:
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), path)
 
 
 def measure_all(paths: list[str], framing: Framing, labels: bool = False) -> list[RecordFile | None]:
@@ -170,7 +186,7 @@ def _refuse_known_header(content: Content, framing: Framing) -> None:
         return
     if found and found.records and found.size == content.size:
         raise LayoutError(
-            f"{content.path}: this is a {found.format} file, and its header would be read as records. "
+            f"{content.path}: this file is {found.format}, and its header would be read as records. "
             f"Leave out layout, or pass header_bytes={found.header_bytes}."
         )
 

@@ -116,6 +116,10 @@ def _dict_field(name: object, value: object) -> tuple[object, object, object]:
 
 
 def _dtype(kind: Any, place: str) -> np.dtype[Any]:
+    if isinstance(kind, str) and (bare := kind.lstrip("<>=|")) in ("float", "int", "uint"):
+        raise LayoutError(
+            f'{place} has the type {kind!r}, which is 32 bits in C and 64 in NumPy. Say "{bare}32" or "{bare}64".'
+        )
     try:
         if isinstance(kind, str) and kind[:1] in ("<", ">") and kind[1:] in np.sctypeDict:
             return np.dtype(kind[1:]).newbyteorder("<" if kind[0] == "<" else ">")

@@ -100,7 +100,8 @@ def _shuffled(source: _Source, options: Options, budget: Budget) -> Pass:
         wanted = min(len(catalog.parts), _PLACES if 2 * catalog.total > reach else AT_ONCE)
         opened = plan_open(source.readers, wanted, budget)
         window = plan(budget)
-        read = _in_lanes(source, _plan_lanes(source, opened, window.rows * step, budget))
+        reach = catalog.total if window.rows >= len(source.share) else window.rows * step
+        read = _in_lanes(source, _plan_lanes(source, opened, reach, budget))
     return lambda key: window.shuffled(read(key), order.subkey(key, -1))
 
 

@@ -10,6 +10,10 @@ from tfload.migrate.source import Located, Source
 
 # In both versions, but found only in code that expects eager execution.
 _EAGER = ("function", "GradientTape")
+_RUNS_A_GRAPH = (
+    *("Session", "InteractiveSession", "train.Supervisor", "train.SessionManager", "app.run"),
+    *("train.MonitoredTrainingSession", "train.MonitoredSession", "train.SingularMonitoredSession"),
+)
 
 
 @functools.cache
@@ -72,8 +76,11 @@ class Module:
         ]
         self.uses += filter(None, map(_use, self.names.references))
         # Filled in once all files are known.
-        self.imported_by_tf1 = False
+        self.works_with_tf1 = False
         self.beside_tf1 = False
+        # The project's other files that it imports, by the statement that does so, and those that import it.
+        self.imports: list[tuple[Import, Module]] = []
+        self.importers: list[Module] = []
 
     def using(self, *prefixes: str) -> list[Use]:
         return [use for use in self.uses if within(use.name, *prefixes)]
@@ -85,6 +92,17 @@ class Module:
     @property
     def needs_tf1(self) -> bool:
         return bool(self.unpinned("v1") or self.using("contrib"))
+
+    @property
+    def sessions(self) -> list[Use]:
+        """Where it runs a graph."""
+        # A TF1 test case opens its sessions through `self`.
+        drivers = (*_RUNS_A_GRAPH, "test.main") if self.needs_tf1 else _RUNS_A_GRAPH
+        return [use for use in self.using(*drivers) if not use.is_import]
+
+    @property
+    def is_modern(self) -> bool:
+        return self.looks_like_tf2 or self.uses_keras
 
     @property
     def looks_like_tf2(self) -> bool:

@@ -60,22 +60,27 @@ def _unreadable(error: Exception) -> Note:
 
 
 def _link(modules: Mapping[Path, Module]) -> None:
-    """Mark each file that a TF1 file imports, directly or not. Imports are matched by the module's last name."""
+    """Mark each file that works with TF1 files. Imports are matched by the module's last name."""
     by_name = collections.defaultdict(list)
     for path, module in modules.items():
         by_name[path.parent.name if path.stem == "__init__" else path.stem].append((path, module))
-    pending = [(path, module) for path, module in modules.items() if module.needs_tf1]
+    for path, module in modules.items():
+        for item in module.names.imported:
+            for namesakes in (by_name.get(name, []) for name in item.target.split(".")):
+                for _, other in [entry for entry in namesakes if entry[0].parent == path.parent] or namesakes:
+                    module.imports.append((item.statement, other))
+                    other.importers.append(module)
+    pending = [module for module in modules.values() if module.needs_tf1]
     for module in modules.values():
         module.beside_tf1 = bool(pending)
     while pending:
-        path, module = pending.pop()
-        for item in module.names.imported:
-            for name in item.target.split("."):
-                namesakes = by_name.get(name, [])
-                for other in [entry for entry in namesakes if entry[0].parent == path.parent] or namesakes:
-                    if not other[1].imported_by_tf1:
-                        other[1].imported_by_tf1 = True
-                        pending.append(other)
+        module = pending.pop()
+        # Whoever imports a file that runs a session builds TF1 graphs for it, unless it is plainly newer.
+        callers = [other for other in module.importers if module.sessions and not other.is_modern]
+        for other in (*(other for _, other in module.imports), *callers):
+            if not other.works_with_tf1:
+                other.works_with_tf1 = True
+                pending.append(other)
 
 
 def _left_out(path: Path, module: Module, given: set[Path]) -> Iterator[Note]:
@@ -90,7 +95,7 @@ def _left_out(path: Path, module: Module, given: set[Path]) -> Iterator[Note]:
             other = Module(Source(sibling.read_bytes()))
         except (OSError, *_PARSE_ERRORS):
             continue
-        other.imported_by_tf1 = module.needs_tf1
+        other.works_with_tf1 = module.needs_tf1
         if any(isinstance(found, Edit) for rule in RULES for found in rule.check(other)):
             message = f"{sibling.name} is TF1 code too, and was not named. Migrate it as well, or the whole folder."
             yield module.source.note(item.statement, OTHER_FILES, message)

@@ -88,6 +88,11 @@ class Source:
         newline = ending or ("\r\n" if "\r\n" in self.text else "\n")
         return Edit(stop, stop, "".join(newline + indent + line for line in new))
 
+    def add_before(self, statement: ast.stmt, *new: str) -> Edit:
+        """New lines before a statement that starts its line."""
+        start, newline = self.span(statement)[0], "\r\n" if "\r\n" in self.text else "\n"
+        return Edit(start, start, "".join(line + newline for line in new))
+
     def note(self, node: Located, rule: str, message: str, advice: bool = False) -> Note:
         column = self._column(node.lineno, node.col_offset) + 1
         return Note(node.lineno, column, rule, message, self.lines[node.lineno - 1].rstrip("\r\n"), advice)

@@ -1,6 +1,6 @@
 """Every use of TensorFlow behaviour that is not public API. tests/pipeline/test_private.py pins each."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
@@ -42,6 +42,17 @@ def optimised(definition: Any, kept: Iterable[str]) -> Any:
 def redirect(op: tf.Operation, index: int, tensor: tf.Tensor) -> None:
     """Give an op that already exists another input. A session that has run since the op was made keeps the old."""
     op._update_input(index, tensor)
+
+
+def on_collecting(graph: tf.Graph, listener: Callable[[Any], None]) -> None:
+    """Call `listener` with each value that joins one of this graph's collections, as every summary does."""
+    add = graph.add_to_collection
+
+    def add_and_tell(name: Any, value: Any) -> None:
+        add(name, value)
+        listener(value)
+
+    graph.add_to_collection = add_and_tell
 
 
 def run_first(first: tf.Operation, later: tf.Operation) -> None:

@@ -51,8 +51,8 @@ def from_queue_pipeline(build: Callable[[], Any], *, memory_budget: int | str | 
         host = _EagerHost(wiring, survey.cuts_above(root))
     except NotConvertible as reason:
         raise ConversionError(
-            f"{caller()}: this input cannot become a Dataset, because {reason}. Run it in a session, "
-            "or give the Python code that feeds it to tf.data.Dataset.from_generator."
+            f"{caller()}: this input cannot become a Dataset, because {reason}. Change that, or run it in a "
+            "session. If Python code feeds it, give that code to tf.data.Dataset.from_generator."
         ) from None
     streams = []
 
@@ -109,6 +109,7 @@ def _survey(root: plan.Queue, wiring: Wiring) -> Survey:
     for part in survey.cuts.values():
         wiring.require_unconditional(part)
         fallback.require_portable(part, in_session=False)
+    survey.require_no_lost_remainder()
     if not survey.upstream[root]:
         raise NotConvertible("its tensors come from no producer, reader or queue")
     return survey

@@ -40,6 +40,8 @@ def described(original: Callable[..., Any], call: dict[str, Any]) -> tuple[plan.
     like, scratch = fallback.rehearse(original, call)
     if call["shared_name"] is not None:
         raise NotConvertible("it has a shared_name")
+    if tf.no_op().control_inputs:
+        raise NotConvertible("it is called under a condition or a control dependency")
     queue_op = next(op for op in scratch.get_operations() if op.type in recognise.QUEUES)
     queue = recognise.queue(queue_op, f"at {caller()}")
     sparse = [isinstance(item, tf.SparseTensor) for item in _listed(branches[0])]

@@ -78,7 +78,7 @@ def _diagnosis(
         files = [op.inputs[0] for op in part.ops if op.type == "ReadFile" and op not in blind]
         if not outputs:
             return b""
-        whole = subgraph.cut([*files, *outputs], subgraph.is_given)
+        whole = subgraph.cut([*files, *outputs], part.sources.__contains__)
         config = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, inter_op_parallelism_threads=-1)
         with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
             holders = [tf.compat.v1.placeholder(tf.as_dtype(rows.dtype), rows.shape[1:]) for rows in block]

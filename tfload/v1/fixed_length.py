@@ -16,6 +16,7 @@ from tfload.files.layout import parse_layout
 from tfload.files.paths import is_url
 from tfload.pipeline import checks, lean
 from tfload.pipeline.budget import Budget
+from tfload.v1 import shutdown
 from tfload.v1.names import Names
 
 Opener = Callable[[tf.Tensor], tf.data.Dataset]
@@ -80,6 +81,7 @@ def _from_table(reader: BlockReader, files: list[RecordFile], rows: int) -> Open
 
 def _measuring(reader: BlockReader, framing: Framing, rows: int) -> Opener:
     """For names that are not known yet, Python measures each file as it is opened."""
+    shutdown.protect_exit()
 
     def measure(name: Any) -> tuple[Any, bool, bytes]:
         try:

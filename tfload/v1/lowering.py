@@ -110,7 +110,9 @@ class Lowering:
         elif source.blocks and not source.frugal:
             batches = lean.rebatch(source.dataset.prefetch(1), size, drop)
         else:
-            batches = _batched(source.examples(), node.queue.specs, size, drop).prefetch(1)
+            batches = _batched(source.examples(), node.queue.specs, size, drop)
+            # What is read ahead would be missing for the queue's other dequeues.
+            batches = batches if self._survey.is_shared(node.queue) else batches.prefetch(1)
         return Stream(batches, False, size * source.loose_bytes, source.endless, frugal=True)
 
 

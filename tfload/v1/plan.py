@@ -64,6 +64,11 @@ class Reader:
     kind: str
     settings: Mapping[str, Any]
 
+    @property
+    def has_position(self) -> bool:
+        """Whether it keeps a file open from one read to the next."""
+        return self.kind not in ("WholeFile", "Identity")
+
 
 @dataclasses.dataclass(frozen=True)
 class Records:

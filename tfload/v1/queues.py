@@ -13,7 +13,7 @@ import tensorflow as tf
 from tfload.errors import ConversionError, caller
 from tfload.v1 import plan, recognise, stand_in
 from tfload.v1.fallback import NotConvertible
-from tfload.v1.wiring import Wiring
+from tfload.v1.wiring import Wiring, on_own_cpu
 
 
 class HandBuilt(tf.queue.QueueBase):  # type: ignore[misc]
@@ -136,6 +136,8 @@ class HandBuilt(tf.queue.QueueBase):  # type: ignore[misc]
             if any(wiring.depends_on(feed, self._outlets) for feed in feeds):
                 raise NotConvertible("it feeds itself")
             takes = {outlet: recognise.dequeue(real, node) for outlet, real in self._outlets.items()}
+            node.feeds = node.feeds or feeds
+            wiring.require_exact(taken for outlet, taken in takes.items() if outlet not in wiring.takes)
         except NotConvertible as reason:
             self._reason = str(reason)
             self._undo(wiring)
@@ -150,7 +152,7 @@ class HandBuilt(tf.queue.QueueBase):  # type: ignore[misc]
                     wiring.graph.as_default(),
                     tf.control_dependencies(None),
                     tf.name_scope(f"{outlet.name}/"),
-                    tf.device("CPU:0"),
+                    on_own_cpu(),
                 ):
                     wiring.attach(outlet, taken, tf.timestamp())
 

@@ -28,6 +28,7 @@ class _Reader:
         self._original = functools.partial(original, **call)
         self._node: plan.Records | None = None
         self._read_at = ""
+        self._wiring = Wiring.of()
         self._real: Any = None
 
     def read(self, queue: Any, name: str | None = None) -> Any:
@@ -41,7 +42,6 @@ class _Reader:
         return self._real.read_up_to(queue, num_records, name) if tensors is None else Records(*tensors)
 
     def _take(self, queue: Any, count: Any, name: str) -> list[tf.Tensor] | None:
-        fallback.require_graph_mode(self._kind)
         if self._real is not None:
             return None
         try:
@@ -52,15 +52,16 @@ class _Reader:
             if self._reader.kind == "FixedLengthRecord" and names.has_urls(source):
                 raise NotConvertible("its files are not local")
             node = plan.Records(source, self._reader, count)
-            if self._node not in (None, node):
+            if self._reader.has_position and self._node not in (None, node):
                 raise NotConvertible("it is read in two different ways")
+            self._wiring.require_exact([node])
         except NotConvertible as reason:
             self._as_real(str(reason))
             return None
         self._node, self._read_at = node, caller()
         if isinstance(queue, QueueStandIn):
             queue.note_use()
-        return Wiring.of().take(node, name)
+        return self._wiring.take(node, name)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(tf.compat.v1.ReaderBase, name):
@@ -74,7 +75,7 @@ class _Reader:
                     f"{caller()}: this needs a real reader, because {reason}, but it already runs on tf.data for "
                     f"{self._read_at}. Use tf.compat.v1.{self._kind} for this one."
                 )
-            Wiring.of().announce(self._kind, reason)
+            self._wiring.announce(self._kind, reason)
             self._real = self._original()
         return self._real
 

@@ -104,9 +104,9 @@ class Recogniser:
         count = whole_number(op.inputs[2], "num_records") if op.type == "ReaderReadUpToV2" else None
         reader_op, names = op.inputs[0].op, self._queue(op.inputs[1].op)
         first = self._made.setdefault(reader_op, plan.Records(names, reader(reader_op), count))
-        if (first.queue, first.count) != (names, count):
+        if first.reader.has_position and (first.queue, first.count) != (names, count):
             raise NotConvertible(f"the reader {reader_op.name!r} is read in two different ways")
-        return first
+        return plan.Records(names, first.reader, count)
 
     def _queue(self, op: tf.Operation) -> plan.Queue:
         if op not in self._made:

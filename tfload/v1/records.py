@@ -26,7 +26,7 @@ _FRAME_BYTES = 16
 def read(node: plan.Records, source: Stream, names: Names, budget: Budget) -> Stream:
     files = source.examples()
     key_bytes = max(map(len, names.likely), default=100)
-    if node.reader.kind in ("WholeFile", "Identity"):
+    if not node.reader.has_position:
         whole = node.reader.kind == "WholeFile"
         size = (sampling.file_bytes(names.likely) or _UNSEEN_FILE_BYTES) if whole else key_bytes
         records = lean.apply(files, lambda name: (name, tf.io.read_file(name) if whole else name))

@@ -10,7 +10,7 @@ from tfload.pipeline import lean
 from tfload.pipeline.budget import Budget
 from tfload.resources.cpus import available_cpus
 from tfload.resources.memory import KIB, MIB
-from tfload.v1 import failures, plan, splitting, subgraph
+from tfload.v1 import failures, plan, shutdown, splitting, subgraph
 from tfload.v1.stream import Stream, example_bytes, is_static
 
 _BLOCK_BYTES, _JOINED_BYTES = 4 * MIB, 128 * KIB
@@ -75,6 +75,8 @@ class _Stage:
     def run(self, part: subgraph.Cut, source: Stream, columns: list[str]) -> Stream:
         # Python may have effects, and a variable should not be read thousands of examples early.
         careful = part.has(subgraph.PYTHON | _MUTABLE)
+        if part.has(subgraph.PYTHON):
+            shutdown.protect_exit()
         if part.has(_ENDING):
             source = dataclasses.replace(source, endless=False)
         if careful or not source.can_be_blocks or source.is_count:

@@ -62,9 +62,9 @@ class QueueStandIn(tf.queue.QueueBase):  # type: ignore[misc]
         return self._as_real("the program closes it").close(cancel_pending_enqueues, name)
 
     def _take(self, method: str, node: Callable[[], plan.Node], *arguments: Any) -> Any:
-        fallback.require_graph_mode(f"{self._kind}'s {method}")
         try:
             taken = node() if self._real is None else None
+            self._wiring.require_exact([taken] if taken else [])
         except fallback.NotConvertible as reason:
             taken, _ = None, self._as_real(str(reason))
         if taken is None:

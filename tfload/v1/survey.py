@@ -35,6 +35,10 @@ class Survey:
     def takes(self, feed: plan.Feed) -> list[tuple[tf.Operation, plan.Node]]:
         return [(op, node) for op in self.cuts[feed].sources if (node := self._resolve(op))]
 
+    def absorbed(self) -> set[tf.Operation]:
+        """The takes that some feed runs."""
+        return {op for feed in self.cuts for op, _ in self.takes(feed)}
+
     def also_used(self, node: plan.Node) -> None:
         """Count a consumer that is no part of the plan."""
         self._uses[node] += 1
@@ -47,6 +51,14 @@ class Survey:
         seeds = [other.pool.seeds for other in self.upstream if isinstance(other, plan.Queue) and other.pool]
         mine = node.pool.seeds if isinstance(node, plan.Queue) and node.pool else None
         return mine is not None and seeds.count(mine) > 1
+
+    def require_no_lost_remainder(self) -> None:
+        """A dequeue_many that comes up short leaves its examples in the queue, which an iterator cannot do."""
+        for node in self.upstream:
+            drops = isinstance(node, plan.Batches) and not node.keep_short and node.sizes != (1,)
+            shared = drops and self.is_shared(self.upstream[node][0])
+            if shared and any(isinstance(source, plan.Counter) for source in self.above(node)):
+                raise NotConvertible("it ends, and has a dequeue_many beside a consumer of another kind or size")
 
     def region(self, root: plan.Node) -> tuple[list[plan.Node], list[plan.Node]]:
         """The nodes that one Dataset for `root` runs itself, and the shared ones that it draws on."""

@@ -5,9 +5,10 @@ over gets an iterator that runs all its stages itself. If a stream gains a secon
 lowered again, to draw on one iterator and so split it, as they did in TF1.
 """
 
+import contextlib
 import dataclasses
 import secrets
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -54,7 +55,9 @@ class Wiring:
         self._numbers: dict[plan.Node, int] = {}
         self._said: set[str] = set()
         self._token = f"tfload_{secrets.token_hex(4)}"
+        self._unwatched: list[tf.Operation] = []
         graph.add_to_collection(_KEY, self)
+        private.on_collecting(graph, self._on_collected)
 
     @classmethod
     def of(cls, graph: tf.Graph | None = None) -> "Wiring":
@@ -83,15 +86,26 @@ class Wiring:
             self.require_unconditional(part)
             fallback.require_portable(part, in_session=True)
 
+    def require_exact(self, nodes: Iterable[plan.Node]) -> None:
+        """Raise NotConvertible if takes of these nodes could not be added."""
+        if not self.detached:
+            self._survey(nodes).require_no_lost_remainder()
+
     def require_unconditional(self, part: subgraph.Cut) -> None:
         for op in self._conditional.intersection(part.sources):
             raise fallback.NotConvertible(f"{op.name!r} runs under a condition, a loop or a control dependency")
 
     def take(self, node: plan.Node, name: str) -> list[tf.Tensor]:
         """Tensors that give the node's next element on every run."""
-        with tf.name_scope(name), tf.device("CPU:0"):
+        if tf.inside_function() and not self.detached:  # A branch of tf.cond, or a loop's body, under TF2 control flow.
+            with self.graph.as_default():
+                self._drop_summary(self.take(node, name)[0].op)
+            with tf.device("CPU:0"):
+                return self._next(node, self.refresh())
+        with tf.name_scope(name) as scope, on_own_cpu():
             start = tf.timestamp()
-            outputs = tf.identity_n([_stand_in(spec) for spec in plan.specs_of(node)])
+            # Named as TF1 named it, for those who find or feed a tensor by name.
+            outputs = tf.identity_n([_stand_in(spec) for spec in plan.specs_of(node)], name=scope)
             if start.op.control_inputs:
                 self._conditional.add(outputs[0].op)
             self.attach(outputs[0].op, node, start)
@@ -102,15 +116,16 @@ class Wiring:
         self.takes[outlet] = node
         if self.detached:
             return
-        survey = self.refresh()
-        # The plain op hands every call to another thread and back, which is a fifth of a small step.
-        tensors = tf.raw_ops.IteratorGetNextSync(
-            iterator=self._iterator(node, survey).handle, **lean.signature(plan.specs_of(node))
-        )
+        tensors = self._next(node, self.refresh())
         if outlet not in self._conditional and not isinstance(node, plan.Counter):
             tensors, self._summaries[outlet] = _timed(start, tensors)
         for index, tensor in enumerate(tensors):
             private.redirect(outlet, index, tensor)
+
+    def _next(self, node: plan.Node, survey: Survey) -> list[tf.Tensor]:
+        # The plain op hands every call to another thread and back, which is a fifth of a small step.
+        handle = self._iterator(node, survey).handle
+        return tf.raw_ops.IteratorGetNextSync(iterator=handle, **lean.signature(plan.specs_of(node)))
 
     def detach(self, outlet: tf.Operation, tensors: Sequence[tf.Tensor]) -> None:
         """Undo `attach`, so that the op hands `tensors` on."""
@@ -128,18 +143,28 @@ class Wiring:
         """Whether anything but its own dequeues depends on the queue."""
         survey = Survey(self.takes.values(), self.resolve)
         own = [node for node in survey.upstream if node is queue or getattr(node, "queue", None) is queue]
-        fed = [source for feed in survey.cuts for _, source in survey.takes(feed)]
+        fed = [self.takes[op] for op in survey.absorbed()]
         return any(isinstance(node, plan.Records) or node in fed for node in own)
+
+    def _survey(self, more: Iterable[plan.Node] = ()) -> Survey:
+        more = list(more)
+        survey = Survey([*self.takes.values(), *more], self.resolve)
+        absorbed = survey.absorbed()
+        for node in (*more, *(node for op, node in self.takes.items() if op not in absorbed or self._is_watched(op))):
+            survey.also_used(node)
+        return survey
+
+    def _on_collected(self, value: object) -> None:
+        """A summary that comes after the batch call is a new consumer too."""
+        if isinstance(value, tf.Tensor) and value.dtype == tf.string and any(map(self._is_watched, self._unwatched)):
+            self.refresh()
 
     def refresh(self) -> Survey:
         """Bring every iterator up to date with the graph."""
-        survey = Survey(self.takes.values(), self.resolve)
-        absorbed = {op for feed in survey.cuts for op, _ in survey.takes(feed)}
-        for op, node in self.takes.items():
-            if op not in absorbed or self._is_watched(op):
-                survey.also_used(node)
-            if op in absorbed:
-                self._drop_summary(op)
+        survey = self._survey()
+        self._unwatched = [op for op in survey.absorbed() if not self._is_watched(op)]
+        for op in survey.absorbed():
+            self._drop_summary(op)
         for node in [node for node in self._iterators if node in survey.upstream]:
             self._iterator(node, survey)
         return survey
@@ -173,7 +198,7 @@ class Wiring:
         old = self._iterators.get(node)
         if old is not None and old.basis == basis:
             return old
-        with self.graph.as_default(), tf.control_dependencies(None), tf.device("CPU:0"):
+        with self.graph.as_default(), tf.control_dependencies(None), on_own_cpu():
             name = self.graph.unique_name("iterator")
             host = _SessionHost(self, f"{self._token}/{name}", sources)
             streams = []
@@ -234,6 +259,16 @@ class _SessionHost:
         with self._graph.as_default():
             text = tf.raw_ops.IteratorToStringHandle(resource_handle=self._sources[node].handle)
         return tf.raw_ops.IteratorFromStringHandleV2(string_handle=self.large(text)), self._sources[node].stream
+
+
+@contextlib.contextmanager
+def on_own_cpu() -> Iterator[None]:
+    """The CPU of the task that ordinary ops go to. A device setter would send our tables to a parameter server."""
+    with tf.device("CPU:0"):
+        device = tf.no_op().device
+    graph = tf.compat.v1.get_default_graph()
+    with graph.colocate_with(None, ignore_existing=True), graph.device(None), graph.device(device):
+        yield
 
 
 def _stand_in(spec: tf.TensorSpec) -> tf.Tensor:

@@ -50,3 +50,18 @@ def test_a_name_that_differs_follows_the_file_that_imports_it():
     assert outcomes["net.py"].after.startswith(b"import tensorflow.compat.v1 as tf\n")
     assert not outcomes["stray.py"].changed
     assert [(note.line, note.advice) for note in outcomes["stray.py"].notes] == [(3, True)]
+
+
+def test_a_file_that_hands_its_graph_to_a_tf1_file():
+    main = "import tensorflow as tf\nfrom util import run\nrun(tf.nn.dropout(x, 0.8))\n"
+    files = {
+        "util.py": "import tensorflow as tf\nrun = tf.Session().run\n",
+        "main.py": main,
+        "new.py": f"import keras\n{main}",
+    }
+    assert [outcome.changed for outcome in migrated(files).values()] == [True, True, False]
+
+
+@pytest.mark.parametrize("name", ["tf", "*"])
+def test_tf_from_another_module_is_reported(name):
+    unchanged(f"from common import {name}\ntf.placeholder()\n", (2, "compat-import", "another module"))

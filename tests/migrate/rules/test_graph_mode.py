@@ -1,6 +1,6 @@
 import pytest
 
-from tests.migrate.support import becomes, unchanged
+from tests.migrate.support import becomes, migrated, unchanged
 
 
 @pytest.mark.parametrize("driver", ["Session", "InteractiveSession", "train.Supervisor", "app.run"])
@@ -52,3 +52,16 @@ def test_a_session_beside_keras_is_reported():
     becomes(
         f"import tensorflow as tf\n{rest}", f"import tensorflow.compat.v1 as tf\n{rest}", (3, "graph-mode", "Keras")
     )
+
+
+def test_the_switch_comes_before_a_module_that_builds_a_graph():
+    files = {"main.py": "import os\nimport model\nimport tensorflow as tf\ntf.Session()\n"}
+    after = migrated({**files, "model.py": "import tensorflow as tf\nx = tf.placeholder()\n"})["main.py"].after.decode()
+    assert after.splitlines()[2:5] == ["disable_v2_behavior()", "import model", "import tensorflow.compat.v1 as tf"]
+
+
+@pytest.mark.parametrize(("entry", "guarded"), [("import lib\nlib.go()\n", False), ("import keras, lib\n", True)])
+def test_only_a_newer_importer_is_spared_the_switch(entry, guarded):
+    lib = "import tensorflow as tf\ndef go():\n    tf.Session()\nif __name__ == '__main__':\n    go()\n"
+    after = migrated({"lib.py": lib, "entry.py": entry})["lib.py"].after.decode()
+    assert ("\ntf.disable_v2_behavior()" not in after) == guarded

@@ -50,3 +50,7 @@ def test_a_name_in_doubt_is_reported():
 
 def test_a_pipeline_is_never_half_converted():
     unchanged(f"{TF1}tf.LMDBReader().read(tf.train.string_input_producer(x))\n", (2, "queue-input", "LMDBReader"))
+
+
+def test_a_reader_whose_counters_are_used_stays():
+    unchanged(f"{TF1}r = tf.TextLineReader()\nr.num_records_produced()\n", (2, "queue-input", "num_records_produced"))

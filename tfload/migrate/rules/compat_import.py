@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from tfload.migrate.module import Module, Use, status, within
+from tfload.migrate.names import dotted
 from tfload.migrate.source import Edit, Note
 
 NAME = "compat-import"
@@ -16,7 +17,7 @@ def applies(module: Module) -> bool:
     if module.unpinned("v2"):
         return False
     # A name such as tf.nn.dropout exists in both versions and means the opposite.
-    inherits = module.imported_by_tf1 and not module.looks_like_tf2
+    inherits = module.works_with_tf1 and not module.looks_like_tf2
     return module.needs_tf1 or (inherits and bool(module.unpinned("differs")))
 
 
@@ -25,6 +26,11 @@ def check(module: Module) -> Iterator[Edit | Note]:
     for use in module.uses:
         if use.name.endswith("*"):
             yield source.note(use.node, NAME, "Names from a star import cannot be traced. Import them by name.")
+    if not module.uses and (borrowed := _borrowed_tf(module)):
+        message = (
+            "This is TF1 code, but tf comes from another module. Write `import tensorflow as tf`, and migrate again."
+        )
+        yield source.note(borrowed, NAME, message)
     if applies(module):
         for use in module.uses:
             if use.is_import and not use.pinned:
@@ -37,11 +43,23 @@ def check(module: Module) -> Iterator[Edit | Note]:
         )
         yield source.note(old.node, NAME, message)
     elif module.beside_tf1 and not module.looks_like_tf2 and (doubtful := module.unpinned("differs")):
+        names = ", ".join(dict.fromkeys(f"tf.{use.name}" for use in doubtful))
         message = (
-            f"tf.{doubtful[0].name} differs between TF1 and TF2, and nothing shows which this file was written "
+            f"TF1 and TF2 differ in {names}, and nothing shows which this file was written "
             "for, so it is unchanged. If it is TF1 code, import tensorflow.compat.v1 as tf."
         )
         yield source.note(doubtful[0].node, NAME, message, advice=True)
+
+
+def _borrowed_tf(module: Module) -> ast.Attribute | None:
+    """A TF1 name below a `tf` that is taken from one of the program's own modules."""
+    if not any(item.target.endswith((".tf", ".*")) for item in module.names.imported):
+        return None
+    nodes = (node for node in ast.walk(module.source.tree) if isinstance(node, ast.Attribute))
+    return next(
+        (node for node in nodes if (name := dotted(node)) and name[0] == "tf" and status(".".join(name[1:])) == "v1"),
+        None,
+    )
 
 
 def _pin(module: Module, use: Use) -> Iterator[Edit | Note]:

@@ -13,17 +13,11 @@ from tfload.migrate.source import Edit, Note
 
 NAME = "graph-mode"
 
-_RUNS_A_GRAPH = (
-    *("Session", "InteractiveSession", "train.Supervisor", "train.SessionManager", "app.run"),
-    *("train.MonitoredTrainingSession", "train.MonitoredSession", "train.SingularMonitoredSession"),
-)
 _ALREADY_CHOSEN = ("disable_v2_behavior", "disable_eager_execution", "enable_eager_execution", "enable_v2_behavior")
 
 
 def check(module: Module) -> Iterator[Edit | Note]:
-    # A TF1 test case opens its sessions through `self`.
-    drivers = (*_RUNS_A_GRAPH, "test.main") if module.needs_tf1 else _RUNS_A_GRAPH
-    sessions = [use for use in module.using(*drivers) if not use.is_import]
+    sessions = module.sessions
     if not sessions or module.using(*_ALREADY_CHOSEN):
         return
     # TF2 code may open a session on purpose, on a graph of its own.
@@ -36,12 +30,16 @@ def check(module: Module) -> Iterator[Edit | Note]:
         )
         yield module.source.note(sessions[0].node, NAME, message)
         return
-    importable = _is_importable(module.source.tree, sessions)
+    # A guard would keep the call from a TF1 file that imports this one to run its session.
+    importable = _is_importable(module.source.tree, sessions) and all(other.is_modern for other in module.importers)
     for statement in sessions[0].imports:
-        lines = _switch(module, statement)
-        if importable and statement.col_offset == 0 and module.source.is_alone(statement):
+        # A module that is imported first may build its part of the graph there and then.
+        earlier = [first for first, other in module.imports if other.uses and first.lineno < statement.lineno]
+        first = next((one for one in earlier if one.col_offset == 0 and module.source.is_alone(one)), None)
+        lines = _switch(module, statement if first is None else first)
+        if importable and (first or (statement.col_offset == 0 and module.source.is_alone(statement))):
             lines = ['if __name__ == "__main__":', *(f"    {line}" for line in lines)]
-        yield module.source.add_after(statement, *lines)
+        yield module.source.add_after(statement, *lines) if first is None else module.source.add_before(first, *lines)
 
 
 def _switch(module: Module, statement: ast.stmt) -> list[str]:

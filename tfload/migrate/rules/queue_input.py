@@ -17,6 +17,7 @@ _IN_TRAIN = (
 _RUNNING = ("QueueRunner", "add_queue_runner", "start_queue_runners")
 _QUEUES = ("FIFOQueue", "PaddingFIFOQueue", "RandomShuffleQueue")
 _READERS = ("FixedLengthRecordReader", "TFRecordReader", "TextLineReader", "WholeFileReader", "IdentityReader")
+_REAL_READER_METHODS = {"num_records_produced", "num_work_units_completed", "serialize_state", "restore_state"}
 _SLIM = ("dataset_data_provider.DatasetDataProvider", "parallel_reader.parallel_read", "prefetch_queue.prefetch_queue")
 DROP_INS = {
     *(f"train.{name}" for name in (*_IN_TRAIN, *_RUNNING)),
@@ -41,6 +42,11 @@ def check(module: Module) -> Iterator[Edit | Note]:
     obstacles += [
         (use, f"this may not be tf.{use.name}: its first name is reassigned") for use in convertible if use.unsure
     ]
+    attributes = (
+        {node.attr for node in ast.walk(source.tree) if isinstance(node, ast.Attribute)} if convertible else set()
+    )
+    for method in sorted(attributes & _REAL_READER_METHODS):
+        obstacles += [(use, f"a reader's {method} has no drop-in") for use in convertible if use.name in _READERS][:1]
     bound = module.names.bindings("tfload")
     if not all(isinstance(value, Imported) and value.target in ("tfload", "tfload.v1") for value in bound):
         obstacles += [(use, "the name tfload means something else here") for use in convertible[:1]]
