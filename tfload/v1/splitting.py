@@ -12,7 +12,7 @@ from tfload.v1.stream import Stream
 from tfload.v1.subgraph import Cut
 
 _LARGE_BYTES = 64 * KIB
-_HEAVY_BYTES = 4 * KIB
+_HEAVY_BYTES, _SPREAD_BYTES = 4 * KIB, 128 * KIB
 _Values = Mapping[str, tf.Tensor]
 
 
@@ -109,5 +109,7 @@ def is_heavy(part: Cut, source: Stream) -> bool:
 
 
 def is_straight(part: Cut) -> bool:
-    """Whether the ops can run one after another on the calling thread."""
-    return not part.functions and not part.has(subgraph.CONTROL_FLOW | subgraph.VARIABLES)
+    """Whether the ops should run one after another on the calling thread."""
+    # Called that way, an op on a large tensor spreads over all cores, which other examples are using.
+    large = largest_bytes(part, 0) > _SPREAD_BYTES
+    return not (large or part.functions or part.has(subgraph.CONTROL_FLOW | subgraph.VARIABLES))
