@@ -31,7 +31,7 @@ def plain(value):
 
 
 def described(outputs):
-    return tf.nest.map_structure(lambda tensor: (tensor.dtype.name, repr(tensor.shape)).__repr__(), outputs)
+    return tf.nest.map_structure(lambda tensor: f"{tensor.dtype.name} {tensor.shape!r}", outputs)
 
 
 def op_types(graph):

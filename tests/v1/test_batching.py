@@ -123,6 +123,16 @@ def test_the_pool_mixes_as_a_queue_of_its_size_does(least):
         assert 0.8 * delays[0].std() < delay.std() < 1.2 * (least + 50)
 
 
+@few
+@given(st.integers(1, 40), st.integers(0, 600), st.integers(0, 2**31 - 2))
+def test_a_seeded_shuffle_that_holds_everything_gives_tf1s_order(count, spare, seed):
+    def build(api):
+        n = numbers(api, count)
+        return api.shuffle_batch([n, tf.as_string(n)], 3, count + spare + 5, count + spare, seed=seed)
+
+    same_sequence(build)
+
+
 def test_a_seed_repeats_a_shuffle():
     def build(api):
         return api.shuffle_batch([numbers(api, 2000)], 500, 1500, 600, seed=3)

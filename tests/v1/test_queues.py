@@ -1,5 +1,6 @@
 """Hand-built queues, and slim's."""
 
+import contextlib
 import threading
 
 import pytest
@@ -81,17 +82,11 @@ def test_a_converted_queue_starts_no_thread():
             queue.size()
 
 
+@contextlib.contextmanager
 def says_once(words):
-    class Once:
-        def __enter__(self):
-            self.catcher = pytest.warns(UserWarning, match="real TensorFlow queue")
-            self.caught = self.catcher.__enter__()
-
-        def __exit__(self, *error):
-            self.catcher.__exit__(*error)
-            assert error[0] or sum(words in str(warning.message) for warning in self.caught) == 1
-
-    return Once()
+    with pytest.warns(UserWarning, match="real TensorFlow queue") as caught:
+        yield
+    assert sum(words in str(warning.message) for warning in caught) == 1
 
 
 def test_a_queue_that_a_thread_feeds_stays_real():

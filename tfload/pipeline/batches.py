@@ -50,19 +50,16 @@ def batch_chunks(
     return lean.rebatch(chunks, options.batch_size, options.drop_remainder)
 
 
-def finish(
-    batches: tf.data.Dataset, total: int | None, options: Options, budget: Budget, guess: int
-) -> tf.data.Dataset:
-    """Apply `transform`, and give the Dataset its length if the data's `total` of examples is known."""
+def finish(batches: tf.data.Dataset, total: int, options: Options, budget: Budget, guess: int) -> tf.data.Dataset:
+    """Apply `transform`, and give the Dataset the length that follows from the data's `total` of examples."""
     if options.transform is not None:
         guess *= options.step_size
         batches = parallel_map(batches, options.transform, "transform", options.batch_size, budget, guess)
-    if total is not None:
-        steps = options.steps(total)
-        if steps == 0:
-            batches = batches.take(0)
-        length = tf.data.INFINITE_CARDINALITY if steps is None else steps
-        batches = batches.apply(tf.data.experimental.assert_cardinality(length))
+    steps = options.steps(total)
+    if steps == 0:
+        batches = batches.take(0)
+    length = tf.data.INFINITE_CARDINALITY if steps is None else steps
+    batches = batches.apply(tf.data.experimental.assert_cardinality(length))
     return without_autotuning(batches, is_shard=options.shard is not None)
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
@@ -29,10 +29,13 @@ class Window:
     rows: int
     swap_rows: int
 
-    def shuffled(self, blocks: tf.data.Dataset, key: tf.Tensor) -> tf.data.Dataset:
+    def shuffled(
+        self, blocks: tf.data.Dataset, key: tf.Tensor, ending: Callable[..., tf.data.Dataset] | None = None
+    ) -> tf.data.Dataset:
         """`blocks`, tuples of tensors whose rows have static shapes, in a new order. Some blocks may be empty.
 
-        Call it inside a Dataset function, so that each iterator has a pool of its own.
+        Call it inside a Dataset function, so that each iterator has a pool of its own. `ending` may
+        change the order of the last rows: it gets their count, and the usual order as blocks of places.
         """
         specs = blocks.element_spec
         stores = [private.new_variable(_unset(self.rows, spec)) for spec in specs]
@@ -57,12 +60,18 @@ class Window:
                     tf.raw_ops.ResourceScatterUpdate(resource=store, indices=places, updates=rows)
             return old
 
+        def held() -> tf.Tensor:
+            return tf.reshape(tf.raw_ops.ReadVariableOp(resource=filled, dtype=tf.int64), [])
+
         def drain(places: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            used = places < tf.raw_ops.ReadVariableOp(resource=filled, dtype=tf.int64)
-            return take(tf.gather(places, tf.where(used)[:, 0]))
+            return take(tf.gather(places, tf.where(places < held())[:, 0]))
+
+        def last_places(_: tf.Tensor) -> tf.data.Dataset:
+            usual = order.shuffled(self.rows, order.subkey(key, -1))
+            return usual if ending is None else ending(held(), usual)
 
         swaps = tf.data.Dataset.zip(lean.rebatch(blocks, self.swap_rows), order.counting())
-        rest = lean.rebatch(order.shuffled(self.rows, order.subkey(key, -1)), self.swap_rows)
+        rest = lean.rebatch(lean.flat_map(order.counting(1), last_places), self.swap_rows)
         return lean.apply(swaps, swap).concatenate(lean.apply(rest, drain))
 
 

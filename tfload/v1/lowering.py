@@ -5,18 +5,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.errors import warn
 from tfload.pipeline import lean, order
 from tfload.pipeline.batches import without_autotuning
 from tfload.pipeline.budget import Budget
-from tfload.pipeline.shuffle import plan_pool, plan_window
-from tfload.resources.memory import KIB, format_bytes
-from tfload.v1 import names, plan, records, stages
+from tfload.resources.memory import format_bytes
+from tfload.v1 import names, plan, pools, records, stages
 from tfload.v1.stream import Stream, is_static
 from tfload.v1.survey import Survey
-
-# A window moves many examples at a time, which pays for many small ones.
-_WINDOW_LEAST_ROWS, _WINDOW_MOST_ROW_BYTES = 512, 16 * KIB
 
 
 class Lowering:
@@ -67,37 +62,12 @@ class Lowering:
                 endless=any(branch.endless for branch in branches),
                 origin=first.origin if all(branch.origin == first.origin for branch in others) else None,
             )
-        return first if queue.pool is None else self._pooled(first, queue, queue.pool)
+        return pools.shuffled(first, queue, self._survey.is_twin(queue), self._host.earlier, self._budget)
 
     def _fed(self, feed: plan.Feed, queue: plan.Queue) -> Stream:
         inputs = [self._stream(node) for _, node in self._survey.takes(feed)] or [_count(None)]
         source = inputs[0] if len(inputs) == 1 else _zipped(inputs)
         return stages.fed(feed, self._survey.cuts[feed], source, queue.specs, self._host, self._budget)
-
-    def _pooled(self, stream: Stream, queue: plan.Queue, pool: plan.Pool) -> Stream:
-        first, second = pool.seeds or (0, 0)
-        # Drawn as the iterator starts, so that a repeated Dataset gets a new order.
-        bounds = {"minval": tf.constant(1, tf.int64), "maxval": tf.constant(2**31 - 1, tf.int64)}
-        key = tf.raw_ops.RandomUniformInt(shape=[2], seed=first, seed2=second, **bounds)
-        key += 0 if self._host.earlier is None else self._host.earlier
-        each, twin = stream.example_bytes, self._survey.is_twin(queue)
-        # Twins get the same order only from the same algorithm and size, whatever their examples are.
-        wanted = pool.least + 1 if twin else pool.most
-        fits = 4 * wanted * each < self._budget.left
-        small = wanted >= _WINDOW_LEAST_ROWS and each <= _WINDOW_MOST_ROW_BYTES
-        if small and fits and not twin and stream.can_be_blocks and not stream.frugal:
-            window = plan_window(wanted, each, pool.least + 1, self._budget)
-            blocks = stream.dataset if stream.blocks else stream.in_blocks(window.swap_rows)
-            return stream.of(window.shuffled(blocks, key), blocks=True)
-        size = plan_pool(wanted, each, len(queue.specs), self._budget)
-        if size <= pool.least:
-            warn(
-                f"min_after_dequeue={pool.least:,} examples of {format_bytes(each)} do not fit the memory budget of "
-                f"{format_bytes(self._budget.total)}, so the shuffle pool of the queue {queue.place} holds {size:,}. "
-                "No example is lost, but they are mixed less. "
-                f"{self._budget.raised_to(self._budget.total * (pool.least + 1) // size * 9 // 8)} to keep them all."
-            )
-        return stream.of(lean.shuffle(stream.examples(), size, key))
 
     def _batches(self, node: plan.Batches, source: Stream) -> Stream:
         size, drop = max(node.sizes), not node.keep_short

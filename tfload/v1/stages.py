@@ -132,10 +132,8 @@ class _Stage:
 
     def _in_blocks(self, part: subgraph.Cut, source: Stream, columns: list[str]) -> Stream:
         """Example by example, but a block to a thread, which saves handing each example over."""
-        function, guard = (
-            self._function(part, source, columns),
-            failures.Guard(part, columns, self.given, self.origin, self._wanted(part)),
-        )
+        function = self._function(part, source, columns)
+        guard = failures.Guard(part, columns, self.given, self.origin, self._wanted(part))
         source, each = self._sized(part, source)
         # Small results are joined into a block too. Large ones are not worth the copy.
         joined = self._is_plain and is_static(self.specs) and each < _JOINED_BYTES

@@ -62,7 +62,7 @@ class Wiring:
     @classmethod
     def of(cls, graph: tf.Graph | None = None) -> "Wiring":
         graph = graph or tf.compat.v1.get_default_graph()
-        return next(iter(graph.get_collection(_KEY)), None) or cls(graph)
+        return cls.find(graph) or cls(graph)
 
     @classmethod
     def find(cls, graph: tf.Graph) -> "Wiring | None":
