@@ -17,6 +17,7 @@ MIB = 2**20
     ("size", "files", "compression", "budget", "options"),
     [
         (3073, 1, "", 16, {"batch_size": 128, "scale": True}),
+        (3073, 1, "", 510, {"batch_size": 128, "scale": True}),
         (12, 3, "", 8, {"batch_size": 16384, "shard": [0, 4]}),
         (3073, 1, "GZIP", 16, {"batch_size": 128}),
         (3073, 1, "GZIP", 150, {"batch_size": 128}),

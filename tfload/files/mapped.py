@@ -20,7 +20,7 @@ from tfload.files import bus_errors
 from tfload.files.catalog import Catalog, RecordFile
 from tfload.pipeline import checks, lean
 from tfload.pipeline.budget import Budget
-from tfload.pipeline.chunks import CHUNK_BYTES, plan_chunks
+from tfload.pipeline.chunks import plan_chunks, roomy_chunk_bytes
 from tfload.pipeline.indexed import Gather, indexed_chunks
 from tfload.pipeline.options import Options
 from tfload.pipeline.private import never_fold
@@ -101,7 +101,11 @@ def mapped_chunks(catalog: Catalog, decode: Callable[..., Any], options: Options
     paths = np.array([os.fsencode(grid.file.path) for grid in grids], object)
     row_bytes = sum(max(grid.cells * (grid.width + 8) for grid in column) for column in columns)
     chunking = plan_chunks(
-        catalog.total, row_bytes, options, budget, max(CHUNK_BYTES, len(grids) * _CHUNK_BYTES_A_FILE)
+        catalog.total,
+        row_bytes,
+        options,
+        budget,
+        max(roomy_chunk_bytes(row_bytes, budget), len(grids) * _CHUNK_BYTES_A_FILE),
     )
 
     def open_files(_: tf.Tensor) -> Gather:

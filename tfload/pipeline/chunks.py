@@ -1,9 +1,11 @@
 """Chunks: many batches fetched and decoded by one call, because tf.data's cost is per element."""
 
 import dataclasses
+import os
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfload.pipeline import lean
@@ -15,6 +17,8 @@ from tfload.resources.memory import MIB, format_bytes
 # Large enough to hide the call, small enough to be decoded while still in the CPU's cache.
 CHUNK_BYTES = 5 * MIB // 4
 _MOST_ROWS = 2**16
+# Faster by a third, as threads wake less often, but only if malloc keeps their memory: see `roomy_chunk_bytes`.
+_ROOMY_BYTES = 9 * MIB // 2
 # Copying is bound by memory bandwidth, which a few threads use up.
 _MOST_THREADS = 8
 # A thread holds its chunk as fetched, as rearranged and as decoded.
@@ -35,6 +39,18 @@ class Chunking:
         """`gather` over a stream of blocks, of indices or of rows, recut into chunks."""
         # Prefetching chunks, not batches, saves a switch of threads on every step.
         return lean.apply(lean.rebatch(blocks, self.rows), gather, self.threads).prefetch(self.ahead)
+
+
+def roomy_chunk_bytes(row_bytes: int, budget: Budget) -> int:
+    """A larger chunk, if the budget can pay for what each of TensorFlow's threads will then keep."""
+    # One for each core, and about a dozen of the iterator's own (measured).
+    kept = 4 * _ROOMY_BYTES * ((os.cpu_count() or 1) + 12)
+    if row_bytes * _MOST_ROWS < _ROOMY_BYTES or kept > budget.left // 2:
+        return CHUNK_BYTES
+    budget.reserve(kept, "freed chunks")
+    # glibc keeps up to twice the largest block that was ever freed. It would hand more back, to be faulted in again.
+    np.empty(2 * _ROOMY_BYTES, np.uint8)
+    return _ROOMY_BYTES
 
 
 def plan_chunks(
