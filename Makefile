@@ -29,3 +29,4 @@ lint: $(READY)
 
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks.fixed_records
+	$(BIN)/python -m benchmarks.drop_ins

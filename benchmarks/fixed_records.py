@@ -83,12 +83,14 @@ def epochs(work: Workload, folder: Path, rounds: int) -> Iterator[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["steady", "epochs"])
+    parser.add_argument("--bytes", type=int, choices=[SMALL.record_bytes, LARGE.record_bytes], help="one record size")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.8, help="the length of a steady run")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of records")
     parser.add_argument("--folder", help="where to put 2 GB of temporary files")
     options = parser.parse_args()
     works = [dataclasses.replace(work, records=round(work.records * options.scale)) for work in (SMALL, LARGE)]
+    works = [work for work in works if options.bytes in (None, work.record_bytes)]
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         for work in works if options.only != "epochs" else ():
             print(steady(work, Path(folder), options.rounds, options.seconds), flush=True)
