@@ -92,7 +92,7 @@ class Example:
 
 
 def varying_inputs(op):
-    return [tf.get_static_value(tensor) is None for tensor in op.inputs]
+    return [tensor.op.type == "Placeholder" or any(varying_inputs(tensor.op)) for tensor in op.inputs]
 
 
 def test_every_listed_op_has_a_case():

@@ -9,7 +9,7 @@ from tfload.pipeline import lean
 from tfload.pipeline.budget import Budget, element_bytes
 from tfload.pipeline.options import Options
 from tfload.resources.cpus import available_cpus
-from tfload.resources.memory import format_bytes
+from tfload.resources.memory import MIB, format_bytes
 
 
 def parallel_map(
@@ -22,8 +22,10 @@ def parallel_map(
     made = element_bytes(mapped.element_spec, rows=rows, otherwise=given)
     # A thread holds its input, its output and an intermediate; the consumer holds one more output.
     each = given + 2 * made
-    threads = budget.affordable(cpus, each, made)
-    budget.reserve(threads * each + made, f"{name}, whose result is {format_bytes(made)}")
+    # Each epoch has new threads, and malloc keeps freed outputs for each of them, unless they are very large.
+    held = made * (1 if made > 32 * MIB else 12)
+    threads = budget.affordable(cpus, each, held)
+    budget.reserve(threads * each + held, f"{name}, whose result is {format_bytes(made)}")
     return mapped if threads == cpus else dataset.map(function, threads, deterministic=True)
 
 

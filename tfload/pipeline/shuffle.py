@@ -105,7 +105,8 @@ def plan_window(wanted: int, row_bytes: int, least: int, budget: Budget) -> Wind
 
 def plan_pool(wanted: int, example_bytes: int, tensors: int, budget: Budget) -> int:
     """How many of `wanted` single examples a Dataset.shuffle may hold."""
-    each = example_bytes + tensors * _POOL_OVERHEAD
+    # Doubled, since they are made on many threads and malloc keeps what each has freed.
+    each = 2 * example_bytes + tensors * _POOL_OVERHEAD
     size = budget.affordable(wanted, each)
     budget.reserve(size * each, "the shuffle pool")
     return size
