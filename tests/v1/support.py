@@ -5,7 +5,7 @@ import types
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from hypothesis import settings
+from hypothesis import Phase, settings
 from tf_slim.data import dataset_data_provider, parallel_reader, prefetch_queue
 
 import tfload
@@ -15,8 +15,8 @@ _HOMES = (tf.train, tf, dataset_data_provider, parallel_reader, prefetch_queue)
 REAL = types.SimpleNamespace(
     **{name: getattr(home, name) for home in _HOMES for name in OURS.__all__ if hasattr(home, name)}
 )
-# Each example builds and runs several pipelines.
-few = settings(max_examples=max(1, settings.default.max_examples // 3))
+# Each example builds and runs several pipelines, so shrinking one would outlast the timeout.
+few = settings(max_examples=max(1, settings.default.max_examples // 3), phases=[Phase.explicit, Phase.generate])
 
 
 def plain(value):
@@ -89,7 +89,7 @@ def each_way(build, steps=10**5, **options):
 def same_sequence(build, steps=10**5, **options):
     expected, ours = each_way(build, steps, **options)
     for found in ours:
-        assert found == expected
+        assert found == expected, (found, expected)
     return expected
 
 
