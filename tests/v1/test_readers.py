@@ -18,7 +18,7 @@ from tests.v1.support import (
 )
 
 reading = {"up_to": st.none() | st.integers(1, 7), "seed": st.integers(1, 5)}
-TEXTS = st.lists(st.sampled_from([*"aé,\n\ufeff\0", "\r\n"]), max_size=30).map("".join)
+TEXTS = st.lists(st.sampled_from([*"aé,\n\r\ufeff\0", "\r\n"]), max_size=30).map("".join)
 COMPRESSIONS = st.sampled_from(["", "GZIP", "ZLIB"])
 
 
@@ -61,6 +61,7 @@ def test_tfrecords(tmp_path, monkeypatch, files, compression, data):
 @given(st.lists(TEXTS, min_size=1, max_size=3), st.integers(0, 2), st.data())
 def test_text_lines(tmp_path, monkeypatch, texts, skipped, data):
     monkeypatch.setattr("tfload.v1.records._MOST_ROWS", 4)
+    monkeypatch.setattr("tfload.files.lines.WHOLE_BYTES", 12)
     paths = [write(tmp_path / f"数 {n}", text.encode()) for n, text in enumerate(texts)]
     reads_alike(lambda api: api.TextLineReader(skipped), paths, *map(data.draw, reading.values()))
 
@@ -198,6 +199,10 @@ def test_one_reader_of_whole_files_for_two_queues(tmp_path):
     assert len(same_sequence(build)) == 3
 
 
-@pytest.mark.xfail(strict=True, reason="TextLineDataset drops it, and TensorFlow's reader keeps it")
-def test_a_carriage_return_inside_a_line(tmp_path):
-    reads_alike(lambda api: api.TextLineReader(), [write(tmp_path / "data", b"a\rb\n")], None, 1)
+@pytest.mark.parametrize("whole_bytes", [1, 1000])
+def test_carriage_returns(tmp_path, monkeypatch, whole_bytes):
+    monkeypatch.setattr("tfload.v1.records._MOST_ROWS", 1)
+    monkeypatch.setattr("tfload.files.lines.WHOLE_BYTES", whole_bytes)
+    texts = [b"a\rb\n\xff\r\r\n\r\n\r", b"\r\r", b"\xc3\r\nb\r", b"", b"\r", b"\n\n"]
+    paths = [write(tmp_path / f"{n}", text) for n, text in enumerate(texts)]
+    assert len(reads_alike(lambda api: api.TextLineReader(), paths, None, 1)) == 16

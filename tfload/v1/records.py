@@ -7,7 +7,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfload.errors import DataError
-from tfload.files import sampling
+from tfload.files import lines, sampling
 from tfload.pipeline import checks, lean, order
 from tfload.pipeline.budget import Budget
 from tfload.resources.memory import KIB, MIB
@@ -17,6 +17,7 @@ from tfload.v1.names import Names
 from tfload.v1.stream import Stream
 
 _BLOCK_BYTES, _BUFFER_BYTES, _MOST_ROWS = MIB, 256 * KIB, 2048
+_TEXT_PIECE_BYTES = 64 * KIB
 # Guesses for files that cannot be seen before the graph runs.
 _UNSEEN_RECORD_BYTES, _UNSEEN_FILE_BYTES = 16 * KIB, MIB
 # A TFRecord's length and two checksums.
@@ -93,13 +94,9 @@ def _fixed_length(reader: plan.Reader, names: Names, budget: Budget) -> tuple[in
 
 def _text_lines(reader: plan.Reader, names: Names, budget: Budget) -> tuple[int, int, Opener]:
     size, skipped = sampling.line_bytes(names.likely) or _UNSEEN_RECORD_BYTES, reader.settings["skip_header_lines"]
-    rows = _rows(size, budget)
-
-    def values(name: tf.Tensor) -> tf.data.Dataset:
-        lines = _strings(tf.raw_ops.TextLineDataset(filenames=name, compression_type="", buffer_size=_BUFFER_BYTES))
-        return (lines.skip(skipped) if skipped else lines).batch(rows)
-
-    return size, skipped + 1, values
+    # Lines may be far shorter than the guess, and each is an object.
+    piece = min(_rows(size, budget) * size, max(size, _TEXT_PIECE_BYTES))
+    return size, skipped + 1, lambda name: lines.blocks(name, piece, skipped)
 
 
 def _tfrecords(reader: plan.Reader, names: Names, budget: Budget) -> tuple[int, int, Opener]:
