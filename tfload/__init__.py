@@ -25,14 +25,18 @@ __all__ = [
     "RemoteError",
     "WorkerError",
     "from_fixed_records",
+    "from_generator",
     "from_queue_pipeline",
+    "from_sequence",
     "v1",
     "write_fixed_records",
 ]
 
 _HOMES = {
     "from_fixed_records": "tfload.files.fixed",
+    "from_generator": "tfload.generators.loaders",
     "from_queue_pipeline": "tfload.v1.eager",
+    "from_sequence": "tfload.generators.loaders",
     "write_fixed_records": "tfload.files.write",
 }
 
@@ -40,6 +44,7 @@ if TYPE_CHECKING:
     from tfload import v1
     from tfload.files.fixed import from_fixed_records
     from tfload.files.write import write_fixed_records
+    from tfload.generators.loaders import from_generator, from_sequence
     from tfload.v1.eager import from_queue_pipeline
 else:
 

@@ -17,7 +17,7 @@ class LayoutError(Error):
 
 
 class DataError(Error):
-    """A file is missing, cut or corrupt, or disagrees with its partner."""
+    """A file is missing, cut, corrupt or unlike its partner, or a Python source fails or yields what does not fit."""
 
 
 class MemoryBudgetError(Error):

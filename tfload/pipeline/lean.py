@@ -70,6 +70,22 @@ def apply(dataset: tf.data.Dataset, function: Callable[..., Any], threads: int |
     return _applied(tf.raw_ops.ParallelMapDatasetV2, dataset, function, **parallel, **common)
 
 
+def until_end(dataset: tf.data.Dataset, function: Callable[..., Any]) -> tf.data.Dataset:
+    """`apply` on the consumer's thread, where an OutOfRangeError from `function` ends the stream."""
+    return _applied(tf.raw_ops.MapDataset, dataset, function, use_inter_op_parallelism=False)
+
+
+def bracketed(begin: Callable[[], tf.Tensor], end: Callable[[tf.Tensor], tf.Tensor]) -> tf.data.Dataset:
+    """One element, `begin()`, which goes to `end` when the iterator is finished or dropped."""
+    first, spec = trace(begin)
+    same, last = trace(tf.identity, spec)[0], trace(end, spec)[0]
+    with tf.device("CPU:0"):
+        functions = {"init_func": first, "next_func": same, "finalize_func": last}
+        captured = {f"{name}_other_args": function.captured_inputs for name, function in functions.items()}
+        variant = tf.raw_ops.GeneratorDataset(**functions, **captured, **signature(spec))
+    return tf.data.experimental.from_variant(variant, spec).take(1)
+
+
 class UserFunction:
     """A function of flat tensors with a user's ops in it, traced once and mapped in any number of places.
 

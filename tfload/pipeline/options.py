@@ -9,13 +9,10 @@ from typing import Any, TypedDict
 from tfload.errors import OptionError
 
 
-class Shared(TypedDict, total=False):
-    """`Options` as keyword arguments, for editors and type checkers."""
-
+class SharedButShuffle(TypedDict, total=False):
     batch_size: int | None
     drop_remainder: bool
     repeat: int | None
-    shuffle: bool
     seed: int | None
     transform: Callable[..., Any] | None
     shard: tuple[int, int] | None
@@ -23,6 +20,12 @@ class Shared(TypedDict, total=False):
     pad: bool
     on_error: str
     memory_budget: int | str | None
+
+
+class Shared(SharedButShuffle, total=False):
+    """`Options` as keyword arguments, for editors and type checkers."""
+
+    shuffle: bool
 
 
 def whole_number(name: str, value: object, least: int) -> int:
@@ -51,13 +54,18 @@ class Options:
     memory_budget: int | str | None = None
 
     @classmethod
-    def from_keywords(cls, keywords: Mapping[str, Any]) -> "Options":
+    def from_keywords(cls, keywords: Mapping[str, Any], can_skip: bool = False) -> "Options":
         known = [field.name for field in dataclasses.fields(cls)]
         for name in keywords:
             if name not in known:
                 close = difflib.get_close_matches(name, known, 1)
                 hint = f"Did you mean {close[0]}?" if close else f"The shared options are {', '.join(known)}."
                 raise OptionError(f"There is no option {name!r}. {hint}")
+        if not can_skip and keywords.get("on_error", "raise") != "raise":
+            raise OptionError(
+                f"on_error={keywords['on_error']!r} is not available: a damaged file is always an error. "
+                'To ignore a cut last record, pass tail="drop".'
+            )
         return cls(**keywords)
 
     def __post_init__(self) -> None:
@@ -70,11 +78,8 @@ class Options:
                 raise OptionError(f"{name}={getattr(self, name)!r} is not valid. Give True or False.")
             object.__setattr__(self, name, bool(getattr(self, name)))
         check_function("transform", self.transform)
-        if self.on_error != "raise":
-            raise OptionError(
-                f"on_error={self.on_error!r} is not available: a damaged file is always an error. "
-                'To ignore a cut last record, pass tail="drop".'
-            )
+        if self.on_error not in ("raise", "skip"):
+            raise OptionError(f'on_error={self.on_error!r} is not valid. Give "raise" or "skip".')
         if self.shard is not None:
             if not isinstance(self.shard, tuple | list) or len(self.shard) != 2:
                 raise OptionError(f"shard={self.shard!r} is not valid. Give (index, count), such as (0, 4).")

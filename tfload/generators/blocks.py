@@ -1,0 +1,146 @@
+"""Blocks: a run of elements, checked and stored field by field, and the batches that are cut from them."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfload.errors import DataError
+from tfload.generators import arrays
+from tfload.generators.arrays import STRING, Array, Misfit
+from tfload.generators.signature import Field, Tree, fields, flattener
+
+# An array of rows for a field of fixed shape, and a list of arrays for any other.
+Column = Any
+
+
+@dataclasses.dataclass
+class Block:
+    columns: list[Column]
+    rows: int
+    # Why each element that `on_error="skip"` left out was left out.
+    skipped: Sequence[str] = ()
+
+    @property
+    def taken(self) -> int:
+        return self.rows + len(self.skipped)
+
+    def cut(self, start: int, stop: int) -> "Block":
+        return Block([column[start:stop] for column in self.columns], min(stop, self.rows) - start)
+
+
+@dataclasses.dataclass(frozen=True)
+class Failure:
+    """Stands for an element whose source raised an exception."""
+
+    text: str
+
+
+class Collector:
+    """Checks elements against the signature, and copies each at once, since a source may reuse its buffer."""
+
+    def __init__(self, tree: Tree, pad: bool, skip: bool) -> None:
+        self._tree, self._pad, self._skip = tree, pad, skip
+        self._fields = list(fields(tree))
+        self._flatten = flattener(tree)
+
+    def collect(self, elements: Iterable[Any], rows: int, place: Callable[[int], str], copy: bool = True) -> Block:
+        """Up to `rows` elements. Without `copy`, a single element may stay in the source's memory."""
+        columns = [_column(field, rows) for field in self._fields]
+        slots = [
+            (number, column, _scalar_types(field), field.shape if field.dtype != STRING else None, field.dtype, field)
+            for number, (column, field) in enumerate(zip(columns, self._fields, strict=True))
+        ]
+        flatten, ndarray, row = self._flatten, np.ndarray, 0
+        skipped: list[str] = []
+        for element in itertools.islice(elements, rows):
+            try:
+                values = flatten(element)
+                for number, column, scalars, shape, dtype, field in slots:
+                    value = values[number]
+                    kind = type(value)
+                    if (kind is ndarray and value.shape == shape and value.dtype is dtype) or kind in scalars:
+                        column[row] = value
+                    elif field.fixed:
+                        column[row, ...] = field.conform(value, self._pad)
+                    else:
+                        array = field.conform(value, self._pad)
+                        column[row] = arrays.copied(array) if copy or rows > 1 else array
+                row += 1
+            except (Misfit, OverflowError) as misfit:
+                text = self._fault(element, misfit, place(row + len(skipped)))
+                if not self._skip:
+                    raise DataError(text) from None
+                skipped.append(text)
+        return Block(columns if row == rows else [column[:row] for column in columns], row, skipped)
+
+    def _fault(self, element: Any, misfit: Exception, place: str) -> str:
+        if isinstance(element, Failure):
+            return element.text
+        cause = misfit if isinstance(misfit, Misfit) else "a whole number is too large for its field"
+        return (
+            f"{place}: {cause}. Mend the source, or pass a signature= that fits every element, with None for each "
+            f"size that varies. The present one is {self._tree!r}."
+        )
+
+
+def _column(field: Field, rows: int) -> Column:
+    return arrays.empty((rows, *field.least_shape), field.dtype) if field.fixed else [None] * rows
+
+
+def _scalar_types(field: Field) -> tuple[type, ...]:
+    """The types that can be stored in this field unchecked."""
+    if field.shape or field.dtype == STRING:
+        return ()
+    return (field.dtype.type, *{"l": (int,), "d": (float,), "?": (bool,)}.get(field.dtype.char, ()))
+
+
+def recut(blocks: Iterable[Block], rows: int) -> Iterator[Block]:
+    """The same rows in blocks of `rows`, and a shorter last one. It asks for no block before it needs it."""
+    parts: list[Block] = []
+    held = 0
+    for block in blocks:
+        start = 0
+        while start < block.rows:
+            stop = min(block.rows, start + rows - held)
+            parts.append(block if stop - start == block.rows else block.cut(start, stop))
+            held, start = held + stop - start, stop
+            if held == rows:
+                yield _joined(parts)
+                held = 0
+    if parts:
+        yield _joined(parts)
+
+
+def _joined(parts: list[Block]) -> Block:
+    """Empties `parts`, so that they are not kept while the result is in use."""
+    if len(parts) == 1:
+        return parts.pop()
+    rows = sum(part.rows for part in parts)
+    columns: list[Column] = []
+    for pieces in zip(*(part.columns for part in parts), strict=True):
+        if isinstance(pieces[0], list):
+            columns.append(list(itertools.chain(*pieces)))
+        else:
+            columns.append(np.concatenate(pieces, out=arrays.empty((rows, *pieces[0].shape[1:]), pieces[0].dtype)))
+    parts.clear()
+    return Block(columns, rows)
+
+
+def as_element(block: Block) -> list[Array]:
+    return [column[0] if isinstance(column, list) else column[0, ...] for column in block.columns]
+
+
+def as_batch(block: Block, tree: Tree, pad: bool, step: int) -> list[Array]:
+    batch = list(block.columns)
+    for number, column in enumerate(batch):
+        if isinstance(column, list):
+            if not pad and len(shapes := sorted({array.shape for array in column})) > 1:
+                raise DataError(
+                    f"Batch {step}: {list(fields(tree))[number].name} has the shapes {shapes[0]} and {shapes[-1]} in "
+                    "one batch. Pass pad=True to pad each batch to its longest example."
+                )
+            batch[number] = arrays.padded(column)
+    return batch

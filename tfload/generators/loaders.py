@@ -1,0 +1,201 @@
+"""`from_generator` and `from_sequence`."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+import tensorflow as tf
+
+from tfload.errors import DataError, OptionError, warn
+from tfload.generators import bridge, native, shuffling
+from tfload.generators.feed import Feed, job_for, shard_tasks
+from tfload.generators.inference import Samples, infer
+from tfload.generators.reading import Job, Task
+from tfload.generators.runner import Runner
+from tfload.generators.sampling import Sample, sample
+from tfload.generators.seeding import Keys
+from tfload.generators.signature import Tree, fields
+from tfload.generators.sources import Kind, Source, classify, is_indexed, shard_list
+from tfload.pipeline.batches import parallel_map, without_autotuning
+from tfload.pipeline.budget import Budget
+from tfload.pipeline.options import Options, SharedButShuffle
+from tfload.resources.memory import MIB, budget_bytes, format_bytes
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+# Being filled, handed to TensorFlow, and the last one, which TensorFlow frees late.
+_BATCHES_HELD = 3
+_MOST_SAMPLE_BYTES = 64 * MIB
+
+
+def from_generator(
+    source: Any,
+    *,
+    shards: int | Iterable[Any] | None = None,
+    workers: int | Literal["auto"] = 0,
+    restart: bool = False,
+    signature: Any = None,
+    shuffle: bool | Literal["auto"] = False,
+    **shared: "Unpack[SharedButShuffle]",
+) -> tf.data.Dataset:
+    """A Python generator as a plain Dataset, in bounded memory, and in parallel where that is safe.
+
+    >>> def examples(path):
+    ...     for line in open(path):
+    ...         yield parse(line)
+    >>> data = from_generator(examples, shards=paths, workers=8, batch_size=64, shuffle=True, memory_budget="2GB")
+    >>> model.fit(data, epochs=3)
+
+    Args:
+        source: A generator function, a generator, an iterator or an iterable. Anything with `__len__` and
+            `__getitem__` is read as by `from_sequence`, and a tf.data.Dataset as it is.
+        shards: A list, or a number for range(number). `source` is called with one of them at a time.
+        workers: How many processes run the source, or "auto" to decide by measuring. With 0 it runs in this one.
+            Without `shards` or `restart`, a generator gets one process at most.
+        restart: Declares that `source` makes an endless random generator, which may be started any number of
+            times with new seeds.
+        signature: A tf.TensorSpec for each field of what the source yields. By default it is inferred from the
+            first elements; "open" infers it too, but fixes only the last dimension of each field.
+        shuffle: True mixes the shards, and the elements in a buffer. "auto" shuffles only a source with an index.
+        **shared: batch_size=None (the source yields batches), drop_remainder=False, repeat=1, seed=None,
+            transform=None, shard=None, start_step=0, pad=False, on_error="raise" and memory_budget=None.
+
+    Raises:
+        tfload.Error: For any fault that can be found at the call.
+    """
+    if restart not in (True, False):
+        raise OptionError(f"restart={restart!r} is not valid. Give True or False.")
+    if isinstance(source, tf.data.Dataset) and shards is None and not restart:
+        if signature not in (None, "open"):
+            raise OptionError("signature= is for Python sources. A Dataset has its own.")
+        return native.with_options(source, _options(shared, shuffle, False))
+    known = classify(source, shards is not None, restart)
+    options = _options(shared, shuffle, known.kind is Kind.INDEXED and known.length() is not None)
+    return _load(known, [] if shards is None else shard_list(shards), _workers(workers), signature, options)
+
+
+def from_sequence(
+    source: Any,
+    *,
+    workers: int | Literal["auto"] = "auto",
+    signature: Any = None,
+    shuffle: bool | Literal["auto"] = False,
+    **shared: "Unpack[SharedButShuffle]",
+) -> tf.data.Dataset:
+    """Anything with `__len__` and `__getitem__` as a plain Dataset, with the same batches for any number of workers.
+
+    >>> flow = ImageDataGenerator(rotation_range=20).flow_from_directory("train")
+    >>> model.fit(from_sequence(flow, shuffle=True), epochs=3)
+
+    Args:
+        source: A Keras Sequence or PyDataset, an ImageDataGenerator flow, a list, or the like. Its `on_epoch_begin`
+            and `on_epoch_end` are called around each pass.
+        workers: How many processes run the source, or "auto" to decide by measuring. With 0 it runs in this one.
+        signature: As for `from_generator`.
+        shuffle: True visits the indices in a new order in each pass.
+        **shared: As for `from_generator`.
+
+    Raises:
+        tfload.Error: For any fault that can be found at the call.
+    """
+    if not is_indexed(source):
+        raise OptionError(
+            f"The source is a {type(source).__name__}, which lacks `__len__` or `__getitem__`. "
+            "Use tfload.from_generator."
+        )
+    return from_generator(source, workers=workers, signature=signature, shuffle=shuffle, **shared)
+
+
+def _options(shared: Mapping[str, Any], shuffle: Any, has_index: bool) -> Options:
+    shuffle = has_index if shuffle == "auto" else shuffle
+    return Options.from_keywords({"batch_size": None, "shuffle": shuffle, **shared}, can_skip=True)
+
+
+def _workers(workers: Any) -> int | None:
+    if workers == "auto":
+        return None
+    if not isinstance(workers, numbers.Integral):
+        raise OptionError(f'workers={workers!r} is not valid. Give a whole number, or "auto".')
+    # Keras ran a source in the main process for any number below one.
+    return max(0, int(workers))
+
+
+def _load(source: Source, shards: list[Any], workers: int | None, signature: Any, options: Options) -> tf.data.Dataset:
+    kind, keys = source.kind, Keys.from_seed(options.seed)
+    if options.shuffle and kind is Kind.INDEXED and source.length() is None:
+        raise OptionError(f"{source.name} is endless, so its indices cannot be shuffled. Pass shuffle=False.")
+    job = Job(
+        source,
+        keys=None if kind is Kind.ONE_SHOT and options.seed is None else keys,
+        reseed_owned=kind is not Kind.ONE_SHOT
+        and (workers != 0 or options.seed is not None or kind is Kind.RESTARTABLE),
+        pad=options.pad,
+        skip=options.on_error == "skip",
+        share=options.shard if options.shard and kind in (Kind.REPEATABLE, Kind.ONE_SHOT) else (0, 1),
+    )
+    budget = Budget(budget_bytes(options.memory_budget))
+    tree = None if signature in (None, "open") else bridge.as_tree(signature)
+    seen = Sample(flow_stride=1)
+    if tree is None or workers != 0 or kind is Kind.RESTARTABLE:
+        for first in shard_tasks(shards, dataclasses.replace(options, shard=None, shuffle=False), keys, 0) or [Task()]:
+            most = min(budget.total // 8, _MOST_SAMPLE_BYTES)
+            if (seen := sample(job_for(job, 0), first, options.batch_size is None, most)).elements:
+                break
+    tree = tree or _inferred(source, seen.elements, options, signature == "open")
+    static = sum(math.prod(size or 1 for size in field.shape) * field.dtype.itemsize for field in fields(tree))
+    element_bytes = max(seen.element_bytes, static, 1)
+    step_bytes = element_bytes * options.step_size
+    job = dataclasses.replace(job, tree=tree, rows=options.step_size)
+
+    with budget:
+        budget.reserve(_BATCHES_HELD * step_bytes, f"{_BATCHES_HELD} batches of {format_bytes(step_bytes)} in flight")
+        buffer = 0
+        if options.shuffle and kind is not Kind.INDEXED:
+            # The same for any number of workers, since the order depends on it.
+            buffer = max(budget.left // 3, 4 * element_bytes + 1024)
+            budget.reserve(buffer, "the shuffle buffer", "pass shuffle=False")
+            shuffling.announce(source.name, list(fields(tree)), buffer, element_bytes)
+        runner = Runner(job, workers, seen, step_bytes)
+        feed = Feed(job, options, keys, runner, shards, buffer, seen.flow_stride)
+        dataset = bridge.as_dataset(feed, tree, options)
+        if options.transform is not None:
+            # A parallel map reads ahead, past the end of an epoch and while the user's own code draws random numbers.
+            if runner.in_workers and (kind is not Kind.INDEXED or options.repeat == 1):
+                dataset = parallel_map(dataset, options.transform, "transform", options.batch_size, budget, step_bytes)
+            else:
+                dataset = dataset.map(options.transform)
+        runner.fit_into(budget)
+    if feed.steps == 0:
+        warn(
+            f"{source.name}: the dataset is empty, because batch_size with drop_remainder, shard or start_step "
+            f"leaves none of its {source.length():,} elements."
+        )
+        dataset = dataset.take(0)
+    if feed.endless or feed.steps is not None:
+        length = tf.data.INFINITE_CARDINALITY if feed.endless else feed.steps
+        dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
+    return without_autotuning(dataset, is_shard=options.shard is not None)
+
+
+def _inferred(source: Source, samples: Samples, options: Options, open_inner: bool) -> Tree:
+    if not samples:
+        spent = ", or is spent" if source.kind is Kind.ONE_SHOT else ""
+        raise DataError(f"{source.name} has no elements{spent}, so there is nothing to infer a signature from.")
+
+    def tree(chosen: Samples) -> Tree:
+        return infer(chosen, options.batch_size is None, options.pad, open_inner)
+
+    def agree(*places: str) -> bool:
+        try:
+            return bool(tree({place: samples[place] for place in places}))
+        except DataError:
+            return False
+
+    if options.on_error == "skip" and not agree(*samples):
+        # The largest group of like elements is taken to be the sound ones.
+        groups = ([other for other in samples if agree(place, other)] for place in samples)
+        samples = {place: samples[place] for place in max(groups, key=len)} or samples
+    return tree(samples)

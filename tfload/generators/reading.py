@@ -1,0 +1,171 @@
+"""Runs the source's code. The same reader works in the main process and in a worker."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import itertools
+import operator
+import traceback
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any
+
+from tfload.errors import DataError, Error
+from tfload.generators.blocks import Block, Collector, Failure
+from tfload.generators.flows import Counts
+from tfload.generators.reach import reach
+from tfload.generators.seeding import Keys, Loan, Randomness
+from tfload.generators.signature import Tree
+from tfload.generators.sources import Kind, Source
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """One pass over a source."""
+
+    source: Source
+    # None leaves all random state alone.
+    keys: Keys | None
+    reseed_owned: bool
+    tree: Tree = None
+    rows: int = 1
+    pad: bool = False
+    skip: bool = False
+    # Of a generator's elements, keep number `index` of each `count`.
+    share: tuple[int, int] = (0, 1)
+    counts: Counts = dataclasses.field(default_factory=Counts)
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """Some indices, a shard, a whole pass of a plain generator, or one block of a restartable one."""
+
+    # The position in the pass of the first index. For a generator, the number that seeds it.
+    number: int = 0
+    indices: Sequence[int] = ()
+    shard: Any = None
+
+
+class Cursor:
+    """A generator that is being read, with its own random state."""
+
+    def __init__(self, source: Source, shard: Any, loan: contextlib.AbstractContextManager[None]) -> None:
+        self.loan, self.position = loan, 0
+        # Elements that were read to infer the signature, and are still due.
+        self.held: collections.deque[Any] = collections.deque()
+        self._source, self._shard = source, shard
+        self.iterator: Iterator[Any] | None = None
+
+    def fresh(self) -> Iterator[Any]:
+        if self.iterator is None:
+            self.iterator = self._source.open(self._shard)
+        return self.iterator
+
+    def elements(self) -> Iterator[Any]:
+        if not self.held:
+            return self.fresh()
+        return itertools.chain((self.held.popleft() for _ in range(len(self.held))), self.fresh())
+
+    def place(self, index: int) -> str:
+        shard = f"shard {self._shard!r}, " if self._source.kind is Kind.SHARDED else ""
+        return f"{self._source.name}, {shard}index {index}"
+
+
+class Reader:
+    def __init__(self, job: Job, in_worker: bool = False) -> None:
+        self.job, self._in_worker = job, in_worker
+        self.reach = reach(job.source.value)
+        owned = self.reach.randoms if job.reseed_owned else {}
+        self._randomness = None if job.keys is None else Randomness(job.keys, owned)
+        self.cursor: Cursor | None = None
+        # A worker uses these to look at its memory between elements, and to show where it is.
+        self.pace: Callable[[Iterator[Any]], Iterator[Any]] = lambda elements: elements
+        self.progress: Any = [0]
+
+    def blocks(self, task: Task, cursor: Cursor | None = None) -> Generator[Block, None, None]:
+        job = self.job
+        collector = self._collector
+        if job.source.kind is Kind.INDEXED:
+            with self.loan(None):
+                elements = self.pace(self.items(task))
+                block = collector.collect(
+                    elements, len(task.indices), lambda at: self.place(task.indices[at]), not self._in_worker
+                )
+            yield block
+        elif job.source.kind is Kind.RESTARTABLE:
+            self.cursor = self.cursor or self.open(task)
+            if (block := self._next_block(self.cursor)).taken < job.rows:
+                raise DataError(
+                    f"{job.source.name} ended after {self.cursor.position:,} elements, but restart=True is for "
+                    "endless random generators. Drop restart=True, or split the data with shards=."
+                )
+            yield block
+        else:
+            self.cursor = cursor or self.open(task)
+            while (block := self._next_block(self.cursor)).taken == job.rows:
+                yield block
+            self.cursor = None
+            yield block
+
+    @functools.cached_property
+    def _collector(self) -> Collector:
+        return Collector(self.job.tree, self.job.pad, self.job.skip)
+
+    def loan(self, number: int | None) -> contextlib.AbstractContextManager[None]:
+        if self._randomness is not None and not self._in_worker:
+            return Loan(self._randomness, number)
+        if self._randomness is not None and number is not None:
+            self._randomness.seed(number)
+        return contextlib.nullcontext()
+
+    def open(self, task: Task) -> Cursor:
+        return Cursor(self.job.source, task.shard, self.loan(task.number))
+
+    def items(self, task: Task) -> Iterator[Any]:
+        for position, index in enumerate(task.indices, task.number):
+            self.progress[0] = index
+            if self._randomness is not None:
+                self._randomness.seed(index)
+            self.job.counts.place(self.reach.flows, position)
+            try:
+                element = self.job.source.value[index]
+            except Exception as error:
+                element = Failure(raised(self.place(index), error))
+            yield element
+
+    def place(self, index: int) -> str:
+        return f"{self.job.source.name}, index {index}"
+
+    def _next_block(self, cursor: Cursor) -> Block:
+        job, start = self.job, cursor.position
+        first, stride = job.share
+        self.progress[0] = start
+        # zip stops before it counts when the source fails, which gives the index at the speed of C.
+        counter = itertools.count(start)
+        try:
+            with cursor.loan:
+                elements = self.pace(map(_FIRST, zip(cursor.elements(), counter, strict=False)))
+                if stride > 1:
+                    first = (first - start) % stride
+                    elements = itertools.islice(elements, first, None, stride)
+                block = self._collector.collect(
+                    elements, job.rows, lambda at: cursor.place(start + first + at * stride), not self._in_worker
+                )
+        except Error:
+            raise
+        except Exception as error:
+            raise DataError(raised(cursor.place(next(counter)), error)) from error
+        cursor.position = next(counter)
+        return block
+
+
+_FIRST = operator.itemgetter(0)
+
+
+def raised(place: str, error: BaseException) -> str:
+    """The source's exception with its own traceback, less the frames that are ours."""
+    trace = error.__traceback__
+    while trace is not None and trace.tb_frame.f_globals.get("__name__", "").startswith("tfload."):
+        trace = trace.tb_next
+    lines = traceback.format_exception(type(error), error, trace)
+    return f"{place}: the source raised {type(error).__name__}.\n{''.join(lines).rstrip()}"

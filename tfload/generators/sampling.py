@@ -1,0 +1,196 @@
+"""A look at the first elements: for the signature, and for state that copies of the source would repeat."""
+
+import collections
+import dataclasses
+import inspect
+import itertools
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tfload.errors import DataError, OptionError, warn
+from tfload.generators import flows
+from tfload.generators.blocks import Failure
+from tfload.generators.reach import Reach
+from tfload.generators.reading import Cursor, Job, Reader, Task, raised
+from tfload.generators.signature import tuple_like
+from tfload.generators.sources import Kind
+
+# How many elements to look at, if they are examples, ready batches of a generator, or those of a sequence.
+_EXAMPLES, _BATCHES, _INDEXED_BATCHES = 32, 8, 4
+_MOST_TRIES = 256
+# Migrated code wraps one generator object many times, and each Dataset has to get what the last one left.
+_held: "weakref.WeakKeyDictionary[Any, collections.deque[Any]]" = weakref.WeakKeyDictionary()
+
+
+@dataclasses.dataclass
+class Sample:
+    elements: dict[str, Any] = dataclasses.field(default_factory=dict)
+    # The generator that gave them, if the first pass has to go on with it.
+    cursor: Cursor | None = None
+    # What reading changed in the source, if anything.
+    changed: str | None = None
+    # Why copies of the source would give the wrong elements, if they would.
+    stateful: str | None = None
+    repeatable: bool = True
+    flow_stride: int = 0
+
+    @property
+    def element_bytes(self) -> int:
+        return max(map(_size, self.elements.values()), default=0)
+
+
+def sample(job: Job, first: Task, ready: bool, most_bytes: int) -> Sample:
+    if job.source.kind is Kind.INDEXED:
+        return _of_sequence(job, _INDEXED_BATCHES if ready else _EXAMPLES, most_bytes)
+    reader, count = Reader(job), _BATCHES if ready else _EXAMPLES
+    lengths = _lengths(reader.reach)
+    cursor = open_cursor(reader, first)
+    result = Sample(_read(cursor, count, most_bytes))
+    result.changed = next(iter(_moved(reader.reach) or _resized(reader.reach, lengths)), None)
+    if job.source.kind in (Kind.REPEATABLE, Kind.ONE_SHOT):
+        result.cursor = cursor
+        if moved := _moved(reader.reach) or _resized(reader.reach, lengths, shrunk=True):
+            result.stateful = f"reading it changes `{moved[0]}`"
+        return result
+    if job.source.kind is Kind.RESTARTABLE:
+        other = _read(reader.open(Task(first.number + 1)), len(result.elements), most_bytes)
+        if result.elements and _same(list(other.values()), list(result.elements.values())):
+            raise OptionError(
+                f"{job.source.name} starts with the same {len(other)} elements whatever the seed, so restart=True "
+                "would repeat them. Take the fixed seed out of it, or drop restart=True and pass shards=."
+            )
+    elif moved := _moved(reader.reach) or _resized(reader.reach, lengths, shrunk=True):
+        again = _read(reader.open(first), len(result.elements), most_bytes)
+        if not _same(list(again.values()), list(result.elements.values())):
+            result.stateful = f"what a shard gives depends on `{moved[0]}`, which reading changes"
+            _rewind(reader.reach)
+    return result
+
+
+def open_cursor(reader: Reader, task: Task) -> Cursor:
+    cursor, source = reader.open(task), reader.job.source.value
+    if inspect.isgenerator(source):
+        cursor.held = _held.setdefault(source, cursor.held)
+    return cursor
+
+
+def _read(cursor: Cursor, count: int, most_bytes: int) -> dict[str, Any]:
+    size = sum(map(_size, cursor.held))
+    try:
+        with cursor.loan:
+            while len(cursor.held) < count and (size < most_bytes or len(cursor.held) < 2):
+                if not (taken := list(itertools.islice(cursor.fresh(), 1))):
+                    cursor.iterator = iter(())  # Some iterators start again when they are asked past their end.
+                    break
+                cursor.held.append(_frozen(taken[0]))
+                size += _size(cursor.held[-1])
+    except Exception as error:
+        raise DataError(raised(cursor.place(len(cursor.held)), error)) from error
+    return {cursor.place(index): element for index, element in enumerate(cursor.held)}
+
+
+def _of_sequence(job: Job, count: int, most_bytes: int) -> Sample:
+    assert job.keys is not None
+    found = Reader(job).reach
+    counts = flows.prepare(found.flows, job.keys, 1)
+    reader = Reader(dataclasses.replace(job, counts=counts))
+    found, result = reader.reach, Sample()
+    lengths, length = _lengths(found), job.source.length()
+    length = count if length is None else length
+    # The ends first, and then spread out, since sorted data is alike at its start.
+    spread = [0, length - 1, *(length * part // (count - 1) for part in range(1, count - 1)), *range(_MOST_TRIES)]
+
+    def fetch(index: int) -> Any:
+        with reader.loan(None):
+            element = next(reader.items(Task(0, [index])))
+            return element if isinstance(element, Failure) else _frozen(element)
+
+    failure, first = None, None
+    for index in dict.fromkeys(index for index in spread if 0 <= index < length):
+        if isinstance(element := fetch(index), Failure):
+            failure = failure or element
+            # A fault further on is raised in its turn, since the caller may never read that far.
+            if index == 0 and not job.skip:
+                break
+            continue
+        result.elements[reader.place(index)] = element
+        first = first or (index, element)
+        if len(result.elements) >= count or len(result.elements) * _size(element) >= max(most_bytes, 2):
+            break
+    if first is None:
+        if failure:
+            raise DataError(failure.text)
+        return result
+    result.repeatable = _same(fetch(first[0]), first[1])
+    taken = [found.flows[path].total_batches_seen - start for path, start in counts.starts.items()]
+    result.flow_stride = max([1, *taken])
+    counts.place(found.flows, 0)
+    result.changed = next(iter(_moved(found) or _resized(found, lengths)), None)
+    lost = _resized(found, lengths, shrunk=True) or found.iterators
+    if not result.repeatable and (cause := _moved(found) or lost):
+        result.stateful = f"what it gives depends on `{cause[0]}`, and not on the index alone"
+        result.flow_stride = 0
+        _rewind(found)
+        if lost:
+            warn(
+                f"{job.source.name}: {result.stateful}, so the {len(result.elements) + 1} elements that were read to "
+                "infer its signature are not read again. To keep them, pass signature= and workers=0."
+            )
+    return result
+
+
+def _lengths(found: Reach) -> dict[str, int]:
+    return {path: len(container) for path, container in found.containers.items()}
+
+
+def _resized(found: Reach, before: dict[str, int], shrunk: bool = False) -> list[str]:
+    now = _lengths(found)
+    return [path for path in now if now[path] < before[path] or (not shrunk and now[path] > before[path])]
+
+
+def _moved(found: Reach) -> list[str]:
+    def differs(now: Any, old: Any) -> bool:
+        return now is not old and not (isinstance(now, int | float | np.number) and now == old)
+
+    return [path for path, (holder, key, old) in found.numbers.items() if differs(getattr(holder, key, None), old)]
+
+
+def _rewind(found: Reach) -> None:
+    """Put a source that keeps its own place back to where it was."""
+    for path in _moved(found):
+        setattr(*found.numbers[path])
+
+
+def _frozen(value: Any) -> Any:
+    """A copy that the source cannot change."""
+    if isinstance(value, Mapping):
+        return {key: _frozen(part) for key, part in value.items()}
+    if isinstance(value, tuple | list):
+        parts = [_frozen(part) for part in value]
+        return parts if isinstance(value, list) else tuple_like(value, parts)
+    if value is None or isinstance(value, str | bytes | int | float | np.generic):
+        return value
+    array = np.asarray(value)
+    if array.dtype != object:
+        return array.copy()
+    return _frozen(array.tolist()) if array.ndim else value
+
+
+def _leaves(value: Any) -> list[Any]:
+    if isinstance(value, Mapping | tuple | list):
+        return [leaf for part in (value.values() if isinstance(value, Mapping) else value) for leaf in _leaves(part)]
+    return [value]
+
+
+def _size(element: Any) -> int:
+    return sum(len(leaf) if isinstance(leaf, str | bytes) else getattr(leaf, "nbytes", 8) for leaf in _leaves(element))
+
+
+def _same(one: Any, other: Any) -> bool:
+    ones, others = ([np.asarray(leaf) for leaf in _leaves(each)] for each in (one, other))
+    return len(ones) == len(others) and all(
+        np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f") for a, b in zip(ones, others, strict=True)
+    )
