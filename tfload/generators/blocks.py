@@ -22,10 +22,16 @@ class Block:
     rows: int
     # Why each element that `on_error="skip"` left out was left out.
     skipped: Sequence[str] = ()
+    # Whether the reader has no more for this task.
+    is_last: bool = True
 
     @property
     def taken(self) -> int:
         return self.rows + len(self.skipped)
+
+    @property
+    def size(self) -> int:
+        return sum(arrays.size_of(each) for part in self.columns for each in (part if type(part) is list else [part]))
 
     def cut(self, start: int, stop: int) -> "Block":
         return Block([column[start:stop] for column in self.columns], min(stop, self.rows) - start)
@@ -45,10 +51,12 @@ class Collector:
         self._tree, self._pad, self._skip = tree, pad, skip
         self._fields = list(fields(tree))
         self._flatten = flattener(tree)
+        self.empties: Callable[..., list[Array]] = _empties
 
     def collect(self, elements: Iterable[Any], rows: int, place: Callable[[int], str], copy: bool = True) -> Block:
         """Up to `rows` elements. Without `copy`, a single element may stay in the source's memory."""
-        columns = [_column(field, rows) for field in self._fields]
+        made = iter(self.empties([((rows, *field.least_shape), field.dtype) for field in self._fields if field.fixed]))
+        columns: list[Column] = [next(made) if field.fixed else [None] * rows for field in self._fields]
         slots = [
             (number, column, _scalar_types(field), field.shape if field.dtype != STRING else None, field.dtype, field)
             for number, (column, field) in enumerate(zip(columns, self._fields, strict=True))
@@ -86,8 +94,8 @@ class Collector:
         )
 
 
-def _column(field: Field, rows: int) -> Column:
-    return arrays.empty((rows, *field.least_shape), field.dtype) if field.fixed else [None] * rows
+def _empties(specs: Sequence[tuple[tuple[int, ...], np.dtype[Any]]]) -> list[Array]:
+    return [arrays.empty(*spec) for spec in specs]
 
 
 def _scalar_types(field: Field) -> tuple[type, ...]:
@@ -127,6 +135,15 @@ def _joined(parts: list[Block]) -> Block:
             columns.append(np.concatenate(pieces, out=arrays.empty((rows, *pieces[0].shape[1:]), pieces[0].dtype)))
     parts.clear()
     return Block(columns, rows)
+
+
+def are_close(one: Block, other: Block) -> bool:
+    """For blocks of one row. A library may round differently on one thread than on many."""
+    return all(
+        a.shape == b.shape
+        and (np.allclose(a, b, 1e-3, 1e-4, equal_nan=True) if a.dtype.kind in "fc" else np.array_equal(a, b))
+        for a, b in zip(as_element(one), as_element(other), strict=True)
+    )
 
 
 def as_element(block: Block) -> list[Array]:

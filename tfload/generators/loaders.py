@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 # Being filled, handed to TensorFlow, and the last one, which TensorFlow frees late.
 _BATCHES_HELD = 3
+_MOST_BLOCK_ROWS, _MOST_BLOCK_BYTES = 4096, MIB // 8
 _MOST_SAMPLE_BYTES = 64 * MIB
 
 
@@ -148,7 +149,9 @@ def _load(source: Source, shards: list[Any], workers: int | None, signature: Any
     static = sum(math.prod(size or 1 for size in field.shape) * field.dtype.itemsize for field in fields(tree))
     element_bytes = max(seen.element_bytes, static, 1)
     step_bytes = element_bytes * options.step_size
-    job = dataclasses.replace(job, tree=tree, rows=options.step_size)
+    reads_ahead = options.batch_size is not None and not seen.borrows
+    most_rows = min(_MOST_BLOCK_ROWS, _MOST_BLOCK_BYTES // element_bytes) if reads_ahead else 1
+    job = dataclasses.replace(job, tree=tree, rows=options.step_size, most_rows=most_rows)
 
     with budget:
         budget.reserve(_BATCHES_HELD * step_bytes, f"{_BATCHES_HELD} batches of {format_bytes(step_bytes)} in flight")

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import dis
 import functools
 import io
 import itertools
@@ -161,11 +162,11 @@ def _globals(code: types.CodeType, namespace: dict[str, Any]) -> Iterator[tuple[
     """The globals that `code` names, and what it may take from those that are the user's own modules."""
     if not is_users_file(code.co_filename):
         return
-    names = sorted(name for name in _names(code) if not name.startswith("__"))
+    globals_, attributes = _names(code)
     home = sys.modules.get(namespace.get("__name__", ""))
     spaces = [("", home if home is not None and vars(home) is namespace else None, namespace)]
     for prefix, module, space in spaces:
-        for key in (name for name in names if name in space):
+        for key in sorted(name for name in (attributes if prefix else globals_) if name in space):
             child = space[key]
             if not isinstance(child, types.ModuleType):
                 yield prefix + key, module, key, child
@@ -173,5 +174,12 @@ def _globals(code: types.CodeType, namespace: dict[str, Any]) -> Iterator[tuple[
                 spaces.append((f"{prefix}{key}.", child, vars(child)))
 
 
-def _names(code: types.CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, types.CodeType)))
+@functools.lru_cache(4096)
+def _names(code: types.CodeType) -> tuple[set[str], set[str]]:
+    """The globals, and all names, of a function and of those inside it."""
+    globals_ = {each.argval for each in dis.get_instructions(code) if each.opname.endswith("_GLOBAL")}
+    names = {name for name in code.co_names if not name.startswith("__")}
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            globals_, names = globals_ | _names(inner)[0], names | _names(inner)[1]
+    return globals_ & names, names

@@ -4,9 +4,12 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import inspect
 import itertools
 import operator
+import time
 import traceback
+import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
@@ -17,6 +20,11 @@ from tfload.generators.reach import reach
 from tfload.generators.seeding import Keys, Loan, Randomness
 from tfload.generators.signature import Tree
 from tfload.generators.sources import Kind, Source
+
+_FIRST = operator.itemgetter(0)
+_QUICK_SECONDS = 0.002
+# Migrated code wraps one generator object many times, and each Dataset has to get what the last one left.
+_held: "weakref.WeakKeyDictionary[Any, collections.deque[Any]]" = weakref.WeakKeyDictionary()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +37,8 @@ class Job:
     reseed_owned: bool
     tree: Tree = None
     rows: int = 1
+    # A quick generator is read in larger blocks, up to this.
+    most_rows: int = 1
     pad: bool = False
     skip: bool = False
     # Of a generator's elements, keep number `index` of each `count`.
@@ -44,6 +54,15 @@ class Task:
     number: int = 0
     indices: Sequence[int] = ()
     shard: Any = None
+    # For a generator whose worker died: how many elements had arrived, and their checksums.
+    delivered: int = 0
+    digest: Sequence[int] = ()
+
+    def after(self, block: Block, digest: Sequence[int]) -> "Task | None":
+        """What is left of it."""
+        if block.taken < len(self.indices):
+            return Task(self.number + block.taken, self.indices[block.taken :])
+        return None if block.is_last else Task(self.number, (), self.shard, self.delivered + block.taken, digest)
 
 
 class Cursor:
@@ -59,12 +78,13 @@ class Cursor:
     def fresh(self) -> Iterator[Any]:
         if self.iterator is None:
             self.iterator = self._source.open(self._shard)
+            if inspect.isgenerator(self.iterator):
+                self.held = _held.setdefault(self.iterator, self.held)
         return self.iterator
 
     def elements(self) -> Iterator[Any]:
-        if not self.held:
-            return self.fresh()
-        return itertools.chain((self.held.popleft() for _ in range(len(self.held))), self.fresh())
+        fresh = self.fresh()
+        return itertools.chain((self.held.popleft() for _ in range(len(self.held))), fresh) if self.held else fresh
 
     def place(self, index: int) -> str:
         shard = f"shard {self._shard!r}, " if self._source.kind is Kind.SHARDED else ""
@@ -84,17 +104,16 @@ class Reader:
 
     def blocks(self, task: Task, cursor: Cursor | None = None) -> Generator[Block, None, None]:
         job = self.job
-        collector = self._collector
         if job.source.kind is Kind.INDEXED:
             with self.loan(None):
                 elements = self.pace(self.items(task))
-                block = collector.collect(
+                block = self.collector.collect(
                     elements, len(task.indices), lambda at: self.place(task.indices[at]), not self._in_worker
                 )
             yield block
         elif job.source.kind is Kind.RESTARTABLE:
             self.cursor = self.cursor or self.open(task)
-            if (block := self._next_block(self.cursor)).taken < job.rows:
+            if (block := self._next_block(self.cursor, job.rows)).taken < job.rows:
                 raise DataError(
                     f"{job.source.name} ended after {self.cursor.position:,} elements, but restart=True is for "
                     "endless random generators. Drop restart=True, or split the data with shards=."
@@ -102,13 +121,24 @@ class Reader:
             yield block
         else:
             self.cursor = cursor or self.open(task)
-            while (block := self._next_block(self.cursor)).taken == job.rows:
+            rows, replayed = job.rows, task.delivered
+            while self.cursor is not None:
+                start, wanted = time.perf_counter(), min(rows, replayed or rows)
+                block = self._next_block(self.cursor, wanted)
+                block.is_last, replayed = block.taken < wanted, max(0, replayed - wanted)
+                if block.is_last:
+                    self.cursor = None
+                elif time.perf_counter() - start < _QUICK_SECONDS and 2 * rows <= job.most_rows:
+                    rows *= 2
                 yield block
-            self.cursor = None
-            yield block
+
+    @property
+    def roots(self) -> Any:
+        """All that leads to the source's state, the variables of its running generator included."""
+        return [self.job.source.value, self.cursor and self.cursor.iterator]
 
     @functools.cached_property
-    def _collector(self) -> Collector:
+    def collector(self) -> Collector:
         return Collector(self.job.tree, self.job.pad, self.job.skip)
 
     def loan(self, number: int | None) -> contextlib.AbstractContextManager[None]:
@@ -136,7 +166,7 @@ class Reader:
     def place(self, index: int) -> str:
         return f"{self.job.source.name}, index {index}"
 
-    def _next_block(self, cursor: Cursor) -> Block:
+    def _next_block(self, cursor: Cursor, rows: int) -> Block:
         job, start = self.job, cursor.position
         first, stride = job.share
         self.progress[0] = start
@@ -148,8 +178,8 @@ class Reader:
                 if stride > 1:
                     first = (first - start) % stride
                     elements = itertools.islice(elements, first, None, stride)
-                block = self._collector.collect(
-                    elements, job.rows, lambda at: cursor.place(start + first + at * stride), not self._in_worker
+                block = self.collector.collect(
+                    elements, rows, lambda at: cursor.place(start + first + at * stride), not self._in_worker
                 )
         except Error:
             raise
@@ -157,9 +187,6 @@ class Reader:
             raise DataError(raised(cursor.place(next(counter)), error)) from error
         cursor.position = next(counter)
         return block
-
-
-_FIRST = operator.itemgetter(0)
 
 
 def raised(place: str, error: BaseException) -> str:

@@ -1,10 +1,7 @@
 """A look at the first elements: for the signature, and for state that copies of the source would repeat."""
 
-import collections
 import dataclasses
-import inspect
 import itertools
-import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,8 +18,6 @@ from tfload.generators.sources import Kind
 # How many elements to look at, if they are examples, ready batches of a generator, or those of a sequence.
 _EXAMPLES, _BATCHES, _INDEXED_BATCHES = 32, 8, 4
 _MOST_TRIES = 256
-# Migrated code wraps one generator object many times, and each Dataset has to get what the last one left.
-_held: "weakref.WeakKeyDictionary[Any, collections.deque[Any]]" = weakref.WeakKeyDictionary()
 
 
 @dataclasses.dataclass
@@ -35,6 +30,8 @@ class Sample:
     # Why copies of the source would give the wrong elements, if they would.
     stateful: str | None = None
     repeatable: bool = True
+    # Whether it draws on an iterator that outlives a pass, so that reading ahead would lose elements.
+    borrows: bool = True
     flow_stride: int = 0
 
     @property
@@ -47,8 +44,9 @@ def sample(job: Job, first: Task, ready: bool, most_bytes: int) -> Sample:
         return _of_sequence(job, _INDEXED_BATCHES if ready else _EXAMPLES, most_bytes)
     reader, count = Reader(job), _BATCHES if ready else _EXAMPLES
     lengths = _lengths(reader.reach)
-    cursor = open_cursor(reader, first)
+    cursor = reader.open(first)
     result = Sample(_read(cursor, count, most_bytes))
+    result.borrows = bool(reader.reach.iterators) or job.source.kind is Kind.ONE_SHOT
     result.changed = next(iter(_moved(reader.reach) or _resized(reader.reach, lengths)), None)
     if job.source.kind in (Kind.REPEATABLE, Kind.ONE_SHOT):
         result.cursor = cursor
@@ -56,6 +54,7 @@ def sample(job: Job, first: Task, ready: bool, most_bytes: int) -> Sample:
             result.stateful = f"reading it changes `{moved[0]}`"
         return result
     if job.source.kind is Kind.RESTARTABLE:
+        _rewind(reader.reach)  # As a copy in another worker would be.
         other = _read(reader.open(Task(first.number + 1)), len(result.elements), most_bytes)
         if result.elements and _same(list(other.values()), list(result.elements.values())):
             raise OptionError(
@@ -70,19 +69,12 @@ def sample(job: Job, first: Task, ready: bool, most_bytes: int) -> Sample:
     return result
 
 
-def open_cursor(reader: Reader, task: Task) -> Cursor:
-    cursor, source = reader.open(task), reader.job.source.value
-    if inspect.isgenerator(source):
-        cursor.held = _held.setdefault(source, cursor.held)
-    return cursor
-
-
 def _read(cursor: Cursor, count: int, most_bytes: int) -> dict[str, Any]:
-    size = sum(map(_size, cursor.held))
     try:
         with cursor.loan:
+            fresh, size = cursor.fresh(), sum(map(_size, cursor.held))
             while len(cursor.held) < count and (size < most_bytes or len(cursor.held) < 2):
-                if not (taken := list(itertools.islice(cursor.fresh(), 1))):
+                if not (taken := list(itertools.islice(fresh, 1))):
                     cursor.iterator = iter(())  # Some iterators start again when they are asked past their end.
                     break
                 cursor.held.append(_frozen(taken[0]))

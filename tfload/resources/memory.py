@@ -24,6 +24,25 @@ def memory_limit(root: Path = Path("/")) -> int:
     return min(limits)
 
 
+def memory_left(root: Path = Path("/")) -> int:
+    """What can still be allocated before the machine or the container has to kill something."""
+    left = [psutil.virtual_memory().available]
+    for names, caches in (
+        (("memory.max", "memory.current"), ("active_file", "inactive_file")),
+        (("memory.limit_in_bytes", "memory.usage_in_bytes"), ("total_active_file", "total_inactive_file")),
+    ):
+        for limit, used, *words in cgroups.settings(root, "memory", *names, "memory.stat"):
+            if limit.isdigit():
+                cached = sum(int(size) for name, size in zip(words[::2], words[1::2], strict=False) if name in caches)
+                left.append(int(limit) - int(used) + cached)
+    return max(0, min(left))
+
+
+def is_running_out(step: int) -> bool:
+    """Whether a few more steps of this size, or a little other work, could use up the memory."""
+    return memory_left() < min(GIB, memory_limit() // 16) + 3 * step
+
+
 def budget_bytes(budget: object) -> int:
     """The `memory_budget` option in bytes. "MB" is 10**6 bytes and "MiB" is 2**20."""
     name = "memory_budget" if budget is not None else BUDGET_VARIABLE
