@@ -1,13 +1,16 @@
 import json
 import os
+import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
-from tests.support import run_python
+from tests.support import ROOT, run_python
 from tfload.cli import app
+from tfload.migrate.rules import RULES
 
 OLD = b"import tensorflow as tf\r\ntf.placeholder('float32')"
 NEW = b"import tensorflow.compat.v1 as tf\r\ntf.placeholder('float32')"
@@ -20,8 +23,8 @@ def script(tmp_path, monkeypatch):
     return Path("old.py")
 
 
-def migrate(*arguments, status=0):
-    result = CliRunner().invoke(app, ["migrate", *arguments], catch_exceptions=False)
+def migrate(*arguments, status=0, **options):
+    result = CliRunner().invoke(app, ["migrate", *arguments], catch_exceptions=False, **options)
     assert result.exit_code == status, result.output
     return result
 
@@ -91,10 +94,11 @@ def test_a_folder_less_its_environments(script):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("absent.py", "cannot be read"), ("a.ipynb", "notebooks"), ("empty", "no .py")]
+    ("name", "words"), [("absent.py", "cannot be read"), ("pipe.py", "not a regular file"), ("empty", "no .py")]
 )
 def test_what_cannot_be_done_is_status_2_and_stops_nothing_else(script, name, words):
     Path("empty").mkdir()
+    os.mkfifo("pipe.py")
     assert words in migrate(name, "old.py", status=2).stderr
     assert script.read_bytes() == NEW
 
@@ -106,3 +110,85 @@ def test_a_failed_write_loses_nothing(script, monkeypatch):
     monkeypatch.setattr(os, "fsync", full)
     assert "old.py: not rewritten (No space left on device)" in migrate("old.py", status=2).stderr
     assert (os.listdir(), script.read_bytes()) == (["old.py"], OLD)
+
+
+def test_what_git_ignores_is_skipped_unless_it_is_named(script):
+    git("init", "-q")
+    Path("build").mkdir()
+    Path(".gitignore").write_text("build/\n*_pb2.py\n")
+    for name in ("build/a.py", "a_pb2.py"):
+        Path(name).write_bytes(OLD)
+    assert json.loads(migrate("--json", ".").stdout)["skipped"] == ["a_pb2.py", "build"]
+    assert (Path("a_pb2.py").read_bytes(), Path("build/a.py").read_bytes()) == (OLD, OLD)
+    assert "2 of 2 files changed" in migrate("build", "a_pb2.py").stderr
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"), [(OLD, NEW, 0), (b"x = 1", b"x = 1", 0), (b"x = (", b"x = (", 1)]
+)
+def test_a_pipe(before, after, status):
+    assert migrate("-", input=before, status=status).stdout_bytes == after
+
+
+def test_output_leaves_the_original(script):
+    Path("src/sub").mkdir(parents=True)
+    Path("src/sub/a.py").write_bytes(OLD)
+    Path("src/b.py").write_text("x = 1")
+    Path("new.py").write_text("mine")
+    migrate("old.py", "-o", "new.py")
+    for _ in range(2):
+        migrate("src", "--output", "src/out")
+    assert {str(path): path.read_bytes() for path in Path().rglob("*.*")} == {
+        **{"old.py": OLD, "new.py": NEW, "new.py.orig": b"mine", "src/sub/a.py": OLD, "src/out/sub/a.py": NEW},
+        **{"src/b.py": b"x = 1", "src/out/b.py": b"x = 1"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("flags", "found"),
+    [
+        ([], [True, True, False]),
+        (["--select", "queue-input"], [False, True, False]),
+        (["--ignore", "queue-input,compat-import"], [False, False, False]),
+        (["--extend-select", "tune-threads", "--ignore", "queue-input"], [True, False, True]),
+    ],
+)
+def test_choosing_rules(flags, found):
+    text = "import tensorflow as tf\ntf.train.batch, tf.ConfigProto(intra_op_parallelism_threads=1)"
+    after = migrate("-", *flags, input=text).stdout
+    assert [words in after for words in ("compat.v1", "tfload.v1.batch", "tune_threads")] == found
+
+
+def test_the_list_of_rules():
+    assert [line.split()[0] for line in migrate("--list-rules").stdout.splitlines()] == [rule.NAME for rule in RULES]
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["-", "old.py"], ["old.py", "--select", "nope"], ["old.py", "--diff", "-o", "x"]]
+)
+def test_wrong_usage(script, arguments):
+    migrate(*arguments, status=2)
+    assert (os.listdir(), script.read_bytes()) == (["old.py"], OLD)
+
+
+def test_the_summary_has_the_call_for_keras():
+    summary = migrate("--diff", str(ROOT / "examples/legacy/sensor")).stderr
+    assert "model.fit(tfload.from_queue_pipeline(lambda: sensor_input.inputs(" in summary
+    assert summary.count("from_queue_pipeline") == 1
+
+
+def test_a_terminal_shows_progress(script):
+    for number in range(60):
+        Path(f"{number}.py").touch()
+    reader, writer = os.openpty()
+    subprocess.run([sys.executable, "-m", "tfload", "migrate", "."], stderr=writer, check=True, timeout=60)
+    assert b"Migrating 61 files" in os.read(reader, 1000)
+    os.close(reader)
+    os.close(writer)
+
+
+def test_the_pre_commit_hook(script):
+    hook = dict(re.findall(r"(entry|args): (.*)", (ROOT / ".pre-commit-hooks.yaml").read_text()))
+    assert hook["entry"] == "tfload migrate"
+    migrate(hook["args"].strip("[]"), "old.py", status=1)
+    assert script.read_bytes() == OLD

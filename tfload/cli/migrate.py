@@ -1,90 +1,145 @@
 """`tfload migrate`."""
 
-import dataclasses
+import contextlib
+import gc
 import json
+import os
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from tfload.errors import ConversionError
-from tfload.migrate import disk, project, report
+from tfload.migrate import disk, git, notebook, project, report, script
+from tfload.migrate.rules import DEFAULT_RULES, OPT_IN, RULES, Rule
+
+_STDIN = Path("-")
+_MANY_FILES = 50
+
+
+def _rule_option(flag: str, meaning: str) -> object:
+    return typer.Option(flag, metavar="RULES", help=f"{meaning} Separate names by commas.", show_default=False)
 
 
 def migrate(
-    paths: Annotated[list[Path], typer.Argument(help="Python files, or folders of them.", show_default=False)],
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Python files, notebooks, folders of them, or - for standard input.", show_default=False),
+    ] = None,
     diff: Annotated[bool, typer.Option("--diff", help="Show the changes, and write nothing.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Write nothing; exit 1 if a file would change.")] = False,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file or folder instead.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Report as JSON.")] = False,
+    select: Annotated[list[str] | None, _rule_option("--select", "Run these rules alone.")] = None,
+    extend: Annotated[list[str] | None, _rule_option("--extend-select", "Run these rules as well.")] = None,
+    ignore: Annotated[list[str] | None, _rule_option("--ignore", "Do not run these rules.")] = None,
+    list_rules: Annotated[bool, typer.Option("--list-rules", help="Show the rules, and stop.")] = False,
 ) -> None:
-    """Rewrite TF1 programs in place to run on today's TensorFlow, with their input on tf.data.
+    """Rewrite TF1 and old Keras programs in place to run on today's TensorFlow, with their input on tf.data.
 
     Each original is kept as NAME.py.orig, unless git holds it.
     """
-    failures: list[str] = []
-    outcomes = project.migrate(_read(paths, failures))
-    writing = not (diff or check)
-    backups = {}
+    if list_rules:
+        for rule in RULES:
+            typer.echo(f"{rule.NAME:16} {'(opt-in) ' * (rule in OPT_IN)}{(rule.__doc__ or '').partition(chr(10))[0]}")
+        return
+    chosen = {*(_rules(select) if select else DEFAULT_RULES), *_rules(extend)} - _rules(ignore)
+    piped, writing = _check_usage(paths or [], output, diff or check), not (diff or check)
+    found = _from_stdin() if piped else disk.read(paths or [], output)
+    # The trees live to the end, and searching them for cycles would take a third of the time.
+    gc.disable()
+    try:
+        with _progress(len(found.files)) as advance:
+            outcomes = project.migrate(found.files, [rule for rule in RULES if rule in chosen], advance)
+    finally:
+        gc.enable()
+    to_stdout, commits, records = piped and writing and not output, git.Commits(), []
     for outcome in outcomes:
-        if writing and outcome.changed:
-            try:
-                backups[outcome.path] = disk.save(outcome)
-            except (OSError, ConversionError) as error:
-                failures.append(f"{outcome.path}: not rewritten ({_cause(error)}). Mend that, and migrate again.")
-                outcome.after = outcome.before
+        target = outcome.path if output is None else _destination(found.relative[outcome.path], output, paths or [])
+        backup = _save(outcome, target, commits, found) if writing and not to_stdout else None
+        # A note names the place where the code is once the command has run.
+        notes, place = (outcome.notes_after, target) if writing else (outcome.notes, outcome.path)
+        if as_json:
+            record = {**report.as_json(outcome, notes), "backup": backup and str(backup)}
+            record |= {"output": str(target)} if output else {}
+            texts = {"diff": report.diff(outcome)} if diff else {"source": outcome.after} if to_stdout else {}
+            encoding = outcome.encoding.removesuffix("-sig")
+            records.append(record | {key: data.decode(encoding, "replace") for key, data in texts.items()})
+            continue
+        if diff or to_stdout:
+            typer.echo(report.diff(outcome) if diff else outcome.after, nl=False)
+        elif outcome.changed:
+            more = f" to {target}" * bool(output) + (f" (the original is {backup.name})" if backup else "")
+            typer.echo(report.shown(f"{'Migrated' if writing else 'Would migrate'} {outcome.path}{more}"))
+        for note in notes:
+            # A patch or a program on stdout has it to itself.
+            typer.echo(report.format_note(place, note), err=diff or to_stdout)
     if as_json:
-        files = [_as_json(outcome, backups.get(outcome.path), diff) for outcome in outcomes]
-        typer.echo(json.dumps({"files": files, "errors": failures}, indent=2))
-    else:
-        for outcome in outcomes:
-            _print(outcome, backups.get(outcome.path), writing, diff)
-    changed = sum(outcome.changed for outcome in outcomes)
-    to_do = sum(not note.advice for outcome in outcomes for note in outcome.notes)
-    for failure in failures:
-        typer.echo(f"error: {report.shown(failure)}", err=True)
-    verb = "changed" if writing else "would change"
-    typer.echo(f"{changed} of {len(outcomes)} files {verb}; notes that need a person: {to_do}.", err=True)
-    raise typer.Exit(2 if failures else 1 if to_do or (check and changed) else 0)
+        skipped = list(map(str, found.skipped))
+        typer.echo(json.dumps({"files": records, "skipped": skipped, "errors": found.failures}, indent=2))
+    for line in (
+        *(f"error: {report.shown(one)}" for one in found.failures),
+        *report.summary(outcomes, found.skipped, writing),
+    ):
+        typer.echo(line, err=True)
+    to_do = any(not note.advice for outcome in outcomes for note in outcome.notes)
+    raise typer.Exit(2 if found.failures else 1 if to_do or (check and any(one.changed for one in outcomes)) else 0)
 
 
-def _cause(error: Exception) -> str:
-    return getattr(error, "strerror", None) or str(error)
+def _rules(given: list[str] | None) -> set[Rule]:
+    known = {rule.NAME: rule for rule in RULES}
+    names = [name for text in given or () for name in text.replace(",", " ").split()]
+    if unknown := [name for name in names if name not in known]:
+        raise typer.BadParameter(f"there is no rule {unknown[0]!r}. The rules are {', '.join(known)}.")
+    return {known[name] for name in names}
 
 
-def _read(paths: list[Path], failures: list[str]) -> dict[Path, bytes]:
-    files, seen = {}, set()
-    for given in paths:
-        found = list(disk.python_files(given))
-        if not found:
-            failures.append(f"{given}: there is no .py file in this folder. Check its name.")
-        for path in found:
-            try:
-                if path.suffix == ".ipynb":
-                    failures.append(f"{path}: notebooks cannot be migrated. Export it as a .py file first.")
-                elif (real := path.resolve()) not in seen:
-                    seen.add(real)
-                    files[path] = path.read_bytes()
-            except (OSError, RuntimeError) as error:
-                failures.append(f"{path}: cannot be read ({_cause(error)}). Check its name and permissions.")
-    return files
+def _check_usage(paths: list[Path], output: Path | None, looking: bool) -> bool:
+    """Returns whether the input is piped."""
+    if not paths:
+        raise typer.BadParameter("name a file or folder to migrate, or - for standard input.")
+    if _STDIN in paths and len(paths) > 1:
+        raise typer.BadParameter("- cannot be combined with other paths.")
+    if output and looking:
+        raise typer.BadParameter("--output writes, and --diff and --check do not. Choose one.")
+    if output and len({os.path.basename(os.path.abspath(path)) for path in paths}) < len(paths):
+        raise typer.BadParameter(
+            "two paths have the same name, so --output cannot hold both. Name their parent folder."
+        )
+    return paths == [_STDIN]
 
 
-def _print(outcome: project.Outcome, backup: Path | None, writing: bool, diff: bool) -> None:
-    if outcome.changed and diff:
-        typer.echo(report.diff(outcome).encode(), nl=False)
-    elif outcome.changed:
-        kept = f" (the original is {report.shown(backup.name)})" if backup else ""
-        typer.echo(f"{'Migrated' if writing else 'Would migrate'} {report.shown(outcome.path)}{kept}")
-    for note in outcome.notes:
-        # With --diff, stdout is a patch and nothing else.
-        typer.echo(report.format_note(outcome.path, note), err=diff)
+def _from_stdin() -> disk.Found:
+    data = sys.stdin.buffer.read()
+    path = Path("<stdin>.ipynb" if data.lstrip().startswith(b"{") and b'"nbformat"' in data else "<stdin>")
+    return disk.Found({path: data}, {path: Path(f"stdin{path.suffix or '.py'}")})
 
 
-def _as_json(outcome: project.Outcome, backup: Path | None, diff: bool) -> dict[str, object]:
-    return {
-        "path": str(outcome.path),
-        "changed": outcome.changed,
-        "backup": backup and str(backup),
-        "notes": [{**dataclasses.asdict(note), "guide": report.guide_section(note)} for note in outcome.notes],
-        **({"diff": report.diff(outcome)} if diff else {}),
-    }
+def _destination(relative: Path, output: Path, paths: list[Path]) -> Path:
+    one_file = len(paths) == 1 and not paths[0].is_dir()
+    return output if one_file and not output.is_dir() else output / relative
+
+
+def _save(outcome: project.Outcome, target: Path, commits: git.Commits, found: disk.Found) -> Path | None:
+    # Such a file was read only as far as the limit.
+    is_cut = len(outcome.before) > (notebook if outcome.path.suffix == ".ipynb" else script).MOST_BYTES
+    try:
+        if is_cut and outcome.path.exists():
+            disk.copy(outcome.path, target)
+        elif outcome.changed or target != outcome.path:
+            return disk.save(outcome, target, commits)
+    except (OSError, ConversionError) as error:
+        found.failures.append(f"{target}: not rewritten ({disk.cause(error)}). Mend that, and migrate again.")
+        outcome.after, outcome.notes_after = outcome.before, outcome.notes
+    return None
+
+
+@contextlib.contextmanager
+def _progress(files: int) -> Iterator[Callable[[], None]]:
+    if files < _MANY_FILES or not sys.stderr.isatty():
+        yield lambda: None
+        return
+    with typer.progressbar(length=2 * files, label=f"Migrating {files} files", file=sys.stderr) as bar:
+        yield lambda: bar.update(1)

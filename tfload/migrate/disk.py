@@ -1,57 +1,110 @@
-"""Find the files to migrate, and save the results without losing an original."""
+"""Find and read the files to migrate, and save the results without losing an original."""
 
+import dataclasses
 import itertools
 import os
 import shutil
-import subprocess
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tfload import atomic
 from tfload.errors import ConversionError
+from tfload.migrate import git, notebook, script
 from tfload.migrate.project import Outcome
 
-_SKIPPED = {"__pycache__", "node_modules", "site-packages"}
+_CACHES = {"__pycache__", "node_modules", "site-packages"}
 
 
-def python_files(path: Path) -> Iterator[Path]:
-    """The file, or the .py files under a folder, less hidden folders and virtual environments."""
-    if not path.is_dir():
-        yield path
-    for folder, subfolders, names in os.walk(path):
-        subfolders[:] = sorted(name for name in subfolders if not _is_skipped(Path(folder, name)))
-        yield from (Path(folder, name) for name in sorted(names) if name.endswith(".py"))
+@dataclasses.dataclass
+class Found:
+    files: dict[Path, bytes] = dataclasses.field(default_factory=dict)
+    # Each file's path below the folder that was named.
+    relative: dict[Path, Path] = dataclasses.field(default_factory=dict)
+    skipped: list[Path] = dataclasses.field(default_factory=list)
+    failures: list[str] = dataclasses.field(default_factory=list)
 
 
-def _is_skipped(folder: Path) -> bool:
-    marks = (folder / "pyvenv.cfg", folder / "conda-meta")
-    return folder.name.startswith(".") or folder.name in _SKIPPED or any(map(os.path.exists, marks))
+def cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)
 
 
-def save(outcome: Outcome) -> Path | None:
-    """Rewrite the file, and return the backup if one was needed."""
-    path = outcome.path
-    if path.read_bytes() != outcome.before:
+def read(paths: Sequence[Path], output: Path | None = None) -> Found:
+    found, seen = Found(), set()
+    for given in paths:
+        is_folder = os.path.isdir(given)
+        inside = list(_walk(given, found, output)) if is_folder else [given]
+        if not inside:
+            found.failures.append(f"{given}: there is no .py or .ipynb file in this folder. Check its name.")
+        for path in inside:
+            try:
+                if (real := path.resolve()) not in seen:
+                    seen.add(real)
+                    found.files[path] = _contents(path)
+                    root = given if is_folder and len(paths) == 1 else given.parent
+                    found.relative[path] = Path(os.path.relpath(path, root))
+            except (OSError, RuntimeError) as error:
+                found.failures.append(f"{path}: cannot be read ({cause(error)}). Check its name and permissions.")
+    return found
+
+
+def _contents(path: Path) -> bytes:
+    """Of a file that is too large, just enough to refuse it."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise OSError("it is not a regular file")
+    with path.open("rb") as file:
+        return file.read(min(path.stat().st_size, (notebook if path.suffix == ".ipynb" else script).MOST_BYTES) + 1)
+
+
+def _walk(top: Path, found: Found, output: Path | None) -> Iterator[Path]:
+    def unlisted(error: OSError) -> None:
+        found.failures.append(f"{error.filename}: cannot be listed ({cause(error)}). Check its permissions.")
+
+    ignored: set[Path] = set()
+    for name, subfolders, names in os.walk(top, onerror=unlisted):
+        folder = Path(name)
+        if folder == top or ".git" in (*subfolders, *names):
+            ignored |= git.ignored(folder)
+        inside = [folder / one for one in sorted(subfolders) if not one.startswith(".") and one != "__pycache__"]
+        inside = [one for one in inside if not output or one.resolve() != output.resolve()]
+        inside += [folder / one for one in sorted(names) if one.endswith((".py", ".ipynb"))]
+        skipped = {one for one in inside if one in ignored or _is_foreign(one)}
+        found.skipped += sorted(skipped)
+        subfolders[:] = [one.name for one in inside if one.name in subfolders and one not in skipped]
+        yield from (one for one in inside if one.name in names and one not in skipped)
+
+
+def _is_foreign(path: Path) -> bool:
+    """A virtual environment, installed packages, or a link to another folder."""
+    marks = (path / "pyvenv.cfg", path / "conda-meta", path / "bin/activate_this.py")
+    return os.path.isdir(path) and (path.name in _CACHES or path.is_symlink() or any(map(os.path.exists, marks)))
+
+
+def save(outcome: Outcome, path: Path, commits: git.Commits) -> Path | None:
+    """Write the result to `path`, and return the backup of what was there, if one was needed."""
+    old = path.read_bytes() if path.exists() else None
+    if path == outcome.path and old != outcome.before:
         raise ConversionError("it was edited while tfload worked on it")
+    if old == outcome.after:
+        return None
+    path.parent.mkdir(parents=True, exist_ok=True)
     backup = None
-    if not _git_holds(path.resolve()):
+    if old is not None and not commits.hold(path, old):
         endings = itertools.chain([".orig"], (f".orig.{number}" for number in itertools.count(1)))
         backup = next(name for ending in endings if not os.path.lexists(name := path.with_name(path.name + ending)))
         with atomic.replacing(backup) as file:
             shutil.copymode(path, file.name)
-            file.write(outcome.before)
+            file.write(old)
     with atomic.replacing(path) as file:
+        if old is None and outcome.path.exists():
+            shutil.copymode(outcome.path, file.name)
         file.write(outcome.after)
     return backup
 
 
-def _git_holds(path: Path) -> bool:
-    """Whether the last commit has this very content under this name."""
-
-    def git(*arguments: str) -> bytes:
-        return subprocess.run(["git", *arguments], cwd=path.parent, capture_output=True, check=True, timeout=30).stdout
-
-    try:
-        return git("cat-file", "blob", f"HEAD:./{path.name}") == path.read_bytes()
-    except (OSError, subprocess.SubprocessError):
-        return False
+def copy(source: Path, path: Path) -> None:
+    """Take a file that is too large to migrate to the output folder as it is, unless something is there."""
+    if not os.path.lexists(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with source.open("rb") as old, atomic.replacing(path) as new:
+            shutil.copyfileobj(old, new)

@@ -1,20 +1,20 @@
-"""One Python file: parsed to find things, and edited as text so that everything else stays byte for byte."""
+"""Python text: parsed to find things, and edited as text so that everything else stays as it was."""
 
 import ast
+import bisect
 import dataclasses
-import io
 import itertools
 import re
-import tokenize
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 from tfload.errors import ConversionError
 
 # Python's own line ends. str.splitlines would also split at a form feed.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
-Located = ast.stmt | ast.expr | ast.alias
+Located = ast.stmt | ast.expr | ast.alias | ast.keyword
+Span = tuple[int, int]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Edit:
     start: int
     stop: int
     text: str
+    # Orders insertions at one place, so that brackets nest. Equal ranks keep the order in which they were made.
+    rank: tuple[int, ...] = (0,)
 
 
 @dataclasses.dataclass(frozen=True, order=True)
@@ -34,80 +36,136 @@ class Note:
     message: str
     code: str = ""
     advice: bool = False
+    cell: int = 0  # in a notebook, from 1; `line` then counts within the cell
 
 
 def split_lines(text: str) -> list[str]:
     return _LINE.findall(text)
 
 
-def _parse(text: str) -> ast.Module:
+def parse(text: str) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return ast.parse(text)
 
 
+def check_compiles(text: str, flags: int = 0) -> None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            compile(text, "migrated", "exec", flags, dont_inherit=True)
+    except SyntaxError as error:
+        raise ConversionError(f"the result would not compile ({error.msg}, near line {error.lineno})") from error
+
+
+def in_order(edits: Iterable[Edit]) -> list[Edit]:
+    return sorted(dict.fromkeys(edits), key=lambda edit: (edit.start, edit.stop, edit.rank))
+
+
 class Source:
-    def __init__(self, data: bytes) -> None:
-        """Raises SyntaxError, ValueError or RecursionError for what Python 3 cannot read."""
-        self.encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
-        self.text = data.decode(self.encoding)
-        if self.text.encode(self.encoding) != data:
-            raise ValueError(f"its bytes would not survive being written again as {self.encoding}")
-        self.tree = _parse(self.text)
-        self.lines = split_lines(self.text)
+    def __init__(self, text: str, tree: ast.Module | None = None) -> None:
+        self.text, self.tree = text, tree or parse(text)
+        self.lines = split_lines(text)
+        self.newline = next((end for end in ("\r\n", "\n", "\r") if end in text), "\n")
         self._starts = [0, *itertools.accumulate(map(len, self.lines))]
+        self._wraps = itertools.count()
 
     def _column(self, line: int, utf8_offset: int) -> int:
-        return len(self.lines[line - 1].encode()[:utf8_offset].decode())
+        text = self.lines[line - 1]
+        return utf8_offset if text.isascii() else len(text.encode()[:utf8_offset].decode(errors="ignore"))
 
-    def span(self, node: Located) -> tuple[int, int]:
+    def offset(self, line: int, column: int) -> int:
+        """Both count from 1."""
+        return self._starts[min(line - 1, len(self.lines))] + column - 1
+
+    def span(self, node: Located) -> Span:
         assert node.end_lineno is not None and node.end_col_offset is not None
         ends = ((node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset))
         start, stop = (self._starts[line - 1] + self._column(line, offset) for line, offset in ends)
         return start, stop
 
+    def text_of(self, node: Located) -> str:
+        return self.text[slice(*self.span(node))]
+
     def replace(self, node: Located, text: str) -> Edit:
+        last = node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+        if last.isascii() and not self.text_of(node).endswith(last):
+            # Before Python 3.12, ast misplaces what is inside some f-strings.
+            raise ConversionError(f"{last} cannot be located in the f-string near line {node.lineno}")
         return Edit(*self.span(node), text)
+
+    def rename(self, node: ast.Attribute | ast.keyword, name: str) -> Edit:
+        start, stop = self.span(node)
+        if isinstance(node, ast.keyword):
+            return Edit(start, start + len(node.arg or ""), name)
+        return Edit(self.replace(node, "").stop - len(node.attr), stop, name)
+
+    def wrap(self, span: Span, before: str, after: str) -> Iterator[Edit]:
+        """Text on both sides. Of two wraps around one span, the later is the outer."""
+        (start, stop), turn = span, next(self._wraps)
+        yield Edit(start, start, before, (1, start - stop, -turn))
+        yield Edit(stop, stop, after, (-1, stop - start, turn))
 
     def is_alone(self, statement: ast.stmt) -> bool:
         """Whether the statement shares its lines with nothing but a comment."""
-        start, stop = self.span(statement)
-        before = self.text[self._starts[statement.lineno - 1] : start]
-        after = self.text[stop : self._starts[statement.end_lineno or 0]].strip()
-        return not before.strip() and after[:1] in ("", "#")
+        return not self._indent(statement).strip() and self._rest(statement)[:1] in ("", "#")
+
+    def _indent(self, statement: ast.stmt) -> str:
+        return self.text[self._starts[statement.lineno - 1] : self.span(statement)[0]]
+
+    def _rest(self, statement: ast.stmt) -> str:
+        return self.text[self.span(statement)[1] : self._starts[statement.end_lineno or 0]].strip()
+
+    def _line_end(self, line: int) -> int:
+        return self._starts[line - 1] + len(self.lines[line - 1].rstrip("\r\n"))
 
     def add_after(self, statement: ast.stmt, *new: str) -> Edit:
         """New statements in the same block. They must be simple ones unless `statement` is alone."""
-        start, stop = self.span(statement)
         if not self.is_alone(statement):
+            stop = self.span(statement)[1]
             return Edit(stop, stop, "".join(f"; {line}" for line in new))
-        indent = self.text[self._starts[statement.lineno - 1] : start]
-        last = self.lines[(statement.end_lineno or 0) - 1]
-        ending = last[len(last.rstrip("\r\n")) :]
-        stop = self._starts[statement.end_lineno or 0] - len(ending)
-        newline = ending or ("\r\n" if "\r\n" in self.text else "\n")
-        return Edit(stop, stop, "".join(newline + indent + line for line in new))
+        last = statement.end_lineno or 0
+        stop = self._line_end(last)
+        newline = self.text[stop : self._starts[last]] or self.newline
+        return Edit(stop, stop, "".join(newline + self._indent(statement) + line for line in new))
 
     def add_before(self, statement: ast.stmt, *new: str) -> Edit:
-        """New lines before a statement that starts its line."""
-        start, newline = self.span(statement)[0], "\r\n" if "\r\n" in self.text else "\n"
-        return Edit(start, start, "".join(line + newline for line in new))
+        """New lines before a top-level statement, its decorators, and any others on its line."""
+        start = self._starts[min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ()))) - 1]
+        return Edit(start, start, "".join(line + self.newline for line in new))
+
+    def remove(self, statement: ast.stmt) -> Edit:
+        """Take a statement out. A comment beside it stays."""
+        if statement.col_offset or not self.is_alone(statement):
+            return self.replace(statement, "pass")
+        if statement.lineno == 1 or self._rest(statement):
+            return self.replace(statement, "")
+        return Edit(self._line_end(statement.lineno - 1), self._line_end(statement.end_lineno or 0), "")
 
     def note(self, node: Located, rule: str, message: str, advice: bool = False) -> Note:
         column = self._column(node.lineno, node.col_offset) + 1
         return Note(node.lineno, column, rule, message, self.lines[node.lineno - 1].rstrip("\r\n"), advice)
 
-    def edited(self, edits: Iterable[Edit]) -> bytes:
-        """The file after the edits. Insertions at one place keep the order in which they are given."""
-        pieces, done = [], 0
-        for edit in sorted(dict.fromkeys(edits), key=lambda edit: edit.start):
+    def edited(self, edits: Iterable[Edit], span: Span | None = None) -> str:
+        pieces, (done, stop) = [], span or (0, len(self.text))
+        for edit in in_order(edits):
             if edit.start < done:
-                raise ConversionError("two of tfload's edits overlap")
+                raise ConversionError(f"two of tfload's edits overlap on line {bisect.bisect(self._starts, done)}")
             pieces += [self.text[done : edit.start], edit.text]
             done = edit.stop
-        text = "".join(pieces) + self.text[done:]
-        try:
-            _parse(text)
-        except SyntaxError as error:
-            raise ConversionError(f"tfload's edits would break line {error.lineno}") from error
-        return text.encode(self.encoding)
+        return "".join(pieces) + self.text[done:stop]
+
+    def followed(self, notes: Sequence[Note], edits: Iterable[Edit], text: str) -> list[Note]:
+        """The notes, at their places in `text`, which is the result of the edits."""
+        ordered, lines = in_order(edits), split_lines(text) or [""]
+        starts, stops = [0, *itertools.accumulate(map(len, lines[:-1]))], [edit.stop for edit in ordered]
+        shifts = [0, *itertools.accumulate(len(edit.text) - (edit.stop - edit.start) for edit in ordered)]
+        moved = []
+        for note in notes:
+            offset = self.offset(note.line, note.column)
+            passed = bisect.bisect(stops, offset)
+            offset = min([offset, *(edit.start for edit in ordered[passed : passed + 1])]) + shifts[passed]
+            line = bisect.bisect(starts, offset)
+            code = note.code and lines[line - 1].rstrip("\r\n")
+            moved.append(dataclasses.replace(note, line=line, column=offset - starts[line - 1] + 1, code=code))
+        return moved

@@ -25,7 +25,7 @@ from tfload.v1.producers import (
 from tfload.v1.queues import FIFOQueue, PaddingFIFOQueue, RandomShuffleQueue
 from tfload.v1.readers import FixedLengthRecordReader, IdentityReader, TextLineReader, TFRecordReader, WholeFileReader
 from tfload.v1.runners import QueueRunner, add_queue_runner, start_queue_runners
-from tfload.v1.slim import DatasetDataProvider, parallel_read, prefetch_queue
+from tfload.v1.slim import DatasetDataProvider, mend_slim, parallel_read, prefetch_queue
 
 __all__ = [
     "DatasetDataProvider",
@@ -49,6 +49,7 @@ __all__ = [
     "maybe_batch_join",
     "maybe_shuffle_batch",
     "maybe_shuffle_batch_join",
+    "mend_slim",
     "parallel_read",
     "prefetch_queue",
     "range_input_producer",

@@ -13,6 +13,20 @@ from tfload.v1.stand_in import QueueStandIn
 from tfload.v1.wiring import Wiring
 
 
+def mend_slim() -> None:
+    """Make slim.batch_norm work. TensorFlow looks for its layer at a path that the tf-keras package does not have.
+
+    >>> import tf_slim as slim
+    >>> mend_slim()
+    """
+    import importlib
+    import sys
+
+    sys.modules["tf_keras.legacy_tf_layers.normalization"] = importlib.import_module(
+        "tf_keras.src.legacy_tf_layers.normalization"
+    )
+
+
 def parallel_read(
     data_sources: Any,
     reader_class: Any,

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.migrate.support import becomes, migrated, unchanged
+from tests.migrate.support import becomes, migrated, run, unchanged
 
 
 @pytest.mark.parametrize(
@@ -39,8 +39,15 @@ def test_a_file_of_both_versions_is_reported():
     unchanged("import tensorflow as tf\ntf.placeholder()\ntf.optimizers.Adam()\n", (2, "compat-import", "line 3"))
 
 
-def test_a_star_import_is_reported():
-    unchanged("from tensorflow import *\nplaceholder()\n", (1, "compat-import", "star import"))
+def test_a_star_import():
+    assert run("from tensorflow import *\nfrom tensorflow.app import flags\nx = log(1.0)\n")["x"] == 0
+
+
+def test_a_file_whose_tf_another_takes():
+    common = "import tensorflow as tf\n"
+    for user in ("from common import tf\n", f"{common}from common import *\n"):
+        outcomes = migrated({"a.py": f"{user}tf.log(x)\n", "common.py": common})
+        assert (outcomes["common.py"].after, outcomes["a.py"].notes) == (b"import tensorflow.compat.v1 as tf\n", [])
 
 
 def test_a_name_that_differs_follows_the_file_that_imports_it():

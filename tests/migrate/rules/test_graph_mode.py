@@ -48,10 +48,24 @@ def test_no_session_or_a_mode_already_chosen(text):
 
 
 def test_a_session_beside_keras_is_reported():
-    rest = "import keras\ntf.Session()\n"
+    rest = "import keras\ntf.Session().run(x)\n"
     becomes(
         f"import tensorflow as tf\n{rest}", f"import tensorflow.compat.v1 as tf\n{rest}", (3, "graph-mode", "Keras")
     )
+
+
+@pytest.mark.parametrize(
+    ("rest", "switched"),
+    [
+        ("tf.Session().run(tf.keras.datasets.mnist)", True),
+        ("tf.contrib.slim.learning.train(op)", True),
+        ("if __name__ == '__main__':\n    tf.placeholder(t)", True),
+        ("tf.keras.Model()\ntf.app.run()", False),
+    ],
+)
+def test_what_counts_as_running_a_graph(rest, switched):
+    outcome = migrated({"a.py": f"import tensorflow as tf\n{rest}\n"})["a.py"]
+    assert (b"tf.disable_v2_behavior()" in outcome.after, outcome.notes) == (switched, [])
 
 
 def test_the_switch_comes_before_a_module_that_builds_a_graph():

@@ -1,23 +1,67 @@
 import pytest
 
 import tfload
-from tests.migrate.support import becomes, unchanged
+from tests.migrate.support import TF, TF1, becomes, unchanged
 from tfload.migrate.rules.queue_input import DROP_INS
 
-TF1 = "import tensorflow.compat.v1 as tf\n"
+
+def test_each_drop_in():
+    for name in DROP_INS:
+        last, rest = name.rpartition(".")[2], "(tf.log(a), b=1)  # keep\n"
+        becomes(f"{TF}x = tf.{name}{rest}", f"{TF1}import tfload\nx = tfload.v1.{last}{rest}")
+        assert last in tfload.v1.__all__
 
 
-@pytest.mark.parametrize("name", sorted(DROP_INS))
-def test_each_drop_in(name):
-    last = name.rpartition(".")[2]
-    becomes(f"{TF1}x = tf.{name}(a, b=1)  # keep\n", f"{TF1}import tfload\nx = tfload.v1.{last}(a, b=1)  # keep\n")
-    assert last in tfload.v1.__all__
+@pytest.mark.parametrize(
+    ("head", "name"),
+    [
+        ("from tensorflow.python.ops import data_flow_ops", "data_flow_ops.FIFOQueue"),
+        ("from tensorflow.python.training import input as i", "i.batch"),
+        ("import tf_slim as slim", "slim.prefetch_queue.prefetch_queue"),
+        ("from tensorflow.compat.v1.train import *", "shuffle_batch"),
+        ("from common import *", "tf.train.batch"),
+        ("import common", "common.tf.train.batch"),
+    ],
+)
+def test_other_spellings(head, name):
+    after = f"{head}\nimport tfload\ntfload.v1.{name.rpartition('.')[2]}(x)\n"
+    becomes(f"{head}\n{name}(x)\n", after, beside={"common.py": TF})
+
+
+def test_a_reader_as_a_default():
+    rest = "def f(reader):\n    if not reader:\n        reader = {}.TFRecordReader\n    return reader\n"
+    becomes(TF1 + rest.format("tf"), f"{TF1}import tfload\n" + rest.format("tfload.v1"))
+
+
+def test_tfload_is_imported_once_and_under_a_free_name():
+    head = "from tensorflow.compat.v1 import train\n"
+    becomes(
+        f"{TF1}{head}train.batch(tf.WholeFileReader)",
+        f"{TF1}import tfload\n{head}tfload.v1.batch(tfload.v1.WholeFileReader)",
+    )
+    becomes(f"{TF1}tfload = 3\ntf.train.batch", f"{TF1}import tfload as tfload_\ntfload = 3\ntfload_.v1.batch")
+
+
+def test_an_eager_queue_stays():
+    unchanged(f"{TF}tf.queue.FIFOQueue(1, tf.int32), tf.io.match_filenames_once(x)")
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("class Mine(tf.TFRecordReader): ...", "Mine extends"),
+        ("getattr(tf.train, 'batch')(x)", "by name"),
+        ("tf.FIFOQueue.from_list(i, queues)", "no drop-in"),
+    ],
+)
+def test_what_stays_is_reported(code, words):
+    unchanged(TF1 + code, (2, "queue-input", words))
 
 
 def test_aliases_are_followed():
     becomes(
         "from tensorflow.compat.v1.train import batch as b\nb(x, 2)\n",
-        "from tensorflow.compat.v1.train import batch as b\nimport tfload\ntfload.v1.batch(x, 2)\n",
+        "from tfload.v1 import batch as b\nb(x, 2)\n",
     )
     becomes(f"{TF1}t = tf.train\nt.batch(x, 2)\n", f"{TF1}import tfload\nt = tf.train\ntfload.v1.batch(x, 2)\n")
 
@@ -45,7 +89,6 @@ def test_namesakes(text):
 
 def test_a_name_in_doubt_is_reported():
     unchanged(f"{TF1}if fake:\n    tf = Mock()\ntf.train.batch(x, 2)\n", (4, "queue-input", "reassigned"))
-    unchanged(f"{TF1}tfload = 3\ntf.train.batch(x, 2)\n", (3, "queue-input", "means something else"))
 
 
 def test_a_pipeline_is_never_half_converted():

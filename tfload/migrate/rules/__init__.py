@@ -1,8 +1,45 @@
 """The rules. A rule's NAME is its module's, its test's, and its section's in migration_guide.md.
 
-Each has `check(module)`, which yields edits and notes. Lines added at one place appear in this order.
+Each has `check(module)`, which yields edits and notes, and its docstring's first line is what `--list-rules` shows.
+They run in this order: a name that one has handled is closed to the later ones, and lines added at one place keep it.
 """
 
-from tfload.migrate.rules import compat_import, graph_mode, queue_input, removed_api
+from collections.abc import Iterator
+from typing import Protocol
 
-RULES = (compat_import, queue_input, graph_mode, removed_api)
+from tfload.migrate.module import Module
+from tfload.migrate.rules import (
+    compat_import,
+    contrib,
+    feeder_threads,
+    fit_generator,
+    graph_mode,
+    keras_arguments,
+    keras_imports,
+    old_libraries,
+    old_names,
+    python2,
+    queue_input,
+    remote_fit,
+    removed_api,
+    tf_keras,
+    thread_settings,
+    tune_threads,
+)
+from tfload.migrate.source import Edit, Note
+
+
+class Rule(Protocol):
+    NAME: str
+
+    def check(self, module: Module) -> Iterator[Edit | Note]: ...
+
+
+RULES: tuple[Rule, ...] = (
+    *(python2, old_libraries),
+    *(compat_import, queue_input, contrib, old_names, tf_keras, graph_mode),
+    *(keras_imports, keras_arguments, fit_generator),
+    *(tune_threads, thread_settings, feeder_threads, remote_fit, removed_api),
+)
+OPT_IN: tuple[Rule, ...] = (tune_threads,)
+DEFAULT_RULES = tuple(rule for rule in RULES if rule not in OPT_IN)

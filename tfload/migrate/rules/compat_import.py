@@ -1,48 +1,52 @@
 """Give a TF1 file the TF1 API: `import tensorflow as tf` becomes `import tensorflow.compat.v1 as tf`."""
 
 import ast
-import re
 from collections.abc import Iterator
 
-from tfload.migrate.module import Module, Use, status, within
+from tfload.migrate.catalog import status, within
+from tfload.migrate.module import Module
 from tfload.migrate.names import dotted
 from tfload.migrate.source import Edit, Note
 
 NAME = "compat-import"
 
-_FROM = re.compile(r"from[\s\\]+tensorflow")
+# They can be reached as attributes, and not imported from there.
+_IMPORTED_AS = {"app.flags": "flags"}
 
 
 def applies(module: Module) -> bool:
     if module.unpinned("v2"):
         return False
     # A name such as tf.nn.dropout exists in both versions and means the opposite.
-    inherits = module.works_with_tf1 and not module.looks_like_tf2
-    return module.needs_tf1 or (inherits and bool(module.unpinned("differs")))
+    inherits = module.works_with_tf1 and not module.looks_like_tf2 and bool(module.unpinned("differs"))
+    return bool(module.tf1_names) or inherits or any(other.tf1_names for other in _given_its_names(module))
+
+
+def _given_its_names(module: Module) -> list[Module]:
+    """A star import replaces even the `tf` that a file has imported for itself."""
+    stars = [
+        other
+        for other in module.importers
+        if any(item.name == "*" and home is module for item, (home, _) in other.links.items())
+    ]
+    return stars + module.borrowers
 
 
 def check(module: Module) -> Iterator[Edit | Note]:
     source = module.source
-    for use in module.uses:
-        if use.name.endswith("*"):
-            yield source.note(use.node, NAME, "Names from a star import cannot be traced. Import them by name.")
-    if not module.uses and (borrowed := _borrowed_tf(module)):
-        message = (
-            "This is TF1 code, but tf comes from another module. Write `import tensorflow as tf`, and migrate again."
-        )
+    if borrowed := _untraced(module):
+        message = "This is TF1 code, but tf comes from another module. Import TensorFlow here, and migrate again."
         yield source.note(borrowed, NAME, message)
     if applies(module):
-        for use in module.uses:
-            if use.is_import and not use.pinned:
-                yield from _pin(module, use)
-    elif module.needs_tf1:
-        old, new = (module.unpinned("v1") or module.using("contrib"))[0], module.unpinned("v2")[0]
+        _pin(module)
+    elif module.tf1_names:
+        old, new = module.tf1_names[0], module.unpinned("v2")[0]
         message = (
             f"tf.{old.name} is TF1, but tf.{new.name} on line {new.node.lineno} is TF2, so no one import serves "
             "this file. Write tf.compat.v1 before the TF1 names, and migrate again."
         )
         yield source.note(old.node, NAME, message)
-    elif module.beside_tf1 and not module.looks_like_tf2 and (doubtful := module.unpinned("differs")):
+    elif module.beside_tf1 and not module.is_modern and (doubtful := module.unpinned("differs")):
         names = ", ".join(dict.fromkeys(f"tf.{use.name}" for use in doubtful))
         message = (
             f"TF1 and TF2 differ in {names}, and nothing shows which this file was written "
@@ -51,36 +55,29 @@ def check(module: Module) -> Iterator[Edit | Note]:
         yield source.note(doubtful[0].node, NAME, message, advice=True)
 
 
-def _borrowed_tf(module: Module) -> ast.Attribute | None:
-    """A TF1 name below a `tf` that is taken from one of the program's own modules."""
+def _untraced(module: Module) -> ast.expr | None:
+    """A TF1 name below a `tf` that comes from a module which is not at hand, or which stays TF2."""
     if not any(item.target.endswith((".tf", ".*")) for item in module.names.imported):
         return None
-    nodes = (node for node in ast.walk(module.source.tree) if isinstance(node, ast.Attribute))
-    return next(
-        (node for node in nodes if (name := dotted(node)) and name[0] == "tf" and status(".".join(name[1:])) == "v1"),
-        None,
-    )
+    lent = any(module in other.borrowers and other.unpinned("v2") for other in module.project)
+    for node in module.names.nodes(ast.Attribute):
+        first, *rest = dotted(node) or [""]
+        foreign = not any(
+            getattr(value, "target", "").startswith("tensorflow") for value in module.names.bindings("tf")
+        )
+        if first == "tf" and foreign and status(".".join(rest)) == "v1" and (lent or not module.tf_name(node)):
+            return node
+    return None
 
 
-def _pin(module: Module, use: Use) -> Iterator[Edit | Note]:
-    (statement,), alias, source = use.imports, use.node, module.source
-    assert isinstance(alias, ast.alias)
-    if _stays(use.name):
-        return
-    if isinstance(statement, ast.Import):
-        rest = alias.name.removeprefix("tensorflow")
-        if alias.asname or not rest:
-            yield source.replace(alias, f"tensorflow.compat.v1{rest} as {alias.asname or 'tensorflow'}")
-            return
-    elif not any(
-        status(other.name) == "gone" for other in module.uses if other.is_import and statement in other.imports
-    ):
-        match = _FROM.match(source.text, source.span(statement)[0])
-        assert match is not None
-        yield Edit(match.end(), match.end(), ".compat.v1")
-        return
-    yield source.note(alias, NAME, "Give this import a statement and a name (`as`) of its own, and migrate again.")
-
-
-def _stays(name: str) -> bool:
-    return status(name) == "gone" or within(name, "keras", "compat", "python", "core", "compiler", "tools")
+def _pin(module: Module) -> None:
+    for use in module.uses:
+        if not use.is_import or use.pinned or module.silenced(use.node, NAME):
+            continue
+        (item,) = use.imports
+        if item.is_plain:
+            # `import tensorflow.contrib.slim` gives a name to `tensorflow` too.
+            if status(use.name) != "private" and not within(use.name, "keras", "compat"):
+                module.importing.retarget(item, "tensorflow.compat.v1")
+        elif status(use.name) not in ("gone", "private") and not within(use.name, "keras", "compat"):
+            module.importing.retarget(item, f"tensorflow.compat.v1.{_IMPORTED_AS.get(use.name, use.name)}".rstrip("."))

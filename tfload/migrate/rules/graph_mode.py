@@ -6,9 +6,9 @@ Turning it on in an input module would break any Keras program that imports that
 import ast
 from collections.abc import Iterator
 
+from tfload.migrate import links
 from tfload.migrate.module import Module, Use
-from tfload.migrate.names import dotted
-from tfload.migrate.rules import compat_import
+from tfload.migrate.rules import tf_keras
 from tfload.migrate.source import Edit, Note
 
 NAME = "graph-mode"
@@ -17,13 +17,14 @@ _ALREADY_CHOSEN = ("disable_v2_behavior", "disable_eager_execution", "enable_eag
 
 
 def check(module: Module) -> Iterator[Edit | Note]:
-    sessions = module.sessions
-    if not sessions or module.using(*_ALREADY_CHOSEN):
+    sessions = module.sessions or _graph_of_a_script(module)
+    chosen = module.using(*_ALREADY_CHOSEN, "contrib.eager.enable_eager_execution")
+    if not sessions or chosen or all(module.silenced(use.node, NAME) for use in sessions):
         return
     # TF2 code may open a session on purpose, on a graph of its own.
-    if all(use.pinned for use in sessions) and (module.using("Graph") or module.looks_like_tf2 or module.uses_keras):
+    if all(use.pinned for use in sessions) and not module.tf1_names and (module.using("Graph") or module.is_modern):
         return
-    if module.uses_keras or module.looks_like_tf2:
+    if module.is_modern and not tf_keras.builds_graphs_with_keras(module):
         message = (
             "This file runs a session, which needs graph mode, and also uses Keras or eager code, which graph "
             "mode breaks. Remove the session, or build its graph inside `with tf.Graph().as_default():`."
@@ -31,10 +32,16 @@ def check(module: Module) -> Iterator[Edit | Note]:
         yield module.source.note(sessions[0].node, NAME, message)
         return
     # A guard would keep the call from a TF1 file that imports this one to run its session.
-    importable = _is_importable(module.source.tree, sessions) and all(other.is_modern for other in module.importers)
-    for statement in sessions[0].imports:
+    importable = _is_importable(module, sessions) and all(other.is_modern for other in module.importers)
+    for item in sessions[0].imports:
+        statement = item.statement
         # A module that is imported first may build its part of the graph there and then.
-        earlier = [first for first, other in module.imports if other.uses and first.lineno < statement.lineno]
+        earlier = [
+            first
+            for first, other in module.imports
+            if first.lineno <= statement.lineno
+            and any(one.uses for one in (other, *links.reach([other], links.imported)))
+        ]
         first = next((one for one in earlier if one.col_offset == 0 and module.source.is_alone(one)), None)
         lines = _switch(module, statement if first is None else first)
         if importable and (first or (statement.col_offset == 0 and module.source.is_alone(statement))):
@@ -42,24 +49,26 @@ def check(module: Module) -> Iterator[Edit | Note]:
         yield module.source.add_after(statement, *lines) if first is None else module.source.add_before(first, *lines)
 
 
+def _graph_of_a_script(module: Module) -> list[Use]:
+    """A script with no session of its own, which eager mode would stop all the same."""
+    uses = [use for use in module.using("placeholder", "train.export_meta_graph") if not (use.is_import or use.pinned)]
+    return uses if module.main_guards and not module.importers and not module.is_modern else []
+
+
 def _switch(module: Module, statement: ast.stmt) -> list[str]:
-    for use in module.uses:
-        if isinstance(use.node, ast.alias) and statement in use.imports and not use.name:
-            bound = use.node.asname or use.node.name
-            return [
-                f"{bound}{'' if use.pinned or compat_import.applies(module) else '.compat.v1'}.disable_v2_behavior()"
-            ]
+    for item in module.names.imported:
+        value = module.importing.value(item)
+        if item.statement is statement and value in ("tensorflow", "tensorflow.compat.v1"):
+            return [f"{item.name}{'.compat.v1' if value == 'tensorflow' else ''}.disable_v2_behavior()"]
     return ["from tensorflow.compat.v1 import disable_v2_behavior", "disable_v2_behavior()"]
 
 
-def _is_importable(tree: ast.Module, sessions: list[Use]) -> bool:
+def _is_importable(module: Module, sessions: list[Use]) -> bool:
     """Whether the file has a `__main__` guard, and importing it opens no session."""
-    guards = [
-        node
-        for node in tree.body
-        if isinstance(node, ast.If) and isinstance(node.test, ast.Compare) and dotted(node.test.left) == ["__name__"]
+    deferred = [
+        *module.main_guards,
+        *(node for node in module.source.tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)),
     ]
-    deferred = guards + [node for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
-    return bool(guards) and all(
+    return bool(module.main_guards) and all(
         any(node.lineno <= use.node.lineno <= (node.end_lineno or 0) for node in deferred) for use in sessions
     )

@@ -1,65 +1,97 @@
-"""Send producers, readers and batch calls to their drop-ins in tfload.v1."""
+"""Send producers, readers, batch calls, queues and slim's providers to their drop-ins in tfload.v1."""
 
 import ast
+import functools
 from collections.abc import Iterator
 
+from tfload.migrate.catalog import below_tf, status, within
+from tfload.migrate.lists import constant
 from tfload.migrate.module import Module, Use
-from tfload.migrate.names import Imported
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.names import dotted
+from tfload.migrate.redirect import redirect
+from tfload.migrate.source import Edit, Located, Note
 
 NAME = "queue-input"
 
-_IN_TRAIN = (
+_INPUT = (
     *("string_input_producer", "slice_input_producer", "range_input_producer", "input_producer"),
     *("limit_epochs", "match_filenames_once", "batch", "shuffle_batch", "batch_join", "shuffle_batch_join"),
     *("maybe_batch", "maybe_shuffle_batch", "maybe_batch_join", "maybe_shuffle_batch_join"),
 )
 _RUNNING = ("QueueRunner", "add_queue_runner", "start_queue_runners")
-_QUEUES = ("FIFOQueue", "PaddingFIFOQueue", "RandomShuffleQueue")
+QUEUES = ("FIFOQueue", "PaddingFIFOQueue", "RandomShuffleQueue")
 _READERS = ("FixedLengthRecordReader", "TFRecordReader", "TextLineReader", "WholeFileReader", "IdentityReader")
-_REAL_READER_METHODS = {"num_records_produced", "num_work_units_completed", "serialize_state", "restore_state"}
 _SLIM = ("dataset_data_provider.DatasetDataProvider", "parallel_reader.parallel_read", "prefetch_queue.prefetch_queue")
-DROP_INS = {
-    *(f"train.{name}" for name in (*_IN_TRAIN, *_RUNNING)),
-    *(f"train.queue_runner.{name}" for name in _RUNNING),
-    *(*_READERS, *_QUEUES),
-    *(f"contrib.slim.{name}" for name in _SLIM),
-    "contrib.training.bucket_by_sequence_length",
-}
-_DROP_IN_NAMES = {name.rpartition(".")[2] for name in DROP_INS}
+_TRAIN = ("train.", "python.training.training.", "contrib.slim.train.")
+_RUNNER_MODULES = ("train.queue_runner.", "python.training.queue_runner.", "python.training.queue_runner_impl.")
+# The names, and each place below `tf.` that has them.
+_HOMES = (
+    (_INPUT, (*_TRAIN, "python.training.input.")),
+    (_RUNNING, (*_TRAIN, *_RUNNER_MODULES)),
+    (QUEUES, ("", "queue.", "python.ops.data_flow_ops.")),
+    (_READERS, ("", "python.ops.io_ops.")),
+    (("PaddingFIFOQueue", "match_filenames_once"), ("io.",)),
+    (_SLIM, ("contrib.slim.", "contrib.slim.data.", "contrib.slim.python.slim.data.")),
+    (("bucket_by_sequence_length",), ("contrib.training.", "contrib.training.python.training.bucket_ops.")),
+)
+DROP_INS = {home + name for names, homes in _HOMES for name in names for home in homes}
+_LAST_NAMES = {name.rpartition(".")[2] for name in DROP_INS}
+_REAL_READER_METHODS = ("num_records_produced", "num_work_units_completed", "serialize_state", "restore_state")
+_NO_DROP_IN = ("LMDBReader", "ParallelReader", "single_pass_read", "PriorityQueue")
 
 
-def _stays_on_queues(use: Use) -> bool:
-    last = use.name.rpartition(".")[2]
-    return last == "LMDBReader" or (use.name.startswith("python.training.") and last in _DROP_IN_NAMES)
+@functools.cache
+def drop_in(target: str) -> str | None:
+    name = (below_tf(target) or ("",))[0]
+    return f"tfload.v1.{name.rpartition('.')[2]}" if name in DROP_INS else None
 
 
 def check(module: Module) -> Iterator[Edit | Note]:
     source = module.source
-    uses = [use for use in module.uses if not use.is_import]
-    convertible = [use for use in uses if use.name in DROP_INS]
-    obstacles = [(use, f"tf.{use.name} has no drop-in") for use in uses if _stays_on_queues(use)]
-    obstacles += [
-        (use, f"this may not be tf.{use.name}: its first name is reassigned") for use in convertible if use.unsure
-    ]
-    attributes = (
-        {node.attr for node in ast.walk(source.tree) if isinstance(node, ast.Attribute)} if convertible else set()
-    )
-    for method in sorted(attributes & _REAL_READER_METHODS):
-        obstacles += [(use, f"a reader's {method} has no drop-in") for use in convertible if use.name in _READERS][:1]
-    bound = module.names.bindings("tfload")
-    if not all(isinstance(value, Imported) and value.target in ("tfload", "tfload.v1") for value in bound):
-        obstacles += [(use, "the name tfload means something else here") for use in convertible[:1]]
+    found = [use for use in module.uses if use.name in DROP_INS]
+    if not (module.tf1_names or module.sessions or any(status(use.name) != "same" for use in found)):
+        # tf.queue also serves eager code, where the drop-ins do not run.
+        found = found if module.works_with_tf1 and not module.is_modern else []
+    for node, why in _left(module):
+        yield source.note(node, NAME, f"{why}, so it stays on TensorFlow's queue runners, at their speed.")
     # A pipeline that is half converted runs, but gains nothing.
+    obstacles = list(_obstacles(module, found))
     for use, why in obstacles:
         message = f"{why}, so this file's input stays on TensorFlow's queue runners, at their speed."
         yield source.note(use.node, NAME, message)
-    if obstacles:
-        return
-    at_top = any(isinstance(value, Imported) and value.statement.col_offset == 0 for value in bound)
-    for use in convertible:
-        assert isinstance(use.node, ast.expr)
-        yield source.replace(use.node, f"tfload.v1.{use.name.rpartition('.')[2]}")
-        if not at_top:
-            # Beside the import that it replaces, so that it is in scope wherever that was.
-            yield from (source.add_after(statement, "import tfload") for statement in use.imports)
+    if found and not obstacles:
+        subclassed = {base for node in module.names.nodes(ast.ClassDef) for base in node.bases}
+        yield from redirect(module, NAME, drop_in, applies=lambda node: node not in subclassed)
+
+
+def _obstacles(module: Module, found: list[Use]) -> Iterator[tuple[Use, str]]:
+    for use in module.uses:
+        if use.name.endswith("LMDBReader") and not use.is_import:
+            yield use, f"tf.{use.name} has no drop-in"
+    yield from ((use, f"this may not be tf.{use.name}: its first name is reassigned") for use in found if use.unsure)
+    readers = [use for use in found if use.name.endswith(_READERS) and not use.is_import]
+    for _, method in module.method_calls(*_REAL_READER_METHODS) if readers else ():
+        yield readers[0], f"a reader's {method.attr} has no drop-in"
+
+
+def _left(module: Module) -> Iterator[tuple[Located, str]]:
+    """Input code that works as it is, and that no drop-in replaces."""
+    for use in module.uses:
+        parent = module.names.parent.get(use.node)
+        if use.is_import or within(use.name, "keras"):
+            continue
+        if use.name.endswith(_NO_DROP_IN[1:]) or use.name.rpartition(".")[0] in DROP_INS:
+            yield use.node, f"tf.{use.name} has no drop-in"
+        elif use.name in DROP_INS and isinstance(parent, ast.ClassDef):
+            yield use.node, f"{parent.name} extends tf.{use.name}"
+        elif isinstance(parent, ast.Call) and dotted(parent.func) == ["getattr"] and parent.args[1:]:
+            last = constant(parent.args[1])
+            if f"{use.name}.{last}".lstrip(".") in DROP_INS or (
+                last is ... and use.name == "train" and _names_one(module)
+            ):
+                yield use.node, "this is looked up by name"
+
+
+def _names_one(module: Module) -> bool:
+    texts = (node.value for node in module.names.nodes(ast.Constant) if isinstance(node.value, str))
+    return any(text in _LAST_NAMES and text != "batch" for text in texts)

@@ -1,35 +1,54 @@
-"""Report what today's TensorFlow lacks even under compat.v1."""
+"""Report what today's TensorFlow and Keras lack, and no other rule has mended."""
 
-import ast
 from collections.abc import Iterator
 
-from tfload.migrate.module import Module, status, within
-from tfload.migrate.rules.queue_input import DROP_INS
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.catalog import below_keras, below_tf, status, within
+from tfload.migrate.module import Module
+from tfload.migrate.rules import keras_imports, tf_keras
+from tfload.migrate.source import Located, Note
 
 NAME = "removed-api"
 
-_TF_KERAS = "needs the tf-keras package. Install it, and set TF_USE_LEGACY_KERAS=1."
+_ESTIMATOR = "is gone with the rest of Estimator. Rewrite the model for Keras."
 _REMEDIES = {
-    "contrib": "is gone with the rest of tf.contrib. For slim, use the tf-slim package; rewrite anything else.",
-    "estimator": "is gone with the rest of Estimator. Rewrite the model for Keras.",
-    "layers": _TF_KERAS,
-    "nn.rnn_cell": _TF_KERAS,
+    "contrib": "is gone with the rest of tf.contrib, and has no exact successor. Rewrite this part.",
+    **dict.fromkeys(("estimator", "contrib.learn", "contrib.timeseries", "python.estimator"), _ESTIMATOR),
+    "examples": "is gone with TensorFlow's tutorials. For MNIST, use tf.keras.datasets.mnist.load_data().",
+    "contrib.training.HParams": "is gone. Use types.SimpleNamespace, or a dataclass.",
 }
-_GENERATOR_METHODS = ("fit_generator", "evaluate_generator", "predict_generator")
+_PRIVATE = "This is private to TensorFlow, so it may have changed or gone. If it fails, use the public name."
 
 
-def check(module: Module) -> Iterator[Edit | Note]:
+def check(module: Module) -> Iterator[Note]:
+    found: list[tuple[Located, str]] = [(item.alias, item.target) for item in module.names.imported]
+    found += [(reference.node, reference.targets[0]) for reference in module.references]
     reported = set()
-    for use in module.uses:
-        family = next((prefix for prefix in _REMEDIES if within(use.name, prefix)), None)
-        gone = status(use.name) == "gone" and not use.name.endswith("*")
-        if (family or gone) and use.name not in reported and use.name not in DROP_INS:
-            reported.add(use.name)
-            remedy = _REMEDIES.get(family or "", "is not in today's TensorFlow. Replace it with its successor.")
-            yield module.source.note(use.node, NAME, f"tf.{use.name} {remedy}")
-    if "_generator" in module.source.text:
-        for node in ast.walk(module.source.tree):
-            if isinstance(node, ast.Attribute) and node.attr in _GENERATOR_METHODS:
-                message = f"Keras 3 has no {node.attr}. Call {node.attr.removesuffix('_generator')} instead."
-                yield module.source.note(node, NAME, message)
+    for node, target in found:
+        message = None if node in module.handled or target in reported else _message(module, target)
+        if message and not module.silenced(node, NAME):
+            reported.add(target)
+            yield module.source.note(node, NAME, message)
+    private = [
+        use for use in module.uses if use.is_import and status(use.name) == "private" and use.node not in module.handled
+    ]
+    if private and module.tf1_names:
+        yield module.source.note(private[0].node, NAME, _PRIVATE, advice=True)
+
+
+def _message(module: Module, target: str) -> str | None:
+    if within(target, "keras") or (below_keras(target) is not None and ".python." not in target):
+        served = (
+            not within(target, "keras", "tensorflow.contrib") and tf_keras.is_used(module)
+            if keras_imports.is_gone(target)
+            else True
+        )
+        return (
+            None
+            if served
+            else f"Keras 3 has no keras.{below_keras(target)}. Replace it, or run on the tf-keras package."
+        )
+    name = (below_tf(target) or ("",))[0]
+    if not within(target, "tensorflow") or not (status(name) == "gone" or within(name, *_REMEDIES)):
+        return None
+    family = max((prefix for prefix in _REMEDIES if within(name, prefix)), key=len, default="")
+    return f"tf.{name} " + _REMEDIES.get(family, "is not in today's TensorFlow. Replace it with its successor.")

@@ -1,0 +1,134 @@
+import pytest
+
+from tests.migrate.support import becomes, run, unchanged
+
+HEAD = "import tfload\ndef gen():\n    yield\nclass Seq:\n    def __len__(s): ...\n    def __getitem__(s, i): ...\n"
+GEN, END = "tfload.from_generator(gen())", "shuffle=False)"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("fit_generator(gen(), 5, 2)", f"fit({GEN}, steps_per_epoch=5, epochs=2, {END}"),
+        ("fit_generator(generator=gen(), max_queue_size=3,)", f"fit(x={GEN}, shuffle=False,)"),
+        ("fit_generator(Seq())", f"fit(tfload.from_sequence(Seq(), shuffle=True, workers=0), {END}"),
+        ("fit_generator(Seq(), shuffle=False)", f"fit(tfload.from_sequence(Seq(), workers=0), {END}"),
+        (
+            "fit_generator(workers=(n), use_multiprocessing=True, generator=Seq(), shuffle=mix)",
+            f"fit(x=tfload.from_sequence(Seq(), shuffle=mix, workers=(n)), {END}",
+        ),
+        (
+            "fit(Seq(), workers=2, use_multiprocessing=True)",
+            f"fit(tfload.from_sequence(Seq(), shuffle=True, workers=2), {END}",
+        ),
+        ("fit_generator(g)", f'fit(tfload.from_generator(g, shuffle="auto"), {END}'),
+        ("fit_generator(x for x in y)", f"fit(tfload.from_generator((x for x in y)), {END}"),
+        (
+            "evaluate_generator(d.flow(x), 3)",
+            "evaluate(tfload.from_sequence(d.flow(x), repeat=None, workers=0), steps=3)",
+        ),
+        ("predict_generator(g, steps=n)", "predict(tfload.from_generator(g, repeat=None if n else 1), steps=n)"),
+        (
+            "fit_generator(gen(), validation_data=(x, y), validation_steps=1)",
+            f"fit({GEN}, validation_data=(x, y), {END}",
+        ),
+    ],
+)
+def test_calls(before, after):
+    becomes(f"{HEAD}m.{before}\n", f"{HEAD}m.{after}\n")
+
+
+def test_comments_stay():
+    becomes(
+        f"{HEAD}m.predict_generator(\n    gen(),  # a (\n    max_queue_size=2,  # b\n    verbose=1)\n",
+        f"{HEAD}m.predict(\n    {GEN},  # a (\n    # b\n    verbose=1)\n",
+    )
+
+
+def test_the_source_is_followed_into_other_files():
+    becomes(
+        "from data import wrap\ng = wrap()\nm.predict_generator(g, 2)\n",
+        "from data import wrap\nimport tfload\ng = wrap()\nm.predict(tfload.from_generator(g), steps=2)\n",
+        beside={"data.py": "def gen():\n    yield\ndef wrap():\n    return gen()\n"},
+    )
+
+
+def test_threads_that_become_processes_get_advice():
+    becomes(
+        f"{HEAD}m.predict_generator(Seq(), workers=4)",
+        f"{HEAD}m.predict(tfload.from_sequence(Seq(), workers=4))",
+        (7, "fit-generator", "workers=0"),
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "m.fit(x, y, epochs=2)",
+        "search.fit(x, workers=2)",
+        "import poutyne\nm.fit_generator(g)",
+        "class A:\n    def fit_generator(self, g): ...\n    def f(self): self.fit_generator()\nA().fit_generator()",
+    ],
+)
+def test_namesakes(text):
+    unchanged(text)
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("m.fit_generator(g, **options)", "unpacked"),
+        ("m.evaluate_generator(g, 5, 10)", "version of Keras"),
+        ("train = m.fit_generator", "not called here"),
+        ("m.fit(data, use_multiprocessing=True)", "may be arrays"),
+    ],
+)
+def test_what_cannot_be_seen_is_reported(code, words):
+    unchanged(code, (1, "fit-generator", words))
+
+
+PROGRAM = """
+import keras, numpy as np
+from keras.utils import Sequence
+x = np.arange(24, dtype="float32").reshape(-1, 1)
+def batches(size):
+    while True:
+        for start in range(0, 24, size):
+            yield [x[start:start + size]], x[start:start + size]
+class Rows(Sequence):
+    def __len__(self): return 12
+    def __getitem__(self, index):
+        asked.append(index)
+        return x[2 * index:2 * index + 2], x[2 * index:2 * index + 2]
+class Count(keras.callbacks.Callback):
+    def on_train_batch_end(self, batch, logs): steps.append("train")
+    def on_test_batch_end(self, batch, logs): steps.append("test")
+def unknown(thing): return thing
+asked, steps = [], []
+model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, kernel_initializer="ones")])
+model.compile(keras.optimizers.SGD(lr=0.), "mae")
+"""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "train", "test"),
+    [
+        ("batches(4), 22, 2, nb_val_samples=12, validation_data=batches(6), max_q_size=1", 12, 4),
+        ("batches(4), steps_per_epoch=22 / 4, validation_data=unknown((x, x))", 6, 1),
+        ("Rows(), 30, validation_data=unknown(Rows()), validation_steps=2", 30, 2),
+        ("unknown(Rows()), epochs=2, validation_data=unknown(None)", 24, 0),
+    ],
+)
+def test_keras_3_takes_the_same_steps(arguments, train, test):
+    steps = run(f"{PROGRAM}model.fit_generator({arguments}, verbose=0, callbacks=[Count()])")["steps"]
+    assert (steps.count("train"), steps.count("test")) == (train, test)
+
+
+def test_training_is_shuffled_and_predicting_is_not():
+    names = run(
+        f"{PROGRAM}model.fit_generator(unknown(Rows()), verbose=0)\norder = asked[-12:]\n"
+        "y = model.predict_generator(unknown(Rows()), verbose=0)\n"
+        "z = model.predict_generator(batches(4), val_samples=8)"
+    )
+    assert sorted(names["order"]) == list(range(12)) != names["order"]
+    assert (names["y"].tolist(), names["z"].tolist()) == (names["x"].tolist(), names["x"][:8].tolist())

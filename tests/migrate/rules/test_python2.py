@@ -1,0 +1,136 @@
+import pytest
+
+from tests.migrate.support import becomes, migrated, run, unchanged
+
+OLD = "print 'a'\n"
+NEW = "print('a')\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("print 'a', b  # keep", "print('a', b)  # keep"),
+        ("print 'a',", "print('a', end=' ')"),
+        ("print >>f, x", "print(x, file=f)"),
+        ("print 1\nprint\nprint('{}'.format(x))", "print(1)\nprint()\nprint('{}'.format(x))"),
+        ("print 1; print('%d') % x", "print(1); print(('%d') % x)"),
+        ("exec code in names", "exec(code, names)"),
+        ("try:\n  f()\nexcept (A, B), e:\n  raise C, 'x'", "try:\n  f()\nexcept (A, B) as e:\n  raise C('x')"),
+        ("x = `a` <> 0777, 10L", "x = repr(a) != 0o777, 10"),
+        ("f = lambda (a, b): a", "f = lambda a_b: a_b[0]"),
+        ("x = ur'\\d'", "x = r'\\d'"),
+    ],
+)
+def test_syntax(before, after):
+    becomes(before, after)
+    becomes(f"{before}\n".replace("\n", "\r\n"), f"{after}\n".replace("\n", "\r\n"))
+
+
+def test_strings_keep_their_characters():
+    assert run(r"x = 'C:\Users\new', ur'\d\u00e9\\\''; print 1")["x"] == ("C:\\Users\new", "\\dé\\\\\\'")
+
+
+def test_only_the_ambiguous_tabs_become_spaces():
+    clear, text = "def f():\n\treturn 1\n", "'''\n\tkept'''"
+    becomes(f"{clear}if a:\n\tb = {text}\n        c()\n", f"{clear}if a:\n        b = {text}\n        c()\n")
+    becomes("if a:\n\tb()\n        print(1, end='')\n", "if a:\n        b()\n        print(1, end='')\n")
+
+
+def test_it_runs_as_python_2_did(capsys):
+    names = run(
+        """
+        import cPickle, itertools
+        from itertools import izip
+        class Count(object):
+            n = 0
+            def __iter__(self): return self
+            def next(self):
+                self.n += 1
+                return self.n
+        def area((w, h)): return w * h
+        d = dict(izip("ab", xrange(2)))
+        pairs = zip(range(2) + [5], map(area, [(1, 2), (3, 4)]))
+        twice = [p for p in pairs] + [p for p in pairs]
+        first = d.keys()[0], d.iteritems().next() if 0 else sorted(d.itervalues()), list(izip("a", Count()))
+        found = not d.has_key("a" or "z"), d.has_key("z") + 1, reduce(max, [1, 3]), isinstance("", basestring)
+        print cPickle.loads(cPickle.dumps(long(3)))
+        """
+    )
+    assert names["twice"] == [(0, 2), (1, 12)] * 2
+    assert (names["first"], names["found"]) == (("a", [0, 1], [("a", 1)]), (False, 1, 3, True))
+    assert capsys.readouterr().out == "3\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("for i in xrange(3): f(i)", "for i in range(3): f(i)"),
+        ("def f(range): return xrange(range)", "import builtins\ndef f(range): return builtins.range(range)"),
+        ("import urllib\nurllib.urlretrieve(u)", "import urllib\nimport urllib.request\nurllib.request.urlretrieve(u)"),
+        ("import urllib2\nurllib2.urlopen(u)", "import urllib.request\nurllib.request.urlopen(u)"),
+        ("from Queue import Queue", "from queue import Queue"),
+        (
+            "import sys\nreload(sys)\nsys.setdefaultencoding('utf8')",
+            "import sys\nimport importlib\nimportlib.reload(sys)",
+        ),
+        ("print g.next()", "print(next(g))"),
+    ],
+)
+def test_names(before, after):
+    becomes(f"{before}\n", f"{after}\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x = a / b, round(c), map(f, d.keys())",
+        "from six.moves import xrange\nxrange(3)",
+        "def f(long, file): return long, file",
+        "try:\n    text = unicode\nexcept NameError:\n    text = str",
+        "try:\n    import cPickle as pickle\nexcept ImportError:\n    import pickle\npickle.dumps(a / b)",
+        "if sys.version_info[0] == 2:\n    f(xrange(3), d.iteritems())",
+        "frame.iteritems(), cursor.next()",
+        "f('print >> x')",
+    ],
+)
+def test_python_3(text):
+    unchanged(text)
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("x = a / b + c / d", "division"),
+        ("x /= 2", "division"),
+        ("round(x)", "halves"),
+        ("a.sort(cmp=f)", "cmp_to_key"),
+        ("execfile(x)", "no execfile"),
+        ("import cStringIO as io; io.StringIO()", "BytesIO"),
+    ],
+)
+def test_a_change_of_meaning_is_noted(code, words):
+    becomes(OLD + code, NEW + code, (2, "python2", words))
+
+
+def test_division_that_cannot_have_changed():
+    code = "half = 0.5\nx = a / 2.0, float(a) / b, a / half, a // b"
+    becomes(OLD + code, NEW + code)
+    future = "from __future__ import division\n"
+    becomes(f"{future}{OLD}a / b", f"{future}{NEW}a / b")
+
+
+def test_a_file_that_python_2_imports_is_python_2():
+    unchanged("x = a / b\n", (1, "python2", "division"), beside={"main.py": f"import a\n{OLD}"})
+    unchanged("x = a / b\n", beside={"main.py": OLD})
+
+
+def test_imports_inside_a_package():
+    files = {"pkg/__init__.py": "", "pkg/b.py": "", "pkg/a.py": f"import b\nfrom b import c\n{OLD}"}
+    after = migrated({**files, "main.py": "import pkg.a\n"})["pkg/a.py"].after.decode()
+    assert after == f"from . import b\nfrom .b import c\n{NEW}"
+    assert migrated(files)["pkg/a.py"].after.startswith(b"import b\n")
+
+
+def test_valid_in_no_python():
+    unchanged("print 'a'\nprint('b', end='')\n", (1, "unreadable", "cannot be read as Python"))
+    unchanged("print 'a'\nreturn 1\n", (1, "unreadable", "would not compile"))

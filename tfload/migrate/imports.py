@@ -1,0 +1,154 @@
+"""Change, add and drop imports. Rules say what they want, and each statement is then rewritten once."""
+
+import ast
+import collections
+import re
+from collections.abc import Iterator, Sequence
+
+from tfload.migrate import lists
+from tfload.migrate.catalog import within
+from tfload.migrate.names import Import, Imported, Names, dotted
+from tfload.migrate.source import Edit, Located, Source
+
+_V1 = "tensorflow.compat.v1"
+_FROM = re.compile(r"from[\s\\]*((?:[\w.]|[ \t]+(?!import\b))*?)[\s\\]*import\b")
+# Modules that importing their package does not load.
+_SUBMODULE = re.compile(r"(?:urllib\.(?:request|parse|error)|collections\.abc|tf_slim\.nets\.\w+)\b")
+
+
+class ImportEditor:
+    def __init__(self, source: Source, names: Names) -> None:
+        self._source, self._names = source, names
+        # None drops the import.
+        self._changes: dict[Imported, str | None] = {}
+        # For each new statement, those that it is to follow. None is the top of the file.
+        self._needs: dict[str, dict[ast.stmt | None, None]] = collections.defaultdict(dict)
+        self._top = set(source.tree.body)
+        # The uses that no longer go through the import that they were written for.
+        self.respelled: set[ast.AST] = set()
+
+    def retarget(self, item: Imported, target: str) -> None:
+        """Import something else under the same name."""
+        self._changes[item] = target
+
+    def drop(self, item: Imported) -> None:
+        self._changes[item] = None
+
+    def value(self, item: Imported) -> str | None:
+        """What the name will stand for."""
+        return self._changes.get(item, item.value)
+
+    def spell(self, target: str, at: Located, beside: Sequence[Imported] = ()) -> str:
+        """An expression for a full name. If it takes a new import, that follows `beside`, or the imports above `at`."""
+        root = target.partition(".")[0]
+        if root == "builtins" and not self._names.bindings(target.split(".")[1]):
+            return target.removeprefix("builtins.")
+        if not self.load(target, at, beside):
+            spellings = [
+                spelling for item in self._names.imported if (spelling := self._through(item, target, at, beside))
+            ]
+            if spellings:
+                return min(spellings, key=lambda spelling: spelling.count("."))
+        # Not `tf`: through a star import, that could replace another file's.
+        package, name = (_V1, "tf1") if within(target, _V1) else (root, root)
+        while any(not isinstance(one, Imported) or self.value(one) != package for one in self._names.bindings(name)):
+            name += "_"
+        if name != package or not _SUBMODULE.match(target):
+            module = "tensorflow.keras" if name == "tensorflow" else package
+            self._need(f"import {module}" if name == package else f"import {package} as {name}", at, beside)
+        return name + target[len(package) :]
+
+    def load(self, target: str, at: Located, beside: Sequence[Imported]) -> bool:
+        """Import the module that holds a name, if its package does not. Returns whether it is such a name."""
+        found = _SUBMODULE.match(target)
+        if found and not any(within(self._changes.get(item) or item.target, found[0]) for item in beside):
+            self._need(f"import {found[0]}", at, beside)
+        return bool(found)
+
+    def _through(self, item: Imported, target: str, at: Located, beside: Sequence[Imported]) -> str | None:
+        value = self.value(item)
+        if value == _V1 and within(target, "tensorflow.keras"):
+            value = "tensorflow"
+        if not value or not within(target, value):
+            return None
+        in_scope = item in beside or (item.statement in self._top and item.statement.lineno < at.lineno)
+        others = (other for other in self._names.bindings(item.name) if other is not item)
+        if in_scope and all(isinstance(other, Imported) and self.value(other) == self.value(item) for other in others):
+            return item.name + target[len(value) :]
+        return None
+
+    def _need(self, line: str, at: Located, beside: Sequence[Imported]) -> None:
+        statements = [item.statement for item in self._names.imported if item.statement in self._top]
+        above = [statement for statement in statements if (statement.end_lineno or 0) < at.lineno]
+        if not any(ast.unparse(statement) == line and self._is_kept(statement) for statement in above):
+            anchors: list[ast.stmt | None] = [item.statement for item in beside] or [*above[-1:]] or [None]
+            self._needs[line].update(dict.fromkeys(anchors))
+
+    def _is_kept(self, statement: Import) -> bool:
+        return not any(item.statement is statement for item in self._changes)
+
+    def edits(self) -> Iterator[Edit]:
+        after: dict[ast.stmt | None, list[str]] = collections.defaultdict(list)
+        for line, anchors in self._needs.items():
+            for anchor in sorted(anchors, key=lambda anchor: anchor.lineno if anchor else 0):
+                after[anchor].append(line)
+                if anchor is None or anchor in self._top:
+                    break
+        changed: dict[Import, dict[ast.alias, str | None]] = collections.defaultdict(dict)
+        for item, target in self._changes.items():
+            changed[item.statement][item.alias] = target
+        for statement, targets in changed.items():
+            yield from self._rewritten(statement, targets, after[statement])
+        for anchor, lines in after.items():
+            if lines:
+                yield (
+                    self._source.add_after(anchor, *lines) if anchor else self._source.add_before(self._first(), *lines)
+                )
+
+    def _first(self) -> ast.stmt:
+        """The first statement that is not a docstring, a magic or an import from the future."""
+        for statement in self._source.tree.body:
+            inert = isinstance(statement, ast.Expr) and (
+                isinstance(statement.value, ast.Constant) or dotted(statement.value)
+            )
+            if not inert and getattr(statement, "module", "") != "__future__":
+                break
+        return statement
+
+    def _rewritten(self, statement: Import, targets: dict[ast.alias, str | None], extra: list[str]) -> Iterator[Edit]:
+        """What does not fit the statement any more joins `extra`, the lines that follow it."""
+        source, home = self._source, ""
+        if isinstance(statement, ast.ImportFrom):
+            home = "." * statement.level + (statement.module or "")
+            first = next(filter(None, targets.values()), "")
+            if len(targets) == len(statement.names) and _split(first)[0]:
+                found = _FROM.match(source.text, source.span(statement)[0])
+                assert found is not None
+                yield Edit(*found.span(1), home := _split(first)[0])
+        leaving, moved = [], []
+        for alias, target in targets.items():
+            module, last = _split(target or "")
+            name = alias.asname or alias.name.partition(".")[0]
+            if target and isinstance(statement, ast.Import) and not target.startswith("."):
+                yield source.replace(alias, _as(target, name))
+            elif target and home and module == home:
+                yield from [source.replace(alias, _as(last, name))] if last != alias.name else []
+            else:
+                leaving.append(alias)
+                moved += [f"from {module} " * bool(module) + f"import {_as(last, name)}"] if target else []
+        extra[:0] = moved
+        if len(leaving) == len(statement.names):
+            yield source.replace(statement, extra.pop(0)) if extra else source.remove(statement)
+        else:
+            spans = [source.span(alias) for alias in statement.names]
+            yield from lists.removing(source.text, spans, {source.span(alias) for alias in leaving})
+
+
+def _split(target: str) -> tuple[str, str]:
+    name = target.lstrip(".")
+    module, _, last = name.rpartition(".")
+    return target[: len(target) - len(name)] + module, last
+
+
+def _as(target: str, name: str) -> str:
+    return target if target == name else f"{target} as {name}"

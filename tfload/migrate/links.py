@@ -1,0 +1,169 @@
+"""Tie a project's files together, since what one needs can depend on those that it imports, or that import it."""
+
+import ast
+import collections
+import dataclasses
+import itertools
+import operator
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from tfload.migrate.catalog import below_keras, below_tf, exists, status
+from tfload.migrate.module import Module
+from tfload.migrate.names import Binding, Dotted, Imported, Reference, dotted
+
+_FOREIGN = {"tensorflow", "keras", "tf_slim", "tfload", "numpy"}
+# Keras 2's star imports also brought whatever its own modules had imported.
+LEAKED = {"K": "backend", **{name: name for name in ("activations", "constraints", "initializers", "regularizers")}}
+
+
+def link(modules: Sequence[Module]) -> None:
+    files = _Files(modules)
+    for module in modules:
+        module.project = list(modules) if module is modules[0] else modules[0].project
+        for item in module.names.imported:
+            for other, rest in files.along(module, item.target):
+                module.links[item] = (other, rest)
+                module.imports.append((item.statement, other))
+                other.importers.append(module)
+    for module in modules:
+        module.references = [_borrowed(module, reference) for reference in module.names.references]
+        module.references += filter(None, (_starred(module, node) for node in module.names.unbound))
+    tf1 = [module for module in modules if module.tf1_names]
+    python2 = [module for module in modules if module.has_python2_syntax]
+    # Whoever imports a file that runs a session builds TF1 graphs for it, unless it is plainly newer.
+    for module in reach(
+        tf1, lambda one: [*imported(one), *(o for o in one.importers if one.sessions and not o.is_modern)]
+    ):
+        module.works_with_tf1 = True
+    for module in (*reach(python2, imported), *reach(python2, lambda one: one.importers)):
+        module.works_with_python2 = True
+    legacy = bool(tf1 or python2) or any(_is_old_keras(module) for module in modules)
+    for module in modules:
+        module.beside_tf1, module.beside_legacy = bool(tf1), legacy
+
+
+def imported(module: Module) -> list[Module]:
+    return [other for _, other in module.imports]
+
+
+def reach(starts: Iterable[Module], step: Callable[[Module], Iterable[Module]]) -> set[Module]:
+    """All that one or more steps lead to."""
+    pending, found = list(starts), set[Module]()
+    while pending:
+        new = set(step(pending.pop())) - found
+        found |= new
+        pending += new
+    return found
+
+
+def _is_old_keras(module: Module) -> bool:
+    gone = any(
+        not exists(f"keras.{name}") and not exists(f"tensorflow.keras.{name}") for _, name in module.keras_names if name
+    )
+    return gone or bool(module.method_calls("fit_generator", "evaluate_generator", "predict_generator"))
+
+
+class _Files:
+    def __init__(self, modules: Sequence[Module]) -> None:
+        self._parts = {module: Path(os.path.abspath(module.path)).with_suffix("").parts for module in modules}
+        self._by_name: dict[str, list[tuple[tuple[str, ...], Module]]] = collections.defaultdict(list)
+        for module, parts in self._parts.items():
+            if module.path.suffix != ".ipynb":
+                parts = parts[:-1] if parts[-1] == "__init__" else parts
+                self._by_name[parts[-1]].append((parts, module))
+
+    def along(self, importer: Module, target: str) -> Iterator[tuple[Module, list[str]]]:
+        """Each package and module that an import goes through, with the names that are left after it."""
+        folder, names = self._parts[importer][:-1], target.lstrip(".").split(".")
+        if level := len(target) - len(target.lstrip(".")):
+            names = [*folder[: len(folder) + 1 - level], *names]
+        elif names[0] in _FOREIGN:
+            return
+        for length in range(max(len(folder) + 1 - level, 1) if level else 1, len(names) + 1):
+            wanted = tuple(names[:length])
+            found = [entry for entry in self._by_name.get(wanted[-1], ()) if entry[0][-length:] == wanted]
+            # The import path is not known, so the nearest namesake is taken.
+            nearness = [(_shared(parts[:-length], folder), -len(parts)) for parts, _ in found]
+            for (parts, other), near in zip(found, nearness, strict=True):
+                shadows = names[0] not in sys.stdlib_module_names or parts[:-length] == folder
+                if near == max(nearness) and other is not importer and shadows:
+                    yield other, names[length:]
+
+
+def _shared(one: Sequence[str], other: Sequence[str]) -> int:
+    return sum(1 for _ in itertools.takewhile(bool, map(operator.eq, one, other)))
+
+
+def exported(module: Module, name: str, seen: tuple[Module, ...] = ()) -> tuple[Module, list[Binding]] | None:
+    """The file that gives a top-level name its values, by way of star imports."""
+    if values := module.names.at_top(name):
+        return module, values
+    if module not in seen and len(seen) < 6:
+        for item in reversed(module.names.imported):
+            if item.name != "*":
+                continue
+            if item not in module.links and _brings(item.target[:-2], name):
+                return module, [dataclasses.replace(item, target=item.target[:-1] + name)]
+            if item in module.links and (found := exported(module.links[item][0], name, (*seen, module))):
+                return found
+    return None
+
+
+def _brings(package: str, name: str) -> bool:
+    """Whether a star import of TensorFlow or Keras gave this name. Only legacy names of TensorFlow's matter."""
+    if (inside := below_keras(package)) is not None:
+        home = inside.partition(".")[0]
+        homes = ("layers", "models") if home in ("layers", "models", "engine") else (home,)
+        known = any(exists(f"tensorflow.keras.{one}") and exists(f"tensorflow.keras.{one}.{name}") for one in homes)
+        return not name.startswith("_") and (known or (name in LEAKED and "layers" in homes))
+    split = below_tf(f"{package}.{name}")
+    return split is not None and status(split[0]) == "v1" != status(split[0].rpartition(".")[0])
+
+
+def definitions(module: Module, node: Dotted) -> tuple[Module, list[Binding], list[str]] | None:
+    """Follow a dotted name into the project's other files: the last file, its values, and the names that are left."""
+    first, *rest = dotted(node) or [""]
+    values = module.names.seen_from(node, first)
+    found = (module, values) if values else exported(module, first)
+    for _ in range(8):
+        if found is None:
+            return None
+        home, values = found
+        item = values[-1]
+        if not isinstance(item, Imported) or item not in home.links:
+            break
+        other, left = home.links[item]
+        left = [*left, *rest[item.target.count(".") if item.is_plain else 0 :]]
+        if not left:
+            break
+        found, rest = exported(other, left[0]), left[1:]
+    return home, values, rest
+
+
+def _foreign(module: Module, node: Dotted, through: tuple[Imported, ...]) -> Reference | None:
+    home, values, rest = definitions(module, node) or (module, [], [])
+    if not values:
+        return None
+    last = values[-1]
+    base = last.value if isinstance(last, Imported) and last not in home.links else ""
+    base = base or next((r.targets[0] for r in home.names.references if r.node is last and home is not module), "")
+    if base.partition(".")[0] not in _FOREIGN:
+        return None
+    if home is not module:
+        home.borrowers.append(module)
+    return Reference(node, (".".join([base, *rest]),), through, False, base)
+
+
+def _borrowed(module: Module, reference: Reference) -> Reference:
+    """`utils.tf.train.batch`, or `tf.train.batch` after `from utils import tf`, as what it is."""
+    if reference.unsure or reference.imports[-1] not in module.links:
+        return reference
+    return _foreign(module, reference.node, reference.imports) or reference
+
+
+def _starred(module: Module, node: Dotted) -> Reference | None:
+    stars = [value for value in module.names.at_top("*") if isinstance(value, Imported)]
+    return _foreign(module, node, tuple(stars[-1:])) if stars and isinstance(node, ast.expr) else None

@@ -1,0 +1,68 @@
+"""fit_generator and its kin become fit, evaluate and predict over tfload.from_generator or from_sequence."""
+
+import ast
+from collections.abc import Iterator
+
+from tfload.migrate import sources
+from tfload.migrate.catalog import within
+from tfload.migrate.generator_call import WORKER_OPTIONS, GeneratorCall, Unclear
+from tfload.migrate.module import Module
+from tfload.migrate.names import dotted
+from tfload.migrate.source import Edit, Note
+
+NAME = "fit-generator"
+
+_METHODS = ("fit", "evaluate", "predict")
+_OLD_METHODS = tuple(f"{name}_generator" for name in _METHODS)
+# Their models have methods of these names too.
+_OTHER_LIBRARIES = ("torch", "poutyne", "pytoune", "torchsample", "deepchem")
+
+
+def check(module: Module) -> Iterator[Edit | Note]:
+    called = set()
+    for call, method in module.method_calls(*_OLD_METHODS, *_METHODS):
+        called.add(method)
+        if module.silenced(call, NAME) or not _is_keras(module, call, method):
+            continue
+        try:
+            if method.attr in _OLD_METHODS:
+                _check_owner(module, method)
+            yield from list(GeneratorCall(module, call, method, NAME).rewritten())
+        except Unclear as why:
+            remedy = f"Call {method.attr.removesuffix('_generator')} on tfload.from_generator(...) by hand."
+            yield module.source.note(call, NAME, f"This {method.attr} is unchanged, because {why}. {remedy}")
+    for node in module.names.nodes(ast.Attribute) if "_generator" in module.source.text else ():
+        if node.attr in _OLD_METHODS and node not in called and not sources.defines(module.project, node.attr):
+            message = f"Keras 3 has no {node.attr}, and it is not called here. Mend the place where it is."
+            yield module.source.note(node, NAME, message)
+
+
+def _is_keras(module: Module, call: ast.Call, method: ast.Attribute) -> bool:
+    if method.attr in _METHODS:
+        # Keras 2.3 to 2.15 took the workers in `fit` itself.
+        options = {keyword.arg for keyword in call.keywords} & set(WORKER_OPTIONS)
+        return bool(options - {"workers"} or (options and module.uses_keras))
+    others = any(within(item.target, *_OTHER_LIBRARIES) for item in module.names.imported)
+    return (bool(module.keras_names) or not others) and not _is_the_projects(module, method)
+
+
+def _is_the_projects(module: Module, method: ast.Attribute) -> bool:
+    """Whether the method is one that the project itself defines."""
+    if dotted(method.value) == ["self"]:
+        owners: list[object] = [*module.names.ancestors(method)]
+    else:
+        home, values = sources.values_of(module, method.value)
+        made = [value.func for value in (*values, method.value) if isinstance(value, ast.Call)]
+        owners = [one for maker in made for one in sources.values_of(home, maker)[1]]
+        owners += sources.values_of(module, method)[1]
+    bodies = (owner.body if isinstance(owner, ast.ClassDef) else [owner] for owner in owners)
+    own = [node for body in bodies for node in body if isinstance(node, ast.FunctionDef) and node.name == method.attr]
+    return bool(own)
+
+
+def _check_owner(module: Module, method: ast.Attribute) -> None:
+    inside = module.names.enclosing(method)
+    home, values = sources.values_of(module, method.value)
+    is_model = any(isinstance(value, ast.Call) and "keras" in home.target(value.func) for value in values)
+    if sources.defines(module.project, method.attr) and not is_model and not (inside and inside.name == method.attr):
+        raise Unclear(f"the project has a {method.attr} of its own, which this may be")

@@ -1,0 +1,132 @@
+"""Rename the arguments that Keras 3 refuses or would misread, such as `lr` and Keras 1's `border_mode`."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from tfload.migrate.catalog import below_keras, within
+from tfload.migrate.lists import Arguments, constant, value
+from tfload.migrate.module import Module
+from tfload.migrate.rules import tf_keras
+from tfload.migrate.source import Edit, Note
+
+NAME = "keras-arguments"
+
+_WEIGHTS = {
+    f"{old}_{kind}": f"{new}_{kind}"
+    for old, new in (("W", "kernel"), ("U", "recurrent"), ("b", "bias"))
+    for kind in ("regularizer", "constraint")
+}
+_CORE = {**_WEIGHTS, "init": "kernel_initializer", "bias": "use_bias"}
+_RECURRENT = {"inner_init": "recurrent_initializer", "inner_activation": "recurrent_activation"}
+_CONVOLUTION = r"layers\..*Conv(?:olution)?"
+# For the classes whose names below `keras.` match, Keras 1's arguments.
+_KERAS_1 = {
+    r"layers\.(.*\.)?Dense": {**_CORE, "output_dim": "units"},
+    rf"{_CONVOLUTION}\dD": {**_CORE, "nb_filter": "filters", "border_mode": "padding", "subsample": "strides"},
+    rf"{_CONVOLUTION}1D": {"filter_length": "kernel_size", "subsample_length": "strides"},
+    r"layers\..*Pooling\dD": {"border_mode": "padding", "pool_length": "pool_size", "stride": "strides"},
+    r"layers\..*Dropout.*": {"p": "rate"},
+    r"layers\.(.*\.)?Embedding": {"init": "embeddings_initializer", "W_regularizer": "embeddings_regularizer"},
+    r"layers\.(.*\.)?(LSTM|GRU|SimpleRNN)": {
+        **{**_CORE, **_RECURRENT, "output_dim": "units"},
+        **{"dropout_W": "dropout", "dropout_U": "recurrent_dropout"},
+    },
+}
+_KERAS_2 = {
+    r"optimizers\.(?!schedules).*": {"lr": "learning_rate"},
+    r"(.*\.)?Model": {"input": "inputs", "output": "outputs"},
+    r"regularizers\.l1": {"l": "l1"},
+    r"regularizers\.l2": {"l": "l2"},
+    r"callbacks\.ReduceLROnPlateau": {"epsilon": "min_delta"},
+    r"utils\.(.*\.)?to_categorical": {"nb_classes": "num_classes"},
+}
+# Keras 3 refuses these, and they changed nothing that it still does.
+_IDLE = {r"callbacks\.TensorBoard": ("batch_size", "write_grads")}
+
+
+def check(module: Module) -> Iterator[Edit | Note]:
+    found = ((module.names.parent.get(node), node, name) for node, name in module.keras_names)
+    calls = [(call, name) for call, node, name in found if isinstance(call, ast.Call) and call.func is node]
+    old = {call: _renames(_KERAS_1, call, name) for call, name in calls}
+    for call, name in calls:
+        arguments = Arguments(module.source, call)
+        renames = {**old[call], **_renames(_KERAS_2, call, name)}
+        yield from (arguments.name(arguments.keywords[before], after) for before, after in renames.items())
+        if re.fullmatch(rf"{_CONVOLUTION}2D", name) and within(module.target(call.func), "keras"):
+            yield from _kernel(module, call, arguments, any(old.values()))
+        idle = [
+            keyword
+            for kind, names in _IDLE.items()
+            if re.fullmatch(kind, name)
+            for keyword in call.keywords
+            if keyword.arg in names
+        ]
+        if name.startswith("optimizers."):
+            nothing = {"decay": 0, "epsilon": None}
+            idle += [keyword for keyword in call.keywords if nothing.get(keyword.arg or "", name) == constant(keyword)]
+        yield from arguments.remove(*idle)
+        if module.beside_legacy and not tf_keras.is_used(module):
+            for node, message in _refused(module, name, call, arguments):
+                yield from [module.source.note(node, NAME, message)] if node not in idle else []
+    for call, _ in module.method_calls("fit") if module.beside_legacy or module.keras_names else ():
+        yield from (module.source.rename(keyword, "epochs") for keyword in call.keywords if keyword.arg == "nb_epoch")
+
+
+def _renames(table: dict[str, dict[str, str]], call: ast.Call, name: str) -> dict[str, str]:
+    given = [keyword.arg for keyword in call.keywords]
+    tables = [renames for kind, renames in table.items() if given and re.fullmatch(kind, name)]
+    return {old: new for renames in tables for old, new in renames.items() if old in given and new not in given}
+
+
+def _kernel(module: Module, call: ast.Call, arguments: Arguments, is_keras_1: bool) -> Iterator[Edit | Note]:
+    """Up to Keras 2.3, `Conv2D(24, 5, 5)` had a kernel of 5 by 5. Now it has a stride of 5."""
+    if (
+        len(call.args) != 3
+        or arguments.is_unpacked
+        or any(isinstance(size, ast.Tuple | ast.List) for size in call.args)
+    ):
+        return
+    if arguments.keywords.keys() & {"padding", "data_format", "kernel_initializer", "use_bias"}:
+        return
+    rows, columns = call.args[1:]
+    if is_keras_1 or "strides" in arguments.keywords:
+        yield from module.source.wrap((arguments.spans[rows][0], arguments.spans[columns][1]), "(", ")")
+    elif module.beside_legacy:
+        message = (
+            "Up to Keras 2.3 these two were the kernel's height and width, and now the second is the stride. "
+            "Write them as a pair, or write strides=."
+        )
+        yield module.source.note(rows, NAME, message)
+
+
+def _refused(
+    module: Module, name: str, call: ast.Call, arguments: Arguments
+) -> Iterator[tuple[ast.expr | ast.keyword, str]]:
+    keywords = arguments.keywords
+    if name.startswith("optimizers.") and "decay" in keywords:
+        yield (
+            keywords["decay"],
+            "Keras 3 ignores decay. Use the schedule InverseTimeDecay(rate, 1, decay) as the learning rate.",
+        )
+    if name.startswith("layers.") and "dim_ordering" in keywords:
+        yield keywords["dim_ordering"], 'Write data_format="channels_last" for "tf", or "channels_first" for "th".'
+    if below_keras(module.target(call.func)) != "callbacks.ModelCheckpoint":
+        return
+    if "period" in keywords:
+        yield keywords["period"], "Keras 3 has no period. Leave it out, or give save_freq in steps."
+    endings = (".weights.h5",) if constant(keywords.get("save_weights_only")) is True else (".keras", ".h5")
+    path = value(arguments.get("filepath", 0))
+    texts = [node for node in ast.walk(path) if isinstance(node, ast.Constant)] if path else []
+    last = max(texts, key=lambda node: (node.lineno, node.col_offset), default=None)
+    if (
+        path
+        and last
+        and re.search(r"\.(hdf5|h5|hd5|ckpt|model)$", str(last.value))
+        and not str(last.value).endswith(endings)
+    ):
+        # Renaming it here alone would leave other code loading an old file.
+        yield (
+            path,
+            f"Keras 3 needs this name to end in {' or '.join(endings)}. Change it here, and where it is loaded.",
+        )

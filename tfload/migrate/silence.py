@@ -1,0 +1,19 @@
+"""The comments that switch rules off: `# tfload: ignore`, `# tfload: ignore[a, b]`, and `ignore-file` likewise."""
+
+import re
+
+from tfload.migrate.statements import logical_lines
+
+_COMMENT = re.compile(r"#\s*tfload:\s*ignore(-file)?(?:\[([^\]]*)\])?(?![\w\[-])")
+
+
+class Silences:
+    def __init__(self, text: str) -> None:
+        self._spans: list[tuple[int, int, set[str]]] = []
+        for line in logical_lines(text) if "tfload:" in text else ():
+            for found in filter(None, map(_COMMENT.search, line.comments)):
+                span = (0, len(text) + 1) if found[1] else (line.start, line.stop + (line.stop == len(text)))
+                self._spans.append((*span, set(re.findall(r"[^\s,]+", found[2] or ""))))
+
+    def cover(self, offset: int, rule: str) -> bool:
+        return any(start <= offset < stop and (not rules or rule in rules) for start, stop, rules in self._spans)
