@@ -28,6 +28,8 @@ __all__ = [
     "from_generator",
     "from_queue_pipeline",
     "from_sequence",
+    "steps_for",
+    "tune_threads",
     "v1",
     "write_fixed_records",
 ]
@@ -37,14 +39,18 @@ _HOMES = {
     "from_generator": "tfload.generators.loaders",
     "from_queue_pipeline": "tfload.v1.eager",
     "from_sequence": "tfload.generators.loaders",
+    "steps_for": "tfload.generators.steps",
+    "tune_threads": "tfload.diagnose.threads",
     "write_fixed_records": "tfload.files.write",
 }
 
 if TYPE_CHECKING:
     from tfload import v1
+    from tfload.diagnose.threads import tune_threads
     from tfload.files.fixed import from_fixed_records
     from tfload.files.write import write_fixed_records
     from tfload.generators.loaders import from_generator, from_sequence
+    from tfload.generators.steps import steps_for
     from tfload.v1.eager import from_queue_pipeline
 else:
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import tensorflow as tf
 
 from tfload.errors import DataError, OptionError, warn
-from tfload.generators import bridge, native, shuffling
+from tfload.generators import bridge, native, shuffling, steps
 from tfload.generators.feed import Feed, job_for, shard_tasks
 from tfload.generators.inference import Samples, infer
 from tfload.generators.reading import Job, Task
@@ -180,7 +180,9 @@ def _load(source: Source, shards: list[Any], workers: int | None, signature: Any
     if feed.endless or feed.steps is not None:
         length = tf.data.INFINITE_CARDINALITY if feed.endless else feed.steps
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
-    return without_autotuning(dataset, is_shard=options.shard is not None)
+    dataset = without_autotuning(dataset, is_shard=options.shard is not None)
+    steps.remember(dataset, options.batch_size, seen, source.length() if kind is Kind.INDEXED else None)
+    return dataset
 
 
 def _inferred(source: Source, samples: Samples, options: Options, open_inner: bool) -> Tree:

@@ -1,0 +1,1 @@
+"""Why training is slow, and what to set."""
