@@ -71,4 +71,4 @@ def _rows(batch: Any) -> int:
     """Of the first array. A list of arrays is a model's inputs, and a list of anything else is one input."""
     while isinstance(batch, Mapping | tuple) or (isinstance(batch, list) and batch and hasattr(batch[0], "shape")):
         batch = next(iter(batch.values() if isinstance(batch, Mapping) else batch), None)
-    return len(batch) if isinstance(batch, list) or getattr(batch, "ndim", 0) else 0
+    return len(batch) if isinstance(batch, list) or getattr(batch, "ndim", 0) > 0 else 0
