@@ -59,3 +59,9 @@ def test_notes_name_the_cell_and_a_bad_cell_stops_no_other():
 def test_what_is_not_a_notebook(data):
     outcome = migrated(data)
     assert (outcome.changed, [note.rule for note in outcome.notes]) == (False, ["unreadable"])
+
+
+def test_a_future_import_may_follow_a_magic():
+    cell = "%pylab inline\nfrom __future__ import division\nimport tensorflow as tf\ntf.log(1.0)"
+    text = json.dumps({"cells": [{"cell_type": "code", "source": cell}], "nbformat": 4})
+    assert migrated({"a.ipynb": text})["a.ipynb"].after.decode() == text.replace("tensorflow", "tensorflow.compat.v1")

@@ -87,7 +87,7 @@ def test_anything_else_unreadable_is_reported(data):
 
 def test_half_a_program_is_reported():
     path = ROOT / "examples/legacy/sensor/train.py"
-    (note,) = project.migrate({path: path.read_bytes()})[0].notes
+    (note,) = (note for note in project.migrate({path: path.read_bytes()})[0].notes if not note.advice)
     assert (note.rule, note.code) == ("other-files", "import sensor_input")
 
 
@@ -96,7 +96,7 @@ def test_each_rule_has_its_module_its_test_and_its_section():
     assert [rule.__name__.rpartition(".")[2] for rule in RULES] == [name.replace("-", "_") for name in names]
     tests = {path.stem for path in Path(__file__).with_name("rules").glob("test_*.py")}
     assert tests == {f"test_{name.replace('-', '_')}" for name in names}
-    sections = re.findall(r"^### ([a-z-]+)$", (ROOT / "migration_guide.md").read_text(), re.MULTILINE)
+    sections = re.findall(r"^### ([a-z0-9-]+)$", (ROOT / "migration_guide.md").read_text(), re.MULTILINE)
     assert sections == [*names, project.UNREADABLE, project.OTHER_FILES]
 
 

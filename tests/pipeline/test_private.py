@@ -1,9 +1,14 @@
 """Each use of private TensorFlow behaviour, so that a new release which changes one fails here by name."""
 
+import ast
+import inspect
 import os
+import sys
+from pathlib import Path
 
 import pytest
 import tensorflow as tf
+import tf_slim
 
 from tfload.pipeline import lean, private
 
@@ -75,3 +80,14 @@ def test_on_collecting():
         heard = []
         private.on_collecting(graph, heard.append)
         assert heard == [] and [tf.compat.v1.summary.scalar("one", 1)] == heard == graph.get_collection("summaries")
+
+
+def test_every_private_name_that_slim_uses_is_restored():
+    private.restore_names_for_slim()
+    used = set()
+    for name, module in list(sys.modules.items()):
+        for node in ast.walk(ast.parse(Path(module.__file__).read_text())) if name.startswith(f"{tf_slim.__name__}.") else ():
+            owner = getattr(module, getattr(node.value, "id", ""), None) if isinstance(node, ast.Attribute) else None
+            used |= {(owner, node.attr)} if inspect.ismodule(owner) else set()
+    assert len(used) > 200
+    assert [(owner.__name__, name) for owner, name in used if not hasattr(owner, name)] == []

@@ -91,7 +91,8 @@ class Notebook:
         pieces, done = [], 0
         for cell, code in zip(self._cells, text.split(_BOUNDARY)[:-1], strict=True):
             if (new := self._shown(code[:-1])) != cell.text:
-                check_compiles(code, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+                # IPython takes a __future__ import anywhere in a cell.
+                check_compiles(code.replace("__future__", "future"), ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
                 start, stop = cell.span
                 pieces += [self._json[done:start], _written_like(self._json[start:stop], new)]
                 done = stop

@@ -58,3 +58,25 @@ def on_collecting(graph: tf.Graph, listener: Callable[[Any], None]) -> None:
 def run_first(first: tf.Operation, later: tf.Operation) -> None:
     """Make an op that already exists depend on a new one."""
     later._add_control_input(first)
+
+
+def restore_names_for_slim() -> None:
+    """Put back the private names that tf-slim 1.1 uses and TensorFlow has moved. No name that exists is changed."""
+    # Imported here, so that the loaders do not depend on them.
+    from tensorflow.python.framework import ops
+    from tensorflow.python.layers import normalization
+    from tensorflow.python.ops import array_ops, control_flow_ops, variable_scope
+    from tensorflow.python.util.lazy_loader import LazyLoader
+
+    v1 = tf.compat.v1
+    moved = {
+        ops: {"Tensor": tf.Tensor, "IndexedSlices": tf.IndexedSlices},
+        array_ops: {"stack": v1.stack, "unstack": v1.unstack},
+        control_flow_ops: {"Assert": v1.Assert, "case": v1.case, "cond": v1.cond, "while_loop": v1.while_loop},
+        variable_scope: {"variable": v1.Variable},
+    }
+    for module, names in moved.items():
+        for name, value in names.items():
+            vars(module).setdefault(name, value)
+    # TensorFlow's own loader leaves out the `src`.
+    normalization.normalization = LazyLoader("normalization", {}, "tf_keras.src.legacy_tf_layers.normalization")

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.errors import caller
+from tfload.pipeline import private
 from tfload.v1 import fallback, plan, readers
 from tfload.v1.producers import string_input_producer
 from tfload.v1.runners import QueueRunner, add_queue_runner
@@ -14,17 +15,12 @@ from tfload.v1.wiring import Wiring
 
 
 def mend_slim() -> None:
-    """Make slim.batch_norm work. TensorFlow looks for its layer at a path that the tf-keras package does not have.
+    """Make the tf-slim package work. Its decoders, layers and training loop use names that TensorFlow has moved.
 
     >>> import tf_slim as slim
     >>> mend_slim()
     """
-    import importlib
-    import sys
-
-    sys.modules["tf_keras.legacy_tf_layers.normalization"] = importlib.import_module(
-        "tf_keras.src.legacy_tf_layers.normalization"
-    )
+    private.restore_names_for_slim()
 
 
 def parallel_read(

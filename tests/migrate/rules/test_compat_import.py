@@ -72,3 +72,9 @@ def test_a_file_that_hands_its_graph_to_a_tf1_file():
 @pytest.mark.parametrize("name", ["tf", "*"])
 def test_tf_from_another_module_is_reported(name):
     unchanged(f"from common import {name}\ntf.placeholder()\n", (2, "compat-import", "another module"))
+
+
+def test_dropout_that_is_told_what_to_keep():
+    for call in ("tf.nn.dropout(x, self.keep_probability)\n", "tf.nn.dropout(x, keep_prob=p)\n"):
+        becomes(TF + call, TF1 + call)
+    unchanged(f"{TF}tf.nn.dropout(x, 1 - keep_prob)\n")

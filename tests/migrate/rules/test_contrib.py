@@ -6,6 +6,8 @@ import pytest
 from tests.migrate.support import TF, TF1, becomes, migrated, unchanged
 from tfload.migrate.rules.contrib import SUCCESSORS
 
+MEND = "import tfload\ntfload.v1.mend_slim()\n"
+
 
 @pytest.mark.parametrize(
     ("before", "after"),
@@ -30,7 +32,16 @@ from tfload.migrate.rules.contrib import SUCCESSORS
     ],
 )
 def test_every_spelling(before, after):
-    becomes(f"{before}\n", f"{after}\n")
+    outcome = migrated({"a.py": f"{before}\n"})["a.py"]
+    assert (outcome.after.decode().replace(MEND, ""), outcome.notes) == (f"{after}\n", [])
+
+
+def test_slim_is_mended_where_it_needs_to_be():
+    becomes(f"{TF}tf.contrib.layers.flatten(x)\n", f"{TF1}import tf_slim\n{MEND}tf_slim.flatten(x)\n")
+    becomes(f"{TF}tf.contrib.layers.xavier_initializer()\n", f"{TF1}import tf_slim\ntf_slim.xavier_initializer()\n")
+    rest = "slim.flatten(tf.placeholder('float32'))\n"
+    becomes(f"{TF}import tf_slim as slim\n{rest}", f"{TF1}import tf_slim as slim\n{MEND}{rest}")
+    unchanged(f"{TF}import tf_slim as slim\nslim.flatten(tf.zeros([2, 3]))\n")
 
 
 def test_a_network_is_imported_from_its_own_module():
@@ -49,7 +60,8 @@ def test_each_successor_exists():
 
 def test_what_has_none_is_reported():
     unchanged(f"{TF1}tf.contrib.layers.embed_sequence(x)\n", (2, "removed-api", "no exact successor"))
-    becomes(f"{TF1}tf.contrib.slim.nothing()\n", f"{TF1}import tf_slim\ntf_slim.nothing()\n", (2, "contrib", "nothing"))
+    after = f"{TF1}import tf_slim\n{MEND}tf_slim.nothing()\n"
+    becomes(f"{TF1}tf.contrib.slim.nothing()\n", after, (2, "contrib", "nothing"))
 
 
 def test_an_import_that_tests_for_a_package_stays():

@@ -19,7 +19,18 @@ def applies(module: Module) -> bool:
         return False
     # A name such as tf.nn.dropout exists in both versions and means the opposite.
     inherits = module.works_with_tf1 and not module.looks_like_tf2 and bool(module.unpinned("differs"))
-    return bool(module.tf1_names) or inherits or any(other.tf1_names for other in _given_its_names(module))
+    lends = any(other.tf1_names for other in _given_its_names(module))
+    return bool(module.tf1_names) or inherits or lends or _passes_keep_prob(module)
+
+
+def _passes_keep_prob(module: Module) -> bool:
+    """TF2's dropout takes the share to drop in the place where TF1's took the share to keep."""
+    unpinned = {use.node for use in module.unpinned("differs")}
+    for call in module.calls("nn.dropout") if not module.looks_like_tf2 else ():
+        names = [keyword.arg or "" for keyword in call.keywords] + [(dotted(one) or [""])[-1] for one in call.args[1:2]]
+        if call.func in unpinned and any("keep" in name.lower() for name in names):
+            return True
+    return False
 
 
 def _given_its_names(module: Module) -> list[Module]:
@@ -52,7 +63,9 @@ def check(module: Module) -> Iterator[Edit | Note]:
             f"TF1 and TF2 differ in {names}, and nothing shows which this file was written "
             "for, so it is unchanged. If it is TF1 code, import tensorflow.compat.v1 as tf."
         )
-        yield source.note(doubtful[0].node, NAME, message, advice=True)
+        # The others fail aloud, or differ in arguments that are rarely given.
+        opposite = [use for use in doubtful if use.name == "nn.dropout"]
+        yield source.note((opposite or doubtful)[0].node, NAME, message, advice=not opposite)
 
 
 def _untraced(module: Module) -> ast.expr | None:

@@ -4,8 +4,9 @@ import functools
 from collections.abc import Iterator
 
 from tfload.migrate.catalog import below_tf, exists, renamed, within
-from tfload.migrate.module import Module
+from tfload.migrate.module import Module, Use
 from tfload.migrate.redirect import redirect
+from tfload.migrate.rules import queue_input
 from tfload.migrate.source import Edit, Note
 
 NAME = "contrib"
@@ -23,6 +24,8 @@ _DATA_STAGES = (
     *("group_by_window", "ignore_errors", "make_batched_features_dataset", "make_csv_dataset", "map_and_batch"),
     *("parallel_interleave", "prefetch_to_device", "sample_from_datasets", "shuffle_and_repeat", "unbatch"),
 )
+# The parts of tf-slim that work as they are.
+_SOUND = ("_initializer", "_initializer_conv2d", "_regularizer", "arg_scope")
 # Below `tf.contrib.`. What goes to tf_slim is checked against its table of names.
 SUCCESSORS = {
     **dict.fromkeys(("slim", "slim.python.slim", "layers", "framework"), "tf_slim"),
@@ -71,3 +74,13 @@ def check(module: Module) -> Iterator[Edit | Note]:
     for use, new in slim:
         if not exists(new):
             yield module.source.note(use.node, NAME, f"tf-slim has no {new.removeprefix('tf_slim.')}. Replace it.")
+    yield from _mend_slim(module, [use for use, _ in slim] + (module.using("contrib.slim") if module.tf1_names else []))
+
+
+def _mend_slim(module: Module, uses: list[Use]) -> Iterator[Edit]:
+    uses = [use for use in uses if not (use.is_import or use.name.endswith(_SOUND) or use.name in queue_input.DROP_INS)]
+    if uses and "mend_slim" not in module.source.text and not module.silenced(uses[0].node, NAME):
+        # The first use may be in a function that runs last, so the call follows the import.
+        for item in uses[0].imports:
+            function = module.importing.spell("tfload.v1.mend_slim", item.statement, [item])
+            yield module.source.add_after(item.statement, f"{function}()")

@@ -14,7 +14,6 @@ NAME = "tf-keras"
 
 _SETTING = "TF_USE_LEGACY_KERAS"
 _LAYERS = ("layers", "nn.rnn_cell", "python.ops.rnn_cell")
-_NORMALISING = ("batch_norm", "BatchNormalization", "batch_normalization")
 _TRAINING = ("fit", "fit_generator", "train_on_batch")
 
 
@@ -40,7 +39,10 @@ def is_used(module: Module) -> bool:
 
 
 def check(module: Module) -> Iterator[Edit | Note]:
-    yield from _mend_slim(module)
+    # slim's networks all use its batch_norm.
+    slim = module.using("contrib.slim", "contrib.layers")
+    if any(use.name.endswith("batch_norm") or ".nets." in use.name for use in slim if not use.pinned):
+        module.packages.add("tf-keras")
     below = links.reach([module], links.imported)
     if _SETTING in module.source.text or not any(map(_layers, {module, *below})):
         return
@@ -70,26 +72,3 @@ def check(module: Module) -> Iterator[Edit | Note]:
     earlier = [value for value in module.names.at_top("os") if isinstance(value, Imported) and value.value == "os"]
     has_os = any(item.statement.col_offset == 0 and item.statement.lineno < top.lineno for item in earlier)
     yield module.source.add_before(top, *["import os"] * (not has_os), f'os.environ["{_SETTING}"] = "1"')
-
-
-def _mend_slim(module: Module) -> Iterator[Edit]:
-    """slim's networks all use its batch_norm."""
-    uses = [
-        use
-        for use in module.using("contrib.slim", "contrib.layers", "python.layers.normalization")
-        if not use.is_import
-    ]
-    uses = [use for use in uses if use.name.endswith(_NORMALISING) or ".nets." in use.name]
-    if (
-        not uses
-        or "mend_slim" in module.source.text
-        or all(use.pinned for use in uses)
-        or module.silenced(uses[0].node, NAME)
-    ):
-        return
-    module.packages.add("tf-keras")
-    # The first use may be in a function that runs last, so the call follows the import.
-    for item in uses[0].imports:
-        yield module.source.add_after(
-            item.statement, module.importing.spell("tfload.v1.mend_slim", item.statement, [item]) + "()"
-        )
