@@ -64,4 +64,4 @@ def test_what_is_not_a_notebook(data):
 def test_a_future_import_may_follow_a_magic():
     cell = "%pylab inline\nfrom __future__ import division\nimport tensorflow as tf\ntf.log(1.0)"
     text = json.dumps({"cells": [{"cell_type": "code", "source": cell}], "nbformat": 4})
-    assert migrated({"a.ipynb": text})["a.ipynb"].after.decode() == text.replace("tensorflow", "tensorflow.compat.v1")
+    assert migrated(text.encode()).after.decode() == text.replace("tensorflow", "tensorflow.compat.v1")

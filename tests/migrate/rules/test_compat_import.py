@@ -1,6 +1,6 @@
 import pytest
 
-from tests.migrate.support import becomes, migrated, run, unchanged
+from tests.migrate.support import TF, TF1, becomes, migrated, run, unchanged
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_name_that_differs_follows_the_file_that_imports_it():
     outcomes = migrated({"main.py": main, "middle.py": "import net\n", "net.py": keeps_half, "stray.py": keeps_half})
     assert outcomes["net.py"].after.startswith(b"import tensorflow.compat.v1 as tf\n")
     assert not outcomes["stray.py"].changed
-    assert [(note.line, note.advice) for note in outcomes["stray.py"].notes] == [(3, True)]
+    assert [(note.line, note.advice) for note in outcomes["stray.py"].notes] == [(3, False)]
 
 
 def test_a_file_that_hands_its_graph_to_a_tf1_file():
