@@ -69,7 +69,7 @@ class Collector:
                 for number, column, scalars, shape, dtype, field in slots:
                     value = values[number]
                     kind = type(value)
-                    if (kind is ndarray and value.shape == shape and value.dtype is dtype) or kind in scalars:
+                    if (kind is ndarray and value.shape == shape and value.dtype == dtype) or kind in scalars:
                         column[row] = value
                     elif field.fixed:
                         column[row, ...] = field.conform(value, self._pad)

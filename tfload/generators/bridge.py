@@ -99,7 +99,8 @@ def as_dataset(feed: Feed, tree: Tree, options: Options) -> tf.data.Dataset:
     dataset._tfload_iterators = iterators
     if not tf.executing_eagerly():
         # A graph outlives the Python objects that built it.
-        vars(tf.compat.v1.get_default_graph()).setdefault("_tfload_iterators", []).append(iterators)
+        graph = tf.compat.v1.get_default_graph()
+        graph._tfload_iterators = [*getattr(graph, "_tfload_iterators", ()), iterators]
     return dataset
 
 

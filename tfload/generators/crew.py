@@ -15,7 +15,6 @@ from tfload.generators.blocks import Block
 from tfload.generators.process import Process
 from tfload.generators.reading import Job, Task
 from tfload.generators.shuffling import log
-from tfload.generators.sources import Kind
 from tfload.resources.memory import format_bytes
 
 STALL_SECONDS = 60.0
@@ -48,7 +47,7 @@ class Crew:
         self._loaded: set[int] = set()
         self._pending: collections.deque[_Assignment] = collections.deque()
         self._snapshot: snapshot.Snapshot | None = None
-        self._has_warned = False
+        self._has_warned = self._has_changed = False
 
     @property
     def has_begun(self) -> bool:
@@ -61,7 +60,7 @@ class Crew:
                 f"{job.source.name}: {sizes.workers} workers may grow by {format_bytes(sizes.growth_bytes)} in all."
             )
         self._snapshot = snapshot.take(job, most_bytes)
-        self._name, self._kind = job.source.name, job.source.kind
+        self._source, self._name = job.source, job.source.name
         self._lanes = itertools.cycle(range(self._count))
 
     def end(self) -> None:
@@ -97,6 +96,9 @@ class Crew:
                 continue
             if verb == "failed":
                 raise details[0]
+            if verb == "changed":
+                self._report_change(details[0])
+                continue
             if verb == "spent":
                 self._retire(head.lane, 0)
                 continue
@@ -165,6 +167,14 @@ class Crew:
                 each.lane = next(self._lanes)
         self._restaff()
 
+    def _report_change(self, path: str) -> None:
+        if not self._has_changed:
+            self._has_changed = True
+            warn(
+                f"{self._name}: reading changes `{path}`, but only in a worker's copy, which starts afresh in each "
+                "epoch and each new worker. If the elements or the program depend on it, pass workers=0."
+            )
+
     def _await(self, worker: Process, task: Task) -> Any:
         start, patience = time.monotonic(), STALL_SECONDS
         while (message := worker.receive(_POLL_SECONDS)) is None:
@@ -196,5 +206,4 @@ class Crew:
     def _place(self, worker: Process, task: Task) -> str:
         if not worker.is_loaded:
             return f"{self._name}, while it was loaded"
-        shard = f"shard {task.shard!r}, " if self._kind is Kind.SHARDED else ""
-        return f"{self._name}, {shard}index {worker.arena.numbers[INDEX]}"
+        return self._source.place(task.number, worker.arena.numbers[INDEX])

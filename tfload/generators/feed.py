@@ -33,10 +33,6 @@ def job_for(job: Job, epoch: int) -> Job:
     return dataclasses.replace(job, keys=None if job.keys is None else job.keys.of(epoch))
 
 
-def shard_tasks(shards: list[Any], options: Options, keys: Keys, epoch: int) -> list[Task]:
-    return [Task(number, shard=shards[number]) for number in map(int, _order(len(shards), options, keys, epoch))]
-
-
 def _order(length: int, options: Options, keys: Keys, epoch: int) -> Any:
     share = options.share(length)
     if not options.shuffle:
@@ -52,11 +48,9 @@ class Feed:
     So an iterator that Keras makes and drops costs nothing, and a pass sees what callbacks did after the last one.
     """
 
-    def __init__(
-        self, job: Job, options: Options, keys: Keys, runner: Runner, shards: list[Any], buffer: int, flow_stride: int
-    ) -> None:
+    def __init__(self, job: Job, options: Options, keys: Keys, runner: Runner, buffer: int, flow_stride: int) -> None:
         self._job, self._options, self._keys, self._runner = job, options, keys, runner
-        self._shards, self._buffer, self._flow_stride = shards, buffer, flow_stride
+        self._buffer, self._flow_stride = buffer, flow_stride
         self._source = job.source
         self._length = job.source.length()
         self._epochs = itertools.count()
@@ -72,7 +66,9 @@ class Feed:
 
     @functools.cached_property
     def steps(self) -> int | None:
-        return None if self._length is None or self._job.skip else self._options.steps(self._length)
+        if self._length is None or (self._job.skip and self._options.share(self._length)):
+            return None
+        return self._options.steps(self._length)
 
     def iterate(self) -> Batches:
         return self._continued() if self._source.kind is Kind.ONE_SHOT else self._batches()
@@ -148,7 +144,8 @@ class Feed:
                     yield block
                 else:
                     last.append(block)
-        counts.place(found, position)
+        # Not `position`: a seeded flow's next permutation has to be the same for every shard=.
+        counts.place(found, length or 0)
         # Before the last block, after which nobody may ask for more.
         self._hook("on_epoch_end", epoch)
         self._begun = False
@@ -159,7 +156,7 @@ class Feed:
         kind, name = self._source.kind, self._source.name
         tasks: Iterable[Task] = [Task()]
         if kind is Kind.SHARDED:
-            tasks = shard_tasks(self._shards, self._options, self._keys, epoch)
+            tasks = map(Task, map(int, _order(len(self._source.shards), self._options, self._keys, epoch)))
         elif kind is Kind.RESTARTABLE:
             index, count = self._options.shard or (0, 1)
             tasks = map(Task, itertools.count(index, count))

@@ -10,14 +10,14 @@ import tensorflow as tf
 
 from tfload.errors import DataError, OptionError, warn
 from tfload.generators import bridge, native, shuffling, steps
-from tfload.generators.feed import Feed, job_for, shard_tasks
+from tfload.generators.feed import Feed, job_for
 from tfload.generators.inference import Samples, infer
 from tfload.generators.reading import Job, Task
 from tfload.generators.runner import Runner
 from tfload.generators.sampling import Sample, sample
 from tfload.generators.seeding import Keys
 from tfload.generators.signature import Tree, fields
-from tfload.generators.sources import Kind, Source, classify, is_indexed, shard_list
+from tfload.generators.sources import Kind, Source, classify, is_indexed
 from tfload.pipeline.batches import parallel_map, without_autotuning
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.options import Options, SharedButShuffle
@@ -73,9 +73,9 @@ def from_generator(
         if signature not in (None, "open"):
             raise OptionError("signature= is for Python sources. A Dataset has its own.")
         return native.with_options(source, _options(shared, shuffle, False))
-    known = classify(source, shards is not None, restart)
+    known = classify(source, shards, restart)
     options = _options(shared, shuffle, known.kind is Kind.INDEXED and known.length() is not None)
-    return _load(known, [] if shards is None else shard_list(shards), _workers(workers), signature, options)
+    return _load(known, _workers(workers), signature, options)
 
 
 def from_sequence(
@@ -124,7 +124,10 @@ def _workers(workers: Any) -> int | None:
     return max(0, int(workers))
 
 
-def _load(source: Source, shards: list[Any], workers: int | None, signature: Any, options: Options) -> tf.data.Dataset:
+def _load(source: Source, workers: int | None, signature: Any, options: Options) -> tf.data.Dataset:
+    if options.shard is not None and options.seed is None:
+        # A source that shuffles itself has to do so alike for all shards, or they would overlap.
+        options = dataclasses.replace(options, seed=0)
     kind, keys = source.kind, Keys.from_seed(options.seed)
     if options.shuffle and kind is Kind.INDEXED and source.length() is None:
         raise OptionError(f"{source.name} is endless, so its indices cannot be shuffled. Pass shuffle=False.")
@@ -141,7 +144,7 @@ def _load(source: Source, shards: list[Any], workers: int | None, signature: Any
     tree = None if signature in (None, "open") else bridge.as_tree(signature)
     seen = Sample(flow_stride=1)
     if tree is None or workers != 0 or kind is Kind.RESTARTABLE:
-        for first in shard_tasks(shards, dataclasses.replace(options, shard=None, shuffle=False), keys, 0) or [Task()]:
+        for first in map(Task, range(len(source.shards) or 1)):
             most = min(budget.total // 8, _MOST_SAMPLE_BYTES)
             if (seen := sample(job_for(job, 0), first, options.batch_size is None, most)).elements:
                 break
@@ -151,18 +154,18 @@ def _load(source: Source, shards: list[Any], workers: int | None, signature: Any
     step_bytes = element_bytes * options.step_size
     reads_ahead = options.batch_size is not None and not seen.borrows
     most_rows = min(_MOST_BLOCK_ROWS, _MOST_BLOCK_BYTES // element_bytes) if reads_ahead else 1
-    job = dataclasses.replace(job, tree=tree, rows=options.step_size, most_rows=most_rows)
+    job = dataclasses.replace(job, tree=tree, rows=options.step_size, most_rows=most_rows, draws=seen.draws)
 
     with budget:
         budget.reserve(_BATCHES_HELD * step_bytes, f"{_BATCHES_HELD} batches of {format_bytes(step_bytes)} in flight")
         buffer = 0
         if options.shuffle and kind is not Kind.INDEXED:
             # The same for any number of workers, since the order depends on it.
-            buffer = max(budget.left // 3, 4 * element_bytes + 1024)
+            buffer = max(budget.total // 3, 4 * element_bytes + 1024)
             budget.reserve(buffer, "the shuffle buffer", "pass shuffle=False")
             shuffling.announce(source.name, list(fields(tree)), buffer, element_bytes)
         runner = Runner(job, workers, seen, step_bytes)
-        feed = Feed(job, options, keys, runner, shards, buffer, seen.flow_stride)
+        feed = Feed(job, options, keys, runner, buffer, seen.flow_stride)
         dataset = bridge.as_dataset(feed, tree, options)
         if options.transform is not None:
             # A parallel map reads ahead, past the end of an epoch and while the user's own code draws random numbers.

@@ -48,6 +48,7 @@ def least_bytes(block_bytes: int) -> int:
 
 
 def divide(size: int, workers: int, block_bytes: int, kind: Kind) -> Sizes:
+    size = max(size, least_bytes(block_bytes))
     workers = max(1, min(workers, size // least_bytes(block_bytes)))
     arena = max(size // 3 // workers, 2 * block_bytes + MIB // 2)
     if kind is not Kind.SHARDED or workers == 1:

@@ -35,7 +35,8 @@ class Process:
     """A pass is a "load", some "task"s and a "stop". The answers are "loaded", and "block"s or "failed".
 
     Each block is acknowledged as "received". A worker that an abandoned pass has left too large says "spent". One that
-    outgrows its share within a shard says "overdrawn", and waits to be told that it is "alone".
+    outgrows its share within a shard says "overdrawn", and waits to be told that it is "alone". One whose copy of
+    the source has moved on from the original says what has "changed".
     """
 
     def __init__(self, arena_bytes: int) -> None:

@@ -41,6 +41,22 @@ class Reach:
     settings: dict[tuple[Any, str], Any] = dataclasses.field(default_factory=dict)
     definitions: list[Any] = dataclasses.field(default_factory=list)
 
+    def moved(self) -> list[str]:
+        """The numbers that have changed since they were found."""
+        return [path for path, number in self.numbers.items() if _has_moved(*number)]
+
+    def rewind(self) -> None:
+        """Put a source that keeps its own place back to where it was."""
+        # Classes before their objects, which may only seem to have moved.
+        for number in sorted(self.numbers.values(), key=lambda number: not isinstance(number[0], type)):
+            if _has_moved(*number):
+                setattr(*number)
+
+
+def _has_moved(holder: Any, key: str, old: Any) -> bool:
+    now = getattr(holder, key, None)
+    return now is not old and not (isinstance(now, int | float | np.number) and now == old)
+
 
 def reach(source: Any) -> Reach:
     found = Reach()
@@ -60,7 +76,8 @@ def reach(source: Any) -> Reach:
         elif isinstance(value, Iterator) and value is not source and not path.endswith(".index_generator"):
             found.iterators.append(path)
         for name, holder, key, child in _children(path, value, found):
-            if holder is not None and isinstance(child, int | float | np.number):
+            # tfload itself keeps a flow's count.
+            if holder is not None and isinstance(child, int | float | np.number) and key != "total_batches_seen":
                 found.numbers[name] = holder, key, child
             if isinstance(holder, types.ModuleType | type) and not isinstance(child, _CODE):
                 found.settings[holder, key] = child
@@ -108,6 +125,12 @@ def _attributes(value: Any) -> dict[str, Any]:
         return {}
 
 
+def _defaults(kind: type) -> dict[str, Any]:
+    """A class's numbers, which `self.count += 1` turns into an object's own."""
+    spaces = [vars(each) for each in reversed(kind.__mro__) if _is_users_module(each.__module__)]
+    return {key: each for space in spaces for key, each in space.items() if type(each) in (int, float)}
+
+
 def _children(path: str, value: Any, found: Reach) -> Iterator[tuple[str, Any, str, Any]]:
     """Each thing that `value` refers to: its path, what holds it under which attribute, if anything, and itself."""
     if isinstance(value, types.ModuleType):
@@ -138,7 +161,8 @@ def _children(path: str, value: Any, found: Reach) -> Iterator[tuple[str, Any, s
             for key in ("__self__", "__func__", "func", "args", "keywords", "fget"):
                 yield path, None, "", getattr(value, key, None)
         yield type(value).__name__, None, "", type(value)
-        yield from ((f"{path}.{key}", value, key, child) for key, child in _attributes(value).items())
+        attributes = {**_defaults(type(value)), **_attributes(value)}
+        yield from ((f"{path}.{key}", value, key, child) for key, child in attributes.items())
         for kind in type(value).__mro__:
             for key, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
                 if isinstance(slot, types.MemberDescriptorType):

@@ -1,19 +1,17 @@
 """Runs the source's code. The same reader works in the main process and in a worker."""
 
-import collections
 import contextlib
 import dataclasses
 import functools
-import inspect
 import itertools
 import operator
 import time
 import traceback
-import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 from tfload.errors import DataError, Error
+from tfload.generators import leftovers
 from tfload.generators.blocks import Block, Collector, Failure
 from tfload.generators.flows import Counts
 from tfload.generators.reach import reach
@@ -23,8 +21,6 @@ from tfload.generators.sources import Kind, Source
 
 _FIRST = operator.itemgetter(0)
 _QUICK_SECONDS = 0.002
-# Migrated code wraps one generator object many times, and each Dataset has to get what the last one left.
-_held: "weakref.WeakKeyDictionary[Any, collections.deque[Any]]" = weakref.WeakKeyDictionary()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +35,8 @@ class Job:
     rows: int = 1
     # A quick generator is read in larger blocks, up to this.
     most_rows: int = 1
+    # Whether a sequence is expected to draw random numbers.
+    draws: bool = True
     pad: bool = False
     skip: bool = False
     # Of a generator's elements, keep number `index` of each `count`.
@@ -50,10 +48,9 @@ class Job:
 class Task:
     """Some indices, a shard, a whole pass of a plain generator, or one block of a restartable one."""
 
-    # The position in the pass of the first index. For a generator, the number that seeds it.
+    # The position in the pass of the first index. For a generator, the number that seeds it and selects its shard.
     number: int = 0
     indices: Sequence[int] = ()
-    shard: Any = None
     # For a generator whose worker died: how many elements had arrived, and their checksums.
     delivered: int = 0
     digest: Sequence[int] = ()
@@ -62,24 +59,23 @@ class Task:
         """What is left of it."""
         if block.taken < len(self.indices):
             return Task(self.number + block.taken, self.indices[block.taken :])
-        return None if block.is_last else Task(self.number, (), self.shard, self.delivered + block.taken, digest)
+        return None if block.is_last else Task(self.number, (), self.delivered + block.taken, digest)
 
 
 class Cursor:
     """A generator that is being read, with its own random state."""
 
-    def __init__(self, source: Source, shard: Any, loan: contextlib.AbstractContextManager[None]) -> None:
+    def __init__(self, source: Source, number: int, loan: contextlib.AbstractContextManager[None]) -> None:
         self.loan, self.position = loan, 0
         # Elements that were read to infer the signature, and are still due.
-        self.held: collections.deque[Any] = collections.deque()
-        self._source, self._shard = source, shard
+        self.held: leftovers.Held = leftovers.Held()
+        self._source, self._number = source, number
         self.iterator: Iterator[Any] | None = None
 
     def fresh(self) -> Iterator[Any]:
         if self.iterator is None:
-            self.iterator = self._source.open(self._shard)
-            if inspect.isgenerator(self.iterator):
-                self.held = _held.setdefault(self.iterator, self.held)
+            self.iterator = self._source.open(self._number)
+            self.held = leftovers.find(self._source.value if self._source.kind is Kind.ONE_SHOT else self.iterator)
         return self.iterator
 
     def elements(self) -> Iterator[Any]:
@@ -87,8 +83,7 @@ class Cursor:
         return itertools.chain((self.held.popleft() for _ in range(len(self.held))), fresh) if self.held else fresh
 
     def place(self, index: int) -> str:
-        shard = f"shard {self._shard!r}, " if self._source.kind is Kind.SHARDED else ""
-        return f"{self._source.name}, {shard}index {index}"
+        return self._source.place(self._number, index)
 
 
 class Reader:
@@ -97,6 +92,7 @@ class Reader:
         self.reach = reach(job.source.value)
         owned = self.reach.randoms if job.reseed_owned else {}
         self._randomness = None if job.keys is None else Randomness(job.keys, owned)
+        self._draws = job.draws
         self.cursor: Cursor | None = None
         # A worker uses these to look at its memory between elements, and to show where it is.
         self.pace: Callable[[Iterator[Any]], Iterator[Any]] = lambda elements: elements
@@ -105,12 +101,7 @@ class Reader:
     def blocks(self, task: Task, cursor: Cursor | None = None) -> Generator[Block, None, None]:
         job = self.job
         if job.source.kind is Kind.INDEXED:
-            with self.loan(None):
-                elements = self.pace(self.items(task))
-                block = self.collector.collect(
-                    elements, len(task.indices), lambda at: self.place(task.indices[at]), not self._in_worker
-                )
-            yield block
+            yield self._indexed_block(task)
         elif job.source.kind is Kind.RESTARTABLE:
             self.cursor = self.cursor or self.open(task)
             if (block := self._next_block(self.cursor, job.rows)).taken < job.rows:
@@ -149,22 +140,43 @@ class Reader:
         return contextlib.nullcontext()
 
     def open(self, task: Task) -> Cursor:
-        return Cursor(self.job.source, task.shard, self.loan(task.number))
+        return Cursor(self.job.source, task.number, self.loan(task.number))
 
     def items(self, task: Task) -> Iterator[Any]:
+        source = self.job.source.value
         for position, index in enumerate(task.indices, task.number):
             self.progress[0] = index
-            if self._randomness is not None:
-                self._randomness.seed(index)
-            self.job.counts.place(self.reach.flows, position)
+            if self._draws:
+                self.randomness.seed(index)
+                self.job.counts.place(self.reach.flows, position)
             try:
-                element = self.job.source.value[index]
+                element = source[index]
             except Exception as error:
                 element = Failure(raised(self.place(index), error))
             yield element
 
     def place(self, index: int) -> str:
-        return f"{self.job.source.name}, index {index}"
+        return self.job.source.place(0, index)
+
+    @property
+    def randomness(self) -> Randomness:
+        assert self._randomness is not None
+        return self._randomness
+
+    def _indexed_block(self, task: Task) -> Block:
+        def collect() -> Block:
+            elements, rows = self.pace(self.items(task)), len(task.indices)
+            return self.collector.collect(elements, rows, lambda at: self.place(task.indices[at]), not self._in_worker)
+
+        with self.loan(None):
+            if not self._draws:
+                # Seeding costs twenty times what a small example does. If it was needed after all, read again.
+                self.randomness.seed(task.indices[0])
+                block = collect()
+                if self.randomness.is_unused(task.indices[0]):
+                    return block
+                self._draws = True
+            return collect()
 
     def _next_block(self, cursor: Cursor, rows: int) -> Block:
         job, start = self.job, cursor.position

@@ -24,9 +24,8 @@ def resumed(reader: Reader, task: Task) -> Iterator[tuple[Block, list[int]]]:
         if taken >= task.delivered:
             yield block, digest
         elif (taken + block.taken == task.delivered and digest != task.digest) or block.is_last:
-            shard = f", shard {task.shard!r}" if reader.job.source.kind is Kind.SHARDED else ""
             raise WorkerError(
-                f"{reader.job.source.name}{shard}: a worker died after index {task.delivered - 1}, and its work cannot "
+                f"{reader.job.source.place(task.number, task.delivered)}: a worker died, and its work cannot "
                 "be redone, because the source gave other elements the second time. Draw its random numbers from "
                 "`random` or `np.random`, which tfload seeds."
             )

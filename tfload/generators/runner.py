@@ -40,7 +40,7 @@ class Runner:
             self._cursor = None
             if not sample.repeatable:
                 warn(
-                    f"{self._name} gives other values each time that an index is read, from state that tfload cannot "
+                    f"{self._name} gives other values each time that it is read, from state that tfload cannot "
                     "seed. Runs will not repeat, and if that state is copied, workers repeat one another. Draw from "
                     "`random`, `np.random`, or a NumPy Generator that the source has as an attribute."
                 )
@@ -76,7 +76,9 @@ class Runner:
         # Another iterator may be in the middle of a pass with the usual crew.
         crew = self._idle.pop() if self._idle else Crew()
         try:
-            has_moved = self.in_workers or (self._wants_workers() and self._is_ready(crew, job))
+            # A plain generator cannot move in the middle of a pass, so it has to wait for its worker.
+            waits = self._kind is Kind.REPEATABLE or self._there.blocks
+            has_moved = self.in_workers or (self._wants_workers() and (waits or self._is_ready(crew, job)))
             if not has_moved:
                 reader, moved = Reader(job), list[bool]()
                 yield from self._watch.watched(self._timed(self._local(reader, tasks, crew, moved), self._here), reader)
@@ -99,6 +101,8 @@ class Runner:
         for task in tasks:
             cursor, self._cursor = self._cursor, None
             yield from reader.blocks(task, cursor)
+            if self._wants_workers() and reader.reach.moved():
+                self._may_hurry = False
             if self._wants_workers() and self._is_ready(crew, reader.job):
                 moved.append(True)
                 return
@@ -179,7 +183,8 @@ class Runner:
         (log.info if self._is_automatic else warn)(f"{self._name} runs in this process and not in workers: {reason}.")
 
     def _sizes(self) -> Sizes:
-        return placement.divide(self._size - self._watch.blamed, self._workers, self._block_bytes, self._kind)
+        # What the source has leaked here is in the workers' copy of it too.
+        return placement.divide(self._size - 2 * self._watch.blamed, self._workers, self._block_bytes, self._kind)
 
     def _timed(self, blocks: Iterator[Block], timing: Timing) -> Iterator[Block]:
         start = time.perf_counter()

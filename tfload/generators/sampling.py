@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfload.errors import DataError, OptionError, warn
-from tfload.generators import flows
+from tfload.generators import flows, leftovers
 from tfload.generators.blocks import Failure
 from tfload.generators.reach import Reach
 from tfload.generators.reading import Cursor, Job, Reader, Task, raised
@@ -30,6 +30,8 @@ class Sample:
     # Why copies of the source would give the wrong elements, if they would.
     stateful: str | None = None
     repeatable: bool = True
+    # Whether a sequence drew random numbers.
+    draws: bool = True
     # Whether it draws on an iterator that outlives a pass, so that reading ahead would lose elements.
     borrows: bool = True
     flow_stride: int = 0
@@ -47,26 +49,40 @@ def sample(job: Job, first: Task, ready: bool, most_bytes: int) -> Sample:
     cursor = reader.open(first)
     result = Sample(_read(cursor, count, most_bytes))
     result.borrows = bool(reader.reach.iterators) or job.source.kind is Kind.ONE_SHOT
-    result.changed = next(iter(_moved(reader.reach) or _resized(reader.reach, lengths)), None)
+    result.changed = next(iter(reader.reach.moved() or _resized(reader.reach, lengths)), None)
     if job.source.kind in (Kind.REPEATABLE, Kind.ONE_SHOT):
         result.cursor = cursor
-        if moved := _moved(reader.reach) or _resized(reader.reach, lengths, shrunk=True):
+        if job.source.kind is Kind.ONE_SHOT:
+            leftovers.keep(job.source.value, cursor.held)
+        if moved := reader.reach.moved() or _resized(reader.reach, lengths, shrunk=True):
             result.stateful = f"reading it changes `{moved[0]}`"
         return result
     if job.source.kind is Kind.RESTARTABLE:
-        _rewind(reader.reach)  # As a copy in another worker would be.
+        reader.reach.rewind()  # As a copy in another worker would be.
         other = _read(reader.open(Task(first.number + 1)), len(result.elements), most_bytes)
         if result.elements and _same(list(other.values()), list(result.elements.values())):
             raise OptionError(
                 f"{job.source.name} starts with the same {len(other)} elements whatever the seed, so restart=True "
                 "would repeat them. Take the fixed seed out of it, or drop restart=True and pass shards=."
             )
-    elif moved := _moved(reader.reach) or _resized(reader.reach, lengths, shrunk=True):
+    elif job.reseed_owned or result.changed or result.borrows:
         again = _read(reader.open(first), len(result.elements), most_bytes)
-        if not _same(list(again.values()), list(result.elements.values())):
-            result.stateful = f"what a shard gives depends on `{moved[0]}`, which reading changes"
-            _rewind(reader.reach)
+        result.repeatable = _same(list(again.values()), list(result.elements.values()))
+        _find_state(result, job, reader.reach, lengths, "shard")
     return result
+
+
+def _find_state(result: Sample, job: Job, found: Reach, lengths: dict[str, int], unit: str) -> None:
+    """Why reading the same index or shard again gave something else."""
+    lost = _resized(found, lengths, shrunk=True) or found.iterators
+    if not result.repeatable and (cause := found.moved() or lost):
+        result.stateful = f"what it gives depends on `{cause[0]}`, and not on the {unit} alone"
+        found.rewind()
+        if lost:
+            warn(
+                f"{job.source.name}: {result.stateful}, so the elements that were read to infer its signature are "
+                "not read again. To keep them, pass signature= and workers=0."
+            )
 
 
 def _read(cursor: Cursor, count: int, most_bytes: int) -> dict[str, Any]:
@@ -89,7 +105,7 @@ def _of_sequence(job: Job, count: int, most_bytes: int) -> Sample:
     found = Reader(job).reach
     counts = flows.prepare(found.flows, job.keys, 1)
     reader = Reader(dataclasses.replace(job, counts=counts))
-    found, result = reader.reach, Sample()
+    found, result = reader.reach, Sample(draws=False)
     lengths, length = _lengths(found), job.source.length()
     length = count if length is None else length
     # The ends first, and then spread out, since sorted data is alike at its start.
@@ -98,6 +114,7 @@ def _of_sequence(job: Job, count: int, most_bytes: int) -> Sample:
     def fetch(index: int) -> Any:
         with reader.loan(None):
             element = next(reader.items(Task(0, [index])))
+            result.draws |= not reader.randomness.is_unused(index)
             return element if isinstance(element, Failure) else _frozen(element)
 
     failure, first = None, None
@@ -120,17 +137,12 @@ def _of_sequence(job: Job, count: int, most_bytes: int) -> Sample:
     taken = [found.flows[path].total_batches_seen - start for path, start in counts.starts.items()]
     result.flow_stride = max([1, *taken])
     counts.place(found.flows, 0)
-    result.changed = next(iter(_moved(found) or _resized(found, lengths)), None)
-    lost = _resized(found, lengths, shrunk=True) or found.iterators
-    if not result.repeatable and (cause := _moved(found) or lost):
-        result.stateful = f"what it gives depends on `{cause[0]}`, and not on the index alone"
+    result.changed = next(iter(found.moved() or _resized(found, lengths)), None)
+    _find_state(result, job, found, lengths, "index")
+    if result.stateful:
         result.flow_stride = 0
-        _rewind(found)
-        if lost:
-            warn(
-                f"{job.source.name}: {result.stateful}, so the {len(result.elements) + 1} elements that were read to "
-                "infer its signature are not read again. To keep them, pass signature= and workers=0."
-            )
+    # A block may be read twice only if that changes nothing.
+    result.draws |= bool(found.flows or result.changed) or not result.repeatable
     return result
 
 
@@ -141,19 +153,6 @@ def _lengths(found: Reach) -> dict[str, int]:
 def _resized(found: Reach, before: dict[str, int], shrunk: bool = False) -> list[str]:
     now = _lengths(found)
     return [path for path in now if now[path] < before[path] or (not shrunk and now[path] > before[path])]
-
-
-def _moved(found: Reach) -> list[str]:
-    def differs(now: Any, old: Any) -> bool:
-        return now is not old and not (isinstance(now, int | float | np.number) and now == old)
-
-    return [path for path, (holder, key, old) in found.numbers.items() if differs(getattr(holder, key, None), old)]
-
-
-def _rewind(found: Reach) -> None:
-    """Put a source that keeps its own place back to where it was."""
-    for path in _moved(found):
-        setattr(*found.numbers[path])
 
 
 def _frozen(value: Any) -> Any:

@@ -66,6 +66,12 @@ class Randomness:
             else:
                 each.set_state(getattr(np.random, kind)(_words(key, number)).state)
 
+    def is_unused(self, number: int) -> bool:
+        """Whether nothing was drawn since `seed(number)`. It leaves the generators in no particular state."""
+        drawn = list(map(_draw, self._all))
+        self.seed(number)
+        return drawn == list(map(_draw, self._all))
+
     def get(self) -> list[Any]:
         return [_get(each) for each in self._all]
 
@@ -108,6 +114,10 @@ def _words(key: int, number: int) -> list[int]:
 
 def _bits(generator: Any) -> Any:
     return getattr(generator, "bit_generator", generator)
+
+
+def _draw(generator: Any) -> float:
+    return generator.random_raw() if isinstance(generator, np.random.BitGenerator) else generator.random()
 
 
 def _get(generator: Any) -> Any:

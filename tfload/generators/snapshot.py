@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import io
 import marshal
 import mmap
@@ -24,6 +25,7 @@ from tfload.resources.memory import format_bytes
 
 _SHARED_FROM_BYTES = 4096
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
+_CACHED = type(functools.cache(len))
 
 
 class Unsendable(Exception):
@@ -121,6 +123,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _reopening(value)
         if isinstance(value, type | types.FunctionType | types.ModuleType):
             return self._definition(value)
+        if isinstance(value, _CACHED) and (value.__module__ == "__main__" or "<locals>" in value.__qualname__):
+            # Pickle would give only its name, which a worker does not have.
+            return _cached, (value.__wrapped__, value.cache_parameters())
         if any(value is getattr(sys, name) for name in ("stdout", "stderr")):
             return getattr, (sys, "stdout" if value is sys.stdout else "stderr")
         if is_live(value):
@@ -162,6 +167,10 @@ class _Sequence:
 
 def _global_random(name: str) -> Any:
     return GLOBAL_RANDOM[name]
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
 
 
 def _blank(kind: type) -> Any:

@@ -5,11 +5,15 @@ import enum
 import functools
 import inspect
 import numbers
-from collections.abc import Iterable, Iterator, Mapping, Sized
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 from tfload.errors import OptionError
 from tfload.pipeline.options import whole_number
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 200
 
 
 class Kind(enum.Enum):
@@ -25,6 +29,7 @@ class Source:
     value: Any
     kind: Kind
     name: str
+    shards: Sequence[Any] = ()
 
     def length(self) -> int | None:
         """Elements in a pass, if the source says."""
@@ -34,9 +39,14 @@ class Source:
             return len(self.value)
         return None
 
-    def open(self, shard: Any = None) -> Iterator[Any]:
+    def place(self, number: int, index: int) -> str:
+        """For messages. `number` is the shard's, if there are shards."""
+        shard = f"shard {_BRIEF.repr(self.shards[number])}, " if self.kind is Kind.SHARDED else ""
+        return f"{self.name}, {shard}index {index}"
+
+    def open(self, number: int) -> Iterator[Any]:
         if self.kind is Kind.SHARDED:
-            made = self.value(shard)
+            made = self.value(self.shards[number])
         else:
             made = self.value if _is_iterable(self.value) else self.value()
         if not _is_iterable(made) or isinstance(made, str | bytes | Mapping):
@@ -51,8 +61,8 @@ def is_indexed(value: Any) -> bool:
     return hasattr(kind, "__getitem__") and (hasattr(kind, "__len__") or hasattr(kind, "num_batches"))
 
 
-def classify(value: Any, sharded: bool, restart: bool) -> Source:
-    name = _name(value)
+def classify(value: Any, shards: Any, restart: bool) -> Source:
+    name, sharded = _name(value), shards is not None
     if isinstance(value, str | bytes | Mapping | tuple):
         raise OptionError(
             f"The source is a {type(value).__name__}. Give a generator or a sequence of elements; "
@@ -64,7 +74,9 @@ def classify(value: Any, sharded: bool, restart: bool) -> Source:
         if not callable(value) and not (restart and isinstance(value, Iterable) and not _is_cursor(value)):
             option, example = ("shards", "lambda shard: read(shard)") if sharded else ("restart=True", "lambda: read()")
             raise OptionError(f"{name}: {option} needs a function that makes the generator, such as `{example}`.")
-        return Source(value, Kind.SHARDED if sharded else Kind.RESTARTABLE, name)
+        if sharded:
+            return Source(value, Kind.SHARDED, name, _shard_list(shards))
+        return Source(value, Kind.RESTARTABLE, name)
     if is_indexed(value):
         if not isinstance(value, Sized) and not _states_batches(value):
             raise OptionError(f"{name} has no length. Give it a `__len__`, or a `num_batches` of None if endless.")
@@ -79,13 +91,18 @@ def classify(value: Any, sharded: bool, restart: bool) -> Source:
     )
 
 
-def shard_list(shards: Any) -> list[Any]:
+def _shard_list(shards: Any) -> list[Any]:
     if isinstance(shards, numbers.Number):
         return list(range(whole_number("shards", shards, 1)))
     if isinstance(shards, str | bytes | set | frozenset) or not isinstance(shards, Iterable):
         raise OptionError(f"shards={shards!r} is not valid. Give a number, or a list such as one of file names.")
     if not (listed := list(shards)):
         raise OptionError("shards is empty. Give a number, or a list such as one of file names.")
+    if any(map(_is_cursor, listed)):
+        raise OptionError(
+            "shards holds an open file or an iterator, which can be read only once. "
+            "Give file names or the like, and open them in the source."
+        )
     return listed
 
 

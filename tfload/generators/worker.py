@@ -22,6 +22,7 @@ from tfload.resources.memory import format_bytes
 
 _CHECK_INTERVAL = 0.002
 _TRACED_SECONDS = 1.0
+_CHANGE_INTERVAL = 0.5
 
 
 class _Cancelled(BaseException):
@@ -59,7 +60,7 @@ class _Worker:
         self._trace: leaks.Trace | None = None
         self._traced_from: tuple[int, float] | None = None
         self._is_alone = self._must_retire = False
-        self._due, self._elements = 0.0, 0
+        self._due, self._change_due, self._elements = 0.0, 0.0, 0
 
     def ceiling(self) -> int | None:
         return None if self._allowance is None else self._allowance.base + self._allowance.limit
@@ -98,7 +99,7 @@ class _Worker:
                 self._inbox.append(message)
 
     def _load(self, number: int, places: Any, setting: Any, limit: int, is_alone: bool, file: Any) -> None:
-        self._reader = None
+        self._reader, self._change_due = None, 0.0
         self.arena.abandon()
         folder, sys.path[:], sys.argv[:] = setting
         try:
@@ -123,6 +124,7 @@ class _Worker:
                 parcel, retiring = self.arena.pack(block), None
                 if block.is_last:
                     self._stop_tracing()
+                    self._look_for_change(reader)
                     if _is_spent(reader, allowance) or self._must_retire:
                         retiring, self._reader = allowance.largest_unit, None
                 self._channel.send("block", parcel, digest, retiring)
@@ -130,6 +132,12 @@ class _Worker:
             failure = error if isinstance(error, Error) else WorkerError(raised(reader.job.source.name, error))
             self._channel.send("failed", failure)
             self._reader = None
+
+    def _look_for_change(self, reader: Reader) -> None:
+        if (now := time.monotonic()) >= self._change_due:
+            self._change_due = now + _CHANGE_INTERVAL
+            if moved := reader.reach.moved():
+                self._channel.send("changed", moved[0])
 
     def _paced(self, elements: Iterator[Any]) -> Iterator[Any]:
         """Looks at the memory and the messages between elements. A sequence's block may end early."""
