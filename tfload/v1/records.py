@@ -56,7 +56,8 @@ def read(node: plan.Records, source: Stream, names: Names, budget: Budget) -> St
         blocks = _never_idle(blocks, names)
     if node.count is None:
         return dataclasses.replace(source.of(blocks, blocks=True), loose_bytes=key_bytes + size, origin=0)
-    return dataclasses.replace(source.of(blocks), loose_bytes=(key_bytes + size) * node.count, origin=None)
+    loose_bytes = (key_bytes + size) * node.count
+    return dataclasses.replace(source.of(blocks), loose_bytes=loose_bytes, origin=None, records=node.count)
 
 
 def _own(*block: tf.Tensor) -> tuple[tf.Tensor, ...]:

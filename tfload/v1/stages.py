@@ -20,6 +20,7 @@ _IMAGE_BYTES, _FILE_BYTES, _GROWTH, _LEAST_LOOSE_BYTES, _MANY_ROWS = 2 * MIB, 12
 # These can end a stream, by OutOfRangeError.
 _ENDING = subgraph.PYTHON | {"CountUpTo", "ResourceCountUpTo"}
 _IMAGE_DECODERS = {"DecodeJpeg", "DecodeAndCropJpeg", "DecodePng", "DecodeGif", "DecodeBmp", "DecodeImage"}
+_SPLITTERS = {"StringSplit", "StringSplitV2"}
 _MUTABLE = subgraph.VARIABLES | subgraph.TABLES - {"HashTableV2"}
 _Values = Mapping[str, tf.Tensor]
 
@@ -218,14 +219,17 @@ class _Stage:
 
     def _sized(self, part: subgraph.Cut, source: Stream) -> tuple[Stream, int]:
         """The source with an estimate that also covers the results, and the bytes of one example in flight."""
-        loose = source.loose_bytes
+        guess = source.records if source.records > 1 else _MANY_ROWS
+        rows = (self.feed.values[0].shape[:1].num_elements() or guess) if self.feed.many else 1
+        total, least = source.loose_bytes, 0
         if not is_static(self.specs):
-            loose = _IMAGE_BYTES if part.has(_IMAGE_DECODERS) else max(loose * _GROWTH, _LEAST_LOOSE_BYTES)
+            total, least = (0, _IMAGE_BYTES) if part.has(_IMAGE_DECODERS) else (total * _GROWTH, _LEAST_LOOSE_BYTES)
         if part.has({"ReadFile"}):
-            loose = max(loose, _FILE_BYTES * any(spec.dtype == tf.string for spec in self.specs))
-        rows = (self.feed.values[0].shape[:1].num_elements() or _MANY_ROWS) if self.feed.many else 1
-        each = source.example_bytes + 2 * rows * example_bytes(self.specs, loose)
-        return dataclasses.replace(source, loose_bytes=loose), each
+            least = max(least, _FILE_BYTES * any(spec.dtype == tf.string for spec in self.specs))
+        # The rows of an enqueue_many share what their source held, but a record may make just one.
+        each = source.example_bytes + 2 * rows * example_bytes(self.specs, max(total // rows, least))
+        loose = max(total // (rows if part.has(_SPLITTERS) else min(rows, source.records)), least)
+        return dataclasses.replace(source, loose_bytes=loose, records=1), each
 
     def _reserve(self, wanted: int, each: int) -> int:
         count = self.budget.affordable(wanted, each, share=8)

@@ -25,6 +25,8 @@ class Stream:
     origin: int | None = None
     # It holds no data, and only says how often to run a graph.
     is_count: bool = False
+    # How many records make one example, as with read_up_to.
+    records: int = 1
 
     @property
     def specs(self) -> tuple[tf.TensorSpec, ...]:
