@@ -130,9 +130,10 @@ class Source:
         return Edit(stop, stop, "".join(newline + self._indent(statement) + line for line in new))
 
     def add_before(self, statement: ast.stmt, *new: str) -> Edit:
-        """New lines before a top-level statement, its decorators, and any others on its line."""
+        """New lines before a statement and its decorators. It must be alone, or at the top level."""
         start = self._starts[min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ()))) - 1]
-        return Edit(start, start, "".join(line + self.newline for line in new))
+        indent = self._indent(statement) if self.is_alone(statement) else ""
+        return Edit(start, start, "".join(indent + line + self.newline for line in new))
 
     def remove(self, statement: ast.stmt) -> Edit:
         """Take a statement out. A comment beside it stays."""
