@@ -19,7 +19,7 @@ demo: $(READY)
 	$(BIN)/python examples/demo.py
 
 test: $(READY)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -30,3 +30,4 @@ lint: $(READY)
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks.fixed_records
 	$(BIN)/python -m benchmarks.drop_ins
+	$(BIN)/python -m benchmarks.migrate

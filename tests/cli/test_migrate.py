@@ -192,3 +192,12 @@ def test_the_pre_commit_hook(script):
     assert hook["entry"] == "tfload migrate"
     migrate(hook["args"].strip("[]"), "old.py", status=1)
     assert script.read_bytes() == OLD
+
+
+def test_python_under_other_names(script):
+    cells = json.dumps({"cells": [{"cell_type": "code", "source": OLD.decode()}]}).encode()
+    files = {"A.PY": OLD, "B.IPYNB": cells, "train": b"#!/usr/bin/env python2\n" + OLD, "NOTES": OLD}
+    for name, data in files.items():
+        Path(name).write_bytes(data)
+    migrate(".")
+    assert [name for name in files if b"compat.v1" not in Path(name).read_bytes()] == ["NOTES"]

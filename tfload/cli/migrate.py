@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from tfload.errors import ConversionError
-from tfload.migrate import disk, git, notebook, project, report, script
+from tfload.migrate import disk, git, notebook, project, report
 from tfload.migrate.rules import DEFAULT_RULES, OPT_IN, RULES, Rule
 
 _STDIN = Path("-")
@@ -124,7 +124,7 @@ def _destination(relative: Path, output: Path, paths: list[Path]) -> Path:
 
 def _save(outcome: project.Outcome, target: Path, commits: git.Commits, found: disk.Found) -> Path | None:
     # Such a file was read only as far as the limit.
-    is_cut = len(outcome.before) > (notebook if outcome.path.suffix == ".ipynb" else script).MOST_BYTES
+    is_cut = len(outcome.before) > notebook.most_bytes(outcome.path)
     try:
         if is_cut and outcome.path.exists():
             disk.copy(outcome.path, target)

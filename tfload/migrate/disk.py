@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from tfload import atomic
 from tfload.errors import ConversionError
-from tfload.migrate import git, notebook, script
+from tfload.migrate import git, notebook
 from tfload.migrate.project import Outcome
 
 _CACHES = {"__pycache__", "node_modules", "site-packages"}
@@ -53,7 +54,7 @@ def _contents(path: Path) -> bytes:
     if not stat.S_ISREG(path.stat().st_mode):
         raise OSError("it is not a regular file")
     with path.open("rb") as file:
-        return file.read(min(path.stat().st_size, (notebook if path.suffix == ".ipynb" else script).MOST_BYTES) + 1)
+        return file.read(min(path.stat().st_size, notebook.most_bytes(path)) + 1)
 
 
 def _walk(top: Path, found: Found, output: Path | None) -> Iterator[Path]:
@@ -67,11 +68,19 @@ def _walk(top: Path, found: Found, output: Path | None) -> Iterator[Path]:
             ignored |= git.ignored(folder)
         inside = [folder / one for one in sorted(subfolders) if not one.startswith(".") and one != "__pycache__"]
         inside = [one for one in inside if not output or one.resolve() != output.resolve()]
-        inside += [folder / one for one in sorted(names) if one.endswith((".py", ".ipynb"))]
+        inside += [folder / one for one in sorted(names) if _is_python(folder / one)]
         skipped = {one for one in inside if one in ignored or _is_foreign(one)}
         found.skipped += sorted(skipped)
         subfolders[:] = [one.name for one in inside if one.name in subfolders and one not in skipped]
         yield from (one for one in inside if one.name in names and one not in skipped)
+
+
+def _is_python(path: Path) -> bool:
+    """By its ending, or if it has none, by a first line that runs Python."""
+    if path.suffix or not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return path.suffix.lower() in (".py", ".pyw", ".ipynb")
+    with path.open("rb") as file:
+        return bool(re.match(rb"#!.*\bpython", file.readline(200)))
 
 
 def _is_foreign(path: Path) -> bool:

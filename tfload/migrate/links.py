@@ -13,6 +13,7 @@ from pathlib import Path
 from tfload.migrate.catalog import below_keras, below_tf, exists, status
 from tfload.migrate.module import Module
 from tfload.migrate.names import Binding, Dotted, Imported, Reference, dotted
+from tfload.migrate.notebook import is_notebook
 
 _FOREIGN = {"tensorflow", "keras", "tf_slim", "tfload", "numpy"}
 # Keras 2's star imports also brought whatever its own modules had imported.
@@ -71,7 +72,7 @@ class _Files:
         self._parts = {module: Path(os.path.abspath(module.path)).with_suffix("").parts for module in modules}
         self._by_name: dict[str, list[tuple[tuple[str, ...], Module]]] = collections.defaultdict(list)
         for module, parts in self._parts.items():
-            if module.path.suffix != ".ipynb":
+            if not is_notebook(module.path):
                 parts = parts[:-1] if parts[-1] == "__init__" else parts
                 self._by_name[parts[-1]].append((parts, module))
 

@@ -8,9 +8,11 @@ import dataclasses
 import json
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from tfload.errors import ConversionError
+from tfload.migrate import script
 from tfload.migrate.script import Parser, check_size
 from tfload.migrate.source import Note, Source, Span, check_compiles, split_lines
 from tfload.migrate.statements import logical_line
@@ -28,6 +30,15 @@ _MAGIC = re.compile(
 _PYTHON_CELL = re.compile(r"\s*%%(?:time|timeit|capture|prun)\b")
 _LEGACY = re.compile(r"\btf\.|\bimport tensorflow|\w+_generator\(|%tensorflow_version +1")
 _GAP = re.compile(r"[\s,:]*")
+
+
+def is_notebook(path: Path) -> bool:
+    return path.suffix.lower() == ".ipynb"
+
+
+def most_bytes(path: Path) -> int:
+    """The limit for a file of this name, be it a notebook or a script."""
+    return MOST_BYTES if is_notebook(path) else script.MOST_BYTES
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,7 +8,7 @@ from tfload.errors import ConversionError
 from tfload.migrate import entry_points, links, python2_syntax, source
 from tfload.migrate.module import Module
 from tfload.migrate.names import TOO_DEEP
-from tfload.migrate.notebook import UNREADABLE, Notebook
+from tfload.migrate.notebook import UNREADABLE, Notebook, is_notebook
 from tfload.migrate.rules import DEFAULT_RULES, Rule, python2
 from tfload.migrate.script import MOST_BYTES, Parser, Script
 from tfload.migrate.silence import Silences
@@ -71,7 +71,7 @@ def _open(path: Path, data: bytes, rules: Sequence[Rule]) -> tuple[Script | Note
     parser: Parser = python2_syntax.as_python3
     if python2 not in rules or (b"tfload:" in data and Silences(data.decode("latin-1")).cover(0, python2.NAME)):
         parser = lambda text: (text, source.parse(text), False)  # noqa: E731
-    document = (Notebook if path.suffix == ".ipynb" else Script)(data, parser)
+    document = (Notebook if is_notebook(path) else Script)(data, parser)
     return document, Module(path, document.source, document.is_python2)
 
 
