@@ -137,6 +137,24 @@ def test_a_sequence_that_ignores_its_index_stays_in_this_process():
         assert listed(tfload.from_sequence(Walking(), workers=2)) == list(range(1, 11))
 
 
+@pytest.mark.parametrize("table", [list, np.array])
+@pytest.mark.parametrize("at", [0, 19])
+def test_a_sequence_that_reshuffles_as_it_is_read_stays_in_this_process(table, at):
+    class Reshuffling(Items):
+        def __getitem__(self, index):
+            if index == at == 0:
+                np.random.shuffle(self.order)
+            value = self.order[index]
+            if index == at == 19:
+                self.order = table(np.random.permutation(20))
+            return value
+
+    source = Reshuffling(20, None)
+    source.order = table(range(20))
+    with pytest.warns(UserWarning, match="not in workers: what it gives depends on `source.order`"):
+        assert sorted(listed(tfload.from_sequence(source, workers=2, seed=1))) == list(range(20))
+
+
 @pytest.mark.parametrize("shards", [None, 3])
 def test_elements_that_inference_took_for_good_are_reported(shards):
     numbers = itertools.count()

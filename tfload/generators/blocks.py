@@ -51,25 +51,29 @@ class Collector:
         self._tree, self._pad, self._skip = tree, pad, skip
         self._fields = list(fields(tree))
         self._flatten = flattener(tree)
+        # The length of a tuple that needs no flattening.
+        self._width = len(tree) if isinstance(tree, tuple) and all(isinstance(part, Field) for part in tree) else None
+        # NumPy compares its own instance of a dtype fastest.
+        self._checks = [
+            (number, _scalar_types(each), None if each.dtype == STRING else each.shape, np.dtype(each.dtype.type), each)
+            for number, each in enumerate(self._fields)
+        ]
         self.empties: Callable[..., list[Array]] = _empties
 
     def collect(self, elements: Iterable[Any], rows: int, place: Callable[[int], str], copy: bool = True) -> Block:
         """Up to `rows` elements. Without `copy`, a single element may stay in the source's memory."""
         made = iter(self.empties([((rows, *field.least_shape), field.dtype) for field in self._fields if field.fixed]))
         columns: list[Column] = [next(made) if field.fixed else [None] * rows for field in self._fields]
-        slots = [
-            (number, column, _scalar_types(field), field.shape if field.dtype != STRING else None, field.dtype, field)
-            for number, (column, field) in enumerate(zip(columns, self._fields, strict=True))
-        ]
-        flatten, ndarray, row = self._flatten, np.ndarray, 0
+        slots = [(column, *checks) for column, checks in zip(columns, self._checks, strict=True)]
+        flatten, width, ndarray, row = self._flatten, self._width, np.ndarray, 0
         skipped: list[str] = []
         for element in itertools.islice(elements, rows):
             try:
-                values = flatten(element)
-                for number, column, scalars, shape, dtype, field in slots:
+                values = element if type(element) is tuple and len(element) == width else flatten(element)
+                for column, number, scalars, shape, dtype, field in slots:
                     value = values[number]
                     kind = type(value)
-                    if (kind is ndarray and value.shape == shape and value.dtype == dtype) or kind in scalars:
+                    if value.shape == shape and value.dtype == dtype if kind is ndarray else kind in scalars:
                         column[row] = value
                     elif field.fixed:
                         column[row, ...] = field.conform(value, self._pad)

@@ -29,6 +29,12 @@ class Sizes:
     depth: int
     # For all workers together.
     growth_bytes: int
+    # What each worker fewer adds to that.
+    spared_bytes: int
+
+    def share(self, count: int) -> int:
+        """What each of `count` workers may grow by."""
+        return (self.growth_bytes + (self.workers - count) * self.spared_bytes) // count
 
 
 @dataclasses.dataclass
@@ -105,7 +111,7 @@ class Crew:
             if verb == "overdrawn":
                 # It retires after this shard, and the others' tasks are then dealt again.
                 self.dismiss(head.lane)
-                worker.channel.send("alone", self._sizes.growth_bytes)
+                worker.channel.send("alone", self._sizes.share(1))
                 continue
             parcel, digest, retiring = details
             block, *receipt = worker.arena.unpack(parcel)
@@ -131,7 +137,7 @@ class Crew:
         if lane not in self._loaded:
             if lane not in self._workers or self._workers[lane].is_dead:
                 self._workers[lane] = Process(self._sizes.arena_bytes)
-            self._workers[lane].load(self._snapshot, self._sizes.growth_bytes // self._count, self._count == 1)
+            self._workers[lane].load(self._snapshot, self._sizes.share(self._count), self._count == 1)
             self._loaded.add(lane)
         return self._workers[lane]
 
@@ -151,15 +157,16 @@ class Crew:
     def _retire(self, lane: int, unit_bytes: int) -> None:
         log.debug(f"{self._name}: a worker that has grown is replaced.")
         self._dismiss(lane)
-        total = self._sizes.growth_bytes
-        if unit_bytes > total // self._count:
-            count = max(1, total // (unit_bytes * 5 // 4))
+        share = self._sizes.share
+        if unit_bytes > share(self._count):
+            count = max((each for each in range(1, self._count) if share(each) >= unit_bytes * 5 // 4), default=1)
             if count < self._count or not self._has_warned:
                 self._has_warned = True
                 warn(
                     f"{self._name} grows by {format_bytes(unit_bytes)} before a worker can be replaced, and "
-                    f"memory_budget leaves {format_bytes(total)} for all workers, so {count} of {self._sizes.workers} "
-                    "will run, and be replaced often. Raise memory_budget, or use smaller shards or batches."
+                    f"memory_budget leaves each {format_bytes(share(self._count))}, so {count} of "
+                    f"{self._sizes.workers} will run, and be replaced often. Raise memory_budget, or use smaller "
+                    "shards or batches."
                 )
             self.dismiss()
             self._count, self._lanes = count, itertools.cycle(range(count))

@@ -16,8 +16,9 @@ _MOST_AUTOMATIC = 16
 _DEPTH = 6
 # A worker holds its block as made and as collected, malloc keeps as much again, and Python needs some room.
 _BLOCKS_HELD, _LEAST_GROWTH = 4, 8 * MIB
-# Sending a block: a message each way, and two copies.
-_SECONDS_A_BLOCK, _BYTES_A_SECOND = 2e-4, 1.5e9
+_INTERPRETER_BYTES = 20 * MIB
+# Sending a block costs a message each way. Its size matters little, since a large one is not copied again.
+_SECONDS_A_BLOCK = 5e-4
 # Less work than this does not pay for starting workers, and is too little to measure.
 _EVIDENCE_SECONDS = 0.5
 
@@ -47,15 +48,19 @@ def least_bytes(block_bytes: int) -> int:
     return (2 + _BLOCKS_HELD) * block_bytes + _LEAST_GROWTH + MIB
 
 
-def divide(size: int, workers: int, block_bytes: int, kind: Kind) -> Sizes:
+def divide(size: int, workers: int, block_bytes: int, kind: Kind, spent: int) -> Sizes:
+    """`spent` is what the source has grown by in this process."""
     size = max(size, least_bytes(block_bytes))
     workers = max(1, min(workers, size // least_bytes(block_bytes)))
+    # Where the budget allows, it pays for these too.
+    charged = min(spent + workers * _INTERPRETER_BYTES, (size - workers * least_bytes(block_bytes)) * 3 // 4)
+    size, interpreter = size - charged, max(0, charged - spent) // workers
     arena = max(size // 3 // workers, 2 * block_bytes + MIB // 2)
     if kind is not Kind.SHARDED or workers == 1:
         # Only a worker that is a whole shard ahead has use for more.
         arena = min(arena, (_DEPTH + 1) * block_bytes + MIB // 2)
     # A tenth is for what a worker grows by between two looks, and while a leak is traced.
-    return Sizes(workers, arena, _DEPTH, (size - workers * arena) * 9 // 10)
+    return Sizes(workers, arena, _DEPTH, (size - workers * arena) * 9 // 10, (arena + interpreter) * 9 // 10)
 
 
 @dataclasses.dataclass
@@ -66,8 +71,8 @@ class Timing:
     elements: int = 0
     blocks: int = 0
 
-    def is_worth_workers(self, block_bytes: int) -> bool:
-        sending = self.blocks * (_SECONDS_A_BLOCK + block_bytes / _BYTES_A_SECOND)
+    def is_worth_workers(self) -> bool:
+        sending = self.blocks * _SECONDS_A_BLOCK
         return self.seconds > max(_EVIDENCE_SECONDS, 2 * sending) and available_cpus() > 1
 
     def is_slower_than(self, other: "Timing") -> bool:

@@ -26,6 +26,12 @@ _ONE_THREAD = (
     *("VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM", "TF_NUM_INTRAOP_THREADS"),
 )
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
+_DEFAULTS = {
+    # So that all workers put a set in the same order.
+    "PYTHONHASHSEED": "0",
+    # Or glibc returns each example's temporary arrays to the system, and fetching them again takes a fifth of the time.
+    **dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**25)),
+}
 _PATIENCE = 5.0
 
 running: set[int] = set()
@@ -53,8 +59,7 @@ class Process:
             self._process = subprocess.Popen(
                 [sys.executable, "-u", "-c", _PROGRAM, json.dumps([list(map(str, sys.path)), [os.getpid(), *passed]])],
                 stdin=subprocess.DEVNULL,
-                # One hash seed, so that all workers put a set in the same order.
-                env={"PYTHONHASHSEED": "0", **os.environ, **_NO_GPU, **dict.fromkeys(_ONE_THREAD, "1")},
+                env={**_DEFAULTS, **os.environ, **_NO_GPU, **dict.fromkeys(_ONE_THREAD, "1")},
                 pass_fds=passed,
                 # Its own group, which Ctrl-C does not reach, and which one signal ends with all that it started.
                 start_new_session=True,

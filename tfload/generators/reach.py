@@ -37,6 +37,8 @@ class Reach:
     models: list[str] = dataclasses.field(default_factory=list)
     # The object, module or cell that holds a number, its attribute, and its value at the time.
     numbers: dict[str, tuple[Any, str, Any]] = dataclasses.field(default_factory=dict)
+    # The same for each array and list, without the value.
+    tables: dict[str, tuple[Any, str]] = dataclasses.field(default_factory=dict)
     # Data in the user's modules and classes, which importing them again would not bring back.
     settings: dict[tuple[Any, str], Any] = dataclasses.field(default_factory=dict)
     definitions: list[Any] = dataclasses.field(default_factory=list)
@@ -45,12 +47,22 @@ class Reach:
         """The numbers that have changed since they were found."""
         return [path for path, number in self.numbers.items() if _has_moved(*number)]
 
+    def glimpse(self) -> dict[str, Any]:
+        """Enough of each table to show later whether it was shuffled."""
+        return {path: _glimpse(getattr(holder, key, None)) for path, (holder, key) in self.tables.items()}
+
     def rewind(self) -> None:
         """Put a source that keeps its own place back to where it was."""
         # Classes before their objects, which may only seem to have moved.
         for number in sorted(self.numbers.values(), key=lambda number: not isinstance(number[0], type)):
             if _has_moved(*number):
                 setattr(*number)
+
+
+def _glimpse(table: Any) -> Any:
+    if isinstance(table, np.ndarray):
+        return np.asarray(table).flat[:: table.size // _MOST_ITEMS | 1].tobytes()
+    return list(map(id, table[:_MOST_ITEMS])) if isinstance(table, list) else None
 
 
 def _has_moved(holder: Any, key: str, old: Any) -> bool:
@@ -79,6 +91,8 @@ def reach(source: Any) -> Reach:
             # tfload itself keeps a flow's count.
             if holder is not None and isinstance(child, int | float | np.number) and key != "total_batches_seen":
                 found.numbers[name] = holder, key, child
+            if holder is not None and isinstance(child, np.ndarray | list):
+                found.tables[name] = holder, key
             if isinstance(holder, types.ModuleType | type) and not isinstance(child, _CODE):
                 found.settings[holder, key] = child
             if not isinstance(child, _PLAIN) and id(child) not in seen and len(seen) < _MOST_OBJECTS:

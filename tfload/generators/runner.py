@@ -28,7 +28,7 @@ class Runner:
             workers is None,
             placement.automatic_workers() if workers is None else workers,
         )
-        self._cursor = sample.cursor
+        self._cursor, self._sample_growth = sample.cursor, sample.grown
         # Speed alone does not justify hiding from the user what reading does to the source, or to its randomness.
         self._may_hurry = sample.repeatable and not sample.changed
         self._is_unverified = self._kind is Kind.INDEXED and sample.repeatable
@@ -153,11 +153,7 @@ class Runner:
     def _wants_workers(self) -> bool:
         if not self._workers or self._grows:
             return bool(self._workers)
-        return (
-            self._may_hurry
-            and self._here.is_worth_workers(self._block_bytes)
-            and not self._there.is_slower_than(self._here)
-        )
+        return self._may_hurry and self._here.is_worth_workers() and not self._there.is_slower_than(self._here)
 
     @property
     def _grows(self) -> bool:
@@ -184,7 +180,8 @@ class Runner:
 
     def _sizes(self) -> Sizes:
         # What the source has leaked here is in the workers' copy of it too.
-        return placement.divide(self._size - 2 * self._watch.blamed, self._workers, self._block_bytes, self._kind)
+        spent = 2 * (self._sample_growth + self._watch.blamed)
+        return placement.divide(self._size, self._workers, self._block_bytes, self._kind, spent)
 
     def _timed(self, blocks: Iterator[Block], timing: Timing) -> Iterator[Block]:
         start = time.perf_counter()

@@ -14,6 +14,7 @@ from tfload.generators.reach import Reach
 from tfload.generators.reading import Cursor, Job, Reader, Task, raised
 from tfload.generators.signature import tuple_like
 from tfload.generators.sources import Kind
+from tfload.resources.usage import anonymous_bytes
 
 # How many elements to look at, if they are examples, ready batches of a generator, or those of a sequence.
 _EXAMPLES, _BATCHES, _INDEXED_BATCHES = 32, 8, 4
@@ -35,6 +36,8 @@ class Sample:
     # Whether it draws on an iterator that outlives a pass, so that reading ahead would lose elements.
     borrows: bool = True
     flow_stride: int = 0
+    # What the source kept of this look.
+    grown: int = 0
 
     @property
     def element_bytes(self) -> int:
@@ -42,10 +45,18 @@ class Sample:
 
 
 def sample(job: Job, first: Task, ready: bool, most_bytes: int) -> Sample:
+    before = anonymous_bytes()
     if job.source.kind is Kind.INDEXED:
-        return _of_sequence(job, _INDEXED_BATCHES if ready else _EXAMPLES, most_bytes)
-    reader, count = Reader(job), _BATCHES if ready else _EXAMPLES
-    lengths = _lengths(reader.reach)
+        result = _of_sequence(job, _INDEXED_BATCHES if ready else _EXAMPLES, most_bytes)
+    else:
+        result = _of_generator(job, first, _BATCHES if ready else _EXAMPLES, most_bytes)
+    result.grown = max(0, anonymous_bytes() - before - sum(map(_size, result.elements.values())))
+    return result
+
+
+def _of_generator(job: Job, first: Task, count: int, most_bytes: int) -> Sample:
+    reader = Reader(job)
+    lengths, tables = _lengths(reader.reach), reader.reach.glimpse()
     cursor = reader.open(first)
     result = Sample(_read(cursor, count, most_bytes))
     result.borrows = bool(reader.reach.iterators) or job.source.kind is Kind.ONE_SHOT
@@ -68,14 +79,17 @@ def sample(job: Job, first: Task, ready: bool, most_bytes: int) -> Sample:
     elif job.reseed_owned or result.changed or result.borrows:
         again = _read(reader.open(first), len(result.elements), most_bytes)
         result.repeatable = _same(list(again.values()), list(result.elements.values()))
-        _find_state(result, job, reader.reach, lengths, "shard")
+        _find_state(result, job, reader.reach, lengths, tables, "shard")
     return result
 
 
-def _find_state(result: Sample, job: Job, found: Reach, lengths: dict[str, int], unit: str) -> None:
+def _find_state(
+    result: Sample, job: Job, found: Reach, lengths: dict[str, int], tables: dict[str, Any], unit: str
+) -> None:
     """Why reading the same index or shard again gave something else."""
     lost = _resized(found, lengths, shrunk=True) or found.iterators
-    if not result.repeatable and (cause := found.moved() or lost):
+    shuffled = [path for path, now in found.glimpse().items() if now != tables[path]]
+    if not result.repeatable and (cause := found.moved() or lost or shuffled):
         result.stateful = f"what it gives depends on `{cause[0]}`, and not on the {unit} alone"
         found.rewind()
         if lost:
@@ -106,7 +120,7 @@ def _of_sequence(job: Job, count: int, most_bytes: int) -> Sample:
     counts = flows.prepare(found.flows, job.keys, 1)
     reader = Reader(dataclasses.replace(job, counts=counts))
     found, result = reader.reach, Sample(draws=False)
-    lengths, length = _lengths(found), job.source.length()
+    lengths, tables, length = _lengths(found), found.glimpse(), job.source.length()
     length = count if length is None else length
     # The ends first, and then spread out, since sorted data is alike at its start.
     spread = [0, length - 1, *(length * part // (count - 1) for part in range(1, count - 1)), *range(_MOST_TRIES)]
@@ -138,7 +152,7 @@ def _of_sequence(job: Job, count: int, most_bytes: int) -> Sample:
     result.flow_stride = max([1, *taken])
     counts.place(found.flows, 0)
     result.changed = next(iter(found.moved() or _resized(found, lengths)), None)
-    _find_state(result, job, found, lengths, "index")
+    _find_state(result, job, found, lengths, tables, "index")
     if result.stateful:
         result.flow_stride = 0
     # A block may be read twice only if that changes nothing.

@@ -18,7 +18,7 @@ from tfload.generators.channel import Channel
 from tfload.generators.reading import Reader, Task, raised
 from tfload.generators.replay import resumed
 from tfload.generators.sources import Kind
-from tfload.resources.memory import format_bytes
+from tfload.resources.memory import MIB, format_bytes
 
 _CHECK_INTERVAL = 0.002
 _TRACED_SECONDS = 1.0
@@ -171,7 +171,7 @@ class _Worker:
             self._trace.mark()
             self._traced_from = allowance.grown, time.monotonic()
         elif (
-            allowance.grown > self._traced_from[0] + allowance.limit // 32
+            allowance.grown > self._traced_from[0] + max(allowance.limit // 32, 2 * MIB)
             or time.monotonic() > self._traced_from[1] + _TRACED_SECONDS
         ):
             source, seconds = reader.job.source, time.monotonic() - allowance.start

@@ -10,7 +10,7 @@ from collections.abc import Container
 
 import psutil
 
-# Finding descendants can be slow, so it gets no more than this part of the time.
+# Finding descendants, and what they share, can be slow, so it gets no more than this part of the time.
 _DESCENDANTS_SHARE = 0.01
 
 
@@ -19,14 +19,18 @@ class Gauge:
         self._ignored = ignored
         self.descendants = 0
         self._due = 0.0
+        # For each descendant, how much of its anonymous memory it shares with the process that forked it.
+        self._inherited: dict[int, int] = {}
 
     def read(self, exact: bool = False) -> int:
         """Bytes that the system cannot take back: not mapped files, and not what is shared with our parent."""
         if exact or time.monotonic() >= self._due:
             start = time.thread_time()
-            self.descendants = sum(map(_private_bytes, _descendants(os.getpid(), self._ignored)))
+            pids = _descendants(os.getpid(), self._ignored)
+            self._inherited = {pid: anonymous_bytes(pid) - _private_bytes(pid) for pid in pids}
             self._due = time.monotonic() + min(1.0, (time.thread_time() - start) / _DESCENDANTS_SHARE)
-        return _own_bytes() + self.descendants
+        self.descendants = sum(max(0, anonymous_bytes(pid) - size) for pid, size in self._inherited.items())
+        return anonymous_bytes() + self.descendants
 
 
 def release_freed() -> None:
@@ -36,12 +40,14 @@ def release_freed() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def _own_bytes() -> int:
+def anonymous_bytes(pid: int | None = None) -> int:
+    with contextlib.suppress(OSError):
+        _, resident, shared = _read(f"/proc/{pid or 'self'}/statm")[:3]
+        return (resident - shared) * mmap.PAGESIZE
     try:
-        _, resident, shared = _read("/proc/self/statm")[:3]
-    except OSError:
-        return psutil.Process().memory_info().rss
-    return (resident - shared) * mmap.PAGESIZE
+        return psutil.Process(pid).memory_info().rss
+    except psutil.Error:
+        return 0
 
 
 def _private_bytes(pid: int) -> int:
