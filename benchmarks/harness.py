@@ -11,11 +11,13 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import psutil
 
 _TIMEOUT = 600
+_start_method = "spawn"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,18 +67,33 @@ def fastest(candidates: Mapping[str, Sequence[Entry]]) -> dict[str, Entry]:
     return best
 
 
+def share_imports() -> None:
+    """From now on, fork each process from one that has imported TensorFlow and never run it. That saves 7 s each."""
+    global _start_method
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    multiprocessing.set_forkserver_preload(["tensorflow"])
+    _start_method = "forkserver"
+
+
 @contextlib.contextmanager
 def _worker() -> Iterator[Connection]:
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context(_start_method)
     ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(theirs,), daemon=True)
+    # Not a daemon, since those may not start workers of their own.
+    process = context.Process(target=_serve, args=(theirs,))
     process.start()
     theirs.close()
     try:
         _receive(ours)
         yield ours
     finally:
-        process.kill()
+        with contextlib.suppress(psutil.Error):
+            family = psutil.Process(process.pid).children(recursive=True)
+            process.kill()
+            # Python's resource tracker ignores this signal, and stays to remove its shared memory.
+            for each in family:
+                with contextlib.suppress(psutil.Error):
+                    each.terminate()
         process.join()
 
 
@@ -108,31 +125,55 @@ def _serve(connection: Connection) -> None:
 
     threading.Thread(target=watch, daemon=True).start()
     connection.send(None)
-    current = None
+    current = run = None
     while True:
         entry = connection.recv()
         running.set()
         if entry != current:
+            getattr(run, "close", lambda: None)()
             module, name = entry.function.split(":")
             run, current = getattr(importlib.import_module(module), name)(*entry.arguments), entry
         getattr(run, "prepare", lambda: None)()
-        disk, cpu, wall = _disk(process), time.process_time(), time.perf_counter()
+        disk, cpu, wall = _disk(process), _cpu(process), time.perf_counter()
         records = run()
-        seconds, cpu = time.perf_counter() - wall, time.process_time() - cpu
-        peak = max(peak, _anonymous(process))
+        seconds, cpu = time.perf_counter() - wall, _cpu(process) - cpu
+        peak = max(peak, _anonymous(process) + _with_workers(process))
         running.clear()
         result = Run(records, seconds, cpu, peak - start, _disk(process) - disk)
-        _wait_until_idle()
+        _wait_until_idle(process)
         connection.send(result)
 
 
-def _wait_until_idle() -> None:
+def _wait_until_idle(process: psutil.Process) -> None:
     """Buffers that are still filling would take a core from the next contestant."""
     for _ in range(200):
-        cpu = time.process_time()
+        workers, cpu = _workers_cpu(process), time.process_time()
         time.sleep(0.05)
-        if time.process_time() - cpu < 0.005:
+        if time.process_time() - cpu < 0.005 and _workers_cpu(process) - workers < 0.015:
             return
+
+
+def _cpu(process: psutil.Process) -> float:
+    return _workers_cpu(process) + time.process_time()
+
+
+def _workers_cpu(process: psutil.Process) -> float:
+    seconds = sum(process.cpu_times()[2:4])
+    for worker in process.children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            seconds += sum(worker.cpu_times()[:4])
+    return seconds
+
+
+def _with_workers(process: psutil.Process) -> int:
+    """What the workers hold alone, and the shared memory that we have mapped. Too slow to ask during a run."""
+    size = 0
+    for worker in process.children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            size += worker.memory_full_info().uss
+    with contextlib.suppress(OSError, IndexError):
+        size += int(Path("/proc/self/status").read_text().split("RssShmem:")[1].split()[0]) * 1024
+    return size
 
 
 def _anonymous(process: psutil.Process) -> int:

@@ -1,12 +1,13 @@
 """The benchmark is fair only if every contestant delivers the file's records."""
 
 import dataclasses
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 
-from benchmarks import fixed_records, harness, peers, workloads
-from tests.support import joined
+from benchmarks import fixed_records, generators, harness, peers, python_peers, python_sources, workloads
+from tests.support import ROOT, joined, linux_only, run_python
 
 
 @pytest.mark.parametrize("work", [workloads.SMALL, workloads.LARGE], ids=str)
@@ -27,3 +28,21 @@ def test_the_harness_measures_in_another_process(tmp_path):
     entry = harness.Entry("benchmarks.consumers:epoch", (work, False, "tfload_records", {}))
     runs = harness.alternate({"ours": entry}, 2)["ours"]
     assert [(run.records, run.cpu_seconds > 0, run.peak_bytes > 0) for run in runs] == [(1000, True, True)] * 2
+
+
+@pytest.mark.parametrize("name", [*generators.GENERATOR, *generators.SEQUENCE, *generators.PEERS])
+def test_a_contestant_batches_the_same_examples(name):
+    peer, choices = generators.ROWS["small"][1][name]
+    if (package := {"grain_dataset": "grain", "data_loader": "torch"}.get(peer)) and not find_spec(package):
+        pytest.skip("needs the benchmark extra")
+    source = python_sources.Small(256)
+    batches = getattr(python_peers, peer)(source, **{key: values[0] for key, values in choices.items()})
+    rows, labels = (np.array([np.asarray(part) for part in parts]) for parts in zip(*batches, strict=True))
+    np.testing.assert_array_equal(rows, np.reshape(source.rows, (2, 128, 8)))
+    assert labels.ravel().tolist() == list(range(256))
+
+
+@linux_only
+def test_a_leak_of_four_budgets_is_contained():
+    output = run_python("-m", "benchmarks.leaks", "leak", "--gigabytes", 1, "--budget", "256MB", cwd=ROOT).stdout
+    assert output.count("| 1,000 of 1,000 |") == 3
