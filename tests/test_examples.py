@@ -48,3 +48,10 @@ def test_the_demo():
     output = run_python(EXAMPLES / "demo.py").stdout
     for line in ("+tfload.v1.start_queue_runners()", "validation loss 0.000000", "y = 3.00 x0 -2.00 x1 +0.50"):
         assert line in output
+
+
+def test_fourteen_workers_read_each_example_once():
+    """A fifth of the epoch. The example asserts that itself."""
+    script = "import runpy, sys; names = runpy.run_path(sys.argv[1])['after'].__globals__; names['SHARDS'] = 200\n"
+    script += "names['read_an_epoch'](names['after']())"
+    assert "Warning" not in run_python("-c", script, EXAMPLES / "fourteen_workers.py").stderr
