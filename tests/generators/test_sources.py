@@ -75,7 +75,7 @@ def test_a_spent_iterator_is_an_error(wrap, length):
         tfload.from_generator(source)
 
 
-@pytest.mark.parametrize("options", [{}, {"batch_size": 3}, {"transform": lambda x: x}, {"repeat": None}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"batch_size": 3}, {"transform": lambda x: x}, {"repeat": None}])
 def test_an_endless_iterator_loses_nothing_between_iterators(options):
     dataset = tfload.from_generator(count(10**9), **options)
     seen = np.ravel([listed(dataset.take(5)) for _ in range(6)]).tolist()

@@ -170,7 +170,7 @@ class Reader:
 
         with self.loan(None):
             if not self._draws:
-                # Seeding costs twenty times what a small example does. If it was needed after all, read again.
+                # Seeding costs far more than a small example does. If it was needed after all, read again.
                 self.randomness.seed(task.indices[0])
                 block = collect()
                 if self.randomness.is_unused(task.indices[0]):

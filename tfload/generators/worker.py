@@ -20,7 +20,8 @@ from tfload.generators.replay import resumed
 from tfload.generators.sources import Kind
 from tfload.resources.memory import MIB, format_bytes
 
-_CHECK_INTERVAL = 0.002
+# Between two looks at the memory: the time in which a quarter of the allowance could be filled, within limits.
+_FASTEST_GROWTH, _LEAST_INTERVAL, _MOST_INTERVAL = 4e9, 0.002, 0.05
 _TRACED_SECONDS = 1.0
 _CHANGE_INTERVAL = 0.5
 
@@ -150,13 +151,14 @@ class _Worker:
             progress[INDEX] += step
             if clock() >= self._due:
                 self._listen()
-                self._due = clock() + _CHECK_INTERVAL
                 if kind is Kind.INDEXED and allowance.is_spent():
                     self._must_retire = True
                     yield element
                     return
                 if kind in (Kind.SHARDED, Kind.REPEATABLE) and (allowance.measure() > allowance.limit or self._trace):
                     self._overdrawn(reader, allowance)
+                seconds = (allowance.limit // 4 - allowance.grown) / _FASTEST_GROWTH
+                self._due = clock() + min(_MOST_INTERVAL, max(_LEAST_INTERVAL, seconds))
             yield element
 
     def _overdrawn(self, reader: Reader, allowance: Allowance) -> None:
