@@ -201,3 +201,9 @@ def test_python_under_other_names(script):
         Path(name).write_bytes(data)
     migrate(".")
     assert [name for name in files if b"compat.v1" not in Path(name).read_bytes()] == ["NOTES"]
+
+
+def test_a_patch_applies_to_a_name_with_spaces(script):
+    script.rename("my old.py")
+    subprocess.run(["patch", "--binary", "-p0"], input=migrate("--diff", ".").stdout_bytes, check=True, timeout=30)
+    assert Path("my old.py").read_bytes() == NEW

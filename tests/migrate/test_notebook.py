@@ -48,7 +48,7 @@ def test_notes_name_the_cell_and_a_bad_cell_stops_no_other():
     outcome = migrated(notebook(*cells))
     assert [(note.cell, note.line, note.column, note.rule) for note in outcome.notes_after] == [
         (2, 1, 7, "unreadable"),
-        (3, 2, 1, "unreadable"),
+        (3, 2, 1, "magics"),
         (4, 4, 7, "removed-api"),
     ]
     assert outcome.notes_after[2].code == "%time tf.contrib.x"

@@ -97,7 +97,7 @@ def test_each_rule_has_its_module_its_test_and_its_section():
     tests = {path.stem for path in Path(__file__).with_name("rules").glob("test_*.py")}
     assert tests == {f"test_{name.replace('-', '_')}" for name in names}
     sections = re.findall(r"^### ([a-z0-9-]+)$", (ROOT / "migration_guide.md").read_text(), re.MULTILINE)
-    assert sections == [*names, project.UNREADABLE, project.OTHER_FILES]
+    assert sections == [*names, project.UNREADABLE, project.MAGICS, project.COMMENTS, project.OTHER_FILES]
 
 
 @pytest.mark.skipif(

@@ -20,6 +20,11 @@ _KERAS_1 = {
 }
 _COUNTS = ("steps_per_epoch", "validation_steps", "steps")
 
+_OPEN_SHAPE = (
+    r"(?:(?<!batch_)(?<!batch_input_)shape\s*=\s*|Input\(\s*)[(\[][^()\[\]]*\bNone|\bEmbedding\((?![^\n]*input_length)"
+)
+_SEVERAL_INPUTS = r"\bModel\(\s*(?:inputs?\s*=\s*)?\[[^\]]+,\s*\w"
+
 
 class Unclear(Exception):
     """Why a call cannot be rewritten."""
@@ -103,6 +108,8 @@ class GeneratorCall:
             maybe = dotted(steps) and not self._is_number(steps) and count not in self._in_samples
             options.append(f"repeat=None if {ast.unparse(steps)} else 1" if maybe else "repeat=None")
         options += [f"workers={workers}"] if kind == "sequence" or workers != "0" else []
+        # The first batches may not show that a size varies.
+        options += ['signature="open"'] if sources.mentions(self._module, _OPEN_SHAPE) else []
         function = self._spell("tfload.from_sequence" if kind == "sequence" else "tfload.from_generator")
         before, after = f"{function}(", "".join(f", {option}" for option in options) + ")"
         if isinstance(data, ast.GeneratorExp) and self._source.span(data)[0] < span[0]:
@@ -177,8 +184,14 @@ class GeneratorCall:
                 "If its __getitem__ changes it, or anything that the program reads, pass workers=0."
             )
             yield self._source.note(self._given.get("workers", self._call), self._rule, message, advice=True)
+        if self._method.attr.startswith("predict") and sources.mentions(self._module, _SEVERAL_INPUTS):
+            message = "If the source gives a list of inputs and no targets, have it give ([a, b],) instead."
+            yield self._source.note(self._call, self._rule, message, advice=True)
         weights = self._given.get("class_weight")
-        if weights and (isinstance(constant(weights), str) or isinstance(value(weights), ast.List)):
+        home, found = sources.values_of(self._module, value(weights))
+        made = [one.func for one in found or [value(weights)] if isinstance(one, ast.Call)]
+        is_array = any(home.target(one).startswith(("numpy.", "sklearn.")) for one in made)
+        if weights and (isinstance(constant(weights), str) or isinstance(value(weights), ast.List) or is_array):
             message = "Keras 3 takes class_weight as a dict alone. Keras 2 ignored anything else, so leave it out."
             yield self._source.note(weights, self._rule, message)
 

@@ -85,3 +85,17 @@ def constant(argument: Argument | None) -> object:
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub) and type(inner := constant(node.operand)) is int:
         return -inner
     return node.value if isinstance(node, ast.Constant) else ...
+
+
+def ending(path: ast.expr) -> str | None:
+    """The literal text with which a file name ends, if it ends with some."""
+    if isinstance(path, ast.BinOp):
+        return ending(path.left if isinstance(path.op, ast.Mod) else path.right)
+    if isinstance(path, ast.JoinedStr) and path.values:
+        return ending(path.values[-1])
+    if isinstance(path, ast.Call) and isinstance(path.func, ast.Attribute):
+        if path.func.attr == "format":
+            return ending(path.func.value)
+        return ending(path.args[-1]) if path.func.attr == "join" and len(path.args) > 1 else None
+    text = constant(path)
+    return text if isinstance(text, str) and not re.search(r"(%s|\})$", text) else None

@@ -134,6 +134,9 @@ class Names:
 
     def seen_from(self, node: Dotted, name: str) -> list[Binding]:
         """What `name` is given, in the scope that it would come from if it stood where `node` does."""
+        # A dotted name is recorded once, as a whole.
+        while node not in self._uses and isinstance(outer := self.parent.get(node), ast.Attribute):
+            node = outer
         owner = self._uses[node][1].owner(name) if node in self._uses else None
         return owner.bindings[name] if owner else []
 
@@ -184,6 +187,9 @@ class Names:
                 self._assign(node, scope)
             elif parts := dotted(node):
                 self._uses[node] = (parts, scope)
+                while type(node) is ast.Attribute:
+                    self.parent[node.value] = node
+                    node = node.value
                 return []
             return [] if kind is ast.Name else [(node.value, scope)]
         if kind is ast.Import or kind is ast.ImportFrom:

@@ -18,7 +18,7 @@ from tfload.migrate.source import Note, Source, Span, check_compiles, split_line
 from tfload.migrate.statements import logical_line
 
 MOST_BYTES = 200 * 2**20
-UNREADABLE = "unreadable"
+UNREADABLE, MAGICS = "unreadable", "magics"
 _BOUNDARY = "# __tfload_cell__\n"
 _HIDDEN = re.compile(r"__tfload_magic_(\d+)__(?:; )?")
 _MAGIC = re.compile(
@@ -85,13 +85,14 @@ class Notebook:
         return text
 
     def _hide(self, cell: _Cell, start: int, stop: int) -> str:
-        if found := _LEGACY.search(cell.text, start, stop):
+        asks_for_help = "?" in cell.text[start:stop].strip()[:1] + cell.text[start:stop].strip()[-1:]
+        if not asks_for_help and (found := _LEGACY.search(cell.text, start, stop)):
             *before, head = cell.text[: found.start()].split("\n")
             message = "This is inside a magic, so it is unchanged. If it is legacy code, migrate it by hand."
             if found[0].startswith("%"):
                 message = "This asks for TensorFlow 1, which the migrated notebook does not use. Delete the line."
             code = cell.text.split("\n")[len(before)]
-            self.notes.append(Note(len(before) + 1, len(head) + 1, UNREADABLE, message, code, cell=cell.number))
+            self.notes.append(Note(len(before) + 1, len(head) + 1, MAGICS, message, code, cell=cell.number))
         self._magics.append(cell.text[start:stop])
         return f"__tfload_magic_{len(self._magics) - 1}__"
 

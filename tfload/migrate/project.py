@@ -8,13 +8,13 @@ from tfload.errors import ConversionError
 from tfload.migrate import entry_points, links, python2_syntax, source
 from tfload.migrate.module import Module
 from tfload.migrate.names import TOO_DEEP
-from tfload.migrate.notebook import UNREADABLE, Notebook, is_notebook
-from tfload.migrate.rules import DEFAULT_RULES, Rule, python2
+from tfload.migrate.notebook import MAGICS, UNREADABLE, Notebook, is_notebook
+from tfload.migrate.rules import DEFAULT_RULES, RULES, Rule, python2
 from tfload.migrate.script import MOST_BYTES, Parser, Script
 from tfload.migrate.silence import Silences
 from tfload.migrate.source import Edit, Note
 
-OTHER_FILES = "other-files"
+OTHER_FILES, COMMENTS = "other-files", "comments"
 _READ_ERRORS = (SyntaxError, ValueError, LookupError, RecursionError, MemoryError, ConversionError)
 
 
@@ -50,7 +50,7 @@ def migrate(
             opened[path] = _open(path, data, rules)
         except _READ_ERRORS as error:
             if not Silences(data[:MOST_BYTES].decode("latin-1")).cover(0, UNREADABLE):
-                outcomes[path].refuse(_unreadable(error))
+                outcomes[path].refuse(_unreadable(error, python2 in rules))
         advance()
     modules = [module for _, module in opened.values()]
     unnamed = list(_unnamed(modules, {path.resolve() for path in files}, rules))
@@ -92,7 +92,7 @@ def _rewrite(
     outcome: Outcome, document: Script | Notebook, module: Module, rules: Sequence[Rule], stale: set[Module]
 ) -> None:
     text = module.source
-    found = {*_apply(module, rules), *_left_out(module, stale)}
+    found = {*_apply(module, rules), *_left_out(module, stale), *_misspelt(module)}
     notes = sorted(note for note in found if not module.silences.cover(text.offset(note.line, note.column), note.rule))
     outcome.encoding = document.encoding
     outcome.notes = _ordered([*document.notes, *document.placed(notes, text.text, False)])
@@ -108,7 +108,7 @@ def _ordered(notes: Iterable[Note]) -> list[Note]:
     return sorted(notes, key=lambda note: (note.cell, note))
 
 
-def _unreadable(error: Exception) -> Note:
+def _unreadable(error: Exception, tried_python2: bool) -> Note:
     if isinstance(error, RecursionError | MemoryError) or "too many " in str(error):
         error = ConversionError(TOO_DEEP)
     if isinstance(error, ConversionError):
@@ -118,7 +118,8 @@ def _unreadable(error: Exception) -> Note:
         message = f"This is not {error.encoding}, so the file is unchanged. Name its encoding in a `# coding:` line."
         return Note(line, 1, UNREADABLE, message)
     cause = error.msg if isinstance(error, SyntaxError) else error
-    message = f"This file cannot be read as Python ({cause}), so it is unchanged. Mend that, and migrate again."
+    remedy = "Mend that" if tried_python2 else "If it is Python 2, select the python2 rule. Otherwise mend it"
+    message = f"This file cannot be read as Python ({cause}), so it is unchanged. {remedy}, and migrate again."
     if not isinstance(error, SyntaxError):
         return Note(1, 1, UNREADABLE, message)
     return Note(error.lineno or 1, error.offset or 1, UNREADABLE, message, (error.text or "").rstrip("\r\n"))
@@ -149,6 +150,13 @@ def _would_change(module: Module, rules: Sequence[Rule]) -> bool:
     except (ConversionError, RecursionError):
         return True
     return bool(module.edits) or module.has_python2_syntax
+
+
+def _misspelt(module: Module) -> Iterator[Note]:
+    for start, name in module.silences.unknown({*(rule.NAME for rule in RULES), UNREADABLE, MAGICS, OTHER_FILES}):
+        line = len(source.split_lines(module.source.text[:start] + " "))
+        message = f"There is no rule {name!r}, so this comment switches nothing off. `--list-rules` shows the names."
+        yield Note(line, 1, COMMENTS, message, module.source.lines[line - 1].rstrip("\r\n"))
 
 
 def _left_out(module: Module, stale: set[Module]) -> Iterator[Note]:

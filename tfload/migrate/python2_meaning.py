@@ -52,7 +52,8 @@ def is_looped_over(module: Module, node: ast.expr) -> bool:
 
 def is_iterator(module: Module, node: ast.expr, is_python2: bool) -> bool:
     """Whether `node.next()` meant `next(node)`. Keras 3's flows have lost the method too."""
-    if sources.defines(module.project, "next") or not is_python2:
+    # In a Python 2 file, the project's own classes get a `__next__`.
+    if not is_python2:
         home, values = sources.values_of(module, node)
         flows = [getattr(getattr(one, "func", None), "attr", "").startswith("flow") for one in values or [node]]
         kind = sources.kind(home, values[0] if values else node)
@@ -81,7 +82,13 @@ def _lists(module: Module) -> Iterator[Edit]:
         return
     for call in module.names.nodes(ast.Call):
         is_view = getattr(call.func, "attr", "") in ("keys", "values", "items") and not call.args and not call.keywords
-        if not (is_view or _builtin(module, call) in _LAZY) or is_looped_over(module, call):
+        if _builtin(module, call) == "filter" and _filters_text(call):
+            is_joined = getattr(getattr(module.names.parent[call], "func", None), "attr", "") == "join"
+            yield from () if is_joined else module.source.wrap(module.source.span(call), '"".join(', ")")
+            continue
+        if not (is_view or _builtin(module, call) in _LAZY):
+            continue
+        if is_looped_over(module, call) and not (is_view and _is_changed_meanwhile(module, call)):
             continue
         parent = module.names.parent[call]
         # Code that also ran on Python 3 may zip endless generators.
@@ -95,7 +102,23 @@ def _lists(module: Module) -> Iterator[Edit]:
             and dotted(parent.func) == ["len"]
             and (is_view or _builtin(module, call) == "range")
         ):
-            yield from module.source.wrap(module.source.span(call), "list(", ")")
+            function = module.importing.spell("builtins.list", call)
+            yield from module.source.wrap(module.source.span(call), f"{function}(", ")")
+
+
+def _filters_text(call: ast.Call) -> bool:
+    """filter gave a string for a string."""
+    return len(call.args) == 2 and isinstance(constant(call.args[1]), str)
+
+
+def _is_changed_meanwhile(module: Module, view: ast.Call) -> bool:
+    """Whether the loop over a dict's view may add to the dict, or take from it."""
+    loop = module.names.parent[view]
+    if not isinstance(loop, ast.For) or not isinstance(view.func, ast.Attribute):
+        return False
+    name = re.escape(module.source.text_of(view.func.value))
+    change = rf"\bdel\s+{name}\[|\b{name}(?:\.(?:pop|popitem|update|setdefault|clear)\(|\[.*\]\s*=(?!=))"
+    return bool(re.search(change, module.source.text_of(loop)))
 
 
 def _special_methods(module: Module) -> Iterator[Edit]:
@@ -146,18 +169,67 @@ def _doubts(module: Module) -> Iterator[tuple[ast.expr | ast.stmt, str]]:
                 call,
                 "Python 2's input evaluated what was typed, and now it gives the text. Convert it, as with int().",
             )
+        elif (
+            builtin == "filter" and call.args and (dotted(call.args[0]) or [""])[0] == "str" and not _filters_text(call)
+        ):
+            if getattr(getattr(names.parent[call], "func", None), "attr", "") != "join":
+                yield call, 'Python 2\'s filter gave a string for a string. If this is one, write "".join(filter(...)).'
+        elif builtin == "exec" and len(call.args) == 1 and names.enclosing(call):
+            yield call, "In Python 3, exec cannot set a function's variables. Give it a dict, and read them from that."
         elif builtin == "map" and call.args and constant(call.args[0]) is None:
             yield call, "Python 3 has no map(None, ...). Use itertools.zip_longest."
         elif arguments and "cmp" in arguments:
             yield call, "Python 3 sorts by key alone. Pass key=functools.cmp_to_key(...)."
         elif module.target(call.func) in ("pickle.load", "cPickle.load") and not call.keywords:
             yield call, 'A pickle that Python 2 wrote needs encoding="latin1", and a file opened with "rb".'
+    yield from _outliving(module)
     for function in names.nodes(ast.FunctionDef):
         if function.name == "__cmp__":
             yield function, "Python 3 ignores __cmp__. Define __eq__ and __lt__."
     for assignment in names.nodes(ast.Assign):
         if dotted(assignment.targets[0]) == ["__metaclass__"]:
             yield assignment, "Python 3 ignores __metaclass__. Write metaclass=... after the class's bases."
+
+
+def _outliving(module: Module) -> Iterator[tuple[ast.expr, str]]:
+    """Reads of a variable after the list comprehension or the `except` block that set it, or of `error.message`."""
+    names = module.names
+    setters: list[tuple[ast.expr | ast.ExceptHandler, str]] = [
+        (one, target.id)
+        for one in names.nodes(ast.ListComp)
+        for loop in one.generators
+        for target in ast.walk(loop.target)
+        if isinstance(target, ast.Name)
+    ]
+    setters += [(one, one.name) for one in names.nodes(ast.ExceptHandler) if one.name]
+    for setter, name in setters:
+        for node in ast.walk(setter) if isinstance(setter, ast.ExceptHandler) else ():
+            if isinstance(node, ast.Attribute) and dotted(node) == [name, "message"]:
+                yield node, f"Python 3's exceptions have no message. Write str({name})."
+        scope, end = names.enclosing(setter), module.source.span(setter)[1]
+        later = [
+            node
+            for node in ast.walk(scope or module.source.tree)
+            if isinstance(node, ast.Name) and node.id == name and module.source.span(node)[0] >= end
+        ]
+        own = (node for node in later if names.enclosing(node) is scope and not _is_rebound(module, node))
+        first = min(own, key=module.source.span, default=None)
+        if first and isinstance(first.ctx, ast.Load):
+            yield (
+                first,
+                f"In Python 2, {name} still had its value from line {setter.lineno}. Now it does not: set it here.",
+            )
+
+
+def _is_rebound(module: Module, node: ast.Name) -> bool:
+    """Whether a comprehension, a lambda or an `except` block around it has a variable of this name."""
+    for outer in module.names.ancestors(node):
+        own = [one for loop in getattr(outer, "generators", ()) for one in ast.walk(loop.target)]
+        own += ast.walk(outer.args) if isinstance(outer, ast.Lambda) else ()
+        spellings = {getattr(one, "id", None) or getattr(one, "arg", None) for one in own}
+        if node.id in spellings or (isinstance(outer, ast.ExceptHandler) and outer.name == node.id):
+            return True
+    return False
 
 
 def _is_float(module: Module, node: object, depth: int = 0) -> bool:

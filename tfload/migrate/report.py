@@ -36,7 +36,8 @@ def format_note(path: Path, note: Note) -> str:
 def diff(outcome: Outcome) -> bytes:
     """A patch in the file's own encoding."""
     before, after = (re.findall(rb"[^\n]*\n|[^\n]+", data) for data in (outcome.before, outcome.after))
-    name = shown(outcome.path).encode()
+    # A tab tells `patch` where a name with spaces ends.
+    name = shown(outcome.path).encode() + b"\t" * (" " in str(outcome.path))
     lines = difflib.diff_bytes(difflib.unified_diff, before, after, name, name)
     return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
 

@@ -15,5 +15,9 @@ class Silences:
                 span = (0, len(text) + 1) if found[1] else (line.start, line.stop + (line.stop == len(text)))
                 self._spans.append((*span, set(re.findall(r"[^\s,]+", found[2] or ""))))
 
+    def unknown(self, rules: set[str]) -> list[tuple[int, str]]:
+        """Each name that is not one of `rules`, with the start of the text that it was to cover."""
+        return [(start, name) for start, _, names in self._spans for name in sorted(names - rules)]
+
     def cover(self, offset: int, rule: str) -> bool:
         return any(start <= offset < stop and (not rules or rule in rules) for start, stop, rules in self._spans)

@@ -13,7 +13,7 @@ from tfload.errors import ConversionError
 # Python's own line ends. str.splitlines would also split at a form feed.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
-Located = ast.stmt | ast.expr | ast.alias | ast.keyword
+Located = ast.stmt | ast.expr | ast.alias | ast.keyword | ast.ExceptHandler
 Span = tuple[int, int]
 
 

@@ -1,12 +1,13 @@
 """Tell from the code alone what was given to fit_generator: a generator, a Sequence, arrays, or something unknown."""
 
 import ast
+import re
 from collections.abc import Iterable
 from typing import Literal
 
 from tfload.migrate import links
 from tfload.migrate.module import Module
-from tfload.migrate.names import Binding, Dotted, Function, is_none
+from tfload.migrate.names import Binding, Dotted, Function, dotted, is_none
 
 Kind = Literal["generator", "sequence", "arrays", "dataset", "unknown"]
 
@@ -58,12 +59,33 @@ def _result(module: Module, call: ast.Call, depth: int) -> Kind:
     if isinstance(call.func, ast.Attribute):
         # A project may have a `flow` of its own.
         flows = call.func.attr in _FLOWS and not defines(module.project, call.func.attr)
-        return "sequence" if flows else "generator" if module.target(call.func).startswith("itertools.") else "unknown"
+        iterates = module.target(call.func).startswith(("itertools.", "csv.reader", "csv.DictReader"))
+        return "sequence" if flows else "generator" if iterates else "unknown"
     return "generator" if isinstance(call.func, ast.Name) and call.func.id in _ITERATORS and not values else "unknown"
 
 
 def defines(modules: Iterable[Module], name: str) -> bool:
     return any(function.name == name for module in modules for function in module.names.nodes(ast.FunctionDef))
+
+
+def is_own_method(module: Module, method: ast.Attribute) -> bool:
+    """Whether the method is one that the project itself defines."""
+    if dotted(method.value) == ["self"]:
+        owners: list[object] = [*module.names.ancestors(method)]
+    else:
+        home, values = values_of(module, method.value)
+        made = [value.func for value in (*values, method.value) if isinstance(value, ast.Call)]
+        owners = [one for maker in made for one in values_of(home, maker)[1]]
+        owners += values_of(module, method)[1]
+    bodies = (owner.body if isinstance(owner, ast.ClassDef) else [owner] for owner in owners)
+    own = [node for body in bodies for node in body if isinstance(node, ast.FunctionDef) and node.name == method.attr]
+    return bool(own)
+
+
+def mentions(module: Module, pattern: str) -> bool:
+    """Whether the text is in this file, those that import it, or any that they import."""
+    users = {module, *links.reach([module], lambda one: one.importers)}
+    return any(re.search(pattern, one.source.text) for one in users | links.reach(users, links.imported))
 
 
 def _made_by(module: Module, definition: Binding, depth: int) -> Kind:

@@ -16,6 +16,7 @@ from tfload.migrate.rules import (
     graph_mode,
     keras_arguments,
     keras_imports,
+    keras_methods,
     keras_metrics,
     old_libraries,
     old_names,
@@ -39,7 +40,7 @@ class Rule(Protocol):
 RULES: tuple[Rule, ...] = (
     *(python2, old_libraries),
     *(compat_import, queue_input, contrib, old_names, tf_keras, graph_mode),
-    *(keras_imports, keras_arguments, keras_metrics, fit_generator),
+    *(keras_imports, keras_arguments, keras_methods, keras_metrics, fit_generator),
     *(tune_threads, thread_settings, feeder_threads, remote_fit, removed_api),
 )
 OPT_IN: tuple[Rule, ...] = (tune_threads,)

@@ -15,12 +15,13 @@ _IMPORTED_AS = {"app.flags": "flags"}
 
 
 def applies(module: Module) -> bool:
-    if module.unpinned("v2"):
-        return False
+    return not module.unpinned("v2") and any(map(_needs_v1, [module, *_given_its_names(module)]))
+
+
+def _needs_v1(module: Module) -> bool:
     # A name such as tf.nn.dropout exists in both versions and means the opposite.
     inherits = module.works_with_tf1 and not module.looks_like_tf2 and bool(module.unpinned("differs"))
-    lends = any(other.tf1_names for other in _given_its_names(module))
-    return bool(module.tf1_names) or inherits or lends or _passes_keep_prob(module)
+    return bool(module.tf1_names) or inherits or _passes_keep_prob(module)
 
 
 def _passes_keep_prob(module: Module) -> bool:

@@ -7,7 +7,6 @@ from tfload.migrate import sources
 from tfload.migrate.catalog import within
 from tfload.migrate.generator_call import WORKER_OPTIONS, GeneratorCall, Unclear
 from tfload.migrate.module import Module
-from tfload.migrate.names import dotted
 from tfload.migrate.source import Edit, Note
 
 NAME = "fit-generator"
@@ -43,21 +42,7 @@ def _is_keras(module: Module, call: ast.Call, method: ast.Attribute) -> bool:
         options = {keyword.arg for keyword in call.keywords} & set(WORKER_OPTIONS)
         return bool(options - {"workers"} or (options and module.uses_keras))
     others = any(within(item.target, *_OTHER_LIBRARIES) for item in module.names.imported)
-    return (bool(module.keras_names) or not others) and not _is_the_projects(module, method)
-
-
-def _is_the_projects(module: Module, method: ast.Attribute) -> bool:
-    """Whether the method is one that the project itself defines."""
-    if dotted(method.value) == ["self"]:
-        owners: list[object] = [*module.names.ancestors(method)]
-    else:
-        home, values = sources.values_of(module, method.value)
-        made = [value.func for value in (*values, method.value) if isinstance(value, ast.Call)]
-        owners = [one for maker in made for one in sources.values_of(home, maker)[1]]
-        owners += sources.values_of(module, method)[1]
-    bodies = (owner.body if isinstance(owner, ast.ClassDef) else [owner] for owner in owners)
-    own = [node for body in bodies for node in body if isinstance(node, ast.FunctionDef) and node.name == method.attr]
-    return bool(own)
+    return (bool(module.keras_names) or not others) and not sources.is_own_method(module, method)
 
 
 def _check_owner(module: Module, method: ast.Attribute) -> None:

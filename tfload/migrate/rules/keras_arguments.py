@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from tfload.migrate.catalog import below_keras, within
-from tfload.migrate.lists import Arguments, constant, value
+from tfload.migrate.lists import Arguments, constant, ending, value
 from tfload.migrate.module import Module
 from tfload.migrate.rules import tf_keras
 from tfload.migrate.source import Edit, Note
@@ -41,6 +41,13 @@ _KERAS_2 = {
     r"callbacks\.ReduceLROnPlateau": {"epsilon": "min_delta"},
     r"utils\.(.*\.)?to_categorical": {"nb_classes": "num_classes"},
 }
+# How many of an optimizer's first arguments still mean what they did.
+_SAME_PLACES = {"sgd": 2, "rmsprop": 2, "adagrad": 1, "adadelta": 3, "adam": 4, "adamax": 4, "nadam": 4}
+_GONE = {
+    rf"{_CONVOLUTION}\dD": (("nb_row", "nb_col"), "Write kernel_size=(rows, columns)."),
+    r"layers\.(.*\.)?(LSTM|GRU|SimpleRNN)": (("input_dim", "input_length"), "Write input_shape=(length, dim)."),
+    r"layers\.(.*\.)?BatchNormalization": (("mode",), "Leave out mode=0, and replace any other."),
+}
 # Keras 3 refuses these, and they changed nothing that it still does.
 _IDLE = {r"callbacks\.TensorBoard": ("batch_size", "write_grads")}
 
@@ -69,8 +76,10 @@ def check(module: Module) -> Iterator[Edit | Note]:
         if module.beside_legacy and not tf_keras.is_used(module):
             for node, message in _refused(module, name, call, arguments):
                 yield from [module.source.note(node, NAME, message)] if node not in idle else []
-    for call, _ in module.method_calls("fit") if module.beside_legacy or module.keras_names else ():
-        yield from (module.source.rename(keyword, "epochs") for keyword in call.keywords if keyword.arg == "nb_epoch")
+    for node in module.names.nodes(ast.Constant) if module.beside_legacy and module.uses_keras else ():
+        if node.value == "hard_sigmoid" and not tf_keras.is_used(module):
+            message = "Keras 3's hard_sigmoid has the slope 1/6, and it was 1/5. For old weights, write your own."
+            yield module.source.note(node, NAME, message)
 
 
 def _renames(table: dict[str, dict[str, str]], call: ast.Call, name: str) -> dict[str, str]:
@@ -109,6 +118,12 @@ def _refused(
             keywords["decay"],
             "Keras 3 ignores decay. Use the schedule InverseTimeDecay(rate, 1, decay) as the learning rate.",
         )
+    if (most := _SAME_PLACES.get(name.rpartition(".")[2].lower())) and name.startswith("optimizers."):
+        for argument in call.args[most : most + 1]:
+            yield argument, "From here on, Keras 3 has other arguments in these places. Pass them by name."
+    for kind, (names, remedy) in _GONE.items():
+        for gone in [keywords[one] for one in names if one in keywords][:1] if re.fullmatch(kind, name) else ():
+            yield gone, f"Keras 3 has no {gone.arg} here. {remedy}"
     if name.startswith("layers.") and "dim_ordering" in keywords:
         yield keywords["dim_ordering"], 'Write data_format="channels_last" for "tf", or "channels_first" for "th".'
     if below_keras(module.target(call.func)) != "callbacks.ModelCheckpoint":
@@ -117,14 +132,7 @@ def _refused(
         yield keywords["period"], "Keras 3 has no period. Leave it out, or give save_freq in steps."
     endings = (".weights.h5",) if constant(keywords.get("save_weights_only")) is True else (".keras", ".h5")
     path = value(arguments.get("filepath", 0))
-    texts = [node for node in ast.walk(path) if isinstance(node, ast.Constant)] if path else []
-    last = max(texts, key=lambda node: (node.lineno, node.col_offset), default=None)
-    if (
-        path
-        and last
-        and re.search(r"\.(hdf5|h5|hd5|ckpt|model)$", str(last.value))
-        and not str(last.value).endswith(endings)
-    ):
+    if path and (last := ending(path)) is not None and not last.endswith(endings):
         # Renaming it here alone would leave other code loading an old file.
         yield (
             path,

@@ -77,7 +77,15 @@ def check(module: Module) -> Iterator[Edit | Note]:
     moved |= {item.value for item in module.names.imported if module.borrowers and within(item.value, "keras.backend")}
     legacy = tf_keras.is_used(module)
 
+    # Keras 1 had a function of this name, and Keras 2 a module.
+    merges = any(
+        name == "layers.merge" and getattr(module.names.parent.get(node), "func", None) is node
+        for node, name in module.keras_names
+    )
+
     def choose(target: str) -> str | None:
+        if merges and below_keras(target) == "layers.merge":
+            return None
         if legacy and within(target.replace(".compat.v1", ""), "tensorflow.keras"):
             return None
         if within(target, "tensorflow.python") and not (module.beside_legacy and not module.looks_like_tf2):

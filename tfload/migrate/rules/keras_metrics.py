@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from tfload.migrate import links, sources
+from tfload.migrate import sources
 from tfload.migrate.lists import constant
 from tfload.migrate.module import Module
 from tfload.migrate.names import Binding, Dotted
@@ -12,6 +12,12 @@ from tfload.migrate.rules import tf_keras
 from tfload.migrate.source import Edit
 
 NAME = "keras-metrics"
+
+# Up to Keras 2.2. Now a metric is logged as it was spelled.
+_LOGGED_AS = {
+    **{"accuracy": "acc", "mae": "mean_absolute_error", "mse": "mean_squared_error"},
+    **{"mape": "mean_absolute_percentage_error", "msle": "mean_squared_logarithmic_error"},
+}
 
 
 def check(module: Module) -> Iterator[Edit]:
@@ -25,8 +31,9 @@ def _names(module: Module) -> Iterator[Edit]:
     for home, node in _metrics(module):
         if home is not module:
             continue
-        if constant(node) == "accuracy" and _is_read(module, "acc") and not _is_read(module, "accuracy"):
-            yield module.source.replace(node, module.source.text_of(node).replace("accuracy", "acc"))
+        given = str(constant(node))
+        if given in _LOGGED_AS and _is_read(module, _LOGGED_AS[given]) and not _is_read(module, given):
+            yield module.source.replace(node, module.source.text_of(node).replace(given, _LOGGED_AS[given]))
         # Keras 3 logs a function under its name in lower case.
         for name in {one.name for one in sources.values_of(home, node)[1] if isinstance(one, ast.FunctionDef)}:
             if name != name.lower() and _is_read(module, name) and not tf_keras.is_used(module):
@@ -37,9 +44,8 @@ def _names(module: Module) -> Iterator[Edit]:
 
 def _is_read(module: Module, metric: str) -> bool:
     """Whether the program looks this name up in logs or a history."""
-    pattern = re.compile(rf"""\bval_{metric}["':}}]|\{{{metric}:|(?:\w\[|\.get\(|monitor\s*=\s*)["']{metric}["']""")
-    users = {module, *links.reach([module], lambda one: one.importers)}
-    return any(pattern.search(one.source.text) for one in users | links.reach(users, links.imported))
+    pattern = rf"""\bval_{metric}["':}}]|\{{{metric}:|(?:\w\[|\.get\(|monitor\s*=\s*)["']{metric}["']"""
+    return sources.mentions(module, pattern)
 
 
 def _casts(module: Module) -> Iterator[Edit]:

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator
 
 from tfload.migrate.catalog import BEFORE_1_0, below_tf, renamed
-from tfload.migrate.lists import Arguments, constant
+from tfload.migrate.lists import Arguments, constant, value
 from tfload.migrate.module import Module
 from tfload.migrate.redirect import redirect
 from tfload.migrate.source import Edit, Note
@@ -37,6 +37,14 @@ _LOSSES = tuple(f"nn.{kind}_cross_entropy_with_logits" for kind in ("softmax", "
 # These swapped two tensors in 1.0, and nothing in a call tells which order it has.
 _SWAPPED = ("nn.nce_loss", "nn.sampled_softmax_loss", "nn.weighted_cross_entropy_with_logits")
 
+# How many positional arguments make a call doubtful, and what has happened to them.
+_CHANGED = {
+    **dict.fromkeys(("concat", "split"), (2, "which moved the axis to the end. Pass the arguments by name")),
+    "reverse": (2, "where reverse took a mask. Give it a list of axes"),
+    "image.resize_images": (3, "where height and width were two arguments. Give them as a pair"),
+    **dict.fromkeys(("zeros_initializer", "ones_initializer"), (1, "where this took a shape. Use tf.zeros or tf.ones")),
+}
+
 
 @functools.cache
 def _successor(target: str) -> str | None:
@@ -49,7 +57,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
         yield from redirect(module, NAME, _successor)
     if not (module.tf1_names or (module.works_with_tf1 and not module.is_modern)) or module.unpinned("v2"):
         return
-    source, reordered = module.source, False
+    source, reordered, settled = module.source, False, set[ast.Call]()
     for call in module.calls(*_KEYWORDS, *_LOSSES):
         name, arguments = module.tf_name(call.func), Arguments(source, call)
         if "compat" in module.target(call.func):
@@ -60,12 +68,34 @@ def check(module: Module) -> Iterator[Edit | Note]:
             yield from arguments.remove(arguments.keywords["name"])
         yield from map(arguments.name, call.args, order)
         reordered |= bool(order)
+        settled.update([call] if order else [])
         for old, new in _KEYWORDS.get(name, {}).items():
             yield from [arguments.name(arguments.keywords[old], new)] if old in arguments.keywords else []
-    for call in module.calls(*_SWAPPED) if reordered or module.using(*BEFORE_1_0) else ():
+    for call in module.calls("reverse"):
+        mask = value(Arguments(source, call).get("dims", 1))
+        flags = [constant(one) for one in mask.elts] if isinstance(mask, ast.List | ast.Tuple) else []
+        # Today's takes a mask too, as the axes 0 and 1.
+        if mask and flags and all(isinstance(flag, bool) for flag in flags):
+            yield source.replace(mask, str([axis for axis, flag in enumerate(flags) if flag]))
+            yield from (source.rename(keyword, "axis") for keyword in call.keywords if keyword.arg == "dims")
+            reordered = True
+            settled.add(call)
+    is_older = reordered or bool(module.using(*BEFORE_1_0))
+    for call in module.calls(*_CHANGED) if is_older else ():
+        least, change = _CHANGED[module.tf_name(call.func)]
+        if len(call.args) >= least and call not in settled and not _is_newer(module.tf_name(call.func), call):
+            yield source.note(call, NAME, f"This file is older than TensorFlow 1.0, {change}.")
+    for call in module.calls(*_SWAPPED) if is_older else ():
         if len(call.args) > (0 if "weighted" in module.tf_name(call.func) else 2):
             message = "This file is older than TensorFlow 1.0, which moved the labels. Pass the tensors by name."
             yield source.note(call, NAME, message)
+
+
+def _is_newer(name: str, call: ast.Call) -> bool:
+    """Whether the arguments themselves show that the call has been brought up to date."""
+    if name in ("concat", "split"):
+        return isinstance(call.args[0], ast.List | ast.ListComp) or type(constant(call.args[-1])) is int
+    return len(call.args) > 1 and isinstance(call.args[1], ast.List | ast.Tuple)
 
 
 def _old_order(module: Module, name: str, call: ast.Call) -> list[str]:

@@ -4,7 +4,7 @@ import ast
 import functools
 from collections.abc import Iterator
 
-from tfload.migrate import python2_meaning
+from tfload.migrate import python2_meaning, sources
 from tfload.migrate.catalog import renamed
 from tfload.migrate.lists import Arguments
 from tfload.migrate.module import Module
@@ -95,7 +95,7 @@ def _builtins(module: Module) -> Iterator[Edit]:
             yield module.source.replace(first, module.importing.spell(target, node))
 
 
-def _methods(module: Module, is_python2: bool) -> Iterator[Edit]:
+def _methods(module: Module, is_python2: bool) -> Iterator[Edit | Note]:
     source = module.source
     defined = {function.name for function in module.names.nodes(ast.FunctionDef)}
     for call, method in module.method_calls(*_VIEWS, "has_key", "next"):
@@ -123,6 +123,8 @@ def _methods(module: Module, is_python2: bool) -> Iterator[Edit]:
             )
             yield from source.wrap((start, dot), f"{'' if bare else '('}{key} in ", "")
             yield Edit(dot, stop, "" if bare else ")")
+        elif method.attr != "next" and is_python2 and not sources.is_own_method(module, method):
+            yield source.note(call, NAME, f"If this is a dict, Python 3 has no {method.attr} for it. Rewrite it.")
         elif method.attr == "next" and python2_meaning.is_iterator(module, method.value, is_python2):
             yield from source.wrap((start, dot), "next(", "")
             yield Edit(dot, stop, ")")
@@ -140,6 +142,10 @@ def _leftovers(module: Module) -> Iterator[Edit | Note]:
                 "Use io.StringIO for text, or io.BytesIO for bytes." if "StringIO" in item.target else "Replace it."
             )
             yield source.note(item.alias, NAME, f"Python 3 has no {item.target.partition('.')[0]}. {remedy}")
+    for reference in module.references:
+        package, _, name = reference.targets[0].partition(".")
+        if package == "string" and hasattr(str, name) and name.isalpha():
+            yield source.note(reference.node, NAME, f"Python 3 has no string.{name}. Use the method of str.")
     for call, method in module.method_calls("setdefaultencoding"):
         statement = module.names.parent[call]
         if (

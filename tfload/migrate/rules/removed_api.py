@@ -42,11 +42,9 @@ def _message(module: Module, target: str) -> str | None:
             if keras_imports.is_gone(target)
             else True
         )
-        return (
-            None
-            if served
-            else f"Keras 3 has no keras.{below_keras(target)}. Replace it, or run on the tf-keras package."
-        )
+        remedy = "Replace it, or run on the tf-keras package."
+        remedy = "Use concatenate, add and the like." if target.lower().endswith("layers.merge") else remedy
+        return None if served else f"Keras 3 has no keras.{below_keras(target)}. {remedy}"
     name = (below_tf(target) or ("",))[0]
     if not within(target, "tensorflow") or not (status(name) == "gone" or within(name, *_REMEDIES)):
         return None
