@@ -86,7 +86,9 @@ def test_every_private_name_that_slim_uses_is_restored():
     private.restore_names_for_slim()
     used = set()
     for name, module in list(sys.modules.items()):
-        for node in ast.walk(ast.parse(Path(module.__file__).read_text())) if name.startswith(f"{tf_slim.__name__}.") else ():
+        for node in (
+            ast.walk(ast.parse(Path(module.__file__).read_text())) if name.startswith(f"{tf_slim.__name__}.") else ()
+        ):
             owner = getattr(module, getattr(node.value, "id", ""), None) if isinstance(node, ast.Attribute) else None
             used |= {(owner, node.attr)} if inspect.ismodule(owner) else set()
     assert len(used) > 200

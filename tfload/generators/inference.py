@@ -25,7 +25,9 @@ def infer(samples: Samples, ready: bool, pad: bool, open_inner: bool = False) ->
     open_first = ready or (pad and all(field.fixed for field in fields(tree)))
 
     def opened(field: Field) -> Field:
-        last = len(field.shape) - 1
+        # A row of integers is mostly tokens, as many as the text has.
+        is_tokens = field.dtype.kind in "iu" and len(field.shape) == 1 + ready
+        last = len(field.shape) - (not is_tokens)
         shape = [
             None if (open_first and axis == 0) or (open_inner and axis < last) else size
             for axis, size in enumerate(field.shape)

@@ -59,7 +59,8 @@ def from_generator(
         restart: Declares that `source` makes an endless random generator, which may be started any number of
             times with new seeds.
         signature: A tf.TensorSpec for each field of what the source yields. By default it is inferred from the
-            first elements; "open" infers it too, but fixes only the last dimension of each field.
+            first elements; "open" infers it too, but fixes only the last dimension of each field, and none of a
+            row of integers.
         shuffle: True mixes the shards, and the elements in a buffer. "auto" shuffles only a source with an index.
         **shared: batch_size=None (the source yields batches), drop_remainder=False, repeat=1, seed=None,
             transform=None, shard=None, start_step=0, pad=False, on_error="raise" and memory_budget=None.
