@@ -24,10 +24,13 @@ __all__ = [
     "MemoryBudgetError",
     "RemoteError",
     "WorkerError",
+    "from_files",
     "from_fixed_records",
     "from_generator",
     "from_queue_pipeline",
     "from_sequence",
+    "from_text_lines",
+    "from_tfrecords",
     "steps_for",
     "tune_threads",
     "v1",
@@ -39,6 +42,9 @@ _HOMES = {
     "from_generator": "tfload.generators.loaders",
     "from_queue_pipeline": "tfload.v1.eager",
     "from_sequence": "tfload.generators.loaders",
+    "from_files": "tfload.files.whole",
+    "from_text_lines": "tfload.files.text",
+    "from_tfrecords": "tfload.files.tfrecords",
     "steps_for": "tfload.generators.steps",
     "tune_threads": "tfload.diagnose.threads",
     "write_fixed_records": "tfload.files.write",
@@ -48,6 +54,9 @@ if TYPE_CHECKING:
     from tfload import v1
     from tfload.diagnose.threads import tune_threads
     from tfload.files.fixed import from_fixed_records
+    from tfload.files.text import from_text_lines
+    from tfload.files.tfrecords import from_tfrecords
+    from tfload.files.whole import from_files
     from tfload.files.write import write_fixed_records
     from tfload.generators.loaders import from_generator, from_sequence
     from tfload.generators.steps import steps_for

@@ -68,7 +68,8 @@ def test_counts_are_checked_pair_by_pair(tmp_path):
         ({"a": b"abc"}, {"layout": 1, "header_bytes": 8}, "less than its header"),
         ({"a": b"abc"}, {"header_bytes": 1}, "need a layout"),
         ({"a.gz": b"plain bytes!"}, {"layout": 4}, "compression=None"),
-        ({"a": bz2.compress(b"abcd")}, {"layout": 1}, "bzip2"),
+        ({"a": bz2.compress(b"abcd")[:-2]}, {"layout": 1}, "bz2 stream is cut off at byte"),
+        ({"a.npz": b"PK\3\4...."}, {}, "zip"),
         ({"a": PACK["GZIP"](b"abcd") + b"more"}, {"layout": 1}, "other data follows"),
     ],
 )

@@ -173,3 +173,20 @@ def test_names_whose_numbers_sort_differently_are_pointed_out(tmp_path):
 def test_a_type_of_no_agreed_size_is_refused(tmp_path):
     with pytest.raises(tfload.LayoutError, match='Say "float32" or "float64"'):
         tfload.from_fixed_records(numbered(tmp_path, [2]), "x:float")
+
+
+@pytest.mark.parametrize("way", ["whole", "in blocks"])
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_resuming_many_files_reads_none_that_is_finished(tmp_path, monkeypatch, way, shuffle):
+    read_plain_files(monkeypatch, way)
+    paths = numbered(tmp_path, [301, 7, 450] * 4)
+    options = {"shuffle": shuffle, "seed": 3, "batch_size": 10, "repeat": 3, "shard": (1, 2), "memory_budget": "8MB"}
+    whole = joined(tfload.from_fixed_records(paths, "i8", **options))
+    assert np.array_equal(joined(tfload.from_fixed_records(paths, "i8", start_step=200, **options)), whole[2000:])
+    last = tfload.from_fixed_records(paths, "i8", start_step=len(whole) // 10, **options)
+    left = whole[len(whole) // 10 * 10 :]
+    needed = set(np.searchsorted(np.cumsum([301, 7, 450] * 4), left, "right"))
+    for number, path in enumerate(paths):
+        if number not in needed:
+            write(path, b"")
+    assert np.array_equal(joined(last), left)

@@ -53,7 +53,7 @@ def test_structured_npy_with_a_name_that_needs_version_3(tmp_path):
 
 @pytest.mark.parametrize(
     ("array", "message"),
-    [(np.ones((3, 2), order="F"), "Fortran"), (np.array([{}]), "cannot hold"), (np.array(1.0), "no rows")],
+    [(np.array([{}]), "cannot hold"), (np.array(1.0), "no rows")],
 )
 def test_npy_that_has_no_plain_rows(tmp_path, array, message):
     with pytest.raises(tfload.LayoutError, match=f"data.npy.*{message}"):
@@ -176,3 +176,36 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
         tfload.write_fixed_records(tmp_path / "data", {"x": [2, 3]})
     assert joined(tfload.from_fixed_records(tmp_path / "data")).tolist() == [1]
     assert len(os.listdir(tmp_path)) == 2
+
+
+@pytest.mark.parametrize("shape", [(3,), (2, 3, 4)])
+def test_npy_in_fortran_order(tmp_path, shape):
+    array = np.asfortranarray(np.arange(500 * np.prod(shape), dtype=">i4").reshape(500, *shape))
+    path, labels = write(tmp_path / "x.npy", npy_bytes(array)), npy_bytes(np.arange(500))
+    for compression in ("", "GZIP"):
+        dataset = tfload.from_fixed_records(path, label_files=write(tmp_path / "y", labels, compression), shuffle=True)
+        x, label = joined(dataset)
+        assert np.array_equal(x, array[label]) and sorted(label) == list(range(500)) != label.tolist()
+    with pytest.raises(tfload.LayoutError, match=r"Fortran order.*Decompress"):
+        tfload.from_fixed_records(write(tmp_path / "z", npy_bytes(array), "GZIP"))
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("a.fvecs", "<f4"), ("a.ivecs", "<i4"), ("a.bvecs.gz", "u1")])
+def test_vectors_that_follow_their_length(tmp_path, name, dtype):
+    records = np.zeros(20_000, [("length", "<i4"), ("value", dtype, 5)])
+    records["length"], records["value"] = 5, np.arange(100_000).reshape(-1, 5) % 251
+
+    def load():
+        return joined(
+            tfload.from_fixed_records(write(tmp_path / name, records, "GZIP" * ("gz" in name)), batch_size=9999)
+        )
+
+    assert np.array_equal(load(), records["value"])
+    for row, error, message in (
+        (-1, Exception, "not as long"),
+        (1, tfload.Error, "at byte"),
+        (0, tfload.Error, "claims"),
+    ):
+        records["length"][row] = 2**30
+        with pytest.raises(error, match=message):
+            load()

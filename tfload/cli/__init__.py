@@ -2,10 +2,12 @@
 
 import typer
 
+from tfload.cli.inspect import inspect
 from tfload.cli.migrate import migrate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(migrate)
+app.command()(inspect)
 
 
 @app.callback()

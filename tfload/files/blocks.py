@@ -7,10 +7,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.errors import DataError
+from tfload.files import ranges
 from tfload.files.catalog import RecordFile
-from tfload.pipeline import checks, lean
+from tfload.files.compression import state_bytes
+from tfload.pipeline import checks, lean, pumped
 from tfload.pipeline.budget import Budget
-from tfload.resources.memory import KIB
+from tfload.resources.memory import KIB, MIB
 
 BLOCK_BYTES = 256 * KIB
 # The most files that are being read at one instant. It is fixed, so that the order does not depend on the cores.
@@ -19,7 +21,8 @@ AT_ONCE = 8
 _BUFFER_BYTES = (4 * KIB, 128 * KIB)
 # An open file has some 30 KiB of iterators, and malloc keeps those of earlier files for each thread (measured).
 _OPEN_BYTES = 256 * KIB
-_ZLIB_STATE_BYTES = 48 * KIB
+# Python reads in larger pieces.
+_PYTHON_OPEN_BYTES = 3 * MIB
 # An open file holds two buffers and its last block; one that is being read holds more forms of a block.
 # Both are doubled, since these pass from thread to thread and malloc keeps what each has freed.
 _HELD_OPEN, _HELD_READING = 6, 10
@@ -36,16 +39,29 @@ class BlockReader:
         self.record = files[0].layout.record_bytes
         self.hop = files[0].hop_bytes
         self.span = max(self.record, self.hop)
-        self.open_bytes = _OPEN_BYTES + _ZLIB_STATE_BYTES * any(file.compression for file in files)
+        self.files, self.is_native = files, all(file.is_native for file in files)
+        self.open_bytes = _OPEN_BYTES if self.is_native else _PYTHON_OPEN_BYTES
+        self.open_bytes += max(state_bytes(file.compression, file.size) for file in files)
         self.names = np.array([(os.fsencode(file.path), file.compression.encode()) for file in files], object)
         self.numbers = np.array([(file.header_bytes, file.count, file.size, file.end) for file in files], np.int64)
 
     def blocks(self, number: tf.Tensor, rows: tf.Tensor | int) -> tf.data.Dataset:
         """The records of a file that has some, `rows` to a block. The first block takes the odd ones."""
+        if not self.is_native:
+            spec = tf.TensorSpec([None, self.record], tf.uint8)
+            found = pumped.stream(lambda part, size: ranges.blocks(self.files[part], size), [number, rows], spec)
+            return lean.restructured(found, spec)
         return self.blocks_of(tf.gather(self.names, number), tf.gather(self.numbers, number), rows)
 
     def blocks_of(self, names: tf.Tensor, numbers: tf.Tensor, rows: tf.Tensor | int) -> tf.data.Dataset:
         """The same for a file that is not in the list, given as rows like those of `names` and `numbers`."""
+        return self._as_rows(self._pieces_of(names, numbers, rows))
+
+    def pieces(self, number: tf.Tensor, rows: int) -> tf.data.Dataset:
+        """`blocks`, each as one string."""
+        return self._pieces_of(tf.gather(self.names, number), tf.gather(self.numbers, number), rows)
+
+    def _pieces_of(self, names: tf.Tensor, numbers: tf.Tensor, rows: tf.Tensor | int) -> tf.data.Dataset:
         (path, compression), (header, count, size, end) = tf.unstack(names), tf.unstack(numbers)
         full = (count - 1) // rows
         odd = count - full * rows
@@ -61,19 +77,19 @@ class BlockReader:
 
         def verify(arrived: tf.Tensor, due: tf.Tensor) -> tf.Operation:
             done = tf.maximum(odd + (due - 1) * rows, 0)
-            return checks.require(
-                arrived,
-                DataError,
-                *(path, ": reading failed after record ", tf.as_string(done), " of ", tf.as_string(count)),
-                _CHANGED,
-            )
+            records = (" record ", tf.as_string(done), " of ", tf.as_string(count), ", at") if self.record > 1 else ()
+            offset = (" byte ", tf.as_string(header + done * self.hop))
+            return checks.require(arrived, DataError, path, ": reading failed after", *records, *offset, _CHANGED)
 
         # TensorFlow's reader takes one length, so the odd records and the full blocks need one each.
         both = pieces(header, body - header, body).take(1).concatenate(pieces(body, rows * self.hop, end))
-        return self._as_rows(checks.exactly(full + 1, both, verify))
+        return checks.exactly(full + 1, both, verify)
 
     def whole(self, number: tf.Tensor) -> tf.Tensor:
         """All records of an uncompressed file as one block, at a tenth of the cost of opening it for `blocks`."""
+        return tf.reshape(tf.io.decode_raw(self.whole_text(number), tf.uint8), [-1, self.record])
+
+    def whole_text(self, number: tf.Tensor) -> tf.Tensor:
         path = tf.gather(self.names[:, 0], number)
         header, count, size, end = tf.unstack(tf.gather(self.numbers, number))
         text = tf.io.read_file(path)
@@ -85,7 +101,7 @@ class BlockReader:
                 )
             elif (self.numbers[:, 1] * self.record != self.numbers[:, 2]).any():
                 text = tf.strings.substr(text, header, end - header)
-            return tf.reshape(tf.io.decode_raw(text, tf.uint8), [-1, self.record])
+            return tf.identity(text)
 
     def _as_rows(self, pieces: tf.data.Dataset) -> tf.data.Dataset:
         """Each piece ends where a record ends."""

@@ -4,14 +4,16 @@ import concurrent.futures
 import dataclasses
 import itertools
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
-from tfload.errors import DataError, LayoutError, warn
-from tfload.files import formats
-from tfload.files.compression import Content, examine
+from tfload.errors import DataError, Error, LayoutError, warn
+from tfload.files import formats, storage
+from tfload.files.compression import NATIVE, Content, examine
 from tfload.files.layout import EXAMPLE, Layout
 from tfload.resources.cpus import available_cpus
+
+_Result = TypeVar("_Result")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Framing:
     compression: str = "AUTO"
     drop_tail: bool = False
     check_header: bool = True
+    # Leave out a file that is damaged, and a cut last record, and say so.
+    skip: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +42,12 @@ class RecordFile:
     header_bytes: int
     hop_bytes: int
     count: int
+    by_column: bool = False
+
+    @property
+    def is_native(self) -> bool:
+        """Whether TensorFlow's own ops can read it."""
+        return self.compression in NATIVE and not self.by_column and storage.is_native(self.path)
 
     @property
     def end(self) -> int:
@@ -68,11 +78,21 @@ class Catalog:
         return sum(self.counts)
 
     @property
+    def is_compressed(self) -> bool:
+        return any(file.compression for part in self.parts for file in part)
+
+    @property
+    def is_native(self) -> bool:
+        return all(file.is_native for part in self.parts for file in part)
+
+    @property
     def row_bytes(self) -> int:
         return sum(file.layout.record_bytes for file in self.parts[0])
 
 
 def survey(paths: list[str], framing: Framing, label_paths: list[str] | None = None) -> Catalog:
+    if framing.skip:
+        return _without_damage(paths, framing, label_paths)
     files = measure_all(paths, framing)
     parts: list[tuple[RecordFile | None, ...]] = [(file,) for file in files]
     if label_paths is not None:
@@ -86,10 +106,45 @@ def survey(paths: list[str], framing: Framing, label_paths: list[str] | None = N
                     f"{path} has {have:,} records, but its label file {label_path} has {need:,}. "
                     "Files are paired in sorted order of their names: check that these two belong together."
                 )
+    return _of_one_kind(parts, paths)
+
+
+def _without_damage(paths: list[str], framing: Framing, label_paths: list[str] | None) -> Catalog:
+    labels = [None] * len(paths) if label_paths is None else [[path] for path in _paired(paths, label_paths)]
+
+    def one(path: str, label: list[str] | None) -> tuple[list[tuple[RecordFile, ...]], Error | None]:
+        fault = None
+        for drop_tail in (framing.drop_tail, True):
+            try:
+                return survey([path], dataclasses.replace(framing, skip=False, drop_tail=drop_tail), label).parts, fault
+            except _NoRecords:
+                break
+            except (DataError, LayoutError) as error:
+                fault = fault or error
+        return [], fault
+
+    results = in_parallel(one, paths, labels)
+    parts, faults = [part for found, _ in results for part in found], [fault for _, fault in results if fault]
+    if faults and not parts:
+        raise faults[0]
+    if faults:
+        whole = sum(not found for found, fault in results if fault)
+        warn(
+            f'on_error="skip" leaves out {whole:,} of {len(paths):,} files, and the cut last record of '
+            f"{len(faults) - whole:,}. The first fault is {faults[0]}"
+        )
+    return _of_one_kind(parts, paths)
+
+
+class _NoRecords(DataError):
+    pass
+
+
+def _of_one_kind(parts: Sequence[tuple[RecordFile | None, ...]], paths: list[str]) -> Catalog:
     catalog = Catalog([tuple(filter(None, part)) for part in parts if part[0] and part[0].count])
     if not catalog.parts:
         others = f" or in the other {len(paths) - 1:,} files" if len(paths) > 1 else ""
-        raise DataError(f"{paths[0]}: there are no records in it{others}. Check that the data was written.")
+        raise _NoRecords(f"{paths[0]}: there are no records in it{others}. Check that the data was written.")
     for first, *rest in catalog.columns:
         for file in rest:
             if file.layout != first.layout:
@@ -136,7 +191,7 @@ def measure_all(paths: list[str], framing: Framing, labels: bool = False) -> lis
     """Each file's records, or None for a file of no bytes."""
 
     def one(path: str) -> RecordFile | None:
-        content = examine(path, framing.compression)
+        content = examine(path, framing.compression, lambda stored: _fits(stored, framing))
         if content.size == 0:
             if framing.layout is None:
                 formats.describe(content)  # A sidecar may know that it should not be empty.
@@ -147,9 +202,21 @@ def measure_all(paths: list[str], framing: Framing, labels: bool = False) -> lis
             _refuse_known_header(content, framing)
         return _measure(content, framing.layout, framing)
 
-    # zlib releases the GIL, so compressed files are checked on all cores.
-    with concurrent.futures.ThreadPoolExecutor(min(available_cpus(), 16)) as pool:
-        return list(pool.map(one, paths))
+    return in_parallel(one, paths)
+
+
+def in_parallel(function: Callable[..., _Result], paths: list[str], *more: Sequence[Any]) -> list[_Result]:
+    """Inflating releases the GIL, so compressed files are checked on all cores. Requests mostly wait."""
+    threads = 16 if storage.is_url(paths[0]) else min(available_cpus(), 16)
+    with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, paths, *more))
+
+
+def _fits(stored: Content, framing: Framing) -> bool:
+    try:
+        return bool(framing.layout and _measure(stored, framing.layout, dataclasses.replace(framing, drop_tail=False)))
+    except LayoutError:
+        return False
 
 
 def _self_described(content: Content, framing: Framing, labels: bool) -> RecordFile:
@@ -161,19 +228,20 @@ def _self_described(content: Content, framing: Framing, labels: bool) -> RecordF
     )
     if found is None:
         raise LayoutError(
-            f"{content.path}: not an IDX, .npy or CIFAR binary file, and it has no layout sidecar, "
+            f"{content.path}: not an IDX, .npy, fvecs or CIFAR binary file, and it has no layout sidecar, "
             f"so the meaning of its {content.size:,} bytes is unknown. {remedy}"
         )
     if found.size is not None and found.size != content.size:
         cut = content.size < found.size
-        if not (cut and framing.drop_tail and found.format == ".npy"):
+        if not (cut and framing.drop_tail and found.format == ".npy" and not found.by_column):
             raise DataError(
                 f"{content.path}: its {found.format} header describes {found.records:,} records of "
                 f"{found.layout.record_bytes:,} bytes ({found.size:,} bytes with the header), but it holds "
                 f"{content.size:,}. {'It is cut off: fetch' if cut else 'Fetch'} or write it again. "
                 f"If it is not {found.format} at all: {remedy[0].lower()}{remedy[1:]}"
             )
-    return _measure(content, found.layout, dataclasses.replace(framing, header_bytes=found.header_bytes))
+    file = _measure(content, found.layout, dataclasses.replace(framing, header_bytes=found.header_bytes))
+    return dataclasses.replace(file, by_column=found.by_column)
 
 
 def _refuse_known_header(content: Content, framing: Framing) -> None:

@@ -1,21 +1,28 @@
 """`from_fixed_records`."""
 
+import dataclasses
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
-from tfload.errors import LayoutError, OptionError, warn
-from tfload.files.catalog import Catalog, Framing, survey
+from tfload.errors import DataError, LayoutError, OptionError, warn
+from tfload.files.catalog import Catalog, Framing, RecordFile, survey
 from tfload.files.compression import parse_compression
 from tfload.files.decode import as_strings, decode_fields
 from tfload.files.layout import parse_layout
 from tfload.files.mapped import can_map, mapped_chunks
 from tfload.files.paths import Paths, expand
+from tfload.files.ranged import ranged_chunks
 from tfload.files.streamed import streamed_chunks
+from tfload.pipeline import checks, lean
 from tfload.pipeline.batches import batch_chunks, finish
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.options import Options, Shared, check_function, whole_number
+from tfload.pipeline.parser import Parser
+from tfload.pipeline.parsing import Parsing, Records
+from tfload.pipeline.skipping import Tally
 from tfload.resources.memory import budget_bytes
 
 if TYPE_CHECKING:
@@ -49,15 +56,15 @@ def from_fixed_records(
     >>> model.fit(data, epochs=3)
 
     Args:
-        path: A file, folder or glob, or a list of them.
+        path: A file, folder, glob or URL, or a list of them.
         layout: What a record holds: text as above, a dict such as {"x": ("float32", 2)}, a NumPy dtype, or a
-            size in bytes. Leave it out for IDX, .npy, CIFAR, and files from `write_fixed_records`.
+            size in bytes. Leave it out for IDX, .npy, fvecs, CIFAR, and files from `write_fixed_records`.
         label: The field that makes elements (features, label). None makes every field a feature.
         label_files: Files of labels that describe themselves, one for each data file, paired in sorted order.
         header_bytes: Bytes to skip at the start of each data file.
         footer_bytes: Bytes to skip at its end.
         hop_bytes: From the start of one record to the start of the next, if that is not the record's size.
-        compression: "auto", "gzip", "zlib" or None.
+        compression: "auto", "gzip", "zlib", "bz2", "xz", "zstd" or None.
         tail: "error", or "drop" to ignore a cut last record.
         parse: A function of one example, applied before batching. With a size for a layout, it gets the
             record as a string.
@@ -79,6 +86,7 @@ def from_fixed_records(
         None if hop_bytes is None else whole_number("hop_bytes", hop_bytes, 0),
         parse_compression(compression),
         drop_tail=tail == "drop",
+        skip=options.on_error == "skip",
     )
     if layout is None and (header_bytes or footer_bytes or hop_bytes):
         raise LayoutError(
@@ -94,9 +102,34 @@ def from_fixed_records(
             f"start_step leaves none of the {catalog.total:,} records. Lower it."
         )
     with budget:
-        chunks = (mapped_chunks if can_map(catalog) else streamed_chunks)(catalog, decode, options, budget)
+        read = streamed_chunks if catalog.is_native or catalog.is_compressed else ranged_chunks
+        read = mapped_chunks if can_map(catalog) else read
+        if framing.skip and parse is not None:
+            chunks = read(catalog, decode, dataclasses.replace(options, start_step=0), budget)
+            return _skipping(catalog, chunks, parse, options, budget)
+        chunks = read(catalog, decode, options, budget)
         batches = batch_chunks(chunks, parse, options, budget, catalog.row_bytes)
         return finish(batches, catalog.total, options, budget, catalog.row_bytes)
+
+
+def _skipping(
+    catalog: Catalog, chunks: tf.data.Dataset, parse: Callable[..., Any], options: Options, budget: Budget
+) -> tf.data.Dataset:
+    """Without the records on which `parse` fails."""
+    example, name = lean.unbatch(chunks).element_spec, catalog.parts[0][0].path
+
+    def nested(*flat: tf.Tensor) -> Any:
+        given = tf.nest.pack_sequence_as(example, flat)
+        return parse(*given) if isinstance(given, tuple) else parse(given)
+
+    def placed(*chunk: Any) -> tuple[tf.Tensor, ...]:
+        flat = tf.nest.flatten(chunk)
+        return tf.zeros(tf.shape(flat[0])[:1], tf.int64), *lean.copied(*flat)
+
+    records = Records(catalog.row_bytes, [], lambda _: f"a record of {name} or of a file after it", Tally(name))
+    parsing = Parsing(Parser(nested, tf.nest.flatten(example)), records, options, budget)
+    blocks = lean.apply(chunks, placed).take(-1 if options.share(catalog.total) else 0)
+    return finish(parsing.batches(blocks), None, options, budget, parsing.example_bytes)
 
 
 def _decoder(catalog: Catalog, label: str | None, raw: bool) -> Callable[..., Any]:
@@ -122,8 +155,19 @@ def _decoder(catalog: Catalog, label: str | None, raw: bool) -> Callable[..., An
             features, chosen = chosen, []
 
     def decode(*rows: tf.Tensor) -> Any:
+        rows = tuple(_marked(part, file) for part, file in zip(rows, catalog.parts[0], strict=True))
         opaque = raw and data.layout.opaque
         values = as_strings(rows[0]) if opaque else decode_fields(rows[0], data.layout, features)
         return (values, decode_fields(rows[-1], holder.layout, chosen)) if chosen else values
 
     return decode
+
+
+def _marked(rows: tf.Tensor, file: RecordFile) -> tf.Tensor:
+    """The rows, once each is seen to start as the format has it."""
+    if not (marker := file.layout.marker):
+        return rows
+    sound = tf.reduce_all(tf.equal(rows[:, : len(marker)], tf.constant(list(marker), tf.uint8)))
+    text = ", or a file after it: a vector is not as long as the first. Pad them to one length."
+    with tf.control_dependencies([checks.require(sound, DataError, os.fsencode(file.path), text)]):
+        return tf.identity(rows)

@@ -10,10 +10,11 @@ import numpy as np
 
 from tfload.errors import LayoutError
 from tfload.files import sidecar
-from tfload.files.compression import Content
-from tfload.files.layout import Layout, from_dtype, parse_layout
+from tfload.files.compression import Content, plain_name
+from tfload.files.layout import Field, Layout, from_dtype, parse_layout
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_VECTOR_TYPES = {".fvecs": "<f4", ".ivecs": "<i4", ".bvecs": "u1"}
 _CIFAR_NAME = re.compile(r"(data_batch_\d+|test_batch|train|test|.*cifar.*)\.bin(\.\w+)?", re.IGNORECASE)
 # The fields before the image, with the number of classes in each.
 _CIFAR_LABELS = {"CIFAR-10": {"label": 10}, "CIFAR-100": {"coarse_label": 20, "label": 100}}
@@ -25,6 +26,7 @@ class Description:
     layout: Layout
     header_bytes: int = 0
     records: int | None = None  # where the header states it
+    by_column: bool = False  # an array in Fortran order
 
     @property
     def size(self) -> int | None:
@@ -34,7 +36,7 @@ class Description:
 def describe(content: Content) -> Description | None:
     try:
         # CIFAR before IDX: a dark image with label 0 can start like an IDX header.
-        return _sidecar(content) or npy(content) or _cifar(content) or idx(content)
+        return _sidecar(content) or npy(content) or _vectors(content) or _cifar(content) or idx(content)
     except LayoutError as error:
         if str(error).startswith(content.path):
             raise
@@ -77,12 +79,31 @@ def npy(content: Content) -> Description | None:
         raise LayoutError(
             f"{content.path}: the .npy header is damaged or describes no rows ({error}). Save the array again."
         ) from error
-    if by_column:
+    if by_column and content.compression:
         raise LayoutError(
-            f"{content.path}: the array is in Fortran order, so a row's bytes are not together. "
-            "Save it again with np.save(path, np.ascontiguousarray(array))."
+            f"{content.path}: the array is in Fortran order, so a row's bytes are not together, and a compressed "
+            "file can only be read from front to back. Decompress it."
         )
-    return Description(".npy", from_dtype(dtype, tuple(shape)), end, records)
+    return Description(".npy", from_dtype(dtype, tuple(shape)), end, records, bool(by_column))
+
+
+def _vectors(content: Content) -> Description | None:
+    """fvecs, ivecs and bvecs, in which each vector follows its length."""
+    ending = os.path.splitext(plain_name(content.path))[1].lower()
+    if ending not in _VECTOR_TYPES:
+        return None
+    marker, dtype = content.head[:4], np.dtype(_VECTOR_TYPES[ending])
+    length = int.from_bytes(marker, "little", signed=True)
+    step = 4 + length * dtype.itemsize
+    if length <= 0 or step > content.size:
+        raise LayoutError(
+            f"the first vector claims {length:,} values, which its {content.size:,} bytes cannot hold. "
+            f"It is cut off, or is not {ending[1:]}."
+        )
+    for offset in range(0, len(content.head) - 3, step):
+        if content.head[offset : offset + 4] != marker:
+            raise LayoutError(f"the vector at byte {offset:,} is not as long as the first. Pad them to one length.")
+    return Description(ending[1:], Layout((Field("value", dtype, (length,), 4),), step, marker=marker))
 
 
 def _cifar(content: Content) -> Description | None:

@@ -46,6 +46,8 @@ class Layout:
     labels: tuple[str, ...] = ()
     # Fields stored one colour plane after another, which are served with the channels last.
     planar: tuple[str, ...] = ()
+    # The bytes with which every record starts.
+    marker: bytes = b""
 
     def __post_init__(self) -> None:
         if not self.fields:

@@ -11,14 +11,18 @@ _LARGEST_FILE = 2**44
 
 def blocks(name: tf.Tensor, piece_bytes: int, skipped: int = 0) -> tf.data.Dataset:
     """Vectors of lines, each from about `piece_bytes` of the file. A line loses its LF and one CR before that."""
-    # An empty piece marks the end, where a last line may lack its LF.
-    pieces = _pieces(name, piece_bytes).concatenate(tf.data.Dataset.from_tensors(tf.constant("")))
-    lines = lean.scan(pieces, tf.constant(""), _split)
+    lines = split(_pieces(name, piece_bytes))
     if skipped:
         lines = lean.scan(lines, tf.constant(skipped), _skip)
     return lean.restructured(
         lean.keep(lean.restructured(lines, (lines.element_spec,)), lambda block: tf.size(block) > 0), lines.element_spec
     )
+
+
+def split(pieces: tf.data.Dataset) -> tf.data.Dataset:
+    """For each piece of a text, the lines that end in it."""
+    # An empty piece marks the end, where a last line may lack its LF.
+    return lean.scan(pieces.concatenate(tf.data.Dataset.from_tensors(tf.constant(""))), tf.constant(""), _split)
 
 
 def _split(unfinished: tf.Tensor, piece: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -18,6 +18,7 @@ import tensorflow as tf
 from tfload.errors import DataError
 from tfload.files import bus_errors
 from tfload.files.catalog import Catalog, RecordFile
+from tfload.files.storage import is_url
 from tfload.pipeline import checks, lean
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.chunks import plan_chunks, roomy_chunk_bytes
@@ -38,7 +39,9 @@ _CHANGED = (
 
 
 def can_map(catalog: Catalog) -> bool:
-    return len(catalog.parts) <= MOST_FILES and not any(file.compression for part in catalog.parts for file in part)
+    # TensorFlow "maps" a URL by reading all of it into memory.
+    local = all(file.is_native and not is_url(file.path) for part in catalog.parts for file in part)
+    return len(catalog.parts) <= MOST_FILES and local and not catalog.is_compressed
 
 
 @dataclasses.dataclass(frozen=True)

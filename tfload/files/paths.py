@@ -1,4 +1,4 @@
-"""From what the user named (a file, folder, glob or list) to the data files."""
+"""From what the user named (a file, folder, glob, URL or list) to the data files."""
 
 import glob
 import os
@@ -7,20 +7,21 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from tfload.errors import DataError, OptionError
-from tfload.files import sidecar
+from tfload.files import sidecar, storage
+from tfload.files.storage import is_url
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
-_NOT_DATA = re.compile(r"\..*|(readme|licen[cs]e)(\..*)?|.*\.(md|html|txt)|thumbs\.db|desktop\.ini", re.IGNORECASE)
+_NEVER_DATA = r"\..*|(readme|licen[cs]e|copying)(\..*)?|thumbs\.db|desktop\.ini|_SUCCESS"
+_REMOTE_DEPTH = 4
+_NOTES = r".*\.(md|html|txt)"
 
 
-def is_url(name: str) -> bool:
-    return bool(_URL.match(name))
+def expand(paths: Paths, argument: str = "path", text: bool = False, deep: bool = False) -> list[str]:
+    """Absolute names. A folder or glob is sorted by name; a list keeps its order.
 
-
-def expand(paths: Paths, argument: str = "path") -> list[str]:
-    """Absolute names. A folder or glob is sorted by name; a list keeps its order."""
+    With `text`, a folder's .txt files count as data, and with `deep`, so does all that is in its subfolders.
+    """
     several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
     items: list[object] = list(paths) if several else [paths]  # type: ignore[arg-type]
     if isinstance(paths, set | frozenset):
@@ -31,30 +32,55 @@ def expand(paths: Paths, argument: str = "path") -> list[str]:
     for item in items:
         if not isinstance(item, str | bytes | os.PathLike):
             raise OptionError(f"{argument}={item!r} is not valid. Give a file, folder or glob, or a list of them.")
-        found += _expand(os.fsdecode(item))
-    return [os.path.join(os.getcwd(), name) if os.pardir in name else os.path.abspath(name) for name in found]
+        name = os.fsdecode(item).removeprefix("file://")
+        notes = "" if deep else r"|.*\.(md|html)" if text else f"|{_NOTES}"
+        found += (_remote if is_url(name) else _local)(name, re.compile(_NEVER_DATA + notes, re.IGNORECASE), deep)
+    return found
 
 
-def _expand(name: str) -> list[str]:
-    if is_url(name):
-        raise DataError(f"{name}: only local files can be read. Copy the data to a local disk, or mount it.")
+def _remote(url: str, not_data: re.Pattern[str], deep: bool) -> list[str]:
+    with storage.reading(url):
+        entries = storage.listing(url)
+        if not entries and not re.search(r"[*?[]", url):
+            folder = url.rstrip("/")
+            patterns = [folder + "/*" * depth for depth in range(1, _REMOTE_DEPTH + 1 if deep else 2)]
+            entries = [name for pattern in patterns for name in storage.listing(pattern)]
+            entries = [name for name in entries if not any(map(not_data.fullmatch, name[len(folder) :].split("/")))]
+    return _data_files(url, entries, "there is no such file, and no data file in such a folder. Check its spelling.")
+
+
+def _local(name: str, not_data: re.Pattern[str], deep: bool) -> list[str]:
     # A name that exists is taken literally, even with brackets or a tilde in it.
     if not os.path.exists(name):
         name = os.path.expanduser(name)
+    name = os.path.join(os.getcwd(), name) if os.pardir in name else os.path.abspath(name)
     if os.path.isfile(name):
         return [name]
     if os.path.isdir(name):
-        entries = [os.path.join(name, entry) for entry in os.listdir(name) if not _NOT_DATA.fullmatch(entry)]
+        entries = _inside(name, not_data, deep)
         problem = "the folder holds no data files. For files in its subfolders, use a glob such as 'data/**/*.bin'."
     elif os.path.exists(name):
         raise DataError(f"{name}: not a regular file, so it cannot be read once an epoch. Save it to a file.")
-    elif any(sign in name for sign in "*?["):
-        entries = glob.glob(name, recursive=True)
-        problem = f"no file matches this pattern (the working folder is {os.getcwd()}). Check its spelling."
+    elif any(sign in name.removeprefix(os.getcwd()) for sign in "*?["):
+        here = os.getcwd() + os.sep
+        entries = glob.glob(glob.escape(here) + name[len(here) :] if name.startswith(here) else name, recursive=True)
+        problem = "no file matches this pattern. Check its spelling, and the working folder."
     else:
-        raise DataError(f"{name}: no such file (the working folder is {os.getcwd()}). Check its spelling.")
+        raise DataError(f"{name}: no such file. Check its spelling, and the working folder.")
     # A broken link stays in, to be reported: it stands for data that is missing.
-    files = sorted(entry for entry in entries if not os.path.isdir(entry) and not entry.endswith(sidecar.SUFFIX))
+    return _data_files(name, [entry for entry in entries if not os.path.isdir(entry)], problem)
+
+
+def _inside(folder: str, not_data: re.Pattern[str], deep: bool, above: tuple[str, ...] = ()) -> list[str]:
+    with storage.reading(folder):
+        entries = [os.path.join(folder, entry) for entry in os.listdir(folder) if not not_data.fullmatch(entry)]
+    above += (os.path.realpath(folder),)
+    below = [entry for entry in entries if deep and os.path.isdir(entry) and os.path.realpath(entry) not in above]
+    return entries + [entry for inner in below for entry in _inside(inner, not_data, deep, above)]
+
+
+def _data_files(name: str, entries: list[str], problem: str) -> list[str]:
+    files = sorted(entry for entry in entries if not entry.endswith(sidecar.SUFFIX))
     if not files:
         raise DataError(f"{name}: {problem}")
     return files

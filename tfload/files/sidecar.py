@@ -6,6 +6,7 @@ import os
 from typing import BinaryIO
 
 from tfload.errors import DataError, LayoutError
+from tfload.files import storage
 from tfload.files.layout import Layout, packed
 
 SUFFIX = ".layout.json"
@@ -41,11 +42,12 @@ def render(layout: Layout, records: int, data: BinaryIO) -> bytes:
 def read(path: str) -> Layout | None:
     """The layout stored beside `path`, if there is one, checked against the file."""
     name = path + SUFFIX
-    if not os.path.exists(name):
-        return None
+    with storage.reading(name):
+        if not (storage.listing(name) == [name] if storage.is_url(name) else os.path.exists(name)):
+            return None
     remedy = "Write both again with tfload.write_fixed_records, or pass layout= to ignore the sidecar."
     try:
-        with open(name, "rb") as file:
+        with storage.open_file(name) as file:
             document = json.loads(file.read(_MOST_BYTES))
         if document["format"] != _FORMAT:
             raise ValueError(f"its format is {document['format']!r}")
@@ -58,13 +60,13 @@ def read(path: str) -> Layout | None:
         records, stored = int(document["records"]), document["fingerprint"]
     except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError, LayoutError) as error:
         raise LayoutError(f"{name}: not a valid layout sidecar ({type(error).__name__}: {error}). {remedy}") from error
-    size, expected = os.path.getsize(path), records * layout.record_bytes
+    size, expected = storage.size(path), records * layout.record_bytes
     if size != expected:
         raise LayoutError(
             f"{path}: the file has {size:,} bytes, but its sidecar {os.path.basename(name)} describes "
             f"{records:,} records of {layout.record_bytes:,} bytes ({expected:,} bytes). {remedy}"
         )
-    with open(path, "rb") as data:
+    with storage.reading(path), storage.open_file(path) as data:
         if fingerprint(data) != stored:
             raise LayoutError(
                 f"{path}: the file still has {size:,} bytes, but its content has changed since its sidecar "

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tfload.errors import warn
 from tfload.files.blocks import AT_ONCE, BlockReader, plan_blocks, plan_open
 from tfload.files.catalog import Catalog
+from tfload.files.ranged import gathered
 from tfload.pipeline import lean, order
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.chunks import Chunking, plan_chunks
@@ -30,14 +31,18 @@ _CHEAP_BYTES = 32 * MIB
 # A small file is held as read, as trimmed and as decoded, and twice over: malloc keeps what each thread has freed.
 _HELD_WHOLE = 6
 
-# The blocks of one pass, given its key.
-Pass = Callable[[tf.Tensor], tf.data.Dataset]
+# The blocks of one pass over a source, given its key.
+Pass = Callable[["_Source", tf.Tensor], tf.data.Dataset]
 
 
 def streamed_chunks(catalog: Catalog, decode: Callable[..., Any], options: Options, budget: Budget) -> tf.data.Dataset:
     source = _Source(catalog, options)
-    blocks = order.each_epoch(options, (_shuffled if options.shuffle else _in_order)(source, options, budget))
+    one_pass = (_shuffled if options.shuffle else _in_order)(source, options, budget)
     chunking = plan_chunks(catalog.total, catalog.row_bytes, options, budget)
+    if options.start_step and source.share and not catalog.is_compressed:
+        blocks = order.each_epoch(options, lambda key: _resumed(source, one_pass, key, options, chunking.rows))
+        return chunking.fetch(blocks, lambda *rows: decode(*lean.copied(*rows)))
+    blocks = order.each_epoch(options, lambda key: one_pass(source, key))
     if not options.shuffle:
         chunking = _reaching_the_end(chunking, len(source.share), options)
     return order.resumed(chunking.fetch(blocks, lambda *rows: decode(*lean.copied(*rows))), options)
@@ -58,26 +63,56 @@ class _Source:
     def is_small(self, free_bytes: int) -> bool:
         """Whether each file can be read whole, as one block."""
         most = min(SMALL_FILE_BYTES, free_bytes // 2 // _HELD_WHOLE // AT_ONCE)
-        return self.largest <= most and not any(file.compression for part in self.catalog.parts for file in part)
+        return self.largest <= most and not self.catalog.is_compressed
 
     def blocks(self, number: tf.Tensor, rows: tf.Tensor | int) -> tf.data.Dataset:
-        blocks = tf.data.Dataset.zip(tuple(reader.blocks(number, rows) for reader in self.readers))
+        blocks = self._all_blocks(number, rows)
         return blocks if self.share.step == 1 else lean.scan(blocks, tf.gather(self.starts, number), self._keep_share)
 
     def whole(self, number: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        block = tuple(reader.whole(number) for reader in self.readers)
+        block = self._all_rows(number)
         return block if self.share.step == 1 else self._keep_share(tf.gather(self.starts, number), block)[1]
+
+    def _all_blocks(self, number: tf.Tensor, rows: tf.Tensor | int) -> tf.data.Dataset:
+        return tf.data.Dataset.zip(tuple(reader.blocks(number, rows) for reader in self.readers))
+
+    def _all_rows(self, number: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        return tuple(reader.whole(number) for reader in self.readers)
 
     def _keep_share(self, first: tf.Tensor, block: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, Any]:
         skipped = (self.share.start - first) % self.share.step
         return first + tf.shape(block[0], tf.int64)[0], tuple(rows[skipped :: self.share.step] for rows in block)
 
 
+class _Numbers(_Source):
+    """The same blocks with each record's number in its place, which gives a pass's order without reading a file."""
+
+    def _all_blocks(self, number: tf.Tensor, rows: tf.Tensor | int) -> tf.data.Dataset:
+        first, stop = tf.gather(self.starts, number), tf.gather(self.starts, number + 1)
+        ends = tf.data.Dataset.range(first + (stop - first - 1) % rows + 1, stop + 1, rows)
+        return lean.apply(ends, lambda end: (tf.range(tf.maximum(end - rows, first), end),))
+
+    def _all_rows(self, number: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        return (tf.range(tf.gather(self.starts, number), tf.gather(self.starts, number + 1)),)
+
+
+def _resumed(source: _Source, one_pass: Pass, key: tf.Tensor, options: Options, rows: int) -> tf.data.Dataset:
+    """Nothing of the passes that are over, and of the one that was stopped only the records that are left."""
+    over, done = divmod(options.start_step * options.step_size, len(source.share))
+    blocks = one_pass(source, key).take(-tf.cast(key[1] >= min(over + bool(done), 2**63 - 1), tf.int64))
+    if not done:
+        return blocks
+    numbers = lean.rebatch(order.without_first(one_pass(_Numbers(source.catalog, options), key), done), rows)
+    left = lean.apply(numbers, lambda wanted: tuple(lean.copied(*gathered(source.catalog, wanted))))
+    return left.take(-tf.cast(tf.equal(key[1], min(over, 2**63 - 1)), tf.int64)).concatenate(blocks)
+
+
 def _in_order(source: _Source, options: Options, budget: Budget) -> Pass:
     if source.is_small(budget.left):
         return _whole_files(source, options, budget)
     rows = plan_blocks(source.readers, plan_open(source.readers, 1, budget), budget)
-    return lambda _: lean.flat_map(order.counting(len(source.catalog.parts)), lambda part: source.blocks(part, rows))
+    parts = len(source.catalog.parts)
+    return lambda given, _: lean.flat_map(order.counting(parts), lambda part: given.blocks(part, rows))
 
 
 def _shuffled(source: _Source, options: Options, budget: Budget) -> Pass:
@@ -101,8 +136,8 @@ def _shuffled(source: _Source, options: Options, budget: Budget) -> Pass:
         opened = plan_open(source.readers, wanted, budget)
         window = plan(budget)
         reach = catalog.total if window.rows >= len(source.share) else window.rows * step
-        read = _in_lanes(source, _plan_lanes(source, opened, reach, budget))
-    return lambda key: window.shuffled(read(key), order.subkey(key, -1))
+        read = _in_lanes(_plan_lanes(source, opened, reach, budget))
+    return lambda given, key: window.shuffled(read(given, key), order.subkey(key, -1))
 
 
 def _whole_files(source: _Source, options: Options, budget: Budget) -> Pass:
@@ -110,22 +145,22 @@ def _whole_files(source: _Source, options: Options, budget: Budget) -> Pass:
     # The same on any number of cores, since the sizes of the later stages depend on it.
     budget.reserve(AT_ONCE * _HELD_WHOLE * source.largest, "reading the files")
 
-    def read(key: tf.Tensor) -> tf.data.Dataset:
+    def read(given: _Source, key: tf.Tensor) -> tf.data.Dataset:
         numbers = order.shuffled(count, key, _PLACES, _PLACES) if options.shuffle else order.in_order(count)
-        return lean.apply(lean.unbatch(numbers), source.whole, min(AT_ONCE, 2 * available_cpus()))
+        return lean.apply(lean.unbatch(numbers), given.whole, min(AT_ONCE, 2 * available_cpus()))
 
     return read
 
 
-def _in_lanes(source: _Source, lanes: NDArray[np.int64]) -> Pass:
+def _in_lanes(lanes: NDArray[np.int64]) -> Pass:
     """A lane is a stretch of the file list, read one file at a time while the other lanes are read too."""
     groups = min(AT_ONCE, len(lanes))
 
-    def read(key: tf.Tensor) -> tf.data.Dataset:
+    def read(given: _Source, key: tf.Tensor) -> tf.data.Dataset:
         def lane(number: tf.Tensor) -> tf.data.Dataset:
             first, stop, rows = tf.unstack(tf.gather(lanes, number))
             numbers = order.permuted(tf.range(first, stop), order.subkey(key, number))
-            return lean.flat_map(tf.data.Dataset.from_tensor_slices(numbers), lambda part: source.blocks(part, rows))
+            return lean.flat_map(tf.data.Dataset.from_tensor_slices(numbers), lambda part: given.blocks(part, rows))
 
         def group(number: tf.Tensor) -> tf.data.Dataset:
             members = tf.data.Dataset.range(number, len(lanes), groups)

@@ -113,7 +113,7 @@ def from_sequence(
 
 def _options(shared: Mapping[str, Any], shuffle: Any, has_index: bool) -> Options:
     shuffle = has_index if shuffle == "auto" else shuffle
-    return Options.from_keywords({"batch_size": None, "shuffle": shuffle, **shared}, can_skip=True)
+    return Options.from_keywords({"batch_size": None, "shuffle": shuffle, **shared})
 
 
 def _workers(workers: Any) -> int | None:

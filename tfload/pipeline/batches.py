@@ -52,16 +52,19 @@ def batch_chunks(
     return lean.rebatch(chunks, options.batch_size, options.drop_remainder)
 
 
-def finish(batches: tf.data.Dataset, total: int, options: Options, budget: Budget, guess: int) -> tf.data.Dataset:
+def finish(
+    batches: tf.data.Dataset, total: int | None, options: Options, budget: Budget, guess: int
+) -> tf.data.Dataset:
     """Apply `transform`, and give the Dataset the length that follows from the data's `total` of examples."""
     if options.transform is not None:
         guess *= options.step_size
         batches = parallel_map(batches, options.transform, "transform", options.batch_size, budget, guess)
-    steps = options.steps(total)
+    steps = None if total is None else options.steps(total)
     if steps == 0:
         batches = batches.take(0)
-    length = tf.data.INFINITE_CARDINALITY if steps is None else steps
-    batches = batches.apply(tf.data.experimental.assert_cardinality(length))
+    if steps is not None or options.repeat is None:
+        length = tf.data.INFINITE_CARDINALITY if steps is None else steps
+        batches = batches.apply(tf.data.experimental.assert_cardinality(length))
     return without_autotuning(batches, is_shard=options.shard is not None)
 
 
@@ -70,6 +73,8 @@ def without_autotuning(dataset: tf.data.Dataset, is_shard: bool = False) -> tf.d
     # Every buffer is sized already. The autotuner would add one outside the budget, and the end of an
     # epoch can wait for its thread to wake, for as long again as the epoch took.
     settings.autotune.enabled = False
+    # TensorFlow's fusion of a map with a batch fails on one that uses a table inside another function.
+    settings.experimental_optimization.map_and_batch_fusion = False
     if is_shard:
         settings.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     return dataset.with_options(settings)

@@ -43,7 +43,13 @@ def signature(spec: Any) -> dict[str, Any]:
 def _made(op: Callable[..., tf.Tensor], dataset: tf.data.Dataset, spec: Any, **rest: Any) -> tf.data.Dataset:
     with tf.device("CPU:0"):
         variant = op(input_dataset=_variant(dataset), **signature(spec), **rest)
-    return tf.data.experimental.from_variant(variant, spec)
+    return keeping(tf.data.experimental.from_variant(variant, spec), dataset, rest)
+
+
+def keeping(dataset: tf.data.Dataset, *needed: object) -> tf.data.Dataset:
+    """TensorFlow holds a table or a Python callback only for as long as Python holds what it was traced in."""
+    dataset.tfload_keeps = (*getattr(dataset, "tfload_keeps", ()), *needed)
+    return dataset
 
 
 def _applied(
@@ -83,7 +89,7 @@ def bracketed(begin: Callable[[], tf.Tensor], end: Callable[[tf.Tensor], tf.Tens
         functions = {"init_func": first, "next_func": same, "finalize_func": last}
         captured = {f"{name}_other_args": function.captured_inputs for name, function in functions.items()}
         variant = tf.raw_ops.GeneratorDataset(**functions, **captured, **signature(spec))
-    return tf.data.experimental.from_variant(variant, spec).take(1)
+    return keeping(tf.data.experimental.from_variant(variant, spec), functions).take(1)
 
 
 class UserFunction:
@@ -96,7 +102,18 @@ class UserFunction:
     def __init__(
         self, function: Callable[..., Any], specs: Sequence[tf.TensorSpec], inline: bool, may_end: bool = False
     ) -> None:
-        self._function = tf.compat.v1.wrap_function(lambda *given: list(function(*given)), specs, "tfload_example")
+        traced = tf.compat.v1.wrap_function(lambda *given: list(function(*given)), specs, "tfload_example")
+        self._adopt(traced, inline, may_end)
+
+    @classmethod
+    def traced(cls, concrete: Any, inline: bool) -> "UserFunction":
+        """For a function that tf.function has traced already."""
+        function = cls.__new__(cls)
+        function._adopt(concrete, inline, False)
+        return function
+
+    def _adopt(self, concrete: Any, inline: bool, may_end: bool) -> None:
+        self._function = concrete
         self._spec = tuple(tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in self._function.outputs)
         self._attributes = {"use_inter_op_parallelism": not inline, "preserve_cardinality": not may_end}
 
@@ -137,7 +154,7 @@ def shuffle(dataset: tf.data.Dataset, size: int, key: tf.Tensor) -> tf.data.Data
 
 def restructured(dataset: tf.data.Dataset, spec: Any) -> tf.data.Dataset:
     """The same tensors, nested and described as in `spec`."""
-    return tf.data.experimental.from_variant(_variant(dataset), spec)
+    return keeping(tf.data.experimental.from_variant(_variant(dataset), spec), dataset)
 
 
 def interleave(

@@ -54,18 +54,13 @@ class Options:
     memory_budget: int | str | None = None
 
     @classmethod
-    def from_keywords(cls, keywords: Mapping[str, Any], can_skip: bool = False) -> "Options":
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> "Options":
         known = [field.name for field in dataclasses.fields(cls)]
         for name in keywords:
             if name not in known:
                 close = difflib.get_close_matches(name, known, 1)
                 hint = f"Did you mean {close[0]}?" if close else f"The shared options are {', '.join(known)}."
                 raise OptionError(f"There is no option {name!r}. {hint}")
-        if not can_skip and keywords.get("on_error", "raise") != "raise":
-            raise OptionError(
-                f"on_error={keywords['on_error']!r} is not available: a damaged file is always an error. "
-                'To ignore a cut last record, pass tail="drop".'
-            )
         return cls(**keywords)
 
     def __post_init__(self) -> None:

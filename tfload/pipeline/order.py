@@ -30,15 +30,16 @@ def counting(stop: int | None = None) -> tf.data.Dataset:
 
 def resumed(rows: tf.data.Dataset, options: Options) -> tf.data.Dataset:
     """A stream of blocks of rows, less the rows of the first `start_step` steps."""
-    if not options.start_step:
-        return rows
+    return without_first(rows, options.start_step * options.step_size) if options.start_step else rows
 
+
+def without_first(rows: tf.data.Dataset, count: int) -> tf.data.Dataset:
     def drop(left: tf.Tensor, block: Any) -> tuple[tf.Tensor, Any]:
         parts = tf.nest.flatten(block)
         dropped = tf.minimum(left, tf.shape(parts[0], tf.int64)[0])
         return left - dropped, tf.nest.pack_sequence_as(block, lean.copied(*(part[dropped:] for part in parts)))
 
-    return lean.scan(rows, tf.constant(min(options.start_step * options.step_size, 2**63 - 1), tf.int64), drop)
+    return lean.scan(rows, tf.constant(min(count, 2**63 - 1), tf.int64), drop)
 
 
 def subkey(key: tf.Tensor, number: int | tf.Tensor) -> tf.Tensor:
@@ -50,9 +51,9 @@ def permuted(values: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
     return tf.random.experimental.stateless_shuffle(values, key)
 
 
-def in_order(count: int) -> tf.data.Dataset:
-    starts = tf.data.Dataset.range(0, count, WINDOW)
-    return lean.apply(starts, lambda start: tf.range(start, tf.minimum(start + WINDOW, count)))
+def in_order(count: int, window_size: int = WINDOW) -> tf.data.Dataset:
+    starts = tf.data.Dataset.range(0, count, window_size)
+    return lean.apply(starts, lambda start: tf.range(start, tf.minimum(start + window_size, count)))
 
 
 def shuffled(count: int, key: tf.Tensor, window_size: int = WINDOW, strata: int = STRATA) -> tf.data.Dataset:

@@ -4,7 +4,8 @@ Only ops that give the very same bits either way are listed: no random draw, no 
 A block can still fail where its rows would not, as when their lengths differ, so callers retry row by row.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -48,19 +49,60 @@ def supports(op: tf.Operation, varying: Sequence[bool]) -> bool:
     return op.type in _ANY_INPUT
 
 
+def function(concrete: Any) -> Callable[[Sequence[tf.Tensor]], list[tf.Tensor]] | None:
+    """A tf.function's graph as a function of blocks, if every op in it gives the same bits that way."""
+    graph = concrete.graph
+    arguments = graph.inputs[: len(graph.inputs) - len(graph.internal_captures)]
+    ops = [op for op in graph.get_operations() if op.type not in ("Placeholder", "NoOp")]
+    varying = {tensor.name for tensor in arguments}
+    for op in ops:
+        varies = [tensor.name in varying for tensor in op.inputs]
+        calls = any(value.HasField("func") or value.list.func for value in op.node_def.attr.values())
+        if any(varies):
+            if not supports(op, varies) and not _is_lookup(op, varies):
+                return None
+            varying.update(tensor.name for tensor in op.outputs)
+        elif op.op_def.is_stateful or calls or op.type in ("ReadFile", "PyFuncStateless"):
+            return None
+
+    def on_block(blocks: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        given = zip(graph.inputs, [*blocks, *concrete.captured_inputs], strict=True)
+        values = {inner.name: tf.identity(value) for inner, value in given}
+        for op in ops:
+            inputs, varies = [values[one.name] for one in op.inputs], [one.name in varying for one in op.inputs]
+            plain = not any(varies) or _is_lookup(op, varies)
+            results = _again(op, inputs) if plain else apply(op, inputs, varies)
+            values.update(zip((tensor.name for tensor in op.outputs), results, strict=True))
+        rows, results = tf.shape(blocks[0])[:1], []
+        for tensor in graph.outputs:
+            value = values[tensor.name]
+            value = value if tensor.name in varying else tf.broadcast_to(value, tf.concat([rows, tf.shape(value)], 0))
+            results.append(tf.ensure_shape(value, [None, *tensor.shape]))
+        return results
+
+    return on_block
+
+
+def _is_lookup(op: tf.Operation, varying: Sequence[bool]) -> bool:
+    return bool(
+        op.type == "LookupTableFindV2" and list(varying) == [False, True, False] and op.inputs[2].shape.rank == 0
+    )
+
+
+def _again(op: tf.Operation, values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    attributes = {name: value for name, value in op.node_def.attr.items() if not name.startswith("_")}
+    types = [tensor.dtype for tensor in op.outputs]
+    return list(tf.compat.v1.get_default_graph().create_op(op.type, list(values), types, attrs=attributes).outputs)
+
+
 def apply(op: tf.Operation, inputs: Sequence[tf.Tensor], varying: Sequence[bool]) -> list[tf.Tensor]:
     """The op's outputs for a block, in the current graph. The `varying` inputs have one more dimension."""
 
-    def again(values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        attributes = {name: value for name, value in op.node_def.attr.items() if not name.startswith("_")}
-        types = [tensor.dtype for tensor in op.outputs]
-        return list(tf.compat.v1.get_default_graph().create_op(op.type, list(values), types, attrs=attributes).outputs)
-
     def one_example(rows: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         given = iter(rows)
-        return again([next(given) if varies else value for value, varies in zip(inputs, varying, strict=True)])
+        return _again(op, [next(given) if varies else value for value, varies in zip(inputs, varying, strict=True)])
 
     if op.type in _AS_THEY_ARE or (op.type == "GatherV2" and varying[1]):
-        return again(inputs)
+        return _again(op, inputs)
     blocks = [value for value, varies in zip(inputs, varying, strict=True) if varies]
     return tf.vectorized_map(one_example, blocks, fallback_to_while_loop=False)

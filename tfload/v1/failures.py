@@ -5,19 +5,16 @@ of it, Python runs it again to learn the message. That costs nothing until somet
 """
 
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfload.errors import DataError
-from tfload.pipeline import checks, lean
+from tfload.pipeline import attempts
+from tfload.pipeline.attempts import Attempt, Block
+from tfload.pipeline.parser import essence
 from tfload.v1 import subgraph
-
-Attempt = Callable[[tf.data.Dataset], tf.data.Dataset]
-_Block = tuple[tf.Tensor, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,38 +28,20 @@ class Guard:
     origin: str | None
     shapes: Mapping[str, tf.TensorShape]
 
-    def first_success(self, block: _Block, *attempts: Attempt) -> tf.data.Dataset:
+    def first_success(self, block: Block, *ways: Attempt) -> tf.data.Dataset:
         """The one element of the first attempt that works."""
-        alone, once = tf.data.Dataset.from_tensors(block), tf.data.Dataset.range(1)
-        # `once` is used up by an error too, so an attempt does not go on with the rest of its rows.
-        tried = [tf.data.Dataset.zip(once, attempt(alone)).ignore_errors() for attempt in attempts]
-        # With no diagnosis, the error comes as TensorFlow raises it.
-        last = tf.data.Dataset.zip(once, attempts[-1](lean.apply(alone, self._explain)))
-        return lean.apply(functools.reduce(tf.data.Dataset.concatenate, [*tried, last]).take(1), lambda _, made: made)
+        return attempts.first_success(block, self._explain, *ways)
 
-    def one_for_each_row(self, block: _Block, attempt: Attempt) -> tf.data.Dataset:
+    def one_for_each_row(self, block: Block, attempt: Attempt) -> tf.data.Dataset:
         """The attempt's elements, up to the first that fails."""
-        alone, rows = tf.data.Dataset.from_tensors(block), tf.shape(block[0], tf.int64)[0]
-        numbers = tf.data.Dataset.range(rows)
-        arrivals = tf.data.Dataset.zip(numbers, tf.data.Dataset.zip(numbers, attempt(alone)).ignore_errors())
-        good = lean.apply(lean.keep(arrivals, lambda due, arrival: tf.equal(due, arrival[0])), lambda _, pair: pair[1])
-        again = lean.keep(attempt(lean.apply(alone, self._explain)), lambda *_: tf.constant(False))
-        text = "an example failed in the per-example graph, and did not fail when it was tried again."
-        return (
-            good.concatenate(again)
-            .concatenate(attempt(lean.apply(alone, lambda *same: _unless(text, same))))
-            .take(rows)
-        )
+        return attempts.one_for_each_row(block, self._explain, attempt)
 
-    def _explain(self, *block: tf.Tensor) -> _Block:
+    def _explain(self, *block: tf.Tensor) -> Block:
         origin = self.columns.index(self.origin) if self.origin in self.columns else None
         diagnose = _diagnosis(self.part, [*self.columns, *self.given], origin, self.shapes, len(self.columns))
-        return _unless(tf.reshape(tf.numpy_function(diagnose, [*block, *self.given.values()], tf.string), []), block)
-
-
-def _unless(message: tf.Tensor | str, block: _Block) -> _Block:
-    with tf.control_dependencies([checks.require(tf.equal(message, ""), DataError, message)]):
-        return tuple(map(tf.identity, block))
+        return attempts.unless(
+            tf.reshape(tf.numpy_function(diagnose, [*block, *self.given.values()], tf.string), []), block
+        )
 
 
 def _diagnosis(
@@ -91,7 +70,7 @@ def _diagnosis(
                 try:
                     fault = _misfit(outputs, session.run(results, feed), shapes)
                 except tf.errors.InvalidArgumentError as error:
-                    fault = _essence(error)
+                    fault = essence(error)
                 except tf.errors.OpError:
                     return b""
                 if fault:
@@ -99,13 +78,6 @@ def _diagnosis(
         return b""
 
     return diagnose
-
-
-def _essence(error: tf.errors.OpError) -> str:
-    """The message without the stack traces that a session puts around it."""
-    lines = error.message.partition("Original stack trace")[0].splitlines()
-    frames = [number for number, line in enumerate(lines) if line.startswith(("Node: ", "    File ", "  File "))]
-    return " ".join(line.strip() for line in lines[max(frames, default=-1) + 1 :] if line.strip())
 
 
 def _misfit(tensors: Sequence[tf.Tensor], values: Sequence[Any], shapes: Mapping[str, tf.TensorShape]) -> str:

@@ -13,10 +13,9 @@ from tfload.files.blocks import BlockReader, plan_blocks
 from tfload.files.catalog import Framing, RecordFile, measure_all
 from tfload.files.decode import as_strings
 from tfload.files.layout import parse_layout
-from tfload.files.paths import is_url
-from tfload.pipeline import checks, lean
+from tfload.files.storage import is_url
+from tfload.pipeline import checks, lean, shutdown
 from tfload.pipeline.budget import Budget
-from tfload.v1 import shutdown
 from tfload.v1.names import Names
 
 Opener = Callable[[tf.Tensor], tf.data.Dataset]

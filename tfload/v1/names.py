@@ -8,7 +8,7 @@ import os
 import numpy as np
 import tensorflow as tf
 
-from tfload.files.paths import is_url
+from tfload.files.storage import is_url
 from tfload.v1 import plan, subgraph
 from tfload.v1.survey import Survey
 

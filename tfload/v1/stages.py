@@ -6,11 +6,12 @@ from typing import Any, Protocol
 
 import tensorflow as tf
 
-from tfload.pipeline import lean
+from tfload.pipeline import lean, shutdown
+from tfload.pipeline.attempts import Attempt
 from tfload.pipeline.budget import Budget
 from tfload.resources.cpus import available_cpus
 from tfload.resources.memory import KIB, MIB
-from tfload.v1 import failures, plan, shutdown, splitting, subgraph
+from tfload.v1 import failures, plan, splitting, subgraph
 from tfload.v1.stream import Stream, example_bytes, is_static
 
 _BLOCK_BYTES, _JOINED_BYTES = 4 * MIB, 128 * KIB
@@ -193,7 +194,7 @@ class _Stage:
         return source.of(lean.unbatch(results)) if many and not is_static(self.specs) else source.of(results, many)
 
     def _past_earlier_draws(
-        self, part: subgraph.Cut, given: tf.data.Dataset, compute: failures.Attempt, least: Callable[..., Any]
+        self, part: subgraph.Cut, given: tf.data.Dataset, compute: Attempt, least: Callable[..., Any]
     ) -> tf.data.Dataset:
         """`compute(given)`. A seeded op starts afresh in each iterator, so iterator k first throws k draws away."""
         earlier = self.host.earlier

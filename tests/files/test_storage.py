@@ -1,0 +1,137 @@
+"""s3:// on a moto server of our own, behind a relay that counts and drops connections, and TensorFlow's own ram://."""
+
+import contextlib
+import os
+import socket
+import socketserver
+import subprocess
+import sys
+import threading
+import time
+import types
+
+import fsspec
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfload
+from tests.files.support import loaded, values, written
+from tests.support import joined
+
+
+class Relay(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+    target = 0
+    # Bytes sent to the client, and how many more large replies are to be cut short.
+    sent = drops = 0
+
+
+class Forward(socketserver.BaseRequestHandler):
+    def handle(self):
+        relay = self.server
+        with socket.create_connection(("127.0.0.1", relay.target)) as server, contextlib.suppress(OSError):
+            threading.Thread(target=self.upward, args=(server,), daemon=True).start()
+            while data := server.recv(2**16):
+                if relay.drops and len(data) > 20_000:
+                    relay.drops -= 1
+                    self.request.sendall(data[:5000])
+                    break
+                relay.sent += len(data)
+                self.request.sendall(data)
+            self.request.shutdown(socket.SHUT_RDWR)
+
+    def upward(self, server):
+        with contextlib.suppress(OSError):
+            while data := self.request.recv(2**16):
+                server.sendall(data)
+
+
+@pytest.fixture(scope="module")
+def relay():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    with contextlib.ExitStack() as stack:
+        patch, relay = (
+            stack.enter_context(pytest.MonkeyPatch.context()),
+            stack.enter_context(Relay(("127.0.0.1", 0), Forward)),
+        )
+        for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
+            patch.delenv(name)
+        settings = {"ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test", "EC2_METADATA_DISABLED": "true"}
+        settings |= {"ENDPOINT_URL": f"http://127.0.0.1:{relay.server_address[1]}", "DEFAULT_REGION": "us-east-1"}
+        settings |= {"CONFIG_FILE": os.devnull, "SHARED_CREDENTIALS_FILE": os.devnull, "MAX_ATTEMPTS": "1"}
+        for name, value in settings.items():
+            patch.setenv(f"AWS_{name}", value)
+        patch.setattr("s3fs.S3FileSystem.retries", 1)
+        patch.setattr("tfload.files.storage.PAUSES", (0.01,) * 3)
+        server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
+        stack.callback(server.kill)
+        deadline = time.monotonic() + 60
+        while True:
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                break
+            assert time.monotonic() < deadline and server.poll() is None
+            time.sleep(0.1)
+        relay.target = port
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        stack.callback(relay.shutdown)
+        fsspec.filesystem("s3").mkdir("bucket")
+        yield relay
+
+
+def uploaded(folder, scheme="s3"):
+    url = f"{scheme}://bucket/{folder.name}"
+    for path in folder.iterdir():
+        if scheme == "s3":
+            fsspec.filesystem("s3").pipe_file(f"{url}/{path.name}", path.read_bytes())
+        else:
+            tf.io.write_file(f"{url}/{path.name}", path.read_bytes())
+    return url
+
+
+@pytest.mark.parametrize(
+    ("kind", "pack"), [("fixed", ""), ("fixed", "gz"), ("tfrecords", ""), ("text", "gz"), ("files", "")]
+)
+@pytest.mark.parametrize("scheme", ["s3", "ram"])
+def test_every_loader(relay, tmp_path, scheme, kind, pack):
+    (written(kind, tmp_path, [9, 3], pack) / "README.md").write_text("other")
+    url = uploaded(tmp_path, scheme) + ("" if scheme == "s3" else "/0*")
+    dataset = loaded(kind, url, shuffle=True, batch_size=5)
+    assert sorted(values(dataset)) == list(range(12))
+
+
+def test_a_sidecar_and_a_glob(relay, tmp_path):
+    tfload.write_fixed_records(tmp_path / "a.dat", {"x": np.arange(12.0).reshape(6, 2), "label": np.arange(6)})
+    x, label = joined(tfload.from_fixed_records(f"{uploaded(tmp_path)}/a*"))
+    assert (x.ravel().tolist(), label.tolist()) == (list(range(12)), list(range(6)))
+    with pytest.raises(tfload.DataError, match="s3://bucket/absent: there is no such file"):
+        tfload.from_fixed_records("s3://bucket/absent", 4)
+
+
+def test_dropped_connections_are_retried_and_then_an_error(relay, tmp_path):
+    dataset = loaded("fixed", uploaded(written("fixed", tmp_path, [100_000])), batch_size=10_000)
+    relay.drops = 3
+    assert values(dataset) == list(range(100_000))
+    assert relay.drops == 0
+    relay.drops = 10**6
+    try:
+        with pytest.raises(tf.errors.OpError, match=r"DataError: s3://.*00000: cannot be read \(4 attempts failed"):
+            values(dataset)
+    finally:
+        relay.drops = 0
+
+
+def test_resuming_fetches_only_what_is_left(relay, tmp_path, monkeypatch):
+    monkeypatch.setattr("tfload.files.ranged._IN_ORDER_BYTES", 80_000)
+    dataset = loaded("fixed", uploaded(written("fixed", tmp_path, [100_000])), batch_size=1000, start_step=95)
+    before = relay.sent
+    assert values(dataset) == list(range(95_000, 100_000))
+    assert relay.sent - before < 60_000
+
+
+def test_a_scheme_that_nothing_reads(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorflow_io", types.ModuleType("tensorflow_io"))
+    with pytest.raises(tfload.DataError, match=r"nosuch:// cannot be read.*loads only on TensorFlow 2.16"):
+        tfload.from_tfrecords("nosuch://a/b")

@@ -1,0 +1,138 @@
+"""`from_text_lines`."""
+
+import codecs
+import functools
+import itertools
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfload.errors import DataError
+from tfload.files import compression, lines, varying
+from tfload.files.blocks import BlockReader
+from tfload.files.catalog import RecordFile
+from tfload.files.compression import Content
+from tfload.files.layout import parse_layout
+from tfload.files.paths import Paths, expand
+from tfload.pipeline import lean, pumped
+from tfload.pipeline.options import Options, Shared, check_function, whole_number
+from tfload.pipeline.skipping import Tally
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_WIDE = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32"} | dict.fromkeys(
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"
+)
+
+
+def from_text_lines(
+    path: Paths, parse: Callable[..., Any] | None = None, *, skip_header_lines: int = 0, **shared: "Unpack[Shared]"
+) -> tf.data.Dataset:
+    """Batches from the lines of text files, as a plain Dataset that goes straight into Keras.
+
+    >>> def parse(line):
+    ...     *x, label = tf.io.decode_csv(line, [0.0] * 5)
+    ...     return tf.stack(x), label
+    >>> model.fit(from_text_lines("train.csv", parse, skip_header_lines=1, shuffle=True), epochs=3)
+
+    Args:
+        path: A file, folder, glob or URL, or a list of them.
+        parse: From one line, without its end, to one example. Blank lines are left out.
+        skip_header_lines: Lines to leave out at the start of each file.
+        **shared: As for `from_fixed_records`.
+
+    Raises:
+        tfload.Error: For any fault that can be found at the call.
+    """
+    options = Options.from_keywords(shared)
+    check_function("parse", parse)
+    header, paths = whole_number("skip_header_lines", skip_header_lines, 0), expand(path, text=True)
+    tally = Tally(paths[0]) if options.on_error == "skip" else None
+    files = varying.survey(paths, lambda name: _look(name, tally is not None), tally)
+    native = tally is None and all(
+        varying.is_native(file) and not _encoding(file) and not _ends_in_cr(file) for file in files
+    )
+    pieces = functools.partial(_by_ops, files) if native else functools.partial(_in_python, files, tally)
+
+    def first(file: Content) -> Iterator[bytes]:
+        found = (line for piece in _whole_lines(file) for line in piece.splitlines())
+        return filter(None, itertools.islice(found, header, None))
+
+    def opener(number: tf.Tensor, rows: int, record_bytes: int) -> tf.data.Dataset:
+        def kept(seen: tf.Tensor, block: tf.Tensor) -> tuple[tf.Tensor, Any]:
+            numbers = seen + 1 + tf.range(tf.size(block, tf.int64))
+            chosen = tf.where((numbers > header) & ~tf.strings.regex_full_match(block, " *"))[:, 0]
+            return seen + tf.size(block, tf.int64), (tf.gather(numbers, chosen), tf.gather(block, chosen))
+
+        return lean.scan(lines.split(pieces(number, rows * record_bytes)), tf.constant(0, tf.int64), kept)
+
+    return varying.load(files, varying.Format("line", first, opener), parse, options, tally)
+
+
+def _look(path: str, in_python: bool) -> Content:
+    file = varying.opened(compression.peek(path, "AUTO"), in_python)
+    if not _encoding(file) and file.head.count(0) > max(1, len(file.head) // 100):
+        raise DataError(
+            f"{path}: this is not text, or it is UTF-16 with no byte order mark: byte {file.head.index(0):,} is zero, "
+            "as are many more. Save it as UTF-8, or name only text files."
+        )
+    return Content(path, file.compression, 0, b"") if file.head == codecs.BOM_UTF8 else file
+
+
+def _encoding(file: Content) -> str | None:
+    return next((name for mark, name in _WIDE.items() if file.head.startswith(mark)), None)
+
+
+def _ends_in_cr(file: Content) -> bool:
+    """Whether its lines end in a carriage return alone, as Excel for the Mac wrote them."""
+    return b"\r" in file.head[:-1] and b"\n" not in file.head
+
+
+def _by_ops(files: Sequence[Content], number: tf.Tensor, length: int) -> tf.data.Dataset:
+    marks = [len(codecs.BOM_UTF8) * file.head.startswith(codecs.BOM_UTF8) for file in files]
+    byte = parse_layout(1)
+    reader = BlockReader(
+        [
+            RecordFile(one.path, one.compression, one.size, byte, mark, 1, one.size - mark)
+            for one, mark in zip(files, marks, strict=True)
+        ]
+    )
+    if all(file.size <= length and not file.compression for file in files):
+        return tf.data.Dataset.from_tensors(reader.whole_text(number))
+    return reader.pieces(number, length)
+
+
+def _whole_lines(file: Content) -> Iterator[bytes]:
+    """As UTF-8, in pieces that end where a line does, so that damage takes no part of a line with it."""
+    encoding, unfinished, offset = _encoding(file), b"", 0
+    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+    for stored in itertools.chain(compression.unchanged(file), [b""]):
+        piece = stored if offset else stored.removeprefix(codecs.BOM_UTF8)
+        try:
+            piece = decoder.decode(piece, not stored).encode() if decoder else piece
+        except UnicodeError as error:
+            place = offset + getattr(error, "start", 0)
+            raise DataError(f"{file.path}: this is not {encoding} near byte {place:,}. Save it again.") from error
+        offset += len(stored)
+        done, end, unfinished = (unfinished + (piece.replace(b"\r", b"\n") if _ends_in_cr(file) else piece)).rpartition(
+            b"\n"
+        )
+        yield from [done + end] if end else []
+    yield from [unfinished] if unfinished else []
+
+
+def _in_python(files: Sequence[Content], tally: Tally | None, number: tf.Tensor, length: int) -> tf.data.Dataset:
+    def pieces(index: int) -> Generator[Any, None, None]:
+        try:
+            for text in _whole_lines(files[index]):
+                yield np.array([text[start : start + length] for start in range(0, len(text), length)], object)
+        except DataError as error:
+            if tally is None:
+                raise
+            tally.rest_of_file(error)
+
+    found = lean.unbatch(pumped.stream(pieces, [number], tf.TensorSpec([None], tf.string)))
+    return lean.restructured(found, found.element_spec[0])

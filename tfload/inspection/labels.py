@@ -1,0 +1,50 @@
+"""Whether records come grouped by their label."""
+
+import collections
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfload.inspection.report import Report
+
+_NAME = re.compile(r"(.*[/_.])?(labels?|targets?|class|category)(_?id)?|y", re.IGNORECASE)
+# More different values than this are not classes.
+_MOST_CLASSES = 2**15
+
+
+def is_label(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
+class Runs:
+    """Compares how often the label changes with how often it would in a random order."""
+
+    def __init__(self) -> None:
+        self._counts: collections.Counter[Any] = collections.Counter()
+        self._changes, self._last = 0, None
+
+    def add(self, labels: NDArray[Any]) -> None:
+        labels = labels[labels == labels]  # NaN is no class.
+        if not labels.size or len(self._counts) > _MOST_CLASSES:
+            return
+        self._changes += int(np.count_nonzero(labels[1:] != labels[:-1]))
+        self._changes += int(self._last is not None and self._last != labels[0])
+        self._last = labels[-1]
+        classes, counts = (part[: _MOST_CLASSES + 1].tolist() for part in np.unique(labels, return_counts=True))
+        self._counts.update(dict(zip(classes, counts, strict=True)))
+
+    def tell(self, report: Report, name: str) -> None:
+        total, classes = self._counts.total(), len(self._counts)
+        if not 1 < classes <= _MOST_CLASSES:
+            return
+        expected = total - sum(count * count for count in self._counts.values()) / total
+        one_run_each = self._changes == classes - 1
+        if expected >= 10 and self._changes < expected * (0.5 if one_run_each else 0.1):
+            report.advise(
+                "sorted-labels",
+                f"the records are {'sorted' if one_run_each else 'grouped'} by {name!r}: its {classes:,} values come "
+                f"in {self._changes + 1:,} runs, where a random order gives about {expected + 1:,.0f}. "
+                "Pass shuffle=True, and do not take the file's end for validation.",
+            )

@@ -1,0 +1,39 @@
+"""What the user says about a file, and the call that says the same to a loader."""
+
+import dataclasses
+from collections.abc import Callable
+
+from tfload.errors import LayoutError
+from tfload.files.compression import parse_compression
+from tfload.files.layout import parse_layout
+
+# Told the stage, the bytes done in it, and their total if that is known.
+Progress = Callable[[str, int, int | None], None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    path: str
+    layout: str | None = None
+    header_bytes: int = 0
+    footer_bytes: int = 0
+    compression: str = "auto"
+    wants_pictures: bool = False
+    progress: Progress = lambda stage, done, total: None
+
+    def __post_init__(self) -> None:
+        parse_compression(self.compression)
+        if self.layout is not None:
+            parse_layout(self.layout)
+        elif self.header_bytes or self.footer_bytes:
+            raise LayoutError(
+                "--header-bytes and --footer-bytes need --layout. "
+                "Give one, or leave them out for a file that describes itself."
+            )
+
+    def call(self, loader: str, *arguments: str, **options: object) -> str:
+        """`arguments` are source code. Options that are zero, False or None are left out."""
+        if parse_compression(self.compression) != "AUTO":
+            options["compression"] = self.compression
+        keywords = [f"{name}={value!r}" for name, value in options.items() if value]
+        return f"data = tfload.{loader}({', '.join([repr(self.path), *arguments, *keywords])})"

@@ -1,0 +1,15 @@
+"""One pass over a file's bytes, with progress."""
+
+from collections.abc import Iterator
+
+from tfload.files import compression
+from tfload.files.compression import Content
+from tfload.inspection.request import Progress
+
+
+def pieces(content: Content, progress: Progress) -> Iterator[bytes]:
+    done = 0
+    for piece in compression.pieces(content.path, content.compression):
+        done += len(piece)
+        progress("Reading", done, content.size)
+        yield piece

@@ -1,0 +1,78 @@
+"""A file that nothing describes: say what it resembles, or suggest sizes for its records."""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfload.files.compression import Content
+from tfload.files.layout import EXAMPLE
+from tfload.inspection.report import FIRST_RECORDS, Report, Suggestion
+
+_MOST_SUGGESTIONS, _ROW = 5, 16
+_WHOLE_FILES = "Read such files with tfload.from_files."
+_EXPORT = "Read it with its own library, and save the arrays with tfload.write_fixed_records."
+_OTHER_FORMATS = {
+    rb"\x89PNG\r\n": ("a PNG image", _WHOLE_FILES),
+    rb"\xff\xd8\xff[\xdb\xe0-\xef]": ("a JPEG image", _WHOLE_FILES),
+    rb"RIFF.{4}WAVE": ("a WAV sound", _WHOLE_FILES),
+    rb"\x89HDF\r\n": ("an HDF5 file", _EXPORT),
+    rb"PAR1": ("a Parquet file", _EXPORT),
+    rb".{257}ustar": ("a tar archive", "Unpack it first."),
+}
+_CIFAR_SIZES = {3073: "CIFAR-10", 3074: "CIFAR-100"}
+
+
+def read(content: Content, report: Report) -> None:
+    head = content.head
+    report.details = {"first_bytes": head[: FIRST_RECORDS * _ROW].hex(" ", -4)}
+    for start, (name, remedy) in _OTHER_FORMATS.items():
+        if re.match(start, head, re.DOTALL):
+            report.problem("unknown-format", f"it starts like {name}, which is not a file of records. {remedy}")
+            return
+    report.suggestions = suggest(content)
+    report.problem(
+        "unknown-format",
+        "the format is unknown: it is not IDX, .npy, fvecs, CIFAR, TFRecord or text, and has no sidecar. "
+        f"Say what a record holds, as in --layout {EXAMPLE}, or give its size, as in --layout 12.",
+    )
+
+
+def suggest(content: Content) -> list[Suggestion]:
+    """The likeliest first."""
+    reasons = {size: f"the size of a {name} record" for size, name in _CIFAR_SIZES.items() if content.size % size == 0}
+    periods = _periods(np.frombuffer(content.head, np.uint8))
+    # A size that leaves nothing over has a second witness.
+    ranked = sorted(periods, key=lambda size: -periods[size] * (1.25 if content.size % size == 0 else 1))
+    for size in ranked:
+        # Larger ones that do not fit are echoes of the best.
+        if size <= ranked[0] or content.size % size == 0:
+            reasons.setdefault(size, "similar bytes recur at this distance")
+    if not reasons:
+        divisors = (size for size in range(4, min(content.size // 2, 2**16) + 1) if content.size % size == 0)
+        reasons = dict.fromkeys(divisors, "it divides the file's size, and nothing more")
+    return [Suggestion(size, *divmod(content.size, size), why) for size, why in reasons.items()][:_MOST_SUGGESTIONS]
+
+
+def _periods(data: NDArray[np.uint8]) -> dict[int, float]:
+    """Sizes at whose multiples bytes agree more than at those of any of their divisors, and by how much over chance."""
+    count, most = len(data), len(data) // 4
+    if most < 4:
+        return {}
+    # The upper half of a byte holds its magnitude, and for a float its exponent. A zero is a sign of its own.
+    kinds = np.where(data == 0, 16, data >> 4)
+    marks = (kinds == kind for kind in np.unique(kinds))
+    power = sum(np.abs(np.fft.rfft(mark - mark.mean(), 2 * count)) ** 2 for mark in marks)
+    agreement = np.fft.irfft(power)[: 2 * most + 1] / np.arange(count, count - 2 * most - 1, -1)
+    found, to_beat = {}, np.zeros(most + 1)
+    for size in range(1, most + 1):
+        multiples = agreement[size::size]
+        score = float(multiples.mean())
+        noise = 3 / (count * len(multiples)) ** 0.5
+        if size > 1 and score > 1.03 * to_beat[size] + noise:
+            # Two records that happen to be alike make a large size score well on its few multiples.
+            found[size] = (score - noise) * (1 - 1 / len(multiples))
+        to_beat[size::size] = np.maximum(to_beat[size::size], score)
+    # A size near a true one, or sharing a large factor with it, scores a little too.
+    best = max(found.values(), default=0)
+    return {size: score for size, score in found.items() if score > best / 2}

@@ -1,0 +1,93 @@
+"""A user's `parse`, traced once as a function of flat, dense tensors."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.errors import OptionError
+from tfload.pipeline import lean, vectorise
+from tfload.pipeline.budget import element_bytes
+from tfload.resources.memory import KIB
+
+_PYTHON = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
+# Inline, an op on a tensor this large would spread over the cores that other examples are using.
+_SPREAD_BYTES = 128 * KIB
+_plain = tf.autograph.experimental.do_not_convert
+
+
+class Parser:
+    def __init__(self, parse: Callable[..., Any], specs: Sequence[tf.TensorSpec]) -> None:
+        self._parse = parse
+        self.element_spec: Any = None
+
+        def traced(*tensors: tf.Tensor) -> list[tf.Tensor]:
+            return _plain(self._flattened)(parse(*tensors))
+
+        self._function = tf.function(traced).get_concrete_function(*specs)
+        self.specs = tuple(tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in self._function.outputs)
+        ops = self._function.graph.get_operations()
+        self.calls_python = any(op.type in _PYTHON for op in ops)
+        made = [tf.TensorSpec(tensor.shape, tensor.dtype) for op in ops if op.type != "Const" for tensor in op.outputs]
+        self.largest_bytes = max(element_bytes(spec, otherwise=0) for spec in made)
+        nested = any(value.HasField("func") or value.list.func for op in ops for value in op.node_def.attr.values())
+        self.each = lean.UserFunction.traced(self._function, not nested and self.largest_bytes <= _SPREAD_BYTES)
+        self.is_dense = all(isinstance(spec, tf.TensorSpec) for spec in tf.nest.flatten(self.element_spec))
+        self.is_static = self.is_dense and all(spec.shape.is_fully_defined() for spec in self.specs)
+        self.on_block = vectorise.function(self._function) if self.is_static else None
+
+    def _flattened(self, result: Any) -> list[tf.Tensor]:
+        result = _as_tensors(tuple(result) if isinstance(result, list) else result)
+        self.element_spec = tf.nest.map_structure(tf.type_spec_from_value, result)
+        return tf.nest.flatten(result, expand_composites=True)
+
+    def packed(self, flat: tf.data.Dataset) -> tf.data.Dataset:
+        """Flat results, or blocks of dense ones, nested as `parse` returned them."""
+        if self.is_dense:
+            return lean.restructured(flat, tf.nest.pack_sequence_as(self.element_spec, flat.element_spec))
+        return flat.map(_plain(lambda *parts: tf.nest.pack_sequence_as(self.element_spec, parts, True)))
+
+    def fault(self, example: Sequence[Any]) -> str:
+        """TensorFlow's words for why an example fails, or nothing if it does not. It needs eager mode."""
+        try:
+            self._function(*example)
+        except tf.errors.OpError as error:
+            return essence(error)
+        except (TypeError, ValueError, RuntimeError):  # It uses the tables or variables of a session.
+            pass
+        return ""
+
+    def result_bytes(self, example: Sequence[Any]) -> int:
+        """The size of the result for an example, or 0 if that cannot be had."""
+        try:
+            values = [value.numpy() for value in self._function(*map(tf.constant, example))]
+        except (tf.errors.OpError, AttributeError):
+            return 0
+        texts = [
+            text
+            for value in values
+            for text in ([value] if isinstance(value, bytes) else value.flat if value.dtype == object else ())
+        ]
+        return sum(getattr(value, "nbytes", 0) for value in values) + sum(len(text) + 32 for text in texts)
+
+
+def _as_tensors(result: Any) -> Any:
+    if isinstance(result, Mapping) and result:
+        return {key: _as_tensors(part) for key, part in result.items()}
+    if isinstance(result, tuple) and result:
+        parts = list(map(_as_tensors, result))
+        return type(result)(*parts) if hasattr(result, "_fields") else tuple(parts)
+    if isinstance(result, tf.SparseTensor | tf.RaggedTensor):
+        return result
+    if result is None:
+        raise OptionError("parse returned None. Return the example: tensors, alone or in tuples and dicts.")
+    return tf.convert_to_tensor(result)
+
+
+def essence(error: tf.errors.OpError) -> str:
+    """The message without the stack traces that TensorFlow puts around it."""
+    lines = error.message.partition("Original stack trace")[0].splitlines()
+    frames = [number for number, line in enumerate(lines) if line.startswith(("Node: ", "    File ", "  File "))]
+    text = " ".join(line.strip() for line in lines[max(frames, default=-1) + 1 :] if line.strip())
+    return re.sub(r" ?(\[\[\{\{node .*|\[Op:__inference.*)", "", text)

@@ -1,0 +1,154 @@
+"""From blocks of raw records to batches: `parse` runs on whole blocks where that is exact, and else on each record.
+
+A block is a vector of places, which say where each record came from, and then the arguments of `parse`.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfload.pipeline import attempts, lean, order, private, pumped, shutdown
+from tfload.pipeline.attempts import Attempt, Block
+from tfload.pipeline.batches import batch_examples
+from tfload.pipeline.budget import Budget, element_bytes
+from tfload.pipeline.options import Options
+from tfload.pipeline.parser import Parser
+from tfload.pipeline.skipping import Tally
+from tfload.resources.cpus import available_cpus
+from tfload.resources.memory import KIB, MIB, format_bytes
+
+_CHUNK_BYTES, _JOINED_BYTES = 2 * MIB, 128 * KIB
+_MOST_ROWS, _MOST_SINGLE_ROWS, _LEAST_ROWS = 4096, 256, 8
+# A string costs this much besides its bytes.
+STRING_BYTES = 48
+# How much larger than its record a result of unknown size is taken to be, where it cannot be tried.
+_GROWTH = 16
+# Each thread has a chunk in hand and one waiting, and malloc keeps as much again.
+_HELD_BY_THREAD = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Records:
+    """What is known of the records before any pipeline runs."""
+
+    record_bytes: int
+    # A few, as arguments of `parse`.
+    samples: Sequence[Sequence[Any]]
+    # From a place to words such as "a.csv, line 7".
+    describe: Callable[[int], str]
+    tally: Tally | None
+    # More than there are cores, if `parse` waits for a network.
+    threads: int = 0
+
+
+class Parsing:
+    """Make it before the stages that take what is left of the budget."""
+
+    def __init__(self, parser: Parser, records: Records, options: Options, budget: Budget) -> None:
+        self._parser, self._records, self._options, self._budget = parser, records, options, budget
+        self.example_bytes = self._measured()
+        self._joined = parser.is_static and (parser.on_block is not None or self.example_bytes < _JOINED_BYTES)
+        each = records.record_bytes + STRING_BYTES + 2 * self.example_bytes
+        each += 2 * max(parser.largest_bytes, records.record_bytes) if parser.on_block else 0
+        most = _MOST_ROWS if parser.on_block else _MOST_SINGLE_ROWS
+        wanted = max(min(most, _CHUNK_BYTES // each), _LEAST_ROWS)
+        threads = records.threads or available_cpus()
+        self._threads = budget.affordable(threads, _HELD_BY_THREAD * _LEAST_ROWS * each, share=4)
+        held = _HELD_BY_THREAD * self._threads * each
+        self._rows = budget.affordable(wanted, held, share=4)
+        if self._rows > options.step_size:
+            self._rows -= self._rows % options.step_size
+        budget.reserve(
+            self._rows * held, f"parse, whose result is {format_bytes(self.example_bytes)}", "make that smaller"
+        )
+        if parser.calls_python:
+            shutdown.protect_exit()
+
+    def _measured(self) -> int:
+        specs, record = self._parser.specs, self._records.record_bytes
+        static = element_bytes(specs, otherwise=0)
+        if self._parser.is_static:
+            # Its strings are mostly parts of the record.
+            strings = sum(spec.shape.num_elements() for spec in specs if spec.dtype == tf.string)
+            return max(1, static + strings * STRING_BYTES + record * bool(strings))
+        tried = map(self._parser.result_bytes, self._records.samples) if tf.executing_eagerly() else ()
+        return max(tried, default=0) or static + _GROWTH * record
+
+    def batches(self, blocks: tf.data.Dataset) -> tf.data.Dataset:
+        options, tally = self._options, self._records.tally
+        # What `parse` leaves out is not known before it has run.
+        chunks = lean.rebatch(blocks if tally else order.resumed(blocks, options), self._rows)
+        longest = 1 if self._joined else self._rows
+        results = lean.flat_map(chunks.prefetch(1), self._skipping if tally else self._strict, self._threads, longest)
+        results = tally.reported(results) if tally else results
+        if self._joined:
+            size = self.example_bytes * options.step_size
+            self._budget.reserve(4 * size, f"4 batches of {format_bytes(size)} in flight")
+            batches = self._parser.packed(results)
+            if options.batch_size is None:
+                batches = lean.unbatch(batches.prefetch(1))
+            elif options.batch_size <= self._rows:
+                batches = lean.rebatch(batches.prefetch(1), options.batch_size, options.drop_remainder)
+            else:
+                batches = lean.rebatch(batches, options.batch_size, options.drop_remainder).prefetch(1)
+        else:
+            loose = sum(not spec.shape.is_fully_defined() or spec.dtype == tf.string for spec in self._parser.specs)
+            batches = batch_examples(
+                self._parser.packed(results), options, self._budget, self.example_bytes // max(loose, 1)
+            )
+        return lean.keeping(batches.skip(options.start_step) if tally and options.start_step else batches, self._parser)
+
+    def _each(self, block: tf.data.Dataset) -> tf.data.Dataset:
+        return self._parser.each.map(lean.unbatch(lean.apply(block, lambda _, *given: given)))
+
+    def _whole(self, block: tf.data.Dataset) -> tf.data.Dataset:
+        on_block = self._parser.on_block
+        assert on_block is not None
+        return lean.apply(block, lambda _, *given: tuple(lean.copied(*on_block(given))))
+
+    def _strict(self, *block: tf.Tensor) -> tf.data.Dataset:
+        if not self._joined:
+            return attempts.one_for_each_row(block, self._explain, self._each)
+        ways: list[Attempt] = [self._whole] if self._parser.on_block else []
+        return attempts.first_success(block, self._explain, *ways, lambda one: self._each(one).batch(self._rows))
+
+    def _skipping(self, *block: tf.Tensor) -> tf.data.Dataset:
+        done = private.new_variable(tf.zeros_like(block[0]))
+
+        def mark(row: tf.Tensor, result: Block) -> Block:
+            tf.raw_ops.ResourceScatterUpdate(resource=done, indices=[row], updates=tf.ones([1], tf.int64))
+            return result
+
+        def count() -> tf.Tensor:
+            marks = tf.raw_ops.ReadVariableOp(resource=done, dtype=tf.int64)
+            return tf.py_function(self._count, [marks, *block], tf.int64)
+
+        shutdown.protect_exit()
+        sound = attempts.followed_by(lean.apply(attempts.numbered(block, self._each), mark), count)
+        if not self._joined:
+            return sound
+        # One more than there can be, so that the count runs before the block is given.
+        joined = sound.batch(self._rows + 1)
+        return attempts.once(block, self._whole).concatenate(joined).take(1) if self._parser.on_block else joined
+
+    def _count(self, marks: tf.Tensor, *block: tf.Tensor) -> int:
+        tally, failed = self._records.tally, np.flatnonzero(marks.numpy() == 0)
+        assert tally is not None
+        cause = self._cause(block, failed[0]) if len(failed) and tally.wants_a_cause else ""
+        with pumped.naming_errors():
+            tally.records(len(failed), cause or "a record that failed just once.", len(marks) - len(failed))
+        return 0
+
+    def _explain(self, *block: tf.Tensor) -> Block:
+        def diagnose(*same: tf.Tensor) -> bytes:
+            cause = next(filter(None, (self._cause(same, row) for row in range(len(same[0])))), "")
+            return (cause and f'{cause} Mend that, or pass on_error="skip".').encode(errors="surrogateescape")
+
+        return attempts.unless(tf.reshape(tf.py_function(diagnose, block, tf.string), []), block)
+
+    def _cause(self, block: Block, row: int) -> str:
+        fault = self._parser.fault([column[row] for column in block[1:]]).rstrip(". ")
+        return fault and f"{self._records.describe(int(block[0][row]))}: {fault}."
