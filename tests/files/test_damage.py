@@ -78,9 +78,10 @@ def test_fixed_records_skip_files_tails_and_what_parse_refuses(tmp_path):
     written("fixed", tmp_path, [4, 4, 4])
     os.truncate(tmp_path / "00000", 31)
     (tmp_path / "00001").write_bytes(PACK["gz"](bytes(8000))[:-3])
-    parse = lambda value: (
-        tf.debugging.check_numerics(1 / tf.cast(value - 9, tf.float32), "") * 0 + tf.cast(value, tf.float32)
-    )
+
+    def parse(value):
+        return tf.debugging.check_numerics(1 / tf.cast(value - 9, tf.float32), "") * 0 + tf.cast(value, tf.float32)
+
     with pytest.warns(UserWarning) as caught:
         assert values(loaded("fixed", tmp_path, on_error="skip")) == [0, 1, 2, 8, 9, 10, 11]
         dataset = tfload.from_fixed_records(tmp_path, "<i8", parse=parse, on_error="skip", batch_size=2, start_step=1)

@@ -160,7 +160,40 @@ def test_elements_that_inference_took_for_good_are_reported(shards):
     numbers = itertools.count()
     source = Items(3, lambda _: next(numbers)) if shards is None else lambda _: [next(numbers)]
     with pytest.warns(UserWarning, match="are not read again"):
-        tfload.from_generator(source, shards=shards)
+        tfload.from_generator(source, shards=shards, workers="auto")
+
+
+@pytest.mark.parametrize("options", [{}, {"seed": 1, "shuffle": True}])
+def test_shards_that_are_used_up_lose_nothing_in_this_process(options):
+    def read(shard):
+        while shard:
+            yield shard.pop()
+
+    shards = [list(range(start, start + 50)) for start in range(0, 400, 50)]
+    assert sorted(listed(tfload.from_generator(read, shards=shards, **options))) == list(range(400))
+
+
+def test_shards_that_are_used_up_are_reported_if_workers_may_read_them():
+    with pytest.warns(UserWarning, match="first elements are lost: pass workers=0"):
+        tfload.from_generator(lambda shard: iter(shard.pop, 0), shards=[list(range(99))], workers="auto")
+
+
+@pytest.mark.parametrize("table", [list, np.array])
+@pytest.mark.parametrize("kind", ["sequence", "shards", "plain"])
+def test_a_source_that_edits_its_data_is_reported(kind, table):
+    data = table([np.full(3, 255.0) for _ in range(1000)])
+
+    def read(index):
+        data[index] /= 255
+        return data[index]
+
+    source, options = {
+        "sequence": (Items(1000, read), {}),
+        "shards": (lambda shard: [read(shard)], {"shards": 1000}),
+        "plain": (lambda: map(read, range(1000)), {}),
+    }[kind]
+    with pytest.warns(UserWarning, match="changes `data` in place"):
+        tfload.from_generator(source, workers="auto", **options)
 
 
 @pytest.mark.parametrize("shards", [None, 3])

@@ -230,3 +230,24 @@ def test_auto_moves_a_slow_source_with_no_change_in_the_batches(kind, workers, t
         if len(list(tmp_path.iterdir())) == 1 + workers:
             return
     pytest.fail("No worker was used.")
+
+
+@pytest.mark.parametrize(("order", "rows"), [("C", 2), ("F", 2000)])
+def test_views_of_one_buffer_stay_views(order, rows):
+    buffer = np.zeros((rows, 3), order=order)
+    x, y = buffer[::-1, :2], buffer[:, 2]
+
+    def read(index):
+        buffer[:] = [index, 2 * index, 3 * index]
+        return x[0], y[-1]
+
+    assert listed(tfload.from_sequence(Items(50, read), workers=2)) == [([i, 2 * i], 3 * i) for i in range(50)]
+
+
+def test_the_environment_reaches_workers_by_the_next_epoch(monkeypatch):
+    dataset = tfload.from_sequence(Items(2, lambda _: os.environ.get("TFLOAD_TEST_STAGE", "none")), workers=1)
+    assert listed(dataset) == [b"none"] * 2
+    monkeypatch.setenv("TFLOAD_TEST_STAGE", "late")
+    assert listed(dataset) == [b"late"] * 2
+    monkeypatch.delenv("TFLOAD_TEST_STAGE")
+    assert listed(dataset) == [b"none"] * 2

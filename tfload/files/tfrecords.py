@@ -94,7 +94,8 @@ def _by_ops(files: Sequence[Content], number: tf.Tensor, rows: int, _: int) -> t
         collections.deque(_records(file), maxlen=0)
         raise DataError(f"{file.path}: it has changed since the dataset was made, or could not be read for a time.")
 
-    variant = tf.raw_ops.TFRecordDataset(filenames=name, compression_type=kind, buffer_size=varying.BUFFER_BYTES)
+    buffer = tf.minimum(size + 1, varying.BUFFER_BYTES)
+    variant = tf.raw_ops.TFRecordDataset(filenames=name, compression_type=kind, buffer_size=buffer)
     blocks = tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string)).batch(rows)
     # TensorFlow's errors name no file, and some damage just ends the stream. So errors are dropped, and the bytes
     # counted. The counter runs out on a file that fails to open for ever.

@@ -28,7 +28,7 @@ BUFFER_BYTES = 256 * KIB
 _BLOCK_BYTES, _MOST_ROWS = 256 * KIB, 2048
 _PLACES, _FEW_PLACES = 100, 8
 # An open file's iterators, and its buffers for reading and inflating.
-_OPEN_BYTES, _REMOTE_OPEN_BYTES = 3 * BUFFER_BYTES, 3 * MIB
+_ITERATOR_BYTES, _OPEN_BYTES, _REMOTE_OPEN_BYTES = 128 * KIB, 3 * BUFFER_BYTES, 3 * MIB
 # Blocks that are held for each open file, and what malloc keeps of them.
 _HELD_OPEN = 4
 # For a stream that has not been measured.
@@ -104,7 +104,7 @@ def load(
         parser = Parser(parse or tf.identity, [tf.TensorSpec([], tf.string)])
         parsing = Parsing(parser, Records(max(means), largest, describe, tally), options, budget)
         reading = _Reading(files, kind.opener, options, shift)
-        reading.plan(max(means), sum(file.size for file in files) // min(means) + 1, budget)
+        reading.plan(max(means), sum(file.size for file in files) // (min(means) + 1) + 1, budget)
         batches = parsing.batches(order.each_epoch(options, reading.one_pass))
         return finish(batches, None, options, budget, parsing.example_bytes)
 
@@ -121,6 +121,13 @@ def _sample(kind: Format, file: Content) -> list[bytes]:
     return found
 
 
+def _open_bytes(file: Content) -> int:
+    most = _REMOTE_OPEN_BYTES if storage.is_url(file.path) else _OPEN_BYTES
+    if file.compression:
+        return most + compression.state_bytes(file.compression, file.size)
+    return min(most, _ITERATOR_BYTES + 3 * file.size)
+
+
 class _Reading:
     def __init__(self, files: Sequence[Content], opener: Opener, options: Options, shift: int) -> None:
         self._files, self._opener, self._options, self._shift = files, opener, options, shift
@@ -134,11 +141,7 @@ class _Reading:
         """`about` is a generous estimate of all records."""
         files, options = self._files, self._options
         self._record_bytes, row_bytes = record_bytes, record_bytes + STRING_BYTES + 8
-        each = max(
-            (_REMOTE_OPEN_BYTES if storage.is_url(file.path) else _OPEN_BYTES)
-            + compression.state_bytes(file.compression, file.size)
-            for file in files
-        )
+        each = max(map(_open_bytes, files))
         wanted = min(len(self._own), _PLACES) if options.shuffle else 1
         self._lanes = budget.affordable(wanted, each + _HELD_OPEN * row_bytes, share=4)
         budget.reserve(self._lanes * each, "opening the files", "decompress them")

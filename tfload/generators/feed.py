@@ -33,7 +33,7 @@ def job_for(job: Job, epoch: int) -> Job:
     return dataclasses.replace(job, keys=None if job.keys is None else job.keys.of(epoch))
 
 
-def _order(length: int, options: Options, keys: Keys, epoch: int) -> Any:
+def order_of(length: int, options: Options, keys: Keys, epoch: int) -> Any:
     share = options.share(length)
     if not options.shuffle:
         return share
@@ -128,7 +128,7 @@ class Feed:
                 f"{self._source.name} has length {length} now, and had {self._length} when Keras was told the number "
                 "of steps. For a length that changes, pass repeat=None, and steps_per_epoch to Keras."
             )
-        order = _order(sys.maxsize if length is None else length, self._options, self._keys, epoch)
+        order = order_of(sys.maxsize if length is None else length, self._options, self._keys, epoch)
         found = reach(self._source.value).flows
         counts = flows.prepare(found, self._keys.of(epoch), self._flow_stride)
         job = dataclasses.replace(job_for(self._job, epoch), counts=counts)
@@ -156,7 +156,7 @@ class Feed:
         kind, name = self._source.kind, self._source.name
         tasks: Iterable[Task] = [Task()]
         if kind is Kind.SHARDED:
-            tasks = map(Task, map(int, _order(len(self._source.shards), self._options, self._keys, epoch)))
+            tasks = map(Task, map(int, order_of(len(self._source.shards), self._options, self._keys, epoch)))
         elif kind is Kind.RESTARTABLE:
             index, count = self._options.shard or (0, 1)
             tasks = map(Task, itertools.count(index, count))

@@ -1,6 +1,7 @@
 """`from_generator` and `from_sequence`."""
 
 import dataclasses
+import itertools
 import math
 import numbers
 from collections.abc import Iterable, Mapping
@@ -10,7 +11,7 @@ import tensorflow as tf
 
 from tfload.errors import DataError, OptionError, warn
 from tfload.generators import bridge, native, shuffling, steps
-from tfload.generators.feed import Feed, job_for
+from tfload.generators.feed import Feed, job_for, order_of
 from tfload.generators.inference import Samples, infer
 from tfload.generators.reading import Job, Task
 from tfload.generators.runner import Runner
@@ -145,9 +146,11 @@ def _load(source: Source, workers: int | None, signature: Any, options: Options)
     tree = None if signature in (None, "open") else bridge.as_tree(signature)
     seen = Sample(flow_stride=1)
     if tree is None or workers != 0 or kind is Kind.RESTARTABLE:
-        for first in map(Task, range(len(source.shards) or 1)):
+        # The first pass can go on from the look only if that was at its first shard.
+        numbers = order_of(len(source.shards), options, keys, 0) if kind is Kind.SHARDED else ()
+        for first in map(Task, map(int, itertools.chain(numbers, range(len(source.shards) or 1)))):
             most = min(budget.total // 8, _MOST_SAMPLE_BYTES)
-            if (seen := sample(job_for(job, 0), first, options.batch_size is None, most)).elements:
+            if (seen := sample(job_for(job, 0), first, options.batch_size is None, most, workers != 0)).elements:
                 break
     tree = tree or _inferred(source, seen.elements, options, signature == "open")
     static = sum(math.prod(size or 1 for size in field.shape) * field.dtype.itemsize for field in fields(tree))
@@ -199,9 +202,12 @@ def _inferred(source: Source, samples: Samples, options: Options, open_inner: bo
 
     def agree(*places: str) -> bool:
         try:
-            return bool(tree({place: samples[place] for place in places}))
+            found = tree({place: samples[place] for place in places})
         except DataError:
             return False
+        # Examples of different shapes cannot share a batch.
+        is_stacked = options.step_size > 1 and not options.pad and not open_inner
+        return not is_stacked or all(field.fixed for field in fields(found))
 
     if options.on_error == "skip" and not agree(*samples):
         # The largest group of like elements is taken to be the sound ones.

@@ -59,7 +59,7 @@ class Process:
             self._process = subprocess.Popen(
                 [sys.executable, "-u", "-c", _PROGRAM, json.dumps([list(map(str, sys.path)), [os.getpid(), *passed]])],
                 stdin=subprocess.DEVNULL,
-                env={**_DEFAULTS, **os.environ, **_NO_GPU, **dict.fromkeys(_ONE_THREAD, "1")},
+                env=_environment(),
                 pass_fds=passed,
                 # Its own group, which Ctrl-C does not reach, and which one signal ends with all that it started.
                 start_new_session=True,
@@ -73,7 +73,8 @@ class Process:
         self._loads, self.is_loaded = self._loads + 1, False
         with contextlib.suppress(OSError):  # If it has died, `receive` says so.
             socket.send_fds(self._files, [b"."], [snapshot.file])
-        self.channel.send("load", self._loads, snapshot.places, (os.getcwd(), sys.path, sys.argv), limit, is_alone)
+        setting = os.getcwd(), sys.path, sys.argv, _environment()
+        self.channel.send("load", self._loads, snapshot.places, setting, limit, is_alone)
 
     def receive(self, timeout: float) -> Any:
         """The next message about this pass, or None. Raises EOFError if the worker is dead."""
@@ -98,6 +99,10 @@ class Process:
         self.end()
         status = self._process.returncode or 0
         return f"was ended by signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exited with {status}"
+
+
+def _environment() -> dict[str, str]:
+    return {**_DEFAULTS, **os.environ, **_NO_GPU, **dict.fromkeys(_ONE_THREAD, "1")}
 
 
 def _end(process: "subprocess.Popen[bytes]", owner: int, files: contextlib.ExitStack) -> None:

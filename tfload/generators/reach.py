@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-_MOST_OBJECTS, _MOST_ITEMS = 10_000, 256
+_MOST_OBJECTS, _MOST_ITEMS, _SUMMED_BYTES = 10_000, 256, 2**22
 _PLAIN = (str, bytes, int, float, bool, complex, type(None), np.ndarray, np.generic, logging.Logger, io.IOBase)
 _CODE = (types.ModuleType, type, types.FunctionType, classmethod, staticmethod, property, functools.cached_property)
 _RANDOM = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
@@ -42,6 +42,7 @@ class Reach:
     # Data in the user's modules and classes, which importing them again would not bring back.
     settings: dict[tuple[Any, str], Any] = dataclasses.field(default_factory=dict)
     definitions: list[Any] = dataclasses.field(default_factory=list)
+    _firsts: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def moved(self) -> list[str]:
         """The numbers that have changed since they were found."""
@@ -50,6 +51,16 @@ class Reach:
     def glimpse(self) -> dict[str, Any]:
         """Enough of each table to show later whether it was shuffled."""
         return {path: _glimpse(getattr(holder, key, None)) for path, (holder, key) in self.tables.items()}
+
+    def totals(self) -> dict[str, int]:
+        """A sum for the start of each array, which an edit changes and a shuffle does not."""
+        arrays = {path: getattr(holder, key, None) for path, (holder, key) in self.tables.items()}
+        for path, container in self.containers.items():
+            first = next(iter(container.values() if isinstance(container, dict) else container), None)
+            # Shuffling a list of arrays puts another one first.
+            if isinstance(first, np.ndarray) and path not in self._firsts:
+                self._firsts[path] = first
+        return {path: _total(each) for path, each in {**arrays, **self._firsts}.items() if isinstance(each, np.ndarray)}
 
     def rewind(self) -> None:
         """Put a source that keeps its own place back to where it was."""
@@ -63,6 +74,13 @@ def _glimpse(table: Any) -> Any:
     if isinstance(table, np.ndarray):
         return np.asarray(table).flat[:: table.size // _MOST_ITEMS | 1].tobytes()
     return list(map(id, table[:_MOST_ITEMS])) if isinstance(table, list) else None
+
+
+def _total(array: Any) -> int:
+    if array.dtype.hasobject or not array.flags.writeable or not array.nbytes:
+        return 0
+    start = np.asarray(array).flat[: _SUMMED_BYTES // array.itemsize + 1]
+    return int(start.view(np.uint8).sum(dtype=np.uint64))
 
 
 def _has_moved(holder: Any, key: str, old: Any) -> bool:

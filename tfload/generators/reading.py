@@ -69,12 +69,12 @@ class Cursor:
         self.loan, self.position = loan, 0
         # Elements that were read to infer the signature, and are still due.
         self.held: leftovers.Held = leftovers.Held()
-        self._source, self._number = source, number
+        self._source, self.number = source, number
         self.iterator: Iterator[Any] | None = None
 
     def fresh(self) -> Iterator[Any]:
         if self.iterator is None:
-            self.iterator = self._source.open(self._number)
+            self.iterator = self._source.open(self.number)
             self.held = leftovers.find(self._source.value if self._source.kind is Kind.ONE_SHOT else self.iterator)
         return self.iterator
 
@@ -83,7 +83,7 @@ class Cursor:
         return itertools.chain((self.held.popleft() for _ in range(len(self.held))), fresh) if self.held else fresh
 
     def place(self, index: int) -> str:
-        return self._source.place(self._number, index)
+        return self._source.place(self.number, index)
 
 
 class Reader:

@@ -38,12 +38,13 @@ class Runner:
             self._stay(reason)
         if self.in_workers:
             self._cursor = None
-            if not sample.repeatable:
-                warn(
-                    f"{self._name} gives other values each time that it is read, from state that tfload cannot "
-                    "seed. Runs will not repeat, and if that state is copied, workers repeat one another. Draw from "
-                    "`random`, `np.random`, or a NumPy Generator that the source has as an attribute."
-                )
+        if not sample.repeatable and (self.in_workers or (self._kind is Kind.SHARDED and not sample.stateful)):
+            warn(
+                f"{self._name} gives other values each time that it is read, from state that tfload cannot seed. "
+                "Runs will not repeat, and if that state is copied, workers repeat one another. Draw from `random`, "
+                "`np.random`, or a NumPy Generator that the source has as an attribute. If reading uses up its "
+                "input, the first elements are lost: pass workers=0."
+            )
         if self._kind is Kind.REPEATABLE and self._workers > 1:
             if self.in_workers:
                 warn(
@@ -99,7 +100,9 @@ class Runner:
 
     def _local(self, reader: Reader, tasks: Iterator[Task], crew: Crew, moved: list[bool]) -> Iterator[Block]:
         for task in tasks:
-            cursor, self._cursor = self._cursor, None
+            cursor = None
+            if self._cursor is not None and self._cursor.number == task.number:
+                cursor, self._cursor = self._cursor, None
             yield from reader.blocks(task, cursor)
             if self._wants_workers() and reader.reach.moved():
                 self._may_hurry = False

@@ -44,59 +44,92 @@ class Sample:
         return max(map(_size, self.elements.values()), default=0)
 
 
-def sample(job: Job, first: Task, ready: bool, most_bytes: int) -> Sample:
+class _Before:
+    """What a source's state was like before it was read."""
+
+    def __init__(self, found: Reach) -> None:
+        self._found, self._lengths = found, self._present_lengths(found)
+        self._tables, self._totals = found.glimpse(), found.totals()
+
+    @staticmethod
+    def _present_lengths(found: Reach) -> dict[str, int]:
+        return {path: len(container) for path, container in found.containers.items()}
+
+    def resized(self, shrunk: bool = False) -> list[str]:
+        now, before = self._present_lengths(self._found), self._lengths
+        return [path for path in now if now[path] < before[path] or (not shrunk and now[path] > before[path])]
+
+    def shuffled(self) -> list[str]:
+        return [path for path, now in self._found.glimpse().items() if now != self._tables[path]]
+
+    def edited(self) -> list[str]:
+        return [path for path, now in self._found.totals().items() if now != self._totals.get(path, now)]
+
+
+def sample(job: Job, first: Task, ready: bool, most_bytes: int, may_move: bool) -> Sample:
+    """`may_move` says that workers may read the source, so that it matters whether it can be read again."""
     before = anonymous_bytes()
     if job.source.kind is Kind.INDEXED:
         result = _of_sequence(job, _INDEXED_BATCHES if ready else _EXAMPLES, most_bytes)
     else:
-        result = _of_generator(job, first, _BATCHES if ready else _EXAMPLES, most_bytes)
+        result = _of_generator(job, first, _BATCHES if ready else _EXAMPLES, most_bytes, may_move)
     result.grown = max(0, anonymous_bytes() - before - sum(map(_size, result.elements.values())))
     return result
 
 
-def _of_generator(job: Job, first: Task, count: int, most_bytes: int) -> Sample:
-    reader = Reader(job)
-    lengths, tables = _lengths(reader.reach), reader.reach.glimpse()
-    cursor = reader.open(first)
+def _of_generator(job: Job, first: Task, count: int, most_bytes: int, may_move: bool) -> Sample:
+    reader, kind = Reader(job), job.source.kind
+    before, cursor = _Before(reader.reach), reader.open(first)
     result = Sample(_read(cursor, count, most_bytes))
-    result.borrows = bool(reader.reach.iterators) or job.source.kind is Kind.ONE_SHOT
-    result.changed = next(iter(reader.reach.moved() or _resized(reader.reach, lengths)), None)
-    if job.source.kind in (Kind.REPEATABLE, Kind.ONE_SHOT):
-        result.cursor = cursor
-        if job.source.kind is Kind.ONE_SHOT:
-            leftovers.keep(job.source.value, cursor.held)
-        if moved := reader.reach.moved() or _resized(reader.reach, lengths, shrunk=True):
-            result.stateful = f"reading it changes `{moved[0]}`"
-        return result
-    if job.source.kind is Kind.RESTARTABLE:
+
+    def gives_the_same(task: Task) -> bool:
+        again = _read(reader.open(task), len(result.elements), most_bytes)
+        return _same(list(again.values()), list(result.elements.values()))
+
+    result.borrows = bool(reader.reach.iterators) or kind is Kind.ONE_SHOT
+    result.changed = next(iter(reader.reach.moved() or before.resized()), None)
+    if kind is Kind.RESTARTABLE:
         reader.reach.rewind()  # As a copy in another worker would be.
-        other = _read(reader.open(Task(first.number + 1)), len(result.elements), most_bytes)
-        if result.elements and _same(list(other.values()), list(result.elements.values())):
+        if result.elements and gives_the_same(Task(first.number + 1)):
             raise OptionError(
-                f"{job.source.name} starts with the same {len(other)} elements whatever the seed, so restart=True "
-                "would repeat them. Take the fixed seed out of it, or drop restart=True and pass shards=."
+                f"{job.source.name} starts with the same {len(result.elements)} elements whatever the seed, so "
+                "restart=True would repeat them. Take the fixed seed out of it, or drop restart=True and pass shards=."
             )
-    elif job.reseed_owned or result.changed or result.borrows:
-        again = _read(reader.open(first), len(result.elements), most_bytes)
-        result.repeatable = _same(list(again.values()), list(result.elements.values()))
-        _find_state(result, job, reader.reach, lengths, tables, "shard")
+    elif kind is Kind.SHARDED and may_move:
+        result.repeatable = gives_the_same(first)
+        _find_state(result, job, reader.reach, before, "shard")
+    else:
+        result.cursor = cursor
+        if kind is Kind.ONE_SHOT:
+            leftovers.keep(job.source.value, cursor.held)
+        if moved := reader.reach.moved() or before.resized(shrunk=True):
+            result.stateful = f"reading it changes `{moved[0]}`"
+        elif kind is Kind.REPEATABLE and may_move and before.edited():
+            # A worker starts again, which does no harm if the array is only a buffer.
+            result.cursor, result.repeatable = None, gives_the_same(first)
+            _find_state(result, job, reader.reach, before, "epoch")
     return result
 
 
-def _find_state(
-    result: Sample, job: Job, found: Reach, lengths: dict[str, int], tables: dict[str, Any], unit: str
-) -> None:
+def _find_state(result: Sample, job: Job, found: Reach, before: _Before, unit: str) -> None:
     """Why reading the same index or shard again gave something else."""
-    lost = _resized(found, lengths, shrunk=True) or found.iterators
-    shuffled = [path for path, now in found.glimpse().items() if now != tables[path]]
-    if not result.repeatable and (cause := found.moved() or lost or shuffled):
+    if result.repeatable:
+        return
+    lost, moved, edited = before.resized(shrunk=True) or found.iterators, found.moved(), before.edited()
+    if cause := moved or lost or edited or before.shuffled():
         result.stateful = f"what it gives depends on `{cause[0]}`, and not on the {unit} alone"
         found.rewind()
-        if lost:
-            warn(
-                f"{job.source.name}: {result.stateful}, so the elements that were read to infer its signature are "
-                "not read again. To keep them, pass signature= and workers=0."
-            )
+    remedy = "signature= and workers=0" if job.source.kind is Kind.INDEXED else "workers=0"
+    if lost:
+        warn(
+            f"{job.source.name}: {result.stateful}, so the elements that were read to infer its signature are "
+            f"not read again. To keep them, pass {remedy}."
+        )
+    elif edited and not moved:
+        warn(
+            f"{job.source.name} changes `{edited[0]}` in place, and was read ahead of time to infer its signature. "
+            f"If that array is its data, the first elements get the change again. Change a copy, or pass {remedy}."
+        )
 
 
 def _read(cursor: Cursor, count: int, most_bytes: int) -> dict[str, Any]:
@@ -120,7 +153,7 @@ def _of_sequence(job: Job, count: int, most_bytes: int) -> Sample:
     counts = flows.prepare(found.flows, job.keys, 1)
     reader = Reader(dataclasses.replace(job, counts=counts))
     found, result = reader.reach, Sample(draws=False)
-    lengths, tables, length = _lengths(found), found.glimpse(), job.source.length()
+    before, length = _Before(found), job.source.length()
     length = count if length is None else length
     # The ends first, and then spread out, since sorted data is alike at its start.
     spread = [0, length - 1, *(length * part // (count - 1) for part in range(1, count - 1)), *range(_MOST_TRIES)]
@@ -151,22 +184,13 @@ def _of_sequence(job: Job, count: int, most_bytes: int) -> Sample:
     taken = [found.flows[path].total_batches_seen - start for path, start in counts.starts.items()]
     result.flow_stride = max([1, *taken])
     counts.place(found.flows, 0)
-    result.changed = next(iter(found.moved() or _resized(found, lengths)), None)
-    _find_state(result, job, found, lengths, tables, "index")
+    result.changed = next(iter(found.moved() or before.resized()), None)
+    _find_state(result, job, found, before, "index")
     if result.stateful:
         result.flow_stride = 0
     # A block may be read twice only if that changes nothing.
     result.draws |= bool(found.flows or result.changed) or not result.repeatable
     return result
-
-
-def _lengths(found: Reach) -> dict[str, int]:
-    return {path: len(container) for path, container in found.containers.items()}
-
-
-def _resized(found: Reach, before: dict[str, int], shrunk: bool = False) -> list[str]:
-    now = _lengths(found)
-    return [path for path in now if now[path] < before[path] or (not shrunk and now[path] > before[path])]
 
 
 def _frozen(value: Any) -> Any:

@@ -1,6 +1,5 @@
 """A source as it is at the start of a pass, in a form that workers load. They all share one copy of its arrays."""
 
-import contextlib
 import dataclasses
 import functools
 import io
@@ -21,6 +20,7 @@ from tfload.generators.arena import aligned, nameless_file
 from tfload.generators.reach import GLOBAL_RANDOM, is_flow, is_live, reach
 from tfload.generators.reading import Job
 from tfload.generators.sources import Kind
+from tfload.generators.views import Views
 from tfload.resources.memory import format_bytes
 
 _SHARED_FROM_BYTES = 4096
@@ -48,7 +48,7 @@ def take(job: Job, most_bytes: int) -> Snapshot:
     """The caller closes the file."""
     with open(nameless_file(), "wb") as file:
         buffers = _dump(job, file)
-        places = [(0, file.tell())]
+        places = [(0, file.truncate())]
         if (size := file.tell() + sum(map(len, buffers))) > most_bytes:
             raise Unsendable(f"a copy of its data would take {format_bytes(size)}")
         for buffer in buffers:
@@ -93,10 +93,17 @@ def _dump(job: Job, file: Any) -> list[memoryview]:
             buffers.append(buffer.raw())
         return len(buffer.raw()) < _SHARED_FROM_BYTES
 
-    pickler = _Pickler(file, 5, in_band)
-    pickler.indexed = job.source.value if job.source.kind is Kind.INDEXED else None
-    try:
+    def dump(views: Views) -> None:
+        buffers.clear()
+        file.seek(0)
+        pickler = _Pickler(file, 5, in_band)
+        pickler.indexed, pickler.views = job.source.value if job.source.kind is Kind.INDEXED else None, views
         pickler.dump((job, settings, definitions))
+
+    try:
+        dump(views := Views())
+        if views.link():
+            dump(views)
     except Unsendable:
         raise
     except Exception as error:
@@ -111,6 +118,7 @@ def _address(holder: Any) -> tuple[str, ...]:
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     indexed: Any
+    views: Views
 
     def reducer_override(self, value: Any) -> Any:
         for name, generator in GLOBAL_RANDOM.items():
@@ -120,7 +128,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             # cloudpickle would drop the file's name, which tracebacks and the search for leaks need.
             return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, np.ndarray):
-            return _reopening(value)
+            return self.views.reduce(value)
         if isinstance(value, type | types.FunctionType | types.ModuleType):
             return self._definition(value)
         if isinstance(value, _CACHED) and (value.__module__ == "__main__" or "<locals>" in value.__qualname__):
@@ -175,19 +183,3 @@ def _cached(function: Any, parameters: dict[str, Any]) -> Any:
 
 def _blank(kind: type) -> Any:
     return object.__new__(kind)
-
-
-def _reopening(array: Any) -> Any:
-    """A mapped file is mapped again. Pickle would read all of it."""
-    root = array
-    while isinstance(root.base, np.ndarray):
-        root = root.base
-    with contextlib.suppress(TypeError):  # A file without a name.
-        if isinstance(root, np.memmap) and root.mode != "c" and os.path.isfile(root.filename) and array.size:  # type: ignore[arg-type]
-            start = root.offset + array.ctypes.data - root.ctypes.data
-            return _reopened, (root.filename, root.mode == "r", start, array.shape, array.dtype, array.strides)
-    return NotImplemented
-
-
-def _reopened(path: str, read_only: bool, start: int, shape: Any, dtype: Any, strides: Any) -> Any:
-    return np.ndarray(shape, dtype, np.memmap(path, np.uint8, "r" if read_only else "r+"), start, strides)

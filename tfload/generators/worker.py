@@ -60,6 +60,7 @@ class _Worker:
         self._allowance: Allowance | None = None
         self._trace: leaks.Trace | None = None
         self._traced_from: tuple[int, float] | None = None
+        self._environment = dict(os.environ)
         self._is_alone = self._must_retire = False
         self._due, self._change_due, self._elements = 0.0, 0.0, 0
 
@@ -102,7 +103,12 @@ class _Worker:
     def _load(self, number: int, places: Any, setting: Any, limit: int, is_alone: bool, file: Any) -> None:
         self._reader, self._change_due = None, 0.0
         self.arena.abandon()
-        folder, sys.path[:], sys.argv[:] = setting
+        folder, sys.path[:], sys.argv[:], environment = setting
+        # Only the differences, since the source's imports may have set variables of their own.
+        for name in self._environment.keys() - environment.keys():
+            os.environ.pop(name, None)
+        os.environ.update(environment.items() - self._environment.items())
+        self._environment = environment
         try:
             with file:
                 os.chdir(folder)
