@@ -28,6 +28,11 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 benchmark: $(READY)
+	$(BIN)/python -m pip install --quiet $(addprefix --constraint ,$(CONSTRAINTS)) --editable ".[benchmark]"
 	$(BIN)/python -m benchmarks.fixed_records
+	$(BIN)/python -m benchmarks.parsed_files
 	$(BIN)/python -m benchmarks.drop_ins
+	$(BIN)/python -m benchmarks.generators
+	$(BIN)/python -m benchmarks.leaks leak
+	$(BIN)/python -m benchmarks.leaks flat
 	$(BIN)/python -m benchmarks.migrate

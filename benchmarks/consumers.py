@@ -35,8 +35,11 @@ def _drain(spec: Any) -> Any:
 
 
 def steady(work: Workload, seconds: float, peer: str, settings: dict[str, Any]) -> Run:
+    return draining(getattr(peers, peer)(work, None, **settings), work.batch, seconds)
+
+
+def draining(dataset: tf.data.Dataset, batch: int, seconds: float) -> Run:
     """`get_next()` on an endless Dataset, in a tf.function loop."""
-    dataset = getattr(peers, peer)(work, None, **settings)
     iterator, drain = iter(dataset), _drain(dataset.element_spec)
     drain(iterator, 1)
     steps = 8
@@ -47,7 +50,7 @@ def steady(work: Workload, seconds: float, peer: str, settings: dict[str, Any]) 
         drain(iterator, done)
         if time.perf_counter() - start < seconds / 20:
             steps *= 2
-        return done * work.batch
+        return done * batch
 
     return _for_seconds(step, seconds)
 

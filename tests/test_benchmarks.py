@@ -6,7 +6,17 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from benchmarks import fixed_records, generators, harness, peers, python_peers, python_sources, workloads
+from benchmarks import (
+    fixed_records,
+    generators,
+    harness,
+    legacy_inputs,
+    parsed_files,
+    peers,
+    python_peers,
+    python_sources,
+    workloads,
+)
 from tests.support import ROOT, joined, linux_only, run_python
 
 
@@ -21,6 +31,19 @@ def test_a_contestant_shuffles_the_same_records(tmp_path, work, name):
     got, expected = (list(map(bytes, np.hstack(parts))) for parts in ((x, label), (records["x"], records["label"])))
     assert got != expected
     assert sorted(got) == sorted(expected)
+
+
+@pytest.mark.parametrize("kind", ["tfrecord", "csv", "face"])
+def test_contestants_parse_the_same_examples(tmp_path, kind):
+    legacy_inputs.write_files(tmp_path, 0.002)
+    given = kind, sorted(map(str, tmp_path.glob(f"{kind}-*"))), 16, 1
+    datasets = parsed_files.tutorial(*given), parsed_files.hand_tuned(*given, 2, 2, False), parsed_files.ours(*given)
+    tutorial, *others = (
+        sorted(bytes(row) for batch in dataset.as_numpy_iterator() for row in (batch if kind == "face" else batch[0]))
+        for dataset in datasets
+    )
+    assert len(tutorial) == (2 if kind == "face" else 200)
+    assert others == [tutorial] * 2
 
 
 def test_the_harness_measures_in_another_process(tmp_path):

@@ -1,4 +1,4 @@
-"""Print how far anonymous memory grows, in bytes, with a stalled consumer and over 20 epochs."""
+"""Print how far anonymous memory grows, in bytes, with a stalled consumer and over many epochs."""
 
 import json
 import sys
@@ -6,19 +6,22 @@ import time
 
 import tensorflow as tf
 
+import tfload
 from tests.support import peak_growth
-from tfload import from_fixed_records
 
 options = json.loads(sys.argv[1])
+load, epochs = getattr(tfload, options.pop("loader", "from_fixed_records")), options.pop("epochs", 5)
+if options.pop("decode", False):
+    options["parse"] = lambda *given: tf.cast(tf.reshape(tf.io.decode_raw(given[-1], tf.uint8), [-1]), tf.float32)
 if options.pop("scale", False):
     options["transform"] = lambda x, label: (tf.cast(x, tf.float32) / 255, label)
 # Before TensorFlow's runtime starts, so that its 30-odd MiB count against the allowance too.
 with peak_growth():
-    dataset = from_fixed_records(**options)
+    dataset = load(**options)
     stalled = iter(dataset)
     next(stalled)
     time.sleep(1.5)
     del stalled
-    for _ in range(20):
+    for _ in range(epochs):
         for _ in dataset:
             pass

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import tfload
+from tests.files.support import tfrecord_bytes
 from tests.support import ROOT, linux_only, run_python, write
 
 MIB = 2**20
@@ -16,11 +17,11 @@ MIB = 2**20
 @pytest.mark.parametrize(
     ("size", "files", "compression", "budget", "options"),
     [
-        (3073, 1, "", 16, {"batch_size": 128}),
+        (3073, 1, "", 16, {"batch_size": 128, "epochs": 20}),
         (3073, 1, "", 48, {"batch_size": 128, "scale": True}),
         (3073, 1, "", 510, {"batch_size": 128, "scale": True}),
         (12, 3, "", 8, {"batch_size": 16384, "shard": [0, 4]}),
-        (3073, 1, "GZIP", 16, {"batch_size": 128}),
+        (3073, 1, "GZIP", 16, {"batch_size": 128, "epochs": 20}),
         (3073, 1, "GZIP", 150, {"batch_size": 128}),
         (3073, 300, "", 32, {"batch_size": 128}),
         (3073, 3000, "", 32, {"batch_size": 128}),
@@ -34,6 +35,23 @@ def test_the_budget_holds(tmp_path, size, files, compression, budget, options):
     growth = int(run_python("-m", "tests.pipeline.memory_probe", json.dumps(options), cwd=ROOT).stdout)
     print(f"grew by {growth / MIB:.0f} MiB")
     assert growth <= (budget + 64) * MIB
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("loader", "size", "files"), [("from_tfrecords", 20_000, 40), ("from_text_lines", 500, 40), ("from_files", 0, 2000)]
+)
+def test_the_budget_holds_with_parse(tmp_path, loader, size, files):
+    length = 200 * MIB // files
+    records = [b"x" * size] * (length // size) if size else [b"x" * length]
+    data = tfrecord_bytes(tmp_path, records) if loader == "from_tfrecords" else b"\n".join(records)
+    for number in range(files):
+        (tmp_path / f"{number}").write_bytes(data)
+    options = {"loader": loader, "path": str(tmp_path), "shuffle": True, "memory_budget": 64 * MIB, "batch_size": 8}
+    options |= {"decode": loader != "from_text_lines", "epochs": 2} | ({"batch_size": 256} if 0 < size < 1000 else {})
+    growth = int(run_python("-m", "tests.pipeline.memory_probe", json.dumps(options), cwd=ROOT).stdout)
+    print(f"grew by {growth / MIB:.0f} MiB")
+    assert growth <= (64 + 64) * MIB
 
 
 @pytest.mark.filterwarnings("ignore:.*can mix only")

@@ -79,7 +79,7 @@ def test_parse_gets_a_raw_record_or_a_decoded_example(tmp_path):
         ({"shard": (2, 2)}, "from 0 to 1"),
         ({"shard": 3}, "index, count"),
         ({"transform": "scale"}, "Give a function"),
-        ({"on_error": "skip"}, "not available"),
+        ({"on_error": "ignore"}, "on_error='ignore'"),
         ({"tail": "keep"}, "tail='keep'"),
         ({"compression": "lz4"}, "compression='lz4'"),
         ({"header_bytes": -1}, "0 or more"),
