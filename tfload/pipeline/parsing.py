@@ -20,7 +20,7 @@ from tfload.pipeline.skipping import Tally
 from tfload.resources.cpus import available_cpus
 from tfload.resources.memory import KIB, MIB, format_bytes
 
-_CHUNK_BYTES, _JOINED_BYTES = 2 * MIB, 128 * KIB
+_CHUNK_BYTES, _SINGLE_CHUNK_BYTES, _JOINED_BYTES = 2 * MIB, 16 * MIB, 128 * KIB
 _MOST_ROWS, _MOST_SINGLE_ROWS, _LEAST_ROWS = 4096, 256, 8
 # A string costs this much besides its bytes.
 STRING_BYTES = 48
@@ -50,17 +50,22 @@ class Parsing:
     def __init__(self, parser: Parser, records: Records, options: Options, budget: Budget) -> None:
         self._parser, self._records, self._options, self._budget = parser, records, options, budget
         self.example_bytes = self._measured()
-        self._joined = parser.is_static and (parser.on_block is not None or self.example_bytes < _JOINED_BYTES)
         each = records.record_bytes + STRING_BYTES + 2 * self.example_bytes
         each += 2 * max(parser.largest_bytes, records.record_bytes) if parser.on_block else 0
-        most = _MOST_ROWS if parser.on_block else _MOST_SINGLE_ROWS
-        wanted = max(min(most, _CHUNK_BYTES // each), _LEAST_ROWS)
+        if parser.on_block:
+            wanted = max(min(_MOST_ROWS, _CHUNK_BYTES // each), _LEAST_ROWS)
+        else:
+            # Starting a chunk costs about a millisecond, and there is no block that has to fit the cache.
+            wanted = min(_MOST_SINGLE_ROWS, max(_SINGLE_CHUNK_BYTES // each, options.step_size, _LEAST_ROWS))
         threads = records.threads or available_cpus()
         self._threads = budget.affordable(threads, _HELD_BY_THREAD * _LEAST_ROWS * each, share=4)
         held = _HELD_BY_THREAD * self._threads * each
-        self._rows = budget.affordable(wanted, held, share=4)
+        self._rows = budget.affordable(wanted, held, share=3)
         if self._rows > options.step_size:
             self._rows -= self._rows % options.step_size
+        # Large results are joined only into whole batches, which need no second copy.
+        is_cheap = parser.on_block or self.example_bytes < _JOINED_BYTES or self._rows % options.step_size == 0
+        self._joined = parser.is_static and bool(is_cheap)
         budget.reserve(
             self._rows * held, f"parse, whose result is {format_bytes(self.example_bytes)}", "make that smaller"
         )
