@@ -13,6 +13,7 @@ $(READY): pyproject.toml $(CONSTRAINTS)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --compile \
 		$(addprefix --constraint ,$(CONSTRAINTS)) --editable ".[dev]"
+	$(BIN)/python -m compileall -q tfload
 	touch $@
 
 demo: $(READY)

@@ -1,6 +1,6 @@
 """`tfload migrate` against tf_upgrade_v2, as whole processes: python -m benchmarks.migrate [FOLDER]
 
-FOLDER holds one legacy project in each of its folders. By default it is copies of examples/legacy.
+FOLDER holds legacy projects. By default it is copies of examples/legacy.
 """
 
 import argparse
@@ -55,9 +55,8 @@ def timed(command: list[object]) -> tuple[float, float, int]:
     return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024
 
 
-def race(sources: list[Path], scratch: Path, rounds: int) -> str:
-    """Each of `sources` is a run of its own."""
-    files = [file for source in sources for file in ([source] if source.is_file() else source.rglob("*.py"))]
+def race(source: Path, scratch: Path, rounds: int) -> str:
+    files = [source] if source.is_file() else list(source.rglob("*.py"))
     lines, legacy = sum(file.read_bytes().count(b"\n") for file in files), list(filter(has_input_call, files))
     runs: dict[str, list[tuple[float, float, int]]] = {"tfload migrate": [], "tf_upgrade_v2": []}
     rows = []
@@ -65,11 +64,10 @@ def race(sources: list[Path], scratch: Path, rounds: int) -> str:
         for name, command in zip(runs, (tfload, upgrade), strict=True):
             shutil.rmtree(scratch / name, ignore_errors=True)
             (scratch / name).mkdir()
-            seconds, cpu, peak = zip(*(timed(command(one, scratch / name / one.name)) for one in sources), strict=True)
-            runs[name].append((sum(seconds), sum(cpu), max(peak)))
+            runs[name].append(timed(command(source, scratch / name / source.name)))
     for name, measured in runs.items():
         seconds, cpu, peak = map(statistics.median, zip(*measured, strict=True))
-        outputs = [scratch / name / file.relative_to(sources[0].parent) for file in legacy]
+        outputs = [scratch / name / file.relative_to(source.parent) for file in legacy]
         freed = sum(output.exists() and not has_input_call(output) for output in outputs)
         rows.append([name, f"{seconds:.2f}", f"{lines / seconds:,.0f}", f"{cpu:.2f}", f"{peak:.0f}", str(freed)])
     head = ["Seconds", "Lines/s", "CPU s", "Peak MiB", f"Files freed of legacy input, of {len(legacy)}"]
@@ -85,9 +83,8 @@ def main() -> None:
         scratch = Path(name)
         for number in range(0 if given.folder else 100):
             shutil.copytree(LEGACY, scratch / "projects/legacy" / str(number))
-        projects = sorted(path for path in (given.folder or scratch / "projects").iterdir() if path.is_dir())
-        print(race([LEGACY / "sensor/sensor_input.py"], scratch, given.rounds))
-        print(race(projects, scratch, given.rounds))
+        print(race(LEGACY / "sensor/sensor_input.py", scratch, given.rounds))
+        print(race(given.folder or scratch / "projects", scratch, given.rounds))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,9 @@
 """The `tfload` command. Exit status: 0 fine, 1 findings that need a person, 2 it could not do its job."""
 
+import atexit
+import gc
+import sys
+
 import typer
 
 from tfload.cli.inspect import inspect
@@ -16,4 +20,8 @@ def _about() -> None:
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["migrate"]:
+        # The trees live to the end, and searching them for cycles, at exit too, would take a third of the time.
+        gc.disable()
+        atexit.register(gc.freeze)
     app(prog_name="tfload")

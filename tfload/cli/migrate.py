@@ -1,7 +1,6 @@
 """`tfload migrate`."""
 
 import contextlib
-import gc
 import json
 import os
 import sys
@@ -48,13 +47,8 @@ def migrate(
     chosen = {*(_rules(select) if select else DEFAULT_RULES), *_rules(extend)} - _rules(ignore)
     piped, writing = _check_usage(paths or [], output, diff or check), not (diff or check)
     found = _from_stdin() if piped else disk.read(paths or [], output)
-    # The trees live to the end, and searching them for cycles would take a third of the time.
-    gc.disable()
-    try:
-        with _progress(len(found.files)) as advance:
-            outcomes = project.migrate(found.files, [rule for rule in RULES if rule in chosen], advance)
-    finally:
-        gc.enable()
+    with _progress(len(found.files)) as advance:
+        outcomes = project.migrate(found.files, [rule for rule in RULES if rule in chosen], advance)
     to_stdout, commits, records = piped and writing and not output, git.Commits(), []
     for outcome in outcomes:
         target = outcome.path if output is None else _destination(found.relative[outcome.path], output, paths or [])

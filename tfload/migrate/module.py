@@ -84,7 +84,7 @@ class Module:
         return (below_tf(self.target(node)) or ("",))[0]
 
     def using(self, *prefixes: str) -> list[Use]:
-        return [use for use in self.uses if within(use.name, *prefixes)]
+        return [use for use in self.uses if use.name.startswith(prefixes) and within(use.name, *prefixes)]
 
     def calls(self, *names: str) -> list[ast.Call]:
         """The calls of these names below `tf.`."""
@@ -92,8 +92,12 @@ class Module:
         return [call for call, use in found if isinstance(call, ast.Call) and call.func is use.node]
 
     def method_calls(self, *names: str) -> list[tuple[ast.Call, ast.Attribute]]:
-        found = ((call, call.func) for call in self.names.nodes(ast.Call))
-        return [(call, method) for call, method in found if isinstance(method, ast.Attribute) and method.attr in names]
+        return [(call, method) for name, call, method in self._method_calls if name in names]
+
+    @functools.cached_property
+    def _method_calls(self) -> list[tuple[str, ast.Call, ast.Attribute]]:
+        calls = self.names.nodes(ast.Call)
+        return [(call.func.attr, call, call.func) for call in calls if isinstance(call.func, ast.Attribute)]
 
     def unpinned(self, *statuses: str) -> list[Use]:
         """Uses whose meaning depends on the version of TensorFlow that is installed."""

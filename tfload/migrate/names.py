@@ -84,6 +84,17 @@ def dotted(node: ast.AST | None) -> list[str] | None:
     return [node.id, *reversed(parts)] if isinstance(node, ast.Name) else None
 
 
+def _children(node: ast.AST) -> list[ast.AST]:
+    """Without operators and contexts. This is twice as fast as `ast.iter_child_nodes`."""
+    found = []
+    for name in node._fields:
+        value = getattr(node, name, None)
+        for child in value if type(value) is list else (value,):
+            if isinstance(child, ast.AST) and child._fields:
+                found.append(child)
+    return found
+
+
 def is_none(node: object) -> bool:
     return isinstance(node, ast.Constant) and node.value is None
 
@@ -201,7 +212,7 @@ class Names:
                 scope.elsewhere[name] = outer or self._top
         elif kind in _NAMING and (bound := getattr(node, "name", None) or getattr(node, "rest", None)):
             scope.bind(bound)
-        children = [child for child in ast.iter_child_nodes(node) if child._fields]
+        children = _children(node)
         if kind not in _FUNCTIONS and kind not in _COMPREHENSIONS and kind is not ast.ClassDef:
             return [(child, scope) for child in children]
         inner = _Scope(scope, kind is ast.ClassDef)
