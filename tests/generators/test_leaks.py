@@ -122,6 +122,18 @@ def test_no_safe_point_is_an_error_that_names_the_line(shards, remedy):
     assert peak[0] < 100 * MB
 
 
+def test_a_large_temporary_is_not_taken_for_the_leak():
+    parent = os.getpid()
+
+    def source():
+        for _ in range(2000):
+            scratch = np.ones(8 * MB, np.uint8)
+            leak(200_000 * (os.getpid() != parent))
+            yield scratch[:4]
+
+    fails(tfload.from_generator(source, workers=1, memory_budget=100 * MB), LEAK)
+
+
 def test_a_leak_in_a_process_that_the_source_starts_is_named():
     parent = os.getpid()
 

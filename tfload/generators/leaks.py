@@ -16,6 +16,8 @@ from tfload.resources.usage import Gauge
 _FRAMES = 32
 _OURS = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<tfload")
 _NOISE_BYTES = 2**20
+_OUTWEIGHED = 200
+_Lines = collections.Counter[tuple[str, int]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,19 +35,20 @@ class Trace:
         self._is_ours = not tracemalloc.is_tracing()
         if self._is_ours:
             tracemalloc.start(_FRAMES)
-        self._lines: collections.Counter[tuple[str, int]] = collections.Counter()
+        self._lines = _Lines()
 
     def mark(self) -> None:
         """Call it after one traced element, so that the element in hand is on both sides of the comparison."""
         self._containers = {path: (each, len(each)) for path, each in reach(self._roots).containers.items()}
-        self._lines = _lines()
+        self._lines, _ = _lines()
         self._before = self._gauge.read(exact=True) - tracemalloc.get_tracemalloc_memory()
         self._descendants = self._gauge.descendants
 
     def finish(self, in_hand: int = 0) -> Finding:
         """`in_hand` is the size of the elements that the caller has kept since `mark`."""
         grown = self._gauge.read(exact=True) - tracemalloc.get_tracemalloc_memory() - self._before - 2 * in_hand
-        lines = _lines() - self._lines
+        lines, largest = _lines()
+        lines -= self._lines
         self.stop()
         elsewhere, traced = self._gauge.descendants - self._descendants, lines.total()
         if elsewhere > max(traced, _NOISE_BYTES):
@@ -54,7 +57,9 @@ class Trace:
             return Finding(grown, "The memory belongs to no Python object, so a C library that it calls keeps it.")
         if not lines:
             return Finding(0, "It did not grow while it was traced, so it may simply need this much.")
-        (file, number), _ = lines.most_common(1)[0]
+        # A large array that is replaced at each element, and its forerunner, can outweigh a leak of small ones.
+        lasting = lines - largest - largest
+        (file, number), _ = (lasting if lasting.total() > traced // _OUTWEIGHED else lines).most_common(1)[0]
         return Finding(traced, f"The memory is allocated at {_quoted(file, number)}{self._holder(file, number)}.")
 
     def stop(self) -> None:
@@ -75,10 +80,11 @@ class Trace:
         return f", and `{max(gains, key=lambda path: gains[path])}` gets longer" if gains else ""
 
 
-def _lines() -> collections.Counter[tuple[str, int]]:
-    """Live bytes by the innermost line of the user's code, leaving out what tfload allocates for itself."""
-    lines: collections.Counter[tuple[str, int]] = collections.Counter()
-    for group in tracemalloc.take_snapshot().statistics("traceback"):
+def _lines() -> tuple[_Lines, _Lines]:
+    """Live bytes, and the largest block, by the innermost line of the user's code. tfload's own are left out."""
+    lines, largest, snapshot = _Lines(), _Lines(), tracemalloc.take_snapshot()
+    large = {each.traceback: each.size for each in sorted(filter(_is_large, snapshot.traces), key=lambda at: at.size)}
+    for group in snapshot.statistics("traceback"):
         frames: list[tracemalloc.Frame] = []
         for frame in reversed(group.traceback):
             if frame.filename.startswith(_OURS):
@@ -90,8 +96,14 @@ def _lines() -> collections.Counter[tuple[str, int]]:
             frames.append(frame)
         if frames:
             chosen = next((frame for frame in frames if is_users_file(frame.filename)), frames[-1])
-            lines[chosen.filename, chosen.lineno] += group.size
-    return lines
+            line = chosen.filename, chosen.lineno
+            lines[line] += group.size
+            largest[line] = max(largest[line], large.get(group.traceback, 0))
+    return lines, largest
+
+
+def _is_large(trace: tracemalloc.Trace) -> bool:
+    return trace.size > _NOISE_BYTES
 
 
 def _quoted(file: str, number: int) -> str:
