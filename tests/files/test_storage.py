@@ -135,3 +135,15 @@ def test_a_scheme_that_nothing_reads(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow_io", types.ModuleType("tensorflow_io"))
     with pytest.raises(tfload.DataError, match=r"nosuch:// cannot be read.*loads only on TensorFlow 2.16"):
         tfload.from_tfrecords("nosuch://a/b")
+
+
+@pytest.mark.parametrize("scheme", ["s3", "memory"])
+@pytest.mark.parametrize("pattern", ["", "/**/*.txt", "/.old/*", "/*"])
+def test_a_url_names_the_files_that_a_local_path_would(relay, tmp_path, scheme, pattern):
+    url = f"{scheme}://bucket/{tmp_path.name}"
+    for name in ("a.txt", ".b.txt", ".old/c.txt", "1/2/3/4/5/d.txt"):
+        for place in (url, tmp_path):
+            with fsspec.open(f"{place}/{name}", "wb") as file:
+                file.write(name.encode())
+    remote, local = (values(tfload.from_files(f"{place}{pattern}", lambda _, text: text)) for place in (url, tmp_path))
+    assert remote == local

@@ -120,3 +120,27 @@ def test_keras_trains_and_a_session_reads(tmp_path):
         iterator = tf.compat.v1.data.make_initializable_iterator(loaded("text", tmp_path, batch_size=3))
         session.run(iterator.initializer)
         assert session.run(iterator.get_next()).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("kind", ["tfrecords", "text", "fixed"])
+def test_joined_gzip_files_with_an_empty_one_among_them(tmp_path, kind):
+    path = written(kind, tmp_path, [20]) / "00000"
+    data = path.read_bytes()
+    path.write_bytes(b"".join(map(PACK["gz"], [b"", data[:16], b"", data[16:]])))
+    assert values(loaded(kind, path)) == list(range(20))
+
+
+@pytest.mark.parametrize(("data", "end"), [(b"%s\rb\rc", b"\r"), (b"a\rb%s\nd\re\nf", b"\n")])
+def test_the_line_end_is_found_after_a_long_line(tmp_path, data, end):
+    (tmp_path / "text").write_bytes(data := data % (b"a" * 200_000))
+    assert values(tfload.from_text_lines(tmp_path)) == data.split(end)
+
+
+def test_a_header_that_leaves_nothing_is_reported(tmp_path):
+    with pytest.warns(UserWarning, match="no line was found"):
+        loaded("text", written("text", tmp_path, [3]), skip_header_lines=3)
+
+
+def test_none_from_parse_is_named(tmp_path):
+    with pytest.raises(tfload.Error, match=r"None at \['b'\]"):
+        loaded("text", written("text", tmp_path, [3]), lambda line: {"a": line, "b": None})

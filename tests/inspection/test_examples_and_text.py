@@ -97,6 +97,7 @@ def test_lines_are_counted_across_pieces(path, data, step, monkeypatch):
     [
         (b"x,y\n1,2\n", 1),
         (b'name\tage\n"a\tb"\t3\n', 1),
+        (b"\n \r\nx,y\n1,2\n", 3),
         (b"1,2\n3,4\n", 0),
         (b"a,b\nc,d\n", 0),
         (b"Title\nwords\n", 0),
@@ -106,22 +107,23 @@ def test_header_lines(path, data, skipped):
     assert look(path, data).call.endswith(f", skip_header_lines={skipped})")
 
 
-def test_the_call_loads_the_lines(path):
-    report = look(path, gzip.compress(b"\xef\xbb\xbfx,y\r\n1,2\r\n\r\n3,4"))
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_the_call_loads_the_lines(path, encoding, end):
+    report = look(path, gzip.compress(end.join(["x,y", "1,2", "", "  ", "3,4"]).encode(encoding)))
     assert (report.records, joined(run_call(report.call)).tolist()) == (3, [b"1,2", b"3,4"])
+    assert not report.needs_a_person
 
 
 @pytest.mark.parametrize(
     ("data", "words", "serious"),
     [
-        ("a,b\n".encode("utf-16"), "UTF-16", True),
-        ("a,b\n".encode("utf-32"), "UTF-32", True),
-        (b"a\rb\rc\r", "CR alone", True),
+        (("a,b\n" * 500).encode("utf-16") + b"c", "not UTF-16", True),
         (b"\n\n", "every line is blank", True),
         (b"word\n" * 40_000 + bytes(9), "byte 200,000", True),
         (b"word\n" * 40_000 + b"caf\xe9\n", "byte 200,003", False),
     ],
-    ids=range(6),
+    ids=range(4),
 )
 def test_faults_in_text(path, data, words, serious):
     report = look(path, data)

@@ -43,11 +43,12 @@ class RecordFile:
     hop_bytes: int
     count: int
     by_column: bool = False
+    is_joined: bool = False
 
     @property
     def is_native(self) -> bool:
         """Whether TensorFlow's own ops can read it."""
-        return self.compression in NATIVE and not self.by_column and storage.is_native(self.path)
+        return self.compression in NATIVE and not (self.by_column or self.is_joined) and storage.is_native(self.path)
 
     @property
     def end(self) -> int:
@@ -282,4 +283,5 @@ def _measure(content: Content, layout: Layout, framing: Framing) -> RecordFile:
             f"({left - gap:,} left over).\nIf the file has a header, pass "
             f'header_bytes={framing.header_bytes + left - gap}; to ignore a cut last record, pass tail="drop".'
         )
-    return RecordFile(content.path, content.compression, content.size, layout, framing.header_bytes, hop, count)
+    framed = layout, framing.header_bytes, hop, count
+    return RecordFile(content.path, content.compression, content.size, *framed, is_joined=content.is_joined)

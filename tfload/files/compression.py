@@ -6,6 +6,7 @@ so the stream is inflated once here. That gives the exact size and verifies the 
 
 import bz2
 import dataclasses
+import itertools
 import lzma
 import os
 import re
@@ -78,6 +79,8 @@ class Content:
     compression: str  # "" or a key of CODECS, which are TensorFlow's spellings
     size: int
     head: bytes = dataclasses.field(repr=False)
+    # Of several streams. TensorFlow stops early at one that is empty, or that ends where its buffer does.
+    is_joined: bool = False
 
 
 def parse_compression(compression: object) -> str:
@@ -103,11 +106,11 @@ def examine(path: str, compression: str, is_plain: Callable[[Content], bool] = l
     content = peek(path, compression, is_plain)
     if not content.compression:
         return content
-    head, size = b"", 0
-    for piece in pieces(path, content.compression):
+    head, size, joins = b"", 0, itertools.count()
+    for piece in pieces(path, content.compression, joins.__next__):
         head += piece[: HEAD_BYTES - len(head)]
         size += len(piece)
-    return Content(path, content.compression, size, head)
+    return Content(path, content.compression, size, head, next(joins) > 0)
 
 
 def peek(path: str, compression: str, is_plain: Callable[[Content], bool] = lambda _: False) -> Content:
@@ -176,7 +179,7 @@ def _starts_to_inflate(head: bytes, compression: str) -> bool:
         return bool(first) and "incorrect data check" in str(error)
 
 
-def pieces(path: str, compression: str) -> Generator[bytes, None, None]:
+def pieces(path: str, compression: str, at_join: Callable[[], object] = lambda: None) -> Generator[bytes, None, None]:
     """The file's bytes after inflating, a little at a time. Damage is a DataError that gives its offset."""
     step = _REMOTE_STEP if storage.is_url(path) else _STEP
     with storage.reading(path), storage.open_file(path) as file:
@@ -204,6 +207,7 @@ def pieces(path: str, compression: str) -> Generator[bytes, None, None]:
                 yield from [piece] if piece else []
             end, pending = file.tell() - len(inflater.unused_data), inflater.unused_data or file.read(step)
             if compression != "ZLIB" and pending[:1] == codec.magic[:1]:
+                at_join()
                 continue
             while pending:
                 if pending.strip(b"\0"):

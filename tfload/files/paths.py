@@ -1,5 +1,6 @@
 """From what the user named (a file, folder, glob, URL or list) to the data files."""
 
+import fnmatch
 import glob
 import os
 import re
@@ -13,7 +14,6 @@ from tfload.files.storage import is_url
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _NEVER_DATA = r"\..*|(readme|licen[cs]e|copying)(\..*)?|thumbs\.db|desktop\.ini|_SUCCESS"
-_REMOTE_DEPTH = 4
 _NOTES = r".*\.(md|html|txt)"
 
 
@@ -41,12 +41,20 @@ def expand(paths: Paths, argument: str = "path", text: bool = False, deep: bool 
 def _remote(url: str, not_data: re.Pattern[str], deep: bool) -> list[str]:
     with storage.reading(url):
         entries = storage.listing(url)
-        if not entries and not re.search(r"[*?[]", url):
+        if re.search(r"[*?[]", url):
+            entries = [name for name in entries if name == url or not _is_hidden(name, url)]
+        elif not entries:
             folder = url.rstrip("/")
-            patterns = [folder + "/*" * depth for depth in range(1, _REMOTE_DEPTH + 1 if deep else 2)]
-            entries = [name for pattern in patterns for name in storage.listing(pattern)]
+            entries = storage.below(folder) if deep else storage.listing(folder + "/*")
             entries = [name for name in entries if not any(map(not_data.fullmatch, name[len(folder) :].split("/")))]
     return _data_files(url, entries, "there is no such file, and no data file in such a folder. Check its spelling.")
+
+
+def _is_hidden(name: str, pattern: str) -> bool:
+    """As in a local glob, a wildcard does not match a leading dot."""
+    spelt = [part for part in pattern.split("/") if part.startswith(".")]
+    hidden = (part for part in name.split("/") if part.startswith("."))
+    return not all(any(fnmatch.fnmatchcase(part, one) for one in spelt) for part in hidden)
 
 
 def _local(name: str, not_data: re.Pattern[str], deep: bool) -> list[str]:

@@ -8,6 +8,7 @@ import functools
 import importlib.util
 import io
 import os
+import posixpath
 import re
 import sys
 import time
@@ -45,6 +46,11 @@ def size(path: str) -> int:
 def listing(pattern: str) -> list[str]:
     """The files that a URL matches. One with no wildcard matches itself, if it is a file."""
     return _store(pattern).matching(pattern)
+
+
+def below(folder: str) -> list[str]:
+    """The files in a URL's folder and all its subfolders."""
+    return _store(folder).below(folder)
 
 
 def cause(error: OSError) -> str:
@@ -114,6 +120,12 @@ class _Native:
 
         return self._asked(request)
 
+    def below(self, folder: str) -> list[str]:
+        def request(gfile: Any) -> list[str]:
+            return [posixpath.join(place, name) for place, _, names in gfile.walk(folder) for name in names]
+
+        return self._asked(request)
+
 
 class _Fsspec:
     def __init__(self, scheme: str) -> None:
@@ -154,6 +166,10 @@ class _Fsspec:
             return []
         found = self._asked(pattern, lambda name: self._system.glob(name, detail=True))
         return [self._system.unstrip_protocol(name) for name, entry in found.items() if entry["type"] == "file"]
+
+    def below(self, folder: str) -> list[str]:
+        self._system.invalidate_cache()
+        return list(map(self._system.unstrip_protocol, self._asked(folder, self._system.find)))
 
 
 def _store(url: str) -> _Native | _Fsspec:

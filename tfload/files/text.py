@@ -14,6 +14,7 @@ from tfload.files import compression, lines, varying
 from tfload.files.blocks import BlockReader
 from tfload.files.catalog import RecordFile
 from tfload.files.compression import Content
+from tfload.files.encodings import ends_in_cr, normalised, wide_encoding
 from tfload.files.layout import parse_layout
 from tfload.files.paths import Paths, expand
 from tfload.pipeline import lean, pumped
@@ -22,10 +23,6 @@ from tfload.pipeline.skipping import Tally
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-_WIDE = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32"} | dict.fromkeys(
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"
-)
 
 
 def from_text_lines(
@@ -52,14 +49,17 @@ def from_text_lines(
     header, paths = whole_number("skip_header_lines", skip_header_lines, 0), expand(path, text=True)
     tally = Tally(paths[0]) if options.on_error == "skip" else None
     files = varying.survey(paths, lambda name: _look(name, tally is not None), tally)
-    native = tally is None and all(
-        varying.is_native(file) and not _encoding(file) and not _ends_in_cr(file) for file in files
-    )
-    pieces = functools.partial(_by_ops, files) if native else functools.partial(_in_python, files, tally)
+    with_cr = {file.path for file in files if ends_in_cr(file)}
+    native = tally is None and not with_cr and all(varying.is_native(one) and not wide_encoding(one) for one in files)
+
+    def whole_lines(file: Content) -> Iterator[bytes]:
+        return _whole_lines(normalised(file, compression.unchanged(file), file.path in with_cr))
+
+    pieces = functools.partial(_by_ops, files) if native else functools.partial(_in_python, files, whole_lines, tally)
 
     def first(file: Content) -> Iterator[bytes]:
-        found = (line for piece in _whole_lines(file) for line in piece.splitlines())
-        return filter(None, itertools.islice(found, header, None))
+        found = (line for piece in whole_lines(file) for line in piece.splitlines())
+        return (line for line in itertools.islice(found, header, None) if line.strip(b" "))
 
     def opener(number: tf.Tensor, rows: int, record_bytes: int) -> tf.data.Dataset:
         def kept(seen: tf.Tensor, block: tf.Tensor) -> tuple[tf.Tensor, Any]:
@@ -74,21 +74,12 @@ def from_text_lines(
 
 def _look(path: str, in_python: bool) -> Content:
     file = varying.opened(compression.peek(path, "AUTO"), in_python)
-    if not _encoding(file) and file.head.count(0) > max(1, len(file.head) // 100):
+    if not wide_encoding(file) and file.head.count(0) > max(1, len(file.head) // 100):
         raise DataError(
             f"{path}: this is not text, or it is UTF-16 with no byte order mark: byte {file.head.index(0):,} is zero, "
             "as are many more. Save it as UTF-8, or name only text files."
         )
     return Content(path, file.compression, 0, b"") if file.head == codecs.BOM_UTF8 else file
-
-
-def _encoding(file: Content) -> str | None:
-    return next((name for mark, name in _WIDE.items() if file.head.startswith(mark)), None)
-
-
-def _ends_in_cr(file: Content) -> bool:
-    """Whether its lines end in a carriage return alone, as Excel for the Mac wrote them."""
-    return b"\r" in file.head[:-1] and b"\n" not in file.head
 
 
 def _by_ops(files: Sequence[Content], number: tf.Tensor, length: int) -> tf.data.Dataset:
@@ -105,29 +96,25 @@ def _by_ops(files: Sequence[Content], number: tf.Tensor, length: int) -> tf.data
     return reader.pieces(number, length)
 
 
-def _whole_lines(file: Content) -> Iterator[bytes]:
-    """As UTF-8, in pieces that end where a line does, so that damage takes no part of a line with it."""
-    encoding, unfinished, offset = _encoding(file), b"", 0
-    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
-    for stored in itertools.chain(compression.unchanged(file), [b""]):
-        piece = stored if offset else stored.removeprefix(codecs.BOM_UTF8)
-        try:
-            piece = decoder.decode(piece, not stored).encode() if decoder else piece
-        except UnicodeError as error:
-            place = offset + getattr(error, "start", 0)
-            raise DataError(f"{file.path}: this is not {encoding} near byte {place:,}. Save it again.") from error
-        offset += len(stored)
-        done, end, unfinished = (unfinished + (piece.replace(b"\r", b"\n") if _ends_in_cr(file) else piece)).rpartition(
-            b"\n"
-        )
+def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """Pieces that end where a line does, so that damage takes no part of a line with it."""
+    unfinished = b""
+    for piece in pieces:
+        done, end, unfinished = (unfinished + piece).rpartition(b"\n")
         yield from [done + end] if end else []
     yield from [unfinished] if unfinished else []
 
 
-def _in_python(files: Sequence[Content], tally: Tally | None, number: tf.Tensor, length: int) -> tf.data.Dataset:
+def _in_python(
+    files: Sequence[Content],
+    read: Callable[[Content], Iterator[bytes]],
+    tally: Tally | None,
+    number: tf.Tensor,
+    length: int,
+) -> tf.data.Dataset:
     def pieces(index: int) -> Generator[Any, None, None]:
         try:
-            for text in _whole_lines(files[index]):
+            for text in read(files[index]):
                 yield np.array([text[start : start + length] for start in range(0, len(text), length)], object)
         except DataError as error:
             if tally is None:

@@ -86,7 +86,7 @@ def opened(stored: Content, in_python: bool) -> Content:
 
 
 def is_native(file: Content) -> bool:
-    return file.compression in compression.NATIVE and storage.is_native(file.path)
+    return file.compression in compression.NATIVE and not file.is_joined and storage.is_native(file.path)
 
 
 def load(
@@ -94,6 +94,8 @@ def load(
 ) -> tf.data.Dataset:
     samples = [_sample(kind, file) for file in files[:: -(-len(files) // _SAMPLED_FILES)]]
     means = [max(1, sum(map(len, found)) // len(found)) for found in samples if found] or [1]
+    if options.repeat is not None and not tally and len(samples) == len(files) and not any(samples):
+        warn(f"{files[0].path}: no {kind.unit} was found to load. Check the files, and any skip_header_lines=.")
     shift = 63 - len(files).bit_length()
 
     def describe(place: int) -> str:

@@ -89,7 +89,11 @@ class Features:
                     "parsed, and the call leaves it out. Write the file again with one type.",
                 )
             elif missing := self.examples - feature.records:
-                report.advise("missing-feature", f"{name!r} is missing from {missing:,} of {self.examples:,} records.")
+                report.advise(
+                    "missing-feature",
+                    f"{name!r} is missing from {missing:,} of {self.examples:,} records. The call pads it there with "
+                    "zeros or empty strings, so if those are real values, give it another default.",
+                )
         if self._left_out:
             report.advise(
                 "not-read",

@@ -1,4 +1,4 @@
-"""Text files. As in the loader, a line ends with LF or CRLF, and a blank one is no record."""
+"""Text files. As in the loader, a line that is empty or holds only spaces is no record."""
 
 import codecs
 import csv
@@ -9,29 +9,19 @@ import numpy as np
 
 from tfload.errors import DataError
 from tfload.files.compression import HEAD_BYTES, Content
+from tfload.files.encodings import ends_in_cr, head_text, normalised, wide_encoding
 from tfload.inspection import stream
 from tfload.inspection.report import Report
 from tfload.inspection.request import Request
 
 FIRST_LINES, _SHOWN_CHARACTERS = 5, 100
-# UTF-32's little-endian mark starts with UTF-16's.
-_WIDE_MARKS = {
-    codecs.BOM_UTF32_LE: "UTF-32",
-    codecs.BOM_UTF32_BE: "UTF-32",
-    codecs.BOM_UTF16_LE: "UTF-16",
-    codecs.BOM_UTF16_BE: "UTF-16",
-}
 _ODD = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f\x7f]")
+_BLANK_LINES = re.compile(r"( *\r?\n)*")
 _LF, _CR = b"\n\r"
 
 
-def _wide_encoding(head: bytes) -> str | None:
-    return next((name for mark, name in _WIDE_MARKS.items() if head.startswith(mark)), None)
-
-
 def is_text(content: Content) -> bool:
-    wide = _wide_encoding(content.head)
-    text = content.head.decode(wide or "utf-8", "replace")
+    wide, text = wide_encoding(content), head_text(content)
     odd, invalid = len(_ODD.findall(text)), text.count("\ufffd")
     # Small numbers or pixels can all be printable by chance, but they hardly come in lines.
     has_lines = "\n" in text or "\r" in text or (content.size < 1024 and not wide and not invalid)
@@ -66,35 +56,29 @@ class _Lines:
 
 def read(request: Request, content: Content, report: Report) -> None:
     report.format = "text"
-    if wide := _wide_encoding(content.head):
-        report.details = {"bom": wide}
-        report.first_records = _first_lines(content.head.decode(wide, "replace"))
-        report.problem(
-            "encoding", f"the text is {wide}, and lines are read as bytes. Convert it: iconv -f {wide} -t UTF-8"
-        )
-        return
-    mark = len(codecs.BOM_UTF8) * content.head.startswith(codecs.BOM_UTF8)
-    lines = _scan(request, content, mark, report)
-    total, head = lines.ended + lines.is_open, content.head[mark:].decode(errors="replace")
+    mark, has_cr = len(codecs.BOM_UTF8) * content.head.startswith(codecs.BOM_UTF8), ends_in_cr(content)
+    lines = _scan(request, content, mark, has_cr, report)
+    total, head = lines.ended + lines.is_open, head_text(content).replace("\r", "\n" if has_cr else "\r")
+    ends = {"LF": lines.ended - lines.crlf, "CRLF": lines.crlf, "CR": lines.returns - lines.crlf}
     report.records, report.first_records = total - lines.blank, _first_lines(head)
     report.details = {
         "lines": total,
         "blank_lines": lines.blank,
-        "bom": "UTF-8" if mark else None,
-        "line_ends": {"LF": lines.ended - lines.crlf, "CRLF": lines.crlf, "CR": lines.returns - lines.crlf},
+        "bom": "UTF-8" if mark else wide_encoding(content),
+        "line_ends": {"LF": 0, "CRLF": 0, "CR": lines.ended} if has_cr else ends,
         "last_line_ended": not lines.is_open,
     }
-    if lines.returns > 1 and not lines.ended:
-        report.problem("line-ends", "lines end with CR alone, so all is read as one line. Convert it: tr '\\r' '\\n'")
     if not report.records:
         report.problem("empty", "every line is blank. Check that the data was written.")
-    if header := _has_header(head):
+    blanks = _BLANK_LINES.match(head)
+    assert blanks is not None
+    if header := _has_header(head[blanks.end() :]) and blanks[0].count("\n") + 1:
         report.advise("header-line", "the first line looks like column names, so the call skips it.")
     report.call = request.call("from_text_lines", f"skip_header_lines={int(header)}")
 
 
-def _scan(request: Request, content: Content, mark: int, report: Report) -> _Lines:
-    lines, decoder, offset = _Lines(), codecs.getincrementaldecoder("utf-8")(), 0
+def _scan(request: Request, content: Content, mark: int, has_cr: bool, report: Report) -> _Lines:
+    lines, decoder, offset = _Lines(), codecs.getincrementaldecoder("utf-8")(), mark
 
     def check_encoding(piece: bytes) -> None:
         held = len(decoder.getstate()[0])
@@ -108,8 +92,8 @@ def _scan(request: Request, content: Content, mark: int, report: Report) -> _Lin
             )
 
     try:
-        for piece in stream.pieces(content, request.progress):
-            lines.add(piece[max(0, mark - offset) :])
+        for piece in normalised(content, stream.pieces(content, request.progress), has_cr):
+            lines.add(piece.replace(b" ", b""))
             check_encoding(piece)
             if b"\0" in piece and not report.has("zero-byte"):
                 report.problem(
@@ -125,7 +109,7 @@ def _scan(request: Request, content: Content, mark: int, report: Report) -> _Lin
 
 
 def _first_lines(head: str) -> list[str]:
-    lines = list(filter(None, (line.removesuffix("\r") for line in head.split("\n"))))[:FIRST_LINES]
+    lines = [text for line in head.split("\n") if (text := line.removesuffix("\r")).strip(" ")][:FIRST_LINES]
     return [line[:_SHOWN_CHARACTERS] + "..." * (len(line) > _SHOWN_CHARACTERS) for line in lines]
 
 

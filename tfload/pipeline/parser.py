@@ -21,11 +21,14 @@ class Parser:
     def __init__(self, parse: Callable[..., Any], specs: Sequence[tf.TensorSpec]) -> None:
         self._parse = parse
         self.element_spec: Any = None
+        self._refusal: OptionError | None = None
 
         def traced(*tensors: tf.Tensor) -> list[tf.Tensor]:
             return _plain(self._flattened)(parse(*tensors))
 
         self._function = tf.function(traced).get_concrete_function(*specs)
+        if self._refusal:
+            raise self._refusal
         self.specs = tuple(tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in self._function.outputs)
         ops = self._function.graph.get_operations()
         self.calls_python = any(op.type in _PYTHON for op in ops)
@@ -38,7 +41,11 @@ class Parser:
         self.on_block = vectorise.function(self._function) if self.is_static else None
 
     def _flattened(self, result: Any) -> list[tf.Tensor]:
-        result = _as_tensors(tuple(result) if isinstance(result, list) else result)
+        try:
+            result = _as_tensors(tuple(result) if isinstance(result, list) else result)
+        except OptionError as refusal:  # AutoGraph would make another kind of error of it.
+            self._refusal = refusal
+            return []
         self.element_spec = tf.nest.map_structure(tf.type_spec_from_value, result)
         return tf.nest.flatten(result, expand_composites=True)
 
@@ -72,16 +79,18 @@ class Parser:
         return sum(getattr(value, "nbytes", 0) for value in values) + sum(len(text) + 32 for text in texts)
 
 
-def _as_tensors(result: Any) -> Any:
+def _as_tensors(result: Any, place: str = "") -> Any:
     if isinstance(result, Mapping) and result:
-        return {key: _as_tensors(part) for key, part in result.items()}
+        return {key: _as_tensors(part, f"{place}[{key!r}]") for key, part in result.items()}
     if isinstance(result, tuple) and result:
-        parts = list(map(_as_tensors, result))
+        parts = [_as_tensors(part, f"{place}[{number}]") for number, part in enumerate(result)]
         return type(result)(*parts) if hasattr(result, "_fields") else tuple(parts)
     if isinstance(result, tf.SparseTensor | tf.RaggedTensor):
         return result
     if result is None:
-        raise OptionError("parse returned None. Return the example: tensors, alone or in tuples and dicts.")
+        raise OptionError(
+            f"parse returned None{place and f' at {place}'}. Return the example: tensors, alone or in tuples and dicts."
+        )
     return tf.convert_to_tensor(result)
 
 
