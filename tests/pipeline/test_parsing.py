@@ -99,3 +99,13 @@ def test_an_assertion_in_parse_is_kept(table):
 
     with pytest.raises(tf.errors.OpError, match=r"line 651: .*too large"):
         values(tfload.from_text_lines(table, parse))
+
+
+@pytest.mark.parametrize("budget", ["1GB", "24MB"])
+def test_large_results(table, budget):
+    def parse(line):
+        return tf.reduce_sum(columns(line)[0]) + tf.range(40_000)
+
+    batches = list(tfload.from_text_lines(table, parse, batch_size=8, memory_budget=budget).as_numpy_iterator())
+    assert list(map(len, batches)) == [8] * 87 + [4]
+    assert np.array_equal(np.concatenate(batches), np.arange(700)[:, None] + np.arange(40_000))
