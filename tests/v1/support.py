@@ -16,7 +16,7 @@ REAL = types.SimpleNamespace(
     **{name: getattr(home, name) for home in _HOMES for name in OURS.__all__ if hasattr(home, name)}
 )
 # Each example builds and runs several pipelines, so shrinking one would outlast the timeout.
-few = settings(max_examples=max(1, settings.default.max_examples // 4), phases=[Phase.explicit, Phase.generate])
+few = settings(max_examples=max(1, settings.default.max_examples // 3), phases=[Phase.explicit, Phase.generate])
 
 
 def plain(value):
