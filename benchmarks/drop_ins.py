@@ -3,7 +3,6 @@
 python -m benchmarks.drop_ins [--only NAME] [--rounds N]
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import tensorflow as tf
 
 from benchmarks import legacy_inputs
 from benchmarks.consumers import Run, in_session
-from benchmarks.harness import Entry, alternate, fastest
+from benchmarks.harness import Entry, alternate, case_options, fastest
 from benchmarks.report import figures, rate, table
 from tfload.resources.cpus import available_cpus
 
@@ -58,11 +57,7 @@ def compare(name: str, folder: Path, rounds: int, seconds: float) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="run the cases whose names hold this text")
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seconds", type=float, default=0.8, help="the length of a run")
-    options = parser.parse_args()
+    options = case_options(__doc__)
     with tempfile.TemporaryDirectory() as folder:
         legacy_inputs.write_files(Path(folder))
         names = [name for name in CASES if options.only in name]

@@ -1,5 +1,6 @@
 """Run contestants in turn, each in a process of its own, and take medians."""
 
+import argparse
 import contextlib
 import dataclasses
 import importlib
@@ -39,6 +40,15 @@ class Run:
     @property
     def rate(self) -> float:
         return self.records / self.seconds
+
+
+def case_options(description: str) -> argparse.Namespace:
+    """The command line of a benchmark that is a list of named cases."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", default="", help="run the cases whose names hold this text")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=0.8, help="the length of a run")
+    return parser.parse_args()
 
 
 def median(runs: Sequence[Run], measure: Any) -> float:

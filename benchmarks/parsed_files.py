@@ -3,7 +3,6 @@
 python -m benchmarks.parsed_files [--only NAME] [--rounds N]
 """
 
-import argparse
 import itertools
 import tempfile
 from pathlib import Path
@@ -14,7 +13,7 @@ import tensorflow as tf
 import tfload
 from benchmarks import legacy_inputs
 from benchmarks.consumers import Run, draining
-from benchmarks.harness import Entry, alternate, fastest, share_imports
+from benchmarks.harness import Entry, alternate, case_options, fastest, share_imports
 from benchmarks.legacy_inputs import POOL
 from benchmarks.report import FIGURES, figures, rate, table
 from tfload.resources.cpus import available_cpus
@@ -97,11 +96,7 @@ def compare(name: str, folder: Path, rounds: int, seconds: float) -> list[list[s
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="run the cases whose names hold this text")
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seconds", type=float, default=0.8, help="the length of a run")
-    options = parser.parse_args()
+    options = case_options(__doc__)
     share_imports()
     with tempfile.TemporaryDirectory() as folder:
         legacy_inputs.write_files(Path(folder), 4)

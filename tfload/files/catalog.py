@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from tfload.errors import DataError, Error, LayoutError, warn
 from tfload.files import formats, storage
-from tfload.files.compression import NATIVE, Content, examine
+from tfload.files.compression import Content, examine, is_native
 from tfload.files.layout import EXAMPLE, Layout
 from tfload.resources.cpus import available_cpus
 
@@ -48,7 +48,7 @@ class RecordFile:
     @property
     def is_native(self) -> bool:
         """Whether TensorFlow's own ops can read it."""
-        return self.compression in NATIVE and not (self.by_column or self.is_joined) and storage.is_native(self.path)
+        return not self.by_column and is_native(self.path, self.compression, self.is_joined)
 
     @property
     def end(self) -> int:
@@ -247,13 +247,7 @@ def _self_described(content: Content, framing: Framing, labels: bool) -> RecordF
 
 def _refuse_known_header(content: Content, framing: Framing) -> None:
     """A header whose size happens to be a whole number of records would be read as data."""
-    if framing.header_bytes:
-        return
-    try:
-        found = formats.npy(content) or formats.idx(content)
-    except LayoutError:
-        return
-    if found and found.records and found.size == content.size:
+    if not framing.header_bytes and (found := formats.proven_by_header(content)):
         raise LayoutError(
             f"{content.path}: this file is {found.format}, and its header would be read as records. "
             f"Leave out layout, or pass header_bytes={found.header_bytes}."

@@ -91,6 +91,11 @@ def parse_compression(compression: object) -> str:
     return "" if name == "NONE" else name
 
 
+def is_native(path: str, compression: str, is_joined: bool) -> bool:
+    """Whether TensorFlow's own ops can read such a file."""
+    return compression in NATIVE and not is_joined and storage.is_native(path)
+
+
 def plain_name(path: str) -> str:
     """Without the ending that says how it is compressed."""
     return os.path.splitext(path)[0] if _claimed(path) else path

@@ -21,6 +21,10 @@ def wide_encoding(file: Content) -> str | None:
     return next((name for mark, name in _WIDE_MARKS.items() if file.head.startswith(mark)), None)
 
 
+def utf8_mark_bytes(file: Content) -> int:
+    return len(codecs.BOM_UTF8) * file.head.startswith(codecs.BOM_UTF8)
+
+
 def head_text(file: Content) -> str:
     return file.head.decode(wide_encoding(file) or "utf-8-sig", "replace")
 
@@ -42,7 +46,7 @@ def normalised(file: Content, stream: Iterable[bytes], has_cr: bool) -> Iterator
     """Without a byte order mark, with wide text as UTF-8, and with LF in a file that has CR alone."""
     encoding, offset = wide_encoding(file), 0
     decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
-    mark = len(codecs.BOM_UTF8) * file.head.startswith(codecs.BOM_UTF8)
+    mark = utf8_mark_bytes(file)
     for stored in itertools.chain(stream, [b""]):
         try:
             piece = decoder.decode(stored, not stored).encode() if decoder else stored[max(0, mark - offset) :]

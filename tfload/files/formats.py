@@ -43,6 +43,15 @@ def describe(content: Content) -> Description | None:
         raise LayoutError(f"{content.path}: {error}") from error
 
 
+def proven_by_header(content: Content) -> Description | None:
+    """An .npy or IDX header that accounts for the file's size exactly."""
+    try:
+        found = npy(content) or idx(content)
+    except LayoutError:
+        return None
+    return found if found and found.records and found.size == content.size else None
+
+
 def _sidecar(content: Content) -> Description | None:
     layout = None if content.compression else sidecar.read(content.path)
     return Description("sidecar", layout) if layout else None

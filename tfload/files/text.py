@@ -14,7 +14,7 @@ from tfload.files import compression, lines, varying
 from tfload.files.blocks import BlockReader
 from tfload.files.catalog import RecordFile
 from tfload.files.compression import Content
-from tfload.files.encodings import ends_in_cr, normalised, wide_encoding
+from tfload.files.encodings import ends_in_cr, normalised, utf8_mark_bytes, wide_encoding
 from tfload.files.layout import parse_layout
 from tfload.files.paths import Paths, expand
 from tfload.pipeline import lean, pumped
@@ -83,7 +83,7 @@ def _look(path: str, in_python: bool) -> Content:
 
 
 def _by_ops(files: Sequence[Content], number: tf.Tensor, length: int) -> tf.data.Dataset:
-    marks = [len(codecs.BOM_UTF8) * file.head.startswith(codecs.BOM_UTF8) for file in files]
+    marks = map(utf8_mark_bytes, files)
     byte = parse_layout(1)
     reader = BlockReader(
         [

@@ -20,7 +20,7 @@ from tfload.pipeline.options import Options
 from tfload.pipeline.parser import Parser
 from tfload.pipeline.parsing import STRING_BYTES, Parsing, Records
 from tfload.pipeline.shuffle import plan_window
-from tfload.pipeline.skipping import Tally
+from tfload.pipeline.skipping import Tally, report_files
 from tfload.resources.cpus import available_cpus
 from tfload.resources.memory import KIB, MIB, budget_bytes, format_bytes
 
@@ -67,8 +67,7 @@ def survey(paths: list[str], look: Callable[[str], Content], tally: Tally | None
             if faults
             else DataError(f"{paths[0]}: it is empty, as are any others. Check that the data was written.")
         )
-    if faults:
-        warn(f'on_error="skip" leaves out {len(faults):,} of {len(paths):,} files. The first fault is {faults[0]}')
+    report_files(faults, len(paths))
     return files
 
 
@@ -86,7 +85,7 @@ def opened(stored: Content, in_python: bool) -> Content:
 
 
 def is_native(file: Content) -> bool:
-    return file.compression in compression.NATIVE and not file.is_joined and storage.is_native(file.path)
+    return compression.is_native(file.path, file.compression, file.is_joined)
 
 
 def load(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tensorflow as tf
 
-from tfload.errors import DataError, warn
+from tfload.errors import DataError
 from tfload.files import storage
 from tfload.files.catalog import in_parallel
 from tfload.files.paths import Paths, expand
@@ -17,7 +17,7 @@ from tfload.pipeline.budget import Budget
 from tfload.pipeline.options import Options, Shared, check_function
 from tfload.pipeline.parser import Parser
 from tfload.pipeline.parsing import STRING_BYTES, Parsing, Records
-from tfload.pipeline.skipping import Tally
+from tfload.pipeline.skipping import Tally, report_files
 from tfload.resources.memory import MIB, budget_bytes
 
 if TYPE_CHECKING:
@@ -98,8 +98,7 @@ def _sizes(paths: list[str], skip: bool) -> dict[str, int]:
     faults = [one for one in found if isinstance(one, DataError)]
     if faults and (not skip or len(faults) == len(paths)):
         raise faults[0]
-    if faults:
-        warn(f'on_error="skip" leaves out {len(faults):,} of {len(paths):,} files. The first fault is {faults[0]}')
+    report_files(faults, len(paths))
     return {path: size for path, size in zip(paths, found, strict=True) if isinstance(size, int)}
 
 

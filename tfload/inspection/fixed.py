@@ -86,10 +86,8 @@ def _check_size(request: Request, content: Content, found: Description, report: 
 
 
 def _check_own_format(content: Content, report: Report) -> None:
-    name = "TFRecord" if tfrecord.starts_with_record(content.head) else None
-    with contextlib.suppress(LayoutError):
-        found = formats.npy(content) or formats.idx(content)
-        name = found.format if found and found.records and found.size == content.size else name
+    found = formats.proven_by_header(content)
+    name = found.format if found else "TFRecord" if tfrecord.starts_with_record(content.head) else None
     if name:
         report.problem("own-format", f"this file is {name}, and its header is read as records. Leave out --layout.")
 

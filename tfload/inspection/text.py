@@ -9,14 +9,14 @@ import numpy as np
 
 from tfload.errors import DataError
 from tfload.files.compression import HEAD_BYTES, Content
-from tfload.files.encodings import ends_in_cr, head_text, normalised, wide_encoding
+from tfload.files.encodings import ends_in_cr, head_text, normalised, utf8_mark_bytes, wide_encoding
 from tfload.inspection import stream
 from tfload.inspection.report import Report
 from tfload.inspection.request import Request
 
 FIRST_LINES, _SHOWN_CHARACTERS = 5, 100
 _ODD = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f\x7f]")
-_BLANK_LINES = re.compile(r"( *\r?\n)*")
+_BLANK_LINES = re.compile(r"\A( *\r?\n)*")
 _LF, _CR = b"\n\r"
 
 
@@ -56,7 +56,7 @@ class _Lines:
 
 def read(request: Request, content: Content, report: Report) -> None:
     report.format = "text"
-    mark, has_cr = len(codecs.BOM_UTF8) * content.head.startswith(codecs.BOM_UTF8), ends_in_cr(content)
+    mark, has_cr = utf8_mark_bytes(content), ends_in_cr(content)
     lines = _scan(request, content, mark, has_cr, report)
     total, head = lines.ended + lines.is_open, head_text(content).replace("\r", "\n" if has_cr else "\r")
     ends = {"LF": lines.ended - lines.crlf, "CRLF": lines.crlf, "CR": lines.returns - lines.crlf}
@@ -70,11 +70,11 @@ def read(request: Request, content: Content, report: Report) -> None:
     }
     if not report.records:
         report.problem("empty", "every line is blank. Check that the data was written.")
-    blanks = _BLANK_LINES.match(head)
-    assert blanks is not None
-    if header := _has_header(head[blanks.end() :]) and blanks[0].count("\n") + 1:
+    body = _BLANK_LINES.sub("", head)
+    header = head.count("\n") - body.count("\n") + 1 if _has_header(body) else 0
+    if header:
         report.advise("header-line", "the first line looks like column names, so the call skips it.")
-    report.call = request.call("from_text_lines", f"skip_header_lines={int(header)}")
+    report.call = request.call("from_text_lines", f"skip_header_lines={header}")
 
 
 def _scan(request: Request, content: Content, mark: int, has_cr: bool, report: Report) -> _Lines:

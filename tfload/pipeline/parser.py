@@ -19,7 +19,6 @@ _plain = tf.autograph.experimental.do_not_convert
 
 class Parser:
     def __init__(self, parse: Callable[..., Any], specs: Sequence[tf.TensorSpec]) -> None:
-        self._parse = parse
         self.element_spec: Any = None
         self._refusal: OptionError | None = None
 
@@ -34,7 +33,7 @@ class Parser:
         self.calls_python = any(op.type in _PYTHON for op in ops)
         made = [tf.TensorSpec(tensor.shape, tensor.dtype) for op in ops if op.type != "Const" for tensor in op.outputs]
         self.largest_bytes = max(element_bytes(spec, otherwise=0) for spec in made)
-        nested = any(value.HasField("func") or value.list.func for op in ops for value in op.node_def.attr.values())
+        nested = any(map(vectorise.calls_function, ops))
         self.each = lean.UserFunction.traced(self._function, not nested and self.largest_bytes <= _SPREAD_BYTES)
         self.is_dense = all(isinstance(spec, tf.TensorSpec) for spec in tf.nest.flatten(self.element_spec))
         self.is_static = self.is_dense and all(spec.shape.is_fully_defined() for spec in self.specs)

@@ -57,12 +57,11 @@ def function(concrete: Any) -> Callable[[Sequence[tf.Tensor]], list[tf.Tensor]] 
     varying = {tensor.name for tensor in arguments}
     for op in ops:
         varies = [tensor.name in varying for tensor in op.inputs]
-        calls = any(value.HasField("func") or value.list.func for value in op.node_def.attr.values())
         if any(varies):
             if not supports(op, varies) and not _is_lookup(op, varies):
                 return None
             varying.update(tensor.name for tensor in op.outputs)
-        elif op.op_def.is_stateful or calls or op.type in ("ReadFile", "PyFuncStateless"):
+        elif op.op_def.is_stateful or calls_function(op) or op.type in ("ReadFile", "PyFuncStateless"):
             return None
 
     def on_block(blocks: Sequence[tf.Tensor]) -> list[tf.Tensor]:
@@ -81,6 +80,10 @@ def function(concrete: Any) -> Callable[[Sequence[tf.Tensor]], list[tf.Tensor]] 
         return results
 
     return on_block
+
+
+def calls_function(op: tf.Operation) -> bool:
+    return any(value.HasField("func") or value.list.func for value in op.node_def.attr.values())
 
 
 def _is_lookup(op: tf.Operation, varying: Sequence[bool]) -> bool:
