@@ -147,3 +147,12 @@ def test_a_url_names_the_files_that_a_local_path_would(relay, tmp_path, scheme, 
                 file.write(name.encode())
     remote, local = (values(tfload.from_files(f"{place}{pattern}", lambda _, text: text)) for place in (url, tmp_path))
     assert remote == local
+
+
+@pytest.mark.parametrize("scheme", ["memory:/", ""])
+def test_data_that_is_named_like_a_licence_is_kept(tmp_path, scheme):
+    data = ["license.jpg", "license/1.jpg", "passport/copying.png"]
+    for name in (*data, "LICENSE.txt", "COPYING", "license/README.md"):
+        with fsspec.open(f"{scheme}{tmp_path}/{name}", "wb") as file:
+            file.write(name.encode())
+    assert values(tfload.from_files(f"{scheme}{tmp_path}", lambda _, text: text)) == list(map(str.encode, data))

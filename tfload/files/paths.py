@@ -13,8 +13,8 @@ from tfload.files.storage import is_url
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-_NEVER_DATA = r"\..*|(readme|licen[cs]e|copying)(\..*)?|thumbs\.db|desktop\.ini|_SUCCESS"
-_NOTES = r".*\.(md|html|txt)"
+_NEVER_DATA = r"\..*|(readme|licen[cs]e|copying)(\.(md|html|txt|rst))?|thumbs\.db|desktop\.ini|_SUCCESS"
+_NOTES = r"(readme|licen[cs]e)\..*|.*\.(md|html|txt)"
 
 
 def expand(paths: Paths, argument: str = "path", text: bool = False, deep: bool = False) -> list[str]:
@@ -46,7 +46,8 @@ def _remote(url: str, not_data: re.Pattern[str], deep: bool) -> list[str]:
         elif not entries:
             folder = url.rstrip("/")
             entries = storage.below(folder) if deep else storage.listing(folder + "/*")
-            entries = [name for name in entries if not any(map(not_data.fullmatch, name[len(folder) :].split("/")))]
+            entries = [name for name in entries if "/." not in name[len(folder) :]]
+            entries = [name for name in entries if not not_data.fullmatch(name.rpartition("/")[2])]
     return _data_files(url, entries, "there is no such file, and no data file in such a folder. Check its spelling.")
 
 
@@ -81,7 +82,9 @@ def _local(name: str, not_data: re.Pattern[str], deep: bool) -> list[str]:
 
 def _inside(folder: str, not_data: re.Pattern[str], deep: bool, above: tuple[str, ...] = ()) -> list[str]:
     with storage.reading(folder):
-        entries = [os.path.join(folder, entry) for entry in os.listdir(folder) if not not_data.fullmatch(entry)]
+        entries = [os.path.join(folder, entry) for entry in os.listdir(folder) if not entry.startswith(".")]
+    # A folder named "license" may be a class.
+    entries = [entry for entry in entries if not not_data.fullmatch(os.path.basename(entry)) or os.path.isdir(entry)]
     above += (os.path.realpath(folder),)
     below = [entry for entry in entries if deep and os.path.isdir(entry) and os.path.realpath(entry) not in above]
     return entries + [entry for inner in below for entry in _inside(inner, not_data, deep, above)]
