@@ -6,12 +6,14 @@ import sys
 
 import typer
 
+from tfload.cli.doctor import doctor
 from tfload.cli.inspect import inspect
 from tfload.cli.migrate import migrate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(migrate)
 app.command()(inspect)
+app.command()(doctor)
 
 
 @app.callback()
