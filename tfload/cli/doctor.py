@@ -1,5 +1,44 @@
 """`tfload doctor`."""
 
+import dataclasses
+import json
+import sys
+from typing import Annotated
 
-def doctor() -> None:
-    """Check a TensorFlow installation against its GPU, its packages and the machine."""
+import typer
+
+
+def doctor(
+    python: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Examine another environment: its interpreter or its folder.")
+    ] = None,
+    gpu: Annotated[
+        str | None, typer.Option(metavar="CAPABILITY", help="Ask about a GPU of this compute capability, as in 8.6.")
+    ] = None,
+    tensorflow: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Ask about this release, installed or not, as in 2.1.0.")
+    ] = None,
+    log: Annotated[str | None, typer.Option(metavar="FILE", help="Explain a log; - reads standard input.")] = None,
+    run: Annotated[bool, typer.Option("--run", help="Also import TensorFlow, run ops and train on one batch.")] = False,
+    time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="How long --run may take.")] = 120,
+    as_json: Annotated[bool, typer.Option("--json", help="Report as JSON.")] = False,
+) -> None:
+    """Check a TensorFlow installation against its GPU, its packages and the machine, even if it cannot be imported."""
+    # These would slow the start of every other command.
+    from tfload.diagnose.doctor import examine, render
+    from tfload.inspection.render import shown
+
+    if log == "-" and sys.stdin.isatty():
+        typer.echo("Paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter).", err=True)
+    request = examine.Request(
+        python, gpu, tensorflow, log, run, time_limit, lambda stage: typer.echo(f"Trial run: {shown(stage)}", err=True)
+    )
+    report = examine.examine(request)
+    if as_json:
+        typer.echo(json.dumps(dataclasses.asdict(report), indent=2, allow_nan=False))
+    elif text := "\n".join(map(shown, render.lines(report))):
+        encoding = sys.stdout.encoding or "utf-8"
+        typer.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+    for error in report.errors:
+        typer.echo(shown(f"error: {error}"), err=True)
+    raise typer.Exit(report.status)

@@ -1,0 +1,120 @@
+"""Explain a log, by its known messages and what they say together."""
+
+import io
+import json
+import re
+import sys
+from collections.abc import Iterator
+
+from tfload.diagnose.doctor import fit
+from tfload.diagnose.doctor.build import dotted
+from tfload.diagnose.doctor.messages import MESSAGES
+from tfload.diagnose.doctor.report import Report
+from tfload.errors import DataError
+
+_QUOTED, _WIDTH = 3, 200
+_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_LINE_END = re.compile(r"[\r\n]")
+_PREFIX = re.compile(r".*?\.cc:\d+\] ")
+# Each alone, because a pattern that starts with plain text is found many times faster than a choice of them.
+_PATTERNS = [(code, re.compile(one, re.MULTILINE)) for code, patterns, _ in MESSAGES for one in patterns]
+_REMEDIES = {code: remedy for code, _, remedy in MESSAGES}
+# Despite its words, this comes when libcudart is missing, with or without a driver.
+_NO_RUNTIME = "Could not find cuda drivers"
+_CLUES = {
+    "capability": re.compile(r"(?:ompute capability:?|omputeCapability:|major:) (\d\d?)(?:\.| minor: )(\d)\b"),
+    "old_cuda": re.compile(r"opened (?:dynamic|CUDA) library (?:libcu(?:dart|blas)\.so\.|cudart64_)(?:[89]|10)"),
+    "gpu_used": re.compile(r"Created (?:TensorFlow )?device \(?\S*GPU:\d"),
+}
+
+
+def explain_file(path: str, report: Report) -> None:
+    name = "standard input" if path == "-" else path
+    try:
+        if path == "-":
+            lines = _explain_bytes(io.BufferedReader(io.BytesIO(sys.stdin.buffer.read())), name, report)
+        else:
+            with open(path, "rb") as file:
+                lines = _explain_bytes(file, name, report)
+    except OSError as error:
+        raise DataError(f"--log {path}: {error.strerror}. Give a text file, or - to paste the log.") from None
+    if not lines:
+        raise DataError(f"--log: {name} is empty. TensorFlow logs to stderr: save it with `COMMAND > train.log 2>&1`.")
+    report.log = {"path": name, "lines": lines}
+
+
+def _explain_bytes(file: io.BufferedReader, name: str, report: Report) -> int:
+    start = file.peek(512)[:512]
+    # PowerShell's > writes UTF-16.
+    encoding = json.detect_encoding(start)
+    if len(re.findall("[\x00-\x06\x0e-\x1a\ufffd]", text := start.decode(encoding, "replace"))) > 3 + len(text) / 3:
+        raise DataError(
+            f"--log: {name} is not text. If it is compressed, unpack it: `zcat FILE | tfload doctor --log -`."
+        )
+    # Lines are counted as grep and editors count them: a progress bar's carriage returns start none.
+    return explain(io.TextIOWrapper(file, encoding, "replace", newline="\n"), report)
+
+
+def explain(stream: io.TextIOBase, report: Report, label: str = "line") -> int:
+    """Returns the number of lines."""
+    hits: dict[str, dict[str, list[int]]] = {}
+    clues: dict[str, list[tuple[str, re.Match[str]]]] = {name: [] for name in _CLUES}
+    count = 0
+    while lines := stream.readlines(2**22):
+        block, seen = _COLOURS.sub("", "".join(lines)), set()
+        for code, pattern in _PATTERNS:
+            for number, start, quote, _ in _matches(pattern, block, count):
+                if start not in seen:
+                    seen.add(start)
+                    hits.setdefault(code, {}).setdefault(quote, []).append(number)
+        for name, pattern in _CLUES.items():
+            for number, _, quote, match in _matches(pattern, block, count):
+                clues[name].append((f"{label} {number}: {quote}", pattern.match(match[0]) or match))
+        count += len(lines)
+
+    if clues["gpu_used"]:
+        # Whatever was missed at import was found in the end, or was not needed.
+        hits.pop("gpu-not-used", None)
+    elif any(_NO_RUNTIME not in quote for quote in hits.get("gpu-not-used", ())):
+        # Without a GPU, nobody needs its libraries.
+        hits["gpu-not-used"] |= hits.pop("cuda-libraries-missing", {})
+    elif "cuda-libraries-missing" in hits:
+        hits["cuda-libraries-missing"] |= hits.pop("gpu-not-used", {})
+    _check_generation(clues, "gpu-newer-than-build" in hits, report)
+    for code, quotes in hits.items():
+        report.add(code, *_evidence(quotes, label), remedy=_REMEDIES[code])
+    return count
+
+
+def _matches(pattern: re.Pattern[str], block: str, lines_before: int) -> Iterator[tuple[int, int, str, re.Match[str]]]:
+    """The line number, where the line starts, and the message, for the first match in each line."""
+    number, counted, at = lines_before + 1, 0, 0
+    while match := pattern.search(block, at):
+        number, counted = number + block.count("\n", counted, match.start()), match.start()
+        start = max(at, block.rfind("\n", at, counted) + 1)
+        start = max(start, block.rfind("\r", start, counted) + 1)
+        # Neither the time stamp nor a long lead-in may push the message itself out of the quotation.
+        prefix = _PREFIX.match(block, start, counted)
+        first = max(prefix.end() if prefix else start, counted - _WIDTH // 2)
+        at = end.end() if (end := _LINE_END.search(block, counted)) else len(block)
+        quote = block[first : min(at, first + _WIDTH)].strip() + "..." * (at > first + _WIDTH + 1)
+        yield number, start, quote, match
+
+
+def _evidence(quotes: dict[str, list[int]], label: str) -> list[str]:
+    shown = sorted((numbers[0], quote) for quote, numbers in quotes.items())[:_QUOTED]
+    more = sum(map(len, quotes.values())) - len(shown)
+    return [f"{label} {number}: {quote}" for number, quote in shown] + [f"and {more:,} more"] * bool(more)
+
+
+def _check_generation(clues: dict[str, list[tuple[str, re.Match[str]]]], warned: bool, report: Report) -> None:
+    """Old releases give no warning, but log both the GPU's capability and the CUDA that they load."""
+    if not clues["capability"]:
+        return
+    line, match = max(clues["capability"], key=lambda clue: (int(clue[1][1]), clue[1][2]))
+    capability = int(match[1] + match[2])
+    if clues["old_cuda"] and capability >= 80:
+        cause = f"CUDA 10 and older have no machine code for {dotted(capability)}. {fit.SYMPTOMS}"
+        report.add("gpu-newer-than-build", line, clues["old_cuda"][0][0], cause, remedy=fit.cure(capability))
+    elif warned:
+        report.add("gpu-newer-than-build", fit.SYMPTOMS, remedy=fit.cure(capability))

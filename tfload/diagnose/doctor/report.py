@@ -1,0 +1,44 @@
+"""What was found. The names here are the keys of `--json`."""
+
+import dataclasses
+from typing import Any
+
+from tfload.diagnose.doctor.codes import CODES, SEVERITIES
+
+
+@dataclasses.dataclass
+class Finding:
+    code: str
+    severity: str
+    summary: str
+    evidence: list[str]
+    remedy: str
+
+
+@dataclasses.dataclass
+class Report:
+    """A part that was not examined is None."""
+
+    findings: list[Finding] = dataclasses.field(default_factory=list)
+    python: dict[str, str] | None = None
+    build: dict[str, Any] | None = None
+    packages: dict[str, str] | None = None
+    driver: str | None = None
+    gpus: list[dict[str, Any]] | None = None
+    machine: dict[str, Any] | None = None
+    run: dict[str, Any] | None = None
+    log: dict[str, Any] | None = None
+    # What kept the command from doing its job.
+    errors: list[str] = dataclasses.field(default_factory=list)
+
+    def add(self, code: str, *evidence: str, remedy: str) -> None:
+        """A code is reported once, with all its evidence. Its first remedy stands, being the most specific."""
+        finding = next((one for one in self.findings if one.code == code), None)
+        if finding is None:
+            self.findings.append(finding := Finding(code, *CODES[code], [], remedy))
+            self.findings.sort(key=lambda one: SEVERITIES.index(one.severity))
+        finding.evidence += [line for line in dict.fromkeys(evidence) if line and line not in finding.evidence]
+
+    @property
+    def status(self) -> int:
+        return 2 if self.errors else int(any(finding.severity == "problem" for finding in self.findings))
