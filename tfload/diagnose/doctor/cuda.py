@@ -16,6 +16,7 @@ _DRIVERS = {(8,): 367, (9,): 384, (9, 1): 390, (9, 2): 396, (10,): 410, (10, 1):
 _DRIVERS |= {(11,): 450, (12,): 525, (13,): 580}
 # The first release that looks for the libraries in pip's nvidia-* packages.
 _AND_CUDA = (2, 14)
+TOOLKITS = Path("/usr/local")
 
 
 def check_driver(build: Build, driver: str, report: Report) -> None:
@@ -41,7 +42,7 @@ def check_libraries(build: Build, environment: Environment, report: Report) -> N
     remedy = f"Install CUDA {build.cuda} and cuDNN {build.cudnn}, and add their folders to LD_LIBRARY_PATH."
     if uses_pip:
         remedy = f"Run `{environment.python} -m pip install 'tensorflow[and-cuda]=={build.version}'`."
-    aside = [*from_pip, *sorted(Path("/usr/local").glob("cuda*/lib64"))]
+    aside = [*from_pip, *sorted(TOOLKITS.glob("cuda*/lib64"))]
     places = [next((str(folder) for folder in aside if os.path.exists(folder / name)), "") for name in missing]
     if all(places):
         remedy = f"They are installed. Add {':'.join(dict.fromkeys(places))} to LD_LIBRARY_PATH."

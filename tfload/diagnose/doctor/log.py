@@ -12,6 +12,8 @@ from tfload.diagnose.doctor.messages import MESSAGES
 from tfload.diagnose.doctor.report import Report
 from tfload.errors import DataError
 
+# The quoted line, and the groups of the pattern.
+_Clue = tuple[str, tuple[str, ...]]
 _QUOTED, _WIDTH = 3, 200
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LINE_END = re.compile(r"[\r\n]")
@@ -58,7 +60,7 @@ def _explain_bytes(file: io.BufferedReader, name: str, report: Report) -> int:
 def explain(stream: io.TextIOBase, report: Report, label: str = "line") -> int:
     """Returns the number of lines."""
     hits: dict[str, dict[str, list[int]]] = {}
-    clues: dict[str, list[tuple[str, re.Match[str]]]] = {name: [] for name in _CLUES}
+    clues: dict[str, list[_Clue]] = {name: [] for name in _CLUES}
     count = 0
     while lines := stream.readlines(2**22):
         block, seen = _COLOURS.sub("", "".join(lines)), set()
@@ -69,7 +71,7 @@ def explain(stream: io.TextIOBase, report: Report, label: str = "line") -> int:
                     hits.setdefault(code, {}).setdefault(quote, []).append(number)
         for name, pattern in _CLUES.items():
             for number, _, quote, match in _matches(pattern, block, count):
-                clues[name].append((f"{label} {number}: {quote}", pattern.match(match[0]) or match))
+                clues[name].append((f"{label} {number}: {quote}", match.groups()))
         count += len(lines)
 
     if clues["gpu_used"]:
@@ -80,9 +82,10 @@ def explain(stream: io.TextIOBase, report: Report, label: str = "line") -> int:
         hits["gpu-not-used"] |= hits.pop("cuda-libraries-missing", {})
     elif "cuda-libraries-missing" in hits:
         hits["cuda-libraries-missing"] |= hits.pop("gpu-not-used", {})
-    _check_generation(clues, "gpu-newer-than-build" in hits, report)
-    for code, quotes in hits.items():
-        report.add(code, *_evidence(quotes, label), remedy=_REMEDIES[code])
+    evidence = {code: _evidence(quotes, label) for code, quotes in hits.items()}
+    _check_generation(clues, evidence.get("gpu-newer-than-build", []), report)
+    for code, quotes_shown in evidence.items():
+        report.add(code, *quotes_shown, remedy=_REMEDIES[code])
     return count
 
 
@@ -107,14 +110,13 @@ def _evidence(quotes: dict[str, list[int]], label: str) -> list[str]:
     return [f"{label} {number}: {quote}" for number, quote in shown] + [f"and {more:,} more"] * bool(more)
 
 
-def _check_generation(clues: dict[str, list[tuple[str, re.Match[str]]]], warned: bool, report: Report) -> None:
+def _check_generation(clues: dict[str, list[_Clue]], warnings: list[str], report: Report) -> None:
     """Old releases give no warning, but log both the GPU's capability and the CUDA that they load."""
     if not clues["capability"]:
         return
-    line, match = max(clues["capability"], key=lambda clue: (int(clue[1][1]), clue[1][2]))
-    capability = int(match[1] + match[2])
+    capability, line = max((int("".join(digits)), line) for line, digits in clues["capability"])
     if clues["old_cuda"] and capability >= 80:
         cause = f"CUDA 10 and older have no machine code for {dotted(capability)}. {fit.SYMPTOMS}"
-        report.add("gpu-newer-than-build", line, clues["old_cuda"][0][0], cause, remedy=fit.cure(capability))
-    elif warned:
-        report.add("gpu-newer-than-build", fit.SYMPTOMS, remedy=fit.cure(capability))
+        report.add("gpu-newer-than-build", line, clues["old_cuda"][0][0], *warnings, cause, remedy=fit.cure(capability))
+    elif warnings:
+        report.add("gpu-newer-than-build", *warnings, fit.SYMPTOMS, remedy=fit.cure(capability))

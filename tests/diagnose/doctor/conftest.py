@@ -1,0 +1,1 @@
+from tests.diagnose.doctor.support import place  # noqa: F401
