@@ -22,6 +22,7 @@ __all__ = [
     "Error",
     "LayoutError",
     "MemoryBudgetError",
+    "Monitor",
     "RemoteError",
     "WorkerError",
     "from_files",
@@ -38,6 +39,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Monitor": "tfload.diagnose.monitor.callback",
     "from_fixed_records": "tfload.files.fixed",
     "from_generator": "tfload.generators.loaders",
     "from_queue_pipeline": "tfload.v1.eager",
@@ -52,6 +54,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from tfload import v1
+    from tfload.diagnose.monitor.callback import Monitor
     from tfload.diagnose.threads import tune_threads
     from tfload.files.fixed import from_fixed_records
     from tfload.files.text import from_text_lines

@@ -95,7 +95,7 @@ def as_dataset(feed: Feed, tree: Tree, options: Options) -> tf.data.Dataset:
         return lean.until_end(tf.data.Dataset.from_tensors(handle).repeat(), fetch)
 
     handles = lean.bracketed(lambda: call(_open, tf.constant(number, tf.int64)), lambda handle: call(_close, handle))
-    dataset = lean.flat_map(handles, read)
+    dataset = lean.flat_map(handles, read, part=lean.Part.SOURCE)
     dataset._tfload_iterators = iterators
     if not tf.executing_eagerly():
         # A graph outlives the Python objects that built it.

@@ -19,6 +19,7 @@ from tfload.generators.sampling import Sample, sample
 from tfload.generators.seeding import Keys
 from tfload.generators.signature import Tree, fields
 from tfload.generators.sources import Kind, Source, classify, is_indexed
+from tfload.pipeline import lean
 from tfload.pipeline.batches import parallel_map, without_autotuning
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.options import Options, SharedButShuffle
@@ -176,7 +177,7 @@ def _load(source: Source, workers: int | None, signature: Any, options: Options)
             if runner.in_workers and (kind is not Kind.INDEXED or options.repeat == 1):
                 dataset = parallel_map(dataset, options.transform, "transform", options.batch_size, budget, step_bytes)
             else:
-                dataset = dataset.map(options.transform)
+                dataset = dataset.map(options.transform, name=lean.Part.TRANSFORM.value)
         runner.fit_into(budget)
     if feed.steps == 0:
         warn(
@@ -187,7 +188,7 @@ def _load(source: Source, workers: int | None, signature: Any, options: Options)
     if feed.endless or feed.steps is not None:
         length = tf.data.INFINITE_CARDINALITY if feed.endless else feed.steps
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
-    dataset = without_autotuning(dataset, is_shard=options.shard is not None)
+    dataset = lean.keeping(without_autotuning(dataset, is_shard=options.shard is not None), budget)
     steps.remember(dataset, options.batch_size, seen, source.length() if kind is Kind.INDEXED else None)
     return dataset
 

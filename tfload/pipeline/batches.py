@@ -17,7 +17,8 @@ def parallel_map(
 ) -> tf.data.Dataset:
     """Map in order on as many threads as fit. `guess` stands in for sizes that are not static."""
     cpus = available_cpus()
-    mapped = dataset.map(function, cpus, deterministic=True)
+    part = lean.Part[name.upper()].value
+    mapped = dataset.map(function, cpus, deterministic=True, name=part)
     given = element_bytes(dataset.element_spec, rows=rows, otherwise=guess)
     made = element_bytes(mapped.element_spec, rows=rows, otherwise=given)
     # A thread holds its input, its output and an intermediate; the consumer holds one more output.
@@ -26,7 +27,7 @@ def parallel_map(
     held = made * (1 if made > 32 * MIB else 12)
     threads = budget.affordable(cpus, each, held)
     budget.reserve(threads * each + held, f"{name}, whose result is {format_bytes(made)}")
-    return mapped if threads == cpus else dataset.map(function, threads, deterministic=True)
+    return mapped if threads == cpus else dataset.map(function, threads, deterministic=True, name=part)
 
 
 def batch_examples(examples: tf.data.Dataset, options: Options, budget: Budget, guess: int) -> tf.data.Dataset:
@@ -65,7 +66,7 @@ def finish(
     if steps is not None or options.repeat is None:
         length = tf.data.INFINITE_CARDINALITY if steps is None else steps
         batches = batches.apply(tf.data.experimental.assert_cardinality(length))
-    return without_autotuning(batches, is_shard=options.shard is not None)
+    return lean.keeping(without_autotuning(batches, is_shard=options.shard is not None), budget)
 
 
 def without_autotuning(dataset: tf.data.Dataset, is_shard: bool = False) -> tf.data.Dataset:

@@ -1,12 +1,20 @@
 """The accounting behind `memory_budget`: each stage reserves its buffers before it is built."""
 
 import math
+import weakref
 from typing import Any
 
 import tensorflow as tf
 
 from tfload.errors import MemoryBudgetError
 from tfload.resources.memory import format_bytes
+
+_built: "weakref.WeakSet[Budget]" = weakref.WeakSet()
+
+
+def in_use() -> int:
+    """The sum of the budgets whose pipelines are still alive, and keep them."""
+    return sum(budget.total for budget in list(_built))
 
 
 class Budget:
@@ -41,7 +49,10 @@ class Budget:
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        if error is not None or self._shortfall is None:
+        if error is not None:
+            return
+        if self._shortfall is None:
+            _built.add(self)
             return
         enough = 0
         for size, appetite in reversed(self._reserved):

@@ -6,14 +6,25 @@ so they are attached through the raw ops, marked to skip it. Users' own Python f
 come through here.
 """
 
+import enum
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from tfload.pipeline.private import SINGLE_DEVICE
+from tfload.pipeline.private import SINGLE_DEVICE, stage_metadata
 
 _variant = tf.data.experimental.to_variant
+
+
+class Part(str, enum.Enum):
+    """The names of our stages in a profile, by which tfload.Monitor tells them apart."""
+
+    READ = "tfload_read"
+    PARSE = "tfload_parse"
+    TRANSFORM = "tfload_transform"
+    EXAMPLE = "tfload_example"
+    SOURCE = "tfload_source"
 
 
 def trace(function: Callable[..., Any], *specs: Any) -> tuple[Any, Any]:
@@ -53,11 +64,23 @@ def keeping(dataset: tf.data.Dataset, *needed: object) -> tf.data.Dataset:
 
 
 def _applied(
-    op: Callable[..., tf.Tensor], dataset: tf.data.Dataset, function: Callable[..., Any], **rest: Any
+    op: Callable[..., tf.Tensor],
+    dataset: tf.data.Dataset,
+    function: Callable[..., Any],
+    part: Part = Part.READ,
+    **rest: Any,
 ) -> tf.data.Dataset:
     given = dataset.element_spec
     concrete, spec = trace(function, *(given if isinstance(given, tuple) else (given,)))
-    return _made(op, dataset, spec, f=concrete, other_arguments=concrete.captured_inputs, **rest)
+    return _made(
+        op,
+        dataset,
+        spec,
+        f=concrete,
+        other_arguments=concrete.captured_inputs,
+        metadata=stage_metadata(part.value),
+        **rest,
+    )
 
 
 def _int64(value: Any) -> tf.Tensor:
@@ -69,10 +92,10 @@ def apply(dataset: tf.data.Dataset, function: Callable[..., Any], threads: int |
 
     `function` must not use tf.cond, tf.while_loop or a tf.function: waiting for one there can deadlock.
     """
-    common = {"use_inter_op_parallelism": False, "preserve_cardinality": True}
+    common: dict[str, Any] = {"use_inter_op_parallelism": False, "preserve_cardinality": True}
     if threads is None:
         return _applied(tf.raw_ops.MapDataset, dataset, function, **common)
-    parallel = {"num_parallel_calls": _int64(threads), "deterministic": "true"}
+    parallel: dict[str, Any] = {"num_parallel_calls": _int64(threads), "deterministic": "true"}
     return _applied(tf.raw_ops.ParallelMapDatasetV2, dataset, function, **parallel, **common)
 
 
@@ -122,6 +145,7 @@ class UserFunction:
         common = {
             "f": self._function,
             "other_arguments": self._function.captured_inputs,
+            "metadata": stage_metadata(Part.EXAMPLE.value),
             **self._attributes,
         }
         if threads == 1:
@@ -131,13 +155,17 @@ class UserFunction:
 
 
 def flat_map(
-    dataset: tf.data.Dataset, function: Callable[..., tf.data.Dataset], threads: int = 1, longest: int = 0
+    dataset: tf.data.Dataset,
+    function: Callable[..., tf.data.Dataset],
+    threads: int = 1,
+    longest: int = 0,
+    part: Part = Part.READ,
 ) -> tf.data.Dataset:
     """With `threads`, that many datasets and as many again are read ahead. None may be longer than `longest`."""
     if threads == 1:
-        return _applied(tf.raw_ops.FlatMapDataset, dataset, function)
+        return _applied(tf.raw_ops.FlatMapDataset, dataset, function, part)
     # One more than the longest, so that each is seen to end in its first turn, which keeps the order.
-    return _parallel_interleave(dataset, function, threads, longest + 1, threads, threads)
+    return _parallel_interleave(dataset, function, threads, longest + 1, threads, threads, part)
 
 
 def keep(dataset: tf.data.Dataset, predicate: Callable[..., tf.Tensor]) -> tf.data.Dataset:
@@ -167,7 +195,13 @@ def interleave(
 
 
 def _parallel_interleave(
-    dataset: tf.data.Dataset, function: Callable[..., tf.data.Dataset], cycle: int, run: int, threads: int, ahead: int
+    dataset: tf.data.Dataset,
+    function: Callable[..., tf.data.Dataset],
+    cycle: int,
+    run: int,
+    threads: int,
+    ahead: int,
+    part: Part = Part.READ,
 ) -> tf.data.Dataset:
     sizes = {
         "cycle_length": _int64(cycle),
@@ -176,7 +210,7 @@ def _parallel_interleave(
         "prefetch_input_elements": _int64(ahead),
         "num_parallel_calls": _int64(threads),
     }
-    return _applied(tf.raw_ops.ParallelInterleaveDatasetV4, dataset, function, deterministic="true", **sizes)
+    return _applied(tf.raw_ops.ParallelInterleaveDatasetV4, dataset, function, part, deterministic="true", **sizes)
 
 
 def scan(dataset: tf.data.Dataset, state: tf.Tensor, function: Callable[..., Any]) -> tf.data.Dataset:

@@ -87,7 +87,9 @@ class Parsing:
         # What `parse` leaves out is not known before it has run.
         chunks = lean.rebatch(blocks if tally else order.resumed(blocks, options), self._rows)
         longest = 1 if self._joined else self._rows
-        results = lean.flat_map(chunks.prefetch(1), self._skipping if tally else self._strict, self._threads, longest)
+        results = lean.flat_map(
+            chunks.prefetch(1), self._skipping if tally else self._strict, self._threads, longest, lean.Part.PARSE
+        )
         results = tally.reported(results) if tally else results
         if self._joined:
             size = self.example_bytes * options.step_size

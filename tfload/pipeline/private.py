@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.core.framework import dataset_metadata_pb2
 from tensorflow.core.protobuf import device_properties_pb2
 from tensorflow.python.grappler import cluster, tf_optimizer
 
@@ -58,6 +59,24 @@ def on_collecting(graph: tf.Graph, listener: Callable[[Any], None]) -> None:
 def run_first(first: tf.Operation, later: tf.Operation) -> None:
     """Make an op that already exists depend on a new one."""
     later._add_control_input(first)
+
+
+def stage_metadata(name: str) -> bytes:
+    """The `metadata` of a raw dataset op, as `Dataset.map(name=)` writes it."""
+    return dataset_metadata_pb2.Metadata(name=name.encode()).SerializeToString()
+
+
+def dataset_of(iterator: Any) -> tf.data.Dataset | None:
+    """What an eager iterator of a single Dataset was made from."""
+    dataset = getattr(iterator, "_dataset", None)
+    return dataset if isinstance(iterator, tf.data.Iterator) and isinstance(dataset, tf.data.Dataset) else None
+
+
+def profile_planes(profile: bytes) -> Any:
+    """The contents of the profiler's .xplane.pb file."""
+    from tensorflow.tsl.profiler.protobuf import xplane_pb2
+
+    return xplane_pb2.XSpace.FromString(profile).planes
 
 
 def restore_names_for_slim() -> None:

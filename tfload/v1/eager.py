@@ -68,7 +68,7 @@ def from_queue_pipeline(build: Callable[[], Any], *, memory_budget: int | str | 
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
     dataset = tuned(dataset)
     # The graph owns the Python functions of its py_func ops.
-    dataset.tfload_keeps = wiring.graph, host
+    dataset.tfload_keeps = wiring.graph, host, budget
     return dataset
 
 

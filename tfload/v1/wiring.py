@@ -202,16 +202,18 @@ class Wiring:
             name = self.graph.unique_name("iterator")
             host = _SessionHost(self, f"{self._token}/{name}", sources)
             streams = []
+            budget = Budget(budget_bytes(None), f"Set the environment variable {BUDGET_VARIABLE}={{}}")
 
             def make() -> tf.data.Dataset:
                 claims = [self._claim(one, name) for one in own]
-                with Budget(budget_bytes(None), f"Set the environment variable {BUDGET_VARIABLE}={{}}") as budget:
+                with budget:
                     streams.append(Lowering(survey, host, budget).elements(node))
                 # A take blocks one of the session's threads, which may be its only one.
                 with tf.control_dependencies(claims):
                     return lean.restructured(tuned(streams[0].dataset, available_cpus()), plan.specs_of(node))
 
             factory, spec = lean.trace(make)
+            lean.keeping(streams[0].dataset, budget)
             with tf.control_dependencies(host.handed_over):
                 handle = tf.raw_ops.OneShotIterator(dataset_factory=factory, **lean.signature(spec))
             if old is not None:

@@ -1,0 +1,119 @@
+import time
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+import tf_keras
+
+import tfload
+from tests.diagnose.monitor.support import charts, sleeping
+
+
+def model_of(library=keras, seconds=0.0, **options):
+    late = library.layers.Lambda(sleeping(seconds), output_shape=(2,))
+    model = library.Sequential([library.Input((2,)), late, library.layers.Dense(1, kernel_initializer="ones")])
+    model.compile("sgd", "mse", jit_compile=False, **options)
+    return model
+
+
+def batches(count, seconds=0.0):
+    """Of 4 examples, but for the last, which has 1."""
+    x = np.linspace(0, 1, 2 * (4 * count - 3), dtype="float32").reshape(-1, 2)
+    data = tf.data.Dataset.from_tensor_slices((x, x[:, :1])).batch(4).map(sleeping(seconds), name="planted")
+    serial = tf.data.Options()
+    serial.experimental_optimization.inject_prefetch = False
+    return data.with_options(serial)
+
+
+def fitted(model, data, monitor=None, callbacks=(), **options):
+    monitor = monitor or tfload.Monitor()
+    model.fit(data, verbose=0, shuffle=False, callbacks=[monitor, *callbacks], **options)
+    return monitor.verdict
+
+
+@pytest.mark.parametrize(("library", "together"), [(keras, 1), (keras, 4), (tf_keras, 1), (tf_keras, 4)])
+def test_an_input_bound_fit(library, together, capsys):
+    monitor = tfload.Monitor()
+    verdict = fitted(model_of(library, 0.008, steps_per_execution=together), batches(20, 0.04), monitor, epochs=2)
+    assert verdict.bound == "input"
+    assert '"planted"' in verdict.stage
+    assert 0.55 < verdict.wait_share < 0.95
+    assert verdict.most_gain == pytest.approx(1 / (1 - verdict.wait_share))
+    assert 40 < verdict.examples_per_second < 4 / 0.04
+    assert monitor._clock.read()[1:] == (2 * 77, 2 * 20)
+    assert verdict.text in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("together", [1, 4])
+def test_slow_input_that_is_prefetched_behind_a_slower_model(together):
+    verdict = fitted(model_of(seconds=0.03, steps_per_execution=together), batches(20, 0.01).prefetch(4))
+    assert (verdict.bound, verdict.stage) == ("model", "the model")
+    assert verdict.most_gain < 1.2
+
+
+def test_validation_does_not_count_and_a_slow_callback_is_not_the_input():
+    slow = keras.callbacks.LambdaCallback(on_train_batch_begin=lambda batch, logs: time.sleep(0.03))
+    verdict = fitted(model_of(), batches(10), callbacks=[slow], validation_data=batches(2, 0.25), epochs=2)
+    assert (verdict.bound, verdict.stage[:13]) == ("model", "the callbacks")
+    assert verdict.examples_per_second > 76 / 1.5
+
+
+def test_a_slow_start_of_each_epoch():
+    data = batches(10, 0.015).shuffle(10)
+    assert fitted(model_of(), data, epochs=3).stage.startswith("the start of each epoch")
+
+
+@pytest.mark.parametrize("options", [{}, {"steps_per_execution": 3}, {"run_eagerly": True}], ids=str)
+def test_training_is_the_same_and_the_model_is_left_as_it_was(options):
+    plain, watched = model_of(**options), model_of(**options)
+    plain.fit(batches(5), epochs=2, verbose=0, shuffle=False)
+    watched.make_train_function()
+    function = watched.train_function
+    assert fitted(watched, batches(5), epochs=2).bound
+    assert watched.train_function is function
+    np.testing.assert_array_equal(plain.get_weights()[0], watched.get_weights()[0])
+
+
+def test_arrays_under_a_strategy():
+    with tf.distribute.MirroredStrategy(["CPU:0"]).scope():
+        model = model_of()
+    monitor = tfload.Monitor()
+    fitted(model, np.zeros((10, 2)), monitor, y=np.zeros(10), batch_size=4)
+    assert monitor._clock.read()[1:] == (10, 3)
+
+
+def test_the_charts_and_a_leak(tmp_path):
+    np.zeros((30, 3), "float32").tofile(tmp_path / "zeros")
+    data = tfload.from_fixed_records(tmp_path / "zeros", "x:float32[2],label:float32", memory_budget="100MiB")
+    kept = []
+    leak = keras.callbacks.LambdaCallback(on_epoch_begin=lambda *_: kept.append(np.ones(40 * 2**20, "uint8")))
+    verdict = fitted(model_of(), data.repeat(3), tfload.Monitor(tmp_path), [leak], epochs=5)
+    assert verdict.growth_per_epoch == pytest.approx(40 * 2**20, rel=0.15)
+    assert "Memory grows by" in verdict.text
+    found = charts(tmp_path)
+    assert all(chart.description for chart in found.values())
+    assert {"input/wait_share", "input/examples_per_second", "memory/used_mib", "memory/share_of_limit"} < set(found)
+    assert found["memory/growth_per_epoch_mib"].steps == [1, 2, 3, 4, 5]
+    assert found["memory/growth_per_epoch_mib"].values[2:] == pytest.approx([40] * 3, rel=0.25)
+    assert found["input/wait_share"].steps[-1] == 15
+    assert found["memory/share_of_budget"].values[-1] > 0
+    assert b"Memory grows by" in found["verdict"].values[0]
+
+
+def test_a_fit_that_fails_leaves_the_next_unwatched():
+    model, monitor = model_of(), tfload.Monitor()
+    with pytest.raises(ZeroDivisionError):
+        fitted(model, batches(3), monitor, [keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: 1 / 0)])
+    model.fit(batches(3), verbose=0, shuffle=False)
+    assert monitor._clock.batches == 3
+    assert fitted(model, batches(3), monitor).bound
+    assert fitted(model, batches(1), monitor).bound is None
+
+
+def test_a_log_dir_that_cannot_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(tfload.Error, match="cannot be written"):
+        fitted(model_of(), batches(1), tfload.Monitor(tmp_path / "file"))
+    with pytest.raises(tfload.Error, match="Give a folder"):
+        tfload.Monitor(3)

@@ -1,0 +1,1 @@
+"""`tfload.Monitor`: how long training waits for its input, and what to change."""

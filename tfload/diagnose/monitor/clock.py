@@ -1,0 +1,65 @@
+"""Adds up the time spent taking batches, in Python or inside a graph."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+_numbers = itertools.count()
+
+
+class Totals(NamedTuple):
+    wait: float = 0.0
+    examples: float = 0.0
+    batches: float = 0.0
+
+
+class Clock:
+    def __init__(self) -> None:
+        # Python code adds to these itself, since a call would cost as much as the rest of a step's bookkeeping.
+        self.wait, self.examples, self.batches = 0.0, 0, 0
+        self._table = f"tfload_clock_{next(_numbers)}"
+        self.read_graph: Callable[[], Any] | None = None
+
+    def read(self) -> Totals:
+        wait, examples, batches = map(float, self.read_graph()) if self.read_graph else Totals()
+        return Totals(self.wait + wait, self.examples + examples, self.batches + batches)
+
+    def graph_totals(self) -> tf.Tensor:
+        with tf.device("CPU:0"):
+            return self._found(self._handle())
+
+    def graph_add(self, start: tf.Tensor, after: list[Any], examples: Any, batches: Any) -> tf.Operation:
+        """Count the time from `start` until the tensors in `after` are ready."""
+        with tf.device("CPU:0"):
+            table = self._handle()
+            with tf.control_dependencies(after):
+                wait = tf.timestamp() - start
+            added = tf.stack([wait, tf.cast(examples, tf.float64), tf.cast(batches, tf.float64)])
+            return tf.raw_ops.LookupTableInsertV2(table_handle=table, keys=0, values=self._found(table) + added)
+
+    def _handle(self) -> tf.Tensor:
+        # A table, unlike a variable, needs no initialiser and is in no checkpoint.
+        return tf.raw_ops.MutableHashTableOfTensorsV2(
+            key_dtype=tf.int32, value_dtype=tf.double, value_shape=[3], shared_name=self._table
+        )
+
+    def _found(self, table: tf.Tensor) -> tf.Tensor:
+        return tf.raw_ops.LookupTableFindV2(table_handle=table, keys=0, default_value=tf.zeros([3], tf.float64))
+
+
+def examples_in(batch: Any) -> Any:
+    """The first dimension of the first array in it. A tensor, in a graph that leaves that dimension open."""
+    while isinstance(batch, tuple | dict | list) and batch:
+        first = next(iter(batch.values())) if isinstance(batch, dict) else batch[0]
+        if isinstance(batch, list) and not isinstance(first, dict) and not getattr(first, "ndim", 0):
+            return len(batch)
+        batch = first
+    if isinstance(batch, tf.distribute.DistributedValues):
+        return sum(map(examples_in, batch.values))
+    if not (shape := getattr(batch, "shape", None)) or not len(shape):
+        return 1
+    if shape[0] is not None:
+        return shape[0]
+    return batch.nrows(tf.int32) if isinstance(batch, tf.RaggedTensor) else tf.shape(batch)[0]

@@ -1,0 +1,142 @@
+"""An iterator that times another. Keras takes its batches in Python or in a tf.function, depending on its version."""
+
+import functools
+from time import perf_counter
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.diagnose.monitor.clock import Clock, examples_in
+from tfload.pipeline import private
+
+
+class TimedIterator(tf.data.Iterator):  # type: ignore[misc]
+    def __init__(self, inner: Any, clock: Clock, is_eager: bool = True) -> None:
+        self.inner, self._clock, self._is_eager = inner, clock, is_eager
+
+    @property
+    def element_spec(self) -> Any:
+        return self.inner.element_spec
+
+    @functools.cached_property
+    def _type_spec(self) -> "_Spec":
+        return _Spec(tf.type_spec_from_value(self.inner), self._clock)
+
+    def __iter__(self) -> "TimedIterator":
+        return self
+
+    def __next__(self) -> Any:
+        return self._take(self.inner.__next__)
+
+    def get_next(self) -> Any:
+        return self._take(self.inner.get_next)
+
+    def get_next_as_optional(self) -> Any:
+        if self._is_eager:
+            start = perf_counter()
+            optional = self.inner.get_next_as_optional()
+            self._clock.wait += perf_counter() - start
+            return _CountedOptional(optional, self._clock)
+        start = _now()
+        with tf.control_dependencies([start]):
+            optional = self.inner.get_next_as_optional()
+        found = optional.has_value()
+        examples = tf.cond(found, lambda: examples_in(optional.get_value()), lambda: 0)
+        return _after(self._add(start, [found], examples, found), optional)
+
+    def _take(self, take: Any) -> Any:
+        if self._is_eager:
+            start = perf_counter()
+            batch = take()
+            self._clock.wait += perf_counter() - start
+            return _counted(batch, self._clock)
+        start = _now()
+        with tf.control_dependencies([start]):
+            batch = take()
+        tensors = [part for part in tf.nest.flatten(batch, expand_composites=True) if part is not None]
+        return _after(self._add(start, tensors, examples_in(batch), 1), batch)
+
+    def _add(self, *arguments: Any) -> tf.Operation:
+        self._clock.read_graph = self._clock.graph_totals
+        return self._clock.graph_add(*arguments)
+
+
+class _Spec(tf.TypeSpec):  # type: ignore[misc]
+    """Lets a tf.function take each epoch's iterator without being traced again."""
+
+    value_type = TimedIterator
+
+    def __init__(self, inner: Any, clock: Clock) -> None:
+        self._inner, self._clock = inner, clock
+
+    def _serialize(self) -> tuple[Any, Clock]:
+        return self._inner, self._clock
+
+    @property
+    def _component_specs(self) -> Any:
+        return self._inner
+
+    def _to_components(self, value: TimedIterator) -> Any:
+        return value.inner
+
+    def _from_components(self, inner: Any) -> TimedIterator:
+        return TimedIterator(inner, self._clock, tf.executing_eagerly())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Spec) and self._serialize() == other._serialize()
+
+    def __hash__(self) -> int:
+        return id(self._clock)
+
+    def is_subtype_of(self, other: object) -> bool:
+        return self == other
+
+    def most_specific_common_supertype(self, others: list[object]) -> "_Spec | None":
+        return self if all(self == other for other in others) else None
+
+
+class _CountedOptional:
+    def __init__(self, optional: Any, clock: Clock) -> None:
+        self._optional, self._clock, self.has_value = optional, clock, optional.has_value
+
+    def get_value(self) -> Any:
+        return _counted(self._optional.get_value(), self._clock)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._optional, name)
+
+
+def _counted(batch: Any, clock: Clock) -> Any:
+    clock.examples += examples_in(batch)
+    clock.batches += 1
+    return batch
+
+
+def _now() -> tf.Tensor:
+    with tf.device("CPU:0"):
+        return tf.timestamp()
+
+
+def _after(op: tf.Operation, value: Any) -> Any:
+    """Or a single thread could run the whole model before it reads the time."""
+
+    def delayed(part: Any) -> Any:
+        return tf.identity(part) if isinstance(part, tf.Tensor) else part
+
+    with tf.control_dependencies([op]):
+        return tf.nest.map_structure(delayed, value, expand_composites=True)
+
+
+def buffer_fill(iterator: Any) -> dict[str, float]:
+    """Of the last buffer in a pipeline. Only TensorFlow's autotuner keeps count."""
+    dataset = private.dataset_of(iterator)
+    if dataset is None or dataset.options().autotune.enabled is False:
+        return {}
+    model = tf.data.experimental.get_model_proto(iterator)
+    node = model.nodes.get(model.output)
+    while node is not None:
+        for parameter in node.parameters:
+            if parameter.name == "buffer_size":
+                return {"prefetch": min(1.0, max(0, node.buffered_elements) / max(1.0, parameter.state_value))}
+        node = model.nodes.get(node.inputs[0]) if node.inputs else None
+    return {}

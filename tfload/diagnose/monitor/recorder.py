@@ -1,0 +1,199 @@
+"""Keeps the accounts of one run. A step costs a comparison; everything else happens about once a second."""
+
+import contextlib
+import dataclasses
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from time import perf_counter
+
+import tensorflow as tf
+
+from tfload.diagnose.monitor import stages, verdict
+from tfload.diagnose.monitor.charts import Charts
+from tfload.diagnose.monitor.clock import Clock, Totals
+from tfload.diagnose.monitor.trace import Recording
+from tfload.errors import warn
+from tfload.pipeline import budget
+from tfload.resources.cpus import survey
+from tfload.resources.memory import MIB, memory_left, memory_limit
+from tfload.resources.usage import Gauge
+
+_FIRST_LOOK, _LONGEST_GAP = 0.2, 30.0
+# A trace is long enough when it holds this much waiting, and this many times its longest wait.
+_TRACED_WAIT, _TRACED_BURSTS = 0.05, 4
+_EXPLAINED = 0.6
+_LONGEST_TRACE = 2.0
+
+
+@dataclasses.dataclass
+class _Tracing:
+    recording: Recording
+    start: Totals
+    # The wait for a batch that it has to account for.
+    usual: float
+    latest: Totals
+    longest: float = 0.0
+
+    @property
+    def wait(self) -> float:
+        return self.latest.wait - self.start.wait
+
+    def explains(self, usual: float) -> bool:
+        """It does not if the waits come in bursts, and it has missed them."""
+        return self.wait > _EXPLAINED * usual * (self.latest.batches - self.start.batches)
+
+
+class Recorder:
+    """Time counts from the end of the first step, which pays for tracing, and not while paused."""
+
+    def __init__(self, log_dir: str | None, clock: Clock) -> None:
+        self.clock = clock
+        self.fills: Callable[[], dict[str, float]] = dict
+        self.known_stage: Callable[[], stages.Stage | None] = lambda: None
+        self.may_trace = True
+        # Time inside Keras's train function.
+        self.inside: float | None = None
+        self.due = 0.0
+        self._charts = None if log_dir is None else Charts(log_dir)
+        self._gauge, self._limit = Gauge(), memory_limit()
+        self._start: Totals | None = None
+        self._last = Totals()
+        self._seconds = self._cpu = self._last_seconds = self._next_look = self._next_trace = 0.0
+        self._resumed: tuple[float, float] | None = None
+        self._epoch_wait: float | None = None
+        self._first_waits = 0.0
+        self._first_memory, self._epoch_memory = 0, list[int]()
+        self._tracing: _Tracing | None = None
+        self._traced: _Tracing | None = None
+        self._stage: stages.Stage | None = None
+
+    def look(self) -> None:
+        """Call it after each step that ends at or after `due`."""
+        with self._uncounted():
+            totals = self.clock.read()
+            if self._start is None:
+                self._start = self._last = totals
+                self._seconds = self._cpu = 0.0
+                self.inside = None if self.inside is None else 0.0
+                self._first_memory, self._next_look = self._gauge.read(), _FIRST_LOOK
+            elif self._epoch_wait is not None:
+                self._first_waits += totals.wait - self._epoch_wait
+            self._epoch_wait = None
+            if self._tracing:
+                self._follow(self._tracing, totals)
+            elif self._seconds >= self._next_look:
+                self._sample(totals)
+        self.due = 0.0 if self._tracing else perf_counter() + self._next_look - self._seconds
+
+    def begin_epoch(self) -> None:
+        self._epoch_wait, self.due = self.clock.read().wait, 0.0
+        self._resumed = perf_counter(), time.process_time()
+
+    def pause(self) -> None:
+        self._stop_time()
+        if self._tracing:
+            self._end_trace(self._tracing)
+
+    def end_epoch(self) -> None:
+        self.pause()
+        if self._start is not None:
+            before = (self._epoch_memory or [self._first_memory])[-1]
+            self._epoch_memory.append(self._gauge.read())
+            growth = (self._epoch_memory[-1] - before) / MIB
+            self._chart(lambda charts: charts.scalars(len(self._epoch_memory), {"memory/growth_per_epoch_mib": growth}))
+
+    def finish(self, obstacle: str | None = None) -> verdict.Verdict:
+        self.pause()
+        self.may_trace, totals = False, self.clock.read()
+        start = self._start or totals
+        if obstacle or totals.batches <= start.batches:
+            result = verdict.unmeasured(obstacle or "the first step does not count, and it saw no other.")
+        else:
+            self._sample(totals)
+            result = verdict.judge(self._measured(start, totals))
+        self._chart(lambda charts: charts.verdict(int(totals.batches), result.text))
+        self._chart(Charts.close)
+        self._charts = None
+        return result
+
+    def _measured(self, start: Totals, totals: Totals) -> verdict.Measured:
+        return verdict.Measured(
+            seconds=self._seconds,
+            batches=int(totals.batches - start.batches),
+            examples=totals.examples - start.examples,
+            wait=totals.wait - start.wait,
+            first_waits=self._first_waits,
+            between=None if self.inside is None else self._seconds - self.inside,
+            stage=self.known_stage() or self._stage,
+            busy_cpus=self._cpu / self._seconds,
+            cpus=survey().usable,
+            has_gpu=bool(tf.config.get_visible_devices("GPU")),
+            growth=[after - before for before, after in itertools.pairwise(self._epoch_memory)],
+            memory_left=memory_left(),
+        )
+
+    def _sample(self, totals: Totals) -> None:
+        seconds, wait = self._seconds - self._last_seconds, totals.wait - self._last.wait
+        if totals.batches <= self._last.batches:
+            return
+        fills = self.fills()
+        if self._charts:
+            used, allowed = self._gauge.read(), budget.in_use()
+            values = {
+                "input/wait_share": min(1.0, wait / seconds),
+                "input/examples_per_second": (totals.examples - self._last.examples) / seconds,
+                **{f"input/buffer_fill/{name}": fill for name, fill in fills.items()},
+                "memory/used_mib": used / MIB,
+                "memory/share_of_limit": used / self._limit,
+                **({"memory/share_of_budget": max(0, used - self._first_memory) / allowed} if allowed else {}),
+            }
+            self._chart(lambda charts: charts.scalars(int(totals.batches), values))
+        self._last, self._last_seconds = totals, self._seconds
+        self._next_look = self._seconds + min(max(min(self._seconds, 1.0), self._seconds / 100), _LONGEST_GAP)
+        if self.may_trace and self._start and self._seconds >= self._next_trace:
+            self._consider_tracing(self._start, totals)
+
+    def _consider_tracing(self, start: Totals, totals: Totals) -> None:
+        wait, batches = totals.wait - start.wait - self._first_waits, totals.batches - start.batches
+        if wait < self._seconds * verdict.INPUT_BOUND_SHARE / 2:
+            return
+        if self._traced is None or not self._traced.explains(wait / batches):
+            # Seldom, since a trace takes time, and TensorFlow logs each.
+            self._next_trace = 3 * self._seconds
+            with contextlib.suppress(tf.errors.OpError, OSError):
+                recording = Recording(max(_LONGEST_TRACE, 2 * _TRACED_BURSTS * self._seconds / batches))
+                self._tracing = _Tracing(recording, totals, wait / batches, totals)
+
+    def _follow(self, tracing: _Tracing, totals: Totals) -> None:
+        is_over = tracing.recording.is_over
+        if not is_over:
+            tracing.longest, tracing.latest = max(tracing.longest, totals.wait - tracing.latest.wait), totals
+        is_enough = tracing.wait >= max(_TRACED_WAIT, _TRACED_BURSTS * tracing.longest)
+        if is_over or (is_enough and tracing.explains(tracing.usual)):
+            self._end_trace(tracing)
+
+    def _end_trace(self, tracing: _Tracing) -> None:
+        self._tracing, trace = None, tracing.recording.finish()
+        if tracing.explains(tracing.usual) and (stage := stages.slowest(trace)):
+            self._stage, self._traced = stage, tracing
+
+    @contextlib.contextmanager
+    def _uncounted(self) -> Iterator[None]:
+        self._stop_time()
+        yield
+        self._resumed = perf_counter(), time.process_time()
+
+    def _stop_time(self) -> None:
+        if self._resumed:
+            self._seconds += perf_counter() - self._resumed[0]
+            self._cpu += time.process_time() - self._resumed[1]
+        self._resumed = None
+
+    def _chart(self, write: Callable[[Charts], None]) -> None:
+        try:
+            if self._charts:
+                write(self._charts)
+        except tf.errors.OpError as error:
+            self._charts = None
+            warn(f"tfload.Monitor cannot write its charts any more: {error.message}. Training goes on.")

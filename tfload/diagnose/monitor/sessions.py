@@ -1,0 +1,124 @@
+"""Times the input of a TF1 graph, and reads how full its queues are."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.diagnose.monitor.clock import Clock, examples_in
+from tfload.diagnose.monitor.stages import Stage
+from tfload.errors import OptionError, caller
+from tfload.pipeline import private
+
+_TAKES = ("IteratorGetNext", "QueueDequeue", "ReaderRead", "MultiDeviceIteratorGetNext")
+# A queue that is less full than this keeps its consumer waiting.
+_STARVED = 0.5
+
+
+@dataclasses.dataclass
+class _Queue:
+    name: str
+    fill: tf.Tensor
+    # The queues that its threads read.
+    sources: list[tf.Operation]
+    threads: int
+    total: float = 0.0
+
+
+class SessionInput:
+    def __init__(self, batch: Any, clock: Clock) -> None:
+        tensors = tf.nest.flatten(batch, expand_composites=True)
+        takes = _takes(tensor.op for tensor in tensors)
+        if not takes:
+            raise OptionError(
+                f"{caller()}: these tensors come from no queue or iterator. If Python feeds them, watch that code: "
+                "`for batch in monitor.watch(batches):`."
+            )
+        with tensors[0].graph.as_default(), tf.name_scope("monitor"), tf.device("CPU:0"):
+            start = tf.timestamp()
+            for take in takes:
+                private.run_first(start.op, take)
+            with tf.control_dependencies([clock.graph_add(start, tensors, examples_in(batch), 1)]):
+                self.batch = tf.nest.pack_sequence_as(batch, list(map(tf.identity, tensors)), expand_composites=True)
+            self._totals = clock.graph_totals()
+            self._last = _queues_of(takes)
+            self._queues = _survey(self._last)
+        self.has_iterators = any("Iterator" in take.type for take in takes)
+        self.session: Any = None
+        self._looks = 0
+        self._known: Any = (0.0, 0.0, 0.0)
+
+    def totals(self) -> Any:
+        self._known = self._run(self._totals, self._known)
+        return self._known
+
+    def fills(self) -> dict[str, float]:
+        fills = self._run([queue.fill for queue in self._queues.values()], []) if self._queues else []
+        self._looks += bool(fills)
+        for queue, fill in zip(self._queues.values(), fills, strict=False):
+            queue.total += fill
+        return {queue.name: float(fill) for queue, fill in zip(self._queues.values(), fills, strict=False)}
+
+    def slowest(self) -> Stage | None:
+        """The threads between a queue that runs empty and queues that do not."""
+        found, ahead, seen = None, self._last, set()
+        while starved := [op for op in ahead if op not in seen and self._queues[op].total < _STARVED * self._looks]:
+            seen.add(op := min(starved, key=lambda one: self._queues[one].total))
+            found, ahead = self._queues[op], self._queues[op].sources
+        if found is None:
+            return None
+        if not found.threads:
+            return Stage(
+                f"the Python code that fills the queue {found.name}",
+                "Have that code yield its examples, and run it in workers with tfload.from_generator.",
+            )
+        return Stage(
+            f"the {found.threads} thread{'s' * (found.threads > 1)} filling the queue {found.name}",
+            "`tfload migrate` moves these queues to tf.data, which is faster. Or raise num_threads, if CPUs are idle.",
+        )
+
+    def _run(self, fetches: Any, otherwise: Any) -> Any:
+        try:
+            if hasattr(self.session, "run_step_fn"):
+                # Not through a MonitoredSession's hooks, which would count a step or take a batch.
+                return self.session.run_step_fn(lambda step_context: step_context.session.run(fetches))
+            return otherwise if self.session is None else self.session.run(fetches)
+        except (RuntimeError, AttributeError, tf.errors.OpError):
+            # The session is closed.
+            return otherwise
+
+
+def _takes(ops: Iterable[tf.Operation]) -> list[tf.Operation]:
+    """The nearest ops above these that take from a queue or an iterator."""
+    pending, seen, found = list(ops), set(), []
+    while pending:
+        if (op := pending.pop()) not in seen:
+            seen.add(op)
+            if op.type.startswith(_TAKES):
+                found.append(op)
+            else:
+                pending += [tensor.op for tensor in op.inputs]
+    return found
+
+
+def _queues_of(takes: list[tf.Operation]) -> list[tf.Operation]:
+    return [tensor.op for take in takes for tensor in take.inputs if tensor.op.type.endswith("QueueV2")]
+
+
+def _survey(last: list[tf.Operation]) -> dict[tf.Operation, _Queue]:
+    runners = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.QUEUE_RUNNERS)
+    queues, pending = dict[tf.Operation, _Queue](), list(last)
+    while pending:
+        if (op := pending.pop()) in queues:
+            continue
+        handle = op.outputs[0]
+        threads = [each for runner in runners if runner.queue.queue_ref.op is op for each in runner.enqueue_ops]
+        sources = _queues_of(_takes(user for user in handle.consumers() if user.type.startswith("QueueEnqueue")))
+        # A shuffling queue gives nothing until it holds more than this.
+        least = op.get_attr("min_after_dequeue") if op.type == "RandomShuffleQueueV2" else 0
+        room = max(1, op.get_attr("capacity") - least)
+        spare = tf.cast(tf.raw_ops.QueueSizeV2(handle=handle) - least, tf.float32)
+        queues[op] = _Queue(op.name, tf.clip_by_value(spare / room, 0, 1), sources, len(threads))
+        pending += sources
+    return queues

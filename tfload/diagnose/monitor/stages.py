@@ -1,0 +1,173 @@
+"""Which stage of a pipeline the consumer was waiting for, and what to do about that stage."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from tfload.diagnose.monitor.trace import Activity, Route, Spans, Trace, consumer
+from tfload.pipeline.lean import Part
+
+_MOMENTS = 2000
+_ON_THREADS = ("ParallelMap", "MapAndBatch", "ParallelBatch", "ParallelFilter")
+# A parallel stage whose input is busy for less of the wait than this has run out of threads, not of input.
+_STARVED = 0.85
+# The part of the wait that makes one stage the slowest.
+_MOSTLY = 0.4
+# These only pass on what their input gives.
+_PASSIVE = ("Root", "Model", "Prefetch")
+
+Weights = npt.NDArray[Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    name: str
+    remedy: str
+
+
+PYTHON_SOURCE = Stage(
+    "the Python code that makes the batches",
+    "Run it in worker processes, with tfload.from_generator(..., shards=, workers=) or tfload.from_sequence.",
+)
+_ONE_AT_A_TIME = (
+    "It runs Python code, which uses one CPU whatever the thread count. Write it with TensorFlow's ops, or move it "
+    "into the workers of tfload.from_generator."
+)
+_CHEAPER = "Make it cheaper, store its results once beforehand, or give the process more CPUs."
+_OURS = {
+    Part.READ: Stage("tfload's reading and shuffling", "Use a local disk and uncompressed files, or several files."),
+    Part.PARSE: Stage("the parse function", _CHEAPER),
+    Part.TRANSFORM: Stage("the transform function", _CHEAPER),
+    Part.EXAMPLE: Stage("the code between the reader and the batch call", _CHEAPER),
+    Part.SOURCE: Stage(
+        "the generator or sequence",
+        "Pass workers= (a generator needs shards= or restart=True too), or raise it while CPUs are idle.",
+    ),
+}
+_READERS = {"TFRecord": "from_tfrecords", "TextLine": "from_text_lines", "FixedLengthRecord": "from_fixed_records"}
+_SPREAD = Stage(
+    "none alone, as the time is spread over several",
+    "Each element costs time at each stage. Batch earlier and map whole batches, or use one of tfload's loaders.",
+)
+
+
+def slowest(trace: Trace) -> Stage | None:
+    """None if nothing took from a pipeline during the trace."""
+    tops = [activity.calls for route, activity in trace.items() if len(route) == 1 and activity.calls.starts]
+    if not tops:
+        return None
+    tree = _Tree(trace, _moments(tops))
+    blamed, in_python = collections.Counter[Stage](), collections.Counter[Stage]()
+    for route, weights in tree.blame((), np.ones(_MOMENTS)):
+        if weights.any():
+            blamed[stage := _stage(trace, route)] += weights.sum()
+            in_python[stage] += weights @ tree.in_python(route)
+    if not blamed:
+        return None
+    ((stage, share),) = blamed.most_common(1)
+    if share < _MOSTLY * blamed.total():
+        return _SPREAD
+    if stage not in (PYTHON_SOURCE, _OURS[Part.SOURCE], _OURS[Part.READ]) and in_python[stage] > share / 2:
+        return Stage(stage.name, _ONE_AT_A_TIME)
+    return stage
+
+
+def _moments(waits: list[Spans]) -> Weights:
+    """Spread evenly over the time that the consumer waited."""
+    starts = np.concatenate([each.starts for each in waits])
+    lengths = np.concatenate([each.ends for each in waits]) - starts
+    sums = np.cumsum(lengths)
+    along = ((np.arange(_MOMENTS) + 0.5) * sums[-1] / _MOMENTS).astype(np.int64)
+    call = np.searchsorted(sums, along)
+    return starts[call] + lengths[call] - (sums[call] - along)
+
+
+class _Tree:
+    def __init__(self, trace: Trace, moments: Weights) -> None:
+        self._trace, self._moments = trace, moments
+        self._calls = {route: activity.calls for route, activity in trace.items() if activity.calls.starts}
+        self._on_pool = {route: each.ops.under_way(moments) for route, each in trace.items() if each.ops.starts}
+        self._inputs: dict[Route, set[Route]] = collections.defaultdict(set)
+        for route in self._calls:
+            while route:
+                self._inputs[consumer(route)].add(route)
+                route = consumer(route)
+
+    def blame(self, route: Route, weights: Weights) -> Iterator[tuple[Route, Weights]]:
+        """Pass each moment of waiting up the pipeline, as far as the stage that was at work then."""
+        inputs = {each: self._busy(each) for each in self._inputs[route]}
+        upstream = sum(inputs.values(), np.zeros(_MOMENTS))
+        has_threads = bool(route) and route[-1].startswith(_ON_THREADS)
+        if has_threads and not self._is_starved(route, weights, upstream):
+            yield from self._own(route, weights)
+            return
+        is_passive = has_threads or not route or route[-1] in _PASSIVE
+        each_thread = weights / np.maximum(upstream if is_passive else np.maximum(upstream, self._busy(route)), 1)
+        if not is_passive:
+            yield from self._own(route, weights - each_thread * upstream)
+        for each, busy in inputs.items():
+            yield from self.blame(each, each_thread * busy)
+
+    def in_python(self, route: Route) -> Weights:
+        return np.minimum(self._trace.get(route, Activity()).python.under_way(self._moments), 1)
+
+    def _own(self, route: Route, weights: Weights) -> Iterator[tuple[Route, Weights]]:
+        """All functions share one pool. A cheap one is slow while it queues there behind a costly one."""
+        if route in self._on_pool:
+            pool = sum(self._on_pool.values(), np.zeros(_MOMENTS))
+            queued = weights * (self._on_pool[route] == 0) * (pool > 0)
+            yield from ((other, queued * ops / np.maximum(pool, 1)) for other, ops in self._on_pool.items())
+            weights = weights - queued
+        yield route, weights
+
+    def _is_starved(self, route: Route, weights: Weights, upstream: Weights) -> bool:
+        for calls in filter(None, map(self._calls.get, self._inputs[route])):
+            # Before and after, it may have been in a call that the trace lacks.
+            weights = weights * (self._moments > min(calls.starts)) * (self._moments < max(calls.ends))
+        return bool(weights @ (upstream > 0) > _STARVED * weights.sum())
+
+    def _busy(self, route: Route) -> Weights:
+        """How many threads were in it. The trace lacks a call that began before it or outlasted it."""
+        if route in self._calls:
+            return self._calls[route].under_way(self._moments)
+        return sum(map(self._busy, self._inputs[route]), np.zeros(_MOMENTS))
+
+
+def _stage(trace: Trace, route: Route) -> Stage:
+    line = [route]
+    while consumer(line[-1]):
+        line.append(consumer(line[-1]))
+    names = [trace[each].name if each in trace else "" for each in line]
+    # The stages inside one of ours do its work, and those that feed it are its reading.
+    for nearer, name in reversed(list(zip([None, *line], names, strict=False))):
+        if name in _OURS and name != Part.READ and (nearer is None or nearer[-2].endswith("[]")):
+            return _OURS[Part(name)]
+    if any(name in _OURS and name != Part.TRANSFORM for name in names):
+        return _OURS[Part.READ]
+    return _users(route, names[0])
+
+
+def _users(route: Route, name: str) -> Stage:
+    kinds = [re.sub(r"V\d+|\[.*", "", kind) for kind in route]
+    kind = kinds[-1]
+    if kind == "Generator":
+        return PYTHON_SOURCE
+    # TensorFlow's own names are like "MapDataset:12", and it joins those of the stages that it fuses.
+    called = "".join(f' "{part}"' for part in name.removeprefix("fused/").split("/") if part and ":" not in part)
+    place = " > ".join(each for each in reversed(kinds) if each not in ("Root", "Model"))
+    if kind in _READERS:
+        remedy = f"Read with tfload.{_READERS[kind]}, which works on blocks of records, and from a local disk."
+    elif kind == "Map":
+        remedy = "Give that map num_parallel_calls=tf.data.AUTOTUNE, and end the pipeline with prefetch."
+    elif kind.startswith(_ON_THREADS):
+        remedy = f"If it maps single examples, batch first. {_CHEAPER}"
+    elif kind in ("Interleave", "FlatMap"):
+        remedy = "Opening its datasets is slow. Use interleave with num_parallel_calls, or fewer and larger files."
+    else:
+        remedy = "Have it handle fewer and larger elements, or use one of tfload's loaders."
+    return Stage(f"{kind}{called} ({place})" if place != kind else f"{kind}{called}", remedy)
