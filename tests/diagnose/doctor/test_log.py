@@ -122,6 +122,10 @@ def test_logs_as_windows_and_terminals_save_them(tmp_path, encoding):
         assert "2.16 or later" in answer.about("gpu-newer-than-build")
 
 
+def test_a_log_copied_from_a_web_page():
+    assert list(explained(PTX.replace(" ", "\xa0"))) == ["gpu-newer-than-build"]
+
+
 def test_a_logs_text_stays_text():
     output = doctor("--log", "-", input="loss: nan [bold]x[/bold] \x1b]0;title\x07 \x9b2J \u202e {0}").stdout
     assert r"[bold]x[/bold] \x1b]0;title\x07 \x9b2J \u202e {0}" in output

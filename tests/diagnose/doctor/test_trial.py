@@ -95,6 +95,7 @@ def test_a_slow_start_and_a_lost_gpu():
     assert not judged(said % 3, stderr=stderr)
     assert list(judged(said % 1200)) == ["slow-first-op"]
     assert list(judged(said % 3, True, stderr)) == ["gpu-not-found", "cuda-libraries-missing"]
+    assert "NO_DEVICE" in judged(said % 3, True, "failed call to cuInit: CUDA_ERROR_NO_DEVICE")["gpu-not-found"]
 
 
 @posix_only

@@ -63,7 +63,8 @@ def explain(stream: io.TextIOBase, report: Report, label: str = "line") -> int:
     clues: dict[str, list[_Clue]] = {name: [] for name in _CLUES}
     count = 0
     while lines := stream.readlines(2**22):
-        block, seen = _COLOURS.sub("", "".join(lines)), set()
+        # Text copied from a web page or a chat may have no-break spaces.
+        block, seen = _COLOURS.sub("", "".join(lines)).replace("\xa0", " "), set()
         for code, pattern in _PATTERNS:
             for number, start, quote, _ in _matches(pattern, block, count):
                 if start not in seen:

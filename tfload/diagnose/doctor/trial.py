@@ -48,7 +48,7 @@ def judge(outcome: process.Outcome, seconds: float, expects_gpu: bool, report: R
     }
     if "finished" not in facts:
         _judge_ending(outcome, seconds, stage, report)
-    if expects_gpu and facts.get("gpus") == []:
+    if lost_gpu := expects_gpu and facts.get("gpus") == []:
         remedy = "Mend any other problem first. With TF_CPP_MAX_VLOG_LEVEL=3, TensorFlow names each library it misses."
         report.add("gpu-not-found", "TensorFlow's list of devices has no GPU.", remedy=remedy)
     if (first := facts.get("first_op_seconds", 0)) > SLOW_SECONDS:
@@ -73,6 +73,8 @@ def judge(outcome: process.Outcome, seconds: float, expects_gpu: bool, report: R
         # A CUDA build misses its libraries on every machine without a GPU.
         if finding.severity == "problem" and (expects_gpu or "finished" not in facts):
             report.add(finding.code, *finding.evidence, remedy=finding.remedy)
+        elif finding.code == "gpu-not-used" and lost_gpu:
+            report.add("gpu-not-found", *finding.evidence, remedy=finding.remedy)
 
 
 def _for_json(message: dict[str, Any]) -> dict[str, Any]:
