@@ -37,3 +37,5 @@ benchmark: $(READY)
 	$(BIN)/python -m benchmarks.leaks leak
 	$(BIN)/python -m benchmarks.leaks flat
 	$(BIN)/python -m benchmarks.migrate
+	$(BIN)/python -m benchmarks.threads
+	$(BIN)/python -m benchmarks.monitor

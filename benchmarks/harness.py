@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import psutil
 
@@ -42,12 +43,12 @@ class Run:
         return self.records / self.seconds
 
 
-def case_options(description: str) -> argparse.Namespace:
+def case_options(description: str, rounds: int = 7, seconds: float = 0.8) -> argparse.Namespace:
     """The command line of a benchmark that is a list of named cases."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--only", default="", help="run the cases whose names hold this text")
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seconds", type=float, default=0.8, help="the length of a run")
+    parser.add_argument("--rounds", type=int, default=rounds)
+    parser.add_argument("--seconds", type=float, default=seconds, help="the length of a run")
     return parser.parse_args()
 
 
@@ -55,11 +56,23 @@ def median(runs: Sequence[Run], measure: Any) -> float:
     return statistics.median(map(measure, runs))
 
 
-def alternate(entries: Mapping[str, Entry], rounds: int) -> dict[str, list[Run]]:
+@contextlib.contextmanager
+def processes(environments: Mapping[str, Mapping[str, str]]) -> Iterator[dict[str, Connection]]:
+    """One for each name, started with these variables."""
+    with contextlib.ExitStack() as stack:
+        workers = {}
+        for name, variables in environments.items():
+            with mock.patch.dict(os.environ, variables):
+                workers[name] = stack.enter_context(_worker())
+        yield workers
+
+
+def alternate(
+    entries: Mapping[str, Entry], rounds: int, started: dict[str, Connection] | None = None
+) -> dict[str, list[Run]]:
     """A run of each entry in turn, `rounds` times, after one round that does not count."""
     runs: dict[str, list[Run]] = {name: [] for name in entries}
-    with contextlib.ExitStack() as stack:
-        workers = {name: stack.enter_context(_worker()) for name in entries}
+    with contextlib.nullcontext(started) if started else processes({name: {} for name in entries}) as workers:
         for number in range(rounds + 1):
             for name in list(entries)[:: -1 if number % 2 else 1]:
                 runs[name].append(_ask(workers[name], entries[name]))

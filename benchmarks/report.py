@@ -1,5 +1,6 @@
 """Runs as Markdown tables."""
 
+import statistics
 from collections.abc import Iterable
 
 from benchmarks.harness import Run, median
@@ -7,6 +8,11 @@ from benchmarks.harness import Run, median
 
 def rate(runs: list[Run]) -> float:
     return median(runs, lambda run: run.rate)
+
+
+def ratio(runs: list[Run], others: list[Run]) -> float:
+    """The median over the rounds, in each of which the machine was about equally fast for both."""
+    return statistics.median(run.rate / other.rate for run, other in zip(runs, others, strict=True))
 
 
 def figures(runs: list[Run]) -> list[str]:

@@ -251,3 +251,14 @@ def test_the_environment_reaches_workers_by_the_next_epoch(monkeypatch):
     assert listed(dataset) == [b"late"] * 2
     monkeypatch.delenv("TFLOAD_TEST_STAGE")
     assert listed(dataset) == [b"none"] * 2
+
+
+@pytest.mark.usefixtures("two_cpus")
+def test_pipelines_that_run_together_divide_the_automatic_workers(tmp_path):
+    folders = [tmp_path / name for name in "ab"]
+    for folder in folders:
+        folder.mkdir()
+    pair = [tfload.from_sequence(Items(120, noting(folder, 0.02))).as_numpy_iterator() for folder in folders]
+    assert len(list(zip(*pair, strict=True))) == 120
+    workers = [{int(path.name) for path in folder.iterdir()} - {os.getpid()} for folder in folders]
+    assert list(map(len, workers)) == [1, 1]

@@ -1,8 +1,10 @@
+import json
+
 import psutil
 import pytest
 
 import tfload
-from tfload.resources.cpus import available_cpus
+from tfload.resources.cpus import available_cpus, survey
 from tfload.resources.memory import budget_bytes, memory_limit
 
 
@@ -59,3 +61,51 @@ def test_cgroup_v1_limits_of_a_container_that_sees_only_its_own_group(tmp_path):
 def test_no_cgroups(tmp_path):
     assert memory_limit(tmp_path) == psutil.virtual_memory().total
     assert 1 <= available_cpus(tmp_path) <= psutil.cpu_count()
+
+
+@pytest.fixture
+def sixteen(monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 16)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(16), raising=False)
+
+
+def tf_config(kind, **cluster):
+    return {"TF_CONFIG": json.dumps({"cluster": cluster, "task": {"type": kind, "index": 0}})}
+
+
+@pytest.mark.parametrize(
+    ("variables", "usable"),
+    [
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "4"}, 4),
+        ({"LOCAL_WORLD_SIZE": "many"}, 16),
+        ({"SLURM_STEP_TASKS_PER_NODE": "4(x2),2", "SLURM_NODEID": "2"}, 8),
+        ({"SLURM_NTASKS_PER_NODE": "4"}, 16),
+        (tf_config("chief", chief=["localhost:1"], worker=["127.0.0.1:2", "b:1"], ps=["localhost:3"]), 8),
+        (tf_config("worker", worker=["a:1", "b:1", "b:2"]), 16),
+        (tf_config("worker", worker={"0": "a:1", "5": "A:2"}), 8),
+        (tf_config("evaluator", worker=["a:1", "a:2"]), 16),
+        ({"TF_CONFIG": "[1"}, 16),
+    ],
+)
+def test_other_workers_on_the_host(tmp_path, monkeypatch, sixteen, variables, usable):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert available_cpus(tmp_path) == usable
+
+
+@pytest.mark.parametrize(("mask", "cpuset", "usable"), [(4, "0-15", 4), (8, "0-6,9", 2), (16, "", 4)])
+def test_workers_divide_the_container_unless_each_is_pinned(tmp_path, monkeypatch, sixteen, mask, cpuset, usable):
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(mask))
+    assert (
+        available_cpus(machine(tmp_path, {"proc/self/cgroup": "0::/", "sys/fs/cgroup/cpuset.cpus.effective": cpuset}))
+        == usable
+    )
+
+
+def test_cores_are_counted_within_the_mask(tmp_path, monkeypatch, sixteen):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: [0, 1, 8])
+    siblings = {
+        f"sys/devices/system/cpu/cpu{n}/topology/thread_siblings_list": f"{n % 8},{n % 8 + 8}" for n in range(16)
+    }
+    assert survey(machine(tmp_path, siblings)).cores == 2

@@ -1,50 +1,119 @@
-"""`tune_threads`: size TensorFlow's thread pools by the CPUs that this process may really use."""
+"""`tune_threads`: size TensorFlow's thread pools by the CPUs that this process may really use.
 
+TensorFlow is imported late, because a profile may have to set variables that its import reads.
+"""
+
+import contextlib
 import dataclasses
 import os
+import shlex
+import sys
 from typing import Any
 
-import psutil
-import tensorflow as tf
-
-from tfload.errors import warn
-from tfload.resources.cpus import available_cpus
+from tfload.diagnose.tuning import profile, settings
+from tfload.diagnose.tuning.settings import Settings
+from tfload.errors import DataError, warn
+from tfload.resources.cpus import Cpus, survey
 
 
 @dataclasses.dataclass(frozen=True)
 class Threads:
-    """What `tune_threads` chose, and why."""
+    """What `tune_threads` chose, and why. `applied` is False if it came too late for the global pools."""
 
     intra_op: int
     inter_op: int
     reason: str
+    data: int = 1
+    applied: bool = True
 
     def config_proto(self, **others: Any) -> Any:
         """A `tf.compat.v1.ConfigProto` with these counts, and any other fields that you name."""
+        import tensorflow as tf
+
         counts = {"intra_op_parallelism_threads": self.intra_op, "inter_op_parallelism_threads": self.inter_op}
         return tf.compat.v1.ConfigProto(**{**counts, **others})
 
+    def data_options(self) -> Any:
+        """`tf.data.Options` for a pipeline of your own. tfload's loaders need none."""
+        import tensorflow as tf
+
+        options = tf.data.Options()
+        options.threading.private_threadpool_size = options.autotune.cpu_budget = self.data
+        return options
+
+    def __str__(self) -> str:
+        late = "" if self.applied else " They came too late to be applied."
+        return f"Threads: intra-op {self.intra_op}, inter-op {self.inter_op}, tf.data {self.data}. {self.reason}{late}"
+
 
 def tune_threads() -> Threads:
-    """Set TensorFlow's thread counts. Call it before the first op runs.
+    """Set TensorFlow's thread counts, from what `tfload tune` measured or else from the hardware. Call it first.
 
-    >>> tune_threads()                                          # Keras and eager code
+    >>> print(tune_threads())                                       # Keras and eager code
     >>> tf.compat.v1.Session(config=tune_threads().config_proto())  # session code
     """
-    threads = _choose(available_cpus(), os.cpu_count() or 1, psutil.cpu_count(logical=False))
-    try:
-        tf.config.threading.set_intra_op_parallelism_threads(threads.intra_op)
-        tf.config.threading.set_inter_op_parallelism_threads(threads.inter_op)
-    except RuntimeError:
+    cpus = survey()
+    measured, note = _measured(cpus)
+    chosen, reason = (measured, note) if measured else (settings.by_rule(cpus), f"{settings.why(cpus)} {note}".strip())
+    counts = {settings.INTRA: chosen.intra_op, settings.INTER: chosen.inter_op}
+    for name in counts:
+        if (value := os.environ.get(name, "")).isdecimal() and int(value) not in (0, counts[name]):
+            counts[name], reason = int(value), f"{reason} {name}={value} overrides that."
+    intra_op, inter_op = counts.values()
+    return Threads(intra_op, inter_op, reason, cpus.usable, _apply(intra_op, inter_op))
+
+
+def _apply(intra_op: int, inter_op: int) -> bool:
+    import tensorflow as tf
+
+    from tfload.pipeline import private
+
+    pools = tf.config.threading
+    if (pools.get_intra_op_parallelism_threads(), pools.get_inter_op_parallelism_threads()) == (intra_op, inter_op):
+        return True
+    if not private.has_made_a_session():
+        with contextlib.suppress(RuntimeError):
+            pools.set_intra_op_parallelism_threads(intra_op)
+            pools.set_inter_op_parallelism_threads(inter_op)
+            return True
+    warn(
+        "tfload.tune_threads() came too late: TensorFlow has run an op or made a session, and keeps the thread pools "
+        "that it made then. Call it at the top of your program."
+    )
+    return False
+
+
+def _measured(cpus: Cpus) -> tuple[Settings | None, str]:
+    """A profile's settings and their source, or why a profile does not serve."""
+    main, here, note = profile.script(), profile.hardware(cpus), ""
+    for path in profile.places():
+        try:
+            entries = profile.read(path)
+        except DataError as error:
+            warn(f"tfload.tune_threads() ignores its profile. {error}")
+            continue
+        # A notebook's kernel runs a file that is not the user's.
+        is_named = main is not None and "ipykernel" not in sys.modules
+        fitting = [each for each in entries if each.hardware == here]
+        own = [each for each in fitting if not is_named or each.program == (main and main.name)]
+        if not own:
+            note = f"{path} was measured {'for another program' if fitting else 'on other hardware'}."
+        elif _set_variables(own[-1].settings):
+            return own[-1].settings, f"`tfload tune` measured them on this hardware, and saved them in {path}."
+        else:
+            return None, f"The settings in {path} came too late."
+    return None, note
+
+
+def _set_variables(chosen: Settings) -> bool:
+    """Those that the user has set stay as they are."""
+    unset = {name: value for name, value in chosen.environment.items() if name not in os.environ}
+    if late := [settings.READ_BY[name] for name in unset if settings.READ_BY[name] in sys.modules]:
+        variables = shlex.join(f"{name}={value}" for name, value in unset.items())
         warn(
-            "tfload.tune_threads() came too late: TensorFlow has run an op, and keeps the thread pools that it "
-            "made then. Call it straight after your imports."
+            f"tfload.tune_threads() came too late for its profile, which sets {variables}: {late[0]} is imported "
+            "already. Call it before your other imports, or set that in the shell."
         )
-    return threads
-
-
-def _choose(usable: int, logical: int, physical: int | None) -> Threads:
-    # Two threads of one op on the same core compete for its vector units.
-    intra_op = min(usable, physical or usable)
-    reason = f"This process may use {usable} of the machine's {logical} CPUs"
-    return Threads(intra_op, usable, f"{reason}, which are {physical} cores." if intra_op < usable else f"{reason}.")
+        return False
+    os.environ.update(unset)
+    return True

@@ -15,6 +15,7 @@ from tfload.files.layout import parse_layout
 from tfload.files.mapped import can_map, mapped_chunks
 from tfload.files.paths import Paths, expand
 from tfload.files.ranged import ranged_chunks
+from tfload.files.storage import is_url
 from tfload.files.streamed import streamed_chunks
 from tfload.pipeline import checks, lean
 from tfload.pipeline.batches import batch_chunks, finish
@@ -109,7 +110,7 @@ def from_fixed_records(
             return _skipping(catalog, chunks, parse, options, budget)
         chunks = read(catalog, decode, options, budget)
         batches = batch_chunks(chunks, parse, options, budget, catalog.row_bytes)
-        return finish(batches, catalog.total, options, budget, catalog.row_bytes)
+        return finish(batches, catalog.total, options, budget, catalog.row_bytes, is_url(catalog.parts[0][0].path))
 
 
 def _skipping(
@@ -129,7 +130,7 @@ def _skipping(
     records = Records(catalog.row_bytes, [], lambda _: f"a record of {name} or of a file after it", Tally(name))
     parsing = Parsing(Parser(nested, tf.nest.flatten(example)), records, options, budget)
     blocks = lean.apply(chunks, placed).take(-1 if options.share(catalog.total) else 0)
-    return finish(parsing.batches(blocks), None, options, budget, parsing.example_bytes)
+    return finish(parsing.batches(blocks), None, options, budget, parsing.example_bytes, is_url(name))
 
 
 def _decoder(catalog: Catalog, label: str | None, raw: bool) -> Callable[..., Any]:

@@ -107,7 +107,7 @@ def load(
         reading = _Reading(files, kind.opener, options, shift)
         reading.plan(max(means), sum(file.size for file in files) // (min(means) + 1) + 1, budget)
         batches = parsing.batches(order.each_epoch(options, reading.one_pass))
-        return finish(batches, None, options, budget, parsing.example_bytes)
+        return finish(batches, None, options, budget, parsing.example_bytes, storage.is_url(files[0].path))
 
 
 def _sample(kind: Format, file: Content) -> list[bytes]:

@@ -83,7 +83,9 @@ def from_files(path: Paths, parse: Callable[..., Any] | None = None, **shared: "
 
         indices = lean.rebatch(order.each_epoch(options, one_pass), MIB // 1024).take(-1 if share else 0)
         total = None if tally and share else len(paths)
-        return finish(parsing.batches(lean.apply(indices, named)), total, options, budget, parsing.example_bytes)
+        return finish(
+            parsing.batches(lean.apply(indices, named)), total, options, budget, parsing.example_bytes, remote
+        )
 
 
 def _sizes(paths: list[str], skip: bool) -> dict[str, int]:

@@ -20,7 +20,7 @@ from tfload.generators.seeding import Keys
 from tfload.generators.signature import Tree, fields
 from tfload.generators.sources import Kind, Source, classify, is_indexed
 from tfload.pipeline import lean
-from tfload.pipeline.batches import parallel_map, without_autotuning
+from tfload.pipeline.batches import on_own_threads, parallel_map, without_autotuning
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.options import Options, SharedButShuffle
 from tfload.resources.memory import MIB, budget_bytes, format_bytes
@@ -175,7 +175,9 @@ def _load(source: Source, workers: int | None, signature: Any, options: Options)
         if options.transform is not None:
             # A parallel map reads ahead, past the end of an epoch and while the user's own code draws random numbers.
             if runner.in_workers and (kind is not Kind.INDEXED or options.repeat == 1):
-                dataset = parallel_map(dataset, options.transform, "transform", options.batch_size, budget, step_bytes)
+                dataset = parallel_map(
+                    dataset, options.transform, "transform", options.batch_size, budget, step_bytes, workers or 0
+                )
             else:
                 dataset = dataset.map(options.transform, name=lean.Part.TRANSFORM.value)
         runner.fit_into(budget)
@@ -188,7 +190,7 @@ def _load(source: Source, workers: int | None, signature: Any, options: Options)
     if feed.endless or feed.steps is not None:
         length = tf.data.INFINITE_CARDINALITY if feed.endless else feed.steps
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
-    dataset = lean.keeping(without_autotuning(dataset, is_shard=options.shard is not None), budget)
+    dataset = lean.keeping(without_autotuning(on_own_threads(dataset), is_shard=options.shard is not None), budget)
     steps.remember(dataset, options.batch_size, seen, source.length() if kind is Kind.INDEXED else None)
     return dataset
 

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import time
+import weakref
 from collections.abc import Generator, Iterator
 
 from tfload.errors import WorkerError, warn
@@ -18,6 +19,9 @@ from tfload.generators.sources import Kind
 from tfload.generators.watch import Watch
 from tfload.pipeline.budget import Budget
 from tfload.resources.memory import format_bytes, memory_left
+
+# Those with workers="auto" that are in the middle of a pass. They divide the CPUs between them.
+_reading: "weakref.WeakSet[Runner]" = weakref.WeakSet()
 
 
 class Runner:
@@ -76,6 +80,8 @@ class Runner:
     def blocks(self, job: Job, tasks: Iterator[Task]) -> Generator[Block, None, None]:
         # Another iterator may be in the middle of a pass with the usual crew.
         crew = self._idle.pop() if self._idle else Crew()
+        if self._is_automatic and self._workers:
+            _reading.add(self)
         try:
             # A plain generator cannot move in the middle of a pass, so it has to wait for its worker.
             waits = self._kind is Kind.REPEATABLE or self._there.blocks
@@ -92,6 +98,7 @@ class Runner:
             crew.dismiss()
             raise
         finally:
+            _reading.discard(self)
             crew.end()
             if self._idle or not self._workers:
                 crew.dismiss()
@@ -184,7 +191,9 @@ class Runner:
     def _sizes(self) -> Sizes:
         # What the source has leaked here is in the workers' copy of it too.
         spent = 2 * (self._sample_growth + self._watch.blamed)
-        return placement.divide(self._size, self._workers, self._block_bytes, self._kind, spent)
+        rivals = sum(other is not self and other._wants_workers() for other in list(_reading)) * self._is_automatic
+        workers = max(1, self._workers // (1 + rivals))
+        return placement.divide(self._size, workers, self._block_bytes, self._kind, spent)
 
     def _timed(self, blocks: Iterator[Block], timing: Timing) -> Iterator[Block]:
         start = time.perf_counter()

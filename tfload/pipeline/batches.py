@@ -13,10 +13,18 @@ from tfload.resources.memory import MIB, format_bytes
 
 
 def parallel_map(
-    dataset: tf.data.Dataset, function: Callable[..., Any], name: str, rows: int | None, budget: Budget, guess: int
+    dataset: tf.data.Dataset,
+    function: Callable[..., Any],
+    name: str,
+    rows: int | None,
+    budget: Budget,
+    guess: int,
+    workers: int = 0,
 ) -> tf.data.Dataset:
     """Map in order on as many threads as fit. `guess` stands in for sizes that are not static."""
     cpus = available_cpus()
+    # Workers that feed it take up to half. Each side rests when it is ahead, so the other can use more than its part.
+    cpus -= min(workers, cpus // 2)
     part = lean.Part[name.upper()].value
     mapped = dataset.map(function, cpus, deterministic=True, name=part)
     given = element_bytes(dataset.element_spec, rows=rows, otherwise=guess)
@@ -54,7 +62,7 @@ def batch_chunks(
 
 
 def finish(
-    batches: tf.data.Dataset, total: int | None, options: Options, budget: Budget, guess: int
+    batches: tf.data.Dataset, total: int | None, options: Options, budget: Budget, guess: int, is_remote: bool
 ) -> tf.data.Dataset:
     """Apply `transform`, and give the Dataset the length that follows from the data's `total` of examples."""
     if options.transform is not None:
@@ -66,7 +74,16 @@ def finish(
     if steps is not None or options.repeat is None:
         length = tf.data.INFINITE_CARDINALITY if steps is None else steps
         batches = batches.apply(tf.data.experimental.assert_cardinality(length))
+    # Threads that wait for a network use no CPU.
+    batches = batches if is_remote else on_own_threads(batches)
     return lean.keeping(without_autotuning(batches, is_shard=options.shard is not None), budget)
+
+
+def on_own_threads(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """One pool for all its stages, which datasets that are zipped or mixed with it then share."""
+    settings = tf.data.Options()
+    settings.threading.private_threadpool_size = available_cpus()
+    return dataset.with_options(settings)
 
 
 def without_autotuning(dataset: tf.data.Dataset, is_shard: bool = False) -> tf.data.Dataset:

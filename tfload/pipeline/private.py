@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.framework import dataset_metadata_pb2
 from tensorflow.core.protobuf import device_properties_pb2
+from tensorflow.python.client import session
 from tensorflow.python.grappler import cluster, tf_optimizer
 
 # tf.data runs a function with these attributes on its own device, without placing or optimising it.
@@ -59,6 +60,10 @@ def on_collecting(graph: tf.Graph, listener: Callable[[Any], None]) -> None:
 def run_first(first: tf.Operation, later: tf.Operation) -> None:
     """Make an op that already exists depend on a new one."""
     later._add_control_input(first)
+
+
+def has_made_a_session() -> bool:
+    return session._python_session_create_counter.get_cell().value() > 0
 
 
 def stage_metadata(name: str) -> bytes:

@@ -11,8 +11,6 @@ import psutil
 from tfload.resources import cgroups
 from tfload.resources.neighbours import neighbours
 
-_chosen: int | None = None
-
 
 @dataclasses.dataclass(frozen=True)
 class Cpus:
@@ -38,13 +36,7 @@ def survey(root: Path = Path("/")) -> Cpus:
 
 
 def available_cpus(root: Path = Path("/")) -> int:
-    """What the loaders use: the count that `tune_threads` chose, or else all that is usable."""
-    return _chosen or survey(root).usable
-
-
-def choose(count: int | None) -> None:
-    global _chosen
-    _chosen = count
+    return survey(root).usable
 
 
 def _quota(root: Path) -> float | None:

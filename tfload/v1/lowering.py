@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.pipeline import lean, order
-from tfload.pipeline.batches import without_autotuning
+from tfload.pipeline.batches import on_own_threads, without_autotuning
 from tfload.pipeline.budget import Budget
 from tfload.resources.memory import format_bytes
 from tfload.v1 import names, plan, pools, records, stages
@@ -86,14 +86,12 @@ class Lowering:
         return Stream(batches, False, size * source.loose_bytes, source.endless, frugal=True)
 
 
-def tuned(dataset: tf.data.Dataset, threads: int | None = None) -> tf.data.Dataset:
-    """With the options that the outermost Dataset of an iterator needs, and perhaps `threads` of its own."""
+def tuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """With the options that the outermost Dataset of an iterator needs."""
     settings = tf.data.Options()
     # The fused op hands each example to another thread.
     settings.experimental_optimization.map_and_batch_fusion = False
-    if threads is not None:
-        settings.threading.private_threadpool_size = threads
-    return without_autotuning(dataset).with_options(settings)
+    return on_own_threads(without_autotuning(dataset)).with_options(settings)
 
 
 def _count(limit: int | None) -> Stream:

@@ -16,7 +16,6 @@ import tensorflow as tf
 from tfload.errors import ConversionError, warn
 from tfload.pipeline import checks, lean, private
 from tfload.pipeline.budget import Budget
-from tfload.resources.cpus import available_cpus
 from tfload.resources.memory import BUDGET_VARIABLE, budget_bytes
 from tfload.v1 import fallback, plan, recognise, subgraph
 from tfload.v1.lowering import Lowering, tuned
@@ -210,7 +209,7 @@ class Wiring:
                     streams.append(Lowering(survey, host, budget).elements(node))
                 # A take blocks one of the session's threads, which may be its only one.
                 with tf.control_dependencies(claims):
-                    return lean.restructured(tuned(streams[0].dataset, available_cpus()), plan.specs_of(node))
+                    return lean.restructured(tuned(streams[0].dataset), plan.specs_of(node))
 
             factory, spec = lean.trace(make)
             lean.keeping(streams[0].dataset, budget)

@@ -1,0 +1,107 @@
+"""Whole searches, over a stand-in for TensorFlow that starts at once. tests/diagnose/tuning has the real one."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from tests.support import linux_only, run_python
+from tfload.diagnose.tuning import profile
+
+STAND_IN = """\
+import types
+class function:
+    def __init__(self, body): self.body = body
+    def __call__(self): return self.body()
+class GradientTape:
+    def gradient(self): pass
+class Holder: pass
+config = types.SimpleNamespace(threading=Holder())
+compat = types.SimpleNamespace(v1=types.SimpleNamespace(config=config))
+executing_eagerly = lambda: True
+"""
+TRAIN = """\
+import os, time, tensorflow as tf
+{}
+@tf.function
+def step():
+    tf.GradientTape().gradient()
+    time.sleep(0.005 if os.environ.get("OMP_NUM_THREADS") == "1" else 0.025)
+while True:
+    step()
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    (tmp_path / "tensorflow/python/client").mkdir(parents=True)
+    (tmp_path / "tensorflow/python/client/session.py").write_text("class BaseSession: pass")
+    (tmp_path / "tensorflow/__init__.py").write_text(STAND_IN)
+    (tmp_path / "train.py").write_text(TRAIN.format(""))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    return tmp_path
+
+
+def tune(*words, status=0):
+    return run_python("-m", "tfload", "tune", "--seconds", 0.06, *words, status=status)
+
+
+def test_a_search_saves_its_winner_and_stops_a_script_before_its_next_line(folder):
+    done = tune("--", "sh", "-c", '"$0" train.py --json; touch uploaded', sys.executable)
+    assert "several times" in done.stderr
+    assert "Timed the training steps at train.py:8" in done.stdout
+    assert "(default)" in done.stdout
+    (entry,) = profile.read(folder / profile.NAME)
+    assert (entry.program, entry.settings.environment) == ("train.py", {"OMP_NUM_THREADS": "1"})
+    assert f"Fastest: {entry.settings}" in done.stdout
+    assert not (folder / "uploaded").exists()
+
+
+def test_a_setting_of_the_script_that_is_in_the_way(folder):
+    (folder / "train.py").write_text(TRAIN.format('os.putenv("OMP_NUM_THREADS", "7")'))
+    result = json.loads(tune("--json", "--profile", "kept", sys.executable, "train.py", status=1).stdout)
+    assert result["overrides"] == [{"variable": "OMP_NUM_THREADS", "value": "7", "place": "train.py:2"}]
+    assert result["winner"]["times_default"] > 1.5
+    assert result["profile"] == "kept"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["no-such-program"], "no-such-program cannot be run"),
+        ([sys.executable, "-c", "raise KeyError('\x1b[2J')"], "exited with 1. Get it to run"),
+        ([sys.executable, "-c", "import tensorflow"], "ended after 0 training steps"),
+        ([sys.executable, "-I", "-c", ""], "no Python that tfload can watch"),
+        (["--time-limit", 2, sys.executable, "-c", "import time; time.sleep(200)"], "Raise --time-limit"),
+        (["--profile", "absent/a", "true"], "cannot be written"),
+    ],
+)
+def test_what_cannot_be_timed(folder, words, message):
+    errors = tune(*words, status=2).stderr
+    assert message in errors
+    assert "\x1b" not in errors
+    assert not (folder / profile.NAME).exists()
+
+
+def test_the_users_own_sitecustomize_still_runs(folder, monkeypatch):
+    (folder / "site").mkdir()
+    (folder / "site/sitecustomize.py").write_text("import sys; sys.customised = 'yes, it did'")
+    monkeypatch.setenv("PYTHONPATH", str(folder / "site"))
+    assert "yes, it did" in tune(sys.executable, "-c", "import sys; print(sys.customised)", status=2).stderr
+
+
+@linux_only
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_no_process(folder, number):
+    program = "import os, time; open(f'{os.getpid()}.pid', 'w'); time.sleep(200)"
+    with subprocess.Popen([sys.executable, "-m", "tfload", "tune", sys.executable, "-c", program]) as process:
+        while not (started := list(folder.glob("*.pid"))):
+            time.sleep(0.05)
+        process.send_signal(number)
+        assert process.wait(30) == 128 + number
+    assert not psutil.pid_exists(int(started[0].stem))

@@ -1,0 +1,51 @@
+"""The probe, in programs that use the real TensorFlow."""
+
+import sys
+
+import pytest
+
+from tfload.diagnose.tuning import trial
+from tfload.diagnose.tuning.settings import ONEDNN, Settings
+
+SESSION = """\
+import os, time
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+import tensorflow.compat.v1 as tf
+tf.disable_eager_execution()
+weight = tf.Variable(1.0)
+train = tf.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_sum(weight * tf.train.batch([tf.ones(())], 2)))
+config = tf.ConfigProto(intra_op_parallelism_threads=1)
+with tf.train.MonitoredSession(tf.train.ChiefSessionCreator(config=config)) as session:
+    for _ in range(20):
+        session.run(weight), time.sleep(0.03)
+    while True:
+        session.run({"op": train})
+        session.run(weight), time.sleep(0.05)
+"""
+KERAS = """\
+import time, keras, numpy, tensorflow as tf
+tf.config.threading.set_inter_op_parallelism_threads(3)
+model = keras.Sequential([keras.layers.Dense(1)])
+model.compile("sgd", "mse")
+slow = keras.callbacks.LambdaCallback(on_batch_end=lambda batch, logs: time.sleep(1 if batch == 0 else 0.05))
+model.fit(numpy.ones((900, 1)), numpy.ones(900), batch_size=1, callbacks=[slow])
+"""
+
+
+def run(folder, text, candidate):
+    (folder / "train.py").write_text(text)
+    return trial.run([sys.executable, str(folder / "train.py")], candidate, 0.3, 200, any_step=False)
+
+
+def test_a_session_loop_whose_own_settings_give_way_to_a_candidate(tmp_path):
+    found = run(tmp_path, SESSION, Settings(3, 4, {ONEDNN: "1"}))
+    assert found.steps_per_second == pytest.approx(16, abs=4)
+    assert (found.place, found.trains, found.in_effect, found.onednn) == ("train.py:12", True, Settings(3, 4), True)
+    assert [(each.value, each.place) for each in found.overrides] == [("0", "train.py:2"), ("1", "train.py:8")]
+
+
+def test_keras_as_it_is(tmp_path):
+    found = run(tmp_path, KERAS, None)
+    assert found.steps_per_second == pytest.approx(15, abs=5)
+    assert (found.place, found.trains, found.in_effect.inter_op, found.program) == ("train.py:6", True, 3, "train.py")
+    assert found.overrides == (trial.Override("TF_NUM_INTEROP_THREADS", "3", "train.py:2"),)

@@ -1,0 +1,275 @@
+"""Runs inside the user's command, which finds it on PYTHONPATH. It times training steps, and reports to `tfload tune`.
+
+That Python may be as old as 3.7, and lack tfload. The orders come as JSON in TFLOAD_TRIAL.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import importlib.machinery
+import importlib.util
+import json
+import os
+import re
+import sys
+import threading
+import time
+from typing import Any
+
+LIBRARIES = ("tensorflow", "tensorflow_core", "tensorflow_estimator", "keras", "tf_keras", "os", "_collections_abc")
+TRAINING_OP = re.compile(r"Apply|^Scatter(Sub|Add)|^ResourceScatter(Sub|Add)|Backprop|Grad(V\d)?$")
+LEAST_STEPS = 5
+
+
+class Probe:
+    def __init__(self, orders: dict[str, Any]) -> None:
+        self.orders, self.pid = orders, os.getpid()
+        self.facts: dict[str, Any] = {"overrides": {}, "counts": {}, "calls_tune_threads": False}
+        # When each step ended, for those that compute gradients and for the others.
+        self.ends: dict[bool, list[float]] = {True: [], False: []}
+        self.warm: dict[bool, int] = {}
+        self.places: dict[bool, str] = {}
+
+    def stepped(self, trains: bool) -> None:
+        if threading.current_thread() is not threading.main_thread():
+            return
+        ends, now = self.ends[trains], time.perf_counter()
+        ends.append(now)
+        if len(ends) == 3:
+            self.places[trains] = place()
+        if trains not in self.warm:
+            # The first steps trace and optimise, and the next drain buffers that filled meanwhile.
+            if len(ends) > 2 and now - ends[1] > self.orders["seconds"] / 3:
+                self.warm[trains] = len(ends) - 1
+        elif len(ends) - self.warm[trains] > LEAST_STEPS and (trains or not self.ends[True]):
+            # Steps without gradients may be a prelude, so they count only once they have gone on for long.
+            patience = 1 if trains or self.orders["any_step"] else 10
+            if now - ends[self.warm[trains]] > patience * self.orders["seconds"]:
+                self.report(is_waiting=True)
+                self.await_the_end()
+
+    def report(self, is_waiting: bool = False) -> None:
+        if os.getpid() != self.pid:
+            return
+        trains = bool(self.ends[True])
+        ends = self.ends[trains]
+        # A program that ended early has at most half of its steps taken as warm-up.
+        steady = ends[max(1, min(self.warm.get(trains, len(ends)), len(ends) // 2)) :]
+        gaps = [after - before for before, after in zip(steady, steady[1:])]
+        steps = {"gaps": gaps if len(gaps) >= LEAST_STEPS else [], "seen": len(ends), "trains": trains}
+        self.write(
+            "steps", **steps, place=self.places.get(trains, ""), is_waiting=is_waiting, **self.facts, **surroundings()
+        )
+
+    def write(self, kind: str, **facts: Any) -> None:
+        path = os.path.join(self.orders["folder"], f"{kind}-{os.getpid()}")
+        with contextlib.suppress(OSError):
+            with open(path, "w") as file:
+                json.dump(facts, file)
+            os.replace(path, path + ".json")
+
+    def await_the_end(self) -> None:
+        """Between two steps no file is half written. Exiting would let a shell script go on to its next line."""
+        for _ in range(600):
+            time.sleep(0.1)
+        os._exit(1)
+
+    def setting(self, name: str, value: Any) -> bool:
+        """Notes what the program sets. True if a candidate's value has to stand instead."""
+        where = place()
+        if where.startswith("tfload:"):
+            self.facts["calls_tune_threads"] = True
+        elif str(value) != str(self.facts["counts"].get(name)) or not self.facts["calls_tune_threads"]:
+            self.facts["overrides"][name] = {"value": str(value), "place": where}
+        if name in self.orders["variables"] and not where.startswith("tfload:"):
+            return True
+        self.facts["counts"][name] = str(value)
+        return False
+
+
+def place() -> str:
+    """The line of the user's code that led here."""
+    frame: Any = sys._getframe(1)
+    while frame.f_back:
+        name = frame.f_globals.get("__name__", "")
+        if name == "tfload.diagnose.threads":
+            return "tfload:"
+        if frame.f_globals is not globals() and name.partition(".")[0] not in (*LIBRARIES, "tfload"):
+            break
+        frame = frame.f_back
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+
+
+def surroundings() -> dict[str, Any]:
+    main = getattr(sys.modules["__main__"], "__file__", None)
+    facts: dict[str, Any] = {
+        "program": os.path.basename(main) if main and os.path.isfile(main) else "",
+        "tensorflow": getattr(sys.modules.get("tensorflow"), "__version__", ""),
+    }
+    with contextlib.suppress(Exception):
+        facts["onednn"] = importlib.import_module("tensorflow.python.util._pywrap_util_port").IsMklEnabled()
+    with contextlib.suppress(OSError), open("/proc/self/maps") as maps:
+        facts["openmp"] = bool(re.search(r"/lib[ig]?omp", maps.read()))
+    with contextlib.suppress(Exception):
+        # A wrapper such as taskset may have changed them.
+        facts["cpus"] = vars(importlib.import_module("tfload.resources.cpus").survey())
+    return facts
+
+
+def wrap(owner: Any, name: str, wrapper: Any) -> None:
+    """`wrapper` gets the original, and then the arguments."""
+    original = getattr(owner, name, None)
+    if original is not None:
+        setattr(owner, name, functools.wraps(original)(lambda *given, **named: wrapper(original, *given, **named)))
+
+
+def watch_variables(probe: Probe) -> None:
+    def putenv(original: Any, name: Any, value: Any) -> None:
+        if os.fsdecode(name) not in probe.orders["watched"] or not probe.setting(os.fsdecode(name), os.fsdecode(value)):
+            original(name, value)
+
+    wrap(os, "putenv", putenv)
+
+
+def watch_counts(probe: Probe, tf: Any, session: Any) -> None:
+    fields = {
+        "TF_NUM_INTRAOP_THREADS": "intra_op_parallelism_threads",
+        "TF_NUM_INTEROP_THREADS": "inter_op_parallelism_threads",
+    }
+
+    def set_count(name: str, original: Any, num_threads: int) -> None:
+        if not num_threads or not probe.setting(name, num_threads):
+            original(num_threads)
+
+    def start(original: Any, self: Any, target: str = "", graph: Any = None, config: Any = None) -> None:
+        if hasattr(config, "CopyFrom"):
+            given, config = config, type(config)()
+            config.CopyFrom(given)
+            for name, field in fields.items():
+                if getattr(config, field) and probe.setting(name, getattr(config, field)):
+                    setattr(config, field, 0)
+        original(self, target, graph, config)
+
+    for name, field in fields.items():
+        for module in {tf.config.threading, tf.compat.v1.config.threading}:
+            wrap(module, "set_" + field, functools.partial(set_count, name))
+    wrap(session.BaseSession, "__init__", start)
+
+
+def watch_sessions(probe: Probe, tf: Any, session: Any) -> None:
+    @functools.lru_cache(maxsize=256)
+    def trains(graph: Any, fetches: tuple[Any, ...]) -> bool:
+        pending, seen = [], set()
+        for fetch in fetches:
+            with contextlib.suppress(Exception):
+                found = graph.as_graph_element(fetch)
+                pending.append(getattr(found, "op", found))
+        while pending:
+            op = pending.pop()
+            if op not in seen:
+                if TRAINING_OP.search(op.type) or re.search(r"(^|/)gradients(_\d+)?/", op.name):
+                    return True
+                seen.add(op)
+                pending += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+        return False
+
+    def run(original: Any, self: Any, fetches: Any, *given: Any, **named: Any) -> Any:
+        result = original(self, fetches, *given, **named)
+        probe.stepped(
+            trains(
+                self.graph,
+                tuple(
+                    each if isinstance(each, str) else getattr(each, "name", "") for each in tf.nest.flatten(fetches)
+                ),
+            )
+        )
+        return result
+
+    def make_callable(original: Any, self: Any, options: Any) -> Any:
+        """As Keras did in TensorFlow 1."""
+        made = original(self, options)
+        made.tfload_trains = trains(self.graph, (*options.target, *options.fetch))
+        return made
+
+    def call(original: Any, self: Any, *given: Any, **named: Any) -> Any:
+        result = original(self, *given, **named)
+        probe.stepped(getattr(self, "tfload_trains", False))
+        return result
+
+    wrap(session.BaseSession, "run", run)
+    wrap(session.BaseSession, "_make_callable_from_options", make_callable)
+    wrap(getattr(session.BaseSession, "_Callable", None), "__call__", call)
+
+
+def watch_functions(probe: Probe, tf: Any) -> None:
+    """Keras's steps are among these, as are those of a loop of one's own."""
+    state = threading.local()
+
+    def call(_original: Any, *given: Any, **named: Any) -> Any:
+        original = _original  # The user's function may have an argument called `original`.
+        if getattr(state, "running", None) is not None or not tf.executing_eagerly():
+            return original(*given, **named)
+        state.running = given[0]
+        try:
+            result = original(*given, **named)
+        finally:
+            state.running = None
+        probe.stepped(getattr(given[0], "tfload_trains", False))
+        return result
+
+    def gradient(original: Any, *given: Any, **named: Any) -> Any:
+        if getattr(state, "running", None) is not None:
+            state.running.tfload_trains = True
+        elif tf.executing_eagerly():
+            probe.stepped(True)
+        return original(*given, **named)
+
+    wrap(type(tf.function(lambda: None)), "__call__", call)
+    wrap(tf.GradientTape, "gradient", gradient)
+
+
+class AfterImport:
+    def __init__(self, probe: Probe) -> None:
+        self.probe, self.is_finding = probe, False
+
+    def find_spec(self, name: str, *_: Any) -> Any:
+        if name != "tensorflow" or self.is_finding:
+            return None
+        self.is_finding = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self.is_finding = False
+        if spec is not None:
+            wrap(spec.loader, "exec_module", self.execute)
+        return spec
+
+    def execute(self, original: Any, module: Any) -> None:
+        original(module)
+        tf, session = sys.modules["tensorflow"], importlib.import_module("tensorflow.python.client.session")
+        watch_counts(self.probe, tf, session)
+        watch_sessions(self.probe, tf, session)
+        watch_functions(self.probe, tf)
+        atexit.register(self.probe.report)
+
+
+def run_the_real_one() -> None:
+    here = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != here]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize")
+    if spec is not None and spec.loader is not None:
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+
+
+def main() -> None:
+    probe = Probe(json.loads(os.environ["TFLOAD_TRIAL"]))
+    probe.write("started")
+    watch_variables(probe)
+    sys.meta_path.insert(0, AfterImport(probe))
+    run_the_real_one()
+
+
+if __name__ == "sitecustomize":
+    main()

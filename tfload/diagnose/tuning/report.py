@@ -1,0 +1,98 @@
+"""A race's result, as words and as JSON."""
+
+import dataclasses
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tfload.diagnose.tuning import profile, settings
+from tfload.diagnose.tuning.race import Result, Row
+
+_NAMES = {settings.INTRA: "intra-op threads", settings.INTER: "inter-op threads"}
+
+
+def entry(result: Result) -> profile.Entry:
+    first, winner = result.first, result.winner
+    chosen, gain = (winner.settings, round(winner.gain, 3)) if winner else (result.default.settings, 1.0)
+    return profile.Entry(first.program, profile.hardware(first.cpus), chosen, first.tensorflow, gain)
+
+
+def is_overridden(result: Result) -> bool:
+    """Whether the program's own settings stand in the way of the winner's."""
+    wanted = result.winner.settings.variables() if result.winner else {}
+    return any(wanted.get(each.variable, each.value) != each.value for each in result.first.overrides)
+
+
+def facts(result: Result, saved: Path | None) -> dict[str, Any]:
+    def row_facts(row: Row) -> dict[str, Any]:
+        return {
+            **dataclasses.asdict(row.settings),
+            "steps_per_second": row.rate or None,
+            "noise": row.noise,
+            "runs": row.rates,
+            "times_default": _ratio(result, row),
+            "failure": row.failure,
+        }
+
+    return {
+        "timed": result.first.place,
+        "default": row_facts(result.default),
+        "candidates": list(map(row_facts, result.candidates)),
+        "winner": result.winner and row_facts(result.winner),
+        "overrides": list(map(dataclasses.asdict, result.first.overrides)),
+        "cut_short": result.is_cut_short,
+        "profile": saved and str(saved),
+    }
+
+
+def lines(result: Result, saved: Path | None) -> Iterator[str]:
+    kind = "training steps" if result.first.trains else "calls, which compute no gradients,"
+    yield f"Timed the {kind} at {result.first.place}, after warm-up."
+    yield ""
+    rows = [result.default, *sorted(result.candidates, key=lambda row: -(_ratio(result, row) or 0))]
+    names = [f"{row.settings}{' (default)' * (row is result.default)}" for row in rows]
+    width = max(map(len, names))
+    yield f"{'Settings':{width}}  {'Steps/s':>9}  {'Noise':>5}  Runs  Times default"
+    for name, row in zip(names, rows, strict=True):
+        if not row.rate:
+            yield f"{name:{width}}  {row.failure or 'The time ran out'}."
+            continue
+        noise = "" if row.noise is None else f"{row.noise:.0%}"
+        margin = f" ({row.gain / row.margin:.2f} to {row.gain * row.margin:.2f})" if row.ratios[1:] else ""
+        rate = f"{row.rate:,.{1 if row.rate >= 10 else 3}f}"
+        yield f"{name:{width}}  {rate:>9}  {noise:>5}  {len(row.rates):4}  {_ratio(result, row):.2f}{margin}"
+    yield ""
+    yield from _conclusion(result, saved)
+
+
+def _ratio(result: Result, row: Row) -> float | None:
+    return None if not row.rate else row.gain if row.ratios else row.rate / result.default.rate
+
+
+def _conclusion(result: Result, saved: Path | None) -> Iterator[str]:
+    first, winner = result.first, result.winner
+    if winner:
+        yield f"Fastest: {winner.settings}, at {winner.gain:.2f} times the default."
+    elif result.is_decided:
+        yield "The default stays: no candidate beat it by more than the noise."
+    else:
+        yield "The default stays, and nothing is saved: there was no time to run a candidate often enough to trust it."
+    if result.is_cut_short:
+        yield "The time limit cut the search short. A larger --time-limit may find more."
+    for each in first.overrides:
+        yield (
+            f"{each.place} sets {_NAMES.get(each.variable, each.variable)} to {each.value}, which overrides "
+            "any profile and the environment. The default ran with it, and each candidate with its own value instead."
+        )
+    if is_overridden(result):
+        yield "Remove that to get the gain. For a ConfigProto, `tfload migrate --extend-select tune-threads` does it."
+    if saved:
+        where = "" if saved == Path(profile.NAME) else f", if {profile.VARIABLE} names that file"
+        yield f"Saved in {saved}, where tfload.tune_threads() finds it on this hardware{where}."
+    if winner:
+        variables = shlex.join(f"{name}={value}" for name, value in winner.settings.variables().items())
+        if winner.settings.environment or not first.calls_tune_threads:
+            yield f"Call tfload.tune_threads() before the program's other imports, or run it with:\n    {variables}"
+        if settings.ONEDNN in winner.settings.environment:
+            yield "oneDNN adds numbers in another order, so results can differ in their last digits."

@@ -1,0 +1,46 @@
+"""What can be set, and the choice that the hardware alone suggests."""
+
+import dataclasses
+from collections.abc import Mapping
+
+from tfload.resources.cpus import Cpus
+
+INTRA, INTER = "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"
+ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
+# The variables that a profile may set, and the library whose import reads each.
+READ_BY = {ONEDNN: "tensorflow", "OMP_NUM_THREADS": "numpy", "OMP_WAIT_POLICY": "numpy", "KMP_BLOCKTIME": "numpy"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    intra_op: int
+    inter_op: int
+    environment: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    def variables(self) -> dict[str, str]:
+        return {INTRA: str(self.intra_op), INTER: str(self.inter_op), **self.environment}
+
+    def __str__(self) -> str:
+        others = (
+            f"oneDNN {'on' if value == '1' else 'off'}" if name == ONEDNN else f"{name}={value}"
+            for name, value in self.environment.items()
+        )
+        return ", ".join([f"intra-op {self.intra_op}", f"inter-op {self.inter_op}", *others])
+
+
+def by_rule(cpus: Cpus) -> Settings:
+    # Two threads of one op on the same core compete for its vector units.
+    cores = cpus.cores if cpus.usable == cpus.allowed else max(1, cpus.cores // cpus.workers)
+    return Settings(min(cpus.usable, cores), cpus.usable)
+
+
+def why(cpus: Cpus) -> str:
+    limits = [
+        *([f"its affinity mask has {cpus.allowed}"] if cpus.allowed < cpus.machine else []),
+        *([f"its container has a quota of {cpus.quota:.3g}"] if cpus.quota and cpus.quota < cpus.allowed else []),
+        *([f"{cpus.launcher} puts {cpus.workers} workers on this host"] if cpus.workers > 1 else []),
+    ]
+    text = f"This process may use {cpus.usable} of the machine's {cpus.machine} CPUs"
+    text += f": {', and '.join(limits)}." if limits else "."
+    cores = by_rule(cpus).intra_op
+    return text + f" They are {cores} cores, and one op gets a thread for each." * (cores < cpus.usable)
