@@ -82,10 +82,12 @@ def measure(form: Any, name: str, rounds: int, seconds: float) -> list[str]:
                 step()
             count = max(1, round(seconds / (time.perf_counter() - start)))
             walls: list[list[float]] = [[], []]
+            began = 0.0
             recorder, look, looks = monitor._recorder, monitor._recorder.look, []
 
             def timed_look() -> None:
-                start = time.perf_counter()
+                # A step during a trace counts as wholly lost.
+                start = began if recorder._tracing else time.perf_counter()
                 look()
                 looks.append(time.perf_counter() - start)
 
@@ -94,6 +96,7 @@ def measure(form: Any, name: str, rounds: int, seconds: float) -> list[str]:
                 for side in (0, 1)[:: -1 if number % 2 else 1]:
                     start, looked = time.perf_counter(), len(looks)
                     for _ in range(count):
+                        began = time.perf_counter()
                         steps[side]()
                     walls[side].append(time.perf_counter() - start - sum(looks[looked:]))
     each_step = statistics.median(watched / plain for plain, watched in zip(*walls, strict=True)) - 1

@@ -1,5 +1,6 @@
 """Whole searches, over a stand-in for TensorFlow that starts at once. tests/diagnose/tuning has the real one."""
 
+import contextlib
 import json
 import signal
 import subprocess
@@ -10,7 +11,9 @@ import psutil
 import pytest
 
 from tests.support import linux_only, run_python
-from tfload.diagnose.tuning import profile
+from tfload.diagnose.tuning import profile, trial
+from tfload.diagnose.tuning.copies import Copies
+from tfload.diagnose.tuning.settings import Settings
 
 STAND_IN = """\
 import types
@@ -25,12 +28,12 @@ compat = types.SimpleNamespace(v1=types.SimpleNamespace(config=config))
 executing_eagerly = lambda: True
 """
 TRAIN = """\
-import os, time, tensorflow as tf
-{}
+import os, time
+{}import tensorflow as tf
 @tf.function
 def step():
     tf.GradientTape().gradient()
-    time.sleep(0.005 if os.environ.get("OMP_NUM_THREADS") == "1" else 0.025)
+    time.sleep(0.001 if os.environ.get("OMP_NUM_THREADS") == "1" else 0.005)
 while True:
     step()
 """
@@ -43,12 +46,13 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "tensorflow/__init__.py").write_text(STAND_IN)
     (tmp_path / "train.py").write_text(TRAIN.format(""))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    for name in trial._WATCHED:
+        monkeypatch.delenv(name, raising=False)
     return tmp_path
 
 
 def tune(*words, status=0):
-    return run_python("-m", "tfload", "tune", "--seconds", 0.06, *words, status=status)
+    return run_python("-m", "tfload", "tune", "--seconds", 0.1, *words, status=status)
 
 
 def test_a_search_saves_its_winner_and_stops_a_script_before_its_next_line(folder):
@@ -62,12 +66,48 @@ def test_a_search_saves_its_winner_and_stops_a_script_before_its_next_line(folde
     assert not (folder / "uploaded").exists()
 
 
-def test_a_setting_of_the_script_that_is_in_the_way(folder):
-    (folder / "train.py").write_text(TRAIN.format('os.putenv("OMP_NUM_THREADS", "7")'))
+def test_a_setting_of_the_script_that_is_in_the_way(folder, monkeypatch):
+    monkeypatch.setenv("KMP_BLOCKTIME", "1")
+    (folder / "train.py").write_text(TRAIN.format('os.putenv("OMP_NUM_THREADS", "7"); '))
     result = json.loads(tune("--json", "--profile", "kept", sys.executable, "train.py", status=1).stdout)
-    assert result["overrides"] == [{"variable": "OMP_NUM_THREADS", "value": "7", "place": "train.py:2"}]
+    assert [list(each.values()) for each in result["overrides"]] == [
+        ["KMP_BLOCKTIME", "1", "Your environment"],
+        ["OMP_NUM_THREADS", "7", "train.py:2"],
+    ]
     assert result["winner"]["times_default"] > 1.5
     assert result["profile"] == "kept"
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ('import fcntl; fcntl.flock(lock := open("lock", "w"), fcntl.LOCK_EX | fcntl.LOCK_NB); ', "another copy"),
+        ('import socket; server = socket.create_server(("127.0.0.1", 0)); ', "a port open"),
+    ],
+)
+def test_a_program_that_must_be_alone(folder, line, reason):
+    (folder / "train.py").write_text(TRAIN.format(line))
+    said = []
+    with contextlib.closing(Copies([sys.executable, "train.py"], 0.05, True, said.append)) as copies:
+        assert all(copies.turn(each, 60).trains for each in (None, Settings(1, 1), None))
+    assert not copies.is_paired
+    assert reason in said[0]
+
+
+@linux_only
+def test_a_copy_is_paused_between_turns_and_started_again_when_it_ends(folder):
+    (folder / "train.py").write_text(
+        TRAIN.format('open(f"{os.getpid()}.pid", "w"); ').replace("while True", "for _ in range(40)")
+    )
+    with contextlib.closing(Copies([sys.executable, "train.py"], 0.05, True, print)) as copies:
+        copies.turn(None, 60)
+        (first,) = (psutil.Process(int(path.stem)) for path in folder.glob("*.pid"))
+        while first.status() != psutil.STATUS_STOPPED:
+            time.sleep(0.01)
+        assert all(copies.turn(None, 60).steps_per_second < 200 for _ in range(8))
+    assert not first.is_running()
+    assert len(list(folder.glob("*.pid"))) > 1
 
 
 @pytest.mark.parametrize(
@@ -82,7 +122,8 @@ def test_a_setting_of_the_script_that_is_in_the_way(folder):
     ],
 )
 def test_what_cannot_be_timed(folder, words, message):
-    errors = tune(*words, status=2).stderr
+    errors = tune("--one-at-a-time", *words, status=2).stderr
+    assert "Two copies" not in errors
     assert message in errors
     assert "\x1b" not in errors
     assert not (folder / profile.NAME).exists()

@@ -57,7 +57,8 @@ def test_the_rule(cpus, counts, words):
     assert words in why(cpus)
 
 
-def test_a_call_after_an_op_is_late():
+def test_a_call_after_an_op_is_late(monkeypatch):
+    monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", "37")
     tf.ones(1) + 1
     with pytest.warns(UserWarning, match="too late"):
         chosen = tfload.tune_threads()

@@ -93,3 +93,21 @@ def test_every_private_name_that_slim_uses_is_restored():
             used |= {(owner, node.attr)} if inspect.ismodule(owner) else set()
     assert len(used) > 200
     assert [(owner.__name__, name) for owner, name in used if not hasattr(owner, name)] == []
+
+
+def test_what_the_monitor_reads(tmp_path):
+    data = lean.apply(tf.data.Dataset.range(6).batch(3), tf.negative)
+    iterator = iter(data)
+    assert private.dataset_of(iterator) is data
+    assert private.dataset_of(iter([])) is None
+    with tf.profiler.experimental.Profile(str(tmp_path)):
+        batch = next(iterator)
+    assert (type(batch), private.first_dimension(batch)) == (private.EagerTensor, 3)
+    (profile,) = tmp_path.rglob("*.xplane.pb")
+    planes = private.profile_planes(profile.read_bytes())
+    assert lean.Part.READ in {text.name for plane in planes for text in plane.stat_metadata.values()}
+
+
+def test_a_session_is_noticed():
+    tf.compat.v1.Session(graph=tf.Graph()).close()
+    assert private.has_made_a_session()

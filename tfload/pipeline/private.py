@@ -11,6 +11,7 @@ from tensorflow.python.grappler import cluster, tf_optimizer
 
 # tf.data runs a function with these attributes on its own device, without placing or optimising it.
 SINGLE_DEVICE = {"experimental_ints_on_device": True, "_tf_data_function": True}
+EagerTensor = tf.__internal__.EagerTensor
 
 
 def never_fold(tensor: tf.Tensor) -> tf.Tensor:
@@ -60,6 +61,11 @@ def on_collecting(graph: tf.Graph, listener: Callable[[Any], None]) -> None:
 def run_first(first: tf.Operation, later: tf.Operation) -> None:
     """Make an op that already exists depend on a new one."""
     later._add_control_input(first)
+
+
+def first_dimension(tensor: Any) -> int:
+    """Of an EagerTensor, or 1 for a scalar. Its `shape` costs 1% of a small model's step."""
+    return (tensor._shape_tuple() or (1,))[0]
 
 
 def has_made_a_session() -> bool:

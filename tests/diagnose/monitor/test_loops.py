@@ -117,6 +117,27 @@ def test_slow_code_among_the_drop_ins():
     assert (verdict.bound, verdict.stage) == ("input", "the code between the reader and the batch call")
 
 
+def test_sessions_that_are_closed_before_the_end():
+    with tf.Graph().as_default(), tfload.Monitor() as monitor:
+        data = tf.data.Dataset.range(10**6).batch(3).map(sleeping(0.01))
+        batch = monitor.watch(v1.data.make_one_shot_iterator(data).get_next())
+        for _ in range(2):
+            with v1.Session() as session:
+                for _ in range(30):
+                    session.run(batch)
+                    monitor.step(session)
+        time.sleep(1)
+    assert monitor.verdict.wait_share > 0.5
+    assert monitor._clock.read().batches > 40
+
+
+def test_epochs_of_two_steps_are_not_blamed_for_being_epochs():
+    with tfload.Monitor() as monitor:
+        for _ in range(6):
+            list(monitor.watch(time.sleep(seconds) for seconds in (0.012, 0.008)))
+    assert monitor.verdict.stage == "the Python code that makes the batches"
+
+
 def test_misuse():
     monitor = tfload.Monitor()
     with pytest.raises(tfload.Error, match="for session code"):

@@ -72,7 +72,7 @@ def test_the_parts_of_a_loader_are_told_apart(tmp_path, loader, slow):
     functions = {"parse": sleeping(0.001 * (slow == "parse")), "transform": sleeping(0.03 * (slow != "parse"))}
     layout = [8] * (loader == "from_fixed_records")
     data = getattr(tfload, loader)(tmp_path / "lines", *layout, batch_size=8, repeat=None, **functions)
-    assert loop(data, least=1.5 * (slow == "parse")).stage == f"the {slow} function"
+    assert loop(data, least=2.7 * (slow == "parse")).stage == f"the {slow} function"
 
 
 @pytest.mark.parametrize(("after", "stage"), [(0, "the generator or sequence"), (0.03, '"mine"')])

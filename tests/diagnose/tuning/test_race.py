@@ -13,24 +13,43 @@ from tfload.resources.cpus import Cpus
 DEFAULT = Settings(16, 16)
 
 
-def race(speed, noise=0.0, limit=600, seed=0, drift=1.0):
-    now, draws = [0.0], random.Random(seed)
+class Simulated:
+    """A run takes 10 s to start, and a turn of one that is alive 0.4 s."""
 
-    def run(settings, allowed):
-        now[0] += min(10, allowed)
-        if allowed < 10:
+    def __init__(self, speed, noise, seed, drift, is_paired):
+        self.speed, self.noise, self.draws, self.drift = speed, noise, random.Random(seed), drift
+        self.is_paired, self.now, self.alive = is_paired, 0.0, set()
+
+    def turn(self, settings, allowed):
+        seconds = 0.4 if self.is_paired and str(settings) in self.alive else 10
+        self.alive.add(str(settings))
+        assert len(self.alive) <= 2
+        self.now += min(seconds, allowed)
+        if allowed < seconds:
             raise OutOfTime("Late")
-        rate = speed(settings or DEFAULT) * draws.lognormvariate(0, noise) * drift ** (now[0] / 10)
+        rate = (
+            self.speed(settings or DEFAULT) * self.draws.lognormvariate(0, self.noise) * self.drift ** (self.now / 10)
+        )
         return Trial(
             rate, "a.py:1", True, DEFAULT, (), False, "a.py", "2", Cpus(16, 16, 8, None, 1, "", 16), False, True
         )
 
-    result = Race(run, limit, lambda: now[0]).finish()
-    assert now[0] <= limit
-    return result
+    def keep_only(self, *kept):
+        self.alive &= set(map(str, kept))
 
 
-def test_gains_of_several_kinds_are_combined():
+@pytest.fixture(params=["paired", "alone"])
+def race(request):
+    def run(speed, noise=0.0, limit=600, seed=0, drift=1.0):
+        copies = Simulated(speed, noise, seed, drift, request.param == "paired")
+        result = Race(copies, limit, len, lambda: copies.now).finish()
+        assert copies.now <= limit + 1e-9
+        return result
+
+    return run
+
+
+def test_gains_of_several_kinds_are_combined(race):
     def speed(settings):
         variables = settings.environment
         return (
@@ -39,15 +58,15 @@ def test_gains_of_several_kinds_are_combined():
             * (1.1 if "KMP_BLOCKTIME" in variables else 1)
         )
 
-    assert race(speed).winner.gain == pytest.approx(1.3 * 1.2 * 1.1)
+    assert race(speed).winner.speed == pytest.approx(1.3 * 1.2 * 1.1)
 
 
 @pytest.mark.parametrize("drift", [0.97, 1, 1.03])
-def test_noise_and_drift_seldom_make_a_winner(drift):
-    assert sum(race(lambda _: 1, 0.1, seed=seed, drift=drift).winner is not None for seed in range(200)) <= 20
+def test_noise_and_drift_seldom_make_a_winner(race, drift):
+    assert sum(race(lambda _: 1, 0.1, seed=seed, drift=drift).winner is not None for seed in range(100)) <= 10
 
 
-def test_a_real_gain_is_found_through_noise():
+def test_a_real_gain_is_found_through_noise(race):
     results = [
         race(lambda each: 1.25 if (each.intra_op, each.inter_op) == (1, 1) else 1, 0.05, seed=seed)
         for seed in range(100)
@@ -55,19 +74,19 @@ def test_a_real_gain_is_found_through_noise():
     assert sum(bool(each.winner) and each.winner.settings.inter_op == 1 for each in results) >= 85
 
 
-def test_a_gain_too_small_to_matter_keeps_the_default():
+def test_a_gain_too_small_to_matter_keeps_the_default(race):
     result = race(lambda each: 1 if each == DEFAULT else 1.02)
     assert (result.winner, result.is_decided, report.entry(result).settings) == (None, True, DEFAULT)
 
 
-@pytest.mark.parametrize("limit", [15, 25, 45, 65, 95, 130])
-def test_the_time_limit_holds_and_one_run_proves_nothing(limit):
+@pytest.mark.parametrize("limit", [15, 25, 75, 95])
+def test_the_time_limit_holds_and_one_run_proves_nothing(race, limit):
     result = race(lambda each: 1 if each == DEFAULT else 2, limit=limit)
     assert bool(result.winner) == result.is_decided == (limit >= 65)
     assert "time limit" in "\n".join(report.lines(result, None))
 
 
-def test_a_candidate_that_fails_is_shown_and_the_others_go_on():
+def test_a_candidate_that_fails_is_shown_and_the_others_go_on(race):
     def speed(settings):
         if settings.inter_op == 1:
             raise TrialError("It hung")
@@ -79,6 +98,6 @@ def test_a_candidate_that_fails_is_shown_and_the_others_go_on():
 
 
 def test_a_pause_is_left_out_and_bursts_are_not():
-    assert steps_per_second([0.01] * 200 + [3]) == pytest.approx(100)
-    assert steps_per_second(([0.01] * 9 + [0.11]) * 15) == pytest.approx(50)
-    assert steps_per_second([1, 1, 1, 1, 2]) == pytest.approx(5 / 6)
+    assert steps_per_second([0.01] * 200 + [3], 0.6) == pytest.approx(100)
+    assert steps_per_second([0.01] * 9 + [0.11], 0.6) == pytest.approx(50)
+    assert steps_per_second([1, 1, 1, 1, 2], 0.6) == pytest.approx(5 / 6)

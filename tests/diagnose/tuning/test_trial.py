@@ -1,6 +1,7 @@
 """The probe, in programs that use the real TensorFlow."""
 
 import sys
+import time
 
 import pytest
 
@@ -25,16 +26,28 @@ with tf.train.MonitoredSession(tf.train.ChiefSessionCreator(config=config)) as s
 KERAS = """\
 import time, keras, numpy, tensorflow as tf
 tf.config.threading.set_inter_op_parallelism_threads(3)
-model = keras.Sequential([keras.layers.Dense(1)])
-model.compile("sgd", "mse")
+with tf.distribute.MirroredStrategy(["CPU:0"]).scope():
+    model = keras.Sequential([keras.layers.Dense(1)]); model.compile("sgd", "mse")
 slow = keras.callbacks.LambdaCallback(on_batch_end=lambda batch, logs: time.sleep(1 if batch == 0 else 0.05))
 model.fit(numpy.ones((900, 1)), numpy.ones(900), batch_size=1, callbacks=[slow])
 """
 
 
+@pytest.fixture(autouse=True)
+def no_settings(monkeypatch):
+    for name in trial._WATCHED:
+        monkeypatch.delenv(name, raising=False)
+
+
 def run(folder, text, candidate):
     (folder / "train.py").write_text(text)
-    return trial.run([sys.executable, str(folder / "train.py")], candidate, 0.3, 200, any_step=False)
+    copy = trial.Copy([sys.executable, str(folder / "train.py")], candidate, trial.Timing(0.3, 0.1, 0.6, 3))
+    try:
+        copy.turn(200)
+        time.sleep(0.3)
+        return copy.turn(20)
+    finally:
+        copy.end()
 
 
 def test_a_session_loop_whose_own_settings_give_way_to_a_candidate(tmp_path):

@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfload.pipeline import private
+
 _numbers = itertools.count()
+_NESTS = (tuple, dict, list)
 
 
 class Totals(NamedTuple):
@@ -51,11 +54,13 @@ class Clock:
 
 def examples_in(batch: Any) -> Any:
     """The first dimension of the first array in it. A tensor, in a graph that leaves that dimension open."""
-    while isinstance(batch, tuple | dict | list) and batch:
+    while isinstance(batch, _NESTS) and batch:
         first = next(iter(batch.values())) if isinstance(batch, dict) else batch[0]
         if isinstance(batch, list) and not isinstance(first, dict) and not getattr(first, "ndim", 0):
             return len(batch)
         batch = first
+    if type(batch) is private.EagerTensor:
+        return private.first_dimension(batch)
     if isinstance(batch, tf.distribute.DistributedValues):
         return sum(map(examples_in, batch.values))
     if not (shape := getattr(batch, "shape", None)) or not len(shape):

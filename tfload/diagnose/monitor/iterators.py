@@ -132,7 +132,11 @@ def buffer_fill(iterator: Any) -> dict[str, float]:
     dataset = private.dataset_of(iterator)
     if dataset is None or dataset.options().autotune.enabled is False:
         return {}
-    model = tf.data.experimental.get_model_proto(iterator)
+    try:
+        model = tf.data.experimental.get_model_proto(iterator)
+    except (AttributeError, tf.errors.OpError):
+        # An older TensorFlow, or tf.data's debug mode.
+        return {}
     node = model.nodes.get(model.output)
     while node is not None:
         for parameter in node.parameters:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import math
 import time
 from collections.abc import Callable, Iterator
 from time import perf_counter
@@ -19,7 +20,7 @@ from tfload.resources.cpus import survey
 from tfload.resources.memory import MIB, memory_left, memory_limit
 from tfload.resources.usage import Gauge
 
-_FIRST_LOOK, _LONGEST_GAP = 0.2, 30.0
+_FIRST_SAMPLE, _LONGEST_GAP = 0.2, 30.0
 # A trace is long enough when it holds this much waiting, and this many times its longest wait.
 _TRACED_WAIT, _TRACED_BURSTS = 0.05, 4
 _EXPLAINED = 0.6
@@ -59,10 +60,12 @@ class Recorder:
         self._gauge, self._limit = Gauge(), memory_limit()
         self._start: Totals | None = None
         self._last = Totals()
-        self._seconds = self._cpu = self._last_seconds = self._next_look = self._next_trace = 0.0
+        self._seconds = self._cpu = self._last_seconds = self._next_sample = self._next_trace = 0.0
         self._resumed: tuple[float, float] | None = None
-        self._epoch_wait: float | None = None
-        self._first_waits = 0.0
+        self._seen = Totals(), 0.0, 0.0
+        self._epoch_start: Totals | None = None
+        # For the first step of each epoch.
+        self._first_waits = self._first_batches = 0.0
         self._first_memory, self._epoch_memory = 0, list[int]()
         self._tracing: _Tracing | None = None
         self._traced: _Tracing | None = None
@@ -76,18 +79,21 @@ class Recorder:
                 self._start = self._last = totals
                 self._seconds = self._cpu = 0.0
                 self.inside = None if self.inside is None else 0.0
-                self._first_memory, self._next_look = self._gauge.read(), _FIRST_LOOK
-            elif self._epoch_wait is not None:
-                self._first_waits += totals.wait - self._epoch_wait
-            self._epoch_wait = None
+                self._first_memory, self._next_sample = self._gauge.read(), _FIRST_SAMPLE
+            elif self._epoch_start is not None:
+                self._first_waits += totals.wait - self._epoch_start.wait
+                self._first_batches += totals.batches - self._epoch_start.batches
+            self._epoch_start, self._seen = None, (totals, self._seconds, self._cpu)
             if self._tracing:
                 self._follow(self._tracing, totals)
-            elif self._seconds >= self._next_look:
-                self._sample(totals)
-        self.due = 0.0 if self._tracing else perf_counter() + self._next_look - self._seconds
+            elif self._seconds >= self._next_sample:
+                self._sample(totals, self.fills())
+        # Often at first, because a session that is closed cannot be asked what happened since the last look.
+        gap = min(self._next_sample - self._seconds, 0.01 + self._seconds / 4)
+        self.due = 0.0 if self._tracing else perf_counter() + gap
 
     def begin_epoch(self) -> None:
-        self._epoch_wait, self.due = self.clock.read().wait, 0.0
+        self._epoch_start, self.due = self.clock.read(), 0.0
         self._resumed = perf_counter(), time.process_time()
 
     def pause(self) -> None:
@@ -107,10 +113,12 @@ class Recorder:
         self.pause()
         self.may_trace, totals = False, self.clock.read()
         start = self._start or totals
+        if totals == self._seen[0]:
+            _, self._seconds, self._cpu = self._seen
         if obstacle or totals.batches <= start.batches:
             result = verdict.unmeasured(obstacle or "the first step does not count, and it saw no other.")
         else:
-            self._sample(totals)
+            self._sample(totals, {})
             result = verdict.judge(self._measured(start, totals))
         self._chart(lambda charts: charts.verdict(int(totals.batches), result.text))
         self._chart(Charts.close)
@@ -118,14 +126,17 @@ class Recorder:
         return result
 
     def _measured(self, start: Totals, totals: Totals) -> verdict.Measured:
+        usual = (totals.wait - start.wait - self._restart_wait(start, totals)) / (totals.batches - start.batches)
+        # No answer is better than one from before the long waits began.
+        traced = self._stage if self._traced and self._traced.explains(0.75 * usual) else None
         return verdict.Measured(
             seconds=self._seconds,
             batches=int(totals.batches - start.batches),
             examples=totals.examples - start.examples,
             wait=totals.wait - start.wait,
-            first_waits=self._first_waits,
+            first_waits=self._restart_wait(start, totals),
             between=None if self.inside is None else self._seconds - self.inside,
-            stage=self.known_stage() or self._stage,
+            stage=self.known_stage() or traced,
             busy_cpus=self._cpu / self._seconds,
             cpus=survey().usable,
             has_gpu=bool(tf.config.get_visible_devices("GPU")),
@@ -133,11 +144,16 @@ class Recorder:
             memory_left=memory_left(),
         )
 
-    def _sample(self, totals: Totals) -> None:
+    def _restart_wait(self, start: Totals, totals: Totals) -> float:
+        """What the first steps of epochs waited, beyond what as many other steps do."""
+        others = totals.batches - start.batches - self._first_batches
+        usual = (totals.wait - start.wait - self._first_waits) / others if others else math.inf
+        return max(0.0, self._first_waits - usual * self._first_batches) if self._first_batches else 0.0
+
+    def _sample(self, totals: Totals, fills: dict[str, float]) -> None:
         seconds, wait = self._seconds - self._last_seconds, totals.wait - self._last.wait
         if totals.batches <= self._last.batches:
             return
-        fills = self.fills()
         if self._charts:
             used, allowed = self._gauge.read(), budget.in_use()
             values = {
@@ -150,13 +166,13 @@ class Recorder:
             }
             self._chart(lambda charts: charts.scalars(int(totals.batches), values))
         self._last, self._last_seconds = totals, self._seconds
-        self._next_look = self._seconds + min(max(min(self._seconds, 1.0), self._seconds / 100), _LONGEST_GAP)
+        self._next_sample = self._seconds + min(max(min(self._seconds, 1.0), self._seconds / 100), _LONGEST_GAP)
         if self.may_trace and self._start and self._seconds >= self._next_trace:
             self._consider_tracing(self._start, totals)
 
     def _consider_tracing(self, start: Totals, totals: Totals) -> None:
-        wait, batches = totals.wait - start.wait - self._first_waits, totals.batches - start.batches
-        if wait < self._seconds * verdict.INPUT_BOUND_SHARE / 2:
+        wait, batches = totals.wait - start.wait - self._restart_wait(start, totals), totals.batches - start.batches
+        if wait < self._seconds * verdict.INPUT_BOUND_SHARE * 0.9:
             return
         if self._traced is None or not self._traced.explains(wait / batches):
             # Seldom, since a trace takes time, and TensorFlow logs each.
@@ -175,7 +191,10 @@ class Recorder:
 
     def _end_trace(self, tracing: _Tracing) -> None:
         self._tracing, trace = None, tracing.recording.finish()
-        if tracing.explains(tracing.usual) and (stage := stages.slowest(trace)):
+        if tracing.latest == tracing.start:
+            # The epoch ended first.
+            self._next_trace = 1.2 * self._seconds
+        elif tracing.explains(tracing.usual) and (stage := stages.slowest(trace)):
             self._stage, self._traced = stage, tracing
 
     @contextlib.contextmanager

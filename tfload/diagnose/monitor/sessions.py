@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfload.diagnose.monitor.clock import Clock, examples_in
@@ -47,11 +48,16 @@ class SessionInput:
         self.has_iterators = any("Iterator" in take.type for take in takes)
         self.session: Any = None
         self._looks = 0
-        self._known: Any = (0.0, 0.0, 0.0)
+        # The totals of earlier sessions, and of the one that was asked last.
+        self._earlier, self._known, self._asked = np.zeros(3), np.zeros(3), None
 
     def totals(self) -> Any:
-        self._known = self._run(self._totals, self._known)
-        return self._known
+        found = self._run(self._totals, self._known)
+        # A MonitoredSession replaces its session unasked.
+        if self.session is not self._asked or found[2] < self._known[2]:
+            self._earlier += self._known
+        self._known, self._asked = found, self.session
+        return self._earlier + found
 
     def fills(self) -> dict[str, float]:
         fills = self._run([queue.fill for queue in self._queues.values()], []) if self._queues else []

@@ -26,7 +26,7 @@ class Measured:
     batches: int
     examples: float
     wait: float
-    # The part of `wait` that was for the first batch of an epoch.
+    # The part of `wait` that comes from starting each epoch anew.
     first_waits: float
     # In Keras, the time outside the train function.
     between: float | None

@@ -14,7 +14,7 @@ _NAMES = {settings.INTRA: "intra-op threads", settings.INTER: "inter-op threads"
 
 def entry(result: Result) -> profile.Entry:
     first, winner = result.first, result.winner
-    chosen, gain = (winner.settings, round(winner.gain, 3)) if winner else (result.default.settings, 1.0)
+    chosen, gain = (winner.settings, round(winner.speed or 1, 3)) if winner else (result.default.settings, 1.0)
     return profile.Entry(first.program, profile.hardware(first.cpus), chosen, first.tensorflow, gain)
 
 
@@ -30,8 +30,9 @@ def facts(result: Result, saved: Path | None) -> dict[str, Any]:
             **dataclasses.asdict(row.settings),
             "steps_per_second": row.rate or None,
             "noise": row.noise,
-            "runs": row.rates,
-            "times_default": _ratio(result, row),
+            "margin": row.margin,
+            "turns": row.rates,
+            "times_default": row.speed,
             "failure": row.failure,
         }
 
@@ -50,30 +51,26 @@ def lines(result: Result, saved: Path | None) -> Iterator[str]:
     kind = "training steps" if result.first.trains else "calls, which compute no gradients,"
     yield f"Timed the {kind} at {result.first.place}, after warm-up."
     yield ""
-    rows = [result.default, *sorted(result.candidates, key=lambda row: -(_ratio(result, row) or 0))]
+    rows = [result.default, *sorted(result.candidates, key=lambda row: -(row.speed or 0))]
     names = [f"{row.settings}{' (default)' * (row is result.default)}" for row in rows]
     width = max(map(len, names))
-    yield f"{'Settings':{width}}  {'Steps/s':>9}  {'Noise':>5}  Runs  Times default"
+    yield f"{'Settings':{width}}  {'Steps/s':>9}  {'Noise':>5}  Turns  Times default"
     for name, row in zip(names, rows, strict=True):
-        if not row.rate:
+        if row.speed is None:
             yield f"{name:{width}}  {row.failure or 'The time ran out'}."
             continue
         noise = "" if row.noise is None else f"{row.noise:.0%}"
-        margin = f" ({row.gain / row.margin:.2f} to {row.gain * row.margin:.2f})" if row.ratios[1:] else ""
+        margin = f" ({row.speed / row.margin:.2f} to {row.speed * row.margin:.2f})" if row.margin else ""
         rate = f"{row.rate:,.{1 if row.rate >= 10 else 3}f}"
-        yield f"{name:{width}}  {rate:>9}  {noise:>5}  {len(row.rates):4}  {_ratio(result, row):.2f}{margin}"
+        yield f"{name:{width}}  {rate:>9}  {noise:>5}  {len(row.rates):5}  {row.speed:.2f}{margin}"
     yield ""
     yield from _conclusion(result, saved)
-
-
-def _ratio(result: Result, row: Row) -> float | None:
-    return None if not row.rate else row.gain if row.ratios else row.rate / result.default.rate
 
 
 def _conclusion(result: Result, saved: Path | None) -> Iterator[str]:
     first, winner = result.first, result.winner
     if winner:
-        yield f"Fastest: {winner.settings}, at {winner.gain:.2f} times the default."
+        yield f"Fastest: {winner.settings}, at {winner.speed:.2f} times the default."
     elif result.is_decided:
         yield "The default stays: no candidate beat it by more than the noise."
     else:
@@ -83,10 +80,10 @@ def _conclusion(result: Result, saved: Path | None) -> Iterator[str]:
     for each in first.overrides:
         yield (
             f"{each.place} sets {_NAMES.get(each.variable, each.variable)} to {each.value}, which overrides "
-            "any profile and the environment. The default ran with it, and each candidate with its own value instead."
+            "any profile. The default ran with it, and each candidate with its own value instead."
         )
     if is_overridden(result):
-        yield "Remove that to get the gain. For a ConfigProto, `tfload migrate --extend-select tune-threads` does it."
+        yield "Remove that to get the gain. In a ConfigProto, `tfload migrate --extend-select tune-threads` does so."
     if saved:
         where = "" if saved == Path(profile.NAME) else f", if {profile.VARIABLE} names that file"
         yield f"Saved in {saved}, where tfload.tune_threads() finds it on this hardware{where}."

@@ -1,14 +1,15 @@
-"""One run of the user's command, which is stopped as soon as its steps are timed."""
+"""One run of the user's command, and what the probe inside it reports."""
 
 import contextlib
 import dataclasses
 import json
 import os
 import signal
+import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,10 @@ from tfload.diagnose.tuning import profile, settings
 from tfload.diagnose.tuning.settings import Settings
 from tfload.errors import Error
 from tfload.resources.cpus import Cpus, survey
+from tfload.resources.memory import memory_left
 
 _PROBE = Path(__file__).with_name("probe")
+_WATCHED = (settings.INTRA, settings.INTER, *settings.READ_BY)
 _TAIL_BYTES, _TAIL_LINES = 4096, 12
 
 
@@ -57,65 +60,101 @@ class Trial:
     # None if the build has no switch for it.
     onednn: bool | None = None
     openmp: bool = False
+    is_on_cpu: bool = False
 
 
-def run(command: Sequence[str], candidate: Settings | None, seconds: float, limit: float, any_step: bool) -> Trial:
-    """With no `candidate`, the command runs as it is, but for any saved profile."""
-    forced = candidate.variables() if candidate else {}
-    with tempfile.TemporaryDirectory(prefix="tfload-tune-", ignore_cleanup_errors=True) as name:
-        watched = [settings.INTRA, settings.INTER, *settings.READ_BY]
-        orders = {"folder": name, "seconds": seconds, "any_step": any_step, "variables": forced, "watched": watched}
+@dataclasses.dataclass(frozen=True)
+class Timing:
+    """In seconds: a turn, the warm-up before the first, what counts as a pause, and how long to look for gradients."""
+
+    seconds: float
+    warm_up: float
+    pause: float
+    patience: float
+
+
+class Copy:
+    """A run of the command that trains in turns, and is paused between them. With no `candidate`, it runs as it is."""
+
+    def __init__(self, command: Sequence[str], candidate: Settings | None, timing: Timing) -> None:
+        self._timing, self._turn = timing, 0
+        self._temporary = tempfile.TemporaryDirectory(prefix="tfload-tune-", ignore_cleanup_errors=True)
+        self._folder, forced = Path(self._temporary.name), candidate.variables() if candidate else {}
+        orders = {"folder": str(self._folder), "variables": forced, "watched": _WATCHED, **dataclasses.asdict(timing)}
         path = os.pathsep.join(filter(None, [str(_PROBE), os.environ.get("PYTHONPATH")]))
         added = {"PYTHONPATH": path, "TFLOAD_TRIAL": json.dumps(orders), profile.VARIABLE: ""}
-        environment = {**os.environ, **forced, **added}
-        return _trial(_watch(command, environment, Path(name), limit), environment)
+        self._environment = {**os.environ, **forced, **added}
+        self._paused: list[psutil.Process] = []
+        with open(self._folder / "output", "wb") as output:
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            try:
+                # A group in our session: if we are killed while it is paused, the system hangs it up.
+                self._process = subprocess.Popen(
+                    command, env=self._environment, preexec_fn=getattr(os, "setpgrp", None), **streams
+                )
+            except OSError as error:
+                self._temporary.cleanup()
+                raise TrialError(
+                    f"{command[0]} cannot be run: {error.strerror}",
+                    "Give the whole command: tfload tune -- python train.py",
+                ) from None
 
-
-def steps_per_second(gaps: Sequence[float]) -> float:
-    """Among many steps, one that takes a fifth of the time was a checkpoint, a validation or a new trace."""
-    longest = sum(gaps) / 5
-    usual = [gap for gap in gaps if gap < longest] if len(gaps) >= 20 else gaps
-    return len(usual) / sum(usual)
-
-
-def _watch(command: Sequence[str], environment: Mapping[str, str], folder: Path, limit: float) -> dict[str, Any]:
-    with open(folder / "output", "wb") as output:
-        try:
-            process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment, start_new_session=True
-            )
-        except OSError as error:
-            raise TrialError(
-                f"{command[0]} cannot be run: {error.strerror}",
-                "Give the whole command: tfload tune -- python train.py",
-            ) from None
-    deadline = time.monotonic() + limit
-    try:
+    def turn(self, limit: float) -> Trial | None:
+        """None if the program has come to its end, after an earlier turn."""
+        (self._folder / f"go{self._turn}").touch()
+        _each(self._paused, psutil.Process.resume)
+        deadline = time.monotonic() + limit
         while True:
-            status = process.poll()
-            reports = [json.loads(path.read_bytes()) for path in sorted(folder.glob("steps-*.json"))]
+            status = self._process.poll()
+            reports = [json.loads(path.read_bytes()) for path in sorted(self._folder.glob(f"turn{self._turn}-*.json"))]
             timed = next((report for report in reports if report["gaps"]), None)
             # A program that ends by itself reports first, and may then turn out to have failed.
             if timed and (timed["is_waiting"] or status == 0):
-                return timed
+                self._turn, self._paused = self._turn + 1, self._family()
+                _each(self._paused, psutil.Process.suspend)
+                return _trial(timed, self._environment, self._timing)
+            if status == 0 and self._turn:
+                return None
             if status is not None or time.monotonic() > deadline:
-                raise _failure(status, reports, folder, limit)
-            time.sleep(0.1)
-    finally:
-        _end(process)
+                raise _failure(status, reports, self._folder, limit)
+            time.sleep(0.02)
 
+    def has_room_for_another(self) -> bool:
+        """Whether a second copy would find memory, and none of its ports taken."""
+        try:
+            used = sum(member.memory_info().rss for member in self._paused)
+            ports = [each for member in self._paused for each in member.net_connections() if each.status == "LISTEN"]
+        except (psutil.Error, AttributeError):
+            return False
+        return not ports and 0 < 2 * used < memory_left()
 
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    family = []
-    with contextlib.suppress(psutil.Error):
-        family = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
-    with contextlib.suppress(AttributeError, OSError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
-    for member in family:
+    def end(self) -> None:
+        family = self._family()
+        with contextlib.suppress(AttributeError, OSError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        _each([*family, *self._paused], psutil.Process.kill)
+        self._process.wait()
+        self._temporary.cleanup()
+
+    def _family(self) -> list[psutil.Process]:
         with contextlib.suppress(psutil.Error):
-            member.kill()
-    process.wait()
+            if self._process.poll() is None:
+                head = psutil.Process(self._process.pid)
+                return [head, *head.children(recursive=True)]
+        return []
+
+
+def steps_per_second(gaps: Sequence[float], pause: float) -> float:
+    """A step longer than `pause`, and far longer than the rest, held a checkpoint, a validation or a new trace."""
+    longest = max(pause, sum(gaps) / 5, 5 * statistics.median(gaps))
+    usual = [gap for gap in gaps if gap <= longest]
+    return len(usual) / sum(usual)
+
+
+def _each(processes: Sequence[psutil.Process], action: Callable[[psutil.Process], None]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            action(process)
 
 
 def _failure(status: int | None, reports: list[dict[str, Any]], folder: Path, limit: float) -> TrialError:
@@ -141,7 +180,7 @@ def _failure(status: int | None, reports: list[dict[str, Any]], folder: Path, li
     )
 
 
-def _trial(report: dict[str, Any], environment: Mapping[str, str]) -> Trial:
+def _trial(report: dict[str, Any], environment: Mapping[str, str], timing: Timing) -> Trial:
     cpus = Cpus(**report["cpus"]) if report.get("cpus", {}).keys() == vars(survey()).keys() else survey()
     values = {**environment, **report["counts"]}
     # TensorFlow takes anything else to mean all the CPUs in its mask.
@@ -149,16 +188,20 @@ def _trial(report: dict[str, Any], environment: Mapping[str, str]) -> Trial:
         int(text) if (text := values.get(name, "")).isdecimal() else 0 for name in (settings.INTRA, settings.INTER)
     )
     intra_op, inter_op = (count or cpus.allowed for count in counts)
+    given = {
+        name: {"value": os.environ[name], "place": "Your environment"} for name in _WATCHED if os.environ.get(name)
+    }
     return Trial(
-        steps_per_second(report["gaps"]),
+        steps_per_second(report["gaps"], timing.pause),
         report["place"],
         report["trains"],
         Settings(intra_op, inter_op),
-        tuple(Override(name, **found) for name, found in report["overrides"].items()),
+        tuple(Override(name, **found) for name, found in (given | report["overrides"]).items()),
         report["calls_tune_threads"],
         report["program"],
         report["tensorflow"],
         cpus,
         report.get("onednn"),
         report.get("openmp", False),
+        report.get("is_on_cpu", False),
     )

@@ -27,10 +27,12 @@ class Probe:
     def __init__(self, orders: dict[str, Any]) -> None:
         self.orders, self.pid = orders, os.getpid()
         self.facts: dict[str, Any] = {"overrides": {}, "counts": {}, "calls_tune_threads": False}
-        # When each step ended, for those that compute gradients and for the others.
+        # When each step of this turn ended, for those that compute gradients and for the others.
         self.ends: dict[bool, list[float]] = {True: [], False: []}
         self.warm: dict[bool, int] = {}
         self.places: dict[bool, str] = {}
+        self.turn, self.seconds, self.warm_up = 0, orders["seconds"], orders["warm_up"]
+        self.kind: bool | None = None
 
     def stepped(self, trains: bool) -> None:
         if threading.current_thread() is not threading.main_thread():
@@ -41,27 +43,36 @@ class Probe:
             self.places[trains] = place()
         if trains not in self.warm:
             # The first steps trace and optimise, and the next drain buffers that filled meanwhile.
-            if len(ends) > 2 and now - ends[1] > self.orders["seconds"] / 3:
+            first = 0 if self.turn else 1
+            if len(ends) > 2 * first and now - ends[first] >= self.warm_up:
                 self.warm[trains] = len(ends) - 1
-        elif len(ends) - self.warm[trains] > LEAST_STEPS and (trains or not self.ends[True]):
+        elif len(ends) - self.warm[trains] > LEAST_STEPS and trains == self.trains():
             # Steps without gradients may be a prelude, so they count only once they have gone on for long.
-            patience = 1 if trains or self.orders["any_step"] else 10
-            if now - ends[self.warm[trains]] > patience * self.orders["seconds"]:
+            patience = self.seconds if trains or self.turn else max(self.seconds, self.orders["patience"])
+            if now - ends[self.warm[trains]] > patience:
                 self.report(is_waiting=True)
-                self.await_the_end()
+                self.await_next_turn()
+
+    def trains(self) -> bool:
+        """A gradient or two may be a check before a loop of another kind."""
+        if self.kind is not None:
+            return self.kind
+        return len(self.ends[True]) > 2 or len(self.ends[True]) >= len(self.ends[False])
 
     def report(self, is_waiting: bool = False) -> None:
         if os.getpid() != self.pid:
             return
-        trains = bool(self.ends[True])
+        trains = self.kind = self.trains()
         ends = self.ends[trains]
         # A program that ended early has at most half of its steps taken as warm-up.
-        steady = ends[max(1, min(self.warm.get(trains, len(ends)), len(ends) // 2)) :]
+        steady = ends[
+            self.warm[trains] if is_waiting else max(1, min(self.warm.get(trains, len(ends)), len(ends) // 2)) :
+        ]
         gaps = [after - before for before, after in zip(steady, steady[1:])]
         steps = {"gaps": gaps if len(gaps) >= LEAST_STEPS else [], "seen": len(ends), "trains": trains}
-        self.write(
-            "steps", **steps, place=self.places.get(trains, ""), is_waiting=is_waiting, **self.facts, **surroundings()
-        )
+        if not self.turn:
+            self.facts.update(surroundings(), place=self.places.get(trains, ""))
+        self.write(f"turn{self.turn}", **steps, is_waiting=is_waiting, **self.facts)
 
     def write(self, kind: str, **facts: Any) -> None:
         path = os.path.join(self.orders["folder"], f"{kind}-{os.getpid()}")
@@ -70,10 +81,14 @@ class Probe:
                 json.dump(facts, file)
             os.replace(path, path + ".json")
 
-    def await_the_end(self) -> None:
-        """Between two steps no file is half written. Exiting would let a shell script go on to its next line."""
-        for _ in range(600):
-            time.sleep(0.1)
+    def await_next_turn(self) -> None:
+        """Between two steps no file is half written, so here the program is paused or killed."""
+        self.turn += 1
+        for _ in range(30_000):
+            if os.path.exists(os.path.join(self.orders["folder"], f"go{self.turn}")):
+                self.ends, self.warm, self.warm_up = {True: [], False: []}, {}, self.seconds / 8
+                return
+            time.sleep(0.002)
         os._exit(1)
 
     def setting(self, name: str, value: Any) -> bool:
@@ -111,7 +126,9 @@ def surroundings() -> dict[str, Any]:
     with contextlib.suppress(Exception):
         facts["onednn"] = importlib.import_module("tensorflow.python.util._pywrap_util_port").IsMklEnabled()
     with contextlib.suppress(OSError), open("/proc/self/maps") as maps:
-        facts["openmp"] = bool(re.search(r"/lib[ig]?omp", maps.read()))
+        mapped = maps.read()
+        facts["openmp"] = bool(re.search(r"/lib[ig]?omp", mapped))
+        facts["is_on_cpu"] = not re.search(r"/dev/(nvidia|kfd|dxg|dri|accel|vfio)", mapped)
     with contextlib.suppress(Exception):
         # A wrapper such as taskset may have changed them.
         facts["cpus"] = vars(importlib.import_module("tfload.resources.cpus").survey())
@@ -127,7 +144,10 @@ def wrap(owner: Any, name: str, wrapper: Any) -> None:
 
 def watch_variables(probe: Probe) -> None:
     def putenv(original: Any, name: Any, value: Any) -> None:
-        if os.fsdecode(name) not in probe.orders["watched"] or not probe.setting(os.fsdecode(name), os.fsdecode(value)):
+        text = os.fsdecode(name)
+        # TensorFlow reads its thread counts at the first op, and the others as it is imported.
+        has_effect = text in probe.orders["watched"] and (text.startswith("TF_NUM") or "tensorflow" not in sys.modules)
+        if not has_effect or not probe.setting(text, os.fsdecode(value)):
             original(name, value)
 
     wrap(os, "putenv", putenv)
@@ -205,28 +225,28 @@ def watch_sessions(probe: Probe, tf: Any, session: Any) -> None:
 
 def watch_functions(probe: Probe, tf: Any) -> None:
     """Keras's steps are among these, as are those of a loop of one's own."""
-    state = threading.local()
+    # The main thread's outermost call. Under a strategy, other threads do its tracing.
+    running: list[Any] = []
 
-    def call(_original: Any, *given: Any, **named: Any) -> Any:
-        original = _original  # The user's function may have an argument called `original`.
-        if getattr(state, "running", None) is not None or not tf.executing_eagerly():
+    def call(original: Any, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        if running or threading.current_thread() is not threading.main_thread() or not tf.executing_eagerly():
             return original(*given, **named)
-        state.running = given[0]
+        running.append(given[0])
         try:
             result = original(*given, **named)
         finally:
-            state.running = None
+            running.pop()
         probe.stepped(getattr(given[0], "tfload_trains", False))
         return result
 
     def gradient(original: Any, *given: Any, **named: Any) -> Any:
-        if getattr(state, "running", None) is not None:
-            state.running.tfload_trains = True
-        elif tf.executing_eagerly():
+        for function in running:
+            function.tfload_trains = True
+        if not running and tf.executing_eagerly():
             probe.stepped(True)
         return original(*given, **named)
 
-    wrap(type(tf.function(lambda: None)), "__call__", call)
+    wrap(type(tf.function(lambda: None)), "__call__", lambda _original, *given, **named: call(_original, given, named))
     wrap(tf.GradientTape, "gradient", gradient)
 
 
