@@ -19,7 +19,7 @@ NO_AVX = (
     "Official wheels since 1.6 need AVX. In a virtual machine, pass the host's CPU type through; on an Arm Mac, use an "
     "Arm image and not an emulated x86 one. Otherwise use conda-forge's build, or build from source."
 )
-_TUNE = "Call `tfload.tune_threads()` straight after your imports, or measure with `tfload tune -- python train.py`."
+_TUNE = "Call `tfload.tune_threads()` at the top of your program, or measure with `tfload tune -- python train.py`."
 _INTRA = "TF_NUM_INTRAOP_THREADS"
 _THREADS = _INTRA, "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
 # With any of these, TensorFlow on Linux turns oneDNN on by itself (DefaultOneDnnPolicy in core/util/port.cc).

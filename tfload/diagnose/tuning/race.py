@@ -128,6 +128,9 @@ class Race:
         self._progress(
             f"Trying {row.settings} against {'the default' if holder is self._default else 'the best so far'}."
         )
+        # This round does not count: a copy that has just started can be slower than one that has rested.
+        if self._copies.is_paired and not all(map(self._measure, (row, holder))):
+            rounds = 0
         while len(duel.logs) < rounds and not duel.is_settled:
             # Each goes first as often as last, so that a drift in speed favours neither.
             if not all(map(self._measure, (row, holder)[:: -1 if len(duel.logs) % 2 else 1])):
