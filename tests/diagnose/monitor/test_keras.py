@@ -39,7 +39,7 @@ def test_an_input_bound_fit(library, together, capsys):
     assert verdict.bound == "input"
     assert '"planted"' in verdict.stage
     assert 0.55 < verdict.wait_share < 0.95
-    assert verdict.most_gain == pytest.approx(1 / (1 - verdict.wait_share))
+    assert verdict.most_gain >= 0.999 / (1 - verdict.wait_share)
     assert 40 < verdict.examples_per_second < 4 / 0.04
     assert monitor._clock.read()[1:] == (2 * 77, 2 * 20)
     assert verdict.text in capsys.readouterr().out
@@ -49,7 +49,7 @@ def test_an_input_bound_fit(library, together, capsys):
 def test_slow_input_that_is_prefetched_behind_a_slower_model(together):
     verdict = fitted(model_of(seconds=0.03, steps_per_execution=together), batches(20, 0.01).prefetch(4))
     assert (verdict.bound, verdict.stage) == ("model", "the model")
-    assert verdict.most_gain < 1.2
+    assert verdict.most_gain < 1.3
 
 
 def test_validation_does_not_count_and_a_slow_callback_is_not_the_input():
@@ -57,6 +57,23 @@ def test_validation_does_not_count_and_a_slow_callback_is_not_the_input():
     verdict = fitted(model_of(), batches(10), callbacks=[slow], validation_data=batches(2, 0.25), epochs=2)
     assert (verdict.bound, verdict.stage[:13]) == ("model", "the callbacks")
     assert verdict.examples_per_second > 76 / 1.5
+
+
+@pytest.mark.parametrize(
+    ("make", "options"),
+    [
+        (lambda: batches(40, 0.02).repeat().prefetch(1), {"steps_per_epoch": 3, "epochs": 12}),
+        (lambda: batches(40, 0.02).cache(), {"epochs": 2}),
+    ],
+    ids=["short epochs", "cache"],
+)
+def test_the_stage_is_found_across_epochs(make, options):
+    assert '"planted"' in fitted(model_of(), make(), **options).stage
+
+
+def test_two_monitors_are_refused():
+    with pytest.raises(tfload.Error, match="Pass one"):
+        fitted(model_of(), batches(2), callbacks=[tfload.Monitor()])
 
 
 def test_a_slow_start_of_each_epoch():

@@ -8,6 +8,8 @@ import tensorflow as tf
 import tfload
 from tests.diagnose.monitor.support import charts, loop, sleeping
 from tfload.diagnose.monitor.clock import examples_in
+from tfload.diagnose.monitor.rivalry import Rivalry
+from tfload.diagnose.monitor.verdict import Measured, judge
 from tfload.pipeline import budget
 
 v1 = tf.compat.v1
@@ -112,6 +114,12 @@ def test_a_slow_model_on_one_thread_is_not_taken_for_input(library):
     assert verdict.bound == "model"
 
 
+@pytest.mark.parametrize("library", [v1.train, tfload.v1], ids=["queues", "drop-ins"])
+def test_slow_ops_after_the_batch_call(library):
+    verdict = session_run(lambda: sleeping(0.02)(queues(library, 0, 0)()), 0, 30)
+    assert verdict.stage.startswith("what comes after")
+
+
 def test_slow_code_among_the_drop_ins():
     verdict = session_run(queues(tfload.v1, 0.004, 0), 0, 60)
     assert (verdict.bound, verdict.stage) == ("input", "the code between the reader and the batch call")
@@ -136,6 +144,22 @@ def test_epochs_of_two_steps_are_not_blamed_for_being_epochs():
         for _ in range(6):
             list(monitor.watch(time.sleep(seconds) for seconds in (0.012, 0.008)))
     assert monitor.verdict.stage == "the Python code that makes the batches"
+
+
+def test_the_cpu_time_of_an_iterators_threads_is_the_inputs():
+    tf.ones(1) + 1
+    rivalry = Rivalry()
+    iterator = iter(tf.data.Dataset.range(10**6).map(lambda _: tf.sort(tf.random.uniform([200_000]))).prefetch(1))
+    end = time.process_time() + 0.6
+    while time.process_time() < end:
+        next(iterator), sum(range(10**5))
+    assert 0.6 < rivalry.shares()[0] < 1
+
+
+@pytest.mark.parametrize(("cpus", "has_gpu", "gain"), [(2, False, 4), (64, False, 1.25), (2, True, 1.25)])
+def test_input_that_takes_cpus_from_the_model_could_gain_more_than_its_wait(cpus, has_gpu, gain):
+    run = Measured(10, 100, 100, 2, 0, None, None, 5, 15, cpus, has_gpu, [], 0)
+    assert judge(run).most_gain == pytest.approx(gain)
 
 
 def test_misuse():

@@ -109,7 +109,7 @@ class Monitor(tf.keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if self._recorder:
-            self._recorder.end_epoch()
+            self._recorder.end_epoch(may_validate=False)
 
     def on_train_end(self, logs: Any = None) -> None:
         self._finish()
@@ -171,6 +171,11 @@ class _TimedStep:
         recorder.inside = 0.0
 
     def begin_epoch(self) -> None:
+        other = getattr(self._model.train_function, "__self__", None)
+        if isinstance(other, _TimedStep) and other is not self:
+            other.remove()
+            if other._history is self._history:
+                raise OptionError("This fit has two tfload.Monitor callbacks. Pass one.")
         # A callback may have compiled the model again.
         if (function := self._model.train_function) != self._call and function is not None:
             self._function, self._model.train_function = function, self._call

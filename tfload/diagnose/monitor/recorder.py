@@ -13,6 +13,7 @@ import tensorflow as tf
 from tfload.diagnose.monitor import stages, verdict
 from tfload.diagnose.monitor.charts import Charts
 from tfload.diagnose.monitor.clock import Clock, Totals
+from tfload.diagnose.monitor.rivalry import Rivalry
 from tfload.diagnose.monitor.trace import Recording
 from tfload.errors import warn
 from tfload.pipeline import budget
@@ -57,6 +58,8 @@ class Recorder:
         self.inside: float | None = None
         self.due = 0.0
         self._charts = None if log_dir is None else Charts(log_dir)
+        # A session makes its threads later, and runs queues on the model's.
+        self._rivalry = Rivalry() if tf.executing_eagerly() else None
         self._gauge, self._limit = Gauge(), memory_limit()
         self._start: Totals | None = None
         self._last = Totals()
@@ -78,6 +81,8 @@ class Recorder:
             if self._start is None:
                 self._start = self._last = totals
                 self._seconds = self._cpu = 0.0
+                if self._rivalry:
+                    self._rivalry.restart()
                 self.inside = None if self.inside is None else 0.0
                 self._first_memory, self._next_sample = self._gauge.read(), _FIRST_SAMPLE
             elif self._epoch_start is not None:
@@ -101,8 +106,9 @@ class Recorder:
         if self._tracing:
             self._end_trace(self._tracing)
 
-    def end_epoch(self) -> None:
-        self.pause()
+    def end_epoch(self, may_validate: bool = True) -> None:
+        """A trace goes on into the next epoch, unless it might take in another pipeline on the way."""
+        (self.pause if may_validate else self._stop_time)()
         if self._start is not None:
             before = (self._epoch_memory or [self._first_memory])[-1]
             self._epoch_memory.append(self._gauge.read())
@@ -129,6 +135,7 @@ class Recorder:
         usual = (totals.wait - start.wait - self._restart_wait(start, totals)) / (totals.batches - start.batches)
         # No answer is better than one from before the long waits began.
         traced = self._stage if self._traced and self._traced.explains(0.75 * usual) else None
+        threads, workers = self._rivalry.shares() if self._rivalry else (0.0, 0.0)
         return verdict.Measured(
             seconds=self._seconds,
             batches=int(totals.batches - start.batches),
@@ -137,7 +144,8 @@ class Recorder:
             first_waits=self._restart_wait(start, totals),
             between=None if self.inside is None else self._seconds - self.inside,
             stage=self.known_stage() or traced,
-            busy_cpus=self._cpu / self._seconds,
+            model_cpu=self._cpu * (1 - threads),
+            input_cpu=self._cpu * (threads + workers),
             cpus=survey().usable,
             has_gpu=bool(tf.config.get_visible_devices("GPU")),
             growth=[after - before for before, after in itertools.pairwise(self._epoch_memory)],
@@ -191,11 +199,11 @@ class Recorder:
 
     def _end_trace(self, tracing: _Tracing) -> None:
         self._tracing, trace = None, tracing.recording.finish()
-        if tracing.latest == tracing.start:
+        if tracing.explains(tracing.usual) and (stage := stages.slowest(trace, tracing.wait)):
+            self._stage, self._traced = stage, tracing
+        elif tracing.wait < _TRACED_BURSTS * max(tracing.longest, tracing.usual):
             # The epoch ended first.
             self._next_trace = 1.2 * self._seconds
-        elif tracing.explains(tracing.usual) and (stage := stages.slowest(trace)):
-            self._stage, self._traced = stage, tracing
 
     @contextlib.contextmanager
     def _uncounted(self) -> Iterator[None]:

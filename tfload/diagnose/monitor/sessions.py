@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.diagnose.monitor.clock import Clock, examples_in
-from tfload.diagnose.monitor.stages import Stage
+from tfload.diagnose.monitor.stages import AFTER, Stage
 from tfload.errors import OptionError, caller
 from tfload.pipeline import private
 
@@ -73,7 +73,7 @@ class SessionInput:
             seen.add(op := min(starved, key=lambda one: self._queues[one].total))
             found, ahead = self._queues[op], self._queues[op].sources
         if found is None:
-            return None
+            return AFTER if self._looks and not self.has_iterators else None
         if not found.threads:
             return Stage(
                 f"the Python code that fills the queue {found.name}",

@@ -34,6 +34,11 @@ PYTHON_SOURCE = Stage(
     "the Python code that makes the batches",
     "Run it in worker processes, with tfload.from_generator(..., shards=, workers=) or tfload.from_sequence.",
 )
+AFTER = Stage(
+    "what comes after the last buffer: taking a batch, and any ops between that and the model",
+    "Move such ops before the batch call or into the pipeline, where they run ahead. If there are none, use larger "
+    "batches.",
+)
 _ONE_AT_A_TIME = (
     "It runs Python code, which uses one CPU whatever the thread count. Write it with TensorFlow's ops, or move it "
     "into the workers of tfload.from_generator."
@@ -56,18 +61,20 @@ _SPREAD = Stage(
 )
 
 
-def slowest(trace: Trace) -> Stage | None:
-    """None if nothing took from a pipeline during the trace."""
+def slowest(trace: Trace, wait: float = 0.0) -> Stage | None:
+    """None if the trace lacks the calls that account for most of the `wait`, in seconds."""
     tops = [activity.calls for route, activity in trace.items() if len(route) == 1 and activity.calls.starts]
     if not tops:
         return None
+    if sum(sum(calls.ends) - sum(calls.starts) for calls in tops) < wait * 1e9 / 4:
+        return AFTER
     tree = _Tree(trace, _moments(tops))
     blamed, in_python = collections.Counter[Stage](), collections.Counter[Stage]()
     for route, weights in tree.blame((), np.ones(_MOMENTS)):
         if weights.any():
             blamed[stage := _stage(trace, route)] += weights.sum()
             in_python[stage] += weights @ tree.in_python(route)
-    if not blamed:
+    if blamed.total() < _MOMENTS / 2:
         return None
     ((stage, share),) = blamed.most_common(1)
     if share < _MOSTLY * blamed.total():
@@ -165,7 +172,7 @@ def _users(route: Route, name: str) -> Stage:
     elif kind == "Map":
         remedy = "Give that map num_parallel_calls=tf.data.AUTOTUNE, and end the pipeline with prefetch."
     elif kind.startswith(_ON_THREADS):
-        remedy = f"If it maps single examples, batch first. {_CHEAPER}"
+        remedy = f"{_CHEAPER} A cheap function of single examples is faster after batch."
     elif kind in ("Interleave", "FlatMap"):
         remedy = "Opening its datasets is slow. Use interleave with num_parallel_calls, or fewer and larger files."
     else:

@@ -102,9 +102,10 @@ class _Reader:
         self._trace, self._texts = trace, {number: each.name for number, each in plane.stat_metadata.items()}
         names = {number: each.name for number, each in plane.event_metadata.items()}
         self._routes = {
-            number: tuple(_TURN.sub("[]", name).split("::")[1:])
+            number: tuple(_TURN.sub("[]", name).replace("Impl::", "::").split("::")[1:])
             for number, name in names.items()
-            if name.startswith("Iterator::")
+            # A cache reads through a second stage, which has its name and "Impl".
+            if name.startswith("Iterator::") and not name.endswith("Impl")
         }
         self._runs = {number for number, name in names.items() if name.startswith("InstantiatedCapturedFunction::Run")}
         self._tasks = {number for number, name in names.items() if name == "ExecutorState::Process"}

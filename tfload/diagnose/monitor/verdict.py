@@ -17,7 +17,10 @@ _RESTART = Stage(
     "Repeat the data and pass steps_per_epoch, so that one pipeline runs on, or use a smaller shuffle buffer.",
 )
 _UNKNOWN = Stage("not known, as no wait could be traced", "Train for longer, with no other profiler running.")
-_CALLBACKS = Stage("the callbacks, between steps", "Move their work from each batch to each epoch, or pass verbose=2.")
+_CALLBACKS = Stage(
+    "the callbacks, or a Sequence's on_epoch_end",
+    "Most of the time passes outside the model's steps. Have these do less, or do it less often.",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,12 +34,18 @@ class Measured:
     # In Keras, the time outside the train function.
     between: float | None
     stage: Stage | None
-    busy_cpus: float
+    # CPU seconds. In a session they all count as the model's.
+    model_cpu: float
+    input_cpu: float
     cpus: int
     has_gpu: bool
     # Bytes, for each epoch after the first.
     growth: Sequence[int]
     memory_left: int
+
+    @property
+    def is_crowded(self) -> bool:
+        return not self.has_gpu and self.model_cpu + self.input_cpu > self.seconds * self.cpus / 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +70,10 @@ def unmeasured(reason: str) -> Verdict:
 
 def judge(run: Measured) -> Verdict:
     share = min(run.wait / run.seconds, 0.999)
-    gain, rate = 1 / (1 - share), run.examples / run.seconds
+    rate, working = run.examples / run.seconds, run.seconds * (1 - share)
+    # All of the input's CPU time may have been taken from the model, which still needs its own.
+    alone = min(working, max(working - run.input_cpu, run.model_cpu / run.cpus)) if run.is_crowded else working
+    gain = run.seconds / alone
     bound = "input" if share >= INPUT_BOUND_SHARE else "model"
     stage = _model(run) if bound == "model" else _input(run)
     growth = int(statistics.median(run.growth)) if run.growth else None
@@ -69,7 +81,7 @@ def judge(run: Measured) -> Verdict:
         f"tfload.Monitor: training is {bound}-bound. It waited for input {share:.0%} of the time, "
         f"at {rate:,.{0 if rate >= 10 else 2}f} examples a second.",
         f"Slowest stage: {stage.name}.",
-        f"With no wait for input, it would be at most {gain:.{1 if gain >= 2 else 2}f} times as fast.",
+        f"With input that cost nothing, it would be at most {gain:.{1 if gain >= 2 else 2}f} times as fast.",
         f"What to change: {stage.remedy}",
         *_notes(run, growth),
     ]
@@ -92,14 +104,16 @@ def _model(run: Measured) -> Stage:
         return Stage("the model", "Try mixed precision, jit_compile=True or larger batches.")
     return Stage(
         "the model",
-        f"It kept {run.busy_cpus:.1f} of {run.cpus} CPUs busy. `tfload tune` finds the best thread settings. "
-        "Beyond that, it needs a smaller model or more hardware.",
+        f"It kept {run.model_cpu / run.seconds:.1f} of {run.cpus} CPUs busy. `tfload tune` finds the best thread "
+        "settings. Beyond that, it needs a smaller model or more hardware.",
     )
 
 
 def _notes(run: Measured, growth: int | None) -> Iterator[str]:
-    if not run.has_gpu and run.busy_cpus > 0.85 * run.cpus:
-        yield "The CPUs were all busy, so input that needs less of them would also leave the model more."
+    if run.is_crowded and (taken := run.input_cpu / (run.input_cpu + run.model_cpu)) > INPUT_BOUND_SHARE:
+        yield f"The input took {taken:.0%} of the CPU time, so cheaper input would also leave the model more."
+    elif run.is_crowded and not run.input_cpu and run.wait > run.seconds * INPUT_BOUND_SHARE:
+        yield "That counts only the wait. The CPUs were busy, so cheaper input would also leave the model more."
     if growth is not None and len(run.growth) >= 3 and growth >= _LEAK_BYTES and min(run.growth[-2:]) > growth / 4:
         yield (
             f"Memory grows by {format_bytes(growth)} an epoch, and would run out in about "
