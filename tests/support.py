@@ -2,8 +2,12 @@
 
 import contextlib
 import gzip
+import multiprocessing
+import os
+import runpy
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import zlib
@@ -59,6 +63,27 @@ def run_python(*arguments, status=0, **options):
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def run_forked(module, *arguments):
+    """Like `python -m`, in a fork of a process that has imported TensorFlow and never run it. That saves 9 s."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tensorflow"])
+    with tempfile.TemporaryDirectory() as folder:
+        process = context.Process(target=_run_module, args=(module, list(map(str, arguments)), folder))
+        process.start()
+        process.join(280)
+        process.kill()
+        done = subprocess.CompletedProcess(module, process.exitcode, *(Path(folder, name).read_text() for name in "12"))
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def _run_module(module, arguments, folder):
+    for number in (1, 2):
+        os.dup2(os.open(f"{folder}/{number}", os.O_WRONLY | os.O_CREAT), number)
+    sys.argv[1:] = arguments
+    runpy.run_module(module, run_name="__main__")
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import tfload
 from tests.files.support import tfrecord_bytes
-from tests.support import ROOT, linux_only, run_python, write
+from tests.support import linux_only, run_forked, write
 
 MIB = 2**20
 
@@ -32,7 +32,7 @@ def test_the_budget_holds(tmp_path, size, files, compression, budget, options):
         write(tmp_path / f"{number}", np.ones((160 * MIB // files // size, size), "u1"), compression)
     layout = f"label:u1,x:u1[{size - 1}]"
     options = {"path": str(tmp_path), "layout": layout, "shuffle": True, "memory_budget": budget * MIB, **options}
-    growth = int(run_python("-m", "tests.pipeline.memory_probe", json.dumps(options), cwd=ROOT).stdout)
+    growth = int(run_forked("tests.pipeline.memory_probe", json.dumps(options)).stdout)
     print(f"grew by {growth / MIB:.0f} MiB")
     assert growth <= (budget + 64) * MIB
 
@@ -49,7 +49,7 @@ def test_the_budget_holds_with_parse(tmp_path, loader, size, files):
         (tmp_path / f"{number}").write_bytes(data)
     options = {"loader": loader, "path": str(tmp_path), "shuffle": True, "memory_budget": 64 * MIB, "batch_size": 8}
     options |= {"decode": loader != "from_text_lines", "epochs": 2} | ({"batch_size": 256} if 0 < size < 1000 else {})
-    growth = int(run_python("-m", "tests.pipeline.memory_probe", json.dumps(options), cwd=ROOT).stdout)
+    growth = int(run_forked("tests.pipeline.memory_probe", json.dumps(options)).stdout)
     print(f"grew by {growth / MIB:.0f} MiB")
     assert growth <= (64 + 64) * MIB
 

@@ -1,7 +1,7 @@
 import pytest
 import tensorflow.compat.v1 as tf
 
-from tests.support import ROOT, linux_only, run_python
+from tests.support import linux_only, run_forked
 from tests.v1.support import OURS, REAL, in_session, write_tfrecords
 
 MIB = 2**20
@@ -11,7 +11,7 @@ MIB = 2**20
 @pytest.mark.parametrize("size", [1000, 200_000])
 def test_a_pool_of_gigabytes_keeps_to_the_budget(tmp_path, size):
     path = write_tfrecords(tmp_path / "data", [b"x" * size] * (20 * MIB // size))
-    done = run_python("-m", "tests.v1.memory_probe", path, size, 200 * MIB, cwd=ROOT)
+    done = run_forked("tests.v1.memory_probe", path, size, 200 * MIB)
     print(f"grew by {int(done.stdout) / MIB:.0f} MiB")
     assert "min_after_dequeue=1,000,000" in done.stderr
     assert int(done.stdout) <= (200 + 64) * MIB

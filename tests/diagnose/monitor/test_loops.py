@@ -108,9 +108,9 @@ def test_the_queue_that_runs_empty(tmp_path, first, second, queue):
     assert max(fills[queue]) < 0.5 < min(fills["numbers"])
 
 
-@pytest.mark.parametrize("library", ["queues", "drop-ins"])
+@pytest.mark.parametrize("library", [v1.train, tfload.v1], ids=["queues", "drop-ins"])
 def test_a_slow_model_on_one_thread_is_not_taken_for_input(library):
-    verdict = session_run(queues(v1.train if library == "queues" else tfload.v1, 0, 0), 0.02, 20, threads=-1)
+    verdict = session_run(lambda: library.batch([tf.random.uniform([2])], 2), 0.02, 20, threads=-1)
     assert verdict.bound == "model"
 
 
@@ -118,6 +118,10 @@ def test_a_slow_model_on_one_thread_is_not_taken_for_input(library):
 def test_slow_ops_after_the_batch_call(library):
     verdict = session_run(lambda: sleeping(0.02)(queues(library, 0, 0)()), 0, 30)
     assert verdict.stage.startswith("what comes after")
+
+
+def test_a_session_of_a_few_quick_steps():
+    assert session_run(lambda: tfload.v1.batch([tf.random.uniform([2])], 2), 0, 4).bound
 
 
 def test_slow_code_among_the_drop_ins():

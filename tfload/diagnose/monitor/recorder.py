@@ -94,7 +94,7 @@ class Recorder:
             elif self._seconds >= self._next_sample:
                 self._sample(totals, self.fills())
         # Often at first, because a session that is closed cannot be asked what happened since the last look.
-        gap = min(self._next_sample - self._seconds, 0.01 + self._seconds / 4)
+        gap = min(self._next_sample - self._seconds, self._seconds / 4)
         self.due = 0.0 if self._tracing else perf_counter() + gap
 
     def begin_epoch(self) -> None:
