@@ -137,6 +137,23 @@ def test_the_users_own_sitecustomize_still_runs(folder, monkeypatch):
 
 
 @linux_only
+def test_a_tuner_that_is_killed_leaves_no_copy(folder):
+    (folder / "train.py").write_text(TRAIN.format('open(f"{os.getpid()}.pid", "w"); '))
+    with subprocess.Popen([sys.executable, "-m", "tfload", "tune", sys.executable, "train.py"]) as process:
+        while len(list(folder.glob("*.pid"))) < 3:
+            time.sleep(0.05)
+        copies = psutil.Process(process.pid).children()
+        process.kill()
+    assert len(copies) == 2
+    for copy in copies:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            deadline = time.monotonic() + 20
+            while copy.status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline
+                time.sleep(0.05)
+
+
+@linux_only
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_no_process(folder, number):
     program = "import os, time; open(f'{os.getpid()}.pid', 'w'); time.sleep(200)"

@@ -45,6 +45,7 @@ LINES = [
     ("tensorflow-missing", "ModuleNotFoundError: No module named 'tensorflow'"),
     ("cpu-lacks-instructions", "Illegal instruction (core dumped)"),
     ("loss-not-finite", "9/9 - 1s - loss: nan"),
+    ("loss-not-finite", "NanLossDuringTrainingError: NaN loss during training."),
     ("input-ran-out", "UserWarning: Your input ran out of data; interrupting training."),
     ("retracing", "5 out of the last 5 calls to <function f> triggered tf.function retracing."),
     ("factory-registered-twice", "Unable to register cuFFT factory: Attempting to register factory for plugin cuFFT"),

@@ -18,7 +18,9 @@ def sleeping(seconds):
 
     @tf.autograph.experimental.do_not_convert
     def late(*tensors):
-        with tf.control_dependencies([tf.numpy_function(sleep, [], tf.int64)]):
+        with tf.control_dependencies(tensors):
+            slept = tf.numpy_function(sleep, [], tf.int64)
+        with tf.control_dependencies([slept]):
             return tuple(map(tf.identity, tensors)) if tensors[1:] else tf.identity(tensors[0])
 
     return late

@@ -76,9 +76,13 @@ def test_two_monitors_are_refused():
         fitted(model_of(), batches(2), callbacks=[tfload.Monitor()])
 
 
-def test_a_slow_start_of_each_epoch():
-    data = batches(10, 0.015).shuffle(10)
-    assert fitted(model_of(), data, epochs=3).stage.startswith("the start of each epoch")
+@pytest.mark.parametrize(
+    ("seconds", "epochs", "words"), [(0.015, 2, "built"), (0.015, 3, '"planted"'), (0.05, 3, '"planted"')]
+)
+def test_a_slow_start_of_each_epoch(seconds, epochs, words):
+    stage = fitted(model_of(), batches(10, seconds).shuffle(10), epochs=epochs).stage
+    assert "the start of each epoch" in stage
+    assert words in stage
 
 
 @pytest.mark.parametrize("options", [{}, {"steps_per_execution": 3}, {"run_eagerly": True}], ids=str)

@@ -18,11 +18,11 @@ class Simulated:
 
     def __init__(self, speed, noise, seed, drift, is_paired):
         self.speed, self.noise, self.draws, self.drift = speed, noise, random.Random(seed), drift
-        self.is_paired, self.now, self.alive = is_paired, 0.0, set()
+        self.is_paired, self.now, self.alive = is_paired, 0.0, {}
 
     def turn(self, settings, allowed):
         seconds = 0.4 if self.is_paired and str(settings) in self.alive else 10
-        self.alive.add(str(settings))
+        self.alive[str(settings)] = self.age = self.alive.get(str(settings), 0) + 1
         assert len(self.alive) <= 2
         self.now += min(seconds, allowed)
         if allowed < seconds:
@@ -34,8 +34,8 @@ class Simulated:
             rate, "a.py:1", True, DEFAULT, (), False, "a.py", "2", Cpus(16, 16, 8, None, 1, "", 16), False, True
         )
 
-    def keep_only(self, *kept):
-        self.alive &= set(map(str, kept))
+    def close(self):
+        self.alive.clear()
 
 
 @pytest.fixture(params=["paired", "alone"])
@@ -72,6 +72,14 @@ def test_a_real_gain_is_found_through_noise(race):
         for seed in range(100)
     ]
     assert sum(bool(each.winner) and each.winner.settings.inter_op == 1 for each in results) >= 85
+
+
+@pytest.mark.parametrize("ageing", [0.9, 1.1])
+def test_steps_that_change_speed_as_a_run_goes_on(ageing):
+    copies = Simulated(lambda each: ageing**copies.age * (1.15 if each.environment.get(ONEDNN) else 1), 0, 0, 1, True)
+    result = Race(copies, 600, len, lambda: copies.now).finish()
+    assert result.winner.settings.environment == {ONEDNN: "1"}
+    assert {round(row.speed, 2) for row in result.candidates} == {1, 1.15}
 
 
 def test_a_gain_too_small_to_matter_keeps_the_default(race):

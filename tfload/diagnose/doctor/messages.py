@@ -166,7 +166,12 @@ MESSAGES: tuple[tuple[str, tuple[str, ...], str], ...] = (
     ("cpu-lacks-instructions", ("Illegal instruction", "TensorFlow library was compiled to use"), NO_AVX),
     (
         "loss-not-finite",
-        (r"loss(?::| =|=) ?-?(?:nan|NaN)\b", r" - loss: -?inf\b", "diverged with loss = NaN"),
+        (
+            r"loss(?::| =|=) ?-?(?:nan|NaN)\b",
+            r" - loss: -?inf\b",
+            "diverged with loss = NaN",
+            "NaN loss during training",
+        ),
         "Lower the learning rate, and look for NaN in the data with `tfload inspect`. `tfload doctor --run` tells "
         "whether the installation can train at all.",
     ),

@@ -25,7 +25,8 @@ _FIRST_SAMPLE, _LONGEST_GAP = 0.2, 30.0
 # A trace is long enough when it holds this much waiting, and this many times its longest wait.
 _TRACED_WAIT, _TRACED_BURSTS = 0.05, 4
 _EXPLAINED = 0.6
-_LONGEST_TRACE = 2.0
+_WORTH_A_TRACE = 0.9 * verdict.INPUT_BOUND_SHARE
+_LONGEST_TRACE, _FILLING_TRACE = 2.0, 0.3
 
 
 @dataclasses.dataclass
@@ -73,6 +74,10 @@ class Recorder:
         self._tracing: _Tracing | None = None
         self._traced: _Tracing | None = None
         self._stage: stages.Stage | None = None
+        # A trace of an epoch's first step, and the stage that it found.
+        self._filling: Recording | None = None
+        self._filler: stages.Stage | None = None
+        self._has_traced_filling = False
 
     def look(self) -> None:
         """Call it after each step that ends at or after `due`."""
@@ -89,6 +94,7 @@ class Recorder:
                 self._first_waits += totals.wait - self._epoch_start.wait
                 self._first_batches += totals.batches - self._epoch_start.batches
             self._epoch_start, self._seen = None, (totals, self._seconds, self._cpu)
+            self._end_filling()
             if self._tracing:
                 self._follow(self._tracing, totals)
             elif self._seconds >= self._next_sample:
@@ -99,10 +105,17 @@ class Recorder:
 
     def begin_epoch(self) -> None:
         self._epoch_start, self.due = self.clock.read(), 0.0
+        if self.may_trace and self._start and not self._has_traced_filling and not self._tracing:
+            self._has_traced_filling = (
+                self._restart_wait(self._start, self._epoch_start) > self._seconds * _WORTH_A_TRACE
+            )
+            with contextlib.suppress(tf.errors.OpError, OSError):
+                self._filling = Recording(_FILLING_TRACE) if self._has_traced_filling else None
         self._resumed = perf_counter(), time.process_time()
 
     def pause(self) -> None:
         self._stop_time()
+        self._end_filling()
         if self._tracing:
             self._end_trace(self._tracing)
 
@@ -147,6 +160,7 @@ class Recorder:
             model_cpu=self._cpu * (1 - threads),
             input_cpu=self._cpu * (threads + workers),
             cpus=survey().usable,
+            filler=self._filler,
             has_gpu=bool(tf.config.get_visible_devices("GPU")),
             growth=[after - before for before, after in itertools.pairwise(self._epoch_memory)],
             memory_left=memory_left(),
@@ -180,7 +194,7 @@ class Recorder:
 
     def _consider_tracing(self, start: Totals, totals: Totals) -> None:
         wait, batches = totals.wait - start.wait - self._restart_wait(start, totals), totals.batches - start.batches
-        if wait < self._seconds * verdict.INPUT_BOUND_SHARE * 0.9:
+        if wait < self._seconds * _WORTH_A_TRACE:
             return
         if self._traced is None or not self._traced.explains(wait / batches):
             # Seldom, since a trace takes time, and TensorFlow logs each.
@@ -204,6 +218,12 @@ class Recorder:
         elif tracing.wait < _TRACED_BURSTS * max(tracing.longest, tracing.usual):
             # The epoch ended first.
             self._next_trace = 1.2 * self._seconds
+
+    def _end_filling(self) -> None:
+        if self._filling:
+            trace, self._filling = self._filling.finish(), None
+            wait = min(_FILLING_TRACE, self._first_waits / max(1, len(self._epoch_memory)))
+            self._filler = stages.slowest(trace, 2 * wait)
 
     @contextlib.contextmanager
     def _uncounted(self) -> Iterator[None]:

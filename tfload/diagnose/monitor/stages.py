@@ -63,7 +63,9 @@ _SPREAD = Stage(
 
 def slowest(trace: Trace, wait: float = 0.0) -> Stage | None:
     """None if the trace lacks the calls that account for most of the `wait`, in seconds."""
-    tops = [activity.calls for route, activity in trace.items() if len(route) == 1 and activity.calls.starts]
+    seen = {route: activity.calls for route, activity in trace.items() if activity.calls.starts}
+    # Those nearest to the consumer. A trace that ends within one long wait lacks the last stages' calls.
+    tops = [calls for route, calls in seen.items() if len(route) == min(map(len, seen))]
     if not tops:
         return None
     if sum(sum(calls.ends) - sum(calls.starts) for calls in tops) < wait * 1e9 / 4:

@@ -5,7 +5,7 @@ import statistics
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from tfload.diagnose.monitor.stages import Stage
+from tfload.diagnose.monitor.stages import AFTER, Stage
 from tfload.resources.memory import MIB, format_bytes
 
 INPUT_BOUND_SHARE = 0.2
@@ -14,7 +14,8 @@ _SHORT_STEP = 0.002
 
 _RESTART = Stage(
     "the start of each epoch, when the pipeline is built and its buffers fill",
-    "Repeat the data and pass steps_per_epoch, so that one pipeline runs on, or use a smaller shuffle buffer.",
+    "Repeat the data and pass steps_per_epoch, so that one pipeline runs on. A shuffle buffer fills only as fast as "
+    "the stages before it, so speed those up, or shuffle before them.",
 )
 _UNKNOWN = Stage("not known, as no wait could be traced", "Train for longer, with no other profiler running.")
 _CALLBACKS = Stage(
@@ -42,6 +43,8 @@ class Measured:
     # Bytes, for each epoch after the first.
     growth: Sequence[int]
     memory_left: int
+    # The stage that an epoch's first step waited for.
+    filler: Stage | None = None
 
     @property
     def is_crowded(self) -> bool:
@@ -90,7 +93,11 @@ def judge(run: Measured) -> Verdict:
 
 
 def _input(run: Measured) -> Stage:
-    return _RESTART if run.first_waits > run.wait / 2 else run.stage or _UNKNOWN
+    if run.first_waits <= run.wait / 2:
+        return run.stage or _UNKNOWN
+    if run.filler is None or run.filler is AFTER:
+        return _RESTART
+    return Stage(f"{run.filler.name}, at the start of each epoch", run.filler.remedy)
 
 
 def _model(run: Measured) -> Stage:

@@ -32,12 +32,10 @@ class Copies:
         self._go_alone("it failed while another copy was alive")
         return self._turn(candidate, limit)
 
-    def keep_only(self, *kept: Settings | None) -> None:
-        for name in self._alive.keys() - set(map(str, kept)):
-            self._alive.pop(name).end()
-
     def close(self) -> None:
-        self.keep_only()
+        """The next turn starts a new copy."""
+        while self._alive:
+            self._alive.popitem()[1].end()
 
     def _turn(self, candidate: Settings | None, limit: float) -> Trial:
         name, trial = str(candidate), None

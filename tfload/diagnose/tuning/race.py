@@ -96,7 +96,7 @@ class Race:
             ):
                 continue
             spare = self._runs_left() - (3 if self._copies.is_paired else _FINAL_RUNS) * bool(self._candidates)
-            if is_cut_short := spare < 2:
+            if is_cut_short := spare < 2 + self._copies.is_paired * bool(self._candidates):
                 break
             self._candidates.append(row := Row(settings))
             self._challenge(
@@ -104,9 +104,11 @@ class Race:
             )
         winner, is_decided = None, any(row.speed for row in self._candidates)
         if (finalist := self._best) is not self._default:
-            self._copies.keep_only(finalist.settings)
             duel = self._duel(finalist, self._default, 2 * _MOST_ROUNDS)
             if is_decided := len(duel.logs) > 1:
+                # Later candidates were measured against it.
+                for row in self._candidates[self._candidates.index(finalist) + 1 :]:
+                    row.speed = row.speed and row.speed * duel.gain / (finalist.speed or 1)
                 finalist.speed, finalist.margin = duel.gain, min(duel.margin(), 100)
                 winner = finalist if duel.is_won else None
         return Result(self._first, self._default, self._candidates, winner, is_cut_short, is_decided)
@@ -121,10 +123,11 @@ class Race:
                 self._best = row
         if holder.failure:
             self._best = self._default
-        self._copies.keep_only(self._forced(self._best))
 
     def _duel(self, row: Row, holder: Row, rounds: int) -> _Duel:
         duel = _Duel()
+        # Both start afresh, since steps can grow faster or slower as a run goes on.
+        self._copies.close()
         self._progress(
             f"Trying {row.settings} against {'the default' if holder is self._default else 'the best so far'}."
         )

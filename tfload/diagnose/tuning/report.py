@@ -9,6 +9,7 @@ from typing import Any
 from tfload.diagnose.tuning import profile, settings
 from tfload.diagnose.tuning.race import Result, Row
 
+_NOISY = 0.2
 _NAMES = {settings.INTRA: "intra-op threads", settings.INTER: "inter-op threads"}
 
 
@@ -75,6 +76,8 @@ def _conclusion(result: Result, saved: Path | None) -> Iterator[str]:
         yield "The default stays: no candidate beat it by more than the noise."
     else:
         yield "The default stays, and nothing is saved: there was no time to run a candidate often enough to trust it."
+    if (result.default.noise or 0) > _NOISY:
+        yield "The speed varied a lot. If the machine was busy with other work, run this again when it is idle."
     if result.is_cut_short:
         yield "The time limit cut the search short. A larger --time-limit may find more."
     for each in first.overrides:

@@ -80,7 +80,13 @@ class Copy:
         self._timing, self._turn = timing, 0
         self._temporary = tempfile.TemporaryDirectory(prefix="tfload-tune-", ignore_cleanup_errors=True)
         self._folder, forced = Path(self._temporary.name), candidate.variables() if candidate else {}
-        orders = {"folder": str(self._folder), "variables": forced, "watched": _WATCHED, **dataclasses.asdict(timing)}
+        orders = {
+            "folder": str(self._folder),
+            "variables": forced,
+            "watched": _WATCHED,
+            "tuner": os.getpid(),
+            **dataclasses.asdict(timing),
+        }
         path = os.pathsep.join(filter(None, [str(_PROBE), os.environ.get("PYTHONPATH")]))
         added = {"PYTHONPATH": path, "TFLOAD_TRIAL": json.dumps(orders), profile.VARIABLE: ""}
         self._environment = {**os.environ, **forced, **added}

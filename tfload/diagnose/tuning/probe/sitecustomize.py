@@ -13,6 +13,7 @@ import importlib.util
 import json
 import os
 import re
+import signal
 import sys
 import threading
 import time
@@ -89,6 +90,13 @@ class Probe:
                 self.ends, self.warm, self.warm_up = {True: [], False: []}, {}, self.seconds / 8
                 return
             time.sleep(0.002)
+            if os.name == "posix":
+                try:
+                    os.kill(self.orders["tuner"], 0)
+                except ProcessLookupError:
+                    os.killpg(0, signal.SIGKILL)
+                except PermissionError:
+                    pass
         os._exit(1)
 
     def setting(self, name: str, value: Any) -> bool:
