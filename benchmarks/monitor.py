@@ -87,7 +87,7 @@ def measure(form: Any, name: str, rounds: int, seconds: float) -> list[str]:
 
             def timed_look() -> None:
                 # A step during a trace counts as wholly lost.
-                start = began if recorder._tracing else time.perf_counter()
+                start = began if recorder.tracer.window else time.perf_counter()
                 look()
                 looks.append(time.perf_counter() - start)
 

@@ -32,7 +32,7 @@ def loop(data, step_seconds=0.0, seconds=10.0, log_dir=None, least=0.0):
         for _ in monitor.watch(data):
             time.sleep(step_seconds)
             run = monitor._recorder
-            if run._seconds > seconds or (run._stage and not run._tracing and run._seconds > least):
+            if run._seconds > seconds or (run.tracer.stage(0) and not run.tracer.window and run._seconds > least):
                 break
     return monitor.verdict
 

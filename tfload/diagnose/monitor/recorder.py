@@ -1,7 +1,6 @@
 """Keeps the accounts of one run. A step costs a comparison; everything else happens about once a second."""
 
 import contextlib
-import dataclasses
 import itertools
 import math
 import time
@@ -14,7 +13,7 @@ from tfload.diagnose.monitor import stages, verdict
 from tfload.diagnose.monitor.charts import Charts
 from tfload.diagnose.monitor.clock import Clock, Totals
 from tfload.diagnose.monitor.rivalry import Rivalry
-from tfload.diagnose.monitor.trace import Recording
+from tfload.diagnose.monitor.tracer import Tracer
 from tfload.errors import warn
 from tfload.pipeline import budget
 from tfload.resources.cpus import survey
@@ -22,29 +21,7 @@ from tfload.resources.memory import MIB, memory_left, memory_limit
 from tfload.resources.usage import Gauge
 
 _FIRST_SAMPLE, _LONGEST_GAP = 0.2, 30.0
-# A trace is long enough when it holds this much waiting, and this many times its longest wait.
-_TRACED_WAIT, _TRACED_BURSTS = 0.05, 4
-_EXPLAINED = 0.6
 _WORTH_A_TRACE = 0.9 * verdict.INPUT_BOUND_SHARE
-_LONGEST_TRACE, _FILLING_TRACE = 2.0, 0.3
-
-
-@dataclasses.dataclass
-class _Tracing:
-    recording: Recording
-    start: Totals
-    # The wait for a batch that it has to account for.
-    usual: float
-    latest: Totals
-    longest: float = 0.0
-
-    @property
-    def wait(self) -> float:
-        return self.latest.wait - self.start.wait
-
-    def explains(self, usual: float) -> bool:
-        """It does not if the waits come in bursts, and it has missed them."""
-        return self.wait > _EXPLAINED * usual * (self.latest.batches - self.start.batches)
 
 
 class Recorder:
@@ -64,20 +41,14 @@ class Recorder:
         self._gauge, self._limit = Gauge(), memory_limit()
         self._start: Totals | None = None
         self._last = Totals()
-        self._seconds = self._cpu = self._last_seconds = self._next_sample = self._next_trace = 0.0
+        self._seconds = self._cpu = self._last_seconds = self._next_sample = 0.0
         self._resumed: tuple[float, float] | None = None
         self._seen = Totals(), 0.0, 0.0
         self._epoch_start: Totals | None = None
         # For the first step of each epoch.
         self._first_waits = self._first_batches = 0.0
         self._first_memory, self._epoch_memory = 0, list[int]()
-        self._tracing: _Tracing | None = None
-        self._traced: _Tracing | None = None
-        self._stage: stages.Stage | None = None
-        # A trace of an epoch's first step, and the stage that it found.
-        self._filling: Recording | None = None
-        self._filler: stages.Stage | None = None
-        self._has_traced_filling = False
+        self.tracer = Tracer()
 
     def look(self) -> None:
         """Call it after each step that ends at or after `due`."""
@@ -94,30 +65,23 @@ class Recorder:
                 self._first_waits += totals.wait - self._epoch_start.wait
                 self._first_batches += totals.batches - self._epoch_start.batches
             self._epoch_start, self._seen = None, (totals, self._seconds, self._cpu)
-            self._end_filling()
-            if self._tracing:
-                self._follow(self._tracing, totals)
-            elif self._seconds >= self._next_sample:
+            self.tracer.stepped(totals)
+            if not self.tracer.window and self._seconds >= self._next_sample:
                 self._sample(totals, self.fills())
         # Often at first, because a session that is closed cannot be asked what happened since the last look.
         gap = min(self._next_sample - self._seconds, self._seconds / 4)
-        self.due = 0.0 if self._tracing else perf_counter() + gap
+        self.due = 0.0 if self.tracer.window else perf_counter() + gap
 
     def begin_epoch(self) -> None:
         self._epoch_start, self.due = self.clock.read(), 0.0
-        if self.may_trace and self._start and not self._has_traced_filling and not self._tracing:
-            self._has_traced_filling = (
-                self._restart_wait(self._start, self._epoch_start) > self._seconds * _WORTH_A_TRACE
-            )
-            with contextlib.suppress(tf.errors.OpError, OSError):
-                self._filling = Recording(_FILLING_TRACE) if self._has_traced_filling else None
+        restarts = self._restart_wait(self._start, self._epoch_start) if self._start else 0.0
+        if self.may_trace and restarts > self._seconds * _WORTH_A_TRACE:
+            self.tracer.begin_filling(restarts / max(1, len(self._epoch_memory) - 1))
         self._resumed = perf_counter(), time.process_time()
 
     def pause(self) -> None:
         self._stop_time()
-        self._end_filling()
-        if self._tracing:
-            self._end_trace(self._tracing)
+        self.tracer.end()
 
     def end_epoch(self, may_validate: bool = True) -> None:
         """A trace goes on into the next epoch, unless it might take in another pipeline on the way."""
@@ -146,8 +110,6 @@ class Recorder:
 
     def _measured(self, start: Totals, totals: Totals) -> verdict.Measured:
         usual = (totals.wait - start.wait - self._restart_wait(start, totals)) / (totals.batches - start.batches)
-        # No answer is better than one from before the long waits began.
-        traced = self._stage if self._traced and self._traced.explains(0.75 * usual) else None
         threads, workers = self._rivalry.shares() if self._rivalry else (0.0, 0.0)
         return verdict.Measured(
             seconds=self._seconds,
@@ -156,11 +118,11 @@ class Recorder:
             wait=totals.wait - start.wait,
             first_waits=self._restart_wait(start, totals),
             between=None if self.inside is None else self._seconds - self.inside,
-            stage=self.known_stage() or traced,
+            stage=self.known_stage() or self.tracer.stage(usual),
             model_cpu=self._cpu * (1 - threads),
             input_cpu=self._cpu * (threads + workers),
             cpus=survey().usable,
-            filler=self._filler,
+            filler=self.tracer.filler,
             has_gpu=bool(tf.config.get_visible_devices("GPU")),
             growth=[after - before for before, after in itertools.pairwise(self._epoch_memory)],
             memory_left=memory_left(),
@@ -189,41 +151,10 @@ class Recorder:
             self._chart(lambda charts: charts.scalars(int(totals.batches), values))
         self._last, self._last_seconds = totals, self._seconds
         self._next_sample = self._seconds + min(max(min(self._seconds, 1.0), self._seconds / 100), _LONGEST_GAP)
-        if self.may_trace and self._start and self._seconds >= self._next_trace:
-            self._consider_tracing(self._start, totals)
-
-    def _consider_tracing(self, start: Totals, totals: Totals) -> None:
-        wait, batches = totals.wait - start.wait - self._restart_wait(start, totals), totals.batches - start.batches
-        if wait < self._seconds * _WORTH_A_TRACE:
-            return
-        if self._traced is None or not self._traced.explains(wait / batches):
-            # Seldom, since a trace takes time, and TensorFlow logs each.
-            self._next_trace = 3 * self._seconds
-            with contextlib.suppress(tf.errors.OpError, OSError):
-                recording = Recording(max(_LONGEST_TRACE, 2 * _TRACED_BURSTS * self._seconds / batches))
-                self._tracing = _Tracing(recording, totals, wait / batches, totals)
-
-    def _follow(self, tracing: _Tracing, totals: Totals) -> None:
-        is_over = tracing.recording.is_over
-        if not is_over:
-            tracing.longest, tracing.latest = max(tracing.longest, totals.wait - tracing.latest.wait), totals
-        is_enough = tracing.wait >= max(_TRACED_WAIT, _TRACED_BURSTS * tracing.longest)
-        if is_over or (is_enough and tracing.explains(tracing.usual)):
-            self._end_trace(tracing)
-
-    def _end_trace(self, tracing: _Tracing) -> None:
-        self._tracing, trace = None, tracing.recording.finish()
-        if tracing.explains(tracing.usual) and (stage := stages.slowest(trace, tracing.wait)):
-            self._stage, self._traced = stage, tracing
-        elif tracing.wait < _TRACED_BURSTS * max(tracing.longest, tracing.usual):
-            # The epoch ended first.
-            self._next_trace = 1.2 * self._seconds
-
-    def _end_filling(self) -> None:
-        if self._filling:
-            trace, self._filling = self._filling.finish(), None
-            wait = min(_FILLING_TRACE, self._first_waits / max(1, len(self._epoch_memory)))
-            self._filler = stages.slowest(trace, 2 * wait)
+        if self.may_trace and (start := self._start):
+            wait, batches = totals.wait - start.wait - self._restart_wait(start, totals), totals.batches - start.batches
+            if wait > self._seconds * _WORTH_A_TRACE:
+                self.tracer.begin(totals, wait / batches, self._seconds, self._seconds / batches)
 
     @contextlib.contextmanager
     def _uncounted(self) -> Iterator[None]:

@@ -1,0 +1,85 @@
+"""When to trace the input, and for how long. Seldom: a trace takes time, and TensorFlow logs each."""
+
+import contextlib
+import dataclasses
+
+import tensorflow as tf
+
+from tfload.diagnose.monitor import stages
+from tfload.diagnose.monitor.clock import Totals
+from tfload.diagnose.monitor.trace import Recording
+
+# A trace is long enough when it holds this much waiting, and this many times its longest wait.
+_LEAST_WAIT, _LEAST_BURSTS = 0.05, 4
+_EXPLAINED = 0.6
+_LONGEST_SECONDS, _FILLING_SECONDS = 2.0, 0.3
+
+
+@dataclasses.dataclass
+class _Window:
+    recording: Recording
+    start: Totals
+    # The wait for a batch that it has to account for, and the run's age when it began.
+    usual: float
+    seconds: float
+    latest: Totals
+    longest: float = 0.0
+
+    @property
+    def wait(self) -> float:
+        return self.latest.wait - self.start.wait
+
+    def explains(self, usual: float) -> bool:
+        """It does not if the waits come in bursts, and it has missed them."""
+        return self.wait > _EXPLAINED * usual * (self.latest.batches - self.start.batches)
+
+
+class Tracer:
+    def __init__(self) -> None:
+        self.window: _Window | None = None
+        self._found: tuple[_Window, stages.Stage] | None = None
+        self._not_before = 0.0
+        # A trace of an epoch's first step with the wait that it should hold, and the stage that it found.
+        self._filling: tuple[Recording, float] | None = None
+        self.filler: stages.Stage | None = None
+        self._has_traced_filling = False
+
+    def stage(self, usual: float) -> stages.Stage | None:
+        """None is better than an answer from before the long waits began."""
+        return self._found[1] if self._found and self._found[0].explains(0.75 * usual) else None
+
+    def begin(self, totals: Totals, usual: float, seconds: float, step: float) -> None:
+        """Unless the last trace still accounts for the `usual` wait, or was only just made."""
+        if seconds >= self._not_before and not (self._found and self._found[0].explains(usual)):
+            self._not_before = 3 * seconds
+            with contextlib.suppress(tf.errors.OpError, OSError):
+                recording = Recording(max(_LONGEST_SECONDS, 2 * _LEAST_BURSTS * step))
+                self.window = _Window(recording, totals, usual, seconds, totals)
+
+    def begin_filling(self, wait: float) -> None:
+        if not self._has_traced_filling and not self.window:
+            self._has_traced_filling = True
+            with contextlib.suppress(tf.errors.OpError, OSError):
+                self._filling = Recording(_FILLING_SECONDS), min(wait, _FILLING_SECONDS)
+
+    def stepped(self, totals: Totals) -> None:
+        if window := self.window:
+            if not (is_over := window.recording.is_over):
+                window.longest, window.latest = max(window.longest, totals.wait - window.latest.wait), totals
+            is_enough = window.wait >= max(_LEAST_WAIT, _LEAST_BURSTS * window.longest)
+            if not is_over and not (is_enough and window.explains(window.usual)):
+                return
+        self.end()
+
+    def end(self) -> None:
+        if self._filling:
+            (recording, wait), self._filling = self._filling, None
+            # With under half of the wait inside the pipeline, the rest went on building it.
+            self.filler = stages.slowest(recording.finish(), 2 * wait)
+        if window := self.window:
+            self.window, trace = None, window.recording.finish()
+            if window.explains(window.usual) and (stage := stages.slowest(trace, window.wait)):
+                self._found = window, stage
+            elif window.wait < _LEAST_BURSTS * max(window.longest, window.usual):
+                # The epoch ended first.
+                self._not_before = 1.2 * window.seconds
