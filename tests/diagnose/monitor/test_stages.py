@@ -69,10 +69,10 @@ def test_a_python_source(make, seconds):
 @pytest.mark.parametrize("loader", ["from_fixed_records", "from_text_lines"])
 def test_the_parts_of_a_loader_are_told_apart(tmp_path, loader, slow):
     (tmp_path / "lines").write_text("1234567\n" * 40)
-    functions = {"parse": sleeping(0.001 * (slow == "parse")), "transform": sleeping(0.03 * (slow != "parse"))}
+    functions = {"parse": tf.identity, "transform": tf.identity, slow: sleeping(0.002 if slow == "parse" else 0.03)}
     layout = [8] * (loader == "from_fixed_records")
     data = getattr(tfload, loader)(tmp_path / "lines", *layout, batch_size=8, repeat=None, **functions)
-    assert loop(data, least=2.7 * (slow == "parse")).stage == f"the {slow} function"
+    assert loop(data, 0.001, least=2.7 * (slow == "parse")).stage == f"the {slow} function"
 
 
 @pytest.mark.parametrize(("after", "stage"), [(0, "the generator or sequence"), (0.03, '"mine"')])

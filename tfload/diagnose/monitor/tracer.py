@@ -50,7 +50,9 @@ class Tracer:
 
     def begin(self, totals: Totals, usual: float, seconds: float, step: float) -> None:
         """Unless the last trace still accounts for the `usual` wait, or was only just made."""
-        if seconds >= self._not_before and not (self._found and self._found[0].explains(usual)):
+        last = self._found[0] if self._found else None
+        # Tracing slows a pipeline, so a trace can seem to hold waits that had not begun.
+        if seconds >= self._not_before and not (last and last.explains(usual) and usual < 2 * last.usual):
             self._not_before = 3 * seconds
             with contextlib.suppress(tf.errors.OpError, OSError):
                 recording = Recording(max(_LONGEST_SECONDS, 2 * _LEAST_BURSTS * step))
