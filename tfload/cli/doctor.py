@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from tfload.cli import output
+
 
 def doctor(
     python: Annotated[
@@ -37,8 +39,7 @@ def doctor(
     if as_json:
         typer.echo(json.dumps(dataclasses.asdict(report), indent=2, allow_nan=False))
     elif text := "\n".join(map(shown, render.lines(report))):
-        encoding = sys.stdout.encoding or "utf-8"
-        typer.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+        output.echo(text)
     for error in report.errors:
         typer.echo(shown(f"error: {error}"), err=True)
     raise typer.Exit(report.status)

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from tfload.cli import output
 from tfload.errors import Error
 
 
@@ -49,8 +50,7 @@ def inspect(
         facts = dataclasses.asdict(report) if report else {"path": path}
         typer.echo(json.dumps({**facts, **written, "errors": errors}, indent=2, allow_nan=False))
     elif report:
-        text, encoding = "\n".join(render.lines(report)), sys.stdout.encoding or "utf-8"
-        typer.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+        output.echo("\n".join(render.lines(report)))
     for line in (*(f"Wrote {name}" for name in written.values() if name), *(f"error: {one}" for one in errors)):
         typer.echo(render.shown(line), err=True)
     raise typer.Exit(2 if errors or not report else int(report.needs_a_person))

@@ -3,14 +3,13 @@
 import contextlib
 import json
 import os
-import signal
-import sys
 import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from tfload.cli import output
 from tfload.errors import Error
 
 
@@ -34,6 +33,7 @@ def tune(
     Whatever it writes, such as checkpoints and logs, it writes each time.
     """
     # psutil would slow the start of every other command.
+    from tfload.diagnose import signals
     from tfload.diagnose.tuning import copies, profile, race, report
     from tfload.inspection.render import shown
 
@@ -42,9 +42,6 @@ def tune(
 
     start = time.monotonic()
     path = path or Path(os.environ.get(profile.VARIABLE) or profile.NAME)
-    # So that the run in progress is ended too.
-    for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
-        signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     result = saved = failure = None
     try:
         profile.check_writable(path)
@@ -55,7 +52,10 @@ def tune(
             * (not one_at_a_time),
             err=True,
         )
-        with contextlib.closing(copies.Copies(command, seconds, not one_at_a_time, progress)) as runner:
+        with (
+            signals.raising(),
+            contextlib.closing(copies.Copies(command, seconds, not one_at_a_time, progress)) as runner,
+        ):
             result = race.Race(runner, time_limit, progress).finish()
         if result.is_decided:
             profile.save(path, report.entry(result))
@@ -65,7 +65,7 @@ def tune(
     if as_json:
         typer.echo(json.dumps({**(report.facts(result, saved) if result else {}), "error": failure}, indent=2))
     elif result:
-        typer.echo("\n".join(map(shown, "\n".join(report.lines(result, saved)).split("\n"))))
+        output.echo("\n".join(map(shown, "\n".join(report.lines(result, saved)).split("\n"))))
     if failure:
         typer.echo("\n".join(map(shown, f"error: {failure}".split("\n"))), err=True)
     raise typer.Exit(2 if failure or not result else int(report.is_overridden(result) or not result.is_decided))

@@ -8,13 +8,14 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import psutil
+
+from tfload.diagnose import signals
 
 _MARK = "tfload:"
 
@@ -52,7 +53,7 @@ def run(
 ) -> Outcome:
     """`watch` is given the output so far, again and again. Raises OSError if the program cannot start."""
     # Files and not pipes, which a grandchild could hold open.
-    with _signals_raise(), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    with signals.raising(), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         out, err = Path(folder, "out"), Path(folder, "err")
         with out.open("wb") as stdout, err.open("wb") as stderr:
             child = subprocess.Popen(
@@ -97,18 +98,3 @@ def _kill(child: subprocess.Popen[bytes]) -> None:
     # A process that is stuck in a driver cannot die, and must not take us with it.
     with contextlib.suppress(subprocess.TimeoutExpired):
         child.wait(2)
-
-
-@contextlib.contextmanager
-def _signals_raise() -> Iterator[None]:
-    """The child has a session of its own, so what ends us does not reach it unless we unwind."""
-    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
-    for number in numbers:
-        signal.signal(number, lambda number, frame: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)

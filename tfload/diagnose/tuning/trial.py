@@ -187,7 +187,9 @@ def _failure(status: int | None, reports: list[dict[str, Any]], folder: Path, li
 
 
 def _trial(report: dict[str, Any], environment: Mapping[str, str], timing: Timing) -> Trial:
-    cpus = Cpus(**report["cpus"]) if report.get("cpus", {}).keys() == vars(survey()).keys() else survey()
+    # The program's Python may have no tfload, or another version.
+    fields = {field.name for field in dataclasses.fields(Cpus)}
+    cpus = Cpus(**report["cpus"]) if report.get("cpus", {}).keys() == fields else survey()
     values = {**environment, **report["counts"]}
     # TensorFlow takes anything else to mean all the CPUs in its mask.
     counts = (

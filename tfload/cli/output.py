@@ -1,0 +1,11 @@
+"""Reports on standard output."""
+
+import sys
+
+import typer
+
+
+def echo(text: str) -> None:
+    """With an escape for each character that the terminal's encoding lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    typer.echo(text.encode(encoding, "backslashreplace").decode(encoding))
