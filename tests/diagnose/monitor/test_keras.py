@@ -1,3 +1,4 @@
+import gc
 import time
 
 import keras
@@ -57,6 +58,24 @@ def test_validation_does_not_count_and_a_slow_callback_is_not_the_input():
     verdict = fitted(model_of(), batches(10), callbacks=[slow], validation_data=batches(2, 0.25), epochs=2)
     assert (verdict.bound, verdict.stage[:13]) == ("model", "the callbacks")
     assert verdict.examples_per_second > 76 / 1.5
+
+
+def test_a_garbage_collection_at_the_start_of_an_epoch_is_not_the_input():
+    class Cycle:
+        def __init__(self):
+            self.itself = self
+
+        def __del__(self):
+            time.sleep(0.3)
+
+    def collect(epoch, logs):
+        Cycle()
+        gc.collect(0)
+
+    before = list(gc.callbacks)
+    collector = keras.callbacks.LambdaCallback(on_epoch_begin=collect)
+    assert fitted(model_of(seconds=0.02), batches(10), callbacks=[collector], epochs=2).bound == "model"
+    assert gc.callbacks == before
 
 
 @pytest.mark.parametrize(

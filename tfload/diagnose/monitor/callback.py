@@ -1,5 +1,6 @@
 """`tfload.Monitor`, in its three forms: a Keras callback, a loop's iterable, and a session's tensors."""
 
+import gc
 import os
 from collections.abc import Iterable, Iterator
 from time import perf_counter
@@ -166,7 +167,7 @@ class _TimedStep:
         self._history = getattr(self._model, "history", None)
         self._function: Any = None
         self._timed: TimedIterator | None = None
-        self._began = 0.0
+        self._began = self._collection_began = 0.0
         self.has_run = False
         recorder.inside = 0.0
 
@@ -181,8 +182,19 @@ class _TimedStep:
             self._function, self._model.train_function = function, self._call
         self._recorder.begin_epoch()
         self._began = perf_counter()
+        if self._collecting not in gc.callbacks:
+            gc.callbacks.append(self._collecting)
+
+    def _collecting(self, phase: str, _: object) -> None:
+        """Making an iterator can set off a collection of all that tracing left, which takes tenths of a second."""
+        if phase == "start":
+            self._collection_began = perf_counter()
+        elif self._began:
+            self._began += perf_counter() - max(self._began, self._collection_began)
 
     def remove(self) -> None:
+        if self._collecting in gc.callbacks:
+            gc.callbacks.remove(self._collecting)
         if self._model.train_function == self._call:
             self._model.train_function = self._function
         self._timed = None
