@@ -1,9 +1,11 @@
 """Files with known content, and ways to read a result back."""
 
 import contextlib
+import ctypes
 import gzip
 import multiprocessing
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -65,23 +67,64 @@ def run_python(*arguments, status=0, **options):
     return done
 
 
-def run_forked(module, *arguments):
+class Forked:
     """Like `python -m`, in a fork of a process that has imported TensorFlow and never run it. That saves 9 s."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tensorflow"])
-    with tempfile.TemporaryDirectory() as folder:
-        process = context.Process(target=_run_module, args=(module, list(map(str, arguments)), folder))
-        process.start()
-        process.join(280)
-        process.kill()
-        done = subprocess.CompletedProcess(module, process.exitcode, *(Path(folder, name).read_text() for name in "12"))
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done
+
+    def __init__(self, module, *arguments, environment=(), network=None):
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["tensorflow"])
+        self._module, self._folder = module, tempfile.TemporaryDirectory()
+        for name in "12":
+            Path(self._folder.name, name).touch()
+        settings = list(map(str, arguments)), self._folder.name, dict(environment), network
+        self._process = context.Process(target=_run_module, args=(module, *settings))
+        self._process.start()
+        self.pid = self._process.pid
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self._folder.cleanup()
+
+    def kill(self):
+        self._process.kill()
+        self._process.join()
+
+    def output(self):
+        return [Path(self._folder.name, name).read_text(errors="replace") for name in "12"]
+
+    def expect(self, pattern, seconds=120):
+        """Waits until it has printed that."""
+        deadline = time.monotonic() + seconds
+        while (is_alive := self._process.is_alive(), found := re.search(pattern, self.output()[0])) and not found:
+            assert is_alive and time.monotonic() < deadline, "".join(self.output())
+            time.sleep(0.02)
+        return found
+
+    def finish(self, status=0, seconds=280):
+        self._process.join(seconds)
+        self.kill()
+        done = subprocess.CompletedProcess(self._module, self._process.exitcode, *self.output())
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
 
 
-def _run_module(module, arguments, folder):
+def run_forked(module, *arguments):
+    with Forked(module, *arguments) as process:
+        return process.finish()
+
+
+def _run_module(module, arguments, folder, environment, network):
     for number in (1, 2):
-        os.dup2(os.open(f"{folder}/{number}", os.O_WRONLY | os.O_CREAT), number)
+        os.dup2(os.open(f"{folder}/{number}", os.O_WRONLY), number)
+    sys.stdout.reconfigure(line_buffering=True)
+    if network:
+        assert ctypes.CDLL(None).setns(os.open(f"/run/netns/{network}", os.O_RDONLY), 0) == 0
+    # A test that times out ends its process at once, and no server may outlive it.
+    threading.Thread(target=lambda: (multiprocessing.parent_process().join(), os._exit(1)), daemon=True).start()
+    os.environ.update(environment)
     sys.argv[1:] = arguments
     runpy.run_module(module, run_name="__main__")
 

@@ -25,6 +25,7 @@ __all__ = [
     "Monitor",
     "RemoteError",
     "WorkerError",
+    "fit",
     "from_files",
     "from_fixed_records",
     "from_generator",
@@ -32,14 +33,18 @@ __all__ = [
     "from_sequence",
     "from_text_lines",
     "from_tfrecords",
+    "remote",
     "steps_for",
+    "strategy",
     "tune_threads",
     "v1",
+    "via_service",
     "write_fixed_records",
 ]
 
 _HOMES = {
     "Monitor": "tfload.diagnose.monitor.callback",
+    "fit": "tfload.distribute.fitting",
     "from_fixed_records": "tfload.files.fixed",
     "from_generator": "tfload.generators.loaders",
     "from_queue_pipeline": "tfload.v1.eager",
@@ -47,8 +52,11 @@ _HOMES = {
     "from_files": "tfload.files.whole",
     "from_text_lines": "tfload.files.text",
     "from_tfrecords": "tfload.files.tfrecords",
+    "remote": "tfload.distribute.remote",
     "steps_for": "tfload.generators.steps",
+    "strategy": "tfload.distribute.strategies",
     "tune_threads": "tfload.diagnose.threads",
+    "via_service": "tfload.distribute.service",
     "write_fixed_records": "tfload.files.write",
 }
 
@@ -56,6 +64,10 @@ if TYPE_CHECKING:
     from tfload import v1
     from tfload.diagnose.monitor.callback import Monitor
     from tfload.diagnose.threads import tune_threads
+    from tfload.distribute.fitting import fit
+    from tfload.distribute.remote import remote
+    from tfload.distribute.service import via_service
+    from tfload.distribute.strategies import strategy
     from tfload.files.fixed import from_fixed_records
     from tfload.files.text import from_text_lines
     from tfload.files.tfrecords import from_tfrecords

@@ -3,6 +3,8 @@
 import sys
 import warnings
 
+_LIBRARIES = ("tfload", "tensorflow", "keras", "tf_keras", "contextlib")
+
 
 class Error(Exception):
     """Base of every fault that tfload finds at a call."""
@@ -37,9 +39,9 @@ class ConversionError(Error):
 
 
 def _users_frame() -> tuple[str, int]:
-    """path:line of the innermost call from outside tfload and TensorFlow, and its depth below our caller."""
+    """path:line of the innermost call from outside tfload, TensorFlow and Keras, and its depth below our caller."""
     frame, depth = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("tfload", "tensorflow"):
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         frame, depth = frame.f_back, depth + 1
     return f"{frame.f_code.co_filename}:{frame.f_lineno}", depth
 

@@ -9,6 +9,7 @@ import typer
 from tfload.cli.doctor import doctor
 from tfload.cli.inspect import inspect
 from tfload.cli.migrate import migrate
+from tfload.cli.serve import serve
 from tfload.cli.tune import tune
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -17,6 +18,7 @@ app.command()(inspect)
 app.command()(doctor)
 # Options after the first word of the command are the command's own.
 app.command(context_settings={"allow_interspersed_args": False})(tune)
+app.command()(serve)
 
 
 @app.callback()

@@ -186,7 +186,7 @@ def _starts_to_inflate(head: bytes, compression: str) -> bool:
 
 def pieces(path: str, compression: str, at_join: Callable[[], object] = lambda: None) -> Generator[bytes, None, None]:
     """The file's bytes after inflating, a little at a time. Damage is a DataError that gives its offset."""
-    step = _REMOTE_STEP if storage.is_url(path) else _STEP
+    step = _REMOTE_STEP if storage.is_far(path) else _STEP
     with storage.reading(path), storage.open_file(path) as file:
         if not compression:
             yield from iter(lambda: file.read(step), b"")

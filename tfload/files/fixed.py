@@ -17,7 +17,7 @@ from tfload.files.paths import Paths, expand
 from tfload.files.ranged import ranged_chunks
 from tfload.files.storage import is_url
 from tfload.files.streamed import streamed_chunks
-from tfload.pipeline import checks, lean
+from tfload.pipeline import checks, lean, recipes
 from tfload.pipeline.batches import batch_chunks, finish
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.options import Options, Shared, check_function, whole_number
@@ -76,7 +76,7 @@ def from_fixed_records(
         tfload.Error: For any fault that can be found at the call.
     """
     options = Options.from_keywords(shared)
-    budget = Budget(budget_bytes(options.memory_budget))
+    budget_bytes(options.memory_budget)
     check_function("parse", parse)
     if tail not in ("error", "drop"):
         raise OptionError(f'tail={tail!r} is not valid. Give "error" or "drop".')
@@ -102,15 +102,19 @@ def from_fixed_records(
             f"{catalog.parts[0][0].path}: the dataset is empty, because batch_size with drop_remainder, shard or "
             f"start_step leaves none of the {catalog.total:,} records. Lower it."
         )
-    with budget:
-        read = streamed_chunks if catalog.is_native or catalog.is_compressed else ranged_chunks
-        read = mapped_chunks if can_map(catalog) else read
-        if framing.skip and parse is not None:
-            chunks = read(catalog, decode, dataclasses.replace(options, start_step=0), budget)
-            return _skipping(catalog, chunks, parse, options, budget)
-        chunks = read(catalog, decode, options, budget)
-        batches = batch_chunks(chunks, parse, options, budget, catalog.row_bytes)
-        return finish(batches, catalog.total, options, budget, catalog.row_bytes, is_url(catalog.parts[0][0].path))
+    read = streamed_chunks if catalog.is_native or catalog.is_compressed else ranged_chunks
+    read = mapped_chunks if can_map(catalog) else read
+
+    def build(options: Options) -> tf.data.Dataset:
+        with Budget(budget_bytes(options.memory_budget)) as budget:
+            if framing.skip and parse is not None:
+                chunks = read(catalog, decode, dataclasses.replace(options, start_step=0), budget)
+                return _skipping(catalog, chunks, parse, options, budget)
+            chunks = read(catalog, decode, options, budget)
+            batches = batch_chunks(chunks, parse, options, budget, catalog.row_bytes)
+            return finish(batches, catalog.total, options, budget, catalog.row_bytes, is_url(catalog.parts[0][0].path))
+
+    return recipes.made(build, options, can_map(catalog) or not (options.shuffle or options.start_step))
 
 
 def _skipping(

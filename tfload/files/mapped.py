@@ -16,7 +16,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.errors import DataError
-from tfload.files import bus_errors
+from tfload.files import bus_errors, storage
 from tfload.files.catalog import Catalog, RecordFile
 from tfload.files.storage import is_url
 from tfload.pipeline import checks, lean
@@ -90,10 +90,11 @@ def _best_grid(file: RecordFile) -> _Grid:
 def _read_seal(grid: _Grid) -> bytes:
     length = math.prod(grid.seal_shape)
     offset = grid.height * grid.width - length
-    with open(grid.file.path, "rb") as file:
+    with storage.open_file(grid.file.path) as file:
         file.seek(offset)
         seal = file.read(length)
-    bus_errors.watch(grid.file.path, offset, seal)
+    if not storage.is_far(grid.file.path):
+        bus_errors.watch(grid.file.path, offset, seal)
     return seal
 
 

@@ -9,7 +9,6 @@ from typing import TypeAlias
 
 from tfload.errors import DataError, OptionError
 from tfload.files import sidecar, storage
-from tfload.files.storage import is_url
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -34,14 +33,16 @@ def expand(paths: Paths, argument: str = "path", text: bool = False, deep: bool 
             raise OptionError(f"{argument}={item!r} is not valid. Give a file, folder or glob, or a list of them.")
         name = os.fsdecode(item).removeprefix("file://")
         notes = "" if deep else r"|.*\.(md|html)" if text else f"|{_NOTES}"
-        found += (_remote if is_url(name) else _local)(name, re.compile(_NEVER_DATA + notes, re.IGNORECASE), deep)
+        found += (_remote if storage.is_far(name) else _local)(
+            name, re.compile(_NEVER_DATA + notes, re.IGNORECASE), deep
+        )
     return found
 
 
 def _remote(url: str, not_data: re.Pattern[str], deep: bool) -> list[str]:
     with storage.reading(url):
         entries = storage.listing(url)
-        if re.search(r"[*?[]", url):
+        if re.search(r"[*?[]", url) and (entries or not deep):
             entries = [name for name in entries if name == url or not _is_hidden(name, url)]
         elif not entries:
             folder = url.rstrip("/")

@@ -43,7 +43,7 @@ def read(path: str) -> Layout | None:
     """The layout stored beside `path`, if there is one, checked against the file."""
     name = path + SUFFIX
     with storage.reading(name):
-        if not (storage.listing(name) == [name] if storage.is_url(name) else os.path.exists(name)):
+        if not (storage.listing(name) == [name] if storage.is_far(name) else os.path.exists(name)):
             return None
     remedy = "Write both again with tfload.write_fixed_records, or pass layout= to ignore the sidecar."
     try:

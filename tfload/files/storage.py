@@ -22,10 +22,26 @@ _URL = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 PAUSES = (0.1, 0.5, 2.0, 5.0)
 _FINAL = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError, ImportError, TypeError)
 _Result = TypeVar("_Result")
+_elsewhere: list[Any] = []
 
 
 def is_url(name: str) -> bool:
     return bool(_URL.match(name))
+
+
+def is_far(name: str) -> bool:
+    """Whether Python has to ask a store for it."""
+    return is_url(name) or bool(_elsewhere)
+
+
+@contextlib.contextmanager
+def elsewhere(store: Any) -> Iterator[None]:
+    """Inside the block, a plain path is another machine's. `store` has the methods of `_Native`."""
+    _elsewhere.append(store)
+    try:
+        yield
+    finally:
+        _elsewhere.remove(store)
 
 
 def is_native(name: str) -> bool:
@@ -36,11 +52,11 @@ def is_native(name: str) -> bool:
 
 def open_file(path: str) -> BinaryIO:
     """Seekable. A read of a URL is one request for just those bytes, so read in large pieces."""
-    return _Ranged(path) if is_url(path) else open(path, "rb")  # type: ignore[return-value]
+    return _Ranged(path) if is_far(path) else open(path, "rb")  # type: ignore[return-value]
 
 
 def size(path: str) -> int:
-    return _store(path).size(path) if is_url(path) else os.path.getsize(path)
+    return _store(path).size(path) if is_far(path) else os.path.getsize(path)
 
 
 def listing(pattern: str) -> list[str]:
@@ -173,6 +189,8 @@ class _Fsspec:
 
 
 def _store(url: str) -> _Native | _Fsspec:
+    if not is_url(url):
+        return _elsewhere[-1]
     return _Native() if is_native(url) else _Fsspec(url.partition("://")[0].lower())
 
 

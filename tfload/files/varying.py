@@ -13,7 +13,7 @@ from tfload.files import compression, storage
 from tfload.files.blocks import AT_ONCE
 from tfload.files.catalog import in_parallel
 from tfload.files.compression import Content
-from tfload.pipeline import attempts, checks, lean, order, private
+from tfload.pipeline import attempts, checks, lean, order, private, recipes
 from tfload.pipeline.batches import finish
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.options import Options
@@ -101,13 +101,17 @@ def load(
         return f"{files[place >> shift].path}, {kind.unit} {place & (1 << shift) - 1:,}"
 
     largest = [[max(found, key=len)] for found in samples if found]
-    with Budget(budget_bytes(options.memory_budget)) as budget:
-        parser = Parser(parse or tf.identity, [tf.TensorSpec([], tf.string)])
-        parsing = Parsing(parser, Records(max(means), largest, describe, tally), options, budget)
-        reading = _Reading(files, kind.opener, options, shift)
-        reading.plan(max(means), sum(file.size for file in files) // (min(means) + 1) + 1, budget)
-        batches = parsing.batches(order.each_epoch(options, reading.one_pass))
-        return finish(batches, None, options, budget, parsing.example_bytes, storage.is_url(files[0].path))
+
+    def build(options: Options) -> tf.data.Dataset:
+        with Budget(budget_bytes(options.memory_budget)) as budget:
+            parser = Parser(parse or tf.identity, [tf.TensorSpec([], tf.string)])
+            parsing = Parsing(parser, Records(max(means), largest, describe, tally), options, budget)
+            reading = _Reading(files, kind.opener, options, shift)
+            reading.plan(max(means), sum(file.size for file in files) // (min(means) + 1) + 1, budget)
+            batches = parsing.batches(order.each_epoch(options, reading.one_pass))
+            return finish(batches, None, options, budget, parsing.example_bytes, storage.is_url(files[0].path))
+
+    return recipes.made(build, options, not options.shuffle)
 
 
 def _sample(kind: Format, file: Content) -> list[bytes]:

@@ -11,7 +11,7 @@ from tfload.errors import DataError
 from tfload.files import storage
 from tfload.files.catalog import in_parallel
 from tfload.files.paths import Paths, expand
-from tfload.pipeline import checks, lean, order, pumped
+from tfload.pipeline import checks, lean, order, pumped, recipes
 from tfload.pipeline.batches import finish
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.options import Options, Shared, check_function
@@ -49,7 +49,7 @@ def from_files(path: Paths, parse: Callable[..., Any] | None = None, **shared: "
     tally = Tally(os.path.dirname(paths[0])) if options.on_error == "skip" else None
     sizes = _sizes(paths, tally is not None)
     paths, lengths = list(sizes), np.array(list(sizes.values()), np.int64)
-    remote, share = any(map(storage.is_url, paths)), options.share(len(paths))
+    remote = any(map(storage.is_url, paths))
     native = not remote or all(map(storage.is_native, paths))
     names = np.array(list(map(os.fsencode, paths)), object)
 
@@ -57,35 +57,41 @@ def from_files(path: Paths, parse: Callable[..., Any] | None = None, **shared: "
         contents = tf.autograph.experimental.do_not_convert(_contents)(name, size, native)
         return (name, contents) if parse is None else parse(name, contents)
 
-    def one_pass(key: tf.Tensor) -> tf.data.Dataset:
-        count = max(len(share), 1)
-        return order.shuffled(count, key) if options.shuffle else order.in_order(count)
-
     # A small file can hold a large image, so the sample has the largest and a spread of the others.
     sampled = {int(lengths.argmax()), *range(0, len(paths), -(-len(paths) // _SAMPLES))}
     samples = [(names[number], lengths[number]) for number in sampled]
     # A batch is charged for files well above the average, and not for all of them being the largest.
     typical = int(max(np.percentile(lengths, 90), lengths.max() / options.step_size))
     records = Records(typical + max(map(len, names)), samples, paths.__getitem__, tally, _REMOTE_THREADS * remote)
-    with Budget(budget_bytes(options.memory_budget)) as budget:
-        budget.reserve(
-            2 * sum(len(name) + STRING_BYTES for name in names) + 16 * min(len(paths), _WINDOW),
-            "the names",
-            "name fewer",
-        )
-        parsing = Parsing(Parser(example, [_TEXT, tf.TensorSpec([], tf.int64)]), records, options, budget)
-        with tf.device("CPU:0"):
-            tables = tf.constant(names), tf.constant(lengths)
 
-        def named(index: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            index = index * share.step + share.start
-            return index, *(tf.gather(table, index) for table in tables)
+    def build(options: Options) -> tf.data.Dataset:
+        share = options.share(len(paths))
 
-        indices = lean.rebatch(order.each_epoch(options, one_pass), MIB // 1024).take(-1 if share else 0)
-        total = None if tally and share else len(paths)
-        return finish(
-            parsing.batches(lean.apply(indices, named)), total, options, budget, parsing.example_bytes, remote
-        )
+        def one_pass(key: tf.Tensor) -> tf.data.Dataset:
+            count = max(len(share), 1)
+            return order.shuffled(count, key) if options.shuffle else order.in_order(count)
+
+        with Budget(budget_bytes(options.memory_budget)) as budget:
+            budget.reserve(
+                2 * sum(len(name) + STRING_BYTES for name in names) + 16 * min(len(paths), _WINDOW),
+                "the names",
+                "name fewer",
+            )
+            parsing = Parsing(Parser(example, [_TEXT, tf.TensorSpec([], tf.int64)]), records, options, budget)
+            with tf.device("CPU:0"):
+                tables = tf.constant(names), tf.constant(lengths)
+
+            def named(index: tf.Tensor) -> tuple[tf.Tensor, ...]:
+                index = index * share.step + share.start
+                return index, *(tf.gather(table, index) for table in tables)
+
+            indices = lean.rebatch(order.each_epoch(options, one_pass), MIB // 1024).take(-1 if share else 0)
+            total = None if tally and share else len(paths)
+            return finish(
+                parsing.batches(lean.apply(indices, named)), total, options, budget, parsing.example_bytes, remote
+            )
+
+    return recipes.made(build, options, True)
 
 
 def _sizes(paths: list[str], skip: bool) -> dict[str, int]:
@@ -96,7 +102,7 @@ def _sizes(paths: list[str], skip: bool) -> dict[str, int]:
         except DataError as error:
             return error
 
-    found = in_parallel(one, paths) if storage.is_url(paths[0]) else list(map(one, paths))
+    found = in_parallel(one, paths) if storage.is_far(paths[0]) else list(map(one, paths))
     faults = [one for one in found if isinstance(one, DataError)]
     if faults and (not skip or len(faults) == len(paths)):
         raise faults[0]

@@ -1,6 +1,7 @@
 """`from_generator` and `from_sequence`."""
 
 import dataclasses
+import functools
 import itertools
 import math
 import numbers
@@ -19,7 +20,7 @@ from tfload.generators.sampling import Sample, sample
 from tfload.generators.seeding import Keys
 from tfload.generators.signature import Tree, fields
 from tfload.generators.sources import Kind, Source, classify, is_indexed
-from tfload.pipeline import lean
+from tfload.pipeline import lean, recipes
 from tfload.pipeline.batches import on_own_threads, parallel_map, without_autotuning
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.options import Options, SharedButShuffle
@@ -78,7 +79,11 @@ def from_generator(
         return native.with_options(source, _options(shared, shuffle, False))
     known = classify(source, shards, restart)
     options = _options(shared, shuffle, known.kind is Kind.INDEXED and known.length() is not None)
-    return _load(known, _workers(workers), signature, options)
+    build = functools.partial(_load, known, _workers(workers), signature)
+    # Ready batches cannot be divided before they are made, and a generator only by running all of it.
+    is_divisible = options.batch_size is not None and known.kind in (Kind.INDEXED, Kind.SHARDED, Kind.RESTARTABLE)
+    is_divisible &= known.kind is not Kind.SHARDED or len(known.shards) >= recipes.workers()
+    return recipes.made(build, options, False) if is_divisible else build(recipes.agreed(options))
 
 
 def from_sequence(

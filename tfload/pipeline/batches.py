@@ -93,6 +93,7 @@ def without_autotuning(dataset: tf.data.Dataset, is_shard: bool = False) -> tf.d
     settings.autotune.enabled = False
     # TensorFlow's fusion of a map with a batch fails on one that uses a table inside another function.
     settings.experimental_optimization.map_and_batch_fusion = False
-    if is_shard:
-        settings.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    # A strategy's default looks for a list of files to divide, and would take one of our other stages for that.
+    policies = tf.data.experimental.AutoShardPolicy
+    settings.experimental_distribute.auto_shard_policy = policies.OFF if is_shard else policies.DATA
     return dataset.with_options(settings)

@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 import numbers
 from collections.abc import Callable, Mapping
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from tfload.errors import OptionError
 
@@ -39,6 +39,19 @@ def check_function(name: str, value: object) -> None:
         raise OptionError(f"{name}={value!r} is not valid. Give a function.")
 
 
+class Part(NamedTuple):
+    """Of each batch of `whole` examples, the rows from `start` to `stop`: one worker's, in synchronous training."""
+
+    start: int
+    stop: int
+    whole: int
+
+    @classmethod
+    def of(cls, index: int, count: int, whole: int) -> "Part":
+        # Rounded up, so that a short batch goes to the first workers.
+        return cls(-(-whole * index // count), -(-whole * (index + 1) // count), whole)
+
+
 @dataclasses.dataclass(frozen=True)
 class Options:
     batch_size: int | None = 32
@@ -52,10 +65,12 @@ class Options:
     pad: bool = False
     on_error: str = "raise"
     memory_budget: int | str | None = None
+    # Not for users. With it, `batch_size` is the part's.
+    part: Part | None = None
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> "Options":
-        known = [field.name for field in dataclasses.fields(cls)]
+        known = [field.name for field in dataclasses.fields(cls) if field.name != "part"]
         for name in keywords:
             if name not in known:
                 close = difflib.get_close_matches(name, known, 1)
@@ -99,5 +114,6 @@ class Options:
         count = len(self.share(total))
         if self.repeat is None:
             return None if count else 0
-        full, rest = divmod(count * self.repeat, self.step_size)
-        return max(0, full + bool(rest and not self.drop_remainder) - self.start_step)
+        start, _, whole = self.part or (0, 0, self.step_size)
+        full, rest = divmod(count * self.repeat, whole)
+        return max(0, full + (rest > start and not self.drop_remainder) - self.start_step)

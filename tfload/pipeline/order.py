@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.pipeline import lean
-from tfload.pipeline.options import Options
+from tfload.pipeline.options import Options, Part
 
 # Changing either constant changes the order that a seed gives.
 WINDOW = 2**18
@@ -29,8 +29,19 @@ def counting(stop: int | None = None) -> tf.data.Dataset:
 
 
 def resumed(rows: tf.data.Dataset, options: Options) -> tf.data.Dataset:
-    """A stream of blocks of rows, less the rows of the first `start_step` steps."""
+    """A stream of blocks of rows, less the rows of the first `start_step` steps, and those of other workers' parts."""
+    rows = rows if options.part is None else _only(rows, options.part)
     return without_first(rows, options.start_step * options.step_size) if options.start_step else rows
+
+
+def _only(rows: tf.data.Dataset, part: Part) -> tf.data.Dataset:
+    def keep(seen: tf.Tensor, block: Any) -> tuple[tf.Tensor, Any]:
+        after = seen + tf.shape(tf.nest.flatten(block)[0], tf.int64)[0]
+        places = tf.range(seen, after) % part.whole
+        kept = tf.where((places >= part.start) & (places < part.stop))[:, 0]
+        return after, tf.nest.map_structure(lambda column: tf.gather(column, kept), block)
+
+    return lean.scan(rows, tf.constant(0, tf.int64), keep)
 
 
 def without_first(rows: tf.data.Dataset, count: int) -> tf.data.Dataset:

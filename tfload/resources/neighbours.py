@@ -18,6 +18,15 @@ def neighbours() -> tuple[int, str]:
     return next(((count, name) for name, count in counts.items() if count > 1), (1, ""))
 
 
+def synchronous_workers() -> list[str]:
+    """The addresses in TF_CONFIG that all run this same program. Under a parameter server only one does."""
+    try:
+        cluster = json.loads(os.environ["TF_CONFIG"])["cluster"]
+        return [] if cluster.get("ps") else [str(one) for job in ("chief", "worker") for one in cluster.get(job, ())]
+    except (KeyError, ValueError, TypeError, AttributeError):
+        return []
+
+
 def _slurm() -> int:
     """From a list such as 4(x2),3. Only `srun` sets it: a batch script that runs one program is alone."""
     runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))

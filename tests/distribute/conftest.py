@@ -1,0 +1,16 @@
+import pytest
+
+import tfload
+from tests.distribute.support import Served, X, Y
+
+
+@pytest.fixture(scope="session")
+def server():
+    with Served() as served:
+        yield served
+
+
+@pytest.fixture
+def records(tmp_path):
+    tfload.write_fixed_records(tmp_path / "train.dat", {"x": X, "label": Y})
+    return tmp_path / "train.dat"

@@ -1,0 +1,100 @@
+import os
+import signal
+import socket
+import threading
+import time
+
+import keras
+import pytest
+import tensorflow as tf
+
+import tfload
+from tests.distribute.support import QUIET, Served, X, Y, assert_same, model_of
+from tests.support import Forked, linux_only
+from tfload.distribute import peers
+from tfload.distribute.ports import free_port
+
+pytestmark = linux_only
+ENDLESS = {"steps_per_epoch": 10**8, **QUIET}
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(peers, "ABSENT_SECONDS", 0.5)
+    monkeypatch.setattr(peers, "FROZEN_SECONDS", 2)
+
+
+def data():
+    return tf.data.Dataset.from_tensors((X, Y)).repeat()
+
+
+def at_epoch(number, act):
+    return keras.callbacks.LambdaCallback(on_epoch_begin=lambda epoch, logs: epoch == number and act())
+
+
+def test_the_waits_are_within_what_the_docs_promise():
+    assert peers.ABSENT_SECONDS < 10
+    assert 2 * peers.LOOK_SECONDS + peers.FROZEN_SECONDS < 30
+
+
+def test_an_absent_or_silent_server(impatient):
+    with pytest.raises(tfload.RemoteError, match=r"refused.*tfload serve --port"):
+        tfload.remote(f"localhost:{free_port()}").__enter__()
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(tfload.RemoteError, match="did not answer"):
+        tfload.remote(f"127.0.0.1:{silent.getsockname()[1]}").__enter__()
+
+
+def test_a_rerun_after_a_killed_server_goes_on_from_the_last_epoch(tmp_path):
+    def train(*callbacks):
+        model = model_of(optimizer="sgd")
+        backup = keras.callbacks.BackupAndRestore(tmp_path)
+        return model, model.fit(X[:64], Y[:64], epochs=4, callbacks=[backup, *callbacks], **QUIET)
+
+    with Served() as first:
+        address, port = first.address, first.port
+        with pytest.raises(tfload.RemoteError, match=f"{address} was lost"), tfload.remote(address):
+            train(at_epoch(2, first.kill))
+    with Served(port=port) as second, tfload.remote(second.address):
+        model, history = train()
+    assert history.epoch == [2, 3]
+    assert_same(model, train()[0])
+
+
+def test_a_frozen_server_and_ctrl_c(impatient):
+    model = model_of(optimizer="sgd")
+    with Served() as server, tfload.remote(server.address):
+        model.fit(data(), steps_per_epoch=1, **QUIET)
+        interrupt = threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT])
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(data(), callbacks=[at_epoch(0, interrupt.start)], **ENDLESS)
+        signal.signal(signal.SIGINT, before)
+        assert (steps := model.optimizer.iterations.numpy()) > 1
+        freeze = at_epoch(1, lambda: os.kill(server.pid, signal.SIGSTOP))
+        with pytest.raises(tfload.RemoteError, match="did not answer for 2 s"):
+            model.fit(data(), steps_per_epoch=5, epochs=2, callbacks=[freeze], **QUIET)
+    assert model.optimizer.iterations.numpy() == steps + 5
+
+
+def test_ctrl_c_ends_a_program_whose_server_is_frozen():
+    with Served() as server, Forked("tests.distribute.programs.endless", server.address) as client:
+        client.expect("training")
+        os.kill(server.pid, signal.SIGSTOP)
+        time.sleep(0.3)
+        os.kill(client.pid, signal.SIGINT)
+        assert "KeyboardInterrupt" in client.finish(1, seconds=12).stderr
+
+
+def test_a_server_that_is_too_old(server, monkeypatch):
+    """An op for which the server has no kernel stands for one that is newer than the server."""
+
+    def newer(x):
+        return tf.raw_ops.NcclAllReduce(input=x, reduction="sum", num_devices=1, shared_name="newer")
+
+    model = model_of(keras.layers.Lambda(newer, (3,)))
+    monkeypatch.setattr(peers.Peer, "version", lambda *_: "2.0.1")
+    with tfload.remote(server.address), pytest.raises(tfload.RemoteError, match=f"2.0.1, .* {tf.__version__} "):
+        model.predict(X)
+    monkeypatch.setattr(peers.Peer, "version", lambda *_: "1.15.5")
+    with pytest.raises(tfload.RemoteError, match=f"1.15.5, .* {tf.__version__} "):
+        tfload.remote(server.address).__enter__()

@@ -1,0 +1,83 @@
+"""`tfload serve`."""
+
+import enum
+import os
+import queue
+import signal
+import sys
+import threading
+import warnings
+from typing import Annotated
+
+import typer
+
+from tfload.distribute.cluster import Address, Cluster
+from tfload.errors import Error, OptionError
+
+
+class Role(str, enum.Enum):
+    WORKER = "worker"
+    PS = "ps"
+    DISPATCHER = "dispatcher"
+    DATA_WORKER = "data-worker"
+
+
+def serve(
+    role: Annotated[Role | None, typer.Option(help="What to be.", show_default="worker, or as TF_CONFIG says")] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="0 takes a free one.", show_default="2222, or as TF_CONFIG says"),
+    ] = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Accept other machines at this address. There is NO authentication."),
+    ] = None,
+    dispatcher: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="The one that a data-worker joins.")
+    ] = None,
+    until_input_ends: Annotated[bool, typer.Option("--until-input-ends", hidden=True)] = False,
+) -> None:
+    """Run a server for tfload.remote, a parameter-server cluster or tfload.via_service, until Ctrl-C.
+
+    It accepts only this machine, unless you pass --listen.
+    """
+    # TensorFlow holds the interpreter for long stretches, and there is nothing to save.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    from tfload.distribute import ssh
+
+    if until_input_ends:
+        threading.Thread(target=_end_with_input, args=[ssh.ORPHAN_SECONDS], daemon=True).start()
+    warnings.showwarning = lambda message, *_, **__: typer.echo(f"warning: {message}", err=True)
+    try:
+        name, index, default = role.value if role else "worker", 0, 2222
+        cluster = None if role or until_input_ends else Cluster.from_environment()
+        if cluster and cluster.task and cluster.own and cluster.task[0] in ("worker", "ps"):
+            (name, index), default = cluster.task, cluster.own.port
+        if (role is Role.DATA_WORKER) != (dispatcher is not None):
+            raise OptionError("--role data-worker and --dispatcher HOST:PORT go together. Give both or neither.")
+        joined = None if dispatcher is None else Address.parse(dispatcher)
+        from tfload.distribute import serving
+
+        _server, address = serving.start(name, index, default if port is None else port, listen, joined)
+    except Error as error:
+        typer.echo(f"error: {error}", err=True)
+        raise typer.Exit(2) from None
+    typer.echo(f"tfload {name} {ssh.READY} {address}, with TensorFlow {serving.VERSION}.")
+    threading.Event().wait()
+
+
+def _end_with_input(patience: float) -> None:
+    lines: queue.Queue[bytes] = queue.Queue()
+
+    def read() -> None:
+        while True:
+            lines.put(line := os.read(sys.stdin.fileno(), 4096))
+            if not line:
+                return
+
+    threading.Thread(target=read, daemon=True).start()
+    try:
+        while lines.get(timeout=patience):
+            pass
+    finally:
+        os._exit(0)

@@ -1,0 +1,1 @@
+"""Training on other machines: one server, tf.distribute's strategies, and the tf.data service."""

@@ -1,0 +1,101 @@
+"""`tfload.fit`."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.distribute import dealing, parameter_server, patching, peers, synchronous, takeover
+from tfload.distribute.convoy import Ahead, Convoy
+from tfload.distribute.team import team_of
+from tfload.errors import OptionError, RemoteError, caller
+from tfload.pipeline import private
+from tfload.resources.memory import budget_bytes
+
+_LOST = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError, tf.errors.DeadlineExceededError)
+
+
+def fit(model: Any, data: Any = None, *arguments: Any, **options: Any) -> Any:
+    """`model.fit(data, ...)`, under whichever tf.distribute strategy the model was built.
+
+    >>> with tfload.strategy().scope():
+    ...     model = build_and_compile()
+    >>> history = tfload.fit(model, tfload.from_fixed_records("train.dat", batch_size=256), epochs=3)
+
+    Args:
+        model: A compiled Keras model.
+        data: What `model.fit` takes as `x`: all the data, with the batch size of all devices together.
+        *arguments: As for `model.fit`.
+        **options: As for `model.fit`.
+
+    Returns:
+        Keras's History.
+    """
+    if not hasattr(model, "distribute_strategy"):
+        raise OptionError(
+            f"{caller()}: {type(model).__name__} is not a Keras model on TensorFlow. Give the model first."
+        )
+    data = options.pop("x", None) if data is None else data
+    strategy = model.distribute_strategy
+    has_servers = isinstance(strategy, tf.distribute.ParameterServerStrategy)
+    if not takeover.is_keras_3(model) or (strategy.num_replicas_in_sync == 1 and not has_servers):
+        return model.fit(data, *arguments, **options)
+    takeover.require_traceable(model, "train")
+    named = takeover.arguments(model.fit, data, *arguments, **options)
+    if any(isinstance(one, tf.distribute.DistributedDataset) for one in (data, named.get("validation_data"))):
+        raise OptionError(f"{caller()}: tfload.fit divides the data itself. Give the plain Dataset.")
+    build = functools.partial(synchronous.build, model, strategy)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(patching.attributes(model, **private.as_if_local(takeover.default_strategy(), build)))
+        if has_servers:
+            tasks = [stack.enter_context(contextlib.closing(task)) for task in parameter_server.watched(strategy)]
+            for kind, steps in (("train", "steps_per_epoch"), ("test", "validation_steps")):
+                stack.enter_context(_coordinated(model, kind, strategy, tasks, named.get(steps)))
+            return model.fit(data, *arguments, **options)
+        team = team_of(strategy)
+        stack.enter_context(_naming_losses(team.size))
+        training = dealing.deal(team, data)
+        validation = dealing.deal(team, named.get("validation_data"))
+        if "validation_data" in options:
+            options["validation_data"] = validation.data
+        elif validation.data is not None:
+            arguments = tuple(validation.data if one is named["validation_data"] else one for one in arguments)
+        for kind, how in (("train", training), ("test", validation)):
+            make = functools.partial(lambda kind, how, _: synchronous.Stepper(model, kind, team, how), kind, how)
+            stack.enter_context(takeover.taken_over(model, kind, make, lambda: None))
+        return model.fit(training.data, *arguments, **options)
+
+
+def _coordinated(
+    model: Any, kind: str, strategy: tf.distribute.Strategy, tasks: list[peers.Peer], steps: int | None
+) -> contextlib.AbstractContextManager[None]:
+    ahead: Ahead | None = None
+
+    def settle() -> None:
+        if ahead:
+            ahead.settle()
+
+    def make(_: Any) -> Callable[[Any], Any]:
+        nonlocal ahead
+        settle()
+        # Each worker has a group in hand, and one more is on its way.
+        convoy = Convoy(budget_bytes(None), len(private.cluster_of(strategy)["worker"]) + 1)
+        backend = parameter_server.Coordination(model, kind, strategy, tasks)
+        ahead = step = Ahead(
+            backend, convoy, lambda: takeover.together(model), takeover.step_limit(model, "fit", {"steps": steps})
+        )
+        return lambda iterator: step(iterator)[-1].logs()
+
+    return takeover.taken_over(model, kind, make, settle)
+
+
+@contextlib.contextmanager
+def _naming_losses(workers: int) -> Iterator[None]:
+    try:
+        yield
+    except _LOST as error:
+        if workers == 1:
+            raise
+        raise RemoteError("Another worker was lost, or failed. See its log, and start all workers again.") from error

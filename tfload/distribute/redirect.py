@@ -1,0 +1,184 @@
+"""Inside a `tfload.remote` block, the methods of Keras's models that compute send their steps to the server."""
+
+import collections
+import concurrent.futures
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.distribute import offload, patching, peers, takeover, watchers
+from tfload.distribute.convoy import Ahead, Convoy
+from tfload.distribute.link import Host
+from tfload.distribute.offload import Station
+from tfload.errors import RemoteError, caller, warn
+
+_KINDS = {
+    **{"fit": "train", "evaluate": "test", "predict": "predict"},
+    **{f"{kind}_on_batch": kind for kind in ("train", "test", "predict")},
+}
+# Models whose variables stay on the server between calls.
+_MOST_MODELS = 4
+_RESCUE_SECONDS = 3.0
+
+
+@contextlib.contextmanager
+def patched(current: Callable[[], "Redirect"]) -> Iterator[None]:
+    def redirected(stock: Callable[..., Any], name: str) -> Callable[..., Any]:
+        @functools.wraps(stock)
+        def method(model: Any, *given: Any, **named: Any) -> Any:
+            return current().call(model, name, stock, given, named)
+
+        return method
+
+    stock_gradient = tf.GradientTape.gradient
+
+    @functools.wraps(stock_gradient)
+    def gradient(*given: Any, **named: Any) -> Any:
+        if not getattr(offload.tracing, "is_on", False):
+            warn(
+                "These gradients are computed on the client. tfload.remote sends only a Keras model's fit, evaluate, "
+                "predict and their _on_batch forms to the server. Put the body of your loop in a model's `train_step`."
+            )
+        return stock_gradient(*given, **named)
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(patching.attributes(tf.GradientTape, gradient=gradient))
+        for model in {
+            tf.keras.Model,
+            *(sys.modules[name].Model for name in ("keras", "tf_keras") if name in sys.modules),
+        }:
+            methods = {name: redirected(getattr(model, name), name) for name in _KINDS}
+            stack.enter_context(patching.attributes(model, **methods))
+        yield
+
+
+class Redirect:
+    def __init__(self, host: Host, budget: int) -> None:
+        self.host, self.budget, self.was_used = host, budget, False
+        self._stations: dict[int, tuple[Any, Station]] = {}
+        self._busy: collections.Counter[int] = collections.Counter()
+
+    def close(self) -> None:
+        while self._stations:
+            self._stations.popitem()[1][1].link.close()
+
+    def call(self, model: Any, name: str, stock: Callable[..., Any], given: Any, named: Any) -> Any:
+        kind, options = _KINDS[name], takeover.arguments(stock, model, *given, **named)
+        takeover.require_traceable(model, kind)
+        if model.distribute_strategy is not takeover.default_strategy():
+            raise RemoteError(
+                f"{caller()}: the model has a tf.distribute strategy. Use that or tfload.remote, not both."
+            )
+        self.was_used = True
+        watcher = watchers.first(takeover.callbacks_in(options.get("callbacks")), kind)
+        if watcher and takeover.together(model) == 1 and kind != "predict":
+            warn(
+                f"The callback {watcher} may use the model after each batch, so each step waits for the server and "
+                "fetches the weights. To be faster, do that work once an epoch, or compile with steps_per_execution."
+            )
+        run = _Run(model, kind, Convoy(self.budget), lambda: takeover.step_limit(model, name, options))
+        run.in_step = bool(watcher) or name.endswith("_on_batch")
+        with self._station(model, run) as station, takeover.taken_over(model, kind, run.maker(station), run.settle):
+            result = stock(model, *given, **named)
+            return run.predictions(stock) if run.is_deferring else result
+
+    @contextlib.contextmanager
+    def _station(self, model: Any, run: "_Run") -> Iterator[Station]:
+        key = id(model)
+        station = self._stations.pop(key)[1] if key in self._stations else Station(self.host.link(), self)
+        self._stations[key] = model, station
+        for other in list(self._stations)[:-_MOST_MODELS]:
+            if not self._busy[other]:
+                self._stations.pop(other)[1].link.close()
+        self._busy[key] += 1
+        try:
+            yield station
+            run.settle()
+        except BaseException:
+            try:
+                _rescue(run, station)
+            finally:
+                if self._stations.pop(key, None):
+                    station.link.close()
+            raise
+        finally:
+            self._busy[key] -= 1
+
+
+def _rescue(run: "_Run", station: Station) -> None:
+    """Keep what was learnt before an error or Ctrl-C, as a local model does, if the server can still give it."""
+    if station.link.is_lost:
+        return
+    with contextlib.suppress(RemoteError, tf.errors.OpError):
+        # Another thread may be left behind, but it must not write the weights later.
+        finished = peers.background(run.convoy.finish)
+        if concurrent.futures.wait([finished], _RESCUE_SECONDS).done:
+            station.settle()
+        elif station.supplied:
+            warn("The server did not finish its steps in time, so the model has the weights of the last epoch's end.")
+
+
+class _Run:
+    """One call of a model's method."""
+
+    def __init__(self, model: Any, kind: str, convoy: Convoy, limit: Callable[[], int | None]) -> None:
+        self._model, self._kind, self.convoy, self._limit = model, kind, convoy, limit
+        self._ahead: Ahead | None = None
+        self._outputs: collections.deque[Any] | None = None
+        self.in_step = False
+
+    def settle(self) -> None:
+        if self._ahead:
+            self._ahead.settle()
+
+    def maker(self, station: Station) -> Callable[[Any], Callable[..., Any]]:
+        model = self._model
+
+        def make(stock: Any) -> Callable[..., Any]:
+            self.settle()
+            backend = station.backend(model, self._kind, stock)
+            if self._kind == "predict" and takeover.is_keras_3(model):
+                return functools.partial(self._predict, backend)
+            self._ahead = ahead = Ahead(backend, self.convoy, lambda: takeover.together(model), self._limit())
+            ahead.in_step = self.in_step
+            return lambda iterator: _joined(ahead(iterator)) if self._kind == "predict" else ahead(iterator)[-1].logs()
+
+        return make
+
+    @property
+    def is_deferring(self) -> bool:
+        return self._kind == "predict" and takeover.is_keras_3(self._model) and not self.in_step
+
+    def _predict(self, backend: offload.Offload, batches: list[Any]) -> Any:
+        """Keras 3 hands over batches, not an iterator. So it gets a blank for each, and the results afterwards."""
+        if self._outputs is not None:
+            return _joined([self._outputs.popleft() for _ in batches])
+        self._backend = backend
+        for step in backend.cargo(batches, self.convoy):
+            self.convoy.add(*step)
+        if self.is_deferring:
+            return tf.zeros([1])
+        return _joined(self._landed())
+
+    def _landed(self) -> collections.deque[Any]:
+        self.convoy.finish()
+        self._backend.settle()
+        results, self.convoy.results = self.convoy.results, collections.deque()
+        return results
+
+    def predictions(self, predict: Callable[..., Any]) -> Any:
+        self._outputs = self._landed()
+        return predict(self._model, tf.data.Dataset.range(len(self._outputs)).batch(1), verbose=0)
+
+
+def _joined(results: Any) -> Any:
+    def join(*parts: Any) -> Any:
+        if parts[0] is None or len(parts) == 1:
+            return parts[0]
+        return tf.sparse.concat(0, list(parts)) if isinstance(parts[0], tf.SparseTensor) else tf.concat(parts, 0)
+
+    return tf.nest.map_structure(join, *(result.outputs() for result in results))

@@ -1,0 +1,36 @@
+"""The servers that `tfload serve` starts. They are TensorFlow's own, on a guarded port."""
+
+import socket
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.distribute import peers, ports
+from tfload.distribute.cluster import Address
+from tfload.resources.cpus import available_cpus
+
+_OPTION = "--listen {}"
+VERSION: str = tf.__version__
+
+
+def start(role: str, index: int, port: int, listen: str | None, dispatcher: Address | None) -> tuple[Any, Address]:
+    """The server, which runs for as long as it is kept, and the address at which others find it."""
+    host = socket.gethostname() if listen in ports.EVERYWHERE else listen or "localhost"
+    address = Address(f"[{host.strip('[]')}]" if ":" in host else host, ports.free_port(port))
+    service = tf.data.experimental.service
+    if dispatcher:
+        peer = peers.Peer(dispatcher, f"The dispatcher {dispatcher}")
+        peer.meet("Start it with `tfload serve --role dispatcher`.", peers.STARTING_SECONDS)
+        peer.data_workers()
+        peer.close()
+    with ports.guarded(address.port, listen, _OPTION):
+        if role == "dispatcher":
+            return service.DispatchServer(service.DispatcherConfig(address.port)), address
+        if role == "data-worker":
+            # A worker frees a finished pass only at its next heartbeat.
+            config = service.WorkerConfig(str(dispatcher), str(address), address.port, heartbeat_interval_ms=1000)
+            return service.WorkerServer(config), address
+        cpus = available_cpus()
+        config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=cpus, inter_op_parallelism_threads=max(2, cpus))
+        # A coordinator tells each task of the others.
+        return tf.distribute.Server({role: {index: str(address)}}, role, index, config=config), address
