@@ -39,3 +39,5 @@ benchmark: $(READY)
 	$(BIN)/python -m benchmarks.migrate
 	$(BIN)/python -m benchmarks.threads
 	$(BIN)/python -m benchmarks.monitor
+	$(BIN)/python -m benchmarks.remote
+	$(BIN)/python -m benchmarks.cluster

@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.distribute.link import Link
+from tfload.distribute.packing import array
 from tfload.errors import RemoteError, caller
 from tfload.pipeline import private
 from tfload.resources.memory import KIB, MIB
@@ -113,7 +114,7 @@ class Mirror:
         changed = [copy for copy in used if copy not in self._ahead and _has_changed(copy)]
         for group in _messages(changed):
             values = [copy.variable.value() for copy in group]
-            feeds = {copy.given: _array(value) for copy, value in zip(group, values, strict=True)}
+            feeds = {copy.given: array(value) for copy, value in zip(group, values, strict=True)}
             self.link.run([copy.assign for copy in group], feeds)
             for copy, value in zip(group, values, strict=True):
                 copy.agreed = value
@@ -128,14 +129,10 @@ class Mirror:
         self._ahead = {}
 
 
-def _array(tensor: tf.Tensor) -> Any:
-    return np.asarray(tensor, object if tensor.dtype == tf.string else None)
-
-
 def _has_changed(copy: Copy) -> bool:
     if copy.agreed is None or copy.size <= _SMALL_BYTES:
         return True
-    return not np.array_equal(_array(copy.agreed), _array(copy.variable.value()))
+    return not np.array_equal(array(copy.agreed), array(copy.variable.value()))
 
 
 def _messages(copies: Iterable[Copy]) -> Iterator[list[Copy]]:

@@ -2,11 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
+from tfload.pipeline import private
 
 Arrays = list[np.ndarray[Any, Any]]
 # From a step's number, to whether it has a batch and a function that gives the batch's tensors.
@@ -41,8 +43,13 @@ def spec_of(batch: Any) -> Any:
     return tf.nest.map_structure(lambda part: None if part is None else tf.type_spec_from_value(part), batch)
 
 
+def array(tensor: tf.Tensor) -> Any:
+    """Without a copy."""
+    return np.asarray(tensor, object if tensor.dtype is tf.string else None)
+
+
 def arrays(batch: Any) -> Arrays:
-    return [np.asarray(part, object if part.dtype == tf.string else None) for part in tensors(batch)]
+    return list(map(array, tensors(batch)))
 
 
 def size(flat: Arrays) -> int:
@@ -139,7 +146,12 @@ class Result(list[Any]):
         self._spec, self._better = spec, better
 
     def logs(self) -> Any:
-        logs = rebuilt(self._spec, [part[()] for part in self])
+        values = [part if part.ndim else part.item() for part in self]
+        if isinstance(self._spec, dict) and all(type(one) is tf.TensorSpec for one in self._spec.values()):
+            by_name = dict(zip(sorted(self._spec), values, strict=True))
+            logs = {name: by_name[name] for name in self._spec}
+        else:
+            logs = rebuilt(self._spec, values)
         return {name: self._better.get(name, value) for name, value in logs.items()} if self._better else logs
 
     def outputs(self) -> Any:
@@ -154,14 +166,19 @@ class Variants:
         self._make = make
         self._made: list[tuple[Any, Any]] = []
 
-    def cargo(self, batches: Iterable[Any]) -> Iterator[tuple[Any, Arrays]]:
+    def cargo(self, batches: Any) -> Iterator[tuple[Any, Arrays]]:
         """For each batch, its trace and its arrays."""
+        flat = private.flat_elements(batches)
+        if flat is None:
+            yield from ((self._find(spec_of(batch)), arrays(batch)) for batch in map(cleaned, batches))
+            return
+        # Nesting a batch would take longer than a small model's step.
         last = made = None
-        for batch in map(cleaned, batches):
-            shapes = [part is None or part.shape for part in tf.nest.flatten(batch)]
-            if shapes != last:
-                last, made = shapes, self._find(spec_of(batch))
-            yield made, arrays(batch)
+        for parts in flat:
+            found = list(map(array, parts))
+            if (shapes := [part.shape for part in found]) != last:
+                last, made = shapes, self._find(spec_of(rebuilt(batches.element_spec, parts)))
+            yield made, found
 
     def _find(self, wanted: Any) -> Any:
         widest = wanted

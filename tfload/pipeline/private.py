@@ -1,6 +1,7 @@
 """Every use of TensorFlow behaviour that is not public API. tests/pipeline/test_private.py pins each."""
 
-from collections.abc import Callable, Collection, Iterable
+import contextlib
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -9,7 +10,7 @@ from tensorflow.core.protobuf import device_properties_pb2
 from tensorflow.python.client import session
 from tensorflow.python.framework import auto_control_deps_utils
 from tensorflow.python.grappler import cluster, tf_optimizer
-from tensorflow.python.ops import resource_variable_ops
+from tensorflow.python.ops import gen_dataset_ops, resource_variable_ops
 
 # tf.data runs a function with these attributes on its own device, without placing or optimising it.
 SINGLE_DEVICE = {"experimental_ints_on_device": True, "_tf_data_function": True}
@@ -83,6 +84,21 @@ def dataset_of(iterator: Any) -> tf.data.Dataset | None:
     """What an eager iterator of a single Dataset was made from."""
     dataset = getattr(iterator, "_dataset", None)
     return dataset if isinstance(iterator, tf.data.Iterator) and isinstance(dataset, tf.data.Dataset) else None
+
+
+def flat_elements(iterator: Any) -> Iterator[list[tf.Tensor]] | None:
+    """The rest of an eager iterator of dense tensors, not nested. None for anything else."""
+    specs = None if dataset_of(iterator) is None else tf.nest.flatten(iterator.element_spec)
+    if specs is None or any(type(spec) is not tf.TensorSpec for spec in specs):
+        return None
+
+    def elements() -> Iterator[list[tf.Tensor]]:
+        types, shapes = [spec.dtype for spec in specs], [None] * len(specs)
+        with contextlib.suppress(tf.errors.OutOfRangeError):
+            while True:
+                yield gen_dataset_ops.iterator_get_next(iterator._iterator_resource, types, shapes)
+
+    return elements()
 
 
 def only_read(function: Any) -> Collection[int]:
