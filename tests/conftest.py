@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -13,3 +14,20 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def server():
+    from tests.distribute.support import Served
+
+    with Served() as served:
+        yield served
+
+
+@pytest.fixture(scope="session")
+def dispatcher():
+    """With two `workers`."""
+    from tests.distribute.support import data_service
+
+    with data_service() as served:
+        yield served

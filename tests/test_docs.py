@@ -16,11 +16,15 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "python" in dict(blocks(page))], ids=lambda page: page.name)
-def test_code_runs_and_prints_what_is_shown(page, tmp_path, monkeypatch, capsys):
+def test_code_runs_and_prints_what_is_shown(page, tmp_path, monkeypatch, capsys, request):
     monkeypatch.chdir(tmp_path)
+    # A page's own servers are on fixed ports.
+    servers = {"localhost:2222": "server", "localhost:5050": "dispatcher"}
     names = {}
     for language, text in blocks(page):
         if language == "python":
+            for address in filter(text.__contains__, servers):
+                text = text.replace(address, request.getfixturevalue(servers[address]).address)
             capsys.readouterr()
             exec(compile(text, page.name, "exec"), names)
         elif language == "text":

@@ -3,9 +3,10 @@
 import re
 import shutil
 
-from tests.support import FASHION, ROOT, needs_fashion, run_python
+from tests.support import FASHION, ROOT, linux_only, needs_fashion, run_forked, run_python
 
 EXAMPLES = ROOT / "examples"
+LINE = "y = 3.00 x0 -2.00 x1 +0.50"
 # Runs a script, and then prints the types of the ops in its graph, those inside functions included.
 WITH_OPS = """
 import runpy, sys, warnings
@@ -46,7 +47,7 @@ def test_keras_on_fashion_mnist():
 
 def test_the_demo():
     output = run_python(EXAMPLES / "demo.py").stdout
-    for line in ("+tfload.v1.start_queue_runners()", "validation loss 0.000000", "y = 3.00 x0 -2.00 x1 +0.50"):
+    for line in ("+tfload.v1.start_queue_runners()", "validation loss 0.000000", LINE):
         assert line in output
 
 
@@ -55,3 +56,13 @@ def test_fourteen_workers_read_each_example_once():
     script = "import runpy, sys; names = runpy.run_path(sys.argv[1])['after'].__globals__; names['SHARDS'] = 200\n"
     script += "names['read_an_epoch'](names['after']())"
     assert "Warning" not in run_python("-c", script, EXAMPLES / "fourteen_workers.py").stderr
+
+
+@linux_only
+def test_training_on_a_server(server):
+    assert LINE in run_forked("examples.remote", server.address).stdout
+
+
+@linux_only
+def test_a_cluster():
+    assert run_forked("examples.cluster", "synchronous").stdout.count(f"CollectiveAllReduceStrategy: {LINE}") == 2

@@ -1,13 +1,7 @@
 import pytest
 
 import tfload
-from tests.distribute.support import Served, X, Y
-
-
-@pytest.fixture(scope="session")
-def server():
-    with Served() as served:
-        yield served
+from tests.distribute.support import X, Y
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """Real servers, and a model whose training can be compared exactly."""
 
+import contextlib
+
 import keras
 import numpy as np
 import psutil
@@ -26,6 +28,15 @@ class Served(Forked):
 
     def cpu(self):
         return sum(psutil.Process(self.pid).cpu_times()[:2])
+
+
+@contextlib.contextmanager
+def data_service():
+    with Served("--role", "dispatcher") as dispatcher, contextlib.ExitStack() as stack:
+        options = "--role", "data-worker", "--dispatcher", dispatcher.address
+        dispatcher.workers = [stack.enter_context(Served(*options)) for _ in range(2)]
+        assert all(worker.address for worker in dispatcher.workers)
+        yield dispatcher
 
 
 def model_of(*layers, library=keras, optimizer="adam", loss="mse", **options):

@@ -36,6 +36,9 @@ def test_training_over_ssh(networks, tmp_path):
             assert reaches(networks[0], "127.0.0.1", client_port) and not reaches(networks[1], CLIENT, client_port)
             (tmp_path / "go on").touch()
             client.finish()
+        arguments = "examples.over_ssh", "ssh://big", sys.executable
+        with Forked(*arguments, environment={"PATH": path}, network=networks[0]) as example:
+            assert "y = 3.00 x0 -2.00 x1 +0.50" in example.finish().stdout
         deadline = time.monotonic() + 10
         while left := (processes_in(networks[0]) | processes_in(networks[1])) - {daemon.pid}:
             assert time.monotonic() < deadline, left

@@ -111,3 +111,14 @@ def test_what_the_monitor_reads(tmp_path):
 def test_a_session_is_noticed():
     tf.compat.v1.Session(graph=tf.Graph()).close()
     assert private.has_made_a_session()
+
+
+def test_what_remote_training_reads():
+    """The Keras attributes are pinned by tests/distribute/test_strategies.py, whose results are wrong without each."""
+    iterator = iter(tf.data.Dataset.range(3).map(lambda number: {"b": -number, "a": (number,)}))
+    next(iterator)
+    assert [list(map(int, parts)) for parts in private.flat_elements(iterator)] == [[1, -1], [2, -2]]
+    assert private.flat_elements(iter(tf.data.Dataset.range(3).ragged_batch(2).map(tf.ragged.range))) is None
+    read, written = tf.Variable(1), tf.Variable(2)
+    function = tf.function(lambda count: written.assign_add(read * count)).get_concrete_function(tf.constant(1))
+    assert [function.captured_inputs[place - 1] is read.handle for place in private.only_read(function)] == [True]
