@@ -64,7 +64,7 @@ def sshd(networks, folder, shown, hidden):
     (folder / "known").write_text(f"{SERVER} {(folder / 'host.pub').read_text()}")
     (folder / "config").write_text(
         f"Host big\nHostName {SERVER}\nUser {getpass.getuser()}\nIdentityFile {folder}/user\n"
-        f"UserKnownHostsFile {folder}/known\nBatchMode yes\n"
+        f"UserKnownHostsFile {folder}/known\nBatchMode yes\nControlPath {folder}/master\n"
     )
     # ssh finds the user's configuration through the password file, whatever HOME says.
     (folder / "ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {folder}/config "$@"\n')

@@ -64,10 +64,12 @@ def test_a_frozen_server_and_ctrl_c(impatient):
     model = model_of(optimizer="sgd")
     with Served() as server, tfload.remote(server.address):
         model.fit(data(), steps_per_epoch=1, **QUIET)
-        interrupt = threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT])
+        # Python drops a Ctrl-C that comes during a `__del__`, so it may take a second press.
+        presses = [threading.Timer(seconds, os.kill, [os.getpid(), signal.SIGINT]) for seconds in (0.5, 10)]
         before = signal.signal(signal.SIGINT, signal.default_int_handler)
         with pytest.raises(KeyboardInterrupt):
-            model.fit(data(), callbacks=[at_epoch(0, interrupt.start)], **ENDLESS)
+            model.fit(data(), callbacks=[at_epoch(0, press.start) for press in presses], **ENDLESS)
+        presses[1].cancel()
         signal.signal(signal.SIGINT, before)
         assert (steps := model.optimizer.iterations.numpy()) > 1
         freeze = at_epoch(1, lambda: os.kill(server.pid, signal.SIGSTOP))

@@ -36,9 +36,18 @@ def test_training_over_ssh(networks, tmp_path):
             assert reaches(networks[0], "127.0.0.1", client_port) and not reaches(networks[1], CLIENT, client_port)
             (tmp_path / "go on").touch()
             client.finish()
-        arguments = "examples.over_ssh", "ssh://big", sys.executable
-        with Forked(*arguments, environment={"PATH": path}, network=networks[0]) as example:
-            assert "y = 3.00 x0 -2.00 x1 +0.50" in example.finish().stdout
+        # The example goes through a master connection, which is left as it was.
+        client_side, ssh = ["ip", "netns", "exec", networks[0]], tmp_path / "keys/ssh"
+        with subprocess.Popen([*client_side, ssh, "-MN", "-L127.0.0.1:5000:127.0.0.1:1", "big"]) as master:
+            try:
+                assert any(reaches(networks[0], "127.0.0.1", 5000) for _ in range(500))
+                arguments = "examples.over_ssh", "ssh://big", sys.executable
+                with Forked(*arguments, environment={"PATH": path}, network=networks[0]) as example:
+                    assert "y = 3.00 x0 -2.00 x1 +0.50" in example.finish().stdout
+                listeners = subprocess.check_output([*client_side, "ss", "-Hltn"], text=True).splitlines()
+                assert [line.split()[3] for line in listeners] == ["127.0.0.1:5000"]
+            finally:
+                master.kill()
         deadline = time.monotonic() + 10
         while left := (processes_in(networks[0]) | processes_in(networks[1])) - {daemon.pid}:
             assert time.monotonic() < deadline, left

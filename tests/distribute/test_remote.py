@@ -1,5 +1,6 @@
 """The oracle is the same model, trained here by Keras alone."""
 
+import concurrent.futures
 import contextlib
 import gzip
 import time
@@ -109,7 +110,7 @@ def test_a_callback_that_changes_the_model_between_steps(server):
             self.model.set_weights([0.9 * weight for weight in self.model.get_weights()])
             self.model.stop_training = step == 4
 
-    with pytest.warns(UserWarning, match="Meddler may use the model after each batch"):
+    with pytest.warns(UserWarning, match="Meddler may use or stop the model after each batch"):
         there, _ = both(
             server, lambda: model_of(optimizer="sgd"), lambda model: model.fit(X, Y, callbacks=[Meddler()], **QUIET)
         )
@@ -132,6 +133,17 @@ def test_the_other_methods_and_changes_between_calls(server):
     with tfload.remote(server.address):
         for ours, theirs in zip(use(make()), expected, strict=True):
             np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_threads_that_share_a_model(server):
+    model = model_of(optimizer="sgd")
+    parts = np.split(X[:192], 6)
+    with tfload.remote(server.address), concurrent.futures.ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda part: model.predict(part, verbose=0), parts))
+        np.testing.assert_allclose(np.concatenate(found), model(X[:192]), atol=1e-5)
+        hook = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: pool.submit(model.predict, X).result())
+        with pytest.raises(tfload.RemoteError, match="another thread is training"):
+            model.fit(X[:32], Y[:32], callbacks=[hook], **QUIET)
 
 
 def test_text_tables_and_lengths_that_vary(server):
@@ -203,6 +215,15 @@ def test_a_stock_server_in_a_cluster_whose_other_tasks_are_absent():
         both(stock, lambda: model_of(optimizer="sgd"), lambda model: model.fit(X[:64], Y[:64], **QUIET))
 
 
+def test_a_web_proxy_is_not_used_for_loopback(server, monkeypatch):
+    address = server.address
+    for name in ("no_proxy", "no_grpc_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("grpc_proxy", f"http://127.0.0.1:{free_port()}")
+    with tfload.remote(address):
+        assert model_of().predict_on_batch(X).shape == Y.shape
+
+
 def test_files_on_the_server(server, records, monkeypatch):
     def load():
         return tfload.from_fixed_records(records.parent, shuffle=True, seed=1, batch_size=8, repeat=None)
@@ -237,6 +258,11 @@ def test_other_loaders_and_faults_on_the_server(server, tmp_path):
             remote.dataset(lambda: tfload.from_tfrecords(tmp_path / "absent"))
         with pytest.raises(tfload.RemoteError, match="read by Python code"):
             remote.dataset(lambda: tfload.from_generator(endless))
+        tf.random.set_seed(None)
+        with pytest.raises(ValueError, match="would not keep its order"):
+            remote.dataset(lambda: tf.data.Dataset.range(9).shuffle(9, reshuffle_each_iteration=False).take(3))
+        seeded = tf.data.Dataset.range(9).shuffle(9, seed=0, reshuffle_each_iteration=False)
+        assert list(remote.dataset(lambda: seeded)) == list(seeded)
 
 
 @pytest.mark.parametrize("address", ["localhost", "localhost:0", "a b:22", 2222, "ssh://-oProxyCommand=x", "ssh://a b"])

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 import time
 import zlib
 from collections.abc import Iterator
@@ -125,14 +126,26 @@ def _own(team: Team, iterator: Any) -> Iterator[tuple[Any, int]]:
         yield from ((batch, rows_in(batch)) for batch in map(packing.cleaned, iterator))
         return
     waiting: collections.deque[Any] = collections.deque()
-    while True:
+    for number in itertools.count():
         has_ended = _read_together(team, iterator, waiting)
+        if number == 0:
+            _warn_of_twins(team, waiting)
         reports = team.tell([list(map(rows_in, waiting)), has_ended])
         going = [len(rows) for rows, ended in reports if not ended]
         for step in range(min(going) if going else max(len(rows) for rows, _ in reports)):
             yield waiting.popleft() if waiting else None, sum(sum(rows[step : step + 1]) for rows, _ in reports)
         if not going:
             return
+
+
+def _warn_of_twins(team: Team, waiting: collections.deque[Any]) -> None:
+    first = packing.arrays(waiting[0]) if waiting else []
+    prints = team.tell(_fingerprint(first) if first else None)
+    if prints[0] is not None and len(set(prints)) == 1:
+        warn(
+            "All workers began with the same batch, though each should have data of its own. Give each its own index "
+            "in shard=, or give all the whole data and leave the auto-shard policy alone."
+        )
 
 
 def _from_chief(team: Team, iterator: Any) -> Iterator[tuple[Any, int]]:

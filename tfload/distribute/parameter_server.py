@@ -59,7 +59,7 @@ class _Steps:
         self._backend, self._spec, self.pace = backend, spec, 1
         model = backend.model
         synchronous.build(model, backend.strategy, spec)
-        self._state = [variable for metric in model.metrics for variable in metric.variables]
+        self._state = [one for metric in model.metrics for one in metric.variables if one.aggregation == "sum"]
         self._result = None
         self._function = tf.function(self._on_worker, packing.packed_specs(spec), autograph=False)
         self._add = tf.function(self._on_chief, autograph=False)

@@ -47,6 +47,9 @@ class Peer:
         if silence := self._silence(FROZEN_SECONDS):
             raise self.lost(silence)
 
+    def is_answering(self) -> bool:
+        return self._silence(2 * LOOK_SECONDS) is None
+
     def lost(self, cause: str) -> RemoteError:
         return RemoteError(f"{self.name} was lost: {cause}. See its log, start it again, and run this again.")
 

@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import functools
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -61,6 +62,9 @@ class Redirect:
         self.host, self.budget, self.was_used = host, budget, False
         self._stations: dict[int, tuple[Any, Station]] = {}
         self._busy: collections.Counter[int] = collections.Counter()
+        # For each model that is in a call, the thread that made the outermost, and its method.
+        self._callers: dict[int, tuple[int, str]] = {}
+        self._changed = threading.Condition()
 
     def close(self) -> None:
         while self._stations:
@@ -77,30 +81,57 @@ class Redirect:
         watcher = watchers.first(takeover.callbacks_in(options.get("callbacks")), kind)
         if watcher and takeover.together(model) == 1 and kind != "predict":
             warn(
-                f"The callback {watcher} may use the model after each batch, so each step waits for the server and "
-                "fetches the weights. To be faster, do that work once an epoch, or compile with steps_per_execution."
+                f"The callback {watcher} may use or stop the model after each batch, so each step waits for the server "
+                "and fetches the weights. To be faster, do that once an epoch, or compile with steps_per_execution."
             )
         run = _Run(model, kind, Convoy(self.budget), lambda: takeover.step_limit(model, name, options))
         run.in_step = bool(watcher) or name.endswith("_on_batch")
-        with self._station(model, run) as station, takeover.taken_over(model, kind, run.maker(station), run.settle):
+        with (
+            self._turn(model, name),
+            self._station(model, run) as station,
+            takeover.taken_over(model, kind, run.maker(station), run.settle),
+        ):
             result = stock(model, *given, **named)
             return run.predictions(stock) if run.is_deferring else result
 
     @contextlib.contextmanager
+    def _turn(self, model: Any, name: str) -> Iterator[None]:
+        """Threads that share a model take turns."""
+        key, mine = id(model), (threading.get_ident(), name)
+        with self._changed:
+            while (holder := self._callers.setdefault(key, mine))[0] != mine[0]:
+                # A callback may be waiting for this very thread.
+                if holder[1] == "fit":
+                    raise RemoteError(
+                        f"{caller()}: another thread is training this model on the server. Call {name} when that has "
+                        "ended, or from a callback's own thread."
+                    )
+                self._changed.wait()
+        try:
+            yield
+        finally:
+            with self._changed:
+                if holder is mine:
+                    del self._callers[key]
+                self._changed.notify_all()
+
+    @contextlib.contextmanager
     def _station(self, model: Any, run: "_Run") -> Iterator[Station]:
         key = id(model)
-        station = self._stations.pop(key)[1] if key in self._stations else Station(self.host.link(), self)
-        self._stations[key] = model, station
-        for other in list(self._stations)[:-_MOST_MODELS]:
-            if not self._busy[other]:
-                self._stations.pop(other)[1].link.close()
-        self._busy[key] += 1
+        with self._changed:
+            station = self._stations.pop(key)[1] if key in self._stations else Station(self.host.link(), self)
+            self._stations[key] = model, station
+            for other in list(self._stations)[:-_MOST_MODELS]:
+                if not self._busy[other]:
+                    self._stations.pop(other)[1].link.close()
+            self._busy[key] += 1
         try:
             yield station
             run.settle()
         except BaseException:
             try:
-                _rescue(run, station)
+                if not station.link.is_lost and self.host.peer.is_answering():
+                    _rescue(run, station)
             finally:
                 if self._stations.pop(key, None):
                     station.link.close()
@@ -110,9 +141,7 @@ class Redirect:
 
 
 def _rescue(run: "_Run", station: Station) -> None:
-    """Keep what was learnt before an error or Ctrl-C, as a local model does, if the server can still give it."""
-    if station.link.is_lost:
-        return
+    """Keep what was learnt before an error or Ctrl-C, as a local model does."""
     with contextlib.suppress(RemoteError, tf.errors.OpError):
         # Another thread may be left behind, but it must not write the weights later.
         finished = peers.background(run.convoy.finish)

@@ -1,14 +1,15 @@
 """`tfload.remote`."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import tensorflow as tf
 
-from tfload.distribute import offload, redirect, shipped, ssh
-from tfload.distribute.cluster import Address
+from tfload.distribute import offload, patching, redirect, shipped, ssh
+from tfload.distribute.cluster import Address, is_loopback
 from tfload.distribute.link import Host
 from tfload.distribute.server_files import ServerFiles
 from tfload.errors import OptionError, RemoteError, caller, warn
@@ -97,6 +98,10 @@ def remote(address: str, *, memory_budget: int | str | None = None, python: str 
             raise OptionError(f"python={python!r} is for an ssh:// address. A running server has its Python already.")
         else:
             target = Address.parse(address)
+        if is_loopback(target.host):
+            # gRPC would send even this to a web proxy.
+            direct = next(filter(None, map(os.environ.get, ("no_grpc_proxy", "no_proxy"))), None)
+            stack.enter_context(patching.variable("no_grpc_proxy", ",".join(filter(None, (direct, target.host)))))
         host = Host(target, f"The server {address}")
         stack.callback(host.peer.close)
         block = stack.enter_context(contextlib.closing(redirect.Redirect(host, budget)))

@@ -33,6 +33,7 @@ def definition(dataset: Any, place: str) -> Any:
     try:
         graph = tf.compat.v1.GraphDef.FromString(serialised(dataset))
         if "GeneratorDataset" not in op_types(graph):
+            _require_seeds(graph, place)
             return graph
     except tf.errors.OpError as error:
         if "GeneratorDataset" not in error.message:
@@ -42,6 +43,19 @@ def definition(dataset: Any, place: str) -> Any:
         f"{caller()}: the dataset is read by Python code in this process, which cannot run on {place}. That goes for "
         'generators, on_error="skip" and formats that TensorFlow lacks. Use it here, with workers= for a generator.'
     )
+
+
+def _require_seeds(graph: Any, place: str) -> None:
+    """Each copy of such a shuffle draws an order of its own, so its `take` and its `skip` would overlap."""
+    nodes = {node.name: node for node in graph.node}
+    for node in nodes.values():
+        if node.op.startswith("ShuffleDataset") and not node.attr["reshuffle_each_iteration"].b:
+            seeds = [nodes[name.partition(":")[0]] for name in node.input[2:4]]
+            if all(seed.op == "Const" and not tf.make_ndarray(seed.attr["value"].tensor) for seed in seeds):
+                raise OptionError(
+                    f"{caller()}: a shuffle with reshuffle_each_iteration=False and no seed would not keep its order "
+                    f"on {place}. Give it a seed."
+                )
 
 
 @contextlib.contextmanager

@@ -43,7 +43,7 @@ def tunnel(url: str, python: str | None) -> Iterator[Address]:
     for attempt in range(1, _ATTEMPTS + 1):
         # One login has to do, so the server's port is chosen before it can be asked. It is below Linux's own range.
         local, port = Address("127.0.0.1", free_port()), 20_000 + secrets.randbelow(12_000)
-        with contextlib.closing(_Connection(["-L", f"{local}:127.0.0.1:{port}", *destination], python, port)) as link:
+        with contextlib.closing(_Connection(destination, local, port, python)) as link:
             said = link.failure()
             if said is None:
                 yield local
@@ -67,9 +67,16 @@ def _command(python: str | None, port: int) -> str:
 
 
 class _Connection:
-    def __init__(self, route: list[str], python: str | None, port: int) -> None:
-        self._route = route
-        command = ["ssh", "-T", *(f"-o{option}" for option in _OPTIONS), *route, _command(python, port)]
+    def __init__(self, destination: list[str], local: Address, port: int, python: str | None) -> None:
+        self._destination, self._forwarding = destination, f"-L{local}:127.0.0.1:{port}"
+        command = [
+            "ssh",
+            "-T",
+            *(f"-o{option}" for option in _OPTIONS),
+            self._forwarding,
+            *destination,
+            _command(python, port),
+        ]
         if os.name == "posix":
             # Ctrl-C must leave the tunnel up, for the weights to come back. A password prompt still has the terminal.
             command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *command]
@@ -110,8 +117,11 @@ class _Connection:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
-        # A master connection would keep the forwarding. Without one, this fails at once.
+        # A master connection would keep the forwarding. With the configuration, `cancel` would end the user's own too.
         with contextlib.suppress(subprocess.TimeoutExpired):
-            subprocess.run(
-                ["ssh", "-O", "cancel", *self._route], capture_output=True, timeout=_END_SECONDS, check=False
-            )
+            if master := re.search(rb"(?m)^controlpath (.+)$", _ssh("-G", *self._destination)):
+                _ssh("-Fnone", "-S", os.fsdecode(master[1]), "-Ocancel", self._forwarding, *self._destination)
+
+
+def _ssh(*arguments: str) -> bytes:
+    return subprocess.run(["ssh", *arguments], capture_output=True, timeout=_END_SECONDS, check=False).stdout

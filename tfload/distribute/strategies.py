@@ -3,7 +3,6 @@
 import dataclasses
 import re
 import socket
-import weakref
 from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
@@ -16,7 +15,7 @@ _OPTION = 'listen="{}"'
 _DEVICES = re.compile(r"(cpu|gpu)(?::([1-9][0-9]*))?", re.IGNORECASE)
 _FIRST = "Call tfload.strategy at the top of the program, before any tensor, model or dataset is made."
 # TensorFlow allows one cluster in a process.
-_made: "weakref.WeakValueDictionary[str, tf.distribute.Strategy]" = weakref.WeakValueDictionary()
+_made: dict[str, tf.distribute.Strategy] = {}
 
 
 def strategy(

@@ -29,7 +29,10 @@ class Stepper:
 
     def __call__(self, iterator: Any) -> Any:
         if iterator is not self._iterator:
-            self._iterator, self._steps = iterator, dealing.steps(self._team, self._how, iterator)
+            # A callback may evaluate on data of its own, which has not been divided.
+            is_dealt = self._kind == "train" or private.dataset_of(iterator) is self._how.data
+            how = self._how if is_dealt else dealing.Deal(None, self._team.size == 1)
+            self._iterator, self._steps = iterator, dealing.steps(self._team, how, iterator)
         logs = None
         for batch, total in itertools.islice(self._steps, takeover.together(self._model)):
             if self._function is None:

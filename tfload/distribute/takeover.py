@@ -54,7 +54,9 @@ def require_traceable(model: Any, kind: str) -> None:
     maker = getattr(type(model), f"make_{kind}_function")
     if is_keras_3(model) and (backend := sys.modules["keras"].backend.backend()) != "tensorflow":
         problem = f"Keras runs on {backend}. Set KERAS_BACKEND=tensorflow"
-    elif model.run_eagerly or tf.config.functions_run_eagerly():
+    elif tf.config.functions_run_eagerly():
+        problem = "all functions run eagerly, in Python. Call tf.config.run_functions_eagerly(False)"
+    elif model.run_eagerly:
         problem = "it runs eagerly, in Python. Compile it without run_eagerly"
     elif maker.__module__.partition(".")[0] not in ("keras", "tf_keras"):
         problem = f"it has its own `{maker.__name__}`. Override `{kind}_step` instead"

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import os
+import traceback
 import weakref
 import zlib
 from collections.abc import Callable
@@ -60,7 +61,12 @@ def workers() -> int:
 
 def agreed(options: Options) -> Options:
     """With a seed that is the same on all workers. A strategy that divides their streams needs them to be alike."""
-    if options.seed is not None or options.shard is not None or workers() == 1:
+    if not options.shuffle or options.seed is not None or options.shard is not None or workers() == 1:
+        return options
+    # There nothing divides the streams, so with one seed all workers would train on the same batches.
+    if any(
+        frame.f_code.co_name.endswith("distribute_datasets_from_function") for frame, _ in traceback.walk_stack(None)
+    ):
         return options
     # Each loader needs a seed of its own, and one that only the chief makes must not shift the others.
     place = os.path.basename(caller())

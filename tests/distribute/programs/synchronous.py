@@ -103,6 +103,12 @@ def stock_distribution():
     seen = team.tell([int(number) for part in parts for labels in part for number in labels])
     assert sorted(np.concatenate(seen)) == list(range(203)) != list(np.concatenate(seen))
     assert all(seen)
+    tf.random.set_seed(None)
+    own = strategy.distribute_datasets_from_function(
+        lambda _: tfload.from_fixed_records(folder / "numbers.dat", shuffle=True)
+    )
+    first, second = team.tell(strategy.experimental_local_results(next(iter(own))[1])[0].numpy().tolist())
+    assert first != second
 
 
 def faults():
@@ -110,6 +116,8 @@ def faults():
         model = model_of()
     with pytest.raises(tfload.DataError, match=r"different lengths \(1, 2 batches\)"):
         tfload.fit(model, tf.data.Dataset.from_tensors((X, Y)).repeat(team.index + 1), **QUIET)
+    with pytest.warns(UserWarning, match="began with the same batch"):
+        tfload.fit(model, tfload.from_fixed_records(folder / "train.dat", shard=(0, 2)), **QUIET)
     own = tf.data.Dataset.range(4).shard(2, team.index)
     broken = own.map(lambda number: (tf.debugging.check_numerics(X / float(3 - number), "planted"), Y))
     with pytest.raises((tfload.RemoteError, tf.errors.InvalidArgumentError)[team.index], match="planted"):
