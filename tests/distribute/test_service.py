@@ -1,6 +1,7 @@
 import contextlib
 import os
 import signal
+import warnings
 
 import numpy as np
 import pytest
@@ -15,7 +16,9 @@ from tfload.distribute.ports import free_port
 pytestmark = linux_only
 
 
-def test_a_loader_gives_each_example_once_in_a_new_order(dispatcher, tmp_path):
+def test_a_loader_gives_each_example_once_in_a_new_order(dispatcher, tmp_path, request):
+    tf.random.set_seed(3)
+    request.addfinalizer(lambda: tf.random.set_seed(None))
     loader = tfload.from_fixed_records(numbered(tmp_path, [300, 5, 96]), "i8", shuffle=True, seed=1, repeat=2)
     data = tfload.via_service(loader, dispatcher.address)
     first, second = joined(data).reshape(2, -1)
@@ -42,11 +45,16 @@ def test_other_datasets(dispatcher, tmp_path):
     plain = tf.data.Dataset.range(50).flat_map(lambda n: tf.data.Dataset.range(3 * n, 3 * n + 3)).map(tf.range)
     rows = [row for batch in tfload.via_service(plain.ragged_batch(4), dispatcher.address) for row in batch.to_list()]
     assert sorted(rows) == [list(range(length)) for length in range(150)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        assert len(joined(tfload.via_service(tf.data.Dataset.range(9).batch(4), dispatcher.address))) == 9
     pairs = tf.data.Dataset.zip(tf.data.Dataset.range(203), tf.data.Dataset.from_tensor_slices(X)).batch(7)
     derived = tfload.from_fixed_records(numbered(tmp_path, [30, 30]), "i8").map(tf.negative)
     with pytest.warns(UserWarning, match="one data worker runs all of it"):
         np.testing.assert_array_equal(joined(tfload.via_service(pairs, dispatcher.address))[1], X)
         assert list(joined(tfload.via_service(derived, dispatcher.address))) == list(range(0, -60, -1))
+        whole = tf.data.Dataset.range(200).batch(50, drop_remainder=True)
+        assert list(joined(tfload.via_service(whole, dispatcher.address))) == list(range(200))
 
 
 def test_what_cannot_be_served(dispatcher, server):

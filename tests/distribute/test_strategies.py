@@ -15,7 +15,7 @@ from tfload.distribute.ports import free_port
 
 pytestmark = linux_only
 PROGRAM = "tests.distribute.programs.synchronous"
-EXACT = "shuffled_records", "arrays", "own_loss_and_steps"
+EXACT = "shuffled_records", "arrays", "own_loss_and_steps", "moving_statistics"
 
 
 @pytest.fixture
@@ -40,15 +40,15 @@ def two_workers(folder, *cases):
 
 
 def test_mirrored_matches_one_device(folder):
-    with Forked(PROGRAM, folder, "cpu:3", "", *EXACT) as process:
-        assert process.finish().stdout.count("passed") == len(EXACT)
+    with Forked(PROGRAM, folder, "cpu:3", "", *EXACT, "tf_keras_warns") as process:
+        assert process.finish().stdout.count("passed") == len(EXACT) + 1
 
 
 def test_workers_match_one_device_and_see_each_example_once(folder):
     cases = *EXACT, "each_example_once", "stock_distribution", "faults"
     with two_workers(folder, *cases, "until_stopped") as (first, second):
         for worker in (first, second):
-            worker.expect(r"(?s)(passed.*){6}training", 200)
+            worker.expect(r"(?s)(passed.*){7}training", 200)
         os.kill(second.pid, signal.SIGKILL)
         assert "RemoteError: Another worker was lost" in first.finish(1, 60).stderr
 

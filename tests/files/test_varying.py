@@ -1,6 +1,7 @@
 """from_tfrecords, from_text_lines and from_files, with the options that all loaders share."""
 
 import codecs
+import itertools
 import os
 
 import keras
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 import tfload
 from tests.files.support import PACK, loaded, number, tfrecord_bytes, values, written
+from tests.support import WAYS, read_plain_files
 
 KINDS = ("tfrecords", "text", "files")
 each_kind = pytest.mark.parametrize("kind", KINDS)
@@ -144,3 +146,37 @@ def test_a_header_that_leaves_nothing_is_reported(tmp_path):
 def test_none_from_parse_is_named(tmp_path):
     with pytest.raises(tfload.Error, match=r"None at \['b'\]"):
         loaded("text", written("text", tmp_path, [3]), lambda line: {"a": line, "b": None})
+
+
+@pytest.mark.parametrize(
+    ("kind", "pack", "way"),
+    [("tfrecords", "", ""), ("text", "", ""), ("fixed", "gz", ""), *(("fixed", "", way) for way in (*WAYS, "ranged"))],
+)
+def test_only_the_files_are_shuffled(tmp_path, monkeypatch, kind, pack, way):
+    read_plain_files(monkeypatch, way)
+    if way == "ranged":
+        monkeypatch.setattr("tfload.files.catalog.Catalog.is_native", False)
+    options = {"shuffle": "files", "seed": 2, "batch_size": 4, "repeat": 40}
+    found = values(loaded(kind, written(kind, tmp_path, [3, 1, 4], pack), **options))
+    orders = itertools.permutations([(0, 1, 2), (3,), (4, 5, 6, 7)])
+    assert set(map(tuple, np.reshape(found, (40, 8)))) == {sum(order, ()) for order in orders}
+    assert values(loaded(kind, tmp_path, start_step=5, **options)) == found[20:]
+    shards = [values(loaded(kind, tmp_path, shuffle="files", shard=(index, 2))) for index in range(2)]
+    assert sorted(shards[0] + shards[1]) == list(range(8))
+
+
+def test_a_file_that_is_named_twice_is_given_twice(tmp_path):
+    first, second = sorted(written("files", tmp_path, [2]).iterdir())
+    assert values(loaded("files", tf.constant([str(second), str(first), str(second)]))) == [1, 0, 1]
+
+
+@pytest.mark.parametrize("on_error", ["raise", "skip"])
+def test_verbatim_lines(tmp_path, on_error):
+    (tmp_path / "a").write_bytes(codecs.BOM_UTF8 + b"one\r\n\n  \nt\rwo")
+    lines = values(tfload.from_text_lines(tmp_path, verbatim=True, on_error=on_error))
+    assert lines == [codecs.BOM_UTF8 + b"one", b"", b"  ", b"t\rwo"]
+
+
+def test_a_parse_for_fixed_records_may_return_none(tmp_path):
+    dataset = tfload.from_fixed_records(written("fixed", tmp_path, [3]), "<i8", parse=lambda n: (n + 1, None))
+    assert [(n.numpy().tolist(), none) for n, none in dataset] == [([1, 2, 3], None)]

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfload.distribute import dealing, parameter_server, patching, peers, synchronous, takeover
 from tfload.distribute.convoy import Ahead, Convoy
 from tfload.distribute.team import team_of
-from tfload.errors import OptionError, RemoteError, caller
+from tfload.errors import OptionError, RemoteError, caller, warn
 from tfload.pipeline import private
 from tfload.resources.memory import budget_bytes
 
@@ -40,10 +40,18 @@ def fit(model: Any, data: Any = None, *arguments: Any, **options: Any) -> Any:
     data = options.pop("x", None) if data is None else data
     strategy = model.distribute_strategy
     has_servers = isinstance(strategy, tf.distribute.ParameterServerStrategy)
-    if not takeover.is_keras_3(model) or (strategy.num_replicas_in_sync == 1 and not has_servers):
+    if strategy.num_replicas_in_sync == 1 and not has_servers:
+        return model.fit(data, *arguments, **options)
+    named = takeover.arguments(model.fit, data, *arguments, **options)
+    if not takeover.is_keras_3(model):
+        _check_for_tf_keras(data, named, 0 if has_servers else strategy.num_replicas_in_sync)
         return model.fit(data, *arguments, **options)
     takeover.require_traceable(model, "train")
-    named = takeover.arguments(model.fit, data, *arguments, **options)
+    if getattr(model.optimizer, "gradient_accumulation_steps", None):
+        raise OptionError(
+            f"{caller()}: Keras cannot accumulate gradients under a strategy. Drop gradient_accumulation_steps, and "
+            "make the batch that many times as large."
+        )
     if any(isinstance(one, tf.distribute.DistributedDataset) for one in (data, named.get("validation_data"))):
         raise OptionError(f"{caller()}: tfload.fit divides the data itself. Give the plain Dataset.")
     build = functools.partial(synchronous.build, model, strategy)
@@ -66,6 +74,27 @@ def fit(model: Any, data: Any = None, *arguments: Any, **options: Any) -> Any:
             make = functools.partial(lambda kind, how, _: synchronous.Stepper(model, kind, team, how), kind, how)
             stack.enter_context(takeover.taken_over(model, kind, make, lambda: None))
         return model.fit(training.data, *arguments, **options)
+
+
+def _check_for_tf_keras(data: Any, named: dict[str, Any], replicas: int) -> None:
+    """No `replicas` means parameter servers."""
+    if not replicas:
+        if named.get("steps_per_epoch") is None:
+            raise OptionError(
+                f"{caller()}: under parameter servers, tf-keras needs steps_per_epoch and data that repeats. Give "
+                "both, or use Keras 3."
+            )
+        return
+    sizes: list[int | None] = []
+    if isinstance(data, tf.data.Dataset):
+        sizes = [spec.shape[0] for spec in tf.nest.flatten(data.element_spec)[:1] if spec.shape.rank]
+    elif shape := getattr(tf.nest.flatten(data)[0], "shape", None):
+        sizes = [named.get("batch_size") or 32, int(shape[0] * (1 - (named.get("validation_split") or 0)))]
+    if any(size is None or size % replicas for size in sizes):
+        warn(
+            f"tf-keras mis-weighs a batch that does not divide evenly among the {replicas} replicas, and this data "
+            "may have one. Pass drop_remainder=True with a batch size that divides, or use Keras 3."
+        )
 
 
 def _coordinated(

@@ -34,7 +34,17 @@ class Coordination:
     def cargo(self, iterator: Any, convoy: Convoy) -> Iterator[tuple[Program, packing.Arrays]]:
         return self._variants.cargo(iterator)
 
+    def constrained(self) -> list[tuple[Any, Callable[[Any], Any]]]:
+        trained = self.model.trainable_variables if self.kind == "train" else ()
+        return [(variable, variable.constraint) for variable in trained if variable.constraint is not None]
+
     def settle(self) -> None:
+        self.check()
+        # Two workers may have made the same correction.
+        for variable, constraint in self.constrained():
+            variable.assign(constraint(variable))
+
+    def check(self) -> None:
         """TensorFlow runs the steps of a lost worker again, so some may have been applied twice."""
         for task in self._tasks:
             task.check()
@@ -43,7 +53,7 @@ class Coordination:
         try:
             return peers.wait(peers.background(work), [task.check for task in self._tasks])
         except tf.errors.OpError:
-            self.settle()
+            self.check()
             raise
 
 
@@ -66,11 +76,21 @@ class _Steps:
 
     def _on_worker(self, *packed: tf.Tensor) -> Any:
         strategy, own = self._backend.strategy, getattr(self._backend.model, f"{self._backend.kind}_step")
+        constrained = self._backend.constrained()
+
+        def with_constraints(batch: Any) -> Any:
+            logs = own(batch)
+            for variable, constraint in constrained:
+                seen = variable.value.read_value()
+                variable.assign_add(constraint(seen) - seen)
+            return logs
+
         with contextlib.ExitStack() as stack:
-            stack.enter_context(patching.attributes(keras.Variable, **_ATOMIC))
+            # Keras would write the whole of a constrained weight back, over what other workers have added.
+            stack.enter_context(patching.attributes(keras.Variable, **_ATOMIC, constraint=None))
             for variable in self._state:
                 stack.enter_context(patching.attributes(variable, **private.local_stand_in(variable)))
-            step, self._result = packing.traced(lambda batch: strategy.run(own, (batch,)), self._spec)
+            step, self._result = packing.traced(lambda batch: strategy.run(with_constraints, (batch,)), self._spec)
             results = packing.loop(step, *packing.unpacking(packed))
             return results, [variable.value.read_value() for variable in self._state]
 
@@ -85,7 +105,7 @@ class _Steps:
         try:
             value = self._backend.coordinator.schedule(self._function, packed)
         except tf.errors.OpError:
-            self._backend.settle()
+            self._backend.check()
             raise
 
         def fetch() -> list[Any]:

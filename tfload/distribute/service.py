@@ -91,7 +91,7 @@ def _divided(dataset: tf.data.Dataset, graph: Any, workers: int) -> tuple[tf.dat
                 f"{caller()}: data workers deliver in no fixed order, so start_step cannot hold. Drop it."
             )
         # A worker starts each pass anew, so a seed would give all passes one order.
-        whole = dataclasses.replace(options, repeat=1, seed=None)
+        whole = dataclasses.replace(options, repeat=1, unrepeatable=True)
         shards = [options.shard] if options.shard else [(index, workers) for index in range(workers)]
         pieces = [recipe.build(dataclasses.replace(whole, shard=shard)) for shard in shards]
         lengths = [int(piece.cardinality()) for piece in pieces]
@@ -117,5 +117,13 @@ def _can_be_dealt(graph: Any) -> bool:
     stages = [node for node in graph.node if "Dataset" in node.op]
     if any(b"tfload_" in node.attr["metadata"].s for node in stages if "metadata" in node.attr):
         return False
+    # Each worker would drop a remainder of its own. The flag is a batching op's last input.
+    kept = {node.name for node in graph.node if node.op == "Const" and _is_false(node.attr["value"].tensor)}
+    if any("batch" in node.op.lower() and "Unbatch" not in node.op and node.input[-1] not in kept for node in stages):
+        return False
     names = [node.op.partition("Dataset")[0] for node in stages]
     return sum(map(_SOURCES.__contains__, names)) == 1 and set(names) <= {*_SOURCES, *_STAGES}
+
+
+def _is_false(constant: Any) -> bool:
+    return bool(constant.dtype == tf.bool and not tf.make_ndarray(constant).any())

@@ -18,6 +18,8 @@ from tfload.distribute.team import Team
 from tfload.errors import OptionError, caller
 from tfload.pipeline import private
 
+_STATISTICS = ("moving_mean", "moving_variance", "moving_stddev", "renorm_mean", "renorm_stddev")
+
 
 class Stepper:
     """Stands in for a train or test function."""
@@ -140,6 +142,14 @@ def _by_shares(own_share: Callable[[], tf.Tensor | None]) -> Iterator[None]:
         is_sum = function.reduction == "sum" and share is not None
         return tf.math.divide_no_nan(value, tf.cast(share, value.dtype)) if is_sum else value
 
+    stock_assign = keras.Variable.assign
+
+    def assign(variable: Any, value: Any) -> Any:
+        # Keras would leave each replica with the statistics of its own rows.
+        if variable.name in _STATISTICS and (share := own_share()) is not None:
+            value = tf.distribute.get_replica_context().all_reduce("SUM", _weighted(tf.convert_to_tensor(value), share))
+        return stock_assign(variable, value)
+
     def refuse(name: str, *_: Any, **__: Any) -> None:
         raise OptionError(
             f"{caller()}: tfload.fit weighs the replicas itself, so tf.nn.{name} would make the gradients too small. "
@@ -153,6 +163,7 @@ def _by_shares(own_share: Callable[[], tf.Tensor | None]) -> Iterator[None]:
             *private.replica_arithmetic(),
             *((optimizer, {"apply": averaging(optimizer.apply)}) for optimizer in optimizers),
             (keras.losses.Loss, {"__call__": loss}),
+            (keras.Variable, {"assign": assign}),
             (tf.nn, {name: functools.partial(refuse, name) for name in scalers}),
         ]:
             stack.enter_context(patching.attributes(owner, **values))

@@ -75,7 +75,7 @@ def from_fixed_records(
     Raises:
         tfload.Error: For any fault that can be found at the call.
     """
-    options = Options.from_keywords(shared)
+    options = Options.for_files(shared)
     budget_bytes(options.memory_budget)
     check_function("parse", parse)
     if tail not in ("error", "drop"):
@@ -107,34 +107,48 @@ def from_fixed_records(
 
     def build(options: Options) -> tf.data.Dataset:
         with Budget(budget_bytes(options.memory_budget)) as budget:
-            if framing.skip and parse is not None:
-                chunks = read(catalog, decode, dataclasses.replace(options, start_step=0), budget)
-                return _skipping(catalog, chunks, parse, options, budget)
-            chunks = read(catalog, decode, options, budget)
+            # What `parse` leaves out is not known before it has run, so then it is batches that are passed over.
+            skips = framing.skip and parse is not None
+            chunks = read(catalog, decode, dataclasses.replace(options, start_step=0) if skips else options, budget)
+            if parse is not None and (parser := _parser(parse, chunks, skips)):
+                return _parsed(catalog, chunks, parser, options, budget)
             batches = batch_chunks(chunks, parse, options, budget, catalog.row_bytes)
             return finish(batches, catalog.total, options, budget, catalog.row_bytes, is_url(catalog.parts[0][0].path))
 
     return recipes.made(build, options, can_map(catalog) or not (options.shuffle or options.start_step))
 
 
-def _skipping(
-    catalog: Catalog, chunks: tf.data.Dataset, parse: Callable[..., Any], options: Options, budget: Budget
-) -> tf.data.Dataset:
-    """Without the records on which `parse` fails."""
-    example, name = lean.unbatch(chunks).element_spec, catalog.parts[0][0].path
+def _parser(parse: Callable[..., Any], chunks: tf.data.Dataset, is_needed: bool) -> Parser | None:
+    """None for a result that only Dataset.map takes, such as one with None in it."""
+    example = lean.unbatch(chunks).element_spec
 
     def nested(*flat: tf.Tensor) -> Any:
         given = tf.nest.pack_sequence_as(example, flat)
         return parse(*given) if isinstance(given, tuple) else parse(given)
 
+    try:
+        return Parser(nested, tf.nest.flatten(example))
+    except OptionError:
+        if is_needed:
+            raise
+        return None
+
+
+def _parsed(
+    catalog: Catalog, chunks: tf.data.Dataset, parser: Parser, options: Options, budget: Budget
+) -> tf.data.Dataset:
+    name = catalog.parts[0][0].path
+    tally = Tally(name) if options.on_error == "skip" else None
+
     def placed(*chunk: Any) -> tuple[tf.Tensor, ...]:
         flat = tf.nest.flatten(chunk)
         return tf.zeros(tf.shape(flat[0])[:1], tf.int64), *lean.copied(*flat)
 
-    records = Records(catalog.row_bytes, [], lambda _: f"a record of {name} or of a file after it", Tally(name))
-    parsing = Parsing(Parser(nested, tf.nest.flatten(example)), records, options, budget)
-    blocks = lean.apply(chunks, placed).take(-1 if options.share(catalog.total) else 0)
-    return finish(parsing.batches(blocks), None, options, budget, parsing.example_bytes, is_url(name))
+    records = Records(catalog.row_bytes, [], lambda _: f"a record of {name} or of a file after it", tally)
+    left_to_do = options if tally else dataclasses.replace(options, start_step=0, part=None)
+    parsing = Parsing(parser, records, left_to_do, budget)
+    batches = parsing.batches(lean.apply(chunks, placed).take(-1 if options.share(catalog.total) else 0))
+    return finish(batches, None if tally else catalog.total, options, budget, parsing.example_bytes, is_url(name))
 
 
 def _decoder(catalog: Catalog, label: str | None, raw: bool) -> Callable[..., Any]:

@@ -125,7 +125,7 @@ def mapped_chunks(catalog: Catalog, decode: Callable[..., Any], options: Options
         return gather
 
     opening = _require_sizes(paths, [grid.file.size for grid in grids])
-    return indexed_chunks(catalog.total, opening, open_files, chunking, options)
+    return indexed_chunks(catalog.starts, opening, open_files, chunking, options)
 
 
 class _Table:

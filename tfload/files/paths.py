@@ -4,6 +4,7 @@ import fnmatch
 import glob
 import os
 import re
+import sys
 from collections.abc import Iterable
 from typing import TypeAlias
 
@@ -21,6 +22,7 @@ def expand(paths: Paths, argument: str = "path", text: bool = False, deep: bool 
 
     With `text`, a folder's .txt files count as data, and with `deep`, so does all that is in its subfolders.
     """
+    paths = _as_names(paths, argument)
     several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
     items: list[object] = list(paths) if several else [paths]  # type: ignore[arg-type]
     if isinstance(paths, set | frozenset):
@@ -37,6 +39,16 @@ def expand(paths: Paths, argument: str = "path", text: bool = False, deep: bool 
             name, re.compile(_NEVER_DATA + notes, re.IGNORECASE), deep
         )
     return found
+
+
+def _as_names(paths: Paths, argument: str) -> Paths:
+    """The value of a constant tensor, as TF1 code passes them."""
+    tf = sys.modules.get("tensorflow")
+    if tf is None or not tf.is_tensor(paths):
+        return paths
+    if (names := tf.get_static_value(paths)) is None:
+        raise OptionError(f"{argument} is a tensor whose value is not known yet. Give a list of names, or a glob.")
+    return names.tolist() if hasattr(names, "tolist") else names
 
 
 def _remote(url: str, not_data: re.Pattern[str], deep: bool) -> list[str]:

@@ -47,6 +47,8 @@ def ranged_chunks(catalog: Catalog, decode: Callable[..., Any], options: Options
     def one_pass(key: tf.Tensor) -> tf.data.Dataset:
         if options.shuffle:
             return order.shuffled(count, key, window, min(window, _COLUMN_RUNS if by_column else _RUNS))
+        if options.shuffle_files:
+            return order.by_file(catalog.starts, share, key, window)
         return order.in_order(count, window)
 
     def fetch(index: tf.Tensor) -> Any:

@@ -112,7 +112,12 @@ def _in_order(source: _Source, options: Options, budget: Budget) -> Pass:
         return _whole_files(source, options, budget)
     rows = plan_blocks(source.readers, plan_open(source.readers, 1, budget), budget)
     parts = len(source.catalog.parts)
-    return lambda given, _: lean.flat_map(order.counting(parts), lambda part: given.blocks(part, rows))
+
+    def read(given: _Source, key: tf.Tensor) -> tf.data.Dataset:
+        numbers = lean.unbatch(order.shuffled(parts, key)) if options.shuffle_files else order.counting(parts)
+        return lean.flat_map(numbers, lambda part: given.blocks(part, rows))
+
+    return read
 
 
 def _shuffled(source: _Source, options: Options, budget: Budget) -> Pass:
@@ -146,7 +151,10 @@ def _whole_files(source: _Source, options: Options, budget: Budget) -> Pass:
     budget.reserve(AT_ONCE * _HELD_WHOLE * source.largest, "reading the files")
 
     def read(given: _Source, key: tf.Tensor) -> tf.data.Dataset:
-        numbers = order.shuffled(count, key, _PLACES, _PLACES) if options.shuffle else order.in_order(count)
+        if options.shuffle:
+            numbers = order.shuffled(count, key, _PLACES, _PLACES)
+        else:
+            numbers = order.shuffled(count, key) if options.shuffle_files else order.in_order(count)
         return lean.apply(lean.unbatch(numbers), given.whole, min(AT_ONCE, 2 * available_cpus()))
 
     return read

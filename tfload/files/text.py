@@ -26,7 +26,12 @@ if TYPE_CHECKING:
 
 
 def from_text_lines(
-    path: Paths, parse: Callable[..., Any] | None = None, *, skip_header_lines: int = 0, **shared: "Unpack[Shared]"
+    path: Paths,
+    parse: Callable[..., Any] | None = None,
+    *,
+    skip_header_lines: int = 0,
+    verbatim: bool = False,
+    **shared: "Unpack[Shared]",
 ) -> tf.data.Dataset:
     """Batches from the lines of text files, as a plain Dataset that goes straight into Keras.
 
@@ -39,32 +44,38 @@ def from_text_lines(
         path: A file, folder, glob or URL, or a list of them.
         parse: From one line, without its end, to one example. Blank lines are left out.
         skip_header_lines: Lines to leave out at the start of each file.
+        verbatim: Give the lines as TF1's reader did: blank ones too, with any byte order mark, and never recoded.
         **shared: As for `from_fixed_records`.
 
     Raises:
         tfload.Error: For any fault that can be found at the call.
     """
-    options = Options.from_keywords(shared)
+    options = Options.for_files(shared)
     check_function("parse", parse)
     header, paths = whole_number("skip_header_lines", skip_header_lines, 0), expand(path, text=True)
     tally = Tally(paths[0]) if options.on_error == "skip" else None
-    files = varying.survey(paths, lambda name: _look(name, tally is not None), tally)
-    with_cr = {file.path for file in files if ends_in_cr(file)}
-    native = tally is None and not with_cr and all(varying.is_native(one) and not wide_encoding(one) for one in files)
+    files = varying.survey(paths, lambda name: _look(name, tally is not None, verbatim), tally)
+    with_cr = {file.path for file in files if not verbatim and ends_in_cr(file)}
+    recoded = with_cr or (not verbatim and any(map(wide_encoding, files)))
 
     def whole_lines(file: Content) -> Iterator[bytes]:
-        return _whole_lines(normalised(file, compression.unchanged(file), file.path in with_cr))
+        stored = compression.unchanged(file)
+        return _whole_lines(stored if verbatim else normalised(file, stored, file.path in with_cr))
 
-    pieces = functools.partial(_by_ops, files) if native else functools.partial(_in_python, files, whole_lines, tally)
+    if tally is None and not recoded and all(map(varying.is_native, files)):
+        pieces = functools.partial(_by_ops, files, verbatim)
+    else:
+        pieces = functools.partial(_in_python, files, whole_lines, tally)
 
     def first(file: Content) -> Iterator[bytes]:
         found = (line for piece in whole_lines(file) for line in piece.splitlines())
-        return (line for line in itertools.islice(found, header, None) if line.strip(b" "))
+        return (line for line in itertools.islice(found, header, None) if verbatim or line.strip(b" "))
 
     def opener(number: tf.Tensor, rows: int, record_bytes: int) -> tf.data.Dataset:
         def kept(seen: tf.Tensor, block: tf.Tensor) -> tuple[tf.Tensor, Any]:
             numbers = seen + 1 + tf.range(tf.size(block, tf.int64))
-            chosen = tf.where((numbers > header) & ~tf.strings.regex_full_match(block, " *"))[:, 0]
+            wanted = numbers > header
+            chosen = tf.where(wanted if verbatim else wanted & ~tf.strings.regex_full_match(block, " *"))[:, 0]
             return seen + tf.size(block, tf.int64), (tf.gather(numbers, chosen), tf.gather(block, chosen))
 
         return lean.scan(lines.split(pieces(number, rows * record_bytes)), tf.constant(0, tf.int64), kept)
@@ -72,8 +83,10 @@ def from_text_lines(
     return varying.load(files, varying.Format("line", first, opener), parse, options, tally)
 
 
-def _look(path: str, in_python: bool) -> Content:
+def _look(path: str, in_python: bool, verbatim: bool) -> Content:
     file = varying.opened(compression.peek(path, "AUTO"), in_python)
+    if verbatim:
+        return file
     if not wide_encoding(file) and file.head.count(0) > max(1, len(file.head) // 100):
         raise DataError(
             f"{path}: this is not text, or it is UTF-16 with no byte order mark: byte {file.head.index(0):,} is zero, "
@@ -82,8 +95,8 @@ def _look(path: str, in_python: bool) -> Content:
     return Content(path, file.compression, 0, b"") if file.head == codecs.BOM_UTF8 else file
 
 
-def _by_ops(files: Sequence[Content], number: tf.Tensor, length: int) -> tf.data.Dataset:
-    marks = map(utf8_mark_bytes, files)
+def _by_ops(files: Sequence[Content], verbatim: bool, number: tf.Tensor, length: int) -> tf.data.Dataset:
+    marks = (0 if verbatim else utf8_mark_bytes(file) for file in files)
     byte = parse_layout(1)
     reader = BlockReader(
         [

@@ -41,7 +41,7 @@ def from_tfrecords(path: Paths, parse: Callable[..., Any] | None = None, **share
     Raises:
         tfload.Error: For any fault that can be found at the call.
     """
-    options = Options.from_keywords(shared)
+    options = Options.for_files(shared)
     check_function("parse", parse)
     paths, most = expand(path), min(budget_bytes(options.memory_budget), tfrecord.MOST_BYTES)
     tally = Tally(paths[0]) if options.on_error == "skip" else None

@@ -168,7 +168,8 @@ class _Reading:
 
     def one_pass(self, key: tf.Tensor) -> tf.data.Dataset:
         if not self._options.shuffle:
-            return self._never_empty(lean.flat_map(tf.data.Dataset.from_tensor_slices(self._own), self._file))
+            own = order.permuted(tf.constant(self._own), key) if self._options.shuffle_files else self._own
+            return self._never_empty(lean.flat_map(tf.data.Dataset.from_tensor_slices(own), self._file))
         numbers, groups = order.permuted(tf.constant(self._own), order.subkey(key, -2)), min(AT_ONCE, self._lanes)
 
         def group(number: tf.Tensor) -> tf.data.Dataset:

@@ -43,12 +43,13 @@ def from_files(path: Paths, parse: Callable[..., Any] | None = None, **shared: "
     Raises:
         tfload.Error: For any fault that can be found at the call.
     """
-    options = Options.from_keywords(shared)
+    options = Options.for_files(shared)
     check_function("parse", parse)
     paths = expand(path, deep=True)
     tally = Tally(os.path.dirname(paths[0])) if options.on_error == "skip" else None
     sizes = _sizes(paths, tally is not None)
-    paths, lengths = list(sizes), np.array(list(sizes.values()), np.int64)
+    paths = [path for path in paths if path in sizes]
+    lengths = np.array([sizes[path] for path in paths], np.int64)
     remote = any(map(storage.is_url, paths))
     native = not remote or all(map(storage.is_native, paths))
     names = np.array(list(map(os.fsencode, paths)), object)
@@ -69,7 +70,7 @@ def from_files(path: Paths, parse: Callable[..., Any] | None = None, **shared: "
 
         def one_pass(key: tf.Tensor) -> tf.data.Dataset:
             count = max(len(share), 1)
-            return order.shuffled(count, key) if options.shuffle else order.in_order(count)
+            return order.shuffled(count, key) if options.shuffle or options.shuffle_files else order.in_order(count)
 
         with Budget(budget_bytes(options.memory_budget)) as budget:
             budget.reserve(

@@ -1,6 +1,6 @@
 """Shard, shuffle and repeat for a source that can fetch any example by its number."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -13,17 +13,22 @@ Gather = Callable[[tf.Tensor], Any]
 
 
 def indexed_chunks(
-    total: int,
+    starts: Sequence[int],
     opening: tf.data.Dataset,
     open_source: Callable[[Any], Gather],
     chunking: Chunking,
     options: Options,
 ) -> tf.data.Dataset:
-    """Chunks of examples for all passes. `opening` has one element, which `open_source` gets per iterator."""
-    share = options.share(total)
+    """Chunks of examples for all passes. `opening` has one element, which `open_source` gets per iterator.
+
+    `starts` holds the number of each file's first example, and then the total.
+    """
+    share = options.share(starts[-1])
     count = max(len(share), 1)
 
     def epoch(key: tf.Tensor) -> tf.data.Dataset:
+        if options.shuffle_files:
+            return order.by_file(starts, share, key)
         return order.shuffled(count, key) if options.shuffle else order.in_order(count)
 
     indices = order.resumed(order.each_epoch(options, epoch), options)

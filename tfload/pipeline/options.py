@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 import numbers
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from tfload.errors import OptionError
 
@@ -25,7 +25,7 @@ class SharedButShuffle(TypedDict, total=False):
 class Shared(SharedButShuffle, total=False):
     """`Options` as keyword arguments, for editors and type checkers."""
 
-    shuffle: bool
+    shuffle: bool | Literal["files"]
 
 
 def whole_number(name: str, value: object, least: int) -> int:
@@ -67,10 +67,23 @@ class Options:
     memory_budget: int | str | None = None
     # Not for users. With it, `batch_size` is the part's.
     part: Part | None = None
+    # Users write shuffle="files".
+    shuffle_files: bool = False
+    # Not for users. Each iterator has orders of its own, whatever seeds are set.
+    unrepeatable: bool = False
+
+    @classmethod
+    def for_files(cls, keywords: Mapping[str, Any]) -> "Options":
+        shuffle = keywords.get("shuffle")
+        if not isinstance(shuffle, str):
+            return cls.from_keywords(keywords)
+        if shuffle != "files":
+            raise OptionError(f'shuffle={shuffle!r} is not valid. Give True, False or "files".')
+        return dataclasses.replace(cls.from_keywords({**keywords, "shuffle": False}), shuffle_files=True)
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> "Options":
-        known = [field.name for field in dataclasses.fields(cls) if field.name != "part"]
+        known = list(Shared.__annotations__)
         for name in keywords:
             if name not in known:
                 close = difflib.get_close_matches(name, known, 1)

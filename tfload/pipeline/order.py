@@ -1,6 +1,8 @@
 """The order of examples, as streams of index vectors. It depends on the seed and on nothing else."""
 
-from collections.abc import Callable
+import itertools
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -16,7 +18,14 @@ STRATA = 2**12
 def each_epoch(options: Options, epoch: Callable[[tf.Tensor], tf.data.Dataset]) -> tf.data.Dataset:
     """Chain `epoch(key)` over the passes, with a key that is new for each pass of each iterator."""
     # Keras makes one iterator an epoch, so the key's state has to live in the Dataset.
-    first = tf.data.Dataset.random(options.seed, rerandomize_each_iteration=True).take(1)
+    with warnings.catch_warnings():
+        # A session has one iterator, so the limit that this warns of does not matter.
+        warnings.filterwarnings("ignore", "In TF 1, the `rerandomize")
+        first = tf.data.Dataset.random(options.seed, rerandomize_each_iteration=True).take(1)
+    if options.unrepeatable:
+        spec = tf.TensorSpec([], tf.int64)
+        draws = tf.raw_ops.RandomDataset(seed=0, seed2=0, **lean.signature(spec))
+        first = tf.data.experimental.from_variant(draws, spec).take(1)
 
     def keyed(key: tf.Tensor) -> tf.data.Dataset:
         return lean.flat_map(counting(options.repeat), lambda number: epoch(tf.stack([key, number])))
@@ -65,6 +74,18 @@ def permuted(values: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
 def in_order(count: int, window_size: int = WINDOW) -> tf.data.Dataset:
     starts = tf.data.Dataset.range(0, count, window_size)
     return lean.apply(starts, lambda start: tf.range(start, tf.minimum(start + window_size, count)))
+
+
+def by_file(starts: Sequence[int], share: range, key: tf.Tensor, window_size: int = WINDOW) -> tf.data.Dataset:
+    """The places in `share`, with each file's in order and the files in a new one. `starts` ends with the total."""
+    edges = [len(range(share.start, start, share.step)) for start in starts[:-1]] + [max(len(share), 1)]
+    stretches = permuted(tf.constant(list(itertools.pairwise(edges)), tf.int64), key)
+
+    def windows(stretch: tf.Tensor) -> tf.data.Dataset:
+        firsts = tf.data.Dataset.range(stretch[0], stretch[1], window_size)
+        return lean.apply(firsts, lambda first: tf.range(first, tf.minimum(first + window_size, stretch[1])))
+
+    return lean.flat_map(tf.data.Dataset.from_tensor_slices(stretches), windows)
 
 
 def shuffled(count: int, key: tf.Tensor, window_size: int = WINDOW, strata: int = STRATA) -> tf.data.Dataset:

@@ -90,6 +90,8 @@ def _as_tensors(result: Any, place: str = "") -> Any:
         raise OptionError(
             f"parse returned None{place and f' at {place}'}. Return the example: tensors, alone or in tuples and dicts."
         )
+    if isinstance(result, tf.data.Dataset | tf.TensorArray | tf.experimental.ExtensionType):
+        raise OptionError(f"parse returned a {type(result).__name__}{place and f' at {place}'}. Return tensors.")
     return tf.convert_to_tensor(result)
 
 

@@ -61,7 +61,8 @@ def workers() -> int:
 
 def agreed(options: Options) -> Options:
     """With a seed that is the same on all workers. A strategy that divides their streams needs them to be alike."""
-    if not options.shuffle or options.seed is not None or options.shard is not None or workers() == 1:
+    shuffles = options.shuffle or options.shuffle_files
+    if not shuffles or options.seed is not None or options.shard is not None or workers() == 1:
         return options
     # There nothing divides the streams, so with one seed all workers would train on the same batches.
     if any(

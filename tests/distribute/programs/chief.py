@@ -29,10 +29,13 @@ assert all(sum(worker.cpu_times()[:2]) > 0.1 + seconds for worker, seconds in zi
 
 # A constant gradient gives the same weights in any order, unless an update is lost.
 with strategy.scope():
-    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, kernel_initializer="zeros")])
+    limits = {"kernel_constraint": "non_neg", "bias_constraint": keras.constraints.MaxNorm(7)}
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, kernel_initializer="zeros", **limits)])
     model.compile(keras.optimizers.SGD(1.0), lambda _, guess: -guess)
 tfload.fit(model, np.ones((500, 1)), np.ones(500), batch_size=1, **QUIET)
-assert [weight.item() for weight in model.get_weights()] == [500, 500]
+kernel, bias = (weight.item() for weight in model.get_weights())
+assert kernel == 500
+assert 3 < bias < 7.001
 print("counted")
 
 kill = keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: os.kill(workers[0].pid, signal.SIGKILL))

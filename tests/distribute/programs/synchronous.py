@@ -71,6 +71,30 @@ def own_loss_and_steps():
     matches(make, data, epochs=2, steps_per_epoch=10)
 
 
+def moving_statistics():
+    with strategy.scope():
+        model = keras.Sequential([keras.Input((4,)), keras.layers.BatchNormalization(momentum=0.0)])
+        model.compile("sgd", "mse")
+    tfload.fit(model, X[:7], X[:7], batch_size=7, **QUIET)
+    (mean,) = (weight for weight in model.weights if weight.name == "moving_mean")
+    for copy in strategy.experimental_local_results(mean.value):
+        np.testing.assert_allclose(copy, X[:7].mean(0), atol=1e-5)
+    with strategy.scope():
+        model = model_of(optimizer=keras.optimizers.SGD(gradient_accumulation_steps=2))
+    with pytest.raises(tfload.Error, match="cannot accumulate"):
+        tfload.fit(model, X, Y, **QUIET)
+
+
+def tf_keras_warns():
+    import tf_keras
+
+    with strategy.scope():
+        model = model_of(optimizer="sgd", library=tf_keras)
+    tfload.fit(model, X[:12], Y[:12], batch_size=6, **QUIET)
+    with pytest.warns(UserWarning, match="mis-weighs"):
+        tfload.fit(model, X[:13], Y[:13], batch_size=6, **QUIET)
+
+
 def each_example_once():
     def numbers(shard):
         for number in range(shard, 203, 5):
