@@ -33,6 +33,7 @@ __all__ = [
     "from_sequence",
     "from_text_lines",
     "from_tfrecords",
+    "get_next",
     "remote",
     "steps_for",
     "strategy",
@@ -52,6 +53,7 @@ _HOMES = {
     "from_files": "tfload.files.whole",
     "from_text_lines": "tfload.files.text",
     "from_tfrecords": "tfload.files.tfrecords",
+    "get_next": "tfload.v1.given",
     "remote": "tfload.distribute.remote",
     "steps_for": "tfload.generators.steps",
     "strategy": "tfload.distribute.strategies",
@@ -76,6 +78,7 @@ if TYPE_CHECKING:
     from tfload.generators.loaders import from_generator, from_sequence
     from tfload.generators.steps import steps_for
     from tfload.v1.eager import from_queue_pipeline
+    from tfload.v1.given import get_next
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,8 +1,11 @@
 """Memory sizes: what the container allows, and what the user asked for."""
 
+import contextlib
+import contextvars
 import numbers
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -14,6 +17,7 @@ KIB, MIB, GIB = 2**10, 2**20, 2**30
 # The drop-ins have TF1's signatures, so their budget cannot be an argument.
 BUDGET_VARIABLE = "TFLOAD_MEMORY_BUDGET"
 
+_default: contextvars.ContextVar[object] = contextvars.ContextVar("default_budget", default=None)
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
@@ -43,8 +47,19 @@ def is_running_out(step: int) -> bool:
     return memory_left() < min(GIB, memory_limit() // 16) + 3 * step
 
 
+@contextlib.contextmanager
+def default_budget(budget: object) -> Iterator[None]:
+    """The budget of loaders that are made inside, unless they have their own."""
+    token = _default.set(budget)
+    try:
+        yield
+    finally:
+        _default.reset(token)
+
+
 def budget_bytes(budget: object) -> int:
     """The `memory_budget` option in bytes. "MB" is 10**6 bytes and "MiB" is 2**20."""
+    budget = _default.get() if budget is None else budget
     name = "memory_budget" if budget is not None else BUDGET_VARIABLE
     if budget is None and not (budget := os.environ.get(BUDGET_VARIABLE)):
         return min(GIB, memory_limit() // 4)

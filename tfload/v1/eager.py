@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfload.errors import ConversionError, OptionError, caller, warn
 from tfload.pipeline import lean
 from tfload.pipeline.budget import Budget
-from tfload.resources.memory import budget_bytes
+from tfload.resources.memory import budget_bytes, default_budget
 from tfload.v1 import fallback, plan, subgraph
 from tfload.v1.fallback import NotConvertible
 from tfload.v1.lowering import Lowering, tuned
@@ -42,13 +42,13 @@ def from_queue_pipeline(build: Callable[[], Any], *, memory_budget: int | str | 
     wiring = Wiring(tf.Graph(), detached=True)
     seeds = plan.seeds_or_none(*tf.compat.v1.get_seed(None))
     wiring.graph.seed = seeds and hash(seeds) % 2**31
-    with wiring.graph.as_default(), _as_in_tf1():
+    with wiring.graph.as_default(), _as_in_tf1(), default_budget(memory_budget):
         structure = _as_tensors(build())
     outputs = tuple(tf.nest.flatten(structure, expand_composites=True))
     root = plan.Queue(tuple(tf.TensorSpec(t.shape, t.dtype.base_dtype) for t in outputs), [plan.Feed(outputs)], "")
     try:
         survey = _survey(root, wiring)
-        host = _EagerHost(wiring, survey.cuts_above(root))
+        host = _EagerHost(wiring, [*survey.cuts_above(root), *survey.datasets_above(root)])
     except NotConvertible as reason:
         raise ConversionError(
             f"{caller()}: this input cannot become a Dataset, because {reason}. Change that, or run it in a "

@@ -9,9 +9,11 @@ from tfload.pipeline import lean, order
 from tfload.pipeline.batches import on_own_threads, without_autotuning
 from tfload.pipeline.budget import Budget
 from tfload.resources.memory import format_bytes
-from tfload.v1 import names, plan, pools, records, stages
+from tfload.v1 import names, plan, pools, records, splitting, stages, subgraph
 from tfload.v1.stream import Stream, is_static
-from tfload.v1.survey import Survey
+from tfload.v1.survey import Survey, making
+
+_SEED_INPUT = {"RandomDataset": 1, "ShuffleDataset": 3}
 
 
 class Lowering:
@@ -23,7 +25,7 @@ class Lowering:
     def elements(self, node: plan.Node) -> Stream:
         """What the node's takes get, one after another."""
         stream = self._own(node)
-        if not stream.frugal and not isinstance(node, plan.Counter | plan.Batches):
+        if not stream.frugal and not isinstance(node, plan.Counter | plan.Given | plan.Batches):
             self._budget.reserve(stream.example_bytes, "prefetching")
             stream = stream.of(stream.dataset.prefetch(1), stream.blocks)
         return stream.of(stream.examples())
@@ -43,12 +45,30 @@ class Lowering:
     def _own(self, node: plan.Node) -> Stream:
         if isinstance(node, plan.Counter):
             return _count(node.limit)
+        if isinstance(node, plan.Given):
+            return self._given(node)
         if isinstance(node, plan.Queue):
             return self._queue(node)
         source = self._stream(node.queue)
         if isinstance(node, plan.Records):
             return records.read(node, source, names.of_queue(node.queue, self._survey), self._budget)
         return self._batches(node, source)
+
+    def _given(self, node: plan.Given) -> Stream:
+        host, whole = self._host, making(node.dataset)
+        # With a seed, each iterator would start on the same order. Zero stands for no seed.
+        places = ((op, _SEED_INPUT.get(op.type.rstrip("V23"))) for op in whole.ops if host.earlier is not None)
+        seeds = {op.inputs[place].op for op, place in places if place}
+
+        def value(given: tf.Tensor) -> tf.Tensor:
+            if given.op not in seeds:
+                return host.large(given)
+            (seed,) = subgraph.copy(subgraph.cut([given], lambda _: False), {})
+            return seed + host.earlier * tf.sign(seed)
+
+        part = subgraph.cut(whole.outputs, lambda op: op in seeds or splitting.is_large_constant(op))
+        (variant,) = subgraph.copy(part, {given.name: value(given) for given in part.inputs}, host.scope)
+        return Stream(tf.data.experimental.from_variant(variant, plan.specs_of(node)), endless=node.endless)
 
     def _queue(self, queue: plan.Queue) -> Stream:
         first, *others = branches = [self._fed(feed, queue) for feed in queue.feeds]

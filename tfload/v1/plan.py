@@ -79,7 +79,16 @@ class Records:
     count: int | None = None
 
 
-Node: TypeAlias = Counter | Queue | Batches | Records
+@dataclasses.dataclass(eq=False)
+class Given:
+    """A Dataset that the user made in the graph, with flat tuples for elements. `get_next` takes from it."""
+
+    dataset: tf.data.Dataset
+    place: str
+    endless: bool
+
+
+Node: TypeAlias = Counter | Given | Queue | Batches | Records
 # The node that an op takes from, if it is a take.
 Resolver: TypeAlias = Callable[[tf.Operation], Node | None]
 
@@ -87,6 +96,8 @@ Resolver: TypeAlias = Callable[[tf.Operation], Node | None]
 def specs_of(node: Node) -> tuple[tf.TensorSpec, ...]:
     if isinstance(node, Counter):
         return (tf.TensorSpec([], tf.int64),)
+    if isinstance(node, Given):
+        return node.dataset.element_spec
     if isinstance(node, Queue):
         return node.specs
     if isinstance(node, Records):
@@ -96,7 +107,7 @@ def specs_of(node: Node) -> tuple[tf.TensorSpec, ...]:
 
 
 def place_of(node: Node) -> str:
-    return node.place if isinstance(node, Counter | Queue) else node.queue.place
+    return node.place if isinstance(node, Counter | Given | Queue) else node.queue.place
 
 
 def seeds_or_none(first: int | None, second: int | None) -> Seeds | None:

@@ -27,7 +27,7 @@ def _varying(part: Cut, given: _Values) -> set[tf.Operation]:
 
 def hoisted(part: Cut, once: set[tf.Operation], large: Callable[[tf.Tensor], tf.Tensor]) -> tuple[Cut, _Values]:
     """Compute here, in the current graph, all that follows from large constants and `once` ops alone."""
-    heavy = {op for op in part.ops if op.type == "Const" and not op.control_inputs and _is_large(op)}
+    heavy = {op for op in part.ops if is_large_constant(op)}
     starts = heavy | {op for op in part.ops if op in once and not op.control_inputs}
     if not starts:
         return part, {}
@@ -43,8 +43,10 @@ def hoisted(part: Cut, once: set[tf.Operation], large: Callable[[tf.Tensor], tf.
     return rest, {tensor.name: value for tensor, value in zip(needed, values, strict=True)}
 
 
-def _is_large(constant: tf.Operation) -> bool:
-    (value,) = constant.outputs
+def is_large_constant(op: tf.Operation) -> bool:
+    if op.type != "Const" or op.control_inputs:
+        return False
+    (value,) = op.outputs
     return bool(value.shape.num_elements() * (64 if value.dtype == tf.string else value.dtype.size) > _LARGE_BYTES)
 
 

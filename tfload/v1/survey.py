@@ -27,7 +27,7 @@ class Survey:
             self.cuts.update({feed: subgraph.cut(feed.outputs, self._resolve) for feed in node.feeds})
             self.upstream[node] = [source for feed in node.feeds for _, source in self.takes(feed)]
         else:
-            self.upstream[node] = [] if isinstance(node, plan.Counter) else [node.queue]
+            self.upstream[node] = [] if isinstance(node, plan.Counter | plan.Given) else [node.queue]
         for source in self.upstream[node]:
             self._uses[source] += 1
             self._visit(source, (*below, node))
@@ -57,7 +57,7 @@ class Survey:
         for node in self.upstream:
             drops = isinstance(node, plan.Batches) and not node.keep_short and node.sizes != (1,)
             shared = drops and self.is_shared(self.upstream[node][0])
-            if shared and any(isinstance(source, plan.Counter) for source in self.above(node)):
+            if shared and any(map(_ends, self.above(node))):
                 raise NotConvertible("it ends, and has a dequeue_many beside a consumer of another kind or size")
 
     def region(self, root: plan.Node) -> tuple[list[plan.Node], list[plan.Node]]:
@@ -77,3 +77,14 @@ class Survey:
 
     def cuts_above(self, root: plan.Node) -> list[subgraph.Cut]:
         return [self.cuts[feed] for node in self.above(root) if isinstance(node, plan.Queue) for feed in node.feeds]
+
+    def datasets_above(self, root: plan.Node) -> list[subgraph.Cut]:
+        return [making(node.dataset) for node in self.above(root) if isinstance(node, plan.Given)]
+
+
+def making(dataset: tf.data.Dataset) -> subgraph.Cut:
+    return subgraph.cut([tf.data.experimental.to_variant(dataset)], lambda _: False)
+
+
+def _ends(node: plan.Node) -> bool:
+    return isinstance(node, plan.Counter) or (isinstance(node, plan.Given) and not node.endless)
