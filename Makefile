@@ -33,6 +33,7 @@ benchmark: $(READY)
 	$(BIN)/python -m benchmarks.fixed_records
 	$(BIN)/python -m benchmarks.parsed_files
 	$(BIN)/python -m benchmarks.drop_ins
+	$(BIN)/python -m benchmarks.native
 	$(BIN)/python -m benchmarks.generators
 	$(BIN)/python -m benchmarks.leaks leak
 	$(BIN)/python -m benchmarks.leaks flat

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.migrate.support import TF, TF1, becomes, migrated, unchanged
 from tests.support import ROOT
 from tfload.migrate import project
-from tfload.migrate.rules import RULES
+from tfload.migrate.rules import DEFAULT_RULES, RULES
 from tools import tf_names
 
 BEFORE = "{head}import tensorflow as tf{end}s = '{text}'; x = tf.train.batch([s], 2)  # {text}{last}"
@@ -74,7 +74,7 @@ def test_a_note_has_its_place_before_and_after():
 
 
 def test_a_fault_in_a_rule_stops_no_other_file(monkeypatch):
-    monkeypatch.setattr(RULES[-1], "check", lambda module: [][: 1 // (module.path.stem == "b")])
+    monkeypatch.setattr(DEFAULT_RULES[-1], "check", lambda module: [][: 1 // (module.path.stem == "b")])
     first, second = project.migrate({Path("/absent", name): f"{TF}tf.log".encode() for name in ("a.py", "b.py")})
     assert (first.changed, first.notes[0].rule, second.changed) == (False, "unreadable", True)
 

@@ -11,9 +11,11 @@ from tfload.cli.inspect import inspect
 from tfload.cli.migrate import migrate
 from tfload.cli.serve import serve
 from tfload.cli.tune import tune
+from tfload.cli.verify import verify
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(migrate)
+app.command()(verify)
 app.command()(inspect)
 app.command()(doctor)
 # Options after the first word of the command are the command's own.

@@ -12,7 +12,7 @@ import typer
 
 from tfload.errors import ConversionError
 from tfload.migrate import disk, git, notebook, project, report
-from tfload.migrate.rules import DEFAULT_RULES, OPT_IN, RULES, Rule
+from tfload.migrate.rules import DEFAULT_RULES, NATIVE, OPT_IN, RULES, Rule
 
 _STDIN = Path("-")
 _MANY_FILES = 50
@@ -27,6 +27,9 @@ def migrate(
         list[Path] | None,
         typer.Argument(help="Python files, notebooks, folders of them, or - for standard input.", show_default=False),
     ] = None,
+    native: Annotated[
+        bool, typer.Option("--native", help="Write plain loader calls in place of drop-ins, where that is safe.")
+    ] = False,
     diff: Annotated[bool, typer.Option("--diff", help="Show the changes, and write nothing.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Write nothing; exit 1 if a file would change.")] = False,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file or folder instead.")] = None,
@@ -44,7 +47,7 @@ def migrate(
         for rule in RULES:
             typer.echo(f"{rule.NAME:16} {'(opt-in) ' * (rule in OPT_IN)}{(rule.__doc__ or '').partition(chr(10))[0]}")
         return
-    chosen = {*(_rules(select) if select else DEFAULT_RULES), *_rules(extend)} - _rules(ignore)
+    chosen = {*(_rules(select) if select else DEFAULT_RULES), *_rules(extend), *NATIVE * native} - _rules(ignore)
     piped, writing = _check_usage(paths or [], output, diff or check), not (diff or check)
     found = _from_stdin() if piped else disk.read(paths or [], output)
     with _progress(len(found.files)) as advance:

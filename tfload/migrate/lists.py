@@ -8,11 +8,11 @@ from tfload.migrate.source import Edit, Source, Span
 
 Argument = ast.expr | ast.keyword
 
-_BLANK = r"(?:[\s\\]|#[^\r\n]*(?![^\r\n]))*"
-_OPENING = re.compile(rf"(?:{_BLANK}\))*{_BLANK}\(")
-_TO_ITEM = re.compile(rf"{_BLANK}(?:,{_BLANK})?")
-_CLOSING = re.compile(rf"(?:{_BLANK}\))*")
-_COMMA = re.compile(rf"{_BLANK}(,[ \t]*)")
+BLANK = r"(?:[\s\\]|#[^\r\n]*(?![^\r\n]))*"
+_OPENING = re.compile(rf"(?:{BLANK}\))*{BLANK}\(")
+_TO_ITEM = re.compile(rf"{BLANK}(?:,{BLANK})?")
+_CLOSING = re.compile(rf"(?:{BLANK}\))*")
+_COMMA = re.compile(rf"{BLANK}(,[ \t]*)")
 
 
 def removing(text: str, spans: Sequence[Span], unwanted: Collection[Span]) -> Iterator[Edit]:

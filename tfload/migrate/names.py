@@ -90,7 +90,7 @@ def _children(node: ast.AST) -> list[ast.AST]:
     for name in node._fields:
         value = getattr(node, name, None)
         for child in value if type(value) is list else (value,):
-            if isinstance(child, ast.AST) and child._fields:
+            if isinstance(child, ast.AST) and (child._fields or isinstance(child, ast.stmt)):
                 found.append(child)
     return found
 

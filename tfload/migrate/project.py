@@ -1,18 +1,20 @@
 """Migrate a set of files together: bytes in, bytes and notes out."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfload.errors import ConversionError
 from tfload.migrate import entry_points, links, python2_syntax, source
+from tfload.migrate.draft import Draft
 from tfload.migrate.module import Module
 from tfload.migrate.names import TOO_DEEP
 from tfload.migrate.notebook import MAGICS, UNREADABLE, Notebook, is_notebook
-from tfload.migrate.rules import DEFAULT_RULES, RULES, Rule, python2
+from tfload.migrate.rules import DEFAULT_RULES, NATIVE, RULES, Rule, python2
 from tfload.migrate.script import MOST_BYTES, Parser, Script
 from tfload.migrate.silence import Silences
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.source import Note, Source
 
 OTHER_FILES, COMMENTS = "other-files", "comments"
 _READ_ERRORS = (SyntaxError, ValueError, LookupError, RecursionError, MemoryError, ConversionError)
@@ -43,6 +45,7 @@ def migrate(
     files: Mapping[Path, bytes], rules: Sequence[Rule] = DEFAULT_RULES, advance: Callable[[], None] = lambda: None
 ) -> list[Outcome]:
     """`advance` is called twice for each file."""
+    later, rules = [rule for rule in rules if rule in NATIVE], [rule for rule in rules if rule not in NATIVE]
     outcomes = {path: Outcome(path, data, data) for path, data in files.items()}
     opened = {}
     for path, data in files.items():
@@ -52,19 +55,39 @@ def migrate(
             if not Silences(data[:MOST_BYTES].decode("latin-1")).cover(0, UNREADABLE):
                 outcomes[path].refuse(_unreadable(error, python2 in rules))
         advance()
-    modules = [module for _, module in opened.values()]
-    unnamed = list(_unnamed(modules, {path.resolve() for path in files}, rules))
+    modules, known = [module for _, module in opened.values()], {path.resolve() for path in files}
+    unnamed = list(_unnamed(modules, known, rules))
     links.link(modules + unnamed)
     stale = {module for module in unnamed if _would_change(module, rules)}
+    drafts = {}
     for path, outcome in outcomes.items():
-        try:
-            if path in opened:
-                _rewrite(outcome, *opened[path], rules, stale)
-        except Exception as error:  # One bad file, or one fault of ours, does not stop the rest.
-            cause = error if isinstance(error, ConversionError) else f"tfload failed on it ({error!r})"
-            outcome.refuse(Note(1, 1, UNREADABLE, f"This file is unchanged, because {cause}. Migrate it by hand."))
+        if path in opened:
+            with _guarded(outcome):
+                drafts[path] = _first_draft(outcome, opened[path][1], rules, stale)
         advance()
+    if later:
+        unnamed += _importers(modules, known, rules)
+        # A file that could not be migrated still tells what it uses.
+        others = [*unnamed, *(module for module in modules if module.path not in drafts)]
+        for rule in later:
+            _revise(drafts, others, rule)
+    for path, draft in drafts.items():
+        with _guarded(outcomes[path]):
+            _finish(outcomes[path], opened[path][0], draft)
     return list(outcomes.values())
+
+
+@contextlib.contextmanager
+def _guarded(outcome: Outcome) -> Iterator[None]:
+    """One bad file, or one fault of ours, does not stop the rest."""
+    try:
+        yield
+    except Exception as error:
+        outcome.refuse(Note(1, 1, UNREADABLE, f"This file is unchanged, because {_cause(error)}. Migrate it by hand."))
+
+
+def _cause(error: Exception) -> object:
+    return error if isinstance(error, ConversionError) else f"tfload failed on it ({error!r})"
 
 
 def _open(path: Path, data: bytes, rules: Sequence[Rule]) -> tuple[Script | Notebook, Module]:
@@ -88,20 +111,37 @@ def _apply(module: Module, rules: Sequence[Rule]) -> list[Note]:
     return notes
 
 
-def _rewrite(
-    outcome: Outcome, document: Script | Notebook, module: Module, rules: Sequence[Rule], stale: set[Module]
-) -> None:
-    text = module.source
+def _first_draft(outcome: Outcome, module: Module, rules: Sequence[Rule], stale: set[Module]) -> Draft:
+    text, draft = module.source, Draft(module.source)
     found = {*_apply(module, rules), *_left_out(module, stale), *_misspelt(module)}
     notes = sorted(note for note in found if not module.silences.cover(text.offset(note.line, note.column), note.rule))
-    outcome.encoding = document.encoding
-    outcome.notes = _ordered([*document.notes, *document.placed(notes, text.text, False)])
-    edits: list[Edit] = module.edits
-    new = text.edited(edits)
-    outcome.after = document.encode(new)
-    moved = text.followed(notes, edits, new) if notes else []
-    outcome.notes_after = _ordered([*document.notes, *document.placed(moved, new, True)])
+    draft.revise(text, module.edits, notes)
     outcome.packages, outcome.keras_calls = sorted(module.packages), list(entry_points.keras_calls(module))
+    return draft
+
+
+def _revise(drafts: Mapping[Path, Draft], others: Sequence[Module], rule: Rule) -> None:
+    """Run one more rule, on the text that the earlier ones have left."""
+    modules = {}
+    for path, draft in drafts.items():
+        with contextlib.suppress(*_READ_ERRORS):  # It is reported when the file is written.
+            modules[path] = Module(path, Source(draft.text))
+    links.link([*modules.values(), *(Module(other.path, other.source) for other in others)])
+    for path, module in modules.items():
+        try:
+            notes = _apply(module, [rule])
+            source.parse(module.source.edited(module.edits))
+            drafts[path].revise(module.source, module.edits, notes)
+        except Exception as error:
+            message = f"This rule leaves the file as it is, because {_cause(error)}."
+            drafts[path].revise(module.source, [], [Note(1, 1, rule.NAME, message, advice=True)])
+
+
+def _finish(outcome: Outcome, document: Script | Notebook, draft: Draft) -> None:
+    outcome.encoding = document.encoding
+    outcome.notes = _ordered([*document.notes, *document.placed(draft.notes, document.source.text, False)])
+    outcome.after = document.encode(draft.text)
+    outcome.notes_after = _ordered([*document.notes, *document.placed(draft.notes_after, draft.text, True)])
 
 
 def _ordered(notes: Iterable[Note]) -> list[Note]:
@@ -142,6 +182,20 @@ def _unnamed(modules: Sequence[Module], known: set[Path], rules: Sequence[Rule])
                     yield pending[-1]
             except (OSError, *_READ_ERRORS):
                 continue
+
+
+def _importers(modules: Sequence[Module], known: set[Path], rules: Sequence[Rule]) -> list[Module]:
+    """The files beside these that may import them, and so may need what a rewrite would take away."""
+    found = []
+    for folder in {module.path.parent for module in modules if module.path.is_file()}:
+        stems = [module.path.stem.encode() for module in modules if module.path.parent == folder]
+        for path in sorted(folder.glob("*.py")):
+            with contextlib.suppress(OSError, *_READ_ERRORS):
+                if path.resolve() not in known and path.is_file() and path.stat().st_size <= MOST_BYTES:
+                    data = path.read_bytes()
+                    found += [_open(path, data, rules)[1]] if any(stem in data for stem in stems) else []
+    known.update(module.path.resolve() for module in found)
+    return found + list(_unnamed(found, known, rules))
 
 
 def _would_change(module: Module, rules: Sequence[Rule]) -> bool:

@@ -11,6 +11,7 @@ from tfload.migrate.module import Module
 from tfload.migrate.rules import (
     compat_import,
     contrib,
+    dead_coordinator,
     feeder_threads,
     fit_generator,
     graph_mode,
@@ -18,6 +19,7 @@ from tfload.migrate.rules import (
     keras_imports,
     keras_methods,
     keras_metrics,
+    native,
     old_libraries,
     old_names,
     python2,
@@ -42,6 +44,9 @@ RULES: tuple[Rule, ...] = (
     *(compat_import, queue_input, contrib, old_names, tf_keras, graph_mode),
     *(keras_imports, keras_arguments, keras_methods, keras_metrics, fit_generator),
     *(tune_threads, thread_settings, feeder_threads, remote_fit, removed_api),
+    *(native, dead_coordinator),
 )
-OPT_IN: tuple[Rule, ...] = (tune_threads,)
+# What --native adds. Each of these reads the text that all rules before it have left.
+NATIVE: tuple[Rule, ...] = (native, dead_coordinator)
+OPT_IN: tuple[Rule, ...] = (tune_threads, *NATIVE)
 DEFAULT_RULES = tuple(rule for rule in RULES if rule not in OPT_IN)

@@ -1,0 +1,14 @@
+from pathlib import Path
+
+from tfload.verify.comparison import compare
+from tfload.verify.side import Side
+
+
+def compared(probes, old, new, call, new_call=None, timeout=120):
+    """The report's checks, by name, as (verdict, detail), and its own verdict under "all"."""
+    sides = (
+        Side(probes[0], Path(old), call, [], True, timeout),
+        Side(probes[1], Path(new), new_call or call, [], False, timeout),
+    )
+    report = compare(*sides, seconds=0.02)
+    return {"all": report.verdict.value, **{one.name: (one.verdict.value, one.detail) for one in report.checks}}

@@ -1,0 +1,212 @@
+"""Which statements read, bind and change a variable, and which reads an assignment can reach."""
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+
+from tfload.migrate.module import Module
+from tfload.migrate.names import Function
+
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+CHANGING_METHODS = {"set_shape", "append", "extend", "insert", "pop", "remove", "update", "sort", "reverse", "clear"}
+CHANGING_METHODS |= {"add", "setdefault"}
+
+
+class Refused(Exception):
+    """The reason why a pipeline keeps its drop-ins, worded to follow "because"."""
+
+
+def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """The node and all below it, without what is inside a nested scope."""
+    yield node
+    if not isinstance(node, _SCOPES + _COMPREHENSIONS):
+        for child in ast.iter_child_nodes(node):
+            yield from _own_nodes(child)
+
+
+def binds(*nodes: ast.AST) -> set[str]:
+    found = set()
+    for inner in (inner for node in nodes for inner in _own_nodes(node)):
+        if isinstance(inner, ast.Name) and not isinstance(inner.ctx, ast.Load):
+            found.add(inner.id)
+        elif isinstance(inner, ast.alias):
+            found.add(inner.asname or inner.name.partition(".")[0])
+        elif isinstance(inner, Function | ast.ClassDef | ast.ExceptHandler) and inner.name:
+            found.add(inner.name)
+    return found
+
+
+def variables(scope: ast.AST) -> set[str]:
+    """The names that belong to a function, a class or a comprehension."""
+    if isinstance(scope, _COMPREHENSIONS):
+        return binds(*(part.target for part in scope.generators))
+    own = binds(*scope.body) if isinstance(scope, Function | ast.ClassDef) else set()
+    if isinstance(scope, Function | ast.Lambda):
+        own |= {node.arg for node in ast.iter_child_nodes(scope.args) if isinstance(node, ast.arg)}
+    declared = (node for node in ast.walk(scope) if isinstance(node, ast.Global | ast.Nonlocal))
+    return own.difference(*(node.names for node in declared))
+
+
+def loads(node: ast.AST) -> list[ast.Name]:
+    """Where it reads variables of the scope that it stands in, or of one further out."""
+    if isinstance(node, ast.Name):
+        return [] if isinstance(node.ctx, ast.Store) else [node]
+    found = [name for child in ast.iter_child_nodes(node) for name in loads(child)]
+    if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+        found.append(node.target)
+    if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, *_COMPREHENSIONS)):
+        own = variables(node)
+        outer = loads(node.generators[0].iter if isinstance(node, _COMPREHENSIONS) else node.args)
+        return [name for name in found if name.id not in own or name in outer]
+    return found
+
+
+def reads(*nodes: ast.AST) -> set[str]:
+    return {name.id for node in nodes for name in loads(node)}
+
+
+def root(node: ast.AST) -> str:
+    """The `a` of `a.b[0].c`."""
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def changes(module: Module, *nodes: ast.AST) -> set[str]:
+    """The variables whose objects it changes in place, in plain sight."""
+    found = set()
+    for inner in (inner for node in nodes for inner in _own_nodes(node)):
+        is_stored = isinstance(inner, ast.Attribute | ast.Subscript) and not isinstance(inner.ctx, ast.Load)
+        if is_stored or (getattr(inner, "attr", "") in CHANGING_METHODS and not module.target(inner)):
+            found.add(root(inner))
+    return found - {""}
+
+
+def writes(module: Module, *nodes: ast.AST) -> set[str]:
+    return binds(*nodes) | changes(module, *nodes)
+
+
+def statement_of(module: Module, node: ast.AST) -> ast.stmt:
+    return next(one for one in (node, *module.names.ancestors(node)) if isinstance(one, ast.stmt))
+
+
+def block_of(module: Module, statement: ast.stmt) -> list[ast.stmt]:
+    parent = module.names.parent[statement]
+    return next(block for _, block in ast.iter_fields(parent) if isinstance(block, list) and statement in block)
+
+
+def scope_of(module: Module, node: ast.AST) -> Function | ast.ClassDef | ast.Module:
+    return next(one for one in module.names.ancestors(node) if isinstance(one, Function | ast.ClassDef | ast.Module))
+
+
+def leading_to(module: Module, statement: ast.stmt) -> list[ast.stmt]:
+    """The statements that always run before this one: those of its block, and of blocks around a `with`."""
+    block, parent = block_of(module, statement), module.names.parent[statement]
+    return (leading_to(module, parent) if isinstance(parent, ast.With) else []) + block[: block.index(statement)]
+
+
+def runs_once(module: Module, node: ast.AST) -> bool:
+    """Whether an expression is evaluated exactly once whenever its statement, a simple one, runs."""
+    statement = statement_of(module, node)
+    around = module.names.ancestors(node)
+    doubtful = (ast.Lambda, ast.IfExp, ast.BoolOp, *_COMPREHENSIONS)
+    is_simple = isinstance(statement, ast.Assign | ast.Return | ast.Expr)
+    return is_simple and not any(isinstance(one, doubtful) for one in around[: around.index(statement)])
+
+
+def exposed(statements: Iterable[ast.stmt], name: str) -> tuple[list[ast.Name], bool]:
+    """The reads that can see the value from before the statements, and whether that value can outlive them."""
+    found: list[ast.Name] = []
+    for statement in statements:
+        if isinstance(statement, ast.If):
+            found += [one for one in loads(statement.test) if one.id == name]
+            branches = [exposed(block, name) for block in (statement.body, statement.orelse)]
+            found += [one for seen, _ in branches for one in seen]
+            survives = any(alive for _, alive in branches)
+        elif isinstance(statement, ast.With):
+            found += [one for item in statement.items for one in loads(item) if one.id == name]
+            seen, survives = ([], False) if name in binds(*statement.items) else exposed(statement.body, name)
+            found += seen
+        elif isinstance(statement, ast.For | ast.While | ast.Try):
+            found += _exposed_in_parts(statement, name)
+            survives = True
+        else:
+            found += [one for one in loads(statement) if one.id == name]
+            is_plain = isinstance(statement, ast.Assign | ast.AugAssign | Function | ast.ClassDef)
+            survives = not (is_plain and name in binds(statement))
+        if not survives:
+            return found, False
+    return found, True
+
+
+def _exposed_in_parts(statement: ast.For | ast.While | ast.Try, name: str) -> list[ast.Name]:
+    blocks = [statement.body, statement.orelse]
+    if isinstance(statement, ast.Try):
+        blocks += [statement.finalbody, *(handler.body for handler in statement.handlers)]
+        header = []
+    else:
+        header = loads(statement.iter if isinstance(statement, ast.For) else statement.test)
+        blocks = blocks[isinstance(statement, ast.For) and name in binds(statement.target) :]
+    return [one for one in header if one.id == name] + [one for block in blocks for one in exposed(block, name)[0]]
+
+
+def reached(module: Module, statement: ast.stmt, name: str) -> list[ast.AST]:
+    """Every read that may see what `name` holds after the statement, those of other files included."""
+    scope, found, alive = scope_of(module, statement), list[ast.AST](), True
+    node: ast.AST = statement
+    while alive and node is not scope:
+        parent = module.names.parent[node]
+        if isinstance(node, ast.stmt):
+            block = block_of(module, node)
+            seen, alive = exposed(block[block.index(node) + 1 :], name)
+            found += seen
+        node = parent
+    # A loop, an exception or a closure can get round a later assignment.
+    for outer in module.names.ancestors(statement):
+        if outer is scope:
+            break
+        if isinstance(outer, ast.For | ast.While | ast.Try):
+            parts = _exposed_in_parts(outer, name)
+            found += [one for one in parts if not isinstance(outer, ast.Try) or one.lineno > statement.lineno]
+    closures = [one for part in scope.body for one in _own_nodes(part) if isinstance(one, _SCOPES)]
+    found += [one for closure in closures for one in loads(closure) if one.id == name]
+    if isinstance(scope, ast.Module):
+        found += imported_elsewhere(module, name) if alive else []
+    elif name not in variables(scope) or isinstance(scope, ast.ClassDef):
+        found.append(scope)
+    found += [one for part in scope.body for one in loads(part) if one.id in ("locals", "globals", "eval", "exec")]
+    return list(dict.fromkeys(found))
+
+
+def imported_elsewhere(module: Module, name: str) -> list[ast.AST]:
+    """Where the files that import this one, directly or not, mention a name."""
+    others = [module]
+    for one in others:
+        others += [other for other in dict.fromkeys(one.importers) if other not in others]
+    found: list[ast.AST] = []
+    for other in others[1:]:
+        has_star = any(item.name == "*" for item in other.names.imported)
+        for node in ast.walk(other.source.tree):
+            spelt = getattr(node, "attr", None) or (node.name if isinstance(node, ast.alias) else None)
+            if spelt == name or (has_star and isinstance(node, ast.Name) and node.id == name):
+                found.append(node)
+    return found
+
+
+def assignment(module: Module, statement: ast.stmt, name: str) -> ast.Assign | None:
+    """The plain `name = ...` whose value the statement is sure to see."""
+    for earlier in reversed(leading_to(module, statement)):
+        if name in writes(module, earlier):
+            return earlier if isinstance(earlier, ast.Assign) and sole_target(earlier) == name else None
+    return None
+
+
+def sole_target(statement: ast.AST) -> str:
+    """The name that `name = ...` assigns, or nothing for any other statement."""
+    targets = statement.targets if isinstance(statement, ast.Assign) else []
+    return targets[0].id if len(targets) == 1 and isinstance(targets[0], ast.Name) else ""
+
+
+def inside(nodes: Sequence[ast.AST]) -> set[ast.AST]:
+    # Contexts and operators are shared by the whole tree.
+    return {inner for node in nodes for inner in ast.walk(node) if hasattr(inner, "lineno") or inner._fields}

@@ -1,0 +1,81 @@
+"""Calls of the drop-ins, with their arguments by name."""
+
+import ast
+import dataclasses
+
+from tfload.migrate.lists import constant
+from tfload.migrate.module import Module
+from tfload.migrate.names import is_none
+from tfload.migrate.native.flow import Refused
+
+_PRODUCER = "source num_epochs shuffle seed capacity shared_name name cancel_op"
+_REST = "allow_smaller_final_batch shared_name name"
+PRODUCERS = dict.fromkeys(("string_input_producer", "slice_input_producer", "range_input_producer"), _PRODUCER)
+READERS = {
+    "FixedLengthRecordReader": "record_bytes header_bytes footer_bytes hop_bytes name encoding",
+    "TFRecordReader": "name options",
+    "TextLineReader": "skip_header_lines name",
+    "WholeFileReader": "name",
+}
+BATCHERS = {
+    "batch": f"tensors batch_size num_threads capacity enqueue_many shapes dynamic_pad {_REST}",
+    "shuffle_batch": f"tensors batch_size capacity min_after_dequeue num_threads seed enqueue_many shapes {_REST}",
+}
+_SIGNATURES = {**PRODUCERS, **READERS, **BATCHERS}
+_SOURCES = ("string_tensor", "tensor_list", "limit")
+# These tune or name a queue, or say what a loader finds out for itself.
+_IDLE = {"capacity", "min_after_dequeue", "num_threads", "name", "options"}
+_OBSTACLES = {
+    "seed": "a seed fixes its order, which only the drop-ins repeat",
+    "enqueue_many": "it uses enqueue_many",
+    "shapes": "its batch call is given shapes",
+    "shared_name": "it has a shared_name",
+    "cancel_op": "it has a cancel_op",
+}
+Arguments = dict[str, ast.expr]
+
+
+@dataclasses.dataclass(frozen=True)
+class Call:
+    kind: str
+    # Those that decide the data, and that are not None.
+    arguments: Arguments
+
+
+def kind_of(module: Module, node: ast.AST | None) -> str:
+    """The name of the drop-in that this calls, or nothing."""
+    target = module.target(node.func) if isinstance(node, ast.Call) else ""
+    return target.removeprefix("tfload.v1.") if target.startswith("tfload.v1.") else ""
+
+
+def gathers(module: Module, node: ast.AST) -> list[ast.Call]:
+    """The calls in it that collect examples: batch calls of any kind, and enqueues."""
+    calls = (call for call in ast.walk(node) if isinstance(call, ast.Call))
+    return [
+        call
+        for call in calls
+        if any(word in kind_of(module, call) for word in ("batch", "bucket", "prefetch"))
+        or (
+            any(word in module.tf_name(call.func) for word in ("train.batch", "_batch", "bucket"))
+            and module.tf_name(call.func).startswith(("train.", "contrib."))
+        )
+        or getattr(call.func, "attr", "") in ("enqueue", "enqueue_many")
+    ]
+
+
+def read(module: Module, call: ast.Call) -> Call:
+    kind = kind_of(module, call)
+    if kind not in _SIGNATURES:
+        raise Refused(f"`{ast.unparse(call.func)}` has no plain form")
+    names = _SIGNATURES[kind].split()
+    given = dict(zip(names, call.args, strict=False))
+    given |= {"source" if one.arg in _SOURCES else one.arg or "": one.value for one in call.keywords}
+    if any(isinstance(one, ast.Starred) for one in call.args) or not given.keys() <= set(names):
+        raise Refused(f"the arguments of {kind} cannot all be seen")
+    if names[0] not in (*given, *_IDLE, "skip_header_lines") or (kind in BATCHERS and "batch_size" not in given):
+        raise Refused(f"{kind} lacks an argument")
+    for name, why in _OBSTACLES.items():
+        if name in given and constant(given[name]) is not None and constant(given[name]) is not False:
+            raise Refused(why)
+    kept = {name: value for name, value in given.items() if name not in {*_IDLE, *_OBSTACLES}}
+    return Call(kind, {name: value for name, value in kept.items() if name == "shuffle" or not is_none(value)})

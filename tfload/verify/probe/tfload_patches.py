@@ -1,0 +1,137 @@
+"""Change a pipeline from outside, so that it can be compared: its epochs, its seeds and its random draws."""
+
+import importlib
+import sys
+
+import tensorflow as tf
+
+MYPY = False
+if MYPY:
+    from typing import Any  # noqa: F401
+
+v1 = getattr(getattr(tf, "compat", None), "v1", tf)
+PINNED = "tfload_pinned"
+# Off centre, so that a flip happens and a shift of brightness is not zero.
+_UNIFORM, _NORMAL = 0.3, 0.6
+
+
+def _module(name):
+    # type: (str) -> Any
+    return importlib.import_module(name)
+
+
+_INPUT = _module("tensorflow.python.training.input")
+_SEEDS = _module("tensorflow.python.framework.random_seed")
+_DRAWS = _module("tensorflow.python.ops.gen_random_ops")
+_DATASETS = _module("tensorflow.python.data.ops.dataset_ops") if hasattr(tf, "data") else None
+try:
+    _DROP_INS, _OPTIONS = _module("tfload.v1.producers"), _module("tfload.pipeline.options").Options
+except (ImportError, SyntaxError, TypeError, AttributeError):  # Another Python, which need not have it.
+    _DROP_INS = _OPTIONS = None
+
+
+def _is_tfloads_own(prefix="tfload."):
+    # type: (str) -> bool
+    """Whether the innermost caller outside TensorFlow is a stage of tfload's."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("tensorflow"):
+        frame = frame.f_back
+    return bool(frame.f_globals.get("__name__", "").startswith(prefix))
+
+
+class Patches(object):
+    def __init__(self, request):
+        # type: (dict[str, Any]) -> None
+        self._request = request
+        # How many endless repeats, counted repeats and random draws the program has made.
+        self.forced = self.declared = self.draws = 0
+        self.uses_tfload = False
+        for home in filter(None, (_INPUT, _DROP_INS)):
+            self._patch_producers(home)
+        if _OPTIONS:
+            self._patch_loaders()
+        if _DATASETS:
+            self._patch_repeat(getattr(_DATASETS, "DatasetV2", _DATASETS.Dataset))
+        self._patch_seeds()
+        if request["pinned"]:
+            self._patch_draws()
+
+    def _epochs(self, count):
+        # type: (Any) -> Any
+        if count is None:
+            self.forced += 1
+            return self._request["epochs"]
+        self.declared += 1
+        return count * self._request["times"]
+
+    def _patch_producers(self, home):
+        # type: (Any) -> None
+        limit = home.limit_epochs
+
+        def limit_epochs(tensor, num_epochs=None, name=None):
+            # type: (Any, Any, Any) -> Any
+            self.uses_tfload |= home is _DROP_INS
+            # A drop-in tries its arguments on TensorFlow's own function first.
+            is_trial = home is _INPUT and _is_tfloads_own("tfload.v1.fallback")
+            return limit(tensor, num_epochs if is_trial else self._epochs(num_epochs), name)
+
+        home.limit_epochs = limit_epochs
+
+    def _patch_loaders(self):
+        # type: () -> None
+        make = _OPTIONS.from_keywords
+
+        def from_keywords(given):
+            # type: (Any) -> Any
+            self.uses_tfload = True
+            return make(dict(given, repeat=self._epochs(given.get("repeat", 1))))
+
+        _OPTIONS.from_keywords = from_keywords
+
+    def _patch_repeat(self, dataset):
+        # type: (Any) -> None
+        stock = dataset.repeat
+
+        def repeat(data, count=None, **more):
+            # type: (Any, Any, **Any) -> Any
+            if not _is_tfloads_own():
+                count = self._epochs(None if isinstance(count, int) and count < 0 else count)
+            return stock(data, count, **more)
+
+        dataset.repeat = repeat
+
+    def _patch_seeds(self):
+        # type: () -> None
+        """Each run has other seeds, and those that were equal stay equal."""
+        stock = _SEEDS.get_seed
+
+        def get_seed(op_seed):
+            # type: (Any) -> Any
+            first, second = stock(op_seed)
+            return (None if first is None else (first + self._request["salt"]) % (2**31 - 1)), second
+
+        _SEEDS.get_seed = v1.get_seed = get_seed
+
+    def _patch_draws(self):
+        # type: () -> None
+        def whole(shape, minval, maxval, **_):
+            # type: (Any, Any, Any, **Any) -> Any
+            return minval + tf.cast(tf.cast(maxval - minval, tf.float64) * _UNIFORM, minval.dtype)
+
+        self._pin("random_uniform_int", whole)
+        self._pin("random_uniform", lambda shape, dtype, **_: tf.constant(_UNIFORM, dtype))
+        for name in ("random_standard_normal", "truncated_normal"):
+            self._pin(name, lambda shape, dtype, **_: tf.constant(_NORMAL, dtype))
+
+    def _pin(self, name, value):
+        # type: (str, Any) -> None
+        stock = getattr(_DRAWS, name)
+
+        def draw(shape, *given, **named):
+            # type: (Any, *Any, **Any) -> Any
+            if _is_tfloads_own():
+                return stock(shape, *given, **named)
+            self.draws += 1
+            return tf.fill(shape, value(shape, *given, **named), name=PINNED)
+
+        setattr(_DRAWS, name, draw)
