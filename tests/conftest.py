@@ -1,4 +1,6 @@
+import contextlib
 import os
+import runpy
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -31,3 +33,23 @@ def dispatcher():
 
     with data_service() as served:
         yield served
+
+
+@pytest.fixture(scope="session")
+def example_data(tmp_path_factory):
+    from tests.support import ROOT
+
+    folder = tmp_path_factory.mktemp("examples")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        runpy.run_path(str(ROOT / "examples/make_data.py"), run_name="__main__")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def probes():
+    """The processes of `tfload verify`."""
+    from tfload.verify.process import Probe
+
+    with contextlib.closing(Probe()) as old, contextlib.closing(Probe()) as new:
+        yield old, new

@@ -4,8 +4,10 @@ import re
 
 import pytest
 
+import tfload
 from tests.migrate.support import becomes
 from tests.support import ROOT
+from tfload.migrate.rules import DEFAULT_RULES, NATIVE
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -18,6 +20,10 @@ def blocks(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if "python" in dict(blocks(page))], ids=lambda page: page.name)
 def test_code_runs_and_prints_what_is_shown(page, tmp_path, monkeypatch, capsys, request):
     monkeypatch.chdir(tmp_path)
+    if "import train\n" in page.read_text():
+        monkeypatch.chdir(request.getfixturevalue("example_data"))
+        monkeypatch.syspath_prepend(ROOT / "examples/migrated/tfrecords")
+        monkeypatch.setattr("sys.dont_write_bytecode", True)
     # A page's own servers are on fixed ports.
     servers = {"localhost:2222": "server", "localhost:5050": "dispatcher"}
     names = {}
@@ -34,10 +40,18 @@ def test_code_runs_and_prints_what_is_shown(page, tmp_path, monkeypatch, capsys,
 @pytest.mark.parametrize("diff", [text for page in PAGES for language, text in blocks(page) if language == "diff"])
 def test_diffs(diff):
     lines = diff.splitlines(keepends=True)
-    becomes(*("".join(line[1:] for line in lines if line[0] != other) for other in "+-"))
+    rules = (*DEFAULT_RULES, *NATIVE * ("get_next" in diff))
+    becomes(*("".join(line[1:] for line in lines if line[0] != other) for other in "+-"), rules=rules)
 
 
 @each_page
 def test_links(page):
     for target in re.findall(r"\]\(([^):#]+)[#)]", page.read_text()):
         assert (page.parent / target).exists(), target
+
+
+def test_the_guide_has_a_row_for_each_drop_in():
+    guide = (ROOT / "migration_guide.md").read_text()
+    table = guide.partition("| Legacy | Plain form")[2].partition("\n\n")[0]
+    names = {name for row in table.splitlines()[2:] for name in re.findall(r"`(\w+)`", row.split("|")[1])}
+    assert names == set(tfload.v1.__all__) - {"mend_slim"}

@@ -47,9 +47,7 @@ class Judge:
             or self._runs.ever_varies(self._runs.old, self._round, steady, 0)
         )
         if not old.closing.has_ended and (varies or not is_all_steady):
-            report.doubt(
-                "content", "The old side is random, and cannot be made to end. Give it a last epoch."
-            )
+            report.doubt("content", "The old side is random, and cannot be made to end. Give it a last epoch.")
             return
         difference = None if varies else self._in_sequence()
         if difference and old.closing.has_ended and not self._distance(steady):

@@ -21,7 +21,7 @@ def inputs(folder, batch_size, side=32):
         (tf.convert_to_tensor(paths), tf.convert_to_tensor(labels))
     )
     dataset = dataset.shuffle(dataset.cardinality())
-    dataset = dataset.repeat().map(parse, num_parallel_calls=tf.data.AUTOTUNE)
+    dataset = dataset.repeat().map(parse, num_parallel_calls=32)
     dataset = dataset.batch(batch_size, drop_remainder=True).prefetch(1)
     return tfload.get_next(dataset)
 

@@ -17,6 +17,8 @@ _LOADERS = {
     "WholeFileReader": "from_files",
 }
 _TENSORFLOW = ("tensorflow.compat.v1", "tensorflow")
+# Examples in a plain map. AUTOTUNE keeps one for each core, which stall on one another, and is a fifth slower.
+_IN_FLIGHT = 32
 _YES, _NO = ast.Constant(True), ast.Constant(False)
 
 
@@ -193,7 +195,7 @@ class Writer:
             )
         epochs = producer.arguments.get("num_epochs")
         stages = [f".repeat({self._text(epochs) if epochs else ''})"] * (constant(epochs) != 1)
-        stages += [f".map({self._parse}, num_parallel_calls={self._tf('data.AUTOTUNE')})"] * has_parse
+        stages += [f".map({self._parse}, num_parallel_calls={_IN_FLIGHT})"] * has_parse
         lines += [f"{name} = {name}{''.join(stages)}"] * bool(stages)
         if not self._pipeline.tail:
             return [*lines, f"{name} = {name}.prefetch(1)"]
