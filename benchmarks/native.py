@@ -27,6 +27,7 @@ CASES = {
     "CIFAR-10, augmented": ("cifar", 128),
     "JPEG files, 500 x 375 to 224 x 224": ("jpeg", 32),
     "Slices of JPEG names, 178 x 218 to 64 x 64": ("slices", 32),
+    "Slices of arrays, 784 B": ("arrays", 128),
 }
 
 

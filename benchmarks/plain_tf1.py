@@ -2,6 +2,7 @@
 
 import glob
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 
@@ -54,3 +55,9 @@ def slices(folder, batch):
     path, label = tf.train.slice_input_producer([paths, list(range(len(paths)))])
     image = tf.image.resize_images(tf.image.decode_jpeg(tf.read_file(path), 3), [64, 64]) / 255
     return tf.train.batch([image, label], batch, 16)
+
+
+def arrays(folder, batch):
+    records = np.fromfile(f"{folder}/cifar", "uint8").reshape(-1, 3073)
+    image, label = tf.train.slice_input_producer([records[:, 1:785], records[:, 0]])
+    return tf.train.shuffle_batch([image, label], batch, 2000 + batch, 2000, 16)

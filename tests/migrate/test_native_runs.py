@@ -6,12 +6,14 @@ from textwrap import dedent
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
+from hypothesis import given
+from hypothesis import strategies as st
 
 import tfload
 from tests.migrate.support import TF1, migrated
 from tests.support import write
 from tests.v1.conftest import tf1_behaviour  # noqa: F401
-from tests.v1.support import described, drain, has_queues, plain
+from tests.v1.support import described, drain, few, has_queues, plain
 from tfload.migrate.rules import DEFAULT_RULES, NATIVE
 
 pytestmark = pytest.mark.usefixtures("tf1_behaviour")
@@ -135,6 +137,27 @@ PROGRAMS = {
             text, label = load(["a.txt", "b.txt"])
             return tf.train.batch([text, label], 2)
         """,
+    "arrays in memory": """
+        from tensorflow.python.framework import dtypes, ops
+        def inputs():
+            x = ops.convert_to_tensor([[n, -n] for n in range(7)], dtypes.float32)
+            row = tf.train.slice_input_producer([x, list("abcdefg")], 2, shuffle=False, seed=4)
+            return tf.train.batch(row, 3)
+        """,
+    "a result with a constructor, and files from a call": """
+        class Line:
+            def __init__(self, text):
+                self.text = text
+        def found():
+            with open("a.csv"):
+                return ["a.csv"]
+        def read(files):
+            _, value = tf.TextLineReader().read(tf.train.string_input_producer(files, 1))
+            return Line(value)
+        def inputs():
+            line = read(found())
+            return tf.train.batch([line.text], 5)
+        """,
     "a range": """
         def inputs():
             data = tf.reshape(tf.range(40), [2, 20])
@@ -237,3 +260,54 @@ def test_a_keras_caller_keeps_working():
     expected, found = (tfload.from_queue_pipeline(build) for build in (old, new))
     assert found.element_spec == expected.element_spec
     assert list(map(plain, found)) == list(map(plain, expected))
+
+
+def test_arrays_are_shuffled_anew_in_each_epoch():
+    text = """
+        def inputs():
+            x, y = tf.train.slice_input_producer([list(range(30)), list(range(30))], 3)
+            return tf.train.batch([x, y], 30)
+        """
+    batches = run(both(text)[1])[0]
+    assert all(x == y and sorted(x) == list(range(30)) for x, y in batches)
+    assert len({tuple(x) for x, _ in batches}) == 3
+
+
+STATEMENTS = [
+    *("x = x + k", "x += y", "y = x * 2", "y = k", "y = tf.constant(k)", "k = k + 1", "k = 5", "x, y = y + x, x"),
+    *("ks.append(k)", "ks = [k, 1]", "x = x + sum(ks)", "alias = ks", "alias.append(2)", "ks[0] = 9", "alias[0] += 1"),
+    *("size = k", "k = size", "size += 1", "box.k = k", "x = x * box.k", "k = box.k", "bump()", "x = scaled(x)"),
+    *("if k > 2: x = -x", "if k > 2: k = 1", "for k in range(3): x = x + k", "for _ in ks: y = y + 1"),
+    *("f = lambda v: v + k", "x = f(x)", "files.append('a.csv')", "x = tf.add_n([x for k in ks]) + k", "grow(ks)"),
+]
+FRAME = """
+class Box: k = 2
+box, SCALE = Box(), 2
+def bump():
+    global SCALE
+    SCALE += 1
+    box.k += 1
+def scaled(v): return v * SCALE
+def grow(items): items.append(3)
+def inputs():
+    k, y, size, ks, files, f = 2, 1, 3, [1], ["a.csv"], abs
+    alias = ks
+    queue = tf.train.string_input_producer(files, 1, False)
+    {}
+    x, _ = tf.decode_csv(tf.TextLineReader(1).read(queue)[1], [[0], [0.0]])
+    {}
+    batch = tf.train.batch([x, y], size)
+    {}
+    return batch, tf.constant({})
+"""
+statements = st.lists(st.sampled_from(STATEMENTS), max_size=5)
+
+
+@few
+@given(statements, statements, statements, st.sampled_from(["0", "k", "ks", "size", "box.k"]))
+def test_any_statements_are_refused_or_mean_the_same(before, between, after, seen):
+    outside = ([line for line in part if "x" not in line and "y" not in line][:2] for part in (before, after))
+    text = FRAME.format(*("\n    ".join(part) for part in (next(outside), between, next(outside))), seen)
+    if b"get_next" in migrated({"a.py": TF1 + text}, (*DEFAULT_RULES, *NATIVE))["a.py"].after:
+        old, new = map(run, both(text))
+        assert new == old, text

@@ -17,6 +17,7 @@ from tfload.migrate.silence import Silences
 from tfload.migrate.source import Note, Source
 
 OTHER_FILES, COMMENTS = "other-files", "comments"
+_MOST_TURNS = 6
 _READ_ERRORS = (SyntaxError, ValueError, LookupError, RecursionError, MemoryError, ConversionError)
 
 
@@ -70,7 +71,10 @@ def migrate(
         # A file that could not be migrated still tells what it uses.
         others = [*unnamed, *(module for module in modules if module.path not in drafts)]
         for rule in later:
-            _revise(drafts, others, rule)
+            # One rewrite can make another provable.
+            for turn in range(_MOST_TURNS, 0, -1):
+                if not _revise(drafts, others, rule, is_last=turn == 1):
+                    break
     for path, draft in drafts.items():
         with _guarded(outcomes[path]):
             _finish(outcomes[path], opened[path][0], draft)
@@ -120,21 +124,25 @@ def _first_draft(outcome: Outcome, module: Module, rules: Sequence[Rule], stale:
     return draft
 
 
-def _revise(drafts: Mapping[Path, Draft], others: Sequence[Module], rule: Rule) -> None:
-    """Run one more rule, on the text that the earlier ones have left."""
-    modules = {}
+def _revise(drafts: Mapping[Path, Draft], others: Sequence[Module], rule: Rule, is_last: bool) -> bool:
+    """Run a rule on the text that the earlier ones have left. Returns whether to run it again, which gives the notes."""
+    modules, notes = {}, {}
     for path, draft in drafts.items():
         with contextlib.suppress(*_READ_ERRORS):  # It is reported when the file is written.
             modules[path] = Module(path, Source(draft.text))
     links.link([*modules.values(), *(Module(other.path, other.source) for other in others)])
     for path, module in modules.items():
         try:
-            notes = _apply(module, [rule])
-            source.parse(module.source.edited(module.edits))
-            drafts[path].revise(module.source, module.edits, notes)
+            notes[path] = _apply(module, [rule])
+            if module.edits:
+                source.parse(module.source.edited(module.edits))
         except Exception as error:
             message = f"This rule leaves the file as it is, because {_cause(error)}."
-            drafts[path].revise(module.source, [], [Note(1, 1, rule.NAME, message, advice=True)])
+            module.edits, notes[path] = [], [Note(1, 1, rule.NAME, message, advice=True)]
+    goes_on = not is_last and any(module.edits for module in modules.values())
+    for path, module in modules.items():
+        drafts[path].revise(module.source, module.edits, [] if goes_on else notes[path])
+    return goes_on
 
 
 def _finish(outcome: Outcome, document: Script | Notebook, draft: Draft) -> None:

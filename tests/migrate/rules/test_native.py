@@ -157,7 +157,7 @@ REFUSALS = {
     "a tuple as one tensor": function(READ, "pair = x, x\nreturn tf.train.batch([pair, x], 8)\n"),
     "cannot all be seen": function(READ, "return tf.train.batch([x], 8, **extra)\n"),
     "several statements on a line": function(READ, "x = x + 1; y = 2\n", BATCH),
-    "in memory": function("x, = tf.train.slice_input_producer([files])\n", BATCH),
+    "in memory": function("x, = tf.train.slice_input_producer([files])\nx += 1\n", BATCH),
     "under tf.control_dependencies": function("with tf.control_dependencies([extra]):\n" + indent(READ + BATCH, "  ")),
     "in a loop": function(
         "queue = tf.train.string_input_producer(files)\nfor _ in files:\n    extra += tf.TFRecordReader().read(queue)\n"

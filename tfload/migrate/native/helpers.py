@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 from tfload.migrate.module import Module
 from tfload.migrate.names import dotted
-from tfload.migrate.native import flow, purity, text
+from tfload.migrate.native import flow, legacy, purity, text
 from tfload.migrate.native.flow import Refused
 from tfload.migrate.source import Edit
 
@@ -125,7 +125,9 @@ class Called:
                     raise stuck
                 return self.outside(earlier.value, earlier)
         if name.id in self.given:
-            if not purity.is_pure(module, self.given[name.id]):
+            # What only this expression uses is still evaluated once.
+            is_moved = flow.exposed(self.helper.body, name.id)[0] == [name] and self._is_direct(name)
+            if not is_moved and not purity.is_pure(module, self.given[name.id]):
                 raise stuck
             return self.given[name.id]
         if name.id in self._defaults:
@@ -135,6 +137,9 @@ class Called:
         if name.id != "self" or not self._is_method:
             raise stuck
         return name
+
+    def _is_direct(self, name: ast.Name) -> bool:
+        return legacy.kind_of(self._module, self._module.names.parent[name]).endswith("_producer")
 
     def _visible(self, name: ast.Name) -> ast.Name:
         names = self._module.names

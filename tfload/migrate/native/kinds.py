@@ -73,7 +73,7 @@ class Kinds:
             return self.of_variable(node.id)
         if isinstance(node, ast.Tuple) or (isinstance(node, ast.Call) and getattr(node.func, "id", "") == "tuple"):
             return {Kind.TUPLE}
-        if isinstance(node, ast.Call) and (name := self._module.tf_name(node.func)):
+        if isinstance(node, ast.Call) and (name := purity.public(self._module.tf_name(node.func))):
             if name.endswith(("parse_single_example", "parse_example")):
                 return {Kind.FEATURES}
             return {Kind.LIST if _LISTS.fullmatch(name) else Kind.UNKNOWN if _OTHERS.fullmatch(name) else Kind.TENSOR}

@@ -74,6 +74,8 @@ def read(module: Module, call: ast.Call) -> Call:
         raise Refused(f"the arguments of {kind} cannot all be seen")
     if names[0] not in (*given, *_IDLE, "skip_header_lines") or (kind in BATCHERS and "batch_size" not in given):
         raise Refused(f"{kind} lacks an argument")
+    if constant(given.get("shuffle")) is False:
+        given.pop("seed", None)
     for name, why in _OBSTACLES.items():
         if name in given and constant(given[name]) is not None and constant(given[name]) is not False:
             raise Refused(why)

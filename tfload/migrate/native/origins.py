@@ -74,5 +74,5 @@ def require_python(module: Module, node: ast.expr, line: int, moved: Collection[
     for home, call in calls_behind(module, node, line, set(moved)):
         name = home.tf_name(call.func)
         makes_tensors = name and not any(word in name for word in ("gfile.", "flags", "compat.", "keras.utils"))
-        if (makes_tensors and name not in _CONSTANTS) or home.target(call.func).startswith("tfload."):
+        if (makes_tensors and purity.public(name) not in _CONSTANTS) or home.target(call.func).startswith("tfload."):
             raise Refused(f"`{ast.unparse(node)}` comes from `{ast.unparse(call.func)}`, and a loader takes no tensor")

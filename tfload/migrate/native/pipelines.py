@@ -26,6 +26,8 @@ class Pipeline:
     spare: list[ast.stmt] = dataclasses.field(default_factory=list)
     # A match_filenames_once that gives the files.
     matching: ast.Call | None = None
+    # For slices that go straight to the batch call, the column that each of its tensors is.
+    columns: list[ast.expr] = dataclasses.field(default_factory=list)
 
     @property
     def last(self) -> ast.stmt:
@@ -285,4 +287,18 @@ def _require_a_loader(module: Module, pipeline: Pipeline, checker: purity.Purity
         raise Refused("its reader's encoding is not written out")
     calls = ((home, one) for home, node in checker.seen for one in ast.walk(node) if isinstance(one, ast.Call))
     if pipeline.tail and not head.reader and not any("read_file" in home.tf_name(one.func) for home, one in calls):
-        raise Refused("its data is in memory, where the drop-ins are faster than plain tf.data")
+        pipeline.columns = _columns(pipeline.head, pipeline.tail) if pipeline.moved == [head.statement] else []
+        if not pipeline.columns:
+            raise Refused("it works on data in memory, where the drop-ins are faster than plain tf.data")
+
+
+def _columns(head: Head, tail: Tail) -> list[ast.expr]:
+    source, tensors = head.producer.arguments["source"], tail.arguments["tensors"]
+    given = source.elts if isinstance(source, ast.List | ast.Tuple) and not head.replacement else []
+    if head.producer.kind != "slice_input_producer" or any(isinstance(one, ast.Starred) for one in given):
+        return []
+    row = head.parameters[0].lstrip("*")
+    names = head.parameters if row == head.parameters[0] else [f"{row}[{number}]" for number in range(len(given))]
+    wanted = list(map(ast.unparse, tensors.elts)) if isinstance(tensors, ast.List | ast.Tuple) else []
+    is_all = wanted == names or (ast.unparse(tensors) == row and row != head.parameters[0])
+    return given if is_all and len(names) == len(given) else []

@@ -43,8 +43,14 @@ _METHODS = {
 Found = tuple[Module, Function | ast.ClassDef]
 
 
+def public(name: str) -> str:
+    """A name below `tf.`, without the private module that old code took it from."""
+    return re.sub(r"^python\.(framework\.(ops|dtypes|constant_op)|ops\.(array|math|io|parsing|string)_ops)\.", "", name)
+
+
 def is_stateless(name: str) -> bool:
     """`name` is below `tf.`."""
+    name = public(name)
     return bool(_STATELESS.fullmatch(name)) and (name.startswith(("app.", "flags.")) or not _STATEFUL.search(name))
 
 
@@ -96,6 +102,7 @@ class Purity:
 
     def _require_contained(self, module: Module, function: Function) -> None:
         outer = flow.changes(module, *function.body) - (flow.variables(function) - {"self"})
+        outer -= {"self"} if function.name == "__init__" else set()
         if outer and (name := min(outer)) not in flow.variables(flow.scope_of(module, function)) - {"self"}:
             raise Refused(f"{function.name} changes `{name}`, which outlives the example")
 

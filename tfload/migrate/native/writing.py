@@ -16,6 +16,7 @@ _LOADERS = {
     "TextLineReader": "from_text_lines",
     "WholeFileReader": "from_files",
 }
+_NAMES = ("parse", "dataset", "columns")
 _TENSORFLOW = ("tensorflow.compat.v1", "tensorflow")
 # Examples in a plain map. AUTOTUNE keeps one for each core, which stall on one another, and is a fifth slower.
 _IN_FLIGHT = 32
@@ -27,7 +28,7 @@ class Writer:
         self._module, self._source, self._pipeline, self._head = module, module.source, pipeline, pipeline.head
         self._margin, self._unit = text.indent(module.source, pipeline.last), text.step(module)
         scope, owner = flow.scope_of(module, pipeline.last), pipeline.head.statement
-        self._parse, self._dataset = (namer.fresh(name, scope, owner) for name in ("parse", "dataset"))
+        self._parse, self._dataset, self._columns = (namer.fresh(name, scope, owner) for name in _NAMES)
         self._batching = pipeline.tail.arguments if pipeline.tail else {}
         reader = self._head.reader
         self._kind = reader.kind if reader else ""
@@ -52,8 +53,12 @@ class Writer:
         else:
             start = stop = text.lines_of(source, pipeline.last)[1]
             ending = self._lines([f"{', '.join(pipeline.outputs)} = {batch}"])
-        function = self._function()
-        making = self._loader(bool(function)) if self._kind and not self._reads_itself else self._plain(bool(function))
+        function = "" if pipeline.columns else self._function()
+        if pipeline.columns:
+            remarks += text.comments(source, text.with_lead(module, head.statement))
+            making = self._gathering()
+        else:
+            making = (self._loader if self._kind and not self._reads_itself else self._plain)(bool(function))
         gap = source.newline * (1 if self._margin else 2) * bool(function)
         block = flow.block_of(module, pipeline.last)
         is_first = {*block[: block.index(pipeline.last)]} <= {*pipeline.moved, *head.removed, *pipeline.spare}
@@ -186,13 +191,7 @@ class Writer:
         lines = text.call(
             f"{name} = {self._tf('data.Dataset')}.from_tensor_slices", [self._rows()], self._margin, self._unit
         )
-        shuffle, shuffling = self._shuffle(True), f"{name} = {name}.shuffle({name}.cardinality())"
-        if constant(shuffle) is not False:
-            lines += (
-                [shuffling]
-                if constant(shuffle) is True
-                else [f"if {self._flag(shuffle, True)}:", self._unit + shuffling]
-            )
+        lines += self._if_shuffled(f"{name} = {name}.shuffle({name}.cardinality())")
         epochs = producer.arguments.get("num_epochs")
         stages = [f".repeat({self._text(epochs) if epochs else ''})"] * (constant(epochs) != 1)
         stages += [f".map({self._parse}, num_parallel_calls={_IN_FLIGHT})"] * has_parse
@@ -203,6 +202,28 @@ class Writer:
         method = "batch" if constant(self._batching.get("dynamic_pad", _NO)) is False else "padded_batch"
         arguments = ", ".join([self._text(self._batching["batch_size"]), *self._dropping()])
         return [*lines, f"{name} = {name}.{method}({arguments}).prefetch(1)"]
+
+    def _gathering(self) -> list[str]:
+        """A batch of row numbers at a time, since slicing row by row would be slower than the drop-ins."""
+        name, columns, gather = self._dataset, self._columns, self._tf("gather")
+        tensors = ", ".join(f"{self._tf('convert_to_tensor')}({self._text(one)})" for one in self._pipeline.columns)
+        epochs = self._head.producer.arguments.get("num_epochs")
+        count = self._text(epochs) if epochs else ""
+        numbers = f"{self._tf('range')}({self._tf('shape')}({columns}[0])[0])"
+        arguments = ", ".join([self._text(self._batching["batch_size"]), *self._dropping()])
+        return [
+            f"{columns} = [{tensors}]",
+            f"{name} = {self._tf('data.Dataset')}.from_tensors({numbers}).repeat({count})",
+            *self._if_shuffled(f"{name} = {name}.map({self._tf('random.shuffle')})"),
+            f"{name} = {name}.rebatch({arguments})",
+            f"{name} = {name}.map(lambda rows: [{gather}(column, rows) for column in {columns}]).prefetch(1)",
+        ]
+
+    def _if_shuffled(self, line: str) -> list[str]:
+        shuffle = self._shuffle(True)
+        if constant(shuffle) is ...:
+            return [f"if {self._flag(shuffle, True)}:", self._unit + line]
+        return [line] if constant(shuffle) else []
 
     def _rows(self) -> str:
         producer, convert = self._head.producer, self._tf("convert_to_tensor")
