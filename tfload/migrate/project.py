@@ -125,7 +125,7 @@ def _first_draft(outcome: Outcome, module: Module, rules: Sequence[Rule], stale:
 
 
 def _revise(drafts: Mapping[Path, Draft], others: Sequence[Module], rule: Rule, is_last: bool) -> bool:
-    """Run a rule on the text that the earlier ones have left. Returns whether to run it again, which gives the notes."""
+    """Run a rule on the text that the earlier ones have left. If it is to run again, that gives the notes."""
     modules, notes = {}, {}
     for path, draft in drafts.items():
         with contextlib.suppress(*_READ_ERRORS):  # It is reported when the file is written.

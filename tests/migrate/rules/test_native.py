@@ -147,6 +147,13 @@ REFUSALS = {
         "size = tf.placeholder('int32')\n", READ, "return tf.train.batch([x], size)\n"
     ),
     "may change `files`": function(READ, "files.append('more')\n", BATCH),
+    "`alias += ['more']` may change `files`": function("alias = files\n", READ, "alias += ['more']\n", BATCH),
+    "may change `SCALE`": function(
+        READ,
+        "x = scaled(x)\nbump()\n",
+        BATCH,
+        before="SCALE = 1\ndef scaled(x):\n    return x * SCALE\ndef bump():\n    global SCALE\n    SCALE += 1\n",
+    ),
     "may change `extra`": function(READ, "x = x + extra\nextra = 2\nprint(extra)\n", BATCH),
     "`extra` has one value from before": function(READ, "extra = extra + x\nx = extra\n", BATCH),
     "changes `extra`, which outlives": function(READ, "extra.append(x)\n", BATCH),

@@ -16,6 +16,12 @@ class Refused(Exception):
     """The reason why a pipeline keeps its drop-ins, worded to follow "because"."""
 
 
+def quoted(node: ast.AST) -> str:
+    """For a reason. A line's number would be that of a text which the user never sees."""
+    code = ast.unparse(node).partition("\n")[0]
+    return f"`{code}`" if len(code) <= 60 else f"`{code[:57]}...`"
+
+
 def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
     """The node and all below it, without what is inside a nested scope."""
     yield node

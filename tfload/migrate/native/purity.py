@@ -86,7 +86,7 @@ class Purity:
         self.seen.append((module, node))
         for inner in self._walk(node):
             if isinstance(inner, ast.Global | ast.Nonlocal | ast.Yield | ast.YieldFrom | ast.Await | ast.NamedExpr):
-                raise Refused(f"line {inner.lineno} has `{ast.unparse(inner)[:40]}`, which cannot move")
+                raise Refused(f"its per-example code has {flow.quoted(inner)}")
             if isinstance(inner, Function):
                 self._require_contained(module, inner)
             elif isinstance(inner, ast.Name | ast.Attribute) and isinstance(inner.ctx, ast.Load):
@@ -165,3 +165,26 @@ def may_change(module: Module, statement: ast.stmt) -> set[str]:
                 found.update(*(node.names for node in declared))
                 found |= flow.changes(home, *definition.body) - flow.variables(definition)
     return found
+
+
+def has_effects(module: Module, node: ast.AST, seen: tuple[ast.AST, ...] = ()) -> bool:
+    """Whether it may change a Python object or a global that was there before it ran."""
+    fresh = flow.binds(*node.body) - {one.arg for one in node.args.args} if isinstance(node, Function) else set()
+    for inner in ast.walk(node):
+        if isinstance(inner, ast.Global | ast.Nonlocal):
+            return True
+        is_stored = isinstance(inner, ast.Attribute | ast.Subscript) and not isinstance(inner.ctx, ast.Load)
+        changed = inner.target if isinstance(inner, ast.AugAssign) else inner if is_stored else None
+        if changed and flow.root(changed) not in fresh:
+            return True
+        if isinstance(inner, ast.Call) and not is_harmless(module, inner):
+            called = [(home, one) for home, one in definitions(module, inner.func) if one not in (*seen, node)]
+            builds = module.target(inner.func).startswith(("tensorflow.", "tfload.", "time."))
+            is_known = (
+                builds or getattr(inner.func, "attr", "") in ("read", "set_shape") or flow.root(inner.func) in fresh
+            )
+            if any(has_effects(*one, (*seen, node)) for one in called) or not (
+                is_known or definitions(module, inner.func)
+            ):
+                return True
+    return False

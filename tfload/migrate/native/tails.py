@@ -126,3 +126,15 @@ def _branch(module: Module, block: list[ast.stmt]) -> Tail:
         if len(helpers.spare(module, block[:start], gone)) == start:
             return tail
     raise Refused("a branch of its `if` does something other than batch")
+
+
+def other_branches(tail: Tail | None) -> set[ast.AST]:
+    """Each mention of the tensors in an if/else, since all are the same."""
+    if tail is None:
+        return set()
+    wanted = ast.dump(tail.arguments["tensors"])
+    calls = [
+        one for one in flow.inside(tail.statements) if isinstance(one, ast.Call) and tail.kept not in tail.statements
+    ]
+    given = (value for call in calls for value in (*call.args[:1], *(one.value for one in call.keywords)))
+    return flow.inside([value for value in given if ast.dump(value) == wanted])

@@ -7,7 +7,7 @@ from tfload.migrate.lists import constant
 from tfload.migrate.module import Module
 from tfload.migrate.native import flow, tails, text
 from tfload.migrate.native.kinds import Kind, Kinds
-from tfload.migrate.native.pipelines import Pipeline
+from tfload.migrate.native.pipeline import Pipeline
 from tfload.migrate.source import Edit
 
 _LOADERS = {

@@ -5,10 +5,10 @@ import collections
 from collections.abc import Iterator
 
 from tfload.migrate.module import Module
-from tfload.migrate.native import flow, helpers, legacy, pipelines, text
+from tfload.migrate.native import finding, flow, helpers, legacy, text
 from tfload.migrate.native.flow import Refused
 from tfload.migrate.native.helpers import Successor
-from tfload.migrate.native.pipelines import Pipeline
+from tfload.migrate.native.pipeline import Pipeline
 from tfload.migrate.native.writing import Writer
 from tfload.migrate.source import Edit, Note
 
@@ -24,7 +24,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
         if not legacy.kind_of(module, call).endswith(_SOURCES) or module.silenced(call, NAME):
             continue
         try:
-            new = pipelines.of_producer(module, call, namer)
+            new = finding.of_producer(module, call, namer)
             parts = {statement for pipeline in new for statement in _statements(pipeline)}
             if any(module.silenced(statement, NAME) for statement in parts):
                 continue

@@ -1,0 +1,139 @@
+"""Find a producer's tail, and part the statements up to it into those of `parse` and those that stay."""
+
+import ast
+
+from tfload.migrate import links
+from tfload.migrate.module import Module
+from tfload.migrate.names import Function
+from tfload.migrate.native import flow, heads, legacy, purity, tails, text
+from tfload.migrate.native.flow import Refused
+from tfload.migrate.native.heads import Head
+from tfload.migrate.native.kinds import Kind, Kinds
+from tfload.migrate.native.pipeline import Pipeline
+from tfload.migrate.native.proof import prove
+from tfload.migrate.native.tails import Tail
+
+
+def of_producer(module: Module, producer: ast.Call, namer: text.Namer) -> list[Pipeline]:
+    """Several, if its function has several callers that batch the result."""
+    head = heads.find(module, producer, namer)
+    if found := _batched(module, head, namer):
+        return [found]
+    if not _reaches_another_batch(module, head):
+        return [_unbatched(module, head)]
+    callers = [_batched(module, one, namer) for one in heads.in_callers(module, head, namer)]
+    if not any(callers):
+        raise Refused("its examples may go to a batch call or a queue that cannot be followed from here")
+    return [one for one in callers if one]
+
+
+def _from_head(module: Module, head: Head) -> list[ast.stmt]:
+    block = flow.block_of(module, head.statement)
+    return block[block.index(head.statement) :]
+
+
+def _dependent(module: Module, head: Head, statements: list[ast.stmt]) -> list[ast.stmt]:
+    """Those that work on the example, the head first."""
+    names, found = flow.writes(module, head.statement), [head.statement]
+    for statement in statements:
+        if statement is not head.statement and names & (flow.reads(statement) | flow.binds(statement)):
+            found.append(statement)
+            names |= flow.writes(module, statement)
+    return found
+
+
+def _batched(module: Module, head: Head, namer: text.Namer) -> Pipeline | None:
+    statements = _from_head(module, head)
+    ending = next((one for one in _dependent(module, head, statements) if tails.gathers(module, one)), None)
+    if ending is None:
+        return None
+    region = statements[: statements.index(ending)]
+    tail = tails.read(module, statements[len(region) :], namer)
+    tensors = tail.arguments["tensors"]
+    if not region and (head.taking not in flow.inside([tensors]) or tensors not in module.names.parent):
+        raise Refused("one statement both reads and batches it")
+    pipeline = Pipeline(head, tail, region, _moving(module, head, region, [tensors], tail) if region else [])
+    prove(module, pipeline, [tensors])
+    kinds = Kinds(module, [head.statement, *pipeline.moved], head.known)
+    if any(Kind.TUPLE in kinds.of(one) for one in getattr(tensors, "elts", getattr(tensors, "values", []))):
+        raise Refused("it batches a tuple as one tensor")
+    return pipeline
+
+
+def _reaches_another_batch(module: Module, head: Head) -> bool:
+    scope = flow.scope_of(module, head.statement)
+    simple = (ast.Assign, ast.AugAssign, ast.Return, ast.Expr)
+    later = [one for one in ast.walk(scope) if isinstance(one, simple) and one.lineno >= head.statement.lineno]
+    users = _dependent(module, head, sorted(later, key=module.source.span))
+    if any(tails.gathers(module, one) for one in users):
+        return True
+    leaves = any(isinstance(one, ast.Return) or "self" in flow.changes(module, one) for one in users)
+    others = [module] * leaves + list(links.reach([module], lambda one: one.importers))
+    others = others if leaves or isinstance(scope, ast.Module) else []
+    # A batch call beside a producer of its own is taken to batch that one's examples.
+    return any(
+        not _has_own_producer(one, call) or _calls(one, call, scope)
+        for one in others
+        for call in legacy.gathers(one, one.source.tree)
+    )
+
+
+def _has_own_producer(module: Module, call: ast.Call) -> bool:
+    scope = flow.scope_of(module, call)
+    made = (one for one in ast.walk(scope) if legacy.kind_of(module, one).endswith("_producer"))
+    return any(flow.scope_of(module, one) is scope for one in made)
+
+
+def _calls(module: Module, call: ast.Call, function: ast.AST) -> bool:
+    mentioned = (getattr(one, "id", getattr(one, "attr", "")) for one in ast.walk(flow.scope_of(module, call)))
+    return isinstance(function, Function) and function.name in mentioned
+
+
+def _unbatched(module: Module, head: Head) -> Pipeline:
+    """Any first part of the per-example code can move, so the longest that is safe does."""
+    statements, reason = _from_head(module, head), Refused("its examples are not used")
+    if not isinstance(head.statement, ast.Assign):
+        raise Refused("its example is not given a name")
+    stop = next((n for n, one in enumerate(statements) if n and not purity.is_pure(module, one)), len(statements))
+    for last in reversed(_dependent(module, head, statements[:stop])):
+        region = statements[: statements.index(last) + 1]
+        pipeline = Pipeline(head, None, region, _moving(module, head, region, [], None))
+        try:
+            pipeline.outputs = _outputs(module, pipeline)
+            prove(module, pipeline, [])
+            return pipeline
+        except Refused as refusal:
+            reason = refusal
+    raise reason
+
+
+def _outputs(module: Module, pipeline: Pipeline) -> list[str]:
+    moved, head = pipeline.moved, pipeline.head
+    own = flow.inside(moved)
+    names = dict.fromkeys(name for statement in moved for name in sorted(flow.binds(statement)))
+    found = [name for name in names if not own.issuperset(flow.reached(module, pipeline.last, name))]
+    if not found:
+        raise Refused("its examples are not used")
+    kinds = Kinds(module, moved, head.known)
+    for name in found:
+        if kinds.of_variable(name) not in ({Kind.TENSOR}, {Kind.FEATURES}):
+            raise Refused(f"`{name}` is used later, and may not be a tensor")
+        final = max(number for number, one in enumerate(moved) if name in flow.binds(one))
+        # A program may feed it, and expect the others to follow.
+        if found[1:] and name in flow.reads(*(one for one in moved[final + 1 :] if not isinstance(one, ast.Expr))):
+            raise Refused(f"`{name}` is used later, and so is what is made from it")
+    return found
+
+
+def _moving(
+    module: Module, head: Head, region: list[ast.stmt], results: list[ast.expr], tail: Tail | None
+) -> list[ast.stmt]:
+    """The statements that work on the example, and those that serve them alone."""
+    moved = _dependent(module, head, region)
+    for statement in reversed(region):
+        own = flow.inside([*moved, *results, statement]) | tails.other_branches(tail)
+        uses = [use for name in flow.writes(module, statement) for use in flow.reached(module, statement, name)]
+        serves = set(uses) - flow.inside([statement])
+        if statement not in moved and serves and own.issuperset(uses) and purity.is_pure(module, statement):
+            moved.append(statement)
+    return sorted(moved, key=region.index)

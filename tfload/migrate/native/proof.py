@@ -1,0 +1,141 @@
+"""Prove that moving a pipeline's statements into `parse` changes nothing, or refuse it."""
+
+import ast
+
+from tfload.migrate.module import Module
+from tfload.migrate.names import Function
+from tfload.migrate.native import flow, helpers, legacy, origins, purity, tails
+from tfload.migrate.native.flow import Refused
+from tfload.migrate.native.heads import Head
+from tfload.migrate.native.pipeline import Pipeline
+from tfload.migrate.native.tails import Tail
+
+
+def prove(module: Module, pipeline: Pipeline, results: list[ast.expr]) -> None:
+    head, tail, moved = pipeline.head, pipeline.tail, pipeline.moved
+    _require_movable(module, pipeline)
+    checker = purity.Purity({head.taking})
+    for node in (*moved, *results, *head.passed):
+        checker.require(module, node)
+    if head.successor:
+        checker.seen.append((module, head.successor.helper))
+    field = head.key.attr if isinstance(head.key, ast.Attribute) else None
+    for node in flow.inside([node for _, node in checker.seen]) if field else ():
+        if isinstance(node, ast.Attribute) and node.attr == field and isinstance(node.ctx, ast.Load):
+            raise Refused(f"it uses the reader's key, `{ast.unparse(node)}`, which a loader does not have")
+
+    # What the loader call and the statement after it still mention.
+    kept = flow.inside(pipeline.settings)
+    if tail:
+        kept |= flow.inside([tail.kept]) - flow.inside([tail.call])
+        kept |= flow.inside(tail.successor.arguments if tail.successor else ())
+    gone = flow.inside([*head.removed, head.taking, *(tail.statements if tail else ())])
+    gone -= kept | flow.inside([*results, *head.passed])
+    own = (flow.inside([*moved, *results]) | tails.other_branches(tail) | gone) - kept
+    bound = flow.binds(*moved)
+    for statement in moved:
+        for name in flow.writes(module, statement) - set(pipeline.outputs):
+            if name not in bound:
+                raise Refused(f"its per-example code changes `{name}`, which outlives the example")
+            if not own.issuperset(flow.reached(module, statement, name)):
+                raise Refused(f"`{name}` is per-example, and is also used outside the batch")
+    _require_same_values(module, pipeline, results, gone - flow.inside([head.taking]) | _taken(head), checker)
+    _require_a_loader(module, pipeline, checker)
+    earlier = [one for one in flow.leading_to(module, pipeline.last) if one not in moved]
+    start = min(one.lineno for one in (*head.removed, head.statement))
+    pipeline.spare = helpers.spare(module, [one for one in earlier if one.lineno > start], gone - flow.inside(moved))
+
+
+def _taken(head: Head) -> set[ast.AST]:
+    return flow.inside([head.taking]) - flow.inside(head.passed)
+
+
+def _require_movable(module: Module, pipeline: Pipeline) -> None:
+    head, tail, source = pipeline.head, pipeline.tail, module.source
+    statements = [*head.removed, *pipeline.region, *(tail.statements if tail else ())]
+    if not all(map(source.is_alone, statements)):
+        raise Refused("it has several statements on a line")
+    if "__tfload_cell__" in source.text[min(map(source.span, statements))[0] : max(map(source.span, statements))[1]]:
+        raise Refused("it is spread over several cells")
+    if isinstance(flow.scope_of(module, head.statement), ast.ClassDef):
+        raise Refused("it is in the body of a class")
+    for outer in module.names.ancestors(head.statement):
+        for item in outer.items if isinstance(outer, ast.With) else ():
+            if "control_dependencies" in ast.unparse(item):
+                raise Refused("it is under tf.control_dependencies")
+    for statement in pipeline.moved:
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Return | ast.Break | ast.Continue):
+                owners = Function if isinstance(node, ast.Return) else ast.For | ast.While
+                if not any(isinstance(one, owners) and node in ast.walk(one) for one in ast.walk(statement)):
+                    raise Refused(f"{flow.quoted(node)} leaves the per-example code early")
+
+
+def _require_same_values(
+    module: Module, pipeline: Pipeline, results: list[ast.expr], gone: set[ast.AST], checker: purity.Purity
+) -> None:
+    """What `parse` and the loader call take from around them is what the old code saw there, and stays that."""
+    head, moved, line = pipeline.head, pipeline.moved, pipeline.last.lineno
+    body = [*moved, *map(ast.Expr, results)]
+    free = [one for name in flow.reads(*body) for one in flow.exposed(body, name)[0] if one not in gone]
+    for name in free:
+        if name.id in flow.binds(*moved):
+            raise Refused(f"`{name.id}` has one value from before the example is read, and another after")
+        origins.require_steady(module, name, line, moved)
+    for field in {module.names.parent[name] for name in free if name.id == "self"}:
+        origins.require_steady(module, field, line, moved) if isinstance(field, ast.expr) else None
+    start = min(one.lineno for one in (*head.removed, head.statement))
+    used = [*free, *(name for value in pipeline.settings for name in flow.loads(value))]
+    used = [name for name in used if not module.target(module.names.parent.get(name, name)) and not module.target(name)]
+    functions = [one for home, one in checker.seen if home is module and isinstance(one, Function)]
+    for statement in flow.leading_to(module, pipeline.last):
+        if statement.lineno > start and statement not in (*moved, *head.removed):
+            # A name from a helper was read when that was called.
+            early = {one.id for one in used if not statement.lineno <= getattr(one, "lineno", 0) <= _end(pipeline)}
+            early = {name for name in early | flow.reads(*functions) if module.names.bindings(name)}
+            names = early & purity.may_change(module, statement)
+            # An object can be changed through another of its names.
+            if names := names or (early if purity.has_effects(module, statement) else set()):
+                raise Refused(f"{flow.quoted(statement)} may change `{min(names)}` while the pipeline is being built")
+
+
+def _end(pipeline: Pipeline) -> int:
+    return (pipeline.tail.statements if pipeline.tail else pipeline.region)[-1].end_lineno or 0
+
+
+def _require_a_loader(module: Module, pipeline: Pipeline, checker: purity.Purity) -> None:
+    head, line = pipeline.head, pipeline.last.lineno
+    source = head.producer.arguments["source"]
+    made = source
+    if isinstance(source, ast.Name) and source in module.names.parent:
+        named = flow.assignment(module, flow.statement_of(module, source), source.id)
+        made = named.value if named and flow.reached(module, named, source.id) == [source] else source
+    if legacy.kind_of(module, made) == "match_filenames_once" and isinstance(made, ast.Call):
+        pipeline.matching = made
+        if len(made.args) != 1 or made not in module.names.parent:
+            raise Refused("the pattern of match_filenames_once is not its first argument")
+        origins.require_python(module, made.args[0], line)
+    for value in pipeline.settings:
+        if value is source and not head.reader and not pipeline.matching:
+            origins.require_steady(module, value, line, pipeline.moved)
+        elif value is not source or not pipeline.matching:
+            origins.require_python(module, value, line, pipeline.moved)
+    if head.reader and not isinstance(head.reader.arguments.get("encoding", ast.Constant("")), ast.Constant):
+        raise Refused("its reader's encoding is not written out")
+    calls = ((home, one) for home, node in checker.seen for one in ast.walk(node) if isinstance(one, ast.Call))
+    if pipeline.tail and not head.reader and not any("read_file" in home.tf_name(one.func) for home, one in calls):
+        pipeline.columns = _columns(pipeline.head, pipeline.tail) if pipeline.moved == [head.statement] else []
+        if not pipeline.columns:
+            raise Refused("it works on data in memory, where the drop-ins are faster than plain tf.data")
+
+
+def _columns(head: Head, tail: Tail) -> list[ast.expr]:
+    source, tensors = head.producer.arguments["source"], tail.arguments["tensors"]
+    given = source.elts if isinstance(source, ast.List | ast.Tuple) and not head.replacement else []
+    if head.producer.kind != "slice_input_producer" or any(isinstance(one, ast.Starred) for one in given):
+        return []
+    row = head.parameters[0].lstrip("*")
+    names = head.parameters if row == head.parameters[0] else [f"{row}[{number}]" for number in range(len(given))]
+    wanted = list(map(ast.unparse, tensors.elts)) if isinstance(tensors, ast.List | ast.Tuple) else []
+    is_all = wanted == names or (ast.unparse(tensors) == row and row != head.parameters[0])
+    return given if is_all and len(names) == len(given) else []
