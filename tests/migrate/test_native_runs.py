@@ -158,6 +158,19 @@ PROGRAMS = {
             line = read(found())
             return tf.train.batch([line.text], 5)
         """,
+    "a row of slices as a list": """
+        def inputs():
+            row = tf.train.slice_input_producer([["a.txt", "b.txt"], [1, 2], [3, 4]], 4 / 2, False)
+            row[0] = tf.read_file(row[0])
+            return tf.train.batch([row[0], row[1:]], 2)
+        """,
+    "a producer in a scope of its own, and None for a number": """
+        def inputs(skip=None):
+            with tf.name_scope("input"):
+                queue = tf.train.string_input_producer(["a.csv"], 1)
+            _, line = tf.TextLineReader(skip).read(queue)
+            return tf.train.batch([line], 5)
+        """,
     "a range": """
         def inputs():
             data = tf.reshape(tf.range(40), [2, 20])

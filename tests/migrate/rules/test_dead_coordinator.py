@@ -25,6 +25,7 @@ LOOPS = {
             sess.run(x)
     except tf.errors.OutOfRangeError:
         print("done")
+    # Ask them to stop.
     """,
     """
     try:
@@ -72,6 +73,10 @@ def test_it_goes(before, after):
 )
 def test_a_coordinator_that_does_more_stays(rest):
     unchanged(TOP + START + rest, (5, "dead-coordinator", "for more than"), rules=NATIVE)
+
+
+def test_an_argument_with_an_effect_stays():
+    unchanged(TOP + "tfload.v1.start_queue_runners(setup())\n", (4, "dead-coordinator", "for more"), rules=NATIVE)
 
 
 def test_a_package_that_is_not_at_hand_may_have_queues():

@@ -154,6 +154,20 @@ REFUSALS = {
         BATCH,
         before="SCALE = 1\ndef scaled(x):\n    return x * SCALE\ndef bump():\n    global SCALE\n    SCALE += 1\n",
     ),
+    "`size` cannot be computed outside batch": function(
+        READ, "return batch(x)\n", before="N = 2\ndef batch(x, size=N):\n    return tf.train.batch([x], size)\nN = 3\n"
+    ),
+    "may change `os.listdir('.')`": function(
+        READ.replace("(files)", "(os.listdir('.'))"), "open('new', 'w')\n", BATCH, before="import os\n"
+    ),
+    "it batches a tuple": function(READ, "return tf.train.batch([tf.nn.moments(x, [0]), x], 8)\n"),
+    "batches a tuple as": function(READ, "x = tf.cond(x > 0, lambda: (x, x), lambda: (x, -x))\n", BATCH),
+    "capacity would no longer": function(READ, "return tf.train.batch([x], 8, capacity=extra())\n"),
+    "`size` comes from `tf.constant`": function("size = tf.constant(8)\n", READ, "return tf.train.batch([x], size)\n"),
+    "`input:0` by its name": function(READ, "tf.train.batch([x], 8, name='input')\nextra.run('input:0')\n"),
+    "goes on after a run that fails": function(
+        READ, "while True:\n    try:\n        extra.run(x)\n    except tf.errors.InvalidArgumentError:\n        pass\n"
+    ),
     "may change `extra`": function(READ, "x = x + extra\nextra = 2\nprint(extra)\n", BATCH),
     "`extra` has one value from before": function(READ, "extra = extra + x\nx = extra\n", BATCH),
     "changes `extra`, which outlives": function(READ, "extra.append(x)\n", BATCH),

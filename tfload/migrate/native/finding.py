@@ -94,6 +94,8 @@ def _unbatched(module: Module, head: Head) -> Pipeline:
     statements, reason = _from_head(module, head), Refused("its examples are not used")
     if not isinstance(head.statement, ast.Assign):
         raise Refused("its example is not given a name")
+    if any(map(_skips_failures, (module, *module.importers))):
+        raise Refused("the program goes on after a run that fails, and a loader would not")
     stop = next((n for n, one in enumerate(statements) if n and not purity.is_pure(module, one)), len(statements))
     for last in reversed(_dependent(module, head, statements[:stop])):
         region = statements[: statements.index(last) + 1]
@@ -105,6 +107,18 @@ def _unbatched(module: Module, head: Head) -> Pipeline:
         except Refused as refusal:
             reason = refusal
     raise reason
+
+
+def _skips_failures(module: Module) -> bool:
+    for guarded in module.names.nodes(ast.Try):
+        caught = [ast.unparse(handler.type) if handler.type else "" for handler in guarded.handlers]
+        runs = any(getattr(one, "attr", "") in ("run", "eval") for one in flow.inside(guarded.body))
+        # A function that guards one run may be called in a loop.
+        is_repeated = any(isinstance(one, ast.For | ast.While) for one in module.names.ancestors(guarded))
+        is_repeated |= not any(isinstance(one, ast.For | ast.While) for one in flow.inside(guarded.body))
+        if runs and is_repeated and not all(name.endswith(("OutOfRangeError", "KeyboardInterrupt")) for name in caught):
+            return True
+    return False
 
 
 def _outputs(module: Module, pipeline: Pipeline) -> list[str]:

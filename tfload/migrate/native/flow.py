@@ -106,9 +106,23 @@ def scope_of(module: Module, node: ast.AST) -> Function | ast.ClassDef | ast.Mod
 
 
 def leading_to(module: Module, statement: ast.stmt) -> list[ast.stmt]:
-    """The statements that always run before this one: those of its block, and of blocks around a `with`."""
+    """The statements that always run before this one, those in and around `with` blocks included."""
     block, parent = block_of(module, statement), module.names.parent[statement]
-    return (leading_to(module, parent) if isinstance(parent, ast.With) else []) + block[: block.index(statement)]
+    return (leading_to(module, parent) if isinstance(parent, ast.With) else []) + _opened(
+        block[: block.index(statement)]
+    )
+
+
+def _opened(block: list[ast.stmt]) -> list[ast.stmt]:
+    return [one for outer in block for one in (outer, *_opened(outer.body if isinstance(outer, ast.With) else []))]
+
+
+def with_emptied_blocks(module: Module, statements: Iterable[ast.stmt]) -> set[ast.stmt]:
+    """What has to go if these do: a `with` in place of its whole body."""
+    going = set(statements)
+    for outer in reversed(module.names.nodes(ast.With)):
+        going = going.difference(outer.body) | {outer} if going.issuperset(outer.body) else going
+    return going
 
 
 def runs_once(module: Module, node: ast.AST) -> bool:
@@ -194,7 +208,9 @@ def imported_elsewhere(module: Module, name: str) -> list[ast.AST]:
         has_star = any(item.name == "*" for item in other.names.imported)
         for node in ast.walk(other.source.tree):
             spelt = getattr(node, "attr", None) or (node.name if isinstance(node, ast.alias) else None)
-            if spelt == name or (has_star and isinstance(node, ast.Name) and node.id == name):
+            if name in (spelt, isinstance(node, ast.Constant) and node.value) or (
+                has_star and isinstance(node, ast.Name) and node.id == name
+            ):
                 found.append(node)
     return found
 

@@ -131,9 +131,14 @@ class Called:
                 raise stuck
             return self.given[name.id]
         if name.id in self._defaults:
-            for one in flow.loads(self._defaults[name.id]):
-                self._visible(one)
-            return self._defaults[name.id]
+            # It was evaluated when the helper was defined.
+            default = self._defaults[name.id]
+            is_fixed = all(len(module.names.values(self._visible(one))) == 1 for one in flow.loads(default))
+            if not is_fixed or any(
+                isinstance(one, ast.Attribute | ast.Call | ast.Subscript) for one in ast.walk(default)
+            ):
+                raise stuck
+            return default
         if name.id != "self" or not self._is_method:
             raise stuck
         return name
@@ -157,9 +162,7 @@ class Called:
         blocks = (node.body for node in ast.walk(helper) if node is helper or isinstance(node, ast.With))
         plain = [one for block in blocks for one in block if flow.sole_target(one)]
         unused = spare(module, sorted(plain, key=source.span), gone)
-        going = {*removed, *unused}
-        for outer in reversed([node for node in ast.walk(helper) if isinstance(node, ast.With)]):
-            going = going.difference(outer.body) | {outer} if going.issuperset(outer.body) else going
+        going = flow.with_emptied_blocks(module, [*removed, *unused])
         edits = [*edits, *(text.without(source, statement) for statement in going)]
         kept = [one for one in self._parameters if not gone.issuperset(flow.exposed(helper.body, one.arg)[0])]
         signature = [one.arg for one in helper.args.args[: self._is_method]] + list(first)

@@ -10,10 +10,13 @@ from tfload.migrate.names import Function
 from tfload.migrate.native import flow, purity
 
 _LISTS = re.compile(r"(io\.)?decode_csv|unstack|split|meshgrid|dynamic_partition|identity_n|shape_n")
-_OTHERS = re.compile(
-    r"(?:.*\.)?([A-Z].*|cond|case|while_loop|map_fn|scan|fold.|tuple|.*moments|top_k|unique.*|sample_distorted.*|svd|qr"
-    r"|.*sequence_example|decode_wav|.*assert.*|.*_scope|setdiff1d|.*_with_.*s|get_static_value|image_gradients|as_.*)"
+_TUPLES = re.compile(
+    r"(?:.*\.)?(.*moments|top_k|unique.*|sample_distorted.*|svd|qr|.*sequence_example|decode_wav|setdiff1d|while_loop"
+    r"|.*_with_argmax|image_gradients)"
 )
+# These give what the function that they are given does.
+_CALLING = ("cond", "case", "map_fn", "scan", "foldl", "foldr")
+_OTHERS = re.compile(r"(?:.*\.)?([A-Z].*|tuple|.*assert.*|.*_scope|get_static_value|as_.*)")
 
 
 class Kind(enum.Enum):
@@ -76,6 +79,8 @@ class Kinds:
         if isinstance(node, ast.Call) and (name := purity.public(self._module.tf_name(node.func))):
             if name.endswith(("parse_single_example", "parse_example")):
                 return {Kind.FEATURES}
+            if _TUPLES.fullmatch(name) or name in _CALLING:
+                return {Kind.UNKNOWN, *(self._of_functions(node) if name in _CALLING else [Kind.TUPLE])}
             return {Kind.LIST if _LISTS.fullmatch(name) else Kind.UNKNOWN if _OTHERS.fullmatch(name) else Kind.TENSOR}
         if isinstance(node, ast.Subscript):
             whole, is_cut = self.of(node.value), isinstance(node.slice, ast.Slice)
@@ -86,6 +91,12 @@ class Kinds:
             sides = self.of(node.left), self.of(node.right)
             return {Kind.TENSOR} if any(side <= {Kind.TENSOR} for side in sides) else sides[0] | sides[1]
         return {Kind.UNKNOWN}
+
+    def _of_functions(self, call: ast.Call) -> set[Kind]:
+        given = [node for argument in (*call.args, *call.keywords) for node in ast.walk(argument)]
+        named = (found for node in given for found in purity.definitions(self._module, node))
+        kinds = [self.of(node.body) for node in given if isinstance(node, ast.Lambda)]
+        return set().union(*kinds, *(self._returned(home, helper, None) for home, helper in named))
 
     def _returned(self, home: Module, helper: Function | ast.ClassDef, item: tuple[int, int] | None) -> set[Kind]:
         results = [node.value for node in ast.walk(helper) if isinstance(node, ast.Return)]

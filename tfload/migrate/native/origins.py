@@ -69,10 +69,14 @@ def require_steady(module: Module, node: ast.expr, line: int, moved: Collection[
             raise Refused(f"`{ast.unparse(node)}` comes from `{ast.unparse(call.func)}`, and can change between runs")
 
 
-def require_python(module: Module, node: ast.expr, line: int, moved: Collection[ast.AST] = ()) -> None:
-    """A loader needs the value itself, and can get no more than a constant's."""
+def require_python(
+    module: Module, node: ast.expr, line: int, moved: Collection[ast.AST] = (), are_files: bool = True
+) -> None:
+    """A loader needs the value itself. Only its files may be a constant tensor."""
     for home, call in calls_behind(module, node, line, set(moved)):
         name = home.tf_name(call.func)
         makes_tensors = name and not any(word in name for word in ("gfile.", "flags", "compat.", "keras.utils"))
-        if (makes_tensors and purity.public(name) not in _CONSTANTS) or home.target(call.func).startswith("tfload."):
+        if (makes_tensors and not (are_files and purity.public(name) in _CONSTANTS)) or home.target(
+            call.func
+        ).startswith("tfload."):
             raise Refused(f"`{ast.unparse(node)}` comes from `{ast.unparse(call.func)}`, and a loader takes no tensor")

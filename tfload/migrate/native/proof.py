@@ -1,7 +1,9 @@
 """Prove that moving a pipeline's statements into `parse` changes nothing, or refuse it."""
 
 import ast
+import re
 
+from tfload.migrate.lists import constant
 from tfload.migrate.module import Module
 from tfload.migrate.names import Function
 from tfload.migrate.native import flow, helpers, legacy, origins, purity, tails
@@ -41,6 +43,7 @@ def prove(module: Module, pipeline: Pipeline, results: list[ast.expr]) -> None:
                 raise Refused(f"`{name}` is per-example, and is also used outside the batch")
     _require_same_values(module, pipeline, results, gone - flow.inside([head.taking]) | _taken(head), checker)
     _require_a_loader(module, pipeline, checker)
+    _require_no_lookup(module, pipeline)
     earlier = [one for one in flow.leading_to(module, pipeline.last) if one not in moved]
     start = min(one.lineno for one in (*head.removed, head.statement))
     pipeline.spare = helpers.spare(module, [one for one in earlier if one.lineno > start], gone - flow.inside(moved))
@@ -93,6 +96,8 @@ def _require_same_values(
             # A name from a helper was read when that was called.
             early = {one.id for one in used if not statement.lineno <= getattr(one, "lineno", 0) <= _end(pipeline)}
             early = {name for name in early | flow.reads(*functions) if module.names.bindings(name)}
+            # Such as a list of the files that exist.
+            early |= {ast.unparse(one) for one in flow.inside(pipeline.settings) if isinstance(one, ast.Call)}
             names = early & purity.may_change(module, statement)
             # An object can be changed through another of its names.
             if names := names or (early if purity.has_effects(module, statement) else set()):
@@ -119,7 +124,7 @@ def _require_a_loader(module: Module, pipeline: Pipeline, checker: purity.Purity
         if value is source and not head.reader and not pipeline.matching:
             origins.require_steady(module, value, line, pipeline.moved)
         elif value is not source or not pipeline.matching:
-            origins.require_python(module, value, line, pipeline.moved)
+            origins.require_python(module, value, line, pipeline.moved, are_files=value is source)
     if head.reader and not isinstance(head.reader.arguments.get("encoding", ast.Constant("")), ast.Constant):
         raise Refused("its reader's encoding is not written out")
     calls = ((home, one) for home, node in checker.seen for one in ast.walk(node) if isinstance(one, ast.Call))
@@ -139,3 +144,13 @@ def _columns(head: Head, tail: Tail) -> list[ast.expr]:
     wanted = list(map(ast.unparse, tensors.elts)) if isinstance(tensors, ast.List | ast.Tuple) else []
     is_all = wanted == names or (ast.unparse(tensors) == row and row != head.parameters[0])
     return given if is_all and len(names) == len(given) else []
+
+
+def _require_no_lookup(module: Module, pipeline: Pipeline) -> None:
+    """Its tensors get other names."""
+    own = flow.inside([*pipeline.moved, *(pipeline.tail.statements if pipeline.tail else ())])
+    names = {constant(one.value) for one in own if isinstance(one, ast.keyword) and one.arg == "name"}
+    for text in (one.value for home in (module, *module.importers) for one in home.names.nodes(ast.Constant)):
+        found = re.fullmatch(r"(?:[\w./-]*/)?([\w.-]+):\d+", text) if isinstance(text, str) else None
+        if found and found[1] in {*names, "batch", "shuffle_batch"}:
+            raise Refused(f"the program finds the tensor `{found[0]}` by its name")

@@ -41,7 +41,7 @@ class Writer:
         if (matching := pipeline.matching) and matching is not head.producer.arguments["source"]:
             yield source.replace(matching, self._matches(matching))
         remarks = []
-        for statement in sorted([*head.removed, *pipeline.spare], key=source.span):
+        for statement in sorted(flow.with_emptied_blocks(module, [*head.removed, *pipeline.spare]), key=source.span):
             remarks += text.comments(source, span := text.with_lead(module, statement))
             yield Edit(*span, "")
         yield from (Edit(*text.with_lead(module, statement), "") for statement in pipeline.moved)
@@ -103,8 +103,43 @@ class Writer:
             body = self._lines([f"{contents} = {self._tf('io.read_file')}({parameters[0]})"], self._unit) + body
         elif self._kind == "WholeFileReader":
             parameters = ["_name" if parameters == ["_"] else "_", *parameters]
+        if self._needs_a_list():
+            body = self._lines([f"{parameters[0][1:]} = list({parameters[0][1:]})"], self._unit) + body
         opening = self._lines([f"def {self._parse}({', '.join(parameters)}):"])
         return opening + body + self._lines([f"return {result}"], self._unit)
+
+    def _needs_a_list(self) -> bool:
+        """Whether a row of slices, which `parse` gets as a tuple, is used for more than taking its items."""
+        row, tensors = self._head.parameters[0], self._batching.get("tensors")
+        code = flow.inside([*self._pipeline.moved, *filter(None, [tensors])])
+        uses = [one for one in code if isinstance(one, ast.Name) and f"*{one.id}" == row and type(one.ctx) is ast.Load]
+        takers = [self._module.names.parent.get(one) for one in uses if one is not tensors]
+        return row.startswith("*") and not (
+            not self._head.replacement
+            and all(
+                isinstance(one, ast.Subscript) and type(one.ctx) is ast.Load and constant(one.slice) is not ...
+                for one in takers
+            )
+        )
+
+    def _count(self, node: ast.expr, may_be_none: bool = False) -> str:
+        """TF1 also took a whole float, True, and for a reader, None."""
+        if isinstance(constant(node), bool):
+            return str(int(constant(node) is True))
+        if any(isinstance(one, ast.Div) for one in ast.walk(node)):
+            return f"int({self._text(node)})"
+        is_none = may_be_none and any(constant(one) is None for one in self._values(node))
+        return f"{self._text(node)} or 0" if is_none else self._text(node)
+
+    def _values(self, node: ast.expr) -> list[ast.expr]:
+        """A variable's default, and what is assigned to it."""
+        scope = flow.scope_of(self._module, self._pipeline.last)
+        if not isinstance(node, ast.Name):
+            return []
+        found = [one for one in self._module.names.values(node) if isinstance(one, ast.expr)]
+        signature = scope.args if isinstance(scope, ast.FunctionDef) else None
+        defaults = zip(reversed(signature.args), reversed(signature.defaults), strict=False) if signature else ()
+        return found + [value for one, value in defaults if one.arg == node.id]
 
     def _result(self) -> str:
         if not self._pipeline.tail:
@@ -152,10 +187,8 @@ class Writer:
         return ast.unparse(node).replace("'files' if", '"files" if').replace("else 'files'", 'else "files"')
 
     def _is_bool(self, node: ast.expr) -> bool:
-        scope = flow.scope_of(self._module, self._pipeline.last)
-        if isinstance(node, ast.Name) and isinstance(scope, ast.FunctionDef):
-            defaults = zip(reversed(scope.args.args), reversed(scope.args.defaults), strict=False)
-            return any(one.arg == node.id and isinstance(constant(value), bool) for one, value in defaults)
+        if values := self._values(node):
+            return all(isinstance(constant(value), bool) for value in values)
         return isinstance(node, ast.Compare) or (isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not))
 
     def _dropping(self) -> list[str]:
@@ -166,7 +199,7 @@ class Writer:
         assert self._head.reader is not None
         reading, arguments = dict(self._head.reader.arguments), [self._files()]
         if self._kind == "FixedLengthRecordReader":
-            arguments += [self._text(reading.pop("record_bytes")), f"parse={self._parse}"]
+            arguments += [self._count(reading.pop("record_bytes")), f"parse={self._parse}"]
             # TensorFlow read a file as it is under any other spelling.
             packing = {"GZIP": '"gzip"', "ZLIB": '"zlib"'}.get(str(constant(reading.pop("encoding", None))))
             extras = [f"compression={packing}", 'tail="drop"']
@@ -174,13 +207,13 @@ class Writer:
             arguments += [self._parse] * has_parse
             extras = ["verbatim=True"] * (self._kind == "TextLineReader")
         for name, value in reading.items():
-            arguments.append(f"{name}={int(value.value is True) if _is_flag(value) else self._text(value)}")  # type: ignore[attr-defined]
-        arguments += [*extras, f"batch_size={self._text(self._batching.get('batch_size', ast.Constant(None)))}"]
+            arguments.append(f"{name}={self._count(value, True)}")
+        arguments += [*extras, f"batch_size={self._count(self._batching.get('batch_size', ast.Constant(None)))}"]
         if self._pipeline.tail:
             pads = _choice(self._batching.get("dynamic_pad", _NO), _YES, _NO)
             arguments += self._dropping() + [f"pad={self._flag(pads)}"] * (constant(pads) is not False)
         epochs = self._head.producer.arguments.get("num_epochs", ast.Constant(None))
-        arguments += [f"repeat={self._text(epochs)}"] * (constant(epochs) != 1)
+        arguments += [f"repeat={self._count(epochs)}"] * (constant(epochs) != 1)
         shuffle = self._shuffle(True if self._kind == "WholeFileReader" else "files")
         if constant(shuffle) is not False:
             arguments.append('shuffle="files"' if constant(shuffle) == "files" else f"shuffle={self._flag(shuffle)}")
@@ -193,14 +226,14 @@ class Writer:
         )
         lines += self._if_shuffled(f"{name} = {name}.shuffle({name}.cardinality())")
         epochs = producer.arguments.get("num_epochs")
-        stages = [f".repeat({self._text(epochs) if epochs else ''})"] * (constant(epochs) != 1)
+        stages = [f".repeat({self._count(epochs) if epochs else ''})"] * (constant(epochs) != 1)
         stages += [f".map({self._parse}, num_parallel_calls={_IN_FLIGHT})"] * has_parse
         lines += [f"{name} = {name}{''.join(stages)}"] * bool(stages)
         if not self._pipeline.tail:
             return [*lines, f"{name} = {name}.prefetch(1)"]
         # It pads only where the shapes are open, and those the queue refused unless it was asked to pad.
         method = "batch" if constant(self._batching.get("dynamic_pad", _NO)) is False else "padded_batch"
-        arguments = ", ".join([self._text(self._batching["batch_size"]), *self._dropping()])
+        arguments = ", ".join([self._count(self._batching["batch_size"]), *self._dropping()])
         return [*lines, f"{name} = {name}.{method}({arguments}).prefetch(1)"]
 
     def _gathering(self) -> list[str]:
@@ -208,9 +241,9 @@ class Writer:
         name, columns, gather = self._dataset, self._columns, self._tf("gather")
         tensors = ", ".join(f"{self._tf('convert_to_tensor')}({self._text(one)})" for one in self._pipeline.columns)
         epochs = self._head.producer.arguments.get("num_epochs")
-        count = self._text(epochs) if epochs else ""
+        count = self._count(epochs) if epochs else ""
         numbers = f"{self._tf('range')}({self._tf('shape')}({columns}[0])[0])"
-        arguments = ", ".join([self._text(self._batching["batch_size"]), *self._dropping()])
+        arguments = ", ".join([self._count(self._batching["batch_size"]), *self._dropping()])
         return [
             f"{columns} = [{tensors}]",
             f"{name} = {self._tf('data.Dataset')}.from_tensors({numbers}).repeat({count})",
@@ -241,10 +274,6 @@ class Writer:
             for one in source.elts
         ]
         return f"({', '.join(columns)}{',' * (len(columns) == 1)})"
-
-
-def _is_flag(node: ast.expr) -> bool:
-    return isinstance(constant(node), bool)
 
 
 def _choice(test: ast.expr, yes: ast.expr, no: ast.expr) -> ast.expr:

@@ -49,7 +49,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
         if module.silenced(statement, NAME) or any(module.silences.cover(one.stop - 1, NAME) for one in edits or ()):
             continue
         if edits is None:
-            why = why or "the program uses its threads or its Coordinator for more than stopping the queues"
+            why = why or "the call, its threads or its Coordinator may serve for more than the queues"
             yield module.source.note(call, NAME, f"This starts nothing of tfload's, but stays, because {why}.", True)
         else:
             yield from edits
@@ -79,27 +79,23 @@ class _Removal:
         return edits
 
     def _without(self, statement: ast.stmt) -> Edit:
-        """With the comment above it, unless that may be about what follows too."""
-        module, block = self._module, flow.block_of(self._module, statement)
-        start, stop = text.lines_of(module.source, statement)
-        run = next((one for one in block[block.index(statement) :] if one not in self._dead), None)
-        if run is None:
-            return Edit(text.with_lead(module, statement)[0], stop, "")
-        ends_paragraph = not module.source.lines[run.lineno - 2].strip() or "#" in module.source.lines[run.lineno - 2]
-        return Edit(text.with_lead(module, statement)[0] if ends_paragraph else start, stop, "")
+        return text.without(self._module.source, statement)
 
     def _without_finally(self, guarded: ast.Try, edits: list[Edit]) -> list[Edit]:
         source = self._module.source
         last = (guarded.orelse or (guarded.handlers[-1].body if guarded.handlers else guarded.body))[-1]
         start, stop = text.lines_of(source, guarded)
         middle = text.lines_of(source, last)[1]
+        remarks = "".join(
+            text.indent(source, guarded) + one + source.newline for one in text.comments(source, (middle, stop))
+        )
         if guarded.handlers:
-            return [*edits, Edit(middle, stop, "")]
+            return [*edits, Edit(middle, stop, remarks)]
         span = source.offset(guarded.lineno + 1, 1), middle
         within = [edit for edit in edits if span[0] <= edit.start and edit.stop <= span[1]]
         margins = text.indent(source, guarded.body[0]), text.indent(source, guarded)
         body = text.shifted(source.edited(within, span), *margins)
-        return [*(edit for edit in edits if edit not in within), Edit(start, stop, body)]
+        return [*(edit for edit in edits if edit not in within), Edit(start, stop, body + remarks)]
 
     def _find(self) -> bool:
         """Collect what goes, and say whether all of it can."""
@@ -107,6 +103,8 @@ class _Removal:
         statement = flow.statement_of(module, start)
         threads = flow.sole_target(statement)
         if module.names.parent[start] is not statement or not (threads or isinstance(statement, ast.Expr)):
+            return False
+        if any(isinstance(one, ast.Call) for one in flow.inside([*start.args, *start.keywords])):
             return False
         self._dead.append(statement)
         given = [*start.args[1:2], *(one.value for one in start.keywords if one.arg == "coord")]
