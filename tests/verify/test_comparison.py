@@ -26,6 +26,14 @@ def noisy(raw):
     x = tf.py_func(lambda x: x + np.random.rand(6, 6).astype("f4"), [x], tf.float32)
     return tf.reshape(x, [6, 6]), label
 
+def flips(raw):
+    x, label = example(raw)
+    return tf.image.random_flip_up_down(tf.image.random_flip_left_right(x[..., None])), label
+
+def join():
+    files = tf.train.string_input_producer(["a", "b"], shuffle=False)
+    return tf.train.batch_join([example(tf.FixedLengthRecordReader(148).read(files)[1]) for _ in "ab"], 16, capacity=1)
+
 def inputs(parse=example, epochs=None, mix=True, files=("a",)):
     _, raw = tf.FixedLengthRecordReader(148).read(tf.train.string_input_producer(files, epochs))
     if mix:
@@ -49,6 +57,10 @@ def crops(raw, paired=True):
 def noisy(raw, size=1):
     x, label = example(raw)
     return x + tf.random.stateless_uniform([6, 6], tf.numpy_function(seeds, [], tf.int64)[:2], 0, size), label
+
+def one_coin(raw):
+    x, label = example(raw)
+    return tf.where(tf.random.uniform([]) < 0.5, x[::-1, ::-1], x)[..., None], label
 
 def seeds():
     return np.random.randint(2**30, size=2)
@@ -84,15 +96,26 @@ def folder(tmp_path, monkeypatch):
         ("inputs(epochs=1)", "inputs(epochs=1, files=['short'])", "multiset", "The counts of 2 examples differ"),
         (f"inputs({TWO_FILES})", f"inputs({TWO_FILES}, shuffle=True)", "shuffling", "the new one mixes them"),
         ("inputs(noisy)", "inputs(lambda raw: noisy(raw, 90))", "distributions", "The mean of output[0]"),
+        ("inputs(flips)", "inputs(one_coin)", "distributions", "different values, and now takes 202"),
+        ("inputs()", "inputs(batch_size=None, mix=False).shuffle(5).batch(16, True)", "shuffling", "far less"),
+        ("join()", "inputs(files=['a', 'b'], shuffle=False)", "shuffling", "one file after another"),
         ("inputs()", "inputs(lambda raw: example(raw)[::-1])", "dtypes", "output[0] was float32, and is now int32"),
         ("inputs()", "inputs(lambda raw: example(raw)[0])", "structure", "and is now output."),
         ("inputs()", "inputs(batch_size=8)", "shapes", "[16, 6, 6], and now has [8, 6, 6]"),
-        ("inputs()", "inputs(files=['absent'])", "runs", "new.py:24: DataError"),
+        ("inputs()", "inputs(files=['absent'])", "runs", "new.py:28: DataError"),
     ],
     ids=[
         *("a shifted offset", "a shifted offset in order", "swapped labels", "a lost shuffle", "a missing repeat"),
         *("a kept last batch", "unpaired crops", "one record in a hundred", "a new shuffle", "more noise"),
-        *("dtypes", "structure", "shapes", "a failure"),
+        *(
+            "one coin for two flips",
+            "a weak shuffle",
+            "a join in sequence",
+            "dtypes",
+            "structure",
+            "shapes",
+            "a failure",
+        ),
     ],
 )
 def test_a_planted_fault_is_caught(probes, old, new, check, words):

@@ -7,8 +7,8 @@ import numpy as np
 
 from tfload.verify.recording import Array, Recording
 
-# Of a value's own size and its component's usual one: a few steps of float32.
-_ROUNDING = 4e-6
+# Of a value's own size and its component's usual one: some 30 steps of its type, or 2 of a short one.
+_ROUNDING = {"float16": 2e-3, "bfloat16": 2e-2, "float32": 4e-6, "float64": 1e-14}
 _MOST_CANDIDATES = 64
 
 
@@ -28,7 +28,7 @@ def forgive_rounding(old: Recording, new: Recording, also: Sequence[Recording] =
     """Give each new float the digest of an old one that it equals but for rounding. Says if any needed that."""
     found = False
     for number, component in enumerate(old.opening.components):
-        if "float" in component.dtype and (twins := _twins(old, new, number)):
+        if component.dtype in _ROUNDING and (twins := _twins(old, new, number)):
             found = True
             for recording in (new, *also):
                 recording.digests[:, number] = [twins.get(one, one) for one in recording.digests[:, number].tolist()]
@@ -40,7 +40,7 @@ def _twins(old: Recording, new: Recording, number: int) -> dict[int, int]:
     strange = ~np.isin(given, known)
     if not strange.any() or not len(known):
         return {}
-    sketches = old.sketches[first, number]
+    sketches, rounding = old.sketches[first, number], _ROUNDING[old.opening.components[number].dtype]
     kept = [old.values[one] for one in known[:200].tolist() if one in old.values]
     is_small = all(one.size <= sketches.shape[1] for one in kept)
     usual = np.abs(sketches).mean(0) if is_small else np.abs(sketches[:, :-1]).mean(0).max()
@@ -50,12 +50,12 @@ def _twins(old: Recording, new: Recording, number: int) -> dict[int, int]:
     order = np.argsort(sketches[:, column])
     keys, twins, misses = sketches[order, column], {}, 0
     for digest, sketch in zip(given[strange].tolist(), new.sketches[places[strange], number], strict=True):
-        slack = _ROUNDING * (np.abs(sketch) + usual)
+        slack = max(rounding, 1e-12) * (np.abs(sketch) + usual)
         start, stop = np.searchsorted(keys, sketch[column] + slack[column] * np.array([-1, 1]) + [0, 1e-300])
         near = order[start : max(stop, start + 1)]
         gaps = (np.abs(sketches[near] - sketch) / (slack + 1e-300)).max(1)
         for twin in known[near[np.argsort(gaps)][: min((gaps <= 1).sum(), _MOST_CANDIDATES)]].tolist():
-            if _is_close(old.values.get(twin), new.values.get(digest), usual_values):
+            if _is_close(old.values.get(twin), new.values.get(digest), usual_values, rounding):
                 twins[digest] = twin
                 break
         misses += digest not in twins
@@ -64,14 +64,14 @@ def _twins(old: Recording, new: Recording, number: int) -> dict[int, int]:
     return twins
 
 
-def _is_close(old: Array | None, new: Array | None, usual: Array) -> bool:
+def _is_close(old: Array | None, new: Array | None, usual: Array, rounding: float) -> bool:
     if old is None or new is None:
         return True
     if old.shape != new.shape:
         return False
     with np.errstate(all="ignore"):
         equal = (old == new) | (np.isnan(old) & np.isnan(new))
-        return bool(np.all(equal | (np.abs(old - new) <= _ROUNDING * (np.abs(old) + usual)) & np.isfinite(old)))
+        return bool(np.all(equal | (np.abs(old - new) <= rounding * (np.abs(old) + usual)) & np.isfinite(old)))
 
 
 def first_in_sequence(old: Recording, new: Recording, components: Sequence[int]) -> str | None:
@@ -122,7 +122,8 @@ def _contrast(old: Recording, one: int, new: Recording, other: int, number: int)
         return f"{name} had the shape {before.shape}, and now has {after.shape}"
     if before is None or after is None or before.size <= 4:
         return f"{name} was {_value(old, one, number)}, and is now {_value(new, other, number)}"
-    unequal = before != after if before.dtype == object else ~np.isclose(before, after, _ROUNDING, 0, equal_nan=True)
+    rounding = _ROUNDING.get(name.dtype) if before.dtype != object else None
+    unequal = ~np.isclose(before, after, rounding, 0, equal_nan=True) if rounding else before != after
     place = tuple(map(int, np.unravel_index(unequal.argmax(), before.shape)))
     return f"{name} at {list(place)} was {before[place]!s:.60}, and is now {after[place]!s:.60}"
 

@@ -12,6 +12,7 @@ import numpy as np
 from tfload.verify.recording import WIDTH, Array, Recording
 
 _LOG_ALARM = math.log(1e-9)
+_SIGMAS = 6.5
 _ROUNDING = 1e-4
 _STATISTICS = ("mean", "spread", "first projection", "second projection", "slope", "minimum", "maximum", "size")
 
@@ -19,6 +20,9 @@ _STATISTICS = ("mean", "spread", "first projection", "second projection", "slope
 def difference(old: Recording, new: Recording, random: Sequence[int], stride: int) -> str | None:
     """Only every `stride`th example is independent of the others."""
     names = old.opening.components
+    for number in random:
+        if found := _other_variants(old.digests[::stride, number], new.digests[::stride, number]):
+            return f"{names[number]} {found}."
     for what, before, after, scale in _measures(old, new, random):
         if found := _unlike(before[::stride], after[::stride], _ROUNDING * scale):
             return f"{what} {found}."
@@ -27,6 +31,19 @@ def difference(old: Recording, new: Recording, random: Sequence[int], stride: in
             return (
                 f"On the old side {names[one]} decides {names[other]}, and on the new it does not: they are unpaired."
             )
+    return None
+
+
+def _other_variants(old: Array, new: Array) -> str | None:
+    """Flips and crops give an example only so many forms, which then come again."""
+    (known, times), given = np.unique(old, return_counts=True), np.unique(new)
+    noise = math.sqrt(sum(min(len(part), len(old) - len(part)) + 1 for part in (known, given)))
+    if abs(len(known) - len(given)) > _SIGMAS * noise + len(known) / 50:
+        return f"took {len(known):,} different values, and now takes {len(given):,}"
+    # As many new values are expected to be unseen as there are old ones that came just once.
+    expected, unseen = np.sum(times == 1) + 1, np.sum(~np.isin(new, known))
+    if unseen > 2 * expected + _SIGMAS * math.sqrt(2 * expected) + len(new) / 50:
+        return f"has values in {unseen:,} examples that it never had on the old side"
     return None
 
 

@@ -97,21 +97,27 @@ class Judge:
         facts, runs, made = self._facts, self._runs, self._round
         # Threads that race vary the order too, and that need not be kept.
         only_races = facts.races and not facts.pool
-        if only_races and not facts.shuffles:
-            return
         old, new = ([one.identities(self._steady) for one in side] for side in (made.old, made.new))
-        difference = None if only_races else order.difference(old, new, may_mix=facts.pool)
+        if only_races:
+            alone = runs.of(runs.old, dataclasses.replace(made.run, branches=1)).identities(self._steady)
+            difference = order.lost_interleaving(alone, old[0], new[0])
+        else:
+            difference = order.difference(old, new, may_mix=facts.pool)
+        if only_races and not facts.shuffles:
+            self._report.add("shuffling", "The old readers race, so the exact order is not compared.", difference)
+            return
         is_fixed = not difference and not runs.ever_varies(runs.new, made, self._steady, _OPENINGS)
         if is_fixed and (only_races or runs.ever_varies(runs.old, made, self._steady, _OPENINGS)):
             difference = "The old side's order changes from run to run, and the new one's never does."
-        self._report.add("shuffling", "The new side shuffles no less than the old.", difference)
+        self._report.add("shuffling", "The new side mixes about as widely as the old, or more.", difference)
 
     def _with_free_draws(self) -> tuple[Recording, Recording]:
         self._runs.say("Reading it with its random draws")
         old, made = self._old, self._round
         wanted = _SAMPLE_BATCHES / len(old.sizes) if self._facts.draws_by_batch else _SAMPLE_EXAMPLES / len(old.digests)
-        scale = made.scale * math.ceil(wanted) if old.closing.has_ended else 1
-        return self._runs.of_both(dataclasses.replace(self._runs.scaled(scale), pinned=False, steps=made.run.steps))
+        scale = max(made.scale * math.ceil(wanted), 2) if old.closing.has_ended else 1
+        run = dataclasses.replace(self._runs.scaled(scale), pinned=False, steps=made.run.steps)
+        return self._runs.of_both(run, keeps_values=True)
 
     def _random(self, free: tuple[Recording, Recording]) -> list[int]:
         """The components that depend on a draw, on either side."""
@@ -132,6 +138,7 @@ class Judge:
         return self._distance(others) <= self._slack and any(changed)
 
     def _compare_distributions(self, free: tuple[Recording, Recording], random: list[int]) -> bool:
+        content.forgive_rounding(*free)
         stride = max(self._runs.cutting.batch * self._facts.draws_by_batch, 1)
         same = f"{self._listed(random)}, alone and against the other outputs, in {len(free[0].digests):,} examples"
         return self._report.add("distributions", same, distributions.difference(*free, random, stride))

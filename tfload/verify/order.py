@@ -1,5 +1,8 @@
 """How much a side shuffles, measured between two of its runs, or between two epochs of one."""
 
+import itertools
+import math
+
 import numpy as np
 
 from tfload.verify.recording import Array
@@ -39,11 +42,25 @@ def difference(old: list[Array], new: list[Array], may_mix: bool) -> str | None:
     figures = f"Neighbours in one run are {before:,.0f} apart in the next on the old side, and {after:,.0f} on the new."
     if before >= 3 and after <= 1:
         return f"The old side shuffles the examples, and the new one does not. {figures}"
-    if before > 4 * after + 8:
+    # The median of n gaps is good to about 1.2 / sqrt(n).
+    if before > 1.3 * math.exp(8.5 / math.sqrt(len(np.unique(old[0])))) * after + 4:
         return f"The new side shuffles far less. {figures}"
     if before <= 1 and after >= 4 and not may_mix:
         return f"The old side keeps each file's records in order, and the new one mixes them. {figures}"
     before, after = spread_between_epochs(old[0]), spread_between_epochs(new[0])
     if before is not None and after is not None and before >= 3 and after <= 1:
         return "The old side shuffles anew for each epoch, and the new one repeats one order."
+    return None
+
+
+def lost_interleaving(in_files: Array, old: Array, new: Array) -> str | None:
+    """`in_files` is the order of one reader alone."""
+
+    def kept(identities: Array) -> float:
+        pairs = set(itertools.pairwise(_by_appearance(identities).tolist()))
+        return len(pairs & neighbours) / len(neighbours)
+
+    neighbours = set(itertools.pairwise(_by_appearance(in_files).tolist()))
+    if len(neighbours) >= _LEAST_EXAMPLES and kept(new) > 0.95 and kept(old) < 0.8:
+        return "The old side's readers take turns, and the new side reads one file after another."
     return None

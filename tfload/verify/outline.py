@@ -69,8 +69,10 @@ def step_difference(old: Recording, new: Recording, is_forced: bool) -> tuple[st
         return "repetition", ends_early(new) if after.has_ended else unending
     if before.steps != after.steps or before.has_ended != after.has_ended:
         last = f", the last with {new.sizes[-1]:,} examples" if new.sizes and new.sizes[-1] != new.sizes[0] else ""
+        is_short = is_forced and after.steps < before.steps
+        hint = " Examples are missing, or `batch` comes before `repeat`, and drops some in each epoch." * is_short
         was, now = (f"{one.steps:,}{'' if one.has_ended else ' or more'}" for one in (before, after))
-        return "steps", f"There were {was} steps, and there are now {now}{last}."
+        return "steps", f"There were {was} steps, and there are now {now}{last}.{hint}"
     for step, (was_size, size) in enumerate(zip(old.sizes, new.sizes, strict=True), 1):
         if was_size != size and not (old.opening.pool and sorted(old.sizes) == sorted(new.sizes)):
             return "steps", f"Step {step:,} had {was_size:,} examples, and now has {size:,}."

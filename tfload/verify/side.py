@@ -27,6 +27,8 @@ class Run:
     # Random ops give one fixed value.
     pinned: bool = True
     record: bool = True
+    # How many of a join's branches run.
+    branches: int | None = None
     steps: int | None = None
     seconds: float = 1e9
 

@@ -7,7 +7,7 @@ from tfload.migrate.lists import constant
 from tfload.migrate.module import Module
 from tfload.migrate.names import is_none
 from tfload.migrate.native.flow import Refused
-from tfload.migrate.native.purity import has_effects
+from tfload.migrate.native.purity import is_harmless
 
 _PRODUCER = "source num_epochs shuffle seed capacity shared_name name cancel_op"
 _REST = "allow_smaller_final_batch shared_name name"
@@ -81,7 +81,8 @@ def read(module: Module, call: ast.Call) -> Call:
         if name in given and constant(given[name]) is not None and constant(given[name]) is not False:
             raise Refused(why)
     for name in _IDLE & given.keys():
-        if has_effects(module, given[name]):
+        calls = (one for one in ast.walk(given[name]) if isinstance(one, ast.Call))
+        if not all(is_harmless(module, one) or module.tf_name(one.func) for one in calls):
             raise Refused(f"its {name} would no longer be computed")
     kept = {name: value for name, value in given.items() if name not in {*_IDLE, *_OBSTACLES}}
     return Call(kind, {name: value for name, value in kept.items() if name == "shuffle" or not is_none(value)})

@@ -1,4 +1,4 @@
-"""Change a pipeline from outside, so that it can be compared: its epochs, its seeds and its random draws."""
+"""Change a pipeline from outside, so that it can be compared: its epochs, seeds, pools and random draws."""
 
 import importlib
 import sys
@@ -53,6 +53,8 @@ class Patches(object):
         if _DATASETS:
             self._patch_repeat(getattr(_DATASETS, "DatasetV2", _DATASETS.Dataset))
         self._patch_seeds()
+        if request["record"]:
+            self._patch_pools()
         if request["pinned"]:
             self._patch_draws()
 
@@ -111,6 +113,19 @@ class Patches(object):
             return (None if first is None else (first + self._request["salt"]) % (2**31 - 1)), second
 
         _SEEDS.get_seed = v1.get_seed = get_seed
+
+    def _patch_pools(self):
+        # type: () -> None
+        """A queue promises to mix only `min_after_dequeue` examples. How many more it holds depends on timing."""
+        stock = v1.RandomShuffleQueue.__init__
+
+        def start(queue, capacity, min_after_dequeue, *given, **named):
+            # type: (Any, Any, Any, *Any, **Any) -> None
+            most = min_after_dequeue + max(min_after_dequeue // 16, 4)
+            stock(queue, min(capacity, most) if capacity > 0 else most, min_after_dequeue, *given, **named)
+
+        if self._request["legacy"]:
+            v1.RandomShuffleQueue.__init__ = start
 
     def _patch_draws(self):
         # type: () -> None

@@ -85,7 +85,7 @@ class Fetched(object):
             self._keep_needed_runners()
         for runner in self._runners if request["record"] else ():
             # Threads that run the same op only race.
-            runner.enqueue_ops[:] = sorted(set(runner.enqueue_ops), key=runner.enqueue_ops.index)
+            runner.enqueue_ops[:] = sorted(set(runner.enqueue_ops), key=runner.enqueue_ops.index)[: request["branches"]]
 
     def _keep_needed_runners(self):
         # type: () -> None
