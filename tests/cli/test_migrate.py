@@ -207,3 +207,9 @@ def test_a_patch_applies_to_a_name_with_spaces(script):
     script.rename("my old.py")
     subprocess.run(["patch", "--binary", "-p0"], input=migrate("--diff", ".").stdout_bytes, check=True, timeout=30)
     assert Path("my old.py").read_bytes() == NEW
+
+
+def test_the_backup_of_a_stopped_run_is_used(script):
+    Path("old.py.orig").write_bytes(OLD)
+    assert "(the original is old.py.orig)" in migrate("old.py").stdout
+    assert (sorted(os.listdir()), script.read_bytes()) == (["old.py", "old.py.orig"], NEW)

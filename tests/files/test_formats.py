@@ -209,3 +209,21 @@ def test_vectors_that_follow_their_length(tmp_path, name, dtype):
         records["length"][row] = 2**30
         with pytest.raises(error, match=message):
             load()
+
+
+@pytest.mark.parametrize(("step", "left"), [("fsync", [1]), ("replace", [2, 3])])
+def test_ctrl_c_between_the_data_and_its_sidecar_leaves_a_pair(tmp_path, monkeypatch, step, left):
+    real, calls = getattr(os, step), []
+
+    def interrupted(*arguments):
+        calls.append(arguments)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        real(*arguments)
+
+    tfload.write_fixed_records(tmp_path / "data", {"x": [1]})
+    monkeypatch.setattr(os, step, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        tfload.write_fixed_records(tmp_path / "data", {"x": [2, 3]})
+    assert joined(tfload.from_fixed_records(tmp_path / "data")).tolist() == left
+    assert len(os.listdir(tmp_path)) == 2

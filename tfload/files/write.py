@@ -35,14 +35,13 @@ def write_fixed_records(path: str | os.PathLike[str], arrays: Mapping[str, Array
     step = max(1, 4 * MIB // layout.record_bytes)
     try:
         # A crash between the two renames leaves a sidecar that does not match, which the reader refuses.
-        with atomic.replacing(path + sidecar.SUFFIX) as description, atomic.replacing(path) as data:
+        with atomic.replacing_together(path, path + sidecar.SUFFIX) as (data, description):
             for start in range(0, count, step):
                 block = np.empty(min(step, count - start), record)
                 for name, column in columns.items():
                     block[name] = column[start : start + step]
                 data.write(block.tobytes())
             description.write(sidecar.render(layout, count, data))
-            description.flush()
     except OSError as error:
         raise DataError(
             f"{path}: cannot be written ({error.strerror}). Check that its folder exists, is writable and has room."

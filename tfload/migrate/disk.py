@@ -1,5 +1,6 @@
 """Find and read the files to migrate, and save the results without losing an original."""
 
+import contextlib
 import dataclasses
 import itertools
 import os
@@ -97,17 +98,25 @@ def save(outcome: Outcome, path: Path, commits: git.Commits) -> Path | None:
     if old == outcome.after:
         return None
     path.parent.mkdir(parents=True, exist_ok=True)
-    backup = None
-    if old is not None and not commits.hold(path, old):
-        endings = itertools.chain([".orig"], (f".orig.{number}" for number in itertools.count(1)))
-        backup = next(name for ending in endings if not os.path.lexists(name := path.with_name(path.name + ending)))
-        with atomic.replacing(backup) as file:
-            shutil.copymode(path, file.name)
-            file.write(old)
+    backup = None if old is None or commits.hold(path, old) else _back_up(path, old)
     with atomic.replacing(path) as file:
         if old is None and outcome.path.exists():
             shutil.copymode(outcome.path, file.name)
         file.write(outcome.after)
+    return backup
+
+
+def _back_up(path: Path, old: bytes) -> Path:
+    """A run that was stopped may have made the backup already."""
+    backup, numbers = path.with_name(f"{path.name}.orig"), itertools.count(1)
+    while os.path.lexists(backup):
+        with contextlib.suppress(OSError):
+            if not backup.is_symlink() and _contents(backup) == old:
+                return backup
+        backup = path.with_name(f"{path.name}.orig.{next(numbers)}")
+    with atomic.replacing(backup) as file:
+        shutil.copymode(path, file.name)
+        file.write(old)
     return backup
 
 
