@@ -157,9 +157,9 @@ def _serve(connection: Connection) -> None:
             module, name = entry.function.split(":")
             run, current = getattr(importlib.import_module(module), name)(*entry.arguments), entry
         getattr(run, "prepare", lambda: None)()
-        disk, cpu, wall = _disk(process), _cpu(process), time.perf_counter()
+        disk, cpu, wall = _disk(process), family_cpu(), time.perf_counter()
         records = run()
-        seconds, cpu = time.perf_counter() - wall, _cpu(process) - cpu
+        seconds, cpu = time.perf_counter() - wall, family_cpu() - cpu
         peak = max(peak, _anonymous(process) + _with_workers(process))
         running.clear()
         result = Run(records, seconds, cpu, peak - start, _disk(process) - disk)
@@ -176,8 +176,22 @@ def _wait_until_idle(process: psutil.Process) -> None:
             return
 
 
-def _cpu(process: psutil.Process) -> float:
-    return _workers_cpu(process) + time.process_time()
+def family_bytes() -> int:
+    """Of this process and all below it, whole interpreters included. Shared memory counts, and mapped files do not."""
+    total = 0
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with contextlib.suppress(psutil.Error, OSError, KeyError):
+            # A child that has not started its own program yet shows its parent's memory.
+            if process.pid == os.getpid() or process.cmdline() != psutil.Process().cmdline():
+                with open(f"/proc/{process.pid}/status") as file:
+                    sizes = dict(line.split(":", 1) for line in file)
+                total += sum(int(sizes[name].split()[0]) * 1024 for name in ("RssAnon", "RssShmem"))
+    return total
+
+
+def family_cpu() -> float:
+    """Seconds, of this process and all below it."""
+    return _workers_cpu(psutil.Process()) + time.process_time()
 
 
 def _workers_cpu(process: psutil.Process) -> float:

@@ -15,9 +15,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import psutil
 
 import tfload
+from benchmarks.harness import family_bytes
 from benchmarks.report import table
 from tfload.resources.memory import budget_bytes
 
@@ -42,19 +42,6 @@ class Leaky:
     def shard(self, start: int) -> Iterator[tuple[np.ndarray, int]]:
         for index in range(start, min(start + _SHARD, self.length)):
             yield self[index]
-
-
-def family_bytes() -> int:
-    """Of this process and all below it, whole interpreters included. Shared memory counts, and mapped files do not."""
-    total = 0
-    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
-        with contextlib.suppress(psutil.Error, OSError, KeyError):
-            # A child that has not started its own program yet shows its parent's memory.
-            if process.pid == os.getpid() or process.cmdline() != psutil.Process().cmdline():
-                with open(f"/proc/{process.pid}/status") as file:
-                    sizes = dict(line.split(":", 1) for line in file)
-                total += sum(int(sizes[name].split()[0]) * 1024 for name in ("RssAnon", "RssShmem"))
-    return total
 
 
 @contextlib.contextmanager
