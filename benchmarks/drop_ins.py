@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from benchmarks import legacy_inputs
 from benchmarks.consumers import Run, in_session
-from benchmarks.harness import Entry, alternate, case_options, fastest
+from benchmarks.harness import Entry, alternate, case_options, fastest, share_imports
 from benchmarks.report import figures, rate, table
 from tfload.resources.cpus import available_cpus
 
@@ -58,6 +58,7 @@ def compare(name: str, folder: Path, rounds: int, seconds: float) -> list[str]:
 
 def main() -> None:
     options = case_options(__doc__)
+    share_imports()
     with tempfile.TemporaryDirectory() as folder:
         legacy_inputs.write_files(Path(folder))
         names = [name for name in CASES if options.only in name]

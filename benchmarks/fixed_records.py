@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import Entry, alternate, fastest, median
+from benchmarks.harness import Entry, alternate, fastest, median, share_imports
 from benchmarks.report import FIGURES, figures, rate, table
 from benchmarks.workloads import LARGE, SMALL, Workload
 from tfload.resources.cpus import available_cpus
@@ -89,6 +89,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of records")
     parser.add_argument("--folder", help="where to put 2 GB of temporary files")
     options = parser.parse_args()
+    share_imports()
     works = [dataclasses.replace(work, records=round(work.records * options.scale)) for work in (SMALL, LARGE)]
     works = [work for work in works if options.bytes in (None, work.record_bytes)]
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from benchmarks import legacy_inputs
 from benchmarks.consumers import Run, in_session
-from benchmarks.harness import Entry, alternate, case_options
+from benchmarks.harness import Entry, alternate, case_options, share_imports
 from benchmarks.report import figures, rate, table
 from tfload.migrate.project import migrate
 from tfload.migrate.rules import DEFAULT_RULES, NATIVE
@@ -55,6 +55,7 @@ def compare(name: str, folder: Path, rounds: int, seconds: float) -> list[str]:
 
 def main() -> None:
     options = case_options(__doc__)
+    share_imports()
     with tempfile.TemporaryDirectory() as folder:
         legacy_inputs.write_files(Path(folder))
         write_programs(Path(folder))
