@@ -1,18 +1,22 @@
 PYTHON ?= python3
 # `make test CONSTRAINTS=` takes the newest versions that your Python supports.
 CONSTRAINTS ?= constraints.txt
-BIN := .venv/bin
-READY := .venv/.ready
+VENV ?= .venv
+EXTRAS ?= dev
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(addprefix --constraint ,$(CONSTRAINTS))
+# For `make test-versions`.
+PYTHON_3_10 ?= python3.10
 
-.PHONY: install demo test lint benchmark
+.PHONY: install demo test test-versions test-oldest test-io lint benchmark soak
 
 install: $(READY)
 
 # pip compiles bytecode as it installs, which more than halves the time to import TensorFlow.
 $(READY): pyproject.toml $(CONSTRAINTS)
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --compile \
-		$(addprefix --constraint ,$(CONSTRAINTS)) --editable ".[dev]"
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --compile --editable ".[$(EXTRAS)]"
 	$(BIN)/python -m compileall -q tfload
 	touch $@
 
@@ -22,6 +26,14 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
+test-versions: test-oldest test-io
+
+test-oldest:
+	$(MAKE) test VENV=.venv-oldest CONSTRAINTS=constraints-oldest.txt PYTHON=$(PYTHON_3_10)
+
+test-io:
+	$(MAKE) test VENV=.venv-io CONSTRAINTS=constraints-io.txt EXTRAS=dev,io
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -29,16 +41,9 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 benchmark: $(READY)
-	$(BIN)/python -m pip install --quiet $(addprefix --constraint ,$(CONSTRAINTS)) --editable ".[benchmark]"
-	$(BIN)/python -m benchmarks.fixed_records
-	$(BIN)/python -m benchmarks.parsed_files
-	$(BIN)/python -m benchmarks.drop_ins
-	$(BIN)/python -m benchmarks.native
-	$(BIN)/python -m benchmarks.generators
-	$(BIN)/python -m benchmarks.leaks leak
-	$(BIN)/python -m benchmarks.leaks flat
-	$(BIN)/python -m benchmarks.migrate
-	$(BIN)/python -m benchmarks.threads
-	$(BIN)/python -m benchmarks.monitor
-	$(BIN)/python -m benchmarks.remote
-	$(BIN)/python -m benchmarks.cluster
+	$(PIP) --editable ".[benchmark]"
+	$(BIN)/python -m benchmarks
+
+soak: $(READY)
+	$(BIN)/python -m soak.faults
+	$(BIN)/python -m soak.endurance

@@ -1,0 +1,94 @@
+"""The package as pip installs it, away from the checkout. Its dependencies are those of this environment."""
+
+import ast
+import importlib.metadata
+import os
+import shutil
+import subprocess
+import sys
+
+import jedi
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+import tfload
+from tests.support import ROOT, run_python
+
+PIP = "--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir", "--disable-pip-version-check"
+TRAIN = """
+import runpy, keras, tfload
+model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+model.compile(keras.optimizers.SGD(0.1), "mse")
+data = tfload.from_fixed_records("training.dat", "x:float32[2],label:float32[1]", batch_size=256, shuffle=True, repeat=None)
+model.fit(data, steps_per_epoch=800, verbose=0, shuffle=False)
+print(tfload.__file__, *model.get_weights()[0].ravel().round(1))
+"""
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """A folder of packages from the wheel, and one from a git URL."""
+    folder = tmp_path_factory.mktemp("install")
+    source, git = folder / "source", ["git", "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    shutil.copytree(ROOT / "tfload", source / "tfload", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, source)
+    for step in (["init", "-q"], ["add", "."], ["commit", "-q", "--no-gpg-sign", "-m", "All"]):
+        subprocess.run([*git, *step], cwd=source, check=True, timeout=60)
+    run_python("-m", "pip", "wheel", *PIP, "--wheel-dir", folder, source)
+    for name, given in (("wheel", *folder.glob("*.whl")), ("git", f"git+{source.as_uri()}")):
+        run_python("-m", "pip", "install", *PIP, "--no-compile", "--target", folder / name, given)
+    return folder
+
+
+def contents(package):
+    files = (path for path in package.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {path.relative_to(package): path.read_bytes() for path in files}
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_every_file_is_shipped(installed, way):
+    assert contents(installed / way / "tfload") == contents(ROOT / "tfload")
+    assert (installed / way / "tfload/py.typed").exists()
+    assert [path.read_bytes() for path in (installed / way).glob("*-info/**/LICENSE")] == [
+        (ROOT / "LICENSE").read_bytes()
+    ]
+
+
+def test_it_migrates_and_trains(installed, tmp_path):
+    shutil.copytree(ROOT / "examples/legacy/sensor", tmp_path, dirs_exist_ok=True)
+    where = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(installed / "wheel")}}
+    run_python("make_data.py", **where)
+    run_python(installed / "git/bin/tfload", "migrate", "--native", ".", **where)
+    assert (tmp_path / "train.py").read_bytes() == (ROOT / "examples/migrated/sensor/train.py").read_bytes()
+    assert run_python("-c", TRAIN, **where).stdout == f"{installed / 'wheel/tfload/__init__.py'} 3.0 -2.0\n"
+
+
+@pytest.mark.parametrize(
+    ("module", "function", "argument"), [("tfload", "from_tfrecords", "parse"), ("tfload.v1", "batch", "dynamic_pad")]
+)
+def test_an_editor_completes_the_lazy_names(installed, tmp_path, monkeypatch, module, function, argument):
+    monkeypatch.setattr(jedi.settings, "cache_directory", str(tmp_path))
+    project = jedi.Project(tmp_path, sys_path=[str(installed / "wheel")])
+
+    def typed(text):
+        return jedi.Script(f"import tfload\n{text}", project=project, environment=jedi.InterpreterEnvironment())
+
+    assert {each.name for each in typed(f"{module}.").complete()} >= set(importlib.import_module(module).__all__)
+    (signature,) = typed(f"{module}.{function}(").get_signatures()
+    assert argument in [each.name for each in signature.params]
+
+
+def test_all_that_it_imports_is_required():
+    nodes = [node for path in (ROOT / "tfload").rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
+    names = {node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module}
+    names |= {each.name for node in nodes if isinstance(node, ast.Import) for each in node.names}
+    tops = {name.partition(".")[0] for name in names} - sys.stdlib_module_names - {"compression"}
+    owners = importlib.metadata.packages_distributions()
+    given = map(Requirement, importlib.metadata.requires(tfload.__name__))
+    required = {canonicalize_name(each.name) for each in given if "extra" not in str(each.marker)}
+    # TensorFlow brings the first two.
+    required |= {"keras", "typing-extensions"}
+    foreign = (top for top in tops if not top.startswith("tfload"))
+    assert not [top for top in foreign if required.isdisjoint(map(canonicalize_name, owners.get(top, ())))]
