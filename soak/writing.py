@@ -88,7 +88,7 @@ def _migration(project: Path, strike: Callable[[Random, list[object]], None]) ->
         assert all(new.get(name) == data for name, data in found.items() if name not in old), "a stray file"
         _start(*command, *flags).communicate()
         again = _files(project)
-        assert not (differing := {name for name in (*again, *new) if again.get(name) != new.get(name)}), differing
+        assert again == new, {name for name in (*again, *new) if again.get(name) != new.get(name)}
         is_untouched = all(found[name] == data for name, data in old.items())
         return "all rewritten" if found == new else "none rewritten" if is_untouched else "some rewritten"
 
@@ -122,7 +122,8 @@ def _writing(data: Path, most: int, strike: Callable[[Random, int], None]) -> Ca
             tfload.write_fixed_records(data, arrays)
             pairs.append(_files(data.parent))
         strike(rng, count)
-        assert (found := _files(data.parent)) in pairs, {name: len(held) for name, held in found.items()}
+        found = _files(data.parent)
+        assert found in pairs, {name: len(held) for name, held in found.items()}
         return "the new data and sidecar" if found == pairs[0] else "the old data and sidecar"
 
     return do

@@ -17,10 +17,11 @@ from tests.support import ROOT, run_python
 
 PIP = "--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir", "--disable-pip-version-check"
 TRAIN = """
-import runpy, keras, tfload
+import keras, tfload
 model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
 model.compile(keras.optimizers.SGD(0.1), "mse")
-data = tfload.from_fixed_records("training.dat", "x:float32[2],label:float32[1]", batch_size=256, shuffle=True, repeat=None)
+layout = "x:float32[2],label:float32[1]"
+data = tfload.from_fixed_records("training.dat", layout, batch_size=256, shuffle=True, repeat=None)
 model.fit(data, steps_per_epoch=800, verbose=0, shuffle=False)
 print(tfload.__file__, *model.get_weights()[0].ravel().round(1))
 """
