@@ -13,7 +13,8 @@ import tensorflow as tf
 from tfload.errors import ConversionError, caller
 from tfload.v1 import plan, recognise, stand_in
 from tfload.v1.fallback import NotConvertible
-from tfload.v1.wiring import Wiring, on_own_cpu
+from tfload.v1.iterators import on_own_cpu
+from tfload.v1.wiring import Wiring
 
 
 class HandBuilt(tf.queue.QueueBase):  # type: ignore[misc]
