@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import tfload
 from tests.support import idx_bytes, joined, write
-from tfload.files.catalog import Framing, survey
+from tfload.files.catalog import survey
+from tfload.files.measuring import Framing
 
 RANDOM = np.random.default_rng(0)
 

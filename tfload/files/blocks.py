@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from tfload.errors import DataError
 from tfload.files import ranges
-from tfload.files.catalog import RecordFile
 from tfload.files.compression import state_bytes
+from tfload.files.measuring import RecordFile
 from tfload.pipeline import checks, lean, pumped
 from tfload.pipeline.budget import Budget
 from tfload.resources.memory import KIB, MIB

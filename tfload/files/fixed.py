@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import tensorflow as tf
 
 from tfload.errors import DataError, LayoutError, OptionError, warn
-from tfload.files.catalog import Catalog, Framing, RecordFile, survey
+from tfload.files.catalog import Catalog, survey
 from tfload.files.compression import parse_compression
 from tfload.files.decode import as_strings, decode_fields
 from tfload.files.layout import parse_layout
 from tfload.files.mapped import can_map, mapped_chunks
+from tfload.files.measuring import Framing, RecordFile
 from tfload.files.paths import Paths, expand
 from tfload.files.ranged import ranged_chunks
 from tfload.files.storage import is_url

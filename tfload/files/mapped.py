@@ -17,7 +17,8 @@ import tensorflow as tf
 
 from tfload.errors import DataError
 from tfload.files import bus_errors, storage
-from tfload.files.catalog import Catalog, RecordFile
+from tfload.files.catalog import Catalog
+from tfload.files.measuring import RecordFile
 from tfload.files.storage import is_url
 from tfload.pipeline import checks, lean
 from tfload.pipeline.budget import Budget

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tfload.errors import DataError
 from tfload.files import compression, storage
-from tfload.files.catalog import RecordFile
+from tfload.files.measuring import RecordFile
 from tfload.resources.memory import KIB, MIB
 
 Rows = NDArray[np.uint8]

@@ -12,10 +12,10 @@ import tensorflow as tf
 from tfload.errors import DataError
 from tfload.files import compression, lines, varying
 from tfload.files.blocks import BlockReader
-from tfload.files.catalog import RecordFile
 from tfload.files.compression import Content
 from tfload.files.encodings import ends_in_cr, normalised, utf8_mark_bytes, wide_encoding
 from tfload.files.layout import parse_layout
+from tfload.files.measuring import RecordFile
 from tfload.files.paths import Paths, expand
 from tfload.pipeline import lean, pumped
 from tfload.pipeline.options import Options, Shared, check_function, whole_number

@@ -9,9 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.errors import DataError, warn
-from tfload.files import compression, storage
+from tfload.files import checking, compression, storage
 from tfload.files.blocks import AT_ONCE
-from tfload.files.catalog import in_parallel
 from tfload.files.compression import Content
 from tfload.pipeline import attempts, checks, lean, order, private, recipes
 from tfload.pipeline.batches import finish
@@ -20,7 +19,7 @@ from tfload.pipeline.options import Options
 from tfload.pipeline.parser import Parser
 from tfload.pipeline.parsing import STRING_BYTES, Parsing, Records
 from tfload.pipeline.shuffle import plan_window
-from tfload.pipeline.skipping import Tally, report_files
+from tfload.pipeline.skipping import Tally
 from tfload.resources.cpus import available_cpus
 from tfload.resources.memory import KIB, MIB, budget_bytes, format_bytes
 
@@ -49,25 +48,9 @@ class Format:
 
 def survey(paths: list[str], look: Callable[[str], Content], tally: Tally | None) -> list[Content]:
     """The files that have bytes. `look` raises for one that is not of the format."""
-
-    def one(path: str) -> Content | DataError:
-        try:
-            return look(path)
-        except DataError as error:
-            if tally is None:
-                raise
-            return error
-
-    found = in_parallel(one, paths)
-    files = [one for one in found if isinstance(one, Content) and one.head]
-    faults = [one for one in found if isinstance(one, DataError)]
-    if not files:
-        raise (
-            faults[0]
-            if faults
-            else DataError(f"{paths[0]}: it is empty, as are any others. Check that the data was written.")
-        )
-    report_files(faults, len(paths))
+    found = checking.sound(look, paths, tally is not None)
+    if not (files := [found[path] for path in paths if path in found and found[path].head]):
+        raise DataError(f"{next(iter(found))}: it is empty, as are any others. Check that the data was written.")
     return files
 
 

@@ -8,8 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.errors import DataError
-from tfload.files import storage
-from tfload.files.catalog import in_parallel
+from tfload.files import checking, storage
 from tfload.files.paths import Paths, expand
 from tfload.pipeline import checks, lean, order, pumped, recipes
 from tfload.pipeline.batches import finish
@@ -17,7 +16,7 @@ from tfload.pipeline.budget import Budget
 from tfload.pipeline.options import Options, Shared, check_function
 from tfload.pipeline.parser import Parser
 from tfload.pipeline.parsing import STRING_BYTES, Parsing, Records
-from tfload.pipeline.skipping import Tally, report_files
+from tfload.pipeline.skipping import Tally
 from tfload.resources.memory import MIB, budget_bytes
 
 if TYPE_CHECKING:
@@ -47,7 +46,7 @@ def from_files(path: Paths, parse: Callable[..., Any] | None = None, **shared: "
     check_function("parse", parse)
     paths = expand(path, deep=True)
     tally = Tally(os.path.dirname(paths[0])) if options.on_error == "skip" else None
-    sizes = _sizes(paths, tally is not None)
+    sizes = checking.sound(_size, paths, tally is not None, is_quick=not storage.is_far(paths[0]))
     paths = [path for path in paths if path in sizes]
     lengths = np.array([sizes[path] for path in paths], np.int64)
     remote = any(map(storage.is_url, paths))
@@ -95,20 +94,9 @@ def from_files(path: Paths, parse: Callable[..., Any] | None = None, **shared: "
     return recipes.made(build, options, True)
 
 
-def _sizes(paths: list[str], skip: bool) -> dict[str, int]:
-    def one(path: str) -> int | DataError:
-        try:
-            with storage.reading(path):
-                return storage.size(path)
-        except DataError as error:
-            return error
-
-    found = in_parallel(one, paths) if storage.is_far(paths[0]) else list(map(one, paths))
-    faults = [one for one in found if isinstance(one, DataError)]
-    if faults and (not skip or len(faults) == len(paths)):
-        raise faults[0]
-    report_files(faults, len(paths))
-    return {path: size for path, size in zip(paths, found, strict=True) if isinstance(size, int)}
+def _size(path: str) -> int:
+    with storage.reading(path):
+        return storage.size(path)
 
 
 def _contents(name: tf.Tensor, size: tf.Tensor, native: bool) -> tf.Tensor:

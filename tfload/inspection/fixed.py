@@ -8,10 +8,10 @@ import numpy as np
 
 from tfload.errors import DataError, LayoutError
 from tfload.files import formats, ranges, tfrecord
-from tfload.files.catalog import RecordFile
 from tfload.files.compression import Content
 from tfload.files.formats import Description
 from tfload.files.layout import parse_layout
+from tfload.files.measuring import RecordFile
 from tfload.inspection.columns import Column
 from tfload.inspection.pictures import MOST_PICTURES, Gallery
 from tfload.inspection.report import FIRST_RECORDS, Report

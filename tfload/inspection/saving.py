@@ -3,7 +3,7 @@
 from tfload import atomic
 from tfload.errors import DataError, LayoutError
 from tfload.files import sidecar, storage
-from tfload.files.catalog import RecordFile
+from tfload.files.measuring import RecordFile
 from tfload.inspection.report import Report
 
 _KEEP = "Keep the layout in the call, or write the arrays with tfload.write_fixed_records."

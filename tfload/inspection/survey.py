@@ -6,9 +6,9 @@ import warnings
 
 from tfload.errors import DataError, LayoutError
 from tfload.files import compression, formats, tfrecord
-from tfload.files.catalog import RecordFile
 from tfload.files.compression import HEAD_BYTES, Content
 from tfload.files.layout import parse_layout
+from tfload.files.measuring import RecordFile
 from tfload.inspection import fixed, text, tfrecords, unknown
 from tfload.inspection.pictures import Gallery
 from tfload.inspection.report import Report

@@ -13,12 +13,6 @@ from tfload.pipeline import attempts, pumped
 _MOST_IN_A_ROW = 100_000
 
 
-def report_files(faults: list[DataError], files: int) -> None:
-    """Those that are left out at the call."""
-    if faults:
-        warn(f'on_error="skip" leaves out {len(faults):,} of {files:,} files. The first fault is {faults[0]}')
-
-
 class Tally:
     def __init__(self, name: str) -> None:
         self._name, self._lock = name, threading.Lock()

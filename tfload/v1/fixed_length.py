@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from tfload.errors import DataError
 from tfload.files.blocks import BlockReader, plan_blocks
-from tfload.files.catalog import Framing, RecordFile, measure_all
 from tfload.files.decode import as_strings
 from tfload.files.layout import parse_layout
+from tfload.files.measuring import Framing, RecordFile, measure_all
 from tfload.files.storage import is_url
 from tfload.pipeline import checks, lean, shutdown
 from tfload.pipeline.budget import Budget
