@@ -151,7 +151,6 @@ class _Fsspec:
             self._system = fsspec.filesystem(scheme)
         except (ImportError, ValueError) as error:
             raise DataError(f"{scheme}:// cannot be read: {error}.{_about_tensorflow_io()}") from error
-        self._scheme = scheme
         if "tensorflow_io" in sys.modules:
             _warn_once(f"{scheme}:// is read through fsspec.{_about_tensorflow_io()}")
 

@@ -14,7 +14,7 @@ class Channel:
         connection.setblocking(False)
         self._socket = connection
         self._incoming, self._outgoing = bytearray(), bytearray()
-        self._selector = selectors.PollSelector()
+        self._selector = getattr(selectors, "PollSelector", selectors.DefaultSelector)()
         self._selector.register(connection, selectors.EVENT_READ)
 
     def send(self, *message: Any, flush: bool = True) -> None:

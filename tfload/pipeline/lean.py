@@ -13,7 +13,10 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.pipeline.private import SINGLE_DEVICE, stage_metadata
+from tfload.resources.memory import KIB
 
+# Inline, an op on a larger tensor would spread over the cores that other examples are using.
+SPREAD_BYTES = 128 * KIB
 _variant = tf.data.experimental.to_variant
 
 

@@ -7,13 +7,9 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.errors import OptionError
-from tfload.pipeline import lean, vectorise
+from tfload.pipeline import lean, private, vectorise
 from tfload.pipeline.budget import element_bytes
-from tfload.resources.memory import KIB
 
-_PYTHON = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
-# Inline, an op on a tensor this large would spread over the cores that other examples are using.
-_SPREAD_BYTES = 128 * KIB
 _plain = tf.autograph.experimental.do_not_convert
 
 
@@ -30,11 +26,11 @@ class Parser:
             raise self._refusal
         self.specs = tuple(tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in self._function.outputs)
         ops = self._function.graph.get_operations()
-        self.calls_python = any(op.type in _PYTHON for op in ops)
+        self.calls_python = any(op.type in private.PYTHON_OPS for op in ops)
         made = [tf.TensorSpec(tensor.shape, tensor.dtype) for op in ops if op.type != "Const" for tensor in op.outputs]
         self.largest_bytes = max(element_bytes(spec, otherwise=0) for spec in made)
         nested = any(map(vectorise.calls_function, ops))
-        self.each = lean.UserFunction.traced(self._function, not nested and self.largest_bytes <= _SPREAD_BYTES)
+        self.each = lean.UserFunction.traced(self._function, not nested and self.largest_bytes <= lean.SPREAD_BYTES)
         self.is_dense = all(isinstance(spec, tf.TensorSpec) for spec in tf.nest.flatten(self.element_spec))
         self.is_static = self.is_dense and all(spec.shape.is_fully_defined() for spec in self.specs)
         self.on_block = vectorise.function(self._function) if self.is_static else None

@@ -14,6 +14,7 @@ from tensorflow.python.ops import gen_dataset_ops, resource_variable_ops
 
 # tf.data runs a function with these attributes on its own device, without placing or optimising it.
 SINGLE_DEVICE = {"experimental_ints_on_device": True, "_tf_data_function": True}
+PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
 EagerTensor = tf.__internal__.EagerTensor
 
 

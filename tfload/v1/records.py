@@ -7,11 +7,11 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfload.errors import DataError
-from tfload.files import lines, sampling
+from tfload.files import lines, tfrecord
 from tfload.pipeline import checks, lean, order
 from tfload.pipeline.budget import Budget
 from tfload.resources.memory import KIB, MIB
-from tfload.v1 import fallback, fixed_length, plan
+from tfload.v1 import fallback, fixed_length, plan, sampling
 from tfload.v1.fixed_length import Opener
 from tfload.v1.names import Names
 from tfload.v1.stream import Stream
@@ -20,8 +20,6 @@ _BLOCK_BYTES, _BUFFER_BYTES, _MOST_ROWS = MIB, 256 * KIB, 2048
 _TEXT_PIECE_BYTES = 64 * KIB
 # Guesses for files that cannot be seen before the graph runs.
 _UNSEEN_RECORD_BYTES, _UNSEEN_FILE_BYTES = 16 * KIB, MIB
-# A TFRecord's length and two checksums.
-_FRAME_BYTES = 16
 
 
 def read(node: plan.Records, source: Stream, names: Names, budget: Budget) -> Stream:
@@ -41,7 +39,7 @@ def read(node: plan.Records, source: Stream, names: Names, budget: Budget) -> St
     def open_file(name: tf.Tensor) -> tf.data.Dataset:
         def keyed(start: tf.Tensor, block: tf.Tensor) -> tuple[tf.Tensor, tuple[tf.Tensor, tf.Tensor]]:
             steps = tf.cast(
-                tf.strings.length(block) + _FRAME_BYTES if by_offset else tf.ones(tf.shape(block)), tf.int64
+                tf.strings.length(block) + tfrecord.FRAME_BYTES if by_offset else tf.ones(tf.shape(block)), tf.int64
             )
             places = start + tf.cumsum(steps, exclusive=True)
             return start + tf.reduce_sum(steps), (tf.strings.join([name, ":", tf.as_string(places)]), block)

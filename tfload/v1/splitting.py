@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import tensorflow as tf
 
-from tfload.pipeline import vectorise
+from tfload.pipeline import lean, vectorise
 from tfload.pipeline.budget import element_bytes
 from tfload.resources.memory import KIB
 from tfload.v1 import subgraph
@@ -12,7 +12,7 @@ from tfload.v1.stream import Stream
 from tfload.v1.subgraph import Cut
 
 _LARGE_BYTES = 64 * KIB
-_HEAVY_BYTES, _SPREAD_BYTES = 4 * KIB, 128 * KIB
+_HEAVY_BYTES = 4 * KIB
 _Values = Mapping[str, tf.Tensor]
 
 
@@ -112,6 +112,5 @@ def is_heavy(part: Cut, source: Stream) -> bool:
 
 def is_straight(part: Cut) -> bool:
     """Whether the ops should run one after another on the calling thread."""
-    # Called that way, an op on a large tensor spreads over all cores, which other examples are using.
-    large = largest_bytes(part, 0) > _SPREAD_BYTES
+    large = largest_bytes(part, 0) > lean.SPREAD_BYTES
     return not (large or part.functions or part.has(subgraph.CONTROL_FLOW | subgraph.VARIABLES))

@@ -13,7 +13,7 @@ from tfload.v1 import plan
 VARIABLES = {"VariableV2", "Variable", "VarHandleOp"}
 TABLES = {"HashTableV2", "MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2"}
 _SPARSE_MAPS = {"AddSparseToTensorsMap", "AddManySparseToTensorsMap", "TakeManySparseFromTensorsMap"}
-PYTHON = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+PYTHON = private.PYTHON_OPS
 CONTROL_FLOW = {"Switch", "RefSwitch", "Merge", "Enter", "RefEnter", "Exit", "NextIteration", "LoopCond"}
 
 
