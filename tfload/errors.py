@@ -1,7 +1,10 @@
-"""What tfload raises and warns. A message names the place, the cause and the remedy."""
+"""What tfload raises, warns and logs. A message names the place, the cause and the remedy."""
 
+import logging
 import sys
 import warnings
+
+log = logging.getLogger("tfload")
 
 _LIBRARIES = ("tfload", "tensorflow", "keras", "tf_keras", "contextlib")
 

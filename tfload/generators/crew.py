@@ -8,13 +8,12 @@ import time
 from collections.abc import Generator, Iterator
 from typing import Any
 
-from tfload.errors import MemoryBudgetError, WorkerError, warn
+from tfload.errors import MemoryBudgetError, WorkerError, log, warn
 from tfload.generators import snapshot
 from tfload.generators.arena import INDEX, OUT_OF_MEMORY
 from tfload.generators.blocks import Block
 from tfload.generators.process import Process
 from tfload.generators.reading import Job, Task
-from tfload.generators.shuffling import log
 from tfload.resources.memory import format_bytes
 
 STALL_SECONDS = 60.0

@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
-from tfload.errors import OptionError
-from tfload.generators.shuffling import MOST_ROWS, log
+from tfload.errors import OptionError, log
+from tfload.generators.shuffling import MOST_ROWS
 from tfload.pipeline.batches import batch_examples, parallel_map
 from tfload.pipeline.budget import Budget, element_bytes
 from tfload.pipeline.options import Options

@@ -6,14 +6,13 @@ import time
 import weakref
 from collections.abc import Generator, Iterator
 
-from tfload.errors import WorkerError, warn
+from tfload.errors import WorkerError, log, warn
 from tfload.generators import placement, process
 from tfload.generators.blocks import Block, are_close
 from tfload.generators.crew import Crew, Sizes
 from tfload.generators.placement import Timing
 from tfload.generators.reading import Job, Reader, Task
 from tfload.generators.sampling import Sample
-from tfload.generators.shuffling import log
 from tfload.generators.snapshot import Unsendable
 from tfload.generators.sources import Kind
 from tfload.generators.watch import Watch

@@ -1,7 +1,6 @@
 """A shuffle buffer of a given size in bytes. Its order depends on the seed and the rows, not on how they arrive."""
 
 import array
-import logging
 import marshal
 import math
 import random
@@ -10,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tfload.errors import MemoryBudgetError
+from tfload.errors import MemoryBudgetError, log
 from tfload.generators.arrays import STRING, Array
 from tfload.generators.blocks import Block, recut
 from tfload.generators.signature import Field
 from tfload.resources.memory import MIB, format_bytes
-
-log = logging.getLogger("tfload")
 
 # More would mix no better, and the buffer has to fill before the first batch.
 MOST_ROWS = 2**20
