@@ -1,6 +1,7 @@
 import contextlib
 import os
 import runpy
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -16,6 +17,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def no_global_seed_is_left():
+    """It would change every seeded order in the tests that share this process."""
+    yield
+    tf = sys.modules.get("tensorflow")
+    if tf and tf.compat.v1.get_seed(None) != (None, None):
+        tf.random.set_seed(None)
 
 
 @pytest.fixture(scope="session")

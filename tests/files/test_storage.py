@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import types
+from importlib.util import find_spec
 
 import fsspec
 import numpy as np
@@ -17,7 +18,7 @@ import tensorflow as tf
 
 import tfload
 from tests.files.support import loaded, values, written
-from tests.support import joined
+from tests.support import ROOT, joined
 
 
 class Relay(socketserver.ThreadingTCPServer):
@@ -100,6 +101,26 @@ def test_every_loader(relay, tmp_path, scheme, kind, pack):
     url = uploaded(tmp_path, scheme) + ("" if scheme == "s3" else "/0*")
     dataset = loaded(kind, url, shuffle=True, batch_size=5)
     assert sorted(values(dataset)) == list(range(12))
+
+
+WITH_IO = """
+import sys, tensorflow as tf, tensorflow_io
+from tests.files.support import loaded, values
+sys.modules["fsspec"] = None
+for kind, url in zip(sys.argv[1::2], sys.argv[2::2]):
+    print(sorted(values(loaded(kind, url, shuffle=True, batch_size=5))), flush=True)
+"""
+
+
+@pytest.mark.skipif(not find_spec("tensorflow_io"), reason="needs the io extra: make test-io")
+def test_every_loader_through_tensorflow_io(relay, tmp_path):
+    cases = [("fixed", ""), ("fixed", "gz"), ("tfrecords", ""), ("tfrecords", "gz"), ("text", ""), ("files", "")]
+    folders = [(kind, written(kind, tmp_path / f"io-{kind}-{pack}", [9, 3], pack)) for kind, pack in cases]
+    command = [sys.executable, "-c", WITH_IO, *(word for kind, folder in folders for word in (kind, uploaded(folder)))]
+    environment = {**os.environ, "S3_ENDPOINT": os.environ["AWS_ENDPOINT_URL"], "AWS_REGION": "us-east-1"}
+    # A process of its own, whose status says nothing, since tensorflow-io aborts it as it exits.
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=200, check=False)
+    assert done.stdout.splitlines() == [str(list(range(12)))] * len(cases), done.stderr
 
 
 def test_a_sidecar_and_a_glob(relay, tmp_path):
