@@ -88,7 +88,7 @@ def _write_lines(folder: Path, count: int) -> None:
 
 
 def _parse_line(line: tf.Tensor) -> Any:
-    *columns, number = tf.io.decode_csv(line, [tf.float32] * 8 + [tf.int64])
+    *columns, number = tf.io.decode_csv(line, [0.0] * 8 + [np.int64(0)])
     return tf.stack(columns), number
 
 

@@ -57,7 +57,8 @@ def _stopped(folder: Path, number: int, names: list[str]) -> Fault:
         steps = log.stat().st_size // 8 // loader.batch
         counts = np.bincount(np.fromfile(log, "<i8", steps * loader.batch), minlength=size)
         if loader.mixes_passes:
-            assert counts.sum() == steps * loader.batch and len(counts) == size, name
+            # The pool has let in at most a few batches more than it has given out.
+            assert counts.max() <= -(-(steps + 8) // _STEPS), name
             return "ended"
         for batch in itertools.islice(loader.load(folder / name, size, start_step=steps, **options)(), -steps % _STEPS):
             np.add.at(counts, numbers(batch), 1)
