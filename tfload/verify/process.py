@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
 from tfload.errors import OptionError, WorkerError
+from tfload.resources import processes
 
 _PROGRAM = Path(__file__).with_name("probe") / "tfload_probe.py"
 _START_SECONDS = 300
@@ -103,12 +103,8 @@ class Probe:
         return message
 
     def _kill(self) -> None:
-        if self._process is not None and self._process.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                top = psutil.Process(self._process.pid)
-                for one in (*top.children(recursive=True), top):
-                    with contextlib.suppress(psutil.Error):
-                        one.kill()
+        if (process := self._process) is not None:
+            processes.kill(process)
 
     def stop(self) -> None:
         self._kill()

@@ -4,18 +4,15 @@ import contextlib
 import dataclasses
 import json
 import os
-import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from tfload.diagnose import signals
+from tfload.resources import processes
 
 _MARK = "tfload:"
 
@@ -72,7 +69,10 @@ def run(
                 if watch:
                     watch(_text(out))
         finally:
-            _kill(child)
+            processes.kill(child, leads_group=True)
+            # A process that is stuck in a driver cannot die, and must not take us with it.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(2)
         return Outcome(status, _text(out), _text(err))
 
 
@@ -85,16 +85,3 @@ def _environment() -> dict[str, str]:
     entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     kept = [entry for entry in entries if os.path.realpath(entry) != os.path.realpath(os.curdir)]
     return {**os.environ, "PYTHONPATH": os.pathsep.join(kept), "PYTHONDONTWRITEBYTECODE": "1"}
-
-
-def _kill(child: subprocess.Popen[bytes]) -> None:
-    with contextlib.suppress(OSError, psutil.Error):
-        if sys.platform == "win32":
-            for descendant in psutil.Process(child.pid).children(recursive=True):
-                descendant.kill()
-        else:
-            os.killpg(child.pid, signal.SIGKILL)
-    child.kill()
-    # A process that is stuck in a driver cannot die, and must not take us with it.
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        child.wait(2)

@@ -1,15 +1,13 @@
 """One run of the user's command, and what the probe inside it reports."""
 
-import contextlib
 import dataclasses
 import json
 import os
-import signal
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +16,7 @@ import psutil
 from tfload.diagnose.tuning import profile, settings
 from tfload.diagnose.tuning.settings import Settings
 from tfload.errors import Error
+from tfload.resources import processes
 from tfload.resources.cpus import Cpus, survey
 from tfload.resources.memory import memory_left
 
@@ -108,7 +107,7 @@ class Copy:
     def turn(self, limit: float) -> Trial | None:
         """None if the program has come to its end, after an earlier turn."""
         (self._folder / f"go{self._turn}").touch()
-        _each(self._paused, psutil.Process.resume)
+        processes.each(self._paused, psutil.Process.resume)
         deadline = time.monotonic() + limit
         while True:
             status = self._process.poll()
@@ -116,8 +115,8 @@ class Copy:
             timed = next((report for report in reports if report["gaps"]), None)
             # A program that ends by itself reports first, and may then turn out to have failed.
             if timed and (timed["is_waiting"] or status == 0):
-                self._turn, self._paused = self._turn + 1, self._family()
-                _each(self._paused, psutil.Process.suspend)
+                self._turn, self._paused = self._turn + 1, processes.family(self._process)
+                processes.each(self._paused, psutil.Process.suspend)
                 return _trial(timed, self._environment, self._timing)
             if status == 0 and self._turn:
                 return None
@@ -135,19 +134,10 @@ class Copy:
         return not ports and 0 < 2 * used < memory_left()
 
     def end(self) -> None:
-        family = self._family()
-        with contextlib.suppress(AttributeError, OSError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        _each([*family, *self._paused], psutil.Process.kill)
+        processes.kill(self._process, leads_group=True)
+        processes.each(self._paused, psutil.Process.kill)
         self._process.wait()
         self._temporary.cleanup()
-
-    def _family(self) -> list[psutil.Process]:
-        with contextlib.suppress(psutil.Error):
-            if self._process.poll() is None:
-                head = psutil.Process(self._process.pid)
-                return [head, *head.children(recursive=True)]
-        return []
 
 
 def steps_per_second(gaps: Sequence[float], pause: float) -> float:
@@ -155,12 +145,6 @@ def steps_per_second(gaps: Sequence[float], pause: float) -> float:
     longest = max(pause, sum(gaps) / 5, 5 * statistics.median(gaps))
     usual = [gap for gap in gaps if gap <= longest]
     return len(usual) / sum(usual)
-
-
-def _each(processes: Sequence[psutil.Process], action: Callable[[psutil.Process], None]) -> None:
-    for process in processes:
-        with contextlib.suppress(psutil.Error):
-            action(process)
 
 
 def _failure(status: int | None, reports: list[dict[str, Any]], folder: Path, limit: float) -> TrialError:
