@@ -46,7 +46,7 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "tensorflow/__init__.py").write_text(STAND_IN)
     (tmp_path / "train.py").write_text(TRAIN.format(""))
     monkeypatch.chdir(tmp_path)
-    for name in trial._WATCHED:
+    for name in trial.WATCHED:
         monkeypatch.delenv(name, raising=False)
     return tmp_path
 

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tfload.diagnose.tuning import trial
+from tfload.diagnose.tuning.process import Copy, Timing
 from tfload.diagnose.tuning.settings import ONEDNN, Settings
 
 SESSION = """\
@@ -35,13 +36,13 @@ model.fit(numpy.ones((900, 1)), numpy.ones(900), batch_size=1, callbacks=[slow])
 
 @pytest.fixture(autouse=True)
 def no_settings(monkeypatch):
-    for name in trial._WATCHED:
+    for name in trial.WATCHED:
         monkeypatch.delenv(name, raising=False)
 
 
 def run(folder, text, candidate):
     (folder / "train.py").write_text(text)
-    copy = trial.Copy([sys.executable, str(folder / "train.py")], candidate, trial.Timing(0.3, 0.1, 0.6, 3))
+    copy = Copy([sys.executable, str(folder / "train.py")], candidate, Timing(0.3, 0.1, 0.6, 3))
     try:
         copy.turn(200)
         time.sleep(0.3)

@@ -7,8 +7,9 @@ short turns, with the other paused. Where a second copy is not safe, each turn i
 import dataclasses
 from collections.abc import Callable, Sequence
 
+from tfload.diagnose.tuning.process import Copy, Timing
 from tfload.diagnose.tuning.settings import Settings
-from tfload.diagnose.tuning.trial import Copy, OutOfTime, Timing, Trial, TrialError
+from tfload.diagnose.tuning.trial import OutOfTime, Trial, TrialError
 
 _TURNS_A_RUN = 8
 
