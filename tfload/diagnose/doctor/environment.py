@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from tfload.diagnose.doctor import process
+from tfload.diagnose.doctor import build, process
 from tfload.errors import OptionError
 
 SECONDS = 20
@@ -31,10 +31,7 @@ class Package:
     info: Path
 
     def text(self, name: str) -> str:
-        try:
-            return (self.info / name).read_text("utf-8", "replace")
-        except OSError:
-            return ""
+        return build.text(self.info / name)
 
     def requirements(self, markers: dict[str, str], extra: str = "") -> list[Requirement]:
         found = []

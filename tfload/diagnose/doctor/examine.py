@@ -1,9 +1,8 @@
 """Which checks answer a request."""
 
-import contextlib
 import dataclasses
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from tfload.diagnose.doctor import build, cards, cuda, environment, fit, log, machine, packages, releases, trial
 from tfload.diagnose.doctor.report import Report
@@ -23,25 +22,27 @@ class Request:
 
 def examine(request: Request) -> Report:
     report = Report()
-    with _noting(report):
-        if not 0 < request.time_limit <= 86_400:
-            raise OptionError(f"--time-limit {request.time_limit:g}: give seconds, above 0 and at most 86400.")
-        if request.gpu is not None or request.tensorflow is not None:
-            _answer(request, report)
-        elif request.log is None or request.python is not None or request.run:
-            _check_installation(request, report)
-    if request.log is not None:
-        with _noting(report):
-            log.explain_file(os.path.expanduser(request.log), report)
+    # A fault in one part does not keep the other from its answer.
+    for part in (_examine_setup, _examine_log):
+        try:
+            part(request, report)
+        except Error as error:
+            report.errors.append(str(error))
     return report
 
 
-@contextlib.contextmanager
-def _noting(report: Report) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        report.errors.append(str(error))
+def _examine_setup(request: Request, report: Report) -> None:
+    if not 0 < request.time_limit <= 86_400:
+        raise OptionError(f"--time-limit {request.time_limit:g}: give seconds, above 0 and at most 86400.")
+    if request.gpu is not None or request.tensorflow is not None:
+        _answer(request, report)
+    elif request.log is None or request.python is not None or request.run:
+        _check_installation(request, report)
+
+
+def _examine_log(request: Request, report: Report) -> None:
+    if request.log is not None:
+        log.explain_file(os.path.expanduser(request.log), report)
 
 
 def _check_installation(request: Request, report: Report) -> None:
