@@ -83,7 +83,7 @@ class Convoy:
 
 
 class Backend(Protocol):
-    def cargo(self, iterator: Any, convoy: Convoy) -> Iterator[tuple[Program, packing.Arrays]]:
+    def cargo(self, iterator: Any) -> Iterator[tuple[Program, packing.Arrays]]:
         """The steps that are left in `iterator`. Each takes a batch from it."""
 
     def settle(self) -> None:
@@ -103,7 +103,7 @@ class Ahead:
     def __call__(self, iterator: Any) -> Any:
         convoy, wanted = self._convoy, self._together()
         if self._cargo is None:
-            self._cargo = self._backend.cargo(iterator, convoy)
+            self._cargo = self._backend.cargo(iterator)
         while len(convoy.results) < wanted:
             if self._taken == self._limit or (self.in_step and self._taken >= wanted) or not self._load():
                 waiting = len(convoy.results)

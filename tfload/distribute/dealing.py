@@ -63,8 +63,13 @@ def deal(team: Team, data: Any) -> Deal:
     return Deal(data, False)
 
 
+def declines_sharding(dataset: tf.data.Dataset) -> bool:
+    """A loader with shard= does, and so does a user who has divided the data."""
+    return dataset.options().experimental_distribute.auto_shard_policy == tf.data.experimental.AutoShardPolicy.OFF
+
+
 def _is_sharded(dataset: tf.data.Dataset) -> bool:
-    if dataset.options().experimental_distribute.auto_shard_policy == tf.data.experimental.AutoShardPolicy.OFF:
+    if declines_sharding(dataset):
         return True
     if recipes.of(dataset):
         return False

@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.distribute import packing, shipped, takeover
-from tfload.distribute.convoy import Convoy, Program
+from tfload.distribute.convoy import Program
 from tfload.distribute.link import Link
 from tfload.distribute.mirror import Copy, Mirror
 from tfload.pipeline import private
@@ -23,7 +23,7 @@ class _Fed:
     """A program whose batches come from here. One group crosses the network while the one before it runs."""
 
     def __init__(self, link: Link, step: Any, spec: Any, call: Callable[[Any, list[tf.Tensor]], Any]) -> None:
-        self._link, self.pace = link, 1
+        self._link = link
         self._sent: Future[Any] | None = None
         specs = packing.packed_specs(spec)
         with link.graph.as_default(), tf.device("CPU:0"):
@@ -119,7 +119,7 @@ class Offload:
         self._drawn: dict[shipped.Shipped, tuple[shipped.Reader, _Steps]] = {}
         self._iterator: Callable[[], Any] = lambda: None
 
-    def cargo(self, iterator: Any, convoy: Convoy) -> Iterator[tuple[Program, packing.Arrays]]:
+    def cargo(self, iterator: Any) -> Iterator[tuple[Program, packing.Arrays]]:
         # tfload.Monitor wraps the iterator.
         inner = getattr(iterator, "inner", iterator)
         dataset = private.dataset_of(inner)

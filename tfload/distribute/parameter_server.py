@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.distribute import packing, patching, peers, strategies, synchronous
-from tfload.distribute.convoy import Convoy, Program
+from tfload.distribute.convoy import Program
 from tfload.errors import OptionError, caller
 from tfload.pipeline import private
 
@@ -31,7 +31,7 @@ class Coordination:
         self.coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
         self._variants = packing.Variants(lambda spec: _Steps(self, spec))
 
-    def cargo(self, iterator: Any, convoy: Convoy) -> Iterator[tuple[Program, packing.Arrays]]:
+    def cargo(self, iterator: Any) -> Iterator[tuple[Program, packing.Arrays]]:
         return self._variants.cargo(iterator)
 
     def constrained(self) -> list[tuple[Any, Callable[[Any], Any]]]:

@@ -187,7 +187,7 @@ class _Run:
         if self._outputs is not None:
             return _joined([self._outputs.popleft() for _ in batches])
         self._backend = backend
-        for step in backend.cargo(batches, self.convoy):
+        for step in backend.cargo(batches):
             self.convoy.add(*step)
         if self.is_deferring:
             return tf.zeros([1])

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.distribute import peers, shipped
+from tfload.distribute import dealing, peers, shipped
 from tfload.distribute.cluster import Address
 from tfload.distribute.link import Link
 from tfload.distribute.roll_call import RollCall
@@ -75,11 +75,7 @@ def via_service(dataset: tf.data.Dataset, address: str, *, memory_budget: int | 
             roll.check(at_once=True)
 
     view = shipped.view(data, one_pass, length)
-    return batches.without_autotuning(view.repeat(repeat), _is_shard(dataset))
-
-
-def _is_shard(dataset: tf.data.Dataset) -> bool:
-    return dataset.options().experimental_distribute.auto_shard_policy == tf.data.experimental.AutoShardPolicy.OFF
+    return batches.without_autotuning(view.repeat(repeat), dealing.declines_sharding(dataset))
 
 
 def _divided(dataset: tf.data.Dataset, graph: Any, workers: int) -> tuple[tf.data.Dataset, int, int | None]:
