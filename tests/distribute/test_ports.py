@@ -6,6 +6,7 @@ from tests.distribute.support import Served
 from tests.support import linux_only
 from tfload.cli import app
 from tfload.distribute import ports
+from tfload.distribute.cluster import Address
 
 
 def test_a_platform_that_cannot_close_a_port_refuses_unless_told(monkeypatch):
@@ -41,3 +42,8 @@ def test_what_serve_refuses(arguments, message, monkeypatch):
     monkeypatch.setattr("signal.signal", lambda *_: None)
     result = CliRunner().invoke(app, ["serve", *arguments])
     assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("listen", "host"), [(None, "localhost"), ("::1", "[::1]"), ("[::1]", "[::1]")])
+def test_the_address_that_others_are_given_can_be_read(listen, host):
+    assert Address.parse(str(ports.own_address(listen))).host == host

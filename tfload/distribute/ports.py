@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import psutil
 
-from tfload.distribute.cluster import is_loopback
+from tfload.distribute.cluster import Address, is_loopback
 from tfload.distribute.patching import variable
 from tfload.errors import OptionError, RemoteError, warn
 
@@ -34,6 +34,12 @@ def free_port(port: int = 0) -> int:
             return int(trial.getsockname()[1])
     except OSError as error:
         raise RemoteError(f"Port {port} cannot be opened ({error.strerror}). Choose another.") from None
+
+
+def own_address(listen: str | None, port: int = 0) -> Address:
+    """Where others will find a server of this process, on a `free_port`."""
+    host = socket.gethostname() if listen in EVERYWHERE else listen or "localhost"
+    return Address(f"[{host.strip('[]')}]" if ":" in host else host, free_port(port))
 
 
 @contextlib.contextmanager

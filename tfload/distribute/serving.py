@@ -1,6 +1,5 @@
 """The servers that `tfload serve` starts. They are TensorFlow's own, on a guarded port."""
 
-import socket
 from typing import Any
 
 import tensorflow as tf
@@ -15,8 +14,7 @@ VERSION: str = tf.__version__
 
 def start(role: str, index: int, port: int, listen: str | None, dispatcher: Address | None) -> tuple[Any, Address]:
     """The server, which runs for as long as it is kept, and the address at which others find it."""
-    host = socket.gethostname() if listen in ports.EVERYWHERE else listen or "localhost"
-    address = Address(f"[{host.strip('[]')}]" if ":" in host else host, ports.free_port(port))
+    address = ports.own_address(listen, port)
     service = tf.data.experimental.service
     if dispatcher:
         peer = peers.Peer(dispatcher, f"The dispatcher {dispatcher}")

@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import socket
 from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
@@ -106,8 +105,7 @@ def _parameter_server(cluster: Cluster, listen: str | None) -> tf.distribute.Str
             peer.task()
             peer.close()
     # The others dial back, and TensorFlow would tell them "localhost".
-    host = socket.gethostname() if listen in ports.EVERYWHERE else listen or "localhost"
-    own = cluster.jobs.get("chief") or [Address(host, ports.free_port())]
+    own = cluster.jobs.get("chief") or [ports.own_address(listen)]
     cluster = dataclasses.replace(cluster, jobs={**cluster.jobs, "chief": own}, task=("chief", 0))
     resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
         tf.train.ClusterSpec(cluster.as_dict), task_type="chief", task_id=0, rpc_layer="grpc"
