@@ -50,6 +50,17 @@ def imported(module: Module) -> list[Module]:
     return [other for _, other in module.imports]
 
 
+def users(module: Module) -> set[Module]:
+    """The file, and all that import it, directly or not."""
+    return {module, *reach([module], lambda one: one.importers)}
+
+
+def program(module: Module) -> set[Module]:
+    """Its `users`, and all that they import."""
+    found = users(module)
+    return found | reach(found, imported)
+
+
 def reach(starts: Iterable[Module], step: Callable[[Module], Iterable[Module]]) -> set[Module]:
     """All that one or more steps lead to."""
     pending, found = list(starts), set[Module]()

@@ -79,8 +79,7 @@ class Notebook:
             message = f"No Python can read this cell ({error.msg}), so it is unchanged. Mend it, and migrate again."
             code = self._shown(error.text or "").rstrip("\n")
             self.notes.append(Note(error.lineno or 1, error.offset or 1, UNREADABLE, message, code, cell=cell.number))
-            self._magics.append(cell.text)
-            return f"__tfload_magic_{len(self._magics) - 1}__"
+            return self._stand_in(cell.text)
         self.is_python2 |= is_python2
         return text
 
@@ -93,7 +92,10 @@ class Notebook:
                 message = "This asks for TensorFlow 1, which the migrated notebook does not use. Delete the line."
             code = cell.text.split("\n")[len(before)]
             self.notes.append(Note(len(before) + 1, len(head) + 1, MAGICS, message, code, cell=cell.number))
-        self._magics.append(cell.text[start:stop])
+        return self._stand_in(cell.text[start:stop])
+
+    def _stand_in(self, text: str) -> str:
+        self._magics.append(text)
         return f"__tfload_magic_{len(self._magics) - 1}__"
 
     def _shown(self, text: str) -> str:

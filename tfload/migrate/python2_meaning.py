@@ -83,8 +83,7 @@ def _lists(module: Module) -> Iterator[Edit]:
     for call in module.names.nodes(ast.Call):
         is_view = getattr(call.func, "attr", "") in ("keys", "values", "items") and not call.args and not call.keywords
         if _builtin(module, call) == "filter" and _filters_text(call):
-            is_joined = getattr(getattr(module.names.parent[call], "func", None), "attr", "") == "join"
-            yield from () if is_joined else module.source.wrap(module.source.span(call), '"".join(', ")")
+            yield from () if _is_joined(module, call) else module.source.wrap(module.source.span(call), '"".join(', ")")
             continue
         if not (is_view or _builtin(module, call) in _LAZY):
             continue
@@ -109,6 +108,10 @@ def _lists(module: Module) -> Iterator[Edit]:
 def _filters_text(call: ast.Call) -> bool:
     """filter gave a string for a string."""
     return len(call.args) == 2 and isinstance(constant(call.args[1]), str)
+
+
+def _is_joined(module: Module, call: ast.Call) -> bool:
+    return getattr(getattr(module.names.parent[call], "func", None), "attr", "") == "join"
 
 
 def _is_changed_meanwhile(module: Module, view: ast.Call) -> bool:
@@ -172,7 +175,7 @@ def _doubts(module: Module) -> Iterator[tuple[ast.expr | ast.stmt, str]]:
         elif (
             builtin == "filter" and call.args and (dotted(call.args[0]) or [""])[0] == "str" and not _filters_text(call)
         ):
-            if getattr(getattr(names.parent[call], "func", None), "attr", "") != "join":
+            if not _is_joined(module, call):
                 yield call, 'Python 2\'s filter gave a string for a string. If this is one, write "".join(filter(...)).'
         elif builtin == "exec" and len(call.args) == 1 and names.enclosing(call):
             yield call, "In Python 3, exec cannot set a function's variables. Give it a dict, and read them from that."

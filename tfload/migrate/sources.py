@@ -84,8 +84,7 @@ def is_own_method(module: Module, method: ast.Attribute) -> bool:
 
 def mentions(module: Module, pattern: str) -> bool:
     """Whether the text is in this file, those that import it, or any that they import."""
-    users = {module, *links.reach([module], lambda one: one.importers)}
-    return any(re.search(pattern, one.source.text) for one in users | links.reach(users, links.imported))
+    return any(re.search(pattern, one.source.text) for one in links.program(module))
 
 
 def _made_by(module: Module, definition: Binding, depth: int) -> Kind:

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable, Iterator, Sequence
 
+from tfload.migrate import links
 from tfload.migrate.module import Module
 from tfload.migrate.names import Function
 
@@ -49,8 +50,12 @@ def variables(scope: ast.AST) -> set[str]:
     own = binds(*scope.body) if isinstance(scope, Function | ast.ClassDef) else set()
     if isinstance(scope, Function | ast.Lambda):
         own |= {node.arg for node in ast.iter_child_nodes(scope.args) if isinstance(node, ast.arg)}
-    declared = (node for node in ast.walk(scope) if isinstance(node, ast.Global | ast.Nonlocal))
-    return own.difference(*(node.names for node in declared))
+    return own - declared(scope)
+
+
+def declared(scope: ast.AST) -> set[str]:
+    """The names that are global or nonlocal anywhere in it."""
+    return {name for node in ast.walk(scope) if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
 
 
 def loads(node: ast.AST) -> list[ast.Name]:
@@ -200,11 +205,8 @@ def reached(module: Module, statement: ast.stmt, name: str) -> list[ast.AST]:
 
 def imported_elsewhere(module: Module, name: str) -> list[ast.AST]:
     """Where the files that import this one, directly or not, mention a name."""
-    others = [module]
-    for one in others:
-        others += [other for other in dict.fromkeys(one.importers) if other not in others]
     found: list[ast.AST] = []
-    for other in others[1:]:
+    for other in links.users(module) - {module}:
         has_star = any(item.name == "*" for item in other.names.imported)
         for node in ast.walk(other.source.tree):
             spelt = getattr(node, "attr", None) or (node.name if isinstance(node, ast.alias) else None)

@@ -213,7 +213,7 @@ def _given_the_files(module: Module, called: Called, inner: Head, producer: ast.
     if any(flow.reads(files) & may_change(module, one) for one in between) or legacy.kind_of(module, files):
         raise Refused(f"its list of files may change before {helper.name} is called")
     require_python(module, files, made.lineno)
-    if isinstance(files, ast.List) and len(files.elts) == 1 and not isinstance(files.elts[0], ast.Starred):
+    if legacy.is_one_file(files):
         arguments["shuffle"] = ast.Constant(False)
     settings = legacy.Call(inner.producer.kind, {**arguments, "source": ast.Name(name, ast.Load())})
     edit = module.source.replace(producer, module.source.text_of(files))

@@ -49,6 +49,10 @@ def kind_of(module: Module, node: ast.AST | None) -> str:
     return target.removeprefix("tfload.v1.") if target.startswith("tfload.v1.") else ""
 
 
+def is_one_file(files: ast.expr) -> bool:
+    return isinstance(files, ast.List) and len(files.elts) == 1 and not isinstance(files.elts[0], ast.Starred)
+
+
 def gathers(module: Module, node: ast.AST) -> list[ast.Call]:
     """The calls in it that collect examples: batch calls of any kind, and enqueues."""
     calls = (call for call in ast.walk(node) if isinstance(call, ast.Call))

@@ -24,6 +24,14 @@ class Pipeline:
     columns: list[ast.expr] = dataclasses.field(default_factory=list)
 
     @property
+    def first_line(self) -> int:
+        return min(one.lineno for one in (*self.head.removed, self.head.statement))
+
+    @property
+    def tail_statements(self) -> list[ast.stmt]:
+        return self.tail.statements if self.tail else []
+
+    @property
     def last(self) -> ast.stmt:
         return self.tail.statements[0] if self.tail else self.region[-1]
 

@@ -31,7 +31,7 @@ def prove(module: Module, pipeline: Pipeline, results: list[ast.expr]) -> None:
     if tail:
         kept |= flow.inside([tail.kept]) - flow.inside([tail.call])
         kept |= flow.inside(tail.successor.arguments if tail.successor else ())
-    gone = flow.inside([*head.removed, head.taking, *(tail.statements if tail else ())])
+    gone = flow.inside([*head.removed, head.taking, *pipeline.tail_statements])
     gone -= kept | flow.inside([*results, *head.passed])
     own = (flow.inside([*moved, *results]) | tails.other_branches(tail) | gone) - kept
     bound = flow.binds(*moved)
@@ -45,8 +45,8 @@ def prove(module: Module, pipeline: Pipeline, results: list[ast.expr]) -> None:
     _require_a_loader(module, pipeline, checker)
     _require_no_lookup(module, pipeline)
     earlier = [one for one in flow.leading_to(module, pipeline.last) if one not in moved]
-    start = min(one.lineno for one in (*head.removed, head.statement))
-    pipeline.spare = helpers.spare(module, [one for one in earlier if one.lineno > start], gone - flow.inside(moved))
+    between = [one for one in earlier if one.lineno > pipeline.first_line]
+    pipeline.spare = helpers.spare(module, between, gone - flow.inside(moved))
 
 
 def _taken(head: Head) -> set[ast.AST]:
@@ -54,8 +54,8 @@ def _taken(head: Head) -> set[ast.AST]:
 
 
 def _require_movable(module: Module, pipeline: Pipeline) -> None:
-    head, tail, source = pipeline.head, pipeline.tail, module.source
-    statements = [*head.removed, *pipeline.region, *(tail.statements if tail else ())]
+    head, source = pipeline.head, module.source
+    statements = [*head.removed, *pipeline.region, *pipeline.tail_statements]
     if not all(map(source.is_alone, statements)):
         raise Refused("it has several statements on a line")
     if "__tfload_cell__" in source.text[min(map(source.span, statements))[0] : max(map(source.span, statements))[1]]:
@@ -87,12 +87,11 @@ def _require_same_values(
         origins.require_steady(module, name, line, moved)
     for field in {module.names.parent[name] for name in free if name.id == "self"}:
         origins.require_steady(module, field, line, moved) if isinstance(field, ast.expr) else None
-    start = min(one.lineno for one in (*head.removed, head.statement))
     used = [*free, *(name for value in pipeline.settings for name in flow.loads(value))]
     used = [name for name in used if not module.target(module.names.parent.get(name, name)) and not module.target(name)]
     functions = [one for home, one in checker.seen if home is module and isinstance(one, Function)]
     for statement in flow.leading_to(module, pipeline.last):
-        if statement.lineno > start and statement not in (*moved, *head.removed):
+        if statement.lineno > pipeline.first_line and statement not in (*moved, *head.removed):
             # A name from a helper was read when that was called.
             early = {one.id for one in used if not statement.lineno <= getattr(one, "lineno", 0) <= _end(pipeline)}
             early = {name for name in early | flow.reads(*functions) if module.names.bindings(name)}
@@ -105,7 +104,7 @@ def _require_same_values(
 
 
 def _end(pipeline: Pipeline) -> int:
-    return (pipeline.tail.statements if pipeline.tail else pipeline.region)[-1].end_lineno or 0
+    return (pipeline.tail_statements or pipeline.region)[-1].end_lineno or 0
 
 
 def _require_a_loader(module: Module, pipeline: Pipeline, checker: purity.Purity) -> None:
@@ -148,7 +147,7 @@ def _columns(head: Head, tail: Tail) -> list[ast.expr]:
 
 def _require_no_lookup(module: Module, pipeline: Pipeline) -> None:
     """Its tensors get other names."""
-    own = flow.inside([*pipeline.moved, *(pipeline.tail.statements if pipeline.tail else ())])
+    own = flow.inside([*pipeline.moved, *pipeline.tail_statements])
     names = {constant(one.value) for one in own if isinstance(one, ast.keyword) and one.arg == "name"}
     for text in (one.value for home in (module, *module.importers) for one in home.names.nodes(ast.Constant)):
         found = re.fullmatch(r"(?:[\w./-]*/)?([\w.-]+):\d+", text) if isinstance(text, str) else None

@@ -161,8 +161,7 @@ def may_change(module: Module, statement: ast.stmt) -> set[str]:
             if isinstance(call.func, ast.Attribute) and not module.target(call.func):
                 found.add(flow.root(call.func))
             for home, definition in definitions(module, call.func):
-                declared = (node for node in ast.walk(definition) if isinstance(node, ast.Global | ast.Nonlocal))
-                found.update(*(node.names for node in declared))
+                found |= flow.declared(definition)
                 found |= flow.changes(home, *definition.body) - flow.variables(definition)
     return found
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.lists import constant
 from tfload.migrate.module import Module
-from tfload.migrate.native import flow, tails, text
+from tfload.migrate.native import flow, legacy, tails, text
 from tfload.migrate.native.kinds import Kind, Kinds
 from tfload.migrate.native.pipeline import Pipeline
 from tfload.migrate.source import Edit
@@ -166,10 +166,8 @@ class Writer:
     def _shuffle(self, files_alone: object) -> ast.expr:
         """`files_alone` is the value for a producer that shuffles, before a batch call that does not."""
         files, kind = self._head.producer.arguments["source"], self._head.producer.kind
-        is_one = isinstance(files, ast.List) and len(files.elts) == 1 and not isinstance(files.elts[0], ast.Starred)
-        asked = (
-            _NO if is_one and kind == "string_input_producer" else self._head.producer.arguments.get("shuffle", _YES)
-        )
+        is_one = kind == "string_input_producer" and legacy.is_one_file(files)
+        asked = _NO if is_one else self._head.producer.arguments.get("shuffle", _YES)
 
         def combined(mixes: ast.expr) -> ast.expr:
             if isinstance(mixes, ast.IfExp):
@@ -194,6 +192,9 @@ class Writer:
     def _dropping(self) -> list[str]:
         drops = _choice(self._batching.get("allow_smaller_final_batch", _NO), _NO, _YES)
         return [] if constant(drops) is False else [f"drop_remainder={self._flag(drops)}"]
+
+    def _batch_arguments(self) -> str:
+        return ", ".join([self._count(self._batching["batch_size"]), *self._dropping()])
 
     def _loader(self, has_parse: bool) -> list[str]:
         assert self._head.reader is not None
@@ -233,8 +234,7 @@ class Writer:
             return [*lines, f"{name} = {name}.prefetch(1)"]
         # It pads only where the shapes are open, and those the queue refused unless it was asked to pad.
         method = "batch" if constant(self._batching.get("dynamic_pad", _NO)) is False else "padded_batch"
-        arguments = ", ".join([self._count(self._batching["batch_size"]), *self._dropping()])
-        return [*lines, f"{name} = {name}.{method}({arguments}).prefetch(1)"]
+        return [*lines, f"{name} = {name}.{method}({self._batch_arguments()}).prefetch(1)"]
 
     def _gathering(self) -> list[str]:
         """A batch of row numbers at a time, since slicing row by row would be slower than the drop-ins."""
@@ -243,12 +243,11 @@ class Writer:
         epochs = self._head.producer.arguments.get("num_epochs")
         count = self._count(epochs) if epochs else ""
         numbers = f"{self._tf('range')}({self._tf('shape')}({columns}[0])[0])"
-        arguments = ", ".join([self._count(self._batching["batch_size"]), *self._dropping()])
         return [
             f"{columns} = [{tensors}]",
             f"{name} = {self._tf('data.Dataset')}.from_tensors({numbers}).repeat({count})",
             *self._if_shuffled(f"{name} = {name}.map({self._tf('random.shuffle')})"),
-            f"{name} = {name}.rebatch({arguments})",
+            f"{name} = {name}.rebatch({self._batch_arguments()})",
             f"{name} = {name}.map(lambda rows: [{gather}(column, rows) for column in {columns}]).prefetch(1)",
         ]
 
