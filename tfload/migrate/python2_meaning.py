@@ -43,7 +43,10 @@ def is_looped_over(module: Module, node: ast.expr) -> bool:
     if isinstance(parent, ast.For | ast.comprehension):
         return parent.iter is node
     if isinstance(parent, ast.Call):
-        return (dotted(parent.func) or [""])[0] in _CONSUMERS or getattr(parent.func, "attr", "") in ("join", "extend")
+        if isinstance(parent.func, ast.Attribute):
+            gives_keys = dotted(parent.func) == ["dict", "fromkeys"] and parent.args[:1] == [node]
+            return gives_keys or parent.func.attr in ("join", "extend")
+        return isinstance(parent.func, ast.Name) and parent.func.id in _CONSUMERS
     if isinstance(parent, ast.Compare):
         return parent.comparators == [node] and isinstance(parent.ops[0], ast.In | ast.NotIn)
     unpacked = isinstance(parent, ast.Assign) and all(isinstance(one, ast.Tuple | ast.List) for one in parent.targets)

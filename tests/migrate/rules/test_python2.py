@@ -112,6 +112,11 @@ def test_a_change_of_meaning_is_noted(code, words):
     becomes(OLD + code, NEW + code, (2, "python2", words))
 
 
+def test_a_list_that_is_stored_by_a_namesake_of_a_builtin_stays_a_list():
+    assert run(f"{OLD}set = []\nset.append(zip('a', 'b'))")["set"] == [[("a", "b")]]
+    becomes(f"{OLD}dict.fromkeys(range(2), map(f, x))", f"{NEW}dict.fromkeys(range(2), list(map(f, x)))")
+
+
 def test_division_that_cannot_have_changed():
     code = "half = 0.5\nx = a / 2.0, float(a) / b, a / half, a // b"
     becomes(OLD + code, NEW + code)
