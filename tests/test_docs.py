@@ -1,13 +1,18 @@
 """Every page's code runs, in order, in an empty folder; its diffs are what migrate does; its links lead somewhere."""
 
+import inspect
 import re
 
+import keras
 import pytest
+import typer
 
 import tfload
 from tests.migrate.support import becomes
 from tests.support import ROOT
+from tfload.cli import app
 from tfload.migrate.rules import DEFAULT_RULES, NATIVE
+from tfload.pipeline.options import Shared
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -55,3 +60,21 @@ def test_the_guide_has_a_row_for_each_drop_in():
     table = guide.partition("| Legacy | Plain form")[2].partition("\n\n")[0]
     names = {name for row in table.splitlines()[2:] for name in re.findall(r"`(\w+)`", row.split("|")[1])}
     assert names == set(tfload.v1.__all__) - {"mend_slim"}
+
+
+def words():
+    return set(re.findall(r"--[\w-]+|\w+", "".join(page.read_text() for page in PAGES)))
+
+
+def test_every_public_name_and_argument_is_described():
+    """The drop-ins keep TF1's arguments, and `fit` and `Monitor` have Keras's besides their own."""
+    public = [getattr(tfload, name) for name in tfload.__all__ if name != "v1" and not name.endswith("Error")]
+    arguments = {name for each in public for name in inspect.signature(each).parameters}
+    arguments -= {"shared", *inspect.signature(keras.Model.fit).parameters}
+    assert {*tfload.__all__, *tfload.v1.__all__, *Shared.__annotations__, *arguments} - words() == set()
+
+
+def test_every_flag_is_described():
+    commands = typer.main.get_command(app).commands.values()
+    flags = {flag for command in commands for each in command.params if not each.hidden for flag in each.opts}
+    assert {flag for flag in flags if flag.startswith("--")} - words() == set()

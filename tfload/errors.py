@@ -41,6 +41,11 @@ class ConversionError(Error):
     """Legacy code cannot be converted exactly."""
 
 
+def cause(error: Exception) -> str:
+    """The system's own words, without its number and the file's name."""
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
 def _users_frame() -> tuple[str, int]:
     """path:line of the innermost call from outside tfload, TensorFlow and Keras, and its depth below our caller."""
     frame, depth = sys._getframe(1), 1

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from tfload.errors import ConversionError
+from tfload.errors import ConversionError, cause
 from tfload.migrate import disk, git, notebook, project, report
 from tfload.migrate.rules import DEFAULT_RULES, NATIVE, OPT_IN, RULES, Rule
 
@@ -128,7 +128,7 @@ def _save(outcome: project.Outcome, target: Path, commits: git.Commits, found: d
         elif outcome.changed or target != outcome.path:
             return disk.save(outcome, target, commits)
     except (OSError, ConversionError) as error:
-        found.failures.append(f"{target}: not rewritten ({disk.cause(error)}). Mend that, and migrate again.")
+        found.failures.append(f"{target}: not rewritten ({cause(error)}). Mend that, and migrate again.")
         outcome.after, outcome.notes_after = outcome.before, outcome.notes
     return None
 

@@ -20,7 +20,6 @@ from tfload.resources.memory import KIB, MIB
 # Each set of variables that is sent costs the server a new graph, so small ones always go.
 _SMALL_BYTES, _MESSAGE_BYTES = KIB, 64 * MIB
 _MOST_BYTES = 2**31 - MIB
-_PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 _TABLE_WRITES = {"LookupTableInsertV2", "LookupTableRemoveV2"}
 _TABLE_TYPES = (tf.string, tf.int64, tf.int32, tf.float32, tf.float64, tf.bool)
 
@@ -156,7 +155,7 @@ def op_types(graph: Any) -> set[str]:
 
 def _require_no_python(function: Any) -> None:
     types = op_types(function.graph.as_graph_def())
-    if types & _PYTHON_OPS:
+    if types & private.PYTHON_OPS:
         raise RemoteError(
             f"{caller()}: the model, its loss or a metric calls Python (tf.py_function or tf.numpy_function), which a "
             "server cannot run. Write it with TensorFlow's ops, or move it into the data or a callback."

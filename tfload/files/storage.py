@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, TypeVar
 
-from tfload.errors import DataError, warn
+from tfload.errors import DataError, cause, warn
 
 _URL = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 # Seconds to wait before each new attempt at a request.
@@ -67,10 +67,6 @@ def listing(pattern: str) -> list[str]:
 def below(folder: str) -> list[str]:
     """The files in a URL's folder and all its subfolders."""
     return _store(folder).below(folder)
-
-
-def cause(error: OSError) -> str:
-    return error.strerror or str(error) or type(error).__name__
 
 
 @contextlib.contextmanager

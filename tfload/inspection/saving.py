@@ -1,7 +1,7 @@
 """Save a sidecar for a file that was inspected with a layout."""
 
 from tfload import atomic
-from tfload.errors import DataError, LayoutError
+from tfload.errors import DataError, LayoutError, cause
 from tfload.files import sidecar, storage
 from tfload.files.measuring import RecordFile
 from tfload.inspection.report import Report
@@ -21,7 +21,7 @@ def save_sidecar(report: Report, file: RecordFile | None) -> str:
             out.write(sidecar.render(file.layout, file.count, data))
     except OSError as error:
         raise DataError(
-            f"{name}: cannot be written ({storage.cause(error)}). Check that its folder is writable and has room."
+            f"{name}: cannot be written ({cause(error)}). Check that its folder is writable and has room."
         ) from error
     return name
 

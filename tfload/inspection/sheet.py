@@ -7,8 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from tfload import atomic
-from tfload.errors import DataError
-from tfload.files import storage
+from tfload.errors import DataError, cause
 from tfload.inspection.pictures import SIDE, Gallery, Picture
 
 COLUMNS, GAP, LINE = 8, 6, 16
@@ -35,8 +34,7 @@ def write(gallery: Gallery, source: str, path: str) -> None:
             sheet.save(file, "PNG")
     except OSError as error:
         raise DataError(
-            f"{path}: cannot be written ({storage.cause(error)}). "
-            "Check that its folder exists, is writable and has room."
+            f"{path}: cannot be written ({cause(error)}). Check that its folder exists, is writable and has room."
         ) from error
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tfload import atomic
-from tfload.errors import ConversionError
+from tfload.errors import ConversionError, cause
 from tfload.migrate import git, notebook
 from tfload.migrate.project import Outcome
 
@@ -25,10 +25,6 @@ class Found:
     relative: dict[Path, Path] = dataclasses.field(default_factory=dict)
     skipped: list[Path] = dataclasses.field(default_factory=list)
     failures: list[str] = dataclasses.field(default_factory=list)
-
-
-def cause(error: Exception) -> str:
-    return getattr(error, "strerror", None) or str(error)
 
 
 def read(paths: Sequence[Path], output: Path | None = None) -> Found:

@@ -55,6 +55,11 @@ def users(module: Module) -> set[Module]:
     return {module, *reach([module], lambda one: one.importers)}
 
 
+def loaded(module: Module) -> set[Module]:
+    """The file, and all that it imports, directly or not."""
+    return {module, *reach([module], imported)}
+
+
 def program(module: Module) -> set[Module]:
     """Its `users`, and all that they import."""
     found = users(module)

@@ -17,7 +17,7 @@ from tfload.pipeline import private
 
 # These number their inputs. Other stages number the datasets that they open, which are all alike.
 _TURN = re.compile(r"(?<!Zip)(?<!Concatenate)(?<!DirectedInterleave)\[-?\d+\]")
-_PYTHON_OPS = (":PyFunc", ":PyFuncStateless", ":EagerPyFunc")
+_PYTHON_OPS = tuple(f":{name}" for name in private.PYTHON_OPS)
 
 Route = tuple[str, ...]
 

@@ -30,8 +30,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
     starts = [call for call in module.names.nodes(ast.Call) if module.target(call.func).endswith(f".{_STARTING}")]
     if not starts:
         return
-    users = {module, *links.reach([module], lambda one: one.importers)}
-    program = users | links.reach(users, links.imported)
+    program = links.program(module)
     targets = [reference.targets[0] for one in program for reference in one.references]
     own = [target for target in targets if target.startswith(("tensorflow.", "tfload.", "tf_slim"))]
     if "tfload.get_next" not in own or any(_QUEUEING.search(one) for one in own if not one.endswith(_STARTING)):

@@ -39,8 +39,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
         earlier = [
             first
             for first, other in module.imports
-            if first.lineno <= statement.lineno
-            and any(one.uses for one in (other, *links.reach([other], links.imported)))
+            if first.lineno <= statement.lineno and any(one.uses for one in links.loaded(other))
         ]
         first = next((one for one in earlier if one.col_offset == 0 and module.source.is_alone(one)), None)
         lines = _switch(module, statement if first is None else first)

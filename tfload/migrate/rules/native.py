@@ -42,8 +42,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
 
 
 def _statements(pipeline: Pipeline) -> list[ast.stmt]:
-    tail = pipeline.tail.statements if pipeline.tail else []
-    return [*pipeline.head.removed, *pipeline.moved, *pipeline.spare, *tail]
+    return [*pipeline.head.removed, *pipeline.moved, *pipeline.spare, *pipeline.tail_statements]
 
 
 def _helpers(module: Module, found: list[Pipeline]) -> Iterator[Edit]:

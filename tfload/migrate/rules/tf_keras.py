@@ -28,14 +28,13 @@ def builds_graphs_with_keras(module: Module) -> bool:
         return False
     if any(within(item.target, "keras") for item in module.names.imported):
         return False
-    users = {module, *links.reach([module], lambda one: one.importers)}
+    users = links.users(module)
     return any(one.sessions for one in users) and not any(one.method_calls(*_TRAINING) for one in users)
 
 
 def is_used(module: Module) -> bool:
     """Whether this file's tf.keras is tf-keras, or is going to be."""
-    family = {module, *links.reach([module], links.imported)}
-    return any(_SETTING in one.source.text or _layers(one) for one in family)
+    return any(_SETTING in one.source.text or _layers(one) for one in links.loaded(module))
 
 
 def check(module: Module) -> Iterator[Edit | Note]:
@@ -55,11 +54,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
     statements = [
         item.statement for item in module.names.imported if within(item.target, "tensorflow", "tf_slim", "keras")
     ]
-    statements += [
-        statement
-        for statement, other in module.imports
-        if any(one.uses for one in (other, *links.reach([other], links.imported)))
-    ]
+    statements += [statement for statement, other in module.imports if any(one.uses for one in links.loaded(other))]
     first = min(statements, key=lambda statement: statement.lineno)
     top = next(node for node in (first, *module.names.ancestors(first)) if node in module.source.tree.body)
     assert isinstance(top, ast.stmt)
