@@ -78,3 +78,9 @@ def test_dropout_that_is_told_what_to_keep():
     for call in ("tf.nn.dropout(x, self.keep_probability)\n", "tf.nn.dropout(x, keep_prob=p)\n"):
         becomes(TF + call, TF1 + call)
     unchanged(f"{TF}tf.nn.dropout(x, 1 - keep_prob)\n")
+
+
+def test_a_keyword_that_only_tf1_took():
+    for call in ("tf.nn.softmax(x, dim=1)\n", "tf.nn.moments(x, [1], keep_dims=True)\n"):
+        becomes(TF + call, TF1 + call)
+    unchanged(f"{TF}tf.nn.softmax(x, axis=1), tf.nn.l2_normalize(x, dim=1), mine(x, dim=1)\n")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.migrate.support import becomes, run, unchanged
+from tests.migrate.support import becomes, migrated, run, unchanged
 
 HEAD = "from keras.layers import *\nfrom keras import callbacks, optimizers\n"
 OLD_PROJECT = {"old.py": "from keras.layers.core import Dense\n"}
@@ -51,3 +51,10 @@ def test_todays_arguments_and_namesakes(code):
 )
 def test_what_needs_a_person(code, words):
     unchanged(HEAD + code, (3, "keras-arguments", words), beside=OLD_PROJECT)
+
+
+def test_tensorboard_has_to_be_installed_and_batch_dot_checked():
+    text = "import keras\nkeras.callbacks.TensorBoard()\nkeras.backend.batch_dot(a, b)\nm.fit_generator(g)\n"
+    outcome = migrated({"a.py": text})["a.py"]
+    assert "tensorboard" in outcome.packages
+    assert [(note.line, note.advice) for note in outcome.notes if "batch_dot" in note.message] == [(3, True)]

@@ -47,3 +47,15 @@ def test_the_logs_keep_the_names_that_the_program_reads():
 def test_a_name_that_is_not_read_stays(reading):
     text = f"m.compile(metrics=['accuracy'])\nm.fit_generator(g)\n{reading}\n"
     assert b"metrics=['accuracy']" in migrated({"a.py": text})["a.py"].after
+
+
+def test_the_name_of_one_output_of_several():
+    names = run(
+        "import keras, numpy as np\n"
+        "given, x = keras.Input((1,)), np.zeros((2, 1))\n"
+        "model = keras.Model(given, [keras.layers.Dense(1, name=name)(given) for name in ('kind', 'copy')])\n"
+        "model.compile('sgd', ['mse', 'mse'], metrics={'kind': 'accuracy'})\n"
+        "logs = model.fit_generator(iter([(x, [x, x])]), 1, validation_data=(x, [x, x])).history\n"
+        "result = logs['val_kind_acc']\n"
+    )
+    assert names["result"] == [1]

@@ -1,6 +1,7 @@
 import numpy as np
 
-from tests.migrate.support import becomes, run, unchanged
+from tests.migrate.support import TF1, becomes, migrated, run, unchanged
+from tests.support import run_python
 
 LEGACY = {"old.py": "import tensorflow as tf\ntf.placeholder()\n"}
 
@@ -30,3 +31,11 @@ def test_namesakes():
 
 def test_what_has_no_successor():
     unchanged("from scipy import misc\nmisc.imread(x)\n", (2, "old-libraries", "Pillow"), beside=LEGACY)
+
+
+def test_a_flag_that_abseil_has_too():
+    text = "import tensorflow as tf\nflags = tf.app.flags\nflags.DEFINE_string('log_dir', 'mine', 'Where.')\n"
+    script = migrated({"a.py": text})["a.py"].after.decode() + "print(flags.FLAGS(['a']) and flags.FLAGS.log_dir)"
+    assert run_python("-c", script).stdout == "mine\n"
+    unchanged(f"{TF1}tf.flags.DEFINE_string('log_dirs', '', '')\n", beside=LEGACY)
+    unchanged(f"{TF1}tf.flags.DEFINE_integer('v', 1, '')\n", (2, "old-libraries", "Rename the flag"), beside=LEGACY)

@@ -55,3 +55,12 @@ def test_an_order_that_cannot_be_told_is_reported():
 
 def test_each_successor_exists():
     assert all(functools.reduce(getattr, name.split("."), tf.compat.v1) for name in {**BEFORE_1_0, **MOVED}.values())
+
+
+def test_the_old_order_through_array_ops():
+    names = run(
+        "import tensorflow as tf\nfrom tensorflow.python.ops import array_ops\n"
+        "left, right = array_ops.split(1, 2, [[1, 2], [3, 4]])\n"
+        "result = tf.reduce_sum(array_ops.concat(0, [right, left]), 1, keep_dims=True)\n"
+    )
+    assert names["result"].numpy().tolist() == [[2], [4], [1], [3]]

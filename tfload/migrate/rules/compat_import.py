@@ -12,6 +12,7 @@ NAME = "compat-import"
 
 # They can be reached as attributes, and not imported from there.
 _IMPORTED_AS = {"app.flags": "flags"}
+_OLD_KEYWORDS = ("keep_dims", "reduction_indices", "squeeze_dims", "dimension", "dim")
 
 
 def applies(module: Module) -> bool:
@@ -21,7 +22,7 @@ def applies(module: Module) -> bool:
 def _needs_v1(module: Module) -> bool:
     # A name such as tf.nn.dropout exists in both versions and means the opposite.
     inherits = module.works_with_tf1 and not module.looks_like_tf2 and bool(module.unpinned("differs"))
-    return bool(module.tf1_names) or inherits or _passes_keep_prob(module)
+    return bool(module.tf1_names) or inherits or _passes_keep_prob(module) or _passes_an_old_keyword(module)
 
 
 def _passes_keep_prob(module: Module) -> bool:
@@ -32,6 +33,14 @@ def _passes_keep_prob(module: Module) -> bool:
         if call.func in unpinned and any("keep" in name.lower() for name in names):
             return True
     return False
+
+
+def _passes_an_old_keyword(module: Module) -> bool:
+    names = {use.name for use in module.unpinned("differs")} if not module.looks_like_tf2 else set()
+    calls = [call for call in module.calls(*names) if "compat" not in module.target(call.func)]
+    # TF2's l2_normalize still takes `dim`.
+    calls = [call for call in calls if not module.tf_name(call.func).endswith("l2_normalize")]
+    return any(keyword.arg in _OLD_KEYWORDS for call in calls for keyword in call.keywords)
 
 
 def _given_its_names(module: Module) -> list[Module]:
@@ -62,7 +71,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
         names = ", ".join(dict.fromkeys(f"tf.{use.name}" for use in doubtful))
         message = (
             f"TF1 and TF2 differ in {names}, and nothing shows which this file was written "
-            "for, so it is unchanged. If it is TF1 code, import tensorflow.compat.v1 as tf."
+            "for, so its `tf` stays TF2. If it is TF1 code, import tensorflow.compat.v1 as tf."
         )
         # The others fail aloud, or differ in arguments that are rarely given.
         opposite = [use for use in doubtful if use.name == "nn.dropout"]

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from tfload.migrate.catalog import below_keras, within
+from tfload.migrate.catalog import within
 from tfload.migrate.lists import Arguments, constant, ending, value
 from tfload.migrate.module import Module
 from tfload.migrate.rules import tf_keras
@@ -48,6 +48,10 @@ _GONE = {
     r"layers\.(.*\.)?(LSTM|GRU|SimpleRNN)": (("input_dim", "input_length"), "Write input_shape=(length, dim)."),
     r"layers\.(.*\.)?BatchNormalization": (("mode",), "Leave out mode=0, and replace any other."),
 }
+_BATCH_DOT = (
+    "Old Keras kept all the leading dimensions of batch_dot's tensors apart, and now only the first is. "
+    "If they have more than three, check the result's shape, or use tf.einsum."
+)
 # Keras 3 refuses these, and they changed nothing that it still does.
 _IDLE = {r"callbacks\.TensorBoard": ("batch_size", "write_grads")}
 
@@ -73,6 +77,10 @@ def check(module: Module) -> Iterator[Edit | Note]:
             nothing = {"decay": 0, "epsilon": None}
             idle += [keyword for keyword in call.keywords if nothing.get(keyword.arg or "", name) == constant(keyword)]
         yield from arguments.remove(*idle)
+        if module.beside_legacy and name == "callbacks.TensorBoard":
+            module.packages.add("tensorboard")  # TensorFlow no longer brings it.
+        if module.beside_legacy and name == "backend.batch_dot" and within(module.target(call.func), "keras"):
+            yield module.source.note(call, NAME, _BATCH_DOT, advice=True)
         if module.beside_legacy and not tf_keras.is_used(module):
             for node, message in _refused(module, name, call, arguments):
                 yield from [module.source.note(node, NAME, message)] if node not in idle else []
@@ -126,7 +134,7 @@ def _refused(
             yield gone, f"Keras 3 has no {gone.arg} here. {remedy}"
     if name.startswith("layers.") and "dim_ordering" in keywords:
         yield keywords["dim_ordering"], 'Write data_format="channels_last" for "tf", or "channels_first" for "th".'
-    if below_keras(module.target(call.func)) != "callbacks.ModelCheckpoint":
+    if name != "callbacks.ModelCheckpoint":
         return
     if "period" in keywords:
         yield keywords["period"], "Keras 3 has no period. Leave it out, or give save_freq in steps."

@@ -32,7 +32,8 @@ def _names(module: Module) -> Iterator[Edit]:
         if home is not module:
             continue
         given = str(constant(node))
-        if given in _LOGGED_AS and _is_read(module, _LOGGED_AS[given]) and not _is_read(module, given):
+        ways = (_is_read, _is_read_for_an_output) if given in _LOGGED_AS else ()
+        if any(is_read(module, _LOGGED_AS[given]) and not is_read(module, given) for is_read in ways):
             yield module.source.replace(node, module.source.text_of(node).replace(given, _LOGGED_AS[given]))
         # Keras 3 logs a function under its name in lower case.
         for name in {one.name for one in sources.values_of(home, node)[1] if isinstance(one, ast.FunctionDef)}:
@@ -46,6 +47,11 @@ def _is_read(module: Module, metric: str) -> bool:
     """Whether the program looks this name up in logs or a history."""
     pattern = rf"""\bval_{metric}["':}}]|\{{{metric}:|(?:\w\[|\.get\(|monitor\s*=\s*)["']{metric}["']"""
     return sources.mentions(module, pattern)
+
+
+def _is_read_for_an_output(module: Module, metric: str) -> bool:
+    """With several outputs, each one's name comes before the metric's."""
+    return sources.mentions(module, rf"""(?:["'{{]val_|monitor\s*=\s*["'])\w+_{metric}["':}}]""")
 
 
 def _casts(module: Module) -> Iterator[Edit]:

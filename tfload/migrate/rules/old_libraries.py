@@ -1,10 +1,11 @@
-"""In a legacy project, mend the names that NumPy and the standard library have dropped since, such as `np.float`."""
+"""In a legacy project, mend what NumPy, Abseil and the standard library have changed since, such as `np.float`."""
 
 import functools
+import re
 from collections.abc import Iterator
 
 from tfload.migrate.catalog import renamed
-from tfload.migrate.lists import Arguments
+from tfload.migrate.lists import Arguments, constant
 from tfload.migrate.module import Module
 from tfload.migrate.redirect import redirect
 from tfload.migrate.source import Edit, Note
@@ -28,6 +29,11 @@ _GONE = {
     "time.clock": "Use time.perf_counter, or time.process_time.",
     "sklearn.cross_validation": "Use sklearn.model_selection.",
 }
+# Abseil took over tf.flags in TensorFlow 1.5, and defines these itself.
+_ABSEILS_FLAGS = (
+    *("log_dir", "logtostderr", "alsologtostderr", "verbosity", "v", "stderrthreshold", "logger_levels"),
+    *("pdb", "profile_file", "run_with_profiling", "test_tmpdir", "test_srcdir", "test_random_seed"),
+)
 
 
 @functools.cache
@@ -40,6 +46,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
         return
     source, reported = module.source, set()
     yield from redirect(module, NAME, _successor)
+    yield from _flags(module)
     for call, method in module.method_calls("tostring", "fromstring"):
         if module.target(method) == "numpy.fromstring":
             if len(call.args) < 3 and "sep" not in Arguments(source, call).keywords:
@@ -53,3 +60,16 @@ def check(module: Module) -> Iterator[Edit | Note]:
         if old and old not in reported:
             reported.add(old)
             yield source.note(reference.node, NAME, f"{old} is gone. {_GONE[old]}")
+
+
+def _flags(module: Module) -> Iterator[Edit | Note]:
+    for call in module.calls(*{use.name for use in module.uses if re.search(r"\bflags\.DEFINE_", use.name)}):
+        arguments = Arguments(module.source, call)
+        name = constant(arguments.get("name", 0) or arguments.get("flag_name"))
+        if name not in _ABSEILS_FLAGS or "allow_override" in arguments.keywords:
+            continue
+        # Abseil reads this one only if it is told to log to files. It would obey the others.
+        if name == "log_dir" and not arguments.is_unpacked:
+            yield arguments.append("allow_override=True")
+        else:
+            yield module.source.note(call, NAME, f"Abseil has a flag --{name} now, so this fails. Rename the flag.")

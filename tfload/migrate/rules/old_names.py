@@ -8,14 +8,16 @@ from tfload.migrate.catalog import BEFORE_1_0, below_tf, renamed
 from tfload.migrate.lists import Arguments, constant, value
 from tfload.migrate.module import Module
 from tfload.migrate.redirect import redirect
+from tfload.migrate.rules import compat_import
 from tfload.migrate.source import Edit, Note
 
 NAME = "old-names"
 
+_ARRAY_OPS = "python.ops.array_ops."
 _GRAPH_UTIL = ("convert_variables_to_constants", "extract_sub_graph", "remove_training_nodes")
 MOVED = {
     **{f"python.ops.control_flow_ops.{name}": name for name in ("cond", "while_loop", "case", "Assert")},
-    **{f"python.ops.array_ops.{name}": name for name in ("stack", "unstack")},
+    **{f"{_ARRAY_OPS}{name}": name for name in ("stack", "unstack")},
     **{f"python.framework.graph_util.{name}": f"graph_util.{name}" for name in _GRAPH_UTIL},
     **{f"python.pywrap_tensorflow.{name}": f"train.{name}" for name in ("NewCheckpointReader",)},
     "python.framework.ops.Tensor": "Tensor",
@@ -55,11 +57,12 @@ def _successor(target: str) -> str | None:
 def check(module: Module) -> Iterator[Edit | Note]:
     if module.uses:
         yield from redirect(module, NAME, _successor)
-    if not (module.tf1_names or (module.works_with_tf1 and not module.is_modern)) or module.unpinned("v2"):
+    is_tf1 = (module.works_with_tf1 or compat_import.applies(module)) and not module.is_modern
+    if not (module.tf1_names or is_tf1) or module.unpinned("v2"):
         return
     source, reordered, settled = module.source, False, set[ast.Call]()
-    for call in module.calls(*_KEYWORDS, *_LOSSES):
-        name, arguments = module.tf_name(call.func), Arguments(source, call)
+    for call in module.calls(*_KEYWORDS, *_LOSSES, f"{_ARRAY_OPS}concat", f"{_ARRAY_OPS}split"):
+        name, arguments = module.tf_name(call.func).removeprefix(_ARRAY_OPS), Arguments(source, call)
         if "compat" in module.target(call.func):
             continue
         order = [] if arguments.is_unpacked else _old_order(module, name, call)
