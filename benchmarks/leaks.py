@@ -22,15 +22,15 @@ from benchmarks.report import table
 from tfload.resources.memory import budget_bytes
 
 MB = 10**6
-_SHARD, _FLAT_BYTES = 50, 8 * MB
+_FLAT_BYTES = 8 * MB
 _kept = []
 
 
 class Leaky:
     """Keeps a megabyte for each example."""
 
-    def __init__(self, length: int) -> None:
-        self.length = length
+    def __init__(self, length: int, shard_length: int) -> None:
+        self.length, self.shard_length = length, shard_length
 
     def __len__(self) -> int:
         return self.length
@@ -40,7 +40,7 @@ class Leaky:
         return _kept[-1][:1024], index
 
     def shard(self, start: int) -> Iterator[tuple[np.ndarray, int]]:
-        for index in range(start, min(start + _SHARD, self.length)):
+        for index in range(start, min(start + self.shard_length, self.length)):
             yield self[index]
 
 
@@ -60,11 +60,12 @@ def _peak_growth() -> Iterator[list[int]]:
 
 
 def leak(gigabytes: float, budget: str) -> Iterator[tuple[list[str], bool]]:
-    source = Leaky(int(gigabytes * 1000))
+    source = Leaky(int(gigabytes * 1000), budget_bytes(budget) // 10 // MB)
+    shards = range(0, len(source), source.shard_length)
     for name, given, options in (
         ("A sequence, 2 workers", source, {"workers": 2}),
         ('A sequence, workers="auto"', source, {"workers": "auto"}),
-        ("Shuffled shards, 2 workers", source.shard, {"workers": 2, "shards": range(0, len(source), _SHARD)}),
+        ("Shuffled shards, 2 workers", source.shard, {"workers": 2, "shards": shards}),
     ):
         start, counts = time.perf_counter(), np.zeros(len(source), int)
         with _peak_growth() as peak:

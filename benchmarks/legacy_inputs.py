@@ -28,6 +28,7 @@ def write_files(folder: Path, scale: float = 1.0) -> None:
                     "y": {"int64_list": {"value": range(1 + int(row[0] * 9))}},
                 }
                 features["label"] = {"int64_list": {"value": [1]}}
+                features = {name: tf.train.Feature(**lists) for name, lists in features.items()}
                 writer.write(tf.train.Example(features={"feature": features}).SerializeToString())
     for number in range(max(count // 500, 2)):
         for name, shape in (("jpeg", (375, 500)), ("face", (218, 178))):

@@ -30,6 +30,7 @@ def tfrecords():
             for label, image in zip(labels, pictures(labels, 8), strict=True):
                 features = {"image": {"bytes_list": {"value": [image.tobytes()]}}}
                 features["label"] = {"int64_list": {"value": [label]}}
+                features = {name: tf.train.Feature(**lists) for name, lists in features.items()}
                 writer.write(tf.train.Example(features={"feature": features}).SerializeToString())
 
 

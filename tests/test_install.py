@@ -1,6 +1,7 @@
 """The package as pip installs it, away from the checkout. Its dependencies are those of this environment."""
 
 import ast
+import collections
 import importlib.metadata
 import os
 import shutil
@@ -86,10 +87,14 @@ def test_all_that_it_imports_is_required():
     names = {node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module}
     names |= {each.name for node in nodes if isinstance(node, ast.Import) for each in node.names}
     tops = {name.partition(".")[0] for name in names} - sys.stdlib_module_names - {"compression"}
-    owners = importlib.metadata.packages_distributions()
+    # Python 3.10's packages_distributions misses those that have no top_level.txt.
+    owners = collections.defaultdict(set)
+    for each in importlib.metadata.distributions():
+        for top in {file.parts[0].removesuffix(".py") for file in each.files or ()}:
+            owners[top].add(canonicalize_name(each.name))
     given = map(Requirement, importlib.metadata.requires(tfload.__name__))
     required = {canonicalize_name(each.name) for each in given if "extra" not in str(each.marker)}
     # TensorFlow brings the first two.
     required |= {"keras", "typing-extensions"}
     foreign = (top for top in tops if not top.startswith("tfload"))
-    assert not [top for top in foreign if required.isdisjoint(map(canonicalize_name, owners.get(top, ())))]
+    assert not [top for top in foreign if required.isdisjoint(owners[top])]

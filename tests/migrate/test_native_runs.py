@@ -194,6 +194,7 @@ def files(tmp_path, monkeypatch):
         with tf.io.TFRecordWriter(f"{name}.tfrecord") as writer:
             for n in numbers:
                 features = {"n": {"int64_list": {"value": [n]}}, "row": {"int64_list": {"value": range(n % 3)}}}
+                features = {name: tf.train.Feature(**lists) for name, lists in features.items()}
                 writer.write(tf.train.Example(features={"feature": features}).SerializeToString())
 
 

@@ -60,7 +60,7 @@ def test_fit_sees_every_record_in_a_new_order_each_epoch(tmp_path):
 
         def train_step(self, data):
             seen.append(data.numpy().tolist())
-            return {}
+            return {"loss": 0.0}
 
     model = Recorder()
     model.compile(run_eagerly=True)

@@ -130,4 +130,5 @@ def write_tfrecords(path, records, compression=""):
 def example(**features):
     kinds = {bytes: "bytes_list", int: "int64_list", float: "float_list"}
     described = {name: {kinds[type(values[0])]: {"value": values}} for name, values in features.items() if values}
+    described = {name: tf.train.Feature(**lists) for name, lists in described.items()}
     return tf.train.Example(features={"feature": described}).SerializeToString()
