@@ -60,17 +60,21 @@ def test_a_rerun_after_a_killed_server_goes_on_from_the_last_epoch(tmp_path):
     assert_same(model, train()[0])
 
 
+class Dropping:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_frozen_server_and_ctrl_c(impatient):
     model = model_of(optimizer="sgd")
     with Served() as server, tfload.remote(server.address):
         model.fit(data(), steps_per_epoch=1, **QUIET)
-        # Python drops a Ctrl-C that comes during a `__del__`, so it may take a second press.
-        presses = [threading.Timer(seconds, os.kill, [os.getpid(), signal.SIGINT]) for seconds in (0.5, 10)]
         before = signal.signal(signal.SIGINT, signal.default_int_handler)
-        with pytest.raises(KeyboardInterrupt):
-            model.fit(data(), callbacks=[at_epoch(0, press.start) for press in presses], **ENDLESS)
-        presses[1].cancel()
-        signal.signal(signal.SIGINT, before)
+        for press in (threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start, lambda: not Dropping()):
+            with pytest.raises(KeyboardInterrupt):
+                model.fit(data(), callbacks=[at_epoch(0, press)], **ENDLESS)
+        assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
         assert (steps := model.optimizer.iterations.numpy()) > 1
         freeze = at_epoch(1, lambda: os.kill(server.pid, signal.SIGSTOP))
         with pytest.raises(tfload.RemoteError, match="did not answer for 2 s"):

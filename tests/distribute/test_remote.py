@@ -83,9 +83,8 @@ def endless():
         (lambda: X[:200], {"y": Y[:200], "sample_weight": X[:200, 0], "validation_split": 0.2}, 1),
         (endless, {"steps_per_epoch": 20}, 1),
         (lambda: tfload.from_generator(endless), {"steps_per_epoch": 20}, 3),
-        (lambda: tf.data.Dataset.from_tensor_slices((X[:200], Y[:200])).filter(lambda x, y: True).batch(8), {}, 1),
     ],
-    ids=["arrays", "generator", "steps_per_execution", "unknown length"],
+    ids=["arrays", "generator", "steps_per_execution"],
 )
 def test_each_kind_of_data(server, data, options, together):
     both(
@@ -93,6 +92,13 @@ def test_each_kind_of_data(server, data, options, together):
         lambda: model_of(optimizer="sgd", steps_per_execution=together),
         lambda model: model.fit(data(), epochs=2, **options, **QUIET),
     )
+
+
+def test_an_unknown_length(server):
+    """Older Keras counts one step too many at such an end, so the local model gets the length."""
+    known = tf.data.Dataset.from_tensor_slices((X[:200], Y[:200])).batch(8)
+    datasets = iter([known, known.filter(lambda x, y: True)])
+    both(server, lambda: model_of(optimizer="sgd"), lambda model: model.fit(next(datasets), epochs=2, **QUIET))
 
 
 def test_tf_keras(server):

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.distribute import patching, peers
+from tfload.distribute import interrupts, patching, peers
 from tfload.errors import RemoteError, caller
 
 
@@ -82,8 +82,15 @@ def taken_over(
         if ours is None or force or getattr(model, name) is None:
             stock_make(model, force)
             stock = getattr(model, name)
-            object.__setattr__(model, name, ours := make(stock))
+            object.__setattr__(model, name, ours := heeding(make(stock)))
         return getattr(model, name)
+
+    def heeding(step: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*given: Any) -> Any:
+            check()
+            return step(*given)
+
+        return call
 
     def result() -> Any:
         settle()
@@ -91,7 +98,10 @@ def taken_over(
 
     # A callback may evaluate the model while Keras does.
     outer = vars(model).get(f"make_{name}") and getattr(model, name)
-    with patching.attributes(model, get_metrics_result=result, **{f"make_{name}": install}):
+    with (
+        interrupts.remembered() as check,
+        patching.attributes(model, get_metrics_result=result, **{f"make_{name}": install}),
+    ):
         try:
             yield
         finally:

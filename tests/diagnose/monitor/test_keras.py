@@ -146,7 +146,7 @@ def test_a_fit_that_fails_leaves_the_next_unwatched():
     with pytest.raises(ZeroDivisionError):
         fitted(model, batches(3), monitor, [keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: 1 / 0)])
     model.fit(batches(3), verbose=0, shuffle=False)
-    assert monitor._clock.batches == 3
+    assert monitor._clock.read().batches == 3
     assert fitted(model, batches(3), monitor).bound
     assert fitted(model, batches(1), monitor).bound is None
 

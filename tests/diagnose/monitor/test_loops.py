@@ -34,6 +34,7 @@ def test_the_share_is_that_of_a_stopwatch():
     assert monitor.verdict.examples_per_second == pytest.approx(19 * 5 / seconds, rel=0.1)
 
 
+@pytest.mark.skipif(not hasattr(tf.data.experimental, "get_model_proto"), reason="this TensorFlow keeps no count")
 @pytest.mark.parametrize(("input_seconds", "step_seconds", "fill"), [(0.01, 0, 0), (0, 0.02, 1)])
 def test_the_fill_of_a_prefetch_buffer(tmp_path, input_seconds, step_seconds, fill):
     loop(tf.data.Dataset.range(10**6).map(sleeping(input_seconds)).prefetch(8), step_seconds, 0.3, tmp_path)
