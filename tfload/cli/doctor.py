@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from tfload.cli import output
+from tfload.terminal import shown
 
 
 def doctor(
@@ -28,7 +29,6 @@ def doctor(
     """Check a TensorFlow installation against its GPU, its packages and the machine, even if it cannot be imported."""
     # These would slow the start of every other command.
     from tfload.diagnose.doctor import examine, render
-    from tfload.inspection.render import shown
 
     if log == "-" and sys.stdin.isatty():
         typer.echo("Paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter).", err=True)

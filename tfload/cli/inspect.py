@@ -12,6 +12,7 @@ import typer
 
 from tfload.cli import output
 from tfload.errors import Error
+from tfload.terminal import shown
 
 
 def inspect(
@@ -52,7 +53,7 @@ def inspect(
     elif report:
         output.echo("\n".join(render.lines(report)))
     for line in (*(f"Wrote {name}" for name in written.values() if name), *(f"error: {one}" for one in errors)):
-        typer.echo(render.shown(line), err=True)
+        typer.echo(shown(line), err=True)
     raise typer.Exit(2 if errors or not report else int(report.needs_a_person))
 
 

@@ -13,6 +13,7 @@ import typer
 from tfload.errors import ConversionError, cause
 from tfload.migrate import disk, git, notebook, project, report
 from tfload.migrate.rules import DEFAULT_RULES, NATIVE, OPT_IN, RULES, Rule
+from tfload.terminal import masked
 
 _STDIN = Path("-")
 _MANY_FILES = 50
@@ -69,7 +70,7 @@ def migrate(
             typer.echo(report.diff(outcome) if diff else outcome.after, nl=False)
         elif outcome.changed:
             more = f" to {target}" * bool(output) + (f" (the original is {backup.name})" if backup else "")
-            typer.echo(report.shown(f"{'Migrated' if writing else 'Would migrate'} {outcome.path}{more}"))
+            typer.echo(masked(f"{'Migrated' if writing else 'Would migrate'} {outcome.path}{more}"))
         for note in notes:
             # A patch or a program on stdout has it to itself.
             typer.echo(report.format_note(place, note), err=diff or to_stdout)
@@ -77,7 +78,7 @@ def migrate(
         skipped = list(map(str, found.skipped))
         typer.echo(json.dumps({"files": records, "skipped": skipped, "errors": found.failures}, indent=2))
     for line in (
-        *(f"error: {report.shown(one)}" for one in found.failures),
+        *(f"error: {masked(one)}" for one in found.failures),
         *report.summary(outcomes, found.skipped, writing),
     ):
         typer.echo(line, err=True)

@@ -11,6 +11,7 @@ import typer
 
 from tfload.cli import output
 from tfload.errors import Error
+from tfload.terminal import shown
 
 
 def tune(
@@ -35,7 +36,6 @@ def tune(
     # psutil would slow the start of every other command.
     from tfload.diagnose import signals
     from tfload.diagnose.tuning import copies, profile, race, report
-    from tfload.inspection.render import shown
 
     def progress(text: str) -> None:
         typer.echo(f"[{time.monotonic() - start:4.0f} of {time_limit:.0f} s] {text}", err=True)

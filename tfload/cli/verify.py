@@ -10,6 +10,7 @@ import typer
 
 from tfload.cli.output import echo
 from tfload.errors import Error
+from tfload.terminal import shown
 
 _FILE = {"exists": True, "dir_okay": False, "show_default": False}
 _TIMING_SECONDS = 2.0
@@ -39,7 +40,7 @@ def verify(
     # NumPy would slow every other command down.
     from tfload.verify.comparison import compare
     from tfload.verify.process import Probe
-    from tfload.verify.report import Verdict, shown
+    from tfload.verify.report import Verdict
     from tfload.verify.side import Side
 
     if old.samefile(new) and not new_call:

@@ -4,11 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfload.inspection.report import FieldSummary, Report
-
-
-def shown(text: object) -> str:
-    """With an escape for each character that a terminal might obey or hide."""
-    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in str(text))
+from tfload.terminal import shown
 
 
 def lines(report: Report) -> list[str]:

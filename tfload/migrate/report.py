@@ -8,15 +8,10 @@ from pathlib import Path
 
 from tfload.migrate.project import Outcome
 from tfload.migrate.source import Note
+from tfload.terminal import masked
 
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 _FRAME_WIDTH = 160
 _MOST_LISTED = 10
-
-
-def shown(text: object) -> str:
-    """A user's text, with nothing left in it that a terminal would obey."""
-    return _CONTROL.sub("?", str(text)).encode(errors="replace").decode()
 
 
 def guide_section(note: Note) -> str:
@@ -25,11 +20,11 @@ def guide_section(note: Note) -> str:
 
 def format_note(path: Path, note: Note) -> str:
     kind, cell = " (advice)" if note.advice else "", f":cell {note.cell}" if note.cell else ""
-    lines = [f"{shown(path)}{cell}:{note.line}:{note.column}: {note.rule}{kind}: {shown(note.message)}"]
+    lines = [f"{masked(path)}{cell}:{note.line}:{note.column}: {note.rule}{kind}: {masked(note.message)}"]
     if note.code:
         start = max(0, note.column - _FRAME_WIDTH * 3 // 4)
         margin = re.sub(r"[^\t]", " ", note.code[start : note.column - 1])
-        lines += [f"    {shown(note.code[start : start + _FRAME_WIDTH])}", f"    {margin}^"]
+        lines += [f"    {masked(note.code[start : start + _FRAME_WIDTH])}", f"    {margin}^"]
     return "\n".join([*lines, f"    See {guide_section(note)}"])
 
 
@@ -37,7 +32,7 @@ def diff(outcome: Outcome) -> bytes:
     """A patch in the file's own encoding."""
     before, after = (re.findall(rb"[^\n]*\n|[^\n]+", data) for data in (outcome.before, outcome.after))
     # A tab tells `patch` where a name with spaces ends.
-    name = shown(outcome.path).encode() + b"\t" * (" " in str(outcome.path))
+    name = masked(outcome.path.as_posix()).encode() + b"\t" * (" " in str(outcome.path))
     lines = difflib.diff_bytes(difflib.unified_diff, before, after, name, name)
     return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
 
@@ -56,12 +51,12 @@ def summary(outcomes: Sequence[Outcome], skipped: Sequence[Path], written: bool)
     changed = sum(outcome.changed for outcome in outcomes)
     to_do = sum(not note.advice for outcome in outcomes for note in outcome.notes)
     if skipped:
-        names = ", ".join(map(shown, skipped[:_MOST_LISTED])) + ", ..." * (len(skipped) > _MOST_LISTED)
+        names = ", ".join(map(masked, skipped[:_MOST_LISTED])) + ", ..." * (len(skipped) > _MOST_LISTED)
         yield f"Skipped as ignored by git, an environment, or a link to a folder: {names}"
     verb = "changed" if written else "would change"
     yield f"{changed} of {len(outcomes)} files {verb}; notes that need a person: {to_do}."
     packages = sorted({name for outcome in outcomes for name in outcome.packages})
-    calls = [shown(f"    {call}  # {one.path}") for one in outcomes if one.changed for call in one.keras_calls]
+    calls = [masked(f"    {call}  # {one.path}") for one in outcomes if one.changed for call in one.keras_calls]
     steps = ["Run this again without --diff or --check to rewrite the files."] * bool(changed and not written)
     steps += [f"Install what the program now needs: pip install {' '.join(packages)}"] * bool(packages)
     steps += ["Work through the notes above."] * bool(to_do)

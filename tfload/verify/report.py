@@ -2,10 +2,10 @@
 
 import dataclasses
 import enum
-import re
 from collections.abc import Iterator
 
 from tfload.resources.memory import format_bytes
+from tfload.terminal import shown
 
 
 class Verdict(str, enum.Enum):
@@ -65,8 +65,3 @@ class Report:
                 yield f"{title:18}" + "".join(f"{cell:>16}" for cell in cells)
         yield ""
         yield {"same": "The same data.", "different": "Different data."}.get(self.verdict.value, "Inconclusive.")
-
-
-def shown(text: object) -> str:
-    """With nothing left in it that a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", str(text))
