@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import tfload
-from tests.support import ROOT, run_python
+from tests.support import ROOT, linux_only, run_forked, run_python
 
 PIP = "--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir", "--disable-pip-version-check"
 TRAIN = """
@@ -65,6 +65,13 @@ def test_it_migrates_and_trains(installed, tmp_path):
     run_python(installed / "git/bin/tfload", "migrate", "--native", ".", **where)
     assert (tmp_path / "train.py").read_bytes() == (ROOT / "examples/migrated/sensor/train.py").read_bytes()
     assert run_python("-c", TRAIN, **where).stdout == f"{installed / 'wheel/tfload/__init__.py'} 3.0 -2.0\n"
+
+
+@linux_only
+def test_the_main_job_needs_nothing_of_linux(tmp_path):
+    shutil.copytree(ROOT / "examples/legacy/sensor", tmp_path, dirs_exist_ok=True)
+    assert run_forked("tests.without_linux", tmp_path).stdout.endswith("True\n" * 3)
+    assert (tmp_path / "train.py").read_bytes() == (ROOT / "examples/migrated/sensor/train.py").read_bytes()
 
 
 @pytest.mark.parametrize(

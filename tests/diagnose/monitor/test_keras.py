@@ -54,10 +54,10 @@ def test_slow_input_that_is_prefetched_behind_a_slower_model(together):
 
 
 def test_validation_does_not_count_and_a_slow_callback_is_not_the_input():
-    slow = keras.callbacks.LambdaCallback(on_train_batch_begin=lambda batch, logs: time.sleep(0.03))
-    verdict = fitted(model_of(), batches(10), callbacks=[slow], validation_data=batches(2, 0.25), epochs=2)
+    slow = keras.callbacks.LambdaCallback(on_train_batch_begin=lambda batch, logs: time.sleep(0.08))
+    verdict = fitted(model_of(), batches(10), callbacks=[slow], validation_data=batches(2, 0.6), epochs=2)
     assert (verdict.bound, verdict.stage[:13]) == ("model", "the callbacks")
-    assert verdict.examples_per_second > 76 / 1.5
+    assert verdict.examples_per_second > 76 / 3.6
 
 
 def test_a_garbage_collection_at_the_start_of_an_epoch_is_not_the_input():
