@@ -1,7 +1,7 @@
 """Read one record file from front to back, as blocks of many records."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfload.errors import DataError
 from tfload.files import ranges
 from tfload.files.compression import state_bytes
+from tfload.files.decode import as_strings
 from tfload.files.measuring import RecordFile
 from tfload.pipeline import checks, lean, pumped
 from tfload.pipeline.budget import Budget
@@ -51,13 +52,22 @@ class BlockReader:
             spec = tf.TensorSpec([None, self.record], tf.uint8)
             found = pumped.stream(lambda part, size: ranges.blocks(self.files[part], size), [number, rows], spec)
             return lean.restructured(found, spec)
-        return self.blocks_of(tf.gather(self.names, number), tf.gather(self.numbers, number), rows)
+        if self.hop == self.record:
+            return lean.apply(self.pieces(number, rows), self._as_rows)
+        return self._cut(self.pieces(number, rows), self._as_rows)
 
-    def blocks_of(self, names: tf.Tensor, numbers: tf.Tensor, rows: tf.Tensor | int) -> tf.data.Dataset:
+    def strings(self, number: tf.Tensor, rows: int) -> tf.data.Dataset:
+        """`blocks`, with a string for each record."""
+        if not self.is_native:
+            return lean.apply(self.blocks(number, rows), as_strings)
+        return self.strings_of(tf.gather(self.names, number), tf.gather(self.numbers, number), rows)
+
+    def strings_of(self, names: tf.Tensor, numbers: tf.Tensor, rows: int) -> tf.data.Dataset:
         """The same for a file that is not in the list, given as rows like those of `names` and `numbers`."""
-        return self._as_rows(self._pieces_of(names, numbers, rows))
+        pieces = self._pieces_of(names, numbers, rows)
+        return lean.apply(pieces, self._records) if self.hop == self.record else self._cut(pieces, tf.identity)
 
-    def pieces(self, number: tf.Tensor, rows: int) -> tf.data.Dataset:
+    def pieces(self, number: tf.Tensor, rows: tf.Tensor | int) -> tf.data.Dataset:
         """`blocks`, each as one string."""
         return self._pieces_of(tf.gather(self.names, number), tf.gather(self.numbers, number), rows)
 
@@ -87,7 +97,7 @@ class BlockReader:
 
     def whole(self, number: tf.Tensor) -> tf.Tensor:
         """All records of an uncompressed file as one block, at a tenth of the cost of opening it for `blocks`."""
-        return tf.reshape(tf.io.decode_raw(self.whole_text(number), tf.uint8), [-1, self.record])
+        return self._as_rows(self.whole_text(number))
 
     def whole_text(self, number: tf.Tensor) -> tf.Tensor:
         path = tf.gather(self.names[:, 0], number)
@@ -103,20 +113,22 @@ class BlockReader:
                 text = tf.strings.substr(text, header, end - header)
             return tf.identity(text)
 
-    def _as_rows(self, pieces: tf.data.Dataset) -> tf.data.Dataset:
-        """Each piece ends where a record ends."""
-        record, hop = self.record, self.hop
-        if hop == record:
-            return lean.apply(pieces, lambda piece: tf.reshape(tf.io.decode_raw(piece, tf.uint8), [-1, record]))
+    def _as_rows(self, text: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(tf.io.decode_raw(text, tf.uint8), [-1, self.record])
+
+    def _records(self, text: tf.Tensor) -> tf.Tensor:
+        """`text` ends where a record ends."""
+        last = tf.strings.length(text) - self.record
+        starts = tf.range(last % self.hop, last + 1, self.hop)
+        return tf.ensure_shape(tf.strings.substr(text, starts, tf.fill(tf.shape(starts), self.record)), [None])
+
+    def _cut(self, pieces: tf.data.Dataset, finish: Callable[[tf.Tensor], tf.Tensor]) -> tf.data.Dataset:
+        """`finish` of the records of each piece. Overlapping records share their last bytes with the next piece."""
+        overlap = max(self.record - self.hop, 0)
 
         def cut(shared: tf.Tensor, piece: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             text = tf.strings.join([shared, piece])
-            last = tf.strings.length(text) - record
-            starts = tf.range(last % hop, last + 1, hop)
-            records = tf.strings.substr(text, starts, tf.fill(tf.shape(starts), record))
-            # Overlapping records share their last bytes with the next piece.
-            shared = tf.strings.substr(text, last + min(hop, record), max(record - hop, 0))
-            return shared, tf.reshape(tf.io.decode_raw(records, tf.uint8), [-1, record])
+            return tf.strings.substr(text, tf.strings.length(text) - overlap, overlap), finish(self._records(text))
 
         return lean.scan(pieces, tf.constant(b""), cut)
 
@@ -130,11 +142,16 @@ def plan_open(readers: Sequence[BlockReader], wanted: int, budget: Budget) -> in
 
 
 def plan_blocks(
-    readers: Sequence[BlockReader], lanes: int, budget: Budget, most_rows: int = 2**31, extra_bytes: int = 0
+    readers: Sequence[BlockReader],
+    lanes: int,
+    budget: Budget,
+    most_rows: int = 2**31,
+    extra_bytes: int = 0,
+    stretch: int = 1,
 ) -> int:
     """Rows in a block, when each reader has `lanes` files open and a row brings `extra_bytes` with it."""
     span = sum(reader.span for reader in readers) + extra_bytes
     each = span * (_HELD_OPEN * lanes + _HELD_READING * min(lanes, AT_ONCE))
-    rows = budget.affordable(min(most_rows, BLOCK_BYTES // span), each)
+    rows = budget.affordable(min(most_rows, stretch * BLOCK_BYTES // span), each)
     budget.reserve(rows * each, "reading the files", "decompress them, or join them into fewer")
     return rows

@@ -16,6 +16,7 @@ from tfload.files.measuring import Framing, RecordFile, measure_all
 from tfload.files.storage import is_url
 from tfload.pipeline import checks, lean, shutdown
 from tfload.pipeline.budget import Budget
+from tfload.resources.memory import KIB, MIB
 from tfload.v1.names import Names
 
 Opener = Callable[[tf.Tensor], tf.data.Dataset]
@@ -38,9 +39,11 @@ def opener(settings: Mapping[str, Any], names: Names, budget: Budget) -> Opener:
     all_known = bool(known) and len(known) == len(files)
     reader = BlockReader(known if all_known else [blank])
     # A key and a value are a string object each.
-    rows = plan_blocks([reader], 1, budget, extra_bytes=max(map(len, names.likely), default=100) + 64)
-    blocks = _from_table(reader, known, rows) if all_known else _measuring(reader, framing, rows)
-    return lambda name: lean.apply(blocks(name), as_strings)
+    extra = max(map(len, names.likely), default=100) + 64
+    # Each block passes several functions, so one of a few large records is stretched, where that is cheap.
+    stretch = 4 if record >= KIB and budget.left >= 256 * MIB else 1
+    rows = plan_blocks([reader], 1, budget, extra_bytes=extra, stretch=stretch)
+    return _from_table(reader, known, rows) if all_known else _measuring(reader, framing, rows)
 
 
 def _measured(name: str, framing: Framing) -> RecordFile | None:
@@ -64,16 +67,16 @@ def _from_table(reader: BlockReader, files: list[RecordFile], rows: int) -> Open
     def blocks(name: tf.Tensor) -> tf.data.Dataset:
         number = tf.where(tf.equal(reader.names[:, 0], name))[0, 0]
         if small:
-            return tf.data.Dataset.from_tensors(reader.whole(number))
+            return tf.data.Dataset.from_tensors(as_strings(reader.whole(number)))
 
         def refuse(extra: tf.Tensor) -> tf.Tensor:
             text = ": the file has grown since the graph was built. Write it before that."
             with tf.control_dependencies([checks.require(tf.size(extra) < 0, DataError, name, text)]):
-                return tf.zeros([tf.size(tf.identity(extra)) - 1, reader.record], tf.uint8)
+                return tf.zeros([tf.size(tf.identity(extra)) - 1], tf.string)
 
         beyond = lean.fixed_pieces(name, 0, 1, tf.gather(sizes, number), 1)
         grown = tf.data.Dataset.zip(tf.data.Dataset.range(1), beyond).ignore_errors()
-        return lean.apply(grown, lambda _, extra: refuse(extra)).concatenate(reader.blocks(number, rows))
+        return lean.apply(grown, lambda _, extra: refuse(extra)).concatenate(reader.strings(number, rows))
 
     return blocks
 
@@ -97,7 +100,7 @@ def _measuring(reader: BlockReader, framing: Framing, rows: int) -> Opener:
         numbers, some, fault = tf.numpy_function(measure, [name], [tf.int64, tf.bool, tf.string])
         fault = tf.reshape(fault, [])
         with tf.control_dependencies([checks.require(tf.equal(fault, ""), DataError, fault)]):
-            found = reader.blocks_of(tf.stack([name, framing.compression]), tf.reshape(numbers, [4]), rows)
+            found = reader.strings_of(tf.stack([name, framing.compression]), tf.reshape(numbers, [4]), rows)
         return found.take(-tf.cast(tf.reshape(some, []), tf.int64))
 
     return lambda name: lean.flat_map(checks.opened(name), blocks)
