@@ -157,7 +157,9 @@ def test_a_tuner_that_is_killed_leaves_no_copy(folder):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_no_process(folder, number):
     program = "import os, time; open(f'{os.getpid()}.pid', 'w'); time.sleep(200)"
-    with subprocess.Popen([sys.executable, "-m", "tfload", "tune", sys.executable, "-c", program]) as process:
+    command = [sys.executable, "-m", "tfload", "tune", sys.executable, "-c", program]
+    # A test run in the background inherits an ignored SIGINT.
+    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
         while not (started := list(folder.glob("*.pid"))):
             time.sleep(0.05)
         process.send_signal(number)

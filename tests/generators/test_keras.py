@@ -114,5 +114,8 @@ def test_fit_on_a_spent_generator_is_an_error_and_on_its_function_is_not():
 
     with pytest.raises(tf.errors.OpError, match="is spent"):
         model.fit(tfload.from_generator(batches()), epochs=2, verbose=0, shuffle=False)
-    model.fit(tfload.from_generator(batches, workers=1), epochs=3, verbose=0, shuffle=False)
-    assert model.optimizer.iterations == 4 * 64
+    # Under Keras 3.12 the optimizer also counts the step that finds the end.
+    steps = []
+    counter = names["keras"].callbacks.LambdaCallback(on_train_batch_end=lambda step, logs: steps.append(step))
+    model.fit(tfload.from_generator(batches, workers=1), epochs=3, verbose=0, shuffle=False, callbacks=[counter])
+    assert steps == list(range(64)) * 3

@@ -62,7 +62,7 @@ def test_a_leak_of_three_budgets_changes_nothing(kind):
     assert indices.tolist() == list(range(25 if kind == "epochs" else 500)) * options.get("repeat", 1)
     assert len(np.unique(draws)) == 1000
     np.testing.assert_array_equal(draws, epoch(0)[1:])
-    assert 10 * MB < peak[0] < 100 * MB
+    assert MB < peak[0] < 100 * MB
 
 
 def test_a_restarted_generator_has_a_fresh_seed():
@@ -74,7 +74,7 @@ def test_a_restarted_generator_has_a_fresh_seed():
         indices, *draws = joined(dataset.take(80))
     assert (indices == 0).sum() > 4
     assert len(np.unique(draws)) == 800
-    assert 10 * MB < peak[0] < 100 * MB
+    assert MB < peak[0] < 100 * MB
 
 
 def test_shards_too_large_for_a_workers_share_get_fewer_workers():

@@ -71,9 +71,10 @@ class Timing:
     elements: int = 0
     blocks: int = 0
 
-    def is_worth_workers(self) -> bool:
+    def is_worth_workers(self, is_guess: bool = False) -> bool:
+        """A guess needs a tenth of the evidence."""
         sending = self.blocks * _SECONDS_A_BLOCK
-        return self.seconds > max(_EVIDENCE_SECONDS, 2 * sending) and available_cpus() > 1
+        return self.seconds > max(_EVIDENCE_SECONDS / (10 if is_guess else 1), 2 * sending) and available_cpus() > 1
 
     def is_slower_than(self, other: "Timing") -> bool:
         return self.seconds > 2 * _EVIDENCE_SECONDS and self.seconds * other.elements > other.seconds * self.elements

@@ -159,10 +159,11 @@ class Runner:
                 "as a library setting or a patch. Make that setting in the source, or pass workers=0."
             )
 
-    def _wants_workers(self) -> bool:
+    def _wants_workers(self, is_guess: bool = False) -> bool:
         if not self._workers or self._grows:
             return bool(self._workers)
-        return self._may_hurry and self._here.is_worth_workers() and not self._there.is_slower_than(self._here)
+        is_slow = self._here.is_worth_workers(is_guess)
+        return self._may_hurry and is_slow and not self._there.is_slower_than(self._here)
 
     @property
     def _grows(self) -> bool:
@@ -190,7 +191,9 @@ class Runner:
     def _sizes(self) -> Sizes:
         # What the source has leaked here is in the workers' copy of it too.
         spent = 2 * (self._sample_growth + self._watch.blamed)
-        rivals = sum(other is not self and other._wants_workers() for other in list(_reading)) * self._is_automatic
+        # Of pipelines that start together, one is always the first to be sure.
+        others = [other for other in list(_reading) if other is not self and self._is_automatic]
+        rivals = sum(other._wants_workers(is_guess=True) for other in others)
         workers = max(1, self._workers // (1 + rivals))
         return placement.divide(self._size, workers, self._block_bytes, self._kind, spent)
 
