@@ -90,7 +90,7 @@ def _look(path: str, in_python: bool, verbatim: bool) -> Content:
     if not wide_encoding(file) and file.head.count(0) > max(1, len(file.head) // 100):
         raise DataError(
             f"{path}: this is not text, or it is UTF-16 with no byte order mark: byte {file.head.index(0):,} is zero, "
-            "as are many more. Save it as UTF-8, or name only text files."
+            "as are many more. Save it as UTF-8, or name only text files. verbatim=True reads any bytes."
         )
     return Content(path, file.compression, 0, b"") if file.head == codecs.BOM_UTF8 else file
 

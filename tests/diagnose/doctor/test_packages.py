@@ -13,6 +13,7 @@ IO = 'tensorflow (<2.17.0,>=2.16.0) ; extra == "tensorflow"'
     [
         (["2.16.1", "numpy>=1.23,<2"], [["numpy", "2.1.0"]], "numpy-mismatch", "requires numpy"),
         (["2.10.0", "numpy>=1.20"], [["numpy", "2.0.0"]], "numpy-mismatch", 'install "numpy<2,>=1.20"'),
+        (["2.17.1", "keras>=3.2"], [["keras", "3.16.0"]], "keras-mismatch", "cannot save"),
         (["2.1.0", "numpy<2"], [["numpy", "1.24.4"]], "numpy-mismatch", "np.object"),
         (["2.18.0"], [["numpy", "1.26.4"], ["ml-dtypes", "0.6", "numpy>=2"]], "numpy-mismatch", "ml-dtypes 0.6"),
         (["2.22.0", "protobuf>=6.31"], [["protobuf", "3.20.3"]], "protobuf-mismatch", "protobuf>=6.31"),

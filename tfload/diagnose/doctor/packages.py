@@ -22,6 +22,7 @@ _CLASHES = (
     ((), (2, 2), "keras", "<2.4", "is older than the 2.2 that Keras 2.4 and later need: `import keras` fails"),
     ((2, 2), (2, 6), "keras", "<2.6", "is older than this Keras, which needs the release of its own number"),
     ((2, 6), (2, 7), "keras", "<2.7", 'and Keras 2.7 or later register the same metrics: expect "AlreadyExistsError"'),
+    ((2, 16), (2, 18), "keras", "<3.16", 'needs NumPy 1, with which Keras 3.16 cannot save: "NoneType copy mode"'),
 )
 
 
