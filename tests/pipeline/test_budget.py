@@ -54,6 +54,16 @@ def test_the_budget_holds_with_parse(tmp_path, loader, size, files):
     assert growth <= (64 + 64) * MIB
 
 
+@linux_only
+def test_a_window_of_strings_is_not_kept_for_each_epoch(tmp_path):
+    for number in range(10):
+        (tmp_path / f"{number}").write_bytes((b"x" * 999 + b"\n") * 6000)
+    options = {"loader": "from_text_lines", "path": str(tmp_path), "shuffle": True, "batch_size": 256, "epochs": 20}
+    growth = int(run_forked("tests.pipeline.memory_probe", json.dumps(options | {"memory_budget": 200 * MIB})).stdout)
+    print(f"grew by {growth / MIB:.0f} MiB")
+    assert growth <= 180 * MIB
+
+
 @pytest.mark.filterwarnings("ignore:.*can mix only")
 @pytest.mark.parametrize(("compression", "shuffle"), [("", True), ("GZIP", False), ("GZIP", True)])
 def test_a_budget_too_small_is_refused_with_one_that_is_enough(tmp_path, compression, shuffle):

@@ -20,6 +20,7 @@ from tfload.pipeline.parser import Parser
 from tfload.pipeline.parsing import STRING_BYTES, Parsing, Records
 from tfload.pipeline.shuffle import plan_window
 from tfload.pipeline.skipping import Tally
+from tfload.resources import trimming
 from tfload.resources.cpus import available_cpus
 from tfload.resources.memory import KIB, MIB, budget_bytes, format_bytes
 
@@ -141,6 +142,7 @@ class _Reading:
             return
         own = about // (options.shard or (0, 1))[1] + 1
         self._window = plan_window(2 * own, row_bytes, 1, budget)
+        trimming.between_epochs(budget, min(self._window.rows, own) * row_bytes)
         if self._window.rows < own // self._lanes and self._lanes < _FEW_PLACES:
             enough = format_bytes(6 * own * row_bytes + 8 * MIB)
             warn(

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfload.pipeline import lean, order, private
 from tfload.pipeline.budget import Budget
+from tfload.resources import trimming
 from tfload.resources.memory import KIB, MIB
 
 # With oneDNN, TensorFlow keeps the memory of large tensors, and the next pass may not get the same place.
@@ -109,4 +110,5 @@ def plan_pool(wanted: int, example_bytes: int, tensors: int, budget: Budget) -> 
     each = 2 * example_bytes + tensors * _POOL_OVERHEAD
     size = budget.affordable(wanted, each)
     budget.reserve(size * each, "the shuffle pool")
+    trimming.between_epochs(budget, size * each)
     return size

@@ -36,6 +36,11 @@ class Gauge:
 def release_freed() -> None:
     """Hand back to the system what is garbage or free already, so that it does not count as growth."""
     gc.collect()
+    trim()
+
+
+def trim() -> None:
+    """Only glibc can be asked to."""
     with contextlib.suppress(AttributeError, OSError, TypeError):
         ctypes.CDLL(None).malloc_trim(0)
 

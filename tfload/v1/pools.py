@@ -8,6 +8,7 @@ from tfload.errors import warn
 from tfload.pipeline import lean, order, private
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.shuffle import plan_pool, plan_window
+from tfload.resources import trimming
 from tfload.resources.memory import KIB, format_bytes
 from tfload.v1 import plan
 from tfload.v1.stream import Stream
@@ -36,6 +37,8 @@ def shuffled(stream: Stream, queue: plan.Queue, twin: bool, earlier: tf.Tensor |
         and not stream.frugal
     ):
         window = plan_window(wanted, each, pool.least + 1, budget)
+        if any(spec.dtype == tf.string for spec in stream.specs):
+            trimming.between_epochs(budget, window.rows * each)
         blocks = stream.dataset if stream.blocks else stream.in_blocks(window.swap_rows)
         ending = functools.partial(_ending_as_in_tf1, pool, skipped) if repeatable else None
         return stream.of(window.shuffled(blocks, key, ending), blocks=True)
