@@ -49,22 +49,29 @@ def _stopped(folder: Path, number: int, names: list[str]) -> Fault:
         while not (log.exists() and log.stat().st_size >= least):
             time.sleep(0.005)
         time.sleep(rng.uniform(0, 0.3))
-        os.killpg(child, number)
-        if not select.select([parent.stdout], [], [], _PATIENCE)[0]:
-            os.killpg(child, signal.SIGTERM)
-        assert (status := int(parent.stdout.readline())) == -number, (name, status, errors.read_text())
+        # Python drops a Ctrl-C that comes during a `__del__`, and TensorFlow drops some, or makes errors of them.
+        presses = 0
+        for each in (number, number, signal.SIGTERM):
+            os.killpg(child, each)
+            presses += 1
+            if select.select([parent.stdout], [], [], _PATIENCE)[0]:
+                break
+        status = int(parent.stdout.readline())
+        is_error = number == signal.SIGINT and status == 1 and "tfload.errors" not in errors.read_text()
+        assert status == -number or is_error, (name, status, errors.read_text())
+        ended = "ended" + " at a second press" * (presses > 1) + " with an error of TensorFlow's" * is_error
         # A kill can cut the last write.
         steps = log.stat().st_size // 8 // loader.batch
         counts = np.bincount(np.fromfile(log, "<i8", steps * loader.batch), minlength=size)
         if loader.mixes_passes:
             # The pool has let in at most a few batches more than it has given out.
             assert counts.max() <= -(-(steps + 8) // _STEPS), name
-            return "ended"
+            return ended
         for batch in itertools.islice(loader.load(folder / name, size, start_step=steps, **options)(), -steps % _STEPS):
             np.add.at(counts, numbers(batch), 1)
         assert counts.min() == counts.max(), name
         gc.collect()
-        return "ended, and resumed exactly" if steps else "ended before the first batch"
+        return f"{ended}, and resumed exactly" if steps else f"{ended} before the first batch"
 
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     with subprocess.Popen([sys.executable, "-m", "soak.reader"], **pipes) as parent:
