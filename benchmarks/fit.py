@@ -3,6 +3,7 @@
 python -m benchmarks.fit [--only NAME] [--rounds N]
 """
 
+import multiprocessing
 import runpy
 import tempfile
 from pathlib import Path
@@ -107,6 +108,8 @@ def sequence(kind: str, steps: int, workers: dict[str, Any] | None) -> Run:
     """Keras 2 on both sides, with its own workers or with tfload's."""
     import tf_keras
 
+    # Keras forked its workers, where this process would pass on the harness's way of starting one.
+    multiprocessing.set_start_method("fork", force=True)
     batches = type("Legacy", (Batches, tf_keras.utils.Sequence), {})(kind, steps)
     shape = batches.source[0][0].shape
 
