@@ -124,6 +124,7 @@ def sequence(kind: str, steps: int, workers: dict[str, Any] | None) -> Run:
 def contestants(name: str, folder: Path) -> dict[str, list[Entry]]:
     if name in SEQUENCES:
         choices = [{"workers": available_cpus(), "use_multiprocessing": forks} for forks in (False, True)]
+        choices.append({"workers": 1})  # With more, Keras can wait 5 s on an empty queue as an epoch ends.
         return {
             form: [Entry("benchmarks.fit:sequence", (*SEQUENCES[name], each)) for each in settings]
             for form, settings in ((LEGACY, choices), ("migrated", [None]))
