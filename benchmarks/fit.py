@@ -27,7 +27,12 @@ QUEUES = {
     "CIFAR-10, convolutional": ("cifar", 128, 100),
 }
 # The class in python_sources.py, and the steps of an epoch.
-SEQUENCES = {"A CPU-bound Sequence": ("Costly", 50), "A Sequence of large images": ("Images", 50)}
+SEQUENCES = {
+    "A CPU-bound Sequence": ("Costly", 50),
+    "A CPU-bound Sequence, longer": ("Costly", 200),
+    "A Sequence of large images": ("Images", 50),
+    "A Sequence of large images, longer": ("Images", 400),
+}
 LEGACY = "legacy"
 
 
