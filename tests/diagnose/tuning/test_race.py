@@ -82,6 +82,14 @@ def test_steps_that_change_speed_as_a_run_goes_on(ageing):
     assert {round(row.speed, 2) for row in result.candidates} == {1, 1.15}
 
 
+def test_a_few_slow_turns_do_not_lose_a_gain():
+    def speed(each):
+        return (0.93 if copies.age <= 4 else 1.2) if each.environment.get(ONEDNN) else 1
+
+    copies = Simulated(speed, 0, 0, 1, True)
+    assert Race(copies, 600, len, lambda: copies.now).finish().winner.settings.environment == {ONEDNN: "1"}
+
+
 def test_a_gain_too_small_to_matter_keeps_the_default(race):
     result = race(lambda each: 1 if each == DEFAULT else 1.02)
     assert (result.winner, result.is_decided, report.entry(result).settings) == (None, True, DEFAULT)

@@ -16,6 +16,8 @@ from tfload.diagnose.tuning.trial import OutOfTime, Trial, TrialError
 
 LEAST_GAIN = 1.03
 _MOST_ROUNDS, _FINAL_RUNS = 24, 6
+# A few unlucky rounds can agree, and so seem sure. A pair's rounds cost little beside its start.
+_LEAST_PAIRED_ROUNDS = 8
 # Student's t, one-sided at 99%, by the number of rounds. It is strict because it is applied after each.
 _T = dict(enumerate([31.82, 6.96, 4.54, 3.75, 3.36, 3.14, 3.00, 2.90, 2.82, 2.76, 2.72], 2))
 
@@ -134,7 +136,8 @@ class Race:
         # This round does not count: a copy that has just started can be slower than one that has rested.
         if self._copies.is_paired and not all(map(self._measure, (row, holder))):
             rounds = 0
-        while len(duel.logs) < rounds and not duel.is_settled:
+        least = _LEAST_PAIRED_ROUNDS if self._copies.is_paired else 0
+        while len(duel.logs) < rounds and (len(duel.logs) < least or not duel.is_settled):
             # Each goes first as often as last, so that a drift in speed favours neither.
             if not all(map(self._measure, (row, holder)[:: -1 if len(duel.logs) % 2 else 1])):
                 break
