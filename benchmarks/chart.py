@@ -68,7 +68,7 @@ def draw(groups: Bars) -> None:
         colours = ["#2a6fb0" if ratio >= 1 else "#d9730d" for ratio in group.values()]
         panel.barh(list(group), [ratio - 1 for ratio in group.values()], left=1, color=colours)
         for place, ratio in enumerate(group.values()):
-            panel.text(max(ratio, 1) * 1.04, place, f"{ratio:.2f}", va="center", fontsize=9)
+            panel.text(max(ratio, 1) * 1.04, place, f"{ratio:.{1 if ratio > 2 else 2}f}", va="center", fontsize=9)
         panel.axvline(1, color="black", linewidth=0.8)
         panel.set(xscale="log", xlim=(min(0.5, *ratios), 1.4 * max(ratios)), ylim=(len(group) - 0.4, -0.6))
         panel.set_title(title, loc="left", fontsize=10, fontweight="bold")

@@ -1,12 +1,15 @@
 """The benchmark is fair only if every contestant delivers the file's records."""
 
 import dataclasses
+import json
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from benchmarks import (
+    chart,
     fixed_records,
     generators,
     harness,
@@ -69,3 +72,9 @@ def test_a_contestant_batches_the_same_examples(name):
 def test_a_leak_of_four_budgets_is_contained():
     output = run_python("-m", "benchmarks.leaks", "leak", "--gigabytes", 1, "--budget", "256MB", cwd=ROOT).stdout
     assert output.count("| 1,000 of 1,000 |") == 3
+
+
+def test_the_chart_shows_the_figures_of_the_page():
+    with Image.open(chart.PICTURE) as picture:
+        drawn = json.loads(picture.info["Description"])
+    assert drawn == chart.bars(chart.PAGE.read_text()), "Run `python -m benchmarks.chart`."
