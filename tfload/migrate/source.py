@@ -108,9 +108,9 @@ class Source:
 
     def is_alone(self, statement: ast.stmt) -> bool:
         """Whether the statement shares its lines with nothing but a comment."""
-        return not self._indent(statement).strip() and self._rest(statement)[:1] in ("", "#")
+        return not self.indent(statement).strip() and self._rest(statement)[:1] in ("", "#")
 
-    def _indent(self, statement: ast.stmt) -> str:
+    def indent(self, statement: ast.stmt) -> str:
         return self.text[self._starts[statement.lineno - 1] : self.span(statement)[0]]
 
     def _rest(self, statement: ast.stmt) -> str:
@@ -127,12 +127,12 @@ class Source:
         last = statement.end_lineno or 0
         stop = self._line_end(last)
         newline = self.text[stop : self._starts[last]] or self.newline
-        return Edit(stop, stop, "".join(newline + self._indent(statement) + line for line in new))
+        return Edit(stop, stop, "".join(newline + self.indent(statement) + line for line in new))
 
     def add_before(self, statement: ast.stmt, *new: str) -> Edit:
         """New lines before a statement and its decorators. It must be alone, or at the top level."""
         start = self._starts[min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ()))) - 1]
-        indent = self._indent(statement) if self.is_alone(statement) else ""
+        indent = self.indent(statement) if self.is_alone(statement) else ""
         return Edit(start, start, "".join(indent + line + self.newline for line in new))
 
     def remove(self, statement: ast.stmt) -> Edit:

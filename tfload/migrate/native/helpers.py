@@ -173,7 +173,7 @@ class Called:
             for one in kept
         ]
         start, stop = text.header_end(source, helper), text.lines_of(source, helper)[1]
-        definition = f"{text.indent(source, helper)}def {name}({', '.join(signature)}):"
+        definition = f"{source.indent(helper)}def {name}({', '.join(signature)}):"
         passed = {one.arg: self.given[one.arg] for one in kept if one.arg in self.given}
         rest = "".join(
             f", {'' if value in self.call.args else f'{key}='}{source.text_of(value)}" for key, value in passed.items()

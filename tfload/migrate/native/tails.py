@@ -66,7 +66,7 @@ def span(module: Module, tail: Tail) -> tuple[int, int]:
 
 def rewritten(module: Module, tail: Tail, batch: str) -> str:
     """The lines that replace the tail, given an expression for the batch."""
-    source, margin = module.source, text.indent(module.source, tail.statements[0])
+    source, margin = module.source, module.source.indent(tail.statements[0])
     batch = tail.successor.called_with(batch) if tail.successor else batch
     code = source.edited([source.replace(tail.call, batch)], source.span(tail.kept))
     lines = [one for one in text.comments(source, span(module, tail)) if one not in code] + [code]

@@ -15,16 +15,12 @@ _WIDTH = 100
 _COLON = re.compile(rf"(?:{BLANK}[,()])*{BLANK}:")
 
 
-def indent(source: Source, statement: ast.stmt) -> str:
-    return source.text[source.offset(statement.lineno, 1) : source.span(statement)[0]]
-
-
 def step(module: Module) -> str:
     """One level of indentation, as the file has it."""
     source = module.source
     for outer in source.tree.body:
         if isinstance(body := getattr(outer, "body", None), list) and source.is_alone(body[0]):
-            return indent(source, body[0])
+            return source.indent(body[0])
     return "    "
 
 
@@ -51,7 +47,7 @@ def comments(source: Source, span: Span) -> list[str]:
 def without(source: Source, statement: ast.stmt) -> Edit:
     """Take a statement out, and leave the comments that were in or beside it."""
     span = lines_of(source, statement)
-    return Edit(*span, "".join(indent(source, statement) + one + source.newline for one in comments(source, span)))
+    return Edit(*span, "".join(source.indent(statement) + one + source.newline for one in comments(source, span)))
 
 
 def header_end(source: Source, function: ast.FunctionDef) -> int:

@@ -26,7 +26,7 @@ _YES, _NO = ast.Constant(True), ast.Constant(False)
 class Writer:
     def __init__(self, module: Module, pipeline: Pipeline, namer: text.Namer) -> None:
         self._module, self._source, self._pipeline, self._head = module, module.source, pipeline, pipeline.head
-        self._margin, self._unit = text.indent(module.source, pipeline.last), text.step(module)
+        self._margin, self._unit = module.source.indent(pipeline.last), text.step(module)
         scope, owner = flow.scope_of(module, pipeline.last), pipeline.head.statement
         self._parse, self._dataset, self._columns = (namer.fresh(name, scope, owner) for name in _NAMES)
         self._batching = pipeline.tail.arguments if pipeline.tail else {}

@@ -86,13 +86,13 @@ class _Removal:
         start, stop = text.lines_of(source, guarded)
         middle = text.lines_of(source, last)[1]
         remarks = "".join(
-            text.indent(source, guarded) + one + source.newline for one in text.comments(source, (middle, stop))
+            source.indent(guarded) + one + source.newline for one in text.comments(source, (middle, stop))
         )
         if guarded.handlers:
             return [*edits, Edit(middle, stop, remarks)]
         span = source.offset(guarded.lineno + 1, 1), middle
         within = [edit for edit in edits if span[0] <= edit.start and edit.stop <= span[1]]
-        margins = text.indent(source, guarded.body[0]), text.indent(source, guarded)
+        margins = source.indent(guarded.body[0]), source.indent(guarded)
         body = text.shifted(source.edited(within, span), *margins)
         return [*(edit for edit in edits if edit not in within), Edit(start, stop, body + remarks)]
 
