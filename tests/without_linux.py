@@ -36,7 +36,7 @@ def main():
     assert psutil.Process().memory_info() and tf.constant(1) == 1
     for module, names in ABSENT.items():
         for name in names.split():
-            delattr(module, name)
+            vars(module).pop(name, None)
     sys.modules.update(dict.fromkeys(["fcntl", "resource", "pwd", "grp", "termios", "pty"]))
     builtins.open, os.listdir, sys.platform = without_proc(open), without_proc(os.listdir), "darwin"
 

@@ -128,7 +128,10 @@ TRUNCATE = """
 import faulthandler, mmap, os, sys, numpy as np, tensorflow as tf, tfload
 os.chdir(sys.argv[1])
 faulthandler.enable()
+vars(os).pop("memfd_create", None)  # as in conda's Python
 for attempt, keep in enumerate([0, 4096, 10_000_000, 40_000_000 - 8] * 3):
+    if attempt == 8:  # as where the C library lacks it too
+        sys.modules["tfload.resources.nameless"]._in_memory = lambda label: -1
     path = f"data{attempt}"
     rows = np.ones((5_000_000, 1), "i8")
     rows[-9000:] = attempt % 3  # a file that ends in zeros must not pass for a blank mapping

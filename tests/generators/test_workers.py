@@ -79,7 +79,7 @@ def test_what_a_worker_cannot_load_runs_here_with_a_warning():
 @pytest.mark.parametrize("has_memfd", [True, False])
 def test_large_batches_stay_intact_while_they_are_kept(batch_size, has_memfd, monkeypatch):
     if not has_memfd:
-        monkeypatch.delattr(os, "memfd_create", raising=False)
+        monkeypatch.setattr("tfload.resources.nameless._in_memory", lambda label: -1)
     source = Items(60, lambda index: (np.full((300, 300), index, np.float32), np.full((2, 70_000), -index).T))
     dataset = tfload.from_sequence(source, workers=2, batch_size=batch_size)
     # Every third is kept, so the memory of the others is used again around them.

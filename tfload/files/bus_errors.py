@@ -7,6 +7,7 @@ before any of it is delivered. Any other SIGBUS goes to whoever handled it befor
 The signal comes from inside a memcpy on a TensorFlow thread, which holds no lock that Python needs.
 """
 
+import contextlib
 import ctypes
 import mmap
 import os
@@ -15,6 +16,8 @@ import signal
 import sys
 import threading
 from typing import Any
+
+from tfload.resources.nameless import nameless_file
 
 _SA_SIGINFO, _MAP_FIXED = 4, 0x10
 _STAND_IN = "tfload-cut-file"
@@ -65,7 +68,7 @@ def _replace_mapping(address: int) -> bool:
     # TensorFlow maps a whole file, read-only and private; np.memmap's mappings are shared.
     if access != b"r--p" or int(offset, 16) or int(inode) not in _seals:
         return False
-    with open(os.memfd_create(_STAND_IN), "wb", buffering=0) as blank:
+    with open(nameless_file(_STAND_IN), "wb", buffering=0) as blank:
         blank.truncate(stop - start)
         for place, seal in list(_seals[int(inode)].items()):
             os.pwrite(blank.fileno(), bytes(byte ^ 0xFF for byte in seal), place)
@@ -76,12 +79,11 @@ def _replace_mapping(address: int) -> bool:
 
 
 def _handle(number: int, info: Any, _context: int) -> None:
-    try:
+    # If an exception got out, ctypes would drop it, and the same access would fault again for ever.
+    with contextlib.suppress(Exception):
         from_memory_access = info.contents.code > 0
         if from_memory_access and _replace_mapping(info.contents.address):
             return
-    except (OSError, ValueError):
-        pass
     libc = ctypes.CDLL(None)
     libc.sigaction(number, ctypes.byref(_previous), None)
     libc["raise"](number)

@@ -10,7 +10,6 @@ import math
 import mmap
 import os
 import pickle
-import tempfile
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,15 +25,6 @@ INDEX, OUT_OF_MEMORY = 0, 1
 _LARGE_BYTES = 2**18
 # For each piece of a pickle, its start and length in the arena, or the piece itself if it found no room there.
 Parcel = Sequence[tuple[int, int] | bytearray]
-
-
-def nameless_file() -> int:
-    """In memory if the system can do that. Neither kind takes room in /dev/shm, which containers keep small."""
-    try:
-        return os.memfd_create("tfload")
-    except (AttributeError, OSError):
-        with tempfile.TemporaryFile() as file:
-            return os.dup(file.fileno())
 
 
 def aligned(size: int) -> int:

@@ -13,9 +13,10 @@ import sys
 import weakref
 from typing import Any
 
-from tfload.generators.arena import Receiver, nameless_file
+from tfload.generators.arena import Receiver
 from tfload.generators.channel import Channel
 from tfload.generators.snapshot import Snapshot, Unsendable
+from tfload.resources.nameless import nameless_file
 
 _PROGRAM = (
     "import json, sys; sys.path[:], given = json.loads(sys.argv[1]); "
@@ -48,7 +49,7 @@ class Process:
     def __init__(self, arena_bytes: int) -> None:
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
             messages, files = socket.socketpair(), socket.socketpair()
-            pipe, memory = os.pipe(), nameless_file()
+            pipe, memory = os.pipe(), nameless_file("tfload")
             for stack, end, numbers in ((ours, 0, [pipe[1]]), (theirs, 1, [pipe[0], memory])):
                 stack.enter_context(messages[end])
                 stack.enter_context(files[end])

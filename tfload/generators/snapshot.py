@@ -16,12 +16,13 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from tfload.generators.arena import aligned, nameless_file
+from tfload.generators.arena import aligned
 from tfload.generators.reach import GLOBAL_RANDOM, is_flow, is_live, reach
 from tfload.generators.reading import Job
 from tfload.generators.sources import Kind
 from tfload.generators.views import Views
 from tfload.resources.memory import format_bytes
+from tfload.resources.nameless import nameless_file
 
 _SHARED_FROM_BYTES = 4096
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
@@ -46,7 +47,7 @@ def check(job: Job) -> None:
 
 def take(job: Job, most_bytes: int) -> Snapshot:
     """The caller closes the file."""
-    with open(nameless_file(), "wb") as file:
+    with open(nameless_file("tfload"), "wb") as file:
         buffers = _dump(job, file)
         places = [(0, file.truncate())]
         if (size := file.tell() + sum(map(len, buffers))) > most_bytes:
