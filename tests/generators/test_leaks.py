@@ -16,6 +16,7 @@ from tests.generators.sources import Items, leak
 from tests.generators.support import STRICT, fails, listed, survivors, workers_growth
 from tests.support import ROOT, joined, linux_only, run_python
 from tfload.resources import memory
+from tfload.resources.usage import release_freed
 
 pytestmark = [*STRICT, linux_only]
 MB = 10**6
@@ -27,6 +28,8 @@ LEAK = (
 
 @pytest.fixture(autouse=True)
 def _nothing_kept():
+    # A leak that fills what an earlier test freed would not be growth.
+    release_freed()
     yield
     sources.kept.clear()
 

@@ -60,3 +60,11 @@ def test_augmentation_on_the_same_images(seed):
     assert distributions.difference(augmented(shift=1), augmented(shift=1), [0], 1) is None
     assert "never had" in distributions.difference(augmented(), augmented(axis=1), [0], 1)
     assert "The mean" in distributions.difference(augmented(shift=1), augmented(shift=1.3), [0], 1)
+
+
+def test_turns_count_if_any_run_of_the_old_readers_shows_them():
+    in_files = np.arange(200)
+    head_start, turns = np.roll(in_files, 100), in_files.reshape(2, -1).T.ravel()
+    assert "one file after another" in order.lost_interleaving(in_files, [in_files, head_start, turns], in_files)
+    assert order.lost_interleaving(in_files, [in_files, head_start], in_files) is None
+    assert order.lost_interleaving(in_files, [turns], turns) is None

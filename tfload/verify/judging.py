@@ -1,6 +1,7 @@
 """Compare the content of a round, in the strongest way that the old side allows."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -15,6 +16,8 @@ LEAST_STEPS = 8
 _SAMPLE_EXAMPLES, _SAMPLE_BATCHES = 3000, 400
 # Two files come in the same order 20 times running once in half a million.
 _OPENINGS, _FEW_OPENINGS = 18, 6
+# On a busy machine, one reader can get through this many before the next has started.
+_HEAD_START_EXAMPLES = 5000
 
 
 class Undecided(Exception):
@@ -100,7 +103,9 @@ class Judge:
         old, new = ([one.identities(self._steady) for one in side] for side in (made.old, made.new))
         if only_races:
             alone = runs.of(runs.old, dataclasses.replace(made.run, branches=1)).identities(self._steady)
-            difference = order.lost_interleaving(alone, old[0], new[0])
+            tries = _FEW_OPENINGS if len(alone) < _HEAD_START_EXAMPLES * made.scale else 0
+            more = (runs.of(runs.old, made.run).identities(self._steady) for _ in range(tries))
+            difference = order.lost_interleaving(alone, itertools.chain(old, more), new[0])
         else:
             difference = order.difference(old, new, may_mix=facts.pool)
         if only_races and not facts.shuffles:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -53,14 +54,14 @@ def difference(old: list[Array], new: list[Array], may_mix: bool) -> str | None:
     return None
 
 
-def lost_interleaving(in_files: Array, old: Array, new: Array) -> str | None:
-    """`in_files` is the order of one reader alone."""
+def lost_interleaving(in_files: Array, old: Iterable[Array], new: Array) -> str | None:
+    """`in_files` is the order of one reader alone. The runs of `old` are drawn until one shows turns."""
 
     def kept(identities: Array) -> float:
         pairs = set(itertools.pairwise(_by_appearance(identities).tolist()))
         return len(pairs & neighbours) / len(neighbours)
 
     neighbours = set(itertools.pairwise(_by_appearance(in_files).tolist()))
-    if len(neighbours) >= _LEAST_EXAMPLES and kept(new) > 0.95 and kept(old) < 0.8:
+    if len(neighbours) >= _LEAST_EXAMPLES and kept(new) > 0.95 and any(kept(one) < 0.8 for one in old):
         return "The old side's readers take turns, and the new side reads one file after another."
     return None
