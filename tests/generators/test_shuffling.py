@@ -40,15 +40,18 @@ def test_each_row_comes_once_and_whole_however_rows_arrive(length, block_rows, i
 
 @pytest.mark.parametrize("is_ragged", [False, True])
 def test_the_buffer_keeps_to_its_bytes(is_ragged):
-    tracemalloc.start()
-    try:
-        # With an object a row, these would take over a megabyte.
-        furthest = max(row[0] - place for place, row in enumerate(through_buffer(10_000, 64, is_ragged, 200_000)))
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert furthest > 1000
-    assert peak < 200_000 * 1.6
+    def peak():
+        tracemalloc.start()
+        try:
+            # With an object a row, these would take over a megabyte.
+            rows = through_buffer(10_000, 64, is_ragged, 200_000)
+            assert max(row[0] - place for place, row in enumerate(rows)) > 1000
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    # The first pass also fills the interpreter's own caches.
+    assert min(peak(), peak()) < 200_000 * 1.6
 
 
 @pytest.mark.parametrize("source", [range(2000), lambda: range(2000)], ids=["sequence", "function"])

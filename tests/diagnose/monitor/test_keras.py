@@ -24,6 +24,8 @@ def batches(count, seconds=0.0):
     data = tf.data.Dataset.from_tensor_slices((x, x[:, :1])).batch(4).map(sleeping(seconds), name="planted")
     serial = tf.data.Options()
     serial.experimental_optimization.inject_prefetch = False
+    # Now and then the end of an iterator waits for the autotuner to wake, which is a bottleneck that nobody planted.
+    serial.autotune.enabled = False
     return data.with_options(serial)
 
 
