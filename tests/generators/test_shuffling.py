@@ -1,6 +1,5 @@
 import logging
 import re
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -8,27 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfload
+from tests.generators.buffer_probe import through_buffer
 from tests.generators.support import STRICT, fails, listed
-from tests.support import joined
-from tfload.generators.blocks import Block
-from tfload.generators.shuffling import shuffled
-from tfload.generators.signature import Field
+from tests.support import joined, run_forked
 
 pytestmark = STRICT
-INT = np.dtype(np.int64)
-
-
-def through_buffer(length, block_rows, is_ragged, size):
-    """Rows of a number and of copies of it."""
-    fields = [Field("number", (), INT), Field("copies", (None if is_ragged else 2,), INT)]
-
-    def block(numbers):
-        copies = [np.full(number % 7, number) for number in numbers] if is_ragged else np.stack([numbers] * 2, 1)
-        return Block([numbers, copies], len(numbers))
-
-    blocks = (block(np.arange(start, min(length, start + block_rows))) for start in range(0, length, block_rows))
-    for each in shuffled(blocks, fields, size, seed=1):
-        yield from ((int(number), copies.tolist()) for number, copies in zip(*each.columns, strict=True))
 
 
 @given(st.integers(0, 600), st.integers(1, 50), st.booleans(), st.integers(400, 20_000))
@@ -40,18 +23,10 @@ def test_each_row_comes_once_and_whole_however_rows_arrive(length, block_rows, i
 
 @pytest.mark.parametrize("is_ragged", [False, True])
 def test_the_buffer_keeps_to_its_bytes(is_ragged):
-    def peak():
-        tracemalloc.start()
-        try:
-            # With an object a row, these would take over a megabyte.
-            rows = through_buffer(10_000, 64, is_ragged, 200_000)
-            assert max(row[0] - place for place, row in enumerate(rows)) > 1000
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-
-    # The first pass also fills the interpreter's own caches.
-    assert min(peak(), peak()) < 200_000 * 1.6
+    furthest, peak = map(int, run_forked("tests.generators.buffer_probe", str(is_ragged), 200_000).stdout.split())
+    assert furthest > 1000
+    # With an object a row, these would take over a megabyte.
+    assert peak < 200_000 * 1.6
 
 
 @pytest.mark.parametrize("source", [range(2000), lambda: range(2000)], ids=["sequence", "function"])
