@@ -17,7 +17,7 @@ MIB = 2**20
 @pytest.mark.parametrize(
     ("size", "files", "compression", "budget", "options"),
     [
-        (3073, 1, "", 16, {"batch_size": 128, "epochs": 20}),
+        (3073, 1, "", 16, {"batch_size": 128, "epochs": 80}),
         (3073, 1, "", 48, {"batch_size": 128, "scale": True}),
         (3073, 1, "", 510, {"batch_size": 128, "scale": True}),
         (12, 3, "", 8, {"batch_size": 16384, "shard": [0, 4]}),

@@ -8,6 +8,7 @@ import tensorflow as tf
 from tfload.pipeline import lean
 from tfload.pipeline.budget import Budget, element_bytes
 from tfload.pipeline.options import Options
+from tfload.resources import trimming
 from tfload.resources.cpus import available_cpus
 from tfload.resources.memory import MIB, format_bytes
 
@@ -74,6 +75,7 @@ def finish(
     if steps is not None or options.repeat is None:
         length = tf.data.INFINITE_CARDINALITY if steps is None else steps
         batches = batches.apply(tf.data.experimental.assert_cardinality(length))
+    trimming.between_epochs(budget, budget.total - budget.left, spare=budget.left // 4)
     # Threads that wait for a network use no CPU.
     batches = batches if is_remote else on_own_threads(batches)
     return lean.keeping(without_autotuning(batches, is_shard=options.shard is not None), budget)
