@@ -13,7 +13,7 @@ from tfload.distribute.cluster import Address
 from tfload.distribute.link import Link
 from tfload.distribute.roll_call import RollCall
 from tfload.errors import OptionError, RemoteError, caller, warn
-from tfload.pipeline import batches, recipes
+from tfload.pipeline import batches, handover, recipes
 from tfload.resources.memory import budget_bytes
 
 _PLACE = "the data workers"
@@ -74,22 +74,26 @@ def via_service(dataset: tf.data.Dataset, address: str, *, memory_budget: int | 
                     yield element
             roll.check(at_once=True)
 
-    view = shipped.view(data, one_pass, length)
-    return batches.without_autotuning(view.repeat(repeat), dealing.declines_sharding(dataset))
+    settings = batches.chain_settings(dealing.declines_sharding(dataset), own_threads=False)
+    local = shipped.fetched(data, one_pass)
+    if length != tf.data.UNKNOWN_CARDINALITY:
+        local = local.apply(tf.data.experimental.assert_cardinality(length))
+    local = local.repeat(repeat)
+    return handover.sealed(batches.Pipeline(local, int(local.cardinality()), settings))
 
 
 def _divided(dataset: tf.data.Dataset, graph: Any, workers: int) -> tuple[tf.data.Dataset, int, int | None]:
     """A Dataset whose source TensorFlow may deal out, its length, and how often to read it."""
     if recipe := recipes.of(dataset):
         options = recipe.options
-        if options.start_step:
+        if options.start_step or options.first_epoch:
             raise OptionError(
                 f"{caller()}: data workers deliver in no fixed order, so start_step cannot hold. Drop it."
             )
         # A worker starts each pass anew, so a seed would give all passes one order.
         whole = dataclasses.replace(options, repeat=1, unrepeatable=True)
         shards = [options.shard] if options.shard else [(index, workers) for index in range(workers)]
-        pieces = [recipe.build(dataclasses.replace(whole, shard=shard)) for shard in shards]
+        pieces = [recipe.build(dataclasses.replace(whole, shard=shard)).batches for shard in shards]
         lengths = [int(piece.cardinality()) for piece in pieces]
         return _one_after_another(pieces), sum(lengths) if min(lengths) >= 0 else min(lengths), options.repeat
     if _can_be_dealt(graph):
@@ -106,7 +110,7 @@ def _divided(dataset: tf.data.Dataset, graph: Any, workers: int) -> tuple[tf.dat
 def _one_after_another(pieces: list[tf.data.Dataset]) -> tf.data.Dataset:
     same = tf.autograph.experimental.do_not_convert(lambda piece: piece)
     work = tf.data.Dataset.from_tensor_slices(pieces).flat_map(same)
-    return batches.without_autotuning(work)
+    return batches.without_autotuning(work).with_options(batches.chain_settings())
 
 
 def _can_be_dealt(graph: Any) -> bool:

@@ -13,7 +13,8 @@ from tfload.distribute.convoy import Convoy
 from tfload.distribute.link import Link, cause
 from tfload.distribute.mirror import op_types
 from tfload.errors import OptionError, RemoteError, caller
-from tfload.pipeline import batches, lean, pumped
+from tfload.pipeline import handover, lean, pumped
+from tfload.pipeline.batches import Pipeline, chain_settings
 
 _as_it_is = tf.autograph.experimental.do_not_convert
 _CALLS_PYTHON = re.compile(r"callback.*pyfunc_\d+")
@@ -155,10 +156,12 @@ class Copying:
         convoy.finish()
 
 
-def view(data: Shipped, one_pass: Callable[[], Generator[Any, None, None]], length: int) -> tf.data.Dataset:
+def fetched(data: Shipped, one_pass: Callable[[], Generator[Any, None, None]]) -> tf.data.Dataset:
     """A local Dataset of the flat elements that `one_pass` yields."""
     flat = pumped.stream(one_pass, [], *packing.tensors(data.spec))
-    dataset = lean.keeping(flat.map(_as_it_is(lambda *parts: packing.rebuilt(data.spec, parts))), flat)
-    if length != tf.data.UNKNOWN_CARDINALITY:
-        dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
-    return batches.without_autotuning(dataset)
+    return lean.keeping(flat.map(_as_it_is(lambda *parts: packing.rebuilt(data.spec, parts))), flat)
+
+
+def view(data: Shipped, one_pass: Callable[[], Generator[Any, None, None]], length: int) -> tf.data.Dataset:
+    """`fetched`, as the user gets it."""
+    return handover.sealed(Pipeline(fetched(data, one_pass), length, chain_settings(own_threads=False)))

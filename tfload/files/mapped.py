@@ -1,7 +1,8 @@
 """Read uncompressed record files at random, by mapping them into memory and gathering rows.
 
 A mapping is the only random access that TensorFlow's ops offer: its readers get to an offset by reading
-everything before it. Mapped pages belong to the page cache, so they cost no anonymous memory.
+everything before it. Mapped pages belong to the page cache, so they cost no anonymous memory. A mapping needs a
+handler for the signal that a cut file raises, so small files are read whole instead.
 """
 
 import dataclasses
@@ -16,7 +17,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.errors import DataError
-from tfload.files import bus_errors, storage
+from tfload.files import storage
 from tfload.files.catalog import Catalog
 from tfload.files.measuring import RecordFile
 from tfload.files.storage import is_url
@@ -26,13 +27,16 @@ from tfload.pipeline.chunks import plan_chunks, roomy_chunk_bytes
 from tfload.pipeline.indexed import Gather, indexed_chunks
 from tfload.pipeline.options import Options
 from tfload.pipeline.private import never_fold
-from tfload.resources.memory import KIB
+from tfload.resources import bus_errors
+from tfload.resources.memory import KIB, MIB
 
 # Each file adds ops to the graph and to every chunk.
 MOST_FILES = 256
 _CHUNK_BYTES_A_FILE = 64 * KIB
 # What gathering a cell costs, as a number of bytes copied in the same time.
 _CELL_COST = 64
+# Up to this much is read whole in each epoch. It is held as read and as bytes, and malloc keeps a few epochs' worth.
+_SMALL_BYTES, _HELD_SMALL = 16 * MIB, 16
 _CHANGED = (
     ": the file has been cut, changed, moved or made unreadable since the dataset was made. "
     "Leave it alone during training, or make the dataset again."
@@ -88,13 +92,13 @@ def _best_grid(file: RecordFile) -> _Grid:
     return min(grids, key=lambda grid: grid.cost)
 
 
-def _read_seal(grid: _Grid) -> bytes:
+def _read_seal(grid: _Grid, is_mapped: bool) -> bytes:
     length = math.prod(grid.seal_shape)
     offset = grid.height * grid.width - length
     with storage.open_file(grid.file.path) as file:
         file.seek(offset)
         seal = file.read(length)
-    if not storage.is_far(grid.file.path):
+    if is_mapped and not storage.is_far(grid.file.path):
         bus_errors.watch(grid.file.path, offset, seal)
     return seal
 
@@ -102,7 +106,11 @@ def _read_seal(grid: _Grid) -> bytes:
 def mapped_chunks(catalog: Catalog, decode: Callable[..., Any], options: Options, budget: Budget) -> tf.data.Dataset:
     columns = [[_best_grid(file) for file in column] for column in catalog.columns]
     grids = [grid for column in columns for grid in column]
-    seals = [_read_seal(grid) for grid in grids]
+    size = sum(grid.file.size for grid in grids)
+    is_mapped = size > _SMALL_BYTES or _HELD_SMALL * size > budget.left // 2
+    if not is_mapped:
+        budget.reserve(_HELD_SMALL * size, "the files")
+    seals = [_read_seal(grid, is_mapped) for grid in grids]
     paths = np.array([os.fsencode(grid.file.path) for grid in grids], object)
     row_bytes = sum(max(grid.cells * (grid.width + 8) for grid in column) for column in columns)
     chunking = plan_chunks(
@@ -114,7 +122,7 @@ def mapped_chunks(catalog: Catalog, decode: Callable[..., Any], options: Options
     )
 
     def open_files(_: tf.Tensor) -> Gather:
-        tables = [[_Table(grid) for grid in column] for column in columns]
+        tables = [[_Table(grid, is_mapped) for grid in column] for column in columns]
 
         def gather(index: tf.Tensor) -> Any:
             rows = _gather(tables, catalog.starts, index)
@@ -132,14 +140,15 @@ def mapped_chunks(catalog: Catalog, decode: Callable[..., Any], options: Options
 class _Table:
     """The ops of one mapped file. Only they are in the graph, so a serialised Dataset holds no data."""
 
-    def __init__(self, grid: _Grid) -> None:
+    def __init__(self, grid: _Grid, is_mapped: bool) -> None:
         self.grid = grid
         file = grid.file
-        self.cells = _map(file, [grid.height, grid.width])
+        start_of = _mapper(file) if is_mapped else _reader(file)
+        self.cells = start_of([grid.height, grid.width])
         # The file can end inside a cell, and then its last record is not all in the grid.
         self.last = None
         if file.end > grid.height * grid.width:
-            self.last = _map(file, [file.end])[file.end - file.layout.record_bytes :][tf.newaxis]
+            self.last = start_of([file.end])[file.end - file.layout.record_bytes :][tf.newaxis]
 
     def rows(self, index: tf.Tensor) -> tf.Tensor:
         grid, file = self.grid, self.grid.file
@@ -169,9 +178,18 @@ class _Table:
         return checks.require(tf.reduce_all(same, [0, 1]), DataError, os.fsencode(self.grid.file.path), _CHANGED)
 
 
-def _map(file: RecordFile, shape: list[int]) -> tf.Tensor:
+def _mapper(file: RecordFile) -> Callable[[list[int]], tf.Tensor]:
+    """From a shape to as many of the file's first bytes."""
     name = os.fsencode(file.path)
-    return never_fold(tf.raw_ops.ImmutableConst(dtype=tf.uint8, shape=shape, memory_region_name=name))
+    return lambda shape: never_fold(tf.raw_ops.ImmutableConst(dtype=tf.uint8, shape=shape, memory_region_name=name))
+
+
+def _reader(file: RecordFile) -> Callable[[list[int]], tf.Tensor]:
+    name = os.fsencode(file.path)
+    data = tf.io.decode_raw(tf.io.read_file(name), tf.uint8)
+    with tf.control_dependencies([checks.require(tf.size(data) >= file.size, DataError, name, _CHANGED)]):
+        data = tf.identity(data)
+    return lambda shape: tf.reshape(data[: math.prod(shape)], shape)
 
 
 def _gather(tables: list[list[_Table]], starts: list[int], index: tf.Tensor) -> list[tf.Tensor]:

@@ -14,7 +14,7 @@ from tfload.errors import Error, OptionError
 from tfload.generators.arrays import STRING, Array
 from tfload.generators.feed import Batches, Feed
 from tfload.generators.signature import ROOT, Field, Tree, fields, mapped, tuple_like
-from tfload.pipeline import lean
+from tfload.pipeline import epochs, lean
 from tfload.pipeline.options import Options
 
 
@@ -37,10 +37,10 @@ def _interrupt_again(frame: types.FrameType, *_: object) -> None:
         raise KeyboardInterrupt from None
 
 
-def _open(dataset: Any) -> Any:
+def _open(dataset: Any, iterator: Any, skipped: Any) -> Any:
     number = next(_numbers)
     if (iterators := _datasets.get(int(dataset))) is not None:
-        iterators.open[number] = iterators.feed.iterate()
+        iterators.open[number] = iterators.feed.iterate(int(iterator), int(skipped))
     return np.array([dataset, number], np.int64)
 
 
@@ -74,13 +74,18 @@ def _next(handle: Any) -> list[Array]:
     raise RuntimeError(iterators.open[number])
 
 
-def as_dataset(feed: Feed, tree: Tree, options: Options) -> tf.data.Dataset:
+def as_dataset(feed: Feed, tree: Tree, options: Options, skipped: int) -> tf.data.Dataset:
+    """Each iterator leaves out `skipped` batches."""
     iterators, number = _Iterators(feed), next(_numbers)
     _datasets[number] = iterators
     batch = [] if options.batch_size is None else [options.batch_size if options.drop_remainder else None]
 
-    def call(function: Any, handle: tf.Tensor) -> tf.Tensor:
-        return tf.ensure_shape(tf.numpy_function(function, [handle], tf.int64), [2])
+    def call(function: Any, *arguments: tf.Tensor) -> tf.Tensor:
+        return tf.ensure_shape(tf.numpy_function(function, list(arguments), tf.int64), [2])
+
+    def begin() -> tf.Tensor:
+        iterator = options.epochs.count(epochs.ORDER, 0)
+        return call(_open, tf.constant(number, tf.int64), iterator, tf.constant(skipped, tf.int64))
 
     def fetch(handle: tf.Tensor) -> Any:
         tensors = iter(tf.numpy_function(_next, [handle], [_dtype(field) for field in fields(tree)]))
@@ -94,7 +99,7 @@ def as_dataset(feed: Feed, tree: Tree, options: Options) -> tf.data.Dataset:
     def read(handle: tf.Tensor) -> tf.data.Dataset:
         return lean.until_end(tf.data.Dataset.from_tensors(handle).repeat(), fetch)
 
-    handles = lean.bracketed(lambda: call(_open, tf.constant(number, tf.int64)), lambda handle: call(_close, handle))
+    handles = lean.bracketed(begin, lambda handle: call(_close, handle))
     dataset = lean.flat_map(handles, read, part=lean.Part.SOURCE)
     dataset._tfload_iterators = iterators
     if not tf.executing_eagerly():

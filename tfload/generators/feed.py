@@ -53,9 +53,10 @@ class Feed:
         self._buffer, self._flow_stride = buffer, flow_stride
         self._source = job.source
         self._length = job.source.length()
-        self._epochs = itertools.count()
-        self._begun = False
-        self._shared: Batches | None = None
+        self._next_epoch = 0
+        self._last_iterator, self._last_start = -1, 0
+        self._begun = self._has_started = False
+        self._shared: Generator[list[Array], None, object] | None = None
         self._lock = threading.RLock()
 
     @property
@@ -70,16 +71,28 @@ class Feed:
             return None
         return self._options.steps(self._length)
 
-    def iterate(self) -> Batches:
-        return self._continued() if self._source.kind is Kind.ONE_SHOT else self._batches()
+    def iterate(self, iterator: int, skipped: int) -> Batches:
+        """`iterator` has the same number as the last one if that was only a look."""
+        if self._source.kind is Kind.ONE_SHOT:
+            return self._continued(skipped)
+        if iterator == self._last_iterator:
+            self._next_epoch = self._last_start
+        self._last_iterator, self._last_start = iterator, self._next_epoch
+        return self._resumed(skipped)
 
-    def _continued(self) -> Batches:
+    def _resumed(self, skipped: int) -> Batches:
+        """A `start_step` beyond the first epoch goes on into the next."""
+        while 0 < (steps := (yield from self._batches(skipped))) <= skipped and self._options.repeat == 1:
+            skipped -= steps
+
+    def _continued(self, skipped: int) -> Batches:
         """All iterators draw on one stream of batches, so nothing is lost between them."""
         may_renew = True
         while True:
             with self._lock:
                 is_new = self._shared is None
-                self._shared = self._shared or self._batches()
+                self._shared = self._shared or self._batches(0 if self._has_started else skipped)
+                self._has_started = True
                 if (batch := next(self._shared, None)) is None:
                     self._shared = None
             if batch is not None:
@@ -88,27 +101,31 @@ class Feed:
             elif is_new or not may_renew:
                 return
 
-    def _batches(self) -> Batches:
+    def _batches(self, skipped: int) -> Generator[list[Array], None, int]:
+        """Returns the number of steps, with those that were left out."""
         options, steps = self._options, self.steps
         # A sequence can leave out the first steps without reading them.
-        jumps = self._source.kind is Kind.INDEXED and not self._job.skip
-        with contextlib.closing(self._passes(options.start_step * options.step_size if jumps else 0)) as blocks:
-            cut = itertools.islice(recut(blocks, options.step_size), 0 if jumps else options.start_step, None)
-            for step, block in enumerate(cut, 1):
+        jumped = skipped if self._source.kind is Kind.INDEXED and not self._job.skip else 0
+        step = 0
+        with contextlib.closing(self._passes(jumped * options.step_size)) as blocks:
+            for step, block in enumerate(recut(blocks, options.step_size), jumped + 1):
                 if options.drop_remainder and block.rows < options.step_size:
-                    return
+                    return step - 1 if steps is None else steps
                 if step == steps:
                     # Keras asks for no more than it was promised, so the end of the pass has to come now.
                     collections.deque(blocks, 0)
+                if step <= skipped:
+                    continue
                 if options.batch_size is None:
                     yield as_element(block)
                 else:
-                    yield as_batch(block, self._job.tree, options.pad, step - 1 + options.start_step)
+                    yield as_batch(block, self._job.tree, options.pad, step - 1)
+        return step if steps is None else steps
 
     def _passes(self, jump: int) -> Generator[Block, None, None]:
         repeat = self._options.repeat
         for _ in itertools.count() if repeat is None else range(repeat):
-            epoch = next(self._epochs)
+            epoch, self._next_epoch = self._next_epoch, self._next_epoch + 1
             if self._source.kind is Kind.INDEXED:
                 jump -= yield from self._indexed(epoch, jump)
             elif self._buffer:

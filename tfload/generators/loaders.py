@@ -20,9 +20,10 @@ from tfload.generators.sampling import Sample, sample
 from tfload.generators.seeding import Keys
 from tfload.generators.signature import Tree, fields
 from tfload.generators.sources import Kind, Source, classify, is_indexed
-from tfload.pipeline import lean, recipes
-from tfload.pipeline.batches import on_own_threads, parallel_map, without_autotuning
+from tfload.pipeline import handover, lean, recipes
+from tfload.pipeline.batches import Build, Pipeline, chain_settings, user_map
 from tfload.pipeline.budget import Budget
+from tfload.pipeline.epochs import TRANSFORM, Epochs
 from tfload.pipeline.options import Options, SharedButShuffle
 from tfload.resources.memory import MIB, budget_bytes, format_bytes
 
@@ -79,11 +80,16 @@ def from_generator(
         return native.with_options(source, _options(shared, shuffle, False))
     known = classify(source, shards, restart)
     options = _options(shared, shuffle, known.kind is Kind.INDEXED and known.length() is not None)
-    build = functools.partial(_load, known, _workers(workers), signature)
+    build = _Builder(known, _workers(workers), signature)
     # Ready batches cannot be divided before they are made, and a generator only by running all of it.
     is_divisible = options.batch_size is not None and known.kind in (Kind.INDEXED, Kind.SHARDED, Kind.RESTARTABLE)
     is_divisible &= known.kind is not Kind.SHARDED or len(known.shards) >= recipes.workers()
-    return recipes.made(build, options, False) if is_divisible else build(recipes.agreed(options))
+    if is_divisible:
+        dataset = recipes.made(build, options, has_parts=False, can_count=False)
+    else:
+        dataset, _ = handover.loaded(build, recipes.agreed(options), can_count=False)
+    steps.remember(dataset, options.batch_size, build.seen, known.length() if known.kind is Kind.INDEXED else None)
+    return dataset
 
 
 def from_sequence(
@@ -132,7 +138,23 @@ def _workers(workers: Any) -> int | None:
     return max(0, int(workers))
 
 
-def _load(source: Source, workers: int | None, signature: Any, options: Options) -> tf.data.Dataset:
+class _Builder:
+    """The epoch that is resumed and those after it are built from one Feed, which looks at the source once."""
+
+    def __init__(self, source: Source, workers: int | None, signature: Any) -> None:
+        self._prepare = functools.partial(_prepared, source, workers, signature)
+        self._builds: dict[Epochs, Build] = {}
+        self.seen = Sample(flow_stride=1)
+
+    def __call__(self, options: Options) -> Pipeline:
+        if options.epochs in self._builds:
+            return self._builds[options.epochs](options)
+        whole, self._builds[options.epochs], self.seen = self._prepare(options)
+        return whole
+
+
+def _prepared(source: Source, workers: int | None, signature: Any, options: Options) -> tuple[Pipeline, Build, Sample]:
+    """The pipeline for whole epochs, the way to one for the rest of an epoch, and what was seen of the source."""
     if options.shard is not None and options.seed is None:
         # A source that shuffles itself has to do so alike for all shards, or they would overlap.
         options = dataclasses.replace(options, seed=0)
@@ -176,28 +198,36 @@ def _load(source: Source, workers: int | None, signature: Any, options: Options)
             shuffling.announce(source.name, list(fields(tree)), buffer, element_bytes)
         runner = Runner(job, workers, seen, step_bytes)
         feed = Feed(job, options, keys, runner, buffer, seen.flow_stride)
-        dataset = bridge.as_dataset(feed, tree, options)
-        if options.transform is not None:
-            # A parallel map reads ahead, past the end of an epoch and while the user's own code draws random numbers.
-            if runner.in_workers and (kind is not Kind.INDEXED or options.repeat == 1):
-                dataset = parallel_map(
-                    dataset, options.transform, "transform", options.batch_size, budget, step_bytes, workers or 0
-                )
-            else:
-                dataset = dataset.map(options.transform, name=lean.Part.TRANSFORM.value)
+        # A parallel map reads ahead, past the end of an epoch and while the user's own code draws random numbers.
+        is_parallel = runner.in_workers and (kind is not Kind.INDEXED or options.repeat == 1)
+
+        def build(options: Options, room: Budget) -> Pipeline:
+            skipped = options.first_epoch * (feed.steps or 0) + options.start_step
+            batches = bridge.as_dataset(feed, tree, options, skipped)
+            if options.transform is not None:
+                threads_in = room if is_parallel else None
+                batches = user_map(batches, options.transform, TRANSFORM, options, threads_in, step_bytes, workers or 0)
+            left = None if feed.steps is None else max(0, feed.steps - options.start_step)
+            return Pipeline.of(lean.keeping(batches, budget), left, feed.endless, _settings(kind, options))
+
+        before = budget.left
+        whole = build(options, budget)
         runner.fit_into(budget)
     if feed.steps == 0:
         warn(
-            f"{source.name}: the dataset is empty, because batch_size with drop_remainder, shard or start_step "
+            f"{source.name}: the dataset is empty, because batch_size with drop_remainder, or shard, "
             f"leaves none of its {source.length():,} elements."
         )
-        dataset = dataset.take(0)
-    if feed.endless or feed.steps is not None:
-        length = tf.data.INFINITE_CARDINALITY if feed.endless else feed.steps
-        dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
-    dataset = lean.keeping(without_autotuning(on_own_threads(dataset), is_shard=options.shard is not None), budget)
-    steps.remember(dataset, options.batch_size, seen, source.length() if kind is Kind.INDEXED else None)
-    return dataset
+    return whole, lambda resumed: build(resumed, Budget(before)), seen
+
+
+def _settings(kind: Kind, options: Options) -> tf.data.Options:
+    settings = chain_settings(is_shard=options.shard is not None)
+    if kind is Kind.ONE_SHOT:
+        # What TensorFlow read ahead unasked would be lost with each iterator.
+        settings.experimental_optimization.inject_prefetch = False
+        settings.experimental_optimization.map_parallelization = False
+    return settings
 
 
 def _inferred(source: Source, samples: Samples, options: Options, open_inner: bool) -> Tree:

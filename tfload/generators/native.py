@@ -1,11 +1,15 @@
 """A source that is a tf.data.Dataset already gets the shared options, and never passes through Python."""
 
+import dataclasses
+
 import tensorflow as tf
 
 from tfload.errors import OptionError, log
 from tfload.generators.shuffling import MOST_ROWS
-from tfload.pipeline.batches import batch_examples, parallel_map
+from tfload.pipeline import handover
+from tfload.pipeline.batches import Pipeline, batch_examples, user_map
 from tfload.pipeline.budget import Budget, element_bytes
+from tfload.pipeline.epochs import TRANSFORM, Epochs
 from tfload.pipeline.options import Options
 from tfload.pipeline.shuffle import plan_pool
 from tfload.resources.memory import MIB, budget_bytes
@@ -29,8 +33,24 @@ def with_options(dataset: tf.data.Dataset, options: Options) -> tf.data.Dataset:
             dataset = dataset.repeat(options.repeat)
         if options.batch_size is not None:
             dataset = batch_examples(dataset, options, budget, _GUESS)
-        if options.start_step:
-            dataset = dataset.skip(options.start_step)
-        if options.transform is not None:
-            dataset = parallel_map(dataset, options.transform, "transform", options.batch_size, budget, _GUESS)
-    return dataset
+        spare = budget.left
+
+        def build(options: Options, room: Budget) -> tf.data.Dataset:
+            batches = dataset.skip(options.start_step) if options.start_step else dataset
+            if options.transform is None:
+                return batches
+            return user_map(batches, options.transform, TRANSFORM, options, room, _GUESS)
+
+        whole = build(dataclasses.replace(options, start_step=0, epochs=Epochs(options.seed)), budget)
+    if not options.start_step:
+        return whole
+    # The source's own stages are as they were without us.
+    settings = dataset.options().merge(tf.data.Options())
+    settings.autotune.enabled = settings.autotune.enabled is not False
+    length = tf.get_static_value(dataset.cardinality())
+
+    def pipeline(options: Options) -> Pipeline:
+        batches = build(options, Budget(spare))
+        return Pipeline(batches, tf.data.UNKNOWN_CARDINALITY if length is None else int(length), settings)
+
+    return handover.loaded(pipeline, options, can_count=False)[0]

@@ -1,11 +1,12 @@
 """The last stages of every pipeline: parse, batch, transform, prefetch, and state the length."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from tfload.pipeline import lean
+from tfload.pipeline import draws, epochs, lean
 from tfload.pipeline.budget import Budget, element_bytes
 from tfload.pipeline.options import Options
 from tfload.resources import trimming
@@ -13,30 +14,70 @@ from tfload.resources.cpus import available_cpus
 from tfload.resources.memory import MIB, format_bytes
 
 
-def parallel_map(
+@dataclasses.dataclass(frozen=True)
+class Pipeline:
+    """All the stages of a loader, before `handover` makes the user's Dataset of them."""
+
+    batches: tf.data.Dataset
+    # A count, or one of tf.data's two negative cardinalities.
+    length: int
+    settings: tf.data.Options
+
+    @classmethod
+    def of(cls, batches: tf.data.Dataset, steps: int | None, is_endless: bool, settings: tf.data.Options) -> "Pipeline":
+        if steps is None and not is_endless:
+            return cls(batches, tf.data.UNKNOWN_CARDINALITY, settings)
+        if steps == 0:
+            batches = batches.take(0)
+        length = tf.data.INFINITE_CARDINALITY if steps is None else steps
+        return cls(batches.apply(tf.data.experimental.assert_cardinality(length)), length, settings)
+
+    def alone(self) -> tf.data.Dataset:
+        """For an iterator that has no other stages."""
+        return without_autotuning(self.batches).with_options(self.settings)
+
+
+Build = Callable[[Options], Pipeline]
+
+
+def user_map(
     dataset: tf.data.Dataset,
     function: Callable[..., Any],
-    name: str,
-    rows: int | None,
-    budget: Budget,
-    guess: int,
+    stage: str,
+    options: Options,
+    budget: Budget | None,
+    guess: int = 0,
     workers: int = 0,
 ) -> tf.data.Dataset:
-    """Map in order on as many threads as fit. `guess` stands in for sizes that are not static."""
+    """Map `parse` or `transform` in order, on as many threads as fit. With no budget, on the consumer's thread.
+
+    `guess` stands in for sizes that are not static.
+    """
+    concrete, spec = lean.trace_as_map_does(function, dataset)
+    rows, skipped = None, options.start_step * options.step_size
+    if stage == epochs.TRANSFORM:
+        rows, skipped = options.batch_size, options.start_step
+    threads = None
+    if budget is not None:
+        given = element_bytes(dataset.element_spec, rows=rows, otherwise=guess)
+        threads = _plan_threads(stage, given, element_bytes(spec, rows=rows, otherwise=given), workers, budget)
+    if draws.needs_keys(concrete, options):
+        concrete = draws.keyed(concrete, options)
+        dataset = tf.data.Dataset.zip(dataset, draws.keys(options, stage, skipped))
+    return lean.map_traced(dataset, concrete, spec, lean.Part[stage.upper()], threads)
+
+
+def _plan_threads(stage: str, given_bytes: int, made_bytes: int, workers: int, budget: Budget) -> int:
     cpus = available_cpus()
     # Workers that feed it take up to half. Each side rests when it is ahead, so the other can use more than its part.
     cpus -= min(workers, cpus // 2)
-    part = lean.Part[name.upper()].value
-    mapped = dataset.map(function, cpus, deterministic=True, name=part)
-    given = element_bytes(dataset.element_spec, rows=rows, otherwise=guess)
-    made = element_bytes(mapped.element_spec, rows=rows, otherwise=given)
     # A thread holds its input, its output and an intermediate; the consumer holds one more output.
-    each = given + 2 * made
+    each = given_bytes + 2 * made_bytes
     # Each epoch has new threads, and malloc keeps freed outputs for each of them, unless they are very large.
-    held = made * (1 if made > 32 * MIB else 12)
+    held = made_bytes * (1 if made_bytes > 32 * MIB else 12)
     threads = budget.affordable(cpus, each, held)
-    budget.reserve(threads * each + held, f"{name}, whose result is {format_bytes(made)}")
-    return mapped if threads == cpus else dataset.map(function, threads, deterministic=True, name=part)
+    budget.reserve(threads * each + held, f"{stage}, whose result is {format_bytes(made_bytes)}")
+    return threads
 
 
 def batch_examples(examples: tf.data.Dataset, options: Options, budget: Budget, guess: int) -> tf.data.Dataset:
@@ -55,7 +96,7 @@ def batch_chunks(
 ) -> tf.data.Dataset:
     """Batches from chunks. They span the ends of passes, as the batches of a TF1 queue do."""
     if parse is not None:
-        examples = parallel_map(lean.unbatch(chunks), parse, "parse", None, budget, guess)
+        examples = user_map(lean.unbatch(chunks), parse, epochs.PARSE, options, budget, guess)
         return batch_examples(examples, options, budget, guess)
     if options.batch_size is None:
         return lean.unbatch(chunks)
@@ -64,38 +105,35 @@ def batch_chunks(
 
 def finish(
     batches: tf.data.Dataset, total: int | None, options: Options, budget: Budget, guess: int, is_remote: bool
-) -> tf.data.Dataset:
-    """Apply `transform`, and give the Dataset the length that follows from the data's `total` of examples."""
+) -> Pipeline:
+    """Apply `transform`, and state the length that follows from the data's `total` of examples."""
     if options.transform is not None:
-        guess *= options.step_size
-        batches = parallel_map(batches, options.transform, "transform", options.batch_size, budget, guess)
+        batches = user_map(batches, options.transform, epochs.TRANSFORM, options, budget, guess * options.step_size)
     steps = None if total is None else options.steps(total)
-    if steps == 0:
-        batches = batches.take(0)
-    if steps is not None or options.repeat is None:
-        length = tf.data.INFINITE_CARDINALITY if steps is None else steps
-        batches = batches.apply(tf.data.experimental.assert_cardinality(length))
     trimming.between_epochs(budget, budget.total - budget.left, spare=budget.left // 4)
     # Threads that wait for a network use no CPU.
-    batches = batches if is_remote else on_own_threads(batches)
-    return lean.keeping(without_autotuning(batches, is_shard=options.shard is not None), budget)
+    settings = chain_settings(is_shard=options.shard is not None, own_threads=not is_remote)
+    return Pipeline.of(lean.keeping(batches, budget), steps, options.repeat is None, settings)
 
 
-def on_own_threads(dataset: tf.data.Dataset) -> tf.data.Dataset:
-    """One pool for all its stages, which datasets that are zipped or mixed with it then share."""
+def chain_settings(is_shard: bool = False, own_threads: bool = True) -> tf.data.Options:
+    """The options that also hold for the stages that a user adds."""
     settings = tf.data.Options()
-    settings.threading.private_threadpool_size = available_cpus()
-    return dataset.with_options(settings)
+    if own_threads:
+        # One pool for all stages, which datasets that are zipped or mixed with this one then share.
+        settings.threading.private_threadpool_size = available_cpus()
+    # A strategy's default looks for a list of files to divide, and would take one of our other stages for that.
+    policies = tf.data.experimental.AutoShardPolicy
+    settings.experimental_distribute.auto_shard_policy = policies.OFF if is_shard else policies.DATA
+    return settings
 
 
-def without_autotuning(dataset: tf.data.Dataset, is_shard: bool = False) -> tf.data.Dataset:
+def without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """For a chain that has only our stages."""
     settings = tf.data.Options()
     # Every buffer is sized already. The autotuner would add one outside the budget, and the end of an
     # epoch can wait for its thread to wake, for as long again as the epoch took.
     settings.autotune.enabled = False
     # TensorFlow's fusion of a map with a batch fails on one that uses a table inside another function.
     settings.experimental_optimization.map_and_batch_fusion = False
-    # A strategy's default looks for a list of files to divide, and would take one of our other stages for that.
-    policies = tf.data.experimental.AutoShardPolicy
-    settings.experimental_distribute.auto_shard_policy = policies.OFF if is_shard else policies.DATA
     return dataset.with_options(settings)

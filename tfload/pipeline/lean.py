@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.data.ops.structured_function import StructuredFunctionWrapper
+from tensorflow.python.data.util.structure import get_flat_tensor_specs
 
 from tfload.pipeline.private import SINGLE_DEVICE, stage_metadata
 from tfload.resources.memory import KIB
@@ -49,8 +51,14 @@ def trace(function: Callable[..., Any], *specs: Any) -> tuple[Any, Any]:
     return concrete, results[-1]
 
 
+def trace_as_map_does(function: Callable[..., Any], dataset: tf.data.Dataset) -> tuple[Any, Any]:
+    """The same for a user's function of a Dataset's elements, which may have any structure."""
+    traced = StructuredFunctionWrapper(function, "Dataset.map()", dataset)
+    return traced.function, traced.output_structure
+
+
 def signature(spec: Any) -> dict[str, Any]:
-    parts = tf.nest.flatten(spec)
+    parts = get_flat_tensor_specs(spec)
     return {"output_types": [part.dtype for part in parts], "output_shapes": [part.shape for part in parts]}
 
 
@@ -100,6 +108,16 @@ def apply(dataset: tf.data.Dataset, function: Callable[..., Any], threads: int |
         return _applied(tf.raw_ops.MapDataset, dataset, function, **common)
     parallel: dict[str, Any] = {"num_parallel_calls": _int64(threads), "deterministic": "true"}
     return _applied(tf.raw_ops.ParallelMapDatasetV2, dataset, function, **parallel, **common)
+
+
+def map_traced(dataset: tf.data.Dataset, concrete: Any, spec: Any, part: Part, threads: int | None) -> tf.data.Dataset:
+    """Dataset.map, in order, for a concrete function of flat tensors whose results make up `spec`."""
+    concrete.add_to_graph()
+    common = {"f": concrete, "other_arguments": concrete.captured_inputs, "metadata": stage_metadata(part.value)}
+    if threads is None:
+        return _made(tf.raw_ops.MapDataset, dataset, spec, preserve_cardinality=True, **common)
+    parallel = {"num_parallel_calls": _int64(threads), "deterministic": "true", "preserve_cardinality": True}
+    return _made(tf.raw_ops.ParallelMapDatasetV2, dataset, spec, **parallel, **common)
 
 
 def until_end(dataset: tf.data.Dataset, function: Callable[..., Any]) -> tf.data.Dataset:

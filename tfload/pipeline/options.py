@@ -71,6 +71,11 @@ class Options:
     shuffle_files: bool = False
     # Not for users. Each iterator has orders of its own, whatever seeds are set.
     unrepeatable: bool = False
+    # Not for users. The Dataset's count of its epochs, and the number of those that were over before `start_step`.
+    epochs: Any = None
+    first_epoch: int = 0
+    # Not for users. Only the number of examples is wanted.
+    only_counts: bool = False
 
     @classmethod
     def for_files(cls, keywords: Mapping[str, Any]) -> "Options":

@@ -1,13 +1,12 @@
 """The order of examples, as streams of index vectors. It depends on the seed and on nothing else."""
 
 import itertools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from tfload.pipeline import lean
+from tfload.pipeline import epochs, lean
 from tfload.pipeline.options import Options, Part
 
 # Changing either constant changes the order that a seed gives.
@@ -17,15 +16,11 @@ STRATA = 2**12
 
 def each_epoch(options: Options, epoch: Callable[[tf.Tensor], tf.data.Dataset]) -> tf.data.Dataset:
     """Chain `epoch(key)` over the passes, with a key that is new for each pass of each iterator."""
-    # Keras makes one iterator an epoch, so the key's state has to live in the Dataset.
-    with warnings.catch_warnings():
-        # A session has one iterator, so the limit that this warns of does not matter.
-        warnings.filterwarnings("ignore", "In TF 1, the `rerandomize")
-        first = tf.data.Dataset.random(options.seed, rerandomize_each_iteration=True).take(1)
-    if options.unrepeatable:
-        spec = tf.TensorSpec([], tf.int64)
-        draws = tf.raw_ops.RandomDataset(seed=0, seed2=0, **lean.signature(spec))
-        first = tf.data.experimental.from_variant(draws, spec).take(1)
+    seeds = options.epochs.seeds
+    if seeds is None or options.unrepeatable:
+        first = epochs.random_key()
+    else:
+        first = epochs.seeded_key(seeds, options.epochs.number(epochs.ORDER, options.first_epoch))
 
     def keyed(key: tf.Tensor) -> tf.data.Dataset:
         return lean.flat_map(counting(options.repeat), lambda number: epoch(tf.stack([key, number])))

@@ -4,11 +4,13 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfload.errors import OptionError
-from tfload.pipeline import lean, private, vectorise
+from tfload.pipeline import draws, lean, private, vectorise
 from tfload.pipeline.budget import element_bytes
+from tfload.pipeline.options import Options
 
 _plain = tf.autograph.experimental.do_not_convert
 
@@ -29,11 +31,19 @@ class Parser:
         self.calls_python = any(op.type in private.PYTHON_OPS for op in ops)
         made = [tf.TensorSpec(tensor.shape, tensor.dtype) for op in ops if op.type != "Const" for tensor in op.outputs]
         self.largest_bytes = max(element_bytes(spec, otherwise=0) for spec in made)
-        nested = any(map(vectorise.calls_function, ops))
-        self.each = lean.UserFunction.traced(self._function, not nested and self.largest_bytes <= lean.SPREAD_BYTES)
+        self._is_inline = not any(map(vectorise.calls_function, ops)) and self.largest_bytes <= lean.SPREAD_BYTES
+        self.takes_keys = False
         self.is_dense = all(isinstance(spec, tf.TensorSpec) for spec in tf.nest.flatten(self.element_spec))
         self.is_static = self.is_dense and all(spec.shape.is_fully_defined() for spec in self.specs)
         self.on_block = vectorise.function(self._function) if self.is_static else None
+
+    def take_keys_if_it_draws(self, options: Options) -> None:
+        """After that, it takes a key from `draws` as its last argument."""
+        if draws.needs_keys(self._function, options):
+            self._function, self.takes_keys, self.on_block = draws.keyed(self._function, options), True, None
+
+    def each(self, examples: tf.data.Dataset) -> tf.data.Dataset:
+        return lean.UserFunction.traced(self._function, self._is_inline).map(examples)
 
     def _flattened(self, result: Any) -> list[tf.Tensor]:
         try:
@@ -62,8 +72,9 @@ class Parser:
 
     def result_bytes(self, example: Sequence[Any]) -> int:
         """The size of the result for an example, or 0 if that cannot be had."""
+        keys = [np.int64(0)] if self.takes_keys else []
         try:
-            values = [value.numpy() for value in self._function(*map(tf.constant, example))]
+            values = [value.numpy() for value in self._function(*map(tf.constant, [*example, *keys]))]
         except (tf.errors.OpError, AttributeError):
             return 0
         texts = [

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfload.pipeline import attempts, lean, order, private, pumped, shutdown
+from tfload.pipeline import attempts, draws, epochs, lean, order, private, pumped, shutdown
 from tfload.pipeline.attempts import Attempt, Block
 from tfload.pipeline.batches import batch_examples
 from tfload.pipeline.budget import Budget, element_bytes
@@ -49,6 +49,7 @@ class Parsing:
 
     def __init__(self, parser: Parser, records: Records, options: Options, budget: Budget) -> None:
         self._parser, self._records, self._options, self._budget = parser, records, options, budget
+        parser.take_keys_if_it_draws(options)
         self.example_bytes = self._measured()
         each = records.record_bytes + STRING_BYTES + 2 * self.example_bytes
         each += 2 * max(parser.largest_bytes, records.record_bytes) if parser.on_block else 0
@@ -86,6 +87,8 @@ class Parsing:
         options, tally = self._options, self._records.tally
         # What `parse` leaves out is not known before it has run.
         chunks = lean.rebatch(blocks if tally else order.resumed(blocks, options), self._rows)
+        if self._parser.takes_keys:
+            chunks = self._with_keys(chunks)
         longest = 1 if self._joined else self._rows
         results = lean.flat_map(
             chunks.prefetch(1), self._skipping if tally else self._strict, self._threads, longest, lean.Part.PARSE
@@ -108,8 +111,18 @@ class Parsing:
             )
         return lean.keeping(batches.skip(options.start_step) if tally and options.start_step else batches, self._parser)
 
+    def _with_keys(self, chunks: tf.data.Dataset) -> tf.data.Dataset:
+        skipped = 0 if self._records.tally else self._options.start_step * self._options.step_size
+
+        def add_keys(key: tf.Tensor, block: Block) -> tuple[tf.Tensor, Block]:
+            rows = tf.size(block[0], tf.int64)
+            return key + rows, (*block, key + tf.range(rows))
+
+        first = draws.first_key(self._options, epochs.PARSE)
+        return lean.flat_map(first, lambda key: lean.scan(chunks, key + skipped, add_keys))
+
     def _each(self, block: tf.data.Dataset) -> tf.data.Dataset:
-        return self._parser.each.map(lean.unbatch(lean.apply(block, lambda _, *given: given)))
+        return self._parser.each(lean.unbatch(lean.apply(block, lambda _, *given: given)))
 
     def _whole(self, block: tf.data.Dataset) -> tf.data.Dataset:
         on_block = self._parser.on_block

@@ -6,15 +6,14 @@ import os
 import traceback
 import weakref
 import zlib
-from collections.abc import Callable
 
 import tensorflow as tf
 
 from tfload.errors import caller
+from tfload.pipeline import handover
+from tfload.pipeline.batches import Build
 from tfload.pipeline.options import Options, Part
 from tfload.resources.neighbours import synchronous_workers
-
-Build = Callable[[Options], tf.data.Dataset]
 
 
 @dataclasses.dataclass
@@ -35,7 +34,7 @@ class Recipe:
                 options = dataclasses.replace(options, part=part, drop_remainder=False)
             else:
                 options = dataclasses.replace(options, shard=(index, count))
-            self._shares[index, count, seed] = self.build(options)
+            self._shares[index, count, seed] = handover.part_of_loaded(self.build, options)
         return self._shares[index, count, seed]
 
 
@@ -43,10 +42,9 @@ _known: "weakref.WeakKeyDictionary[tf.data.Dataset, Recipe]" = weakref.WeakKeyDi
 _calls: collections.Counter[str] = collections.Counter()
 
 
-def made(build: Build, options: Options, has_parts: bool) -> tf.data.Dataset:
-    """`build(options)`, with its recipe kept."""
-    options = agreed(options)
-    dataset = build(options)
+def made(build: Build, options: Options, has_parts: bool, can_count: bool = True) -> tf.data.Dataset:
+    """The user's Dataset, with its recipe kept."""
+    dataset, options = handover.loaded(build, agreed(options), can_count)
     _known[dataset] = Recipe(build, options, has_parts and options.on_error == "raise")
     return dataset
 

@@ -8,7 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.errors import ConversionError, OptionError, caller, warn
-from tfload.pipeline import lean
+from tfload.pipeline import handover, lean
+from tfload.pipeline.batches import Pipeline, chain_settings
 from tfload.pipeline.budget import Budget
 from tfload.resources.memory import budget_bytes, default_budget
 from tfload.v1 import fallback, plan, subgraph
@@ -64,12 +65,9 @@ def from_queue_pipeline(build: Callable[[], Any], *, memory_budget: int | str | 
 
     with tf.device("CPU:0"):
         dataset = _restructured(lean.flat_map(host.opening(), start), structure)
-    if streams[0].endless:
-        dataset = dataset.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
-    dataset = tuned(dataset)
     # The graph owns the Python functions of its py_func ops.
-    dataset.tfload_keeps = wiring.graph, host, budget
-    return dataset
+    lean.keeping(dataset, wiring.graph, host, budget)
+    return handover.sealed(Pipeline.of(dataset, None, streams[0].endless, chain_settings()))
 
 
 @contextlib.contextmanager

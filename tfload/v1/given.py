@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.errors import ConversionError, OptionError, caller
-from tfload.pipeline import lean, recipes
+from tfload.pipeline import handover, lean, recipes
 from tfload.v1 import plan, subgraph, survey
 from tfload.v1.wiring import Wiring
 
@@ -40,6 +40,8 @@ def get_next(dataset: tf.data.Dataset) -> Any:
         )
     _require_steady(dataset)
     spec, recipe = dataset.element_spec, recipes.of(dataset)
+    if isinstance(dataset, handover.Dataset):
+        dataset = dataset.alone
     if all(isinstance(part, tf.TensorSpec) for part in tf.nest.flatten(spec)):
         flat = lean.restructured(dataset, tuple(tf.nest.flatten(spec)))
     else:

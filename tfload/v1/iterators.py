@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfload.errors import ConversionError
 from tfload.pipeline import checks, lean, private
+from tfload.pipeline.batches import chain_settings
 from tfload.pipeline.budget import Budget
 from tfload.resources.memory import BUDGET_VARIABLE, budget_bytes
 from tfload.v1 import plan
@@ -65,8 +66,11 @@ class Iterators:
                 with budget:
                     streams.append(Lowering(survey, host, budget).elements(node))
                 # A take blocks one of the session's threads, which may be its only one.
+                dataset = streams[0].dataset
+                # A Dataset of the user's keeps its own autotuning.
+                dataset = dataset.with_options(chain_settings()) if isinstance(node, plan.Given) else tuned(dataset)
                 with tf.control_dependencies(claims):
-                    return lean.restructured(tuned(streams[0].dataset), plan.specs_of(node))
+                    return lean.restructured(dataset, plan.specs_of(node))
 
             factory, spec = lean.trace(make)
             lean.keeping(streams[0].dataset, budget)

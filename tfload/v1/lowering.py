@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.pipeline import lean, order
-from tfload.pipeline.batches import on_own_threads, without_autotuning
+from tfload.pipeline.batches import chain_settings, without_autotuning
 from tfload.pipeline.budget import Budget
 from tfload.resources.memory import format_bytes
 from tfload.v1 import names, plan, pools, records, splitting, stages, subgraph
@@ -108,10 +108,7 @@ class Lowering:
 
 def tuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
     """With the options that the outermost Dataset of an iterator needs."""
-    settings = tf.data.Options()
-    # The fused op hands each example to another thread.
-    settings.experimental_optimization.map_and_batch_fusion = False
-    return on_own_threads(without_autotuning(dataset)).with_options(settings)
+    return without_autotuning(dataset).with_options(chain_settings())
 
 
 def _count(limit: int | None) -> Stream:

@@ -1,0 +1,178 @@
+"""The Dataset that the user gets: a pipeline of ours, sealed off from the stages that they add.
+
+tf.data's options hold for a whole chain of stages. Ours need the autotuner off, and the user's need it on. So the
+user's stages see our pipeline as one stage that TensorFlow does not rewrite, and an iterator over the loader's own
+result reads the pipeline directly.
+"""
+
+import dataclasses
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.pipeline import lean, resuming
+from tfload.pipeline.batches import Build, Pipeline
+from tfload.pipeline.epochs import RESUMED, STAGES, Epochs
+from tfload.pipeline.iterator import Iterator, Looks
+from tfload.pipeline.options import Options
+from tfload.resources import bus_errors
+
+# Keras takes the steps of the first epoch for those of all, unless it is told a length. If none is known, it gets this.
+_MORE_THAN_ANY_EPOCH = 2**31 - 1
+_STAGE_METHODS = (
+    *("apply", "batch", "bucket_by_sequence_length", "cache", "concatenate", "enumerate", "filter", "flat_map"),
+    *("group_by_window", "ignore_errors", "interleave", "map", "padded_batch", "prefetch", "ragged_batch", "rebatch"),
+    *("repeat", "scan", "shard", "shuffle", "skip", "take_while", "unbatch", "window", "with_options"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Origin:
+    """What the stages after a loader have to know of it."""
+
+    whole: Pipeline
+    # What is left of the epoch that was stopped.
+    rest: Pipeline | None = None
+    looks: Looks | None = None
+
+    @property
+    def claimed_length(self) -> int:
+        if self.rest is not None and self.whole.length == tf.data.UNKNOWN_CARDINALITY:
+            return _MORE_THAN_ANY_EPOCH
+        return self.whole.length
+
+    def next_length(self) -> int:
+        if self.rest is None or self.looks is None or self.looks.epochs.read(RESUMED):
+            return self.whole.length
+        return self.rest.length
+
+
+class Dataset(tf.data.Dataset):  # type: ignore[misc]
+    """A loader's result, or what one of its methods made of it."""
+
+    def __init__(
+        self, chain: tf.data.Dataset, origin: _Origin, alone: tf.data.Dataset | None = None, is_look: bool = False
+    ) -> None:
+        self._chain, self._origin, self._is_look = chain, origin, is_look
+        # The same elements, for a consumer that adds no stage.
+        self.alone = chain if alone is None else alone
+        super().__init__(tf.data.experimental.to_variant(chain))
+
+    def _inputs(self) -> list[tf.data.Dataset]:
+        return [self._chain]
+
+    @property
+    def element_spec(self) -> Any:
+        return self._chain.element_spec
+
+    def __iter__(self) -> Any:
+        if not tf.executing_eagerly():
+            return iter(self.alone)
+        bus_errors.come_first()
+        looks = self._origin.looks
+        if looks and not self._is_look and self._chain.cardinality() == 1:  # Its one element is the epoch.
+            looks = None
+        return Iterator(self, self.alone, looks, self._is_look)
+
+    def take(self, count: Any, name: str | None = None) -> tf.data.Dataset:
+        chain = self._chain.take(count, name)
+        return self._continued(chain, self._is_look or tf.get_static_value(tf.convert_to_tensor(count)) == 1)
+
+    def _continued(self, chain: tf.data.Dataset, is_look: bool) -> tf.data.Dataset:
+        return Dataset(chain, self._origin, is_look=is_look) if tf.executing_eagerly() else chain
+
+    def __len__(self) -> int:
+        """The number of elements that the next iterator gives."""
+        if (length := self._next_length()) is None:
+            return super().__len__()
+        if length < 0:
+            raise TypeError("The dataset length is unknown.")
+        return length
+
+    def cardinality(self) -> tf.Tensor:
+        """That of a whole epoch. Keras 3 asks once, and copes with a first epoch that is shorter."""
+        # tf-keras stops training at such an epoch, but it asks again before each.
+        is_tf_keras = sys._getframe(1).f_globals.get("__name__", "").startswith("tf_keras.")
+        if is_tf_keras and (length := self._next_length()) is not None and length >= 0:
+            return tf.constant(length, tf.int64)
+        return super().cardinality()
+
+    def _next_length(self) -> int | None:
+        """None where the cardinality says it."""
+        origin = self._origin
+        if origin.rest is None or origin.claimed_length < 0 or not tf.executing_eagerly():
+            return None
+        return origin.next_length() if self._chain.cardinality() == origin.claimed_length else None
+
+
+def _passing_on(name: str) -> Callable[..., Any]:
+    @functools.wraps(getattr(tf.data.Dataset, name))
+    def method(self: Dataset, *arguments: Any, **keywords: Any) -> Any:
+        return self._continued(getattr(self._chain, name)(*arguments, **keywords), self._is_look)
+
+    return method
+
+
+for _name in _STAGE_METHODS:
+    setattr(Dataset, _name, _passing_on(_name))
+
+
+def sealed(pipeline: Pipeline) -> tf.data.Dataset:
+    """For a pipeline that has no `start_step`, and no order to keep."""
+    return _dataset(pipeline, _Origin(pipeline))
+
+
+def loaded(build: Build, options: Options, can_count: bool) -> tuple[tf.data.Dataset, Options]:
+    """The Dataset, and the options with a `start_step` that lies within an epoch.
+
+    `can_count` says that reading the data once, to find a length that is unknown, has no other effect.
+    """
+    options, whole = _whole(build, options)
+    if not options.start_step:
+        return _handed_over(whole, None, options), options
+    if can_count and whole.length == tf.data.UNKNOWN_CARDINALITY and tf.executing_eagerly():
+        whole = dataclasses.replace(whole, length=resuming.counted(build, options))
+    options = resuming.within_an_epoch(options, whole.length)
+    rest = build(options)
+    if whole.length >= 0:
+        rest = dataclasses.replace(rest, length=max(0, whole.length - options.start_step))
+    return _handed_over(whole, rest, options), options
+
+
+def part_of_loaded(build: Build, options: Options) -> tf.data.Dataset:
+    """One worker's share, from options that `loaded` has returned. Its epochs are those of the whole."""
+    options, whole = _whole(build, options)
+    return _handed_over(whole, build(options) if options.start_step or options.first_epoch else None, options)
+
+
+def _whole(build: Build, options: Options) -> tuple[Options, Pipeline]:
+    options = dataclasses.replace(options, epochs=Epochs(options.seed))
+    return options, build(dataclasses.replace(options, start_step=0, first_epoch=0))
+
+
+def _handed_over(whole: Pipeline, rest: Pipeline | None, options: Options) -> tf.data.Dataset:
+    # Without `seed`, a program may count on each iterator to have an order of its own.
+    counts = list(STAGES) if options.seed is not None else []
+    if rest is None:
+        return _dataset(whole, _Origin(whole, None, Looks(options.epochs, counts) if counts else None))
+    both = dataclasses.replace(whole, batches=resuming.either(rest, whole, options.epochs))
+    return _dataset(both, _Origin(whole, rest, Looks(options.epochs, [*counts, RESUMED])))
+
+
+def _dataset(pipeline: Pipeline, origin: _Origin) -> tf.data.Dataset:
+    hidden = lean.flat_map(tf.data.Dataset.range(1), lambda _: pipeline.batches)
+    lean.keeping(hidden, pipeline)
+    chain = said_to_have(hidden, origin.claimed_length).with_options(pipeline.settings)
+    return Dataset(chain, origin, pipeline.alone())
+
+
+def said_to_have(dataset: tf.data.Dataset, length: int) -> tf.data.Dataset:
+    """With this cardinality. Unlike with `assert_cardinality`, it may end sooner."""
+    if length == tf.data.UNKNOWN_CARDINALITY:
+        return dataset
+    # It counts as endless, and ends at once.
+    nothing = lean.flat_map(tf.data.Dataset.range(0), lambda _: dataset).repeat()
+    return dataset.concatenate(nothing).take(length)
