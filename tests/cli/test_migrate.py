@@ -6,14 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
+from tests.cli.support import NEW, OLD, git, migrate
 from tests.support import ROOT, run_python
-from tfload.cli import app
 from tfload.migrate.rules import RULES
-
-OLD = b"import tensorflow as tf\r\ntf.placeholder('float32')"
-NEW = b"import tensorflow.compat.v1 as tf\r\ntf.placeholder('float32')"
 
 
 @pytest.fixture
@@ -21,16 +17,6 @@ def script(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("old.py").write_bytes(OLD)
     return Path("old.py")
-
-
-def migrate(*arguments, status=0, **options):
-    result = CliRunner().invoke(app, ["migrate", *arguments], catch_exceptions=False, **options)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def git(*arguments, **options):
-    subprocess.run(["git", "-c", "user.name=t", "-c", "user.email=t@t", *arguments], check=True, timeout=30, **options)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +94,7 @@ def test_a_failed_write_loses_nothing(script, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full)
-    assert "old.py: not rewritten (No space left on device)" in migrate("old.py", status=2).stderr
+    assert "(No space left on device), so nothing was rewritten" in migrate("old.py", status=2).stderr
     assert (os.listdir(), script.read_bytes()) == (["old.py"], OLD)
 
 

@@ -10,8 +10,9 @@ from typing import Annotated
 
 import typer
 
-from tfload.errors import ConversionError, cause
-from tfload.migrate import disk, git, notebook, project, report
+from tfload.cli.output import echo
+from tfload.errors import ConversionError
+from tfload.migrate import disk, journal, report, saving
 from tfload.migrate.rules import DEFAULT_RULES, NATIVE, OPT_IN, RULES, Rule
 from tfload.terminal import masked
 
@@ -51,12 +52,22 @@ def migrate(
     chosen = {*(_rules(select) if select else DEFAULT_RULES), *_rules(extend), *NATIVE * native} - _rules(ignore)
     piped, writing = _check_usage(paths or [], output, diff or check), not (diff or check)
     found = _from_stdin() if piped else disk.read(paths or [], output)
-    with _progress(len(found.files)) as advance:
-        outcomes = project.migrate(found.files, [rule for rule in RULES if rule in chosen], advance)
-    to_stdout, commits, records = piped and writing and not output, git.Commits(), []
+    to_stdout, records = piped and writing and not output, []
+    saves = writing and not to_stdout
+    targets = {path: _targets(path, found, output, paths or []) for path in found.files}
+    try:
+        saver = saving.Saver(found.real, journal.find(set(found.real.values())), found.failures)
+        with _progress(len(found.files)) as advance:
+            outcomes = journal.migrate(found.files, saver.journals, [rule for rule in RULES if rule in chosen], advance)
+        if saves:
+            saver.begin(outcomes, targets)
+    except ConversionError as error:
+        found.failures.append(str(error))
+        outcomes, saver = [], saving.Saver({}, [], found.failures)
     for outcome in outcomes:
-        target = outcome.path if output is None else _destination(found.relative[outcome.path], output, paths or [])
-        backup = _save(outcome, target, commits, found) if writing and not to_stdout else None
+        target, backup = targets[outcome.path][0], None
+        if saves:
+            backup, *_ = [saver.save(outcome, path) for path in targets[outcome.path]]
         # A note names the place where the code is once the command has run.
         notes, place = (outcome.notes_after, target) if writing else (outcome.notes, outcome.path)
         if as_json:
@@ -70,18 +81,21 @@ def migrate(
             typer.echo(report.diff(outcome) if diff else outcome.after, nl=False)
         elif outcome.changed:
             more = f" to {target}" * bool(output) + (f" (the original is {backup.name})" if backup else "")
-            typer.echo(masked(f"{'Migrated' if writing else 'Would migrate'} {outcome.path}{more}"))
+            echo(masked(f"{'Migrated' if writing else 'Would migrate'} {outcome.path}{more}"))
         for note in notes:
             # A patch or a program on stdout has it to itself.
-            typer.echo(report.format_note(place, note), err=diff or to_stdout)
+            echo(report.format_note(place, note), err=diff or to_stdout)
     if as_json:
         skipped = list(map(str, found.skipped))
         typer.echo(json.dumps({"files": records, "skipped": skipped, "errors": found.failures}, indent=2))
     for line in (
         *(f"error: {masked(one)}" for one in found.failures),
         *report.summary(outcomes, found.skipped, writing),
+        *(report.unfinished(record.path) for record in saver.unfinished()),
     ):
-        typer.echo(line, err=True)
+        echo(line, err=True)
+    if saves:
+        saver.finish()
     to_do = any(not note.advice for outcome in outcomes for note in outcome.notes)
     raise typer.Exit(2 if found.failures else 1 if to_do or (check and any(one.changed for one in outcomes)) else 0)
 
@@ -112,26 +126,16 @@ def _check_usage(paths: list[Path], output: Path | None, looking: bool) -> bool:
 def _from_stdin() -> disk.Found:
     data = sys.stdin.buffer.read()
     path = Path("<stdin>.ipynb" if data.lstrip().startswith(b"{") and b'"nbformat"' in data else "<stdin>")
-    return disk.Found({path: data}, {path: Path(f"stdin{path.suffix or '.py'}")})
+    return disk.Found({path: data}, {path: [Path(f"stdin{path.suffix or '.py'}")]})
 
 
-def _destination(relative: Path, output: Path, paths: list[Path]) -> Path:
-    one_file = len(paths) == 1 and not paths[0].is_dir()
-    return output if one_file and not output.is_dir() else output / relative
-
-
-def _save(outcome: project.Outcome, target: Path, commits: git.Commits, found: disk.Found) -> Path | None:
-    # Such a file was read only as far as the limit.
-    is_cut = len(outcome.before) > notebook.most_bytes(outcome.path)
-    try:
-        if is_cut and outcome.path.exists():
-            disk.copy(outcome.path, target)
-        elif outcome.changed or target != outcome.path:
-            return disk.save(outcome, target, commits)
-    except (OSError, ConversionError) as error:
-        found.failures.append(f"{target}: not rewritten ({cause(error)}). Mend that, and migrate again.")
-        outcome.after, outcome.notes_after = outcome.before, outcome.notes
-    return None
+def _targets(path: Path, found: disk.Found, output: Path | None, paths: list[Path]) -> list[Path]:
+    """Where a file's result goes. In an output folder, each link to the file becomes a copy."""
+    if output is None:
+        return [path]
+    if len(paths) == 1 and not os.path.isdir(paths[0]) and not os.path.isdir(output):
+        return [output]
+    return [output / relative for relative in found.relative[path]]
 
 
 @contextlib.contextmanager

@@ -1,19 +1,14 @@
-"""Find and read the files to migrate, and save the results without losing an original."""
+"""Find and read the files to migrate."""
 
-import contextlib
 import dataclasses
-import itertools
 import os
 import re
-import shutil
 import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tfload import atomic
-from tfload.errors import ConversionError, cause
+from tfload.errors import cause
 from tfload.migrate import git, notebook
-from tfload.migrate.project import Outcome
 
 _CACHES = {"__pycache__", "node_modules", "site-packages"}
 
@@ -21,37 +16,53 @@ _CACHES = {"__pycache__", "node_modules", "site-packages"}
 @dataclasses.dataclass
 class Found:
     files: dict[Path, bytes] = dataclasses.field(default_factory=dict)
-    # Each file's path below the folder that was named.
-    relative: dict[Path, Path] = dataclasses.field(default_factory=dict)
+    # Each file's paths below the folder that was named: its own, and those of links to it.
+    relative: dict[Path, list[Path]] = dataclasses.field(default_factory=dict)
+    real: dict[Path, Path] = dataclasses.field(default_factory=dict)
     skipped: list[Path] = dataclasses.field(default_factory=list)
     failures: list[str] = dataclasses.field(default_factory=list)
 
 
 def read(paths: Sequence[Path], output: Path | None = None) -> Found:
-    found, seen = Found(), set()
+    found = Found()
+    relative: dict[Path, Path] = {}
     for given in paths:
         is_folder = os.path.isdir(given)
         inside = list(_walk(given, found, output)) if is_folder else [given]
         if not inside:
             found.failures.append(f"{given}: there is no .py or .ipynb file in this folder. Check its name.")
+        root = given if is_folder and len(paths) == 1 else given.parent
         for path in inside:
-            try:
-                if (real := path.resolve()) not in seen:
-                    seen.add(real)
-                    found.files[path] = _contents(path)
-                    root = given if is_folder and len(paths) == 1 else given.parent
-                    found.relative[path] = Path(os.path.relpath(path, root))
-            except (OSError, RuntimeError) as error:
-                found.failures.append(f"{path}: cannot be read ({cause(error)}). Check its name and permissions.")
+            relative.setdefault(path, Path(os.path.relpath(path, root)))
+    seen: dict[Path, Path] = {}
+    # Links come last, so that a file goes by its own name.
+    for path in sorted(relative, key=os.path.islink):
+        source = real(path)
+        if source in seen:
+            found.relative[seen[source]].append(relative[path])
+            continue
+        try:
+            # Of a file that is too large, just enough to refuse it.
+            found.files[path] = regular_bytes(path, notebook.most_bytes(path))
+        except OSError as error:
+            found.failures.append(f"{path}: cannot be read ({cause(error)}). Check its name and permissions.")
+            continue
+        seen[source], found.real[path], found.relative[path] = path, source, [relative[path]]
     return found
 
 
-def _contents(path: Path) -> bytes:
-    """Of a file that is too large, just enough to refuse it."""
-    if not stat.S_ISREG(path.stat().st_mode):
+def real(path: Path) -> Path:
+    """As `resolve`, which raises for a link that loops."""
+    return Path(os.path.realpath(path))
+
+
+def regular_bytes(path: Path, most: int | None = None) -> bytes:
+    """The contents, up to one byte past `most`. A pipe or a device is refused, as reading it may never end."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
         raise OSError("it is not a regular file")
     with path.open("rb") as file:
-        return file.read(min(path.stat().st_size, notebook.most_bytes(path)) + 1)
+        return file.read(-1 if most is None else min(status.st_size, most) + 1)
 
 
 def _walk(top: Path, found: Found, output: Path | None) -> Iterator[Path]:
@@ -64,7 +75,7 @@ def _walk(top: Path, found: Found, output: Path | None) -> Iterator[Path]:
         if folder == top or ".git" in (*subfolders, *names):
             ignored |= git.ignored(folder)
         inside = [folder / one for one in sorted(subfolders) if not one.startswith(".") and one != "__pycache__"]
-        inside = [one for one in inside if not output or one.resolve() != output.resolve()]
+        inside = [one for one in inside if not output or real(one) != real(output)]
         inside += [folder / one for one in sorted(names) if _is_python(folder / one)]
         skipped = {one for one in inside if one in ignored or _is_foreign(one)}
         found.skipped += sorted(skipped)
@@ -74,51 +85,15 @@ def _walk(top: Path, found: Found, output: Path | None) -> Iterator[Path]:
 
 def _is_python(path: Path) -> bool:
     """By its ending, or if it has none, by a first line that runs Python."""
-    if path.suffix or not os.path.isfile(path) or not os.access(path, os.R_OK):
+    if path.suffix:
         return path.suffix.lower() in (".py", ".pyw", ".ipynb")
-    with path.open("rb") as file:
-        return bool(re.match(rb"#!.*\bpython", file.readline(200)))
+    try:
+        return bool(re.match(rb"#!.*\bpython", regular_bytes(path, 200)))
+    except OSError:
+        return False
 
 
 def _is_foreign(path: Path) -> bool:
     """A virtual environment, installed packages, or a link to another folder."""
     marks = (path / "pyvenv.cfg", path / "conda-meta", path / "bin/activate_this.py")
     return os.path.isdir(path) and (path.name in _CACHES or path.is_symlink() or any(map(os.path.exists, marks)))
-
-
-def save(outcome: Outcome, path: Path, commits: git.Commits) -> Path | None:
-    """Write the result to `path`, and return the backup of what was there, if one was needed."""
-    old = path.read_bytes() if path.exists() else None
-    if path == outcome.path and old != outcome.before:
-        raise ConversionError("it was edited while tfload worked on it")
-    if old == outcome.after:
-        return None
-    path.parent.mkdir(parents=True, exist_ok=True)
-    backup = None if old is None or commits.hold(path, old) else _back_up(path, old)
-    with atomic.replacing(path) as file:
-        if old is None and outcome.path.exists():
-            shutil.copymode(outcome.path, file.name)
-        file.write(outcome.after)
-    return backup
-
-
-def _back_up(path: Path, old: bytes) -> Path:
-    """A run that was stopped may have made the backup already."""
-    backup, numbers = path.with_name(f"{path.name}.orig"), itertools.count(1)
-    while os.path.lexists(backup):
-        with contextlib.suppress(OSError):
-            if not backup.is_symlink() and _contents(backup) == old:
-                return backup
-        backup = path.with_name(f"{path.name}.orig.{next(numbers)}")
-    with atomic.replacing(backup) as file:
-        shutil.copymode(path, file.name)
-        file.write(old)
-    return backup
-
-
-def copy(source: Path, path: Path) -> None:
-    """Take a file that is too large to migrate to the output folder as it is, unless something is there."""
-    if not os.path.lexists(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with source.open("rb") as old, atomic.replacing(path) as new:
-            shutil.copyfileobj(old, new)

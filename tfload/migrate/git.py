@@ -32,7 +32,7 @@ class Commits:
 
     def hold(self, path: Path, data: bytes) -> bool:
         """Whether the last commit has this very content under this name."""
-        path = path.resolve()
+        path = Path(os.path.realpath(path))
         root = next((folder for folder in path.parents if os.path.exists(folder / ".git")), None)
         if root is None:
             return False

@@ -34,16 +34,20 @@ def link(modules: Sequence[Module]) -> None:
         module.references += filter(None, (_starred(module, node) for node in module.names.unbound))
     tf1 = [module for module in modules if module.tf1_names]
     python2 = [module for module in modules if module.has_python2_syntax]
-    # Whoever imports a file that runs a session builds TF1 graphs for it, unless it is plainly newer.
-    for module in reach(
-        tf1, lambda one: [*imported(one), *(o for o in one.importers if one.sessions and not o.is_modern)]
-    ):
+    for module in reach(tf1, _in_one_graph):
         module.works_with_tf1 = True
+    for module in reach([module for module in modules if module.imports_compat_v1], _in_one_graph):
+        module.works_with_compat_v1 = True
     for module in (*reach(python2, imported), *reach(python2, lambda one: one.importers)):
         module.works_with_python2 = True
     legacy = bool(tf1 or python2) or any(_is_old_keras(module) for module in modules)
     for module in modules:
         module.beside_tf1, module.beside_legacy = bool(tf1), legacy
+
+
+def _in_one_graph(module: Module) -> list[Module]:
+    # Whoever imports a file that runs a session builds TF1 graphs for it, unless it is plainly newer.
+    return [*imported(module), *(other for other in module.importers if module.sessions and not other.is_modern)]
 
 
 def imported(module: Module) -> list[Module]:

@@ -66,6 +66,8 @@ class Module:
         self.borrowers: list[Module] = []
         self.project: list[Module] = [self]
         self.works_with_tf1 = self.works_with_python2 = self.beside_tf1 = self.beside_legacy = False
+        # A weaker sign: such a file may be TF1 code that an earlier run migrated, or newer code.
+        self.works_with_compat_v1 = False
 
     @functools.cached_property
     def uses(self) -> list[Use]:
@@ -119,6 +121,10 @@ class Module:
         return self.unpinned("v1") + [
             use for use in old if not within(use.name, "contrib.keras") or self.using("Session")
         ]
+
+    @property
+    def imports_compat_v1(self) -> bool:
+        return any(within(item.target, "tensorflow.compat.v1") for item in self.names.imported)
 
     @functools.cached_property
     def sessions(self) -> list[Use]:

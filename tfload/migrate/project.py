@@ -2,11 +2,12 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfload.errors import ConversionError
-from tfload.migrate import entry_points, links, python2_syntax, source
+from tfload.migrate import entry_points, links, nearby, python2_syntax, source
 from tfload.migrate.draft import Draft
 from tfload.migrate.module import Module
 from tfload.migrate.names import TOO_DEEP
@@ -43,9 +44,12 @@ class Outcome:
 
 
 def migrate(
-    files: Mapping[Path, bytes], rules: Sequence[Rule] = DEFAULT_RULES, advance: Callable[[], None] = lambda: None
+    files: Mapping[Path, bytes],
+    rules: Sequence[Rule] = DEFAULT_RULES,
+    advance: Callable[[], None] = lambda: None,
+    earlier: Mapping[Path, bytes] | None = None,
 ) -> list[Outcome]:
-    """`advance` is called twice for each file."""
+    """`advance` is called twice for each file. `earlier` has past texts of files, which show what the project was."""
     later, rules = [rule for rule in rules if rule in NATIVE], [rule for rule in rules if rule not in NATIVE]
     outcomes = {path: Outcome(path, data, data) for path, data in files.items()}
     opened = {}
@@ -56,10 +60,16 @@ def migrate(
             if not Silences(data[:MOST_BYTES].decode("latin-1")).cover(0, UNREADABLE):
                 outcomes[path].refuse(_unreadable(error, python2 in rules))
         advance()
-    modules, known = [module for _, module in opened.values()], {path.resolve() for path in files}
-    unnamed = list(_unnamed(modules, known, rules))
-    links.link(modules + unnamed)
-    stale = {module for module in unnamed if _would_change(module, rules)}
+    modules, read = [module for _, module in opened.values()], functools.partial(_as_evidence, rules=rules)
+    unnamed = nearby.modules(modules, files, read)
+    past = list(filter(None, (read(path, data) for path, data in (earlier or {}).items())))
+    # Of two modules with one name, an import leads to the last.
+    links.link(past + modules + unnamed)
+    for module in past:
+        if module.has_python2_syntax and module.path in opened:
+            opened[module.path][1].works_with_python2 = True
+    imported = {other for module in modules for other in links.imported(module)}
+    stale = {module for module in unnamed if module in imported and _would_change(module, rules)}
     drafts = {}
     for path, outcome in outcomes.items():
         if path in opened:
@@ -67,7 +77,6 @@ def migrate(
                 drafts[path] = _first_draft(outcome, opened[path][1], rules, stale)
         advance()
     if later:
-        unnamed += _importers(modules, known, rules)
         # A file that could not be migrated still tells what it uses.
         others = [*unnamed, *(module for module in modules if module.path not in drafts)]
         for rule in later:
@@ -100,6 +109,13 @@ def _open(path: Path, data: bytes, rules: Sequence[Rule]) -> tuple[Script | Note
         parser = lambda text: (text, source.parse(text), False)  # noqa: E731
     document = (Notebook if is_notebook(path) else Script)(data, parser)
     return document, Module(path, document.source, document.is_python2)
+
+
+def _as_evidence(path: Path, data: bytes, rules: Sequence[Rule]) -> Module | None:
+    try:
+        return _open(path, data, rules)[1]
+    except _READ_ERRORS:
+        return None
 
 
 def _apply(module: Module, rules: Sequence[Rule]) -> list[Note]:
@@ -171,39 +187,6 @@ def _unreadable(error: Exception, tried_python2: bool) -> Note:
     if not isinstance(error, SyntaxError):
         return Note(1, 1, UNREADABLE, message)
     return Note(error.lineno or 1, error.offset or 1, UNREADABLE, message, (error.text or "").rstrip("\r\n"))
-
-
-def _unnamed(modules: Sequence[Module], known: set[Path], rules: Sequence[Rule]) -> Iterator[Module]:
-    """The modules beside these that they import. They are read for what they tell, and never written."""
-    pending, tried = list(modules), set()
-    while pending:
-        module = pending.pop()
-        for item in module.names.imported:
-            path = module.path.parent / (item.target.lstrip(".").partition(".")[0] + ".py")
-            if path in tried:
-                continue
-            tried.add(path)
-            try:
-                if path.is_file() and path.resolve() not in known and path.stat().st_size <= MOST_BYTES:
-                    known.add(path.resolve())
-                    pending.append(_open(path, path.read_bytes(), rules)[1])
-                    yield pending[-1]
-            except (OSError, *_READ_ERRORS):
-                continue
-
-
-def _importers(modules: Sequence[Module], known: set[Path], rules: Sequence[Rule]) -> list[Module]:
-    """The files beside these that may import them, and so may need what a rewrite would take away."""
-    found = []
-    for folder in {module.path.parent for module in modules if module.path.is_file()}:
-        stems = [module.path.stem.encode() for module in modules if module.path.parent == folder]
-        for path in sorted(folder.glob("*.py")):
-            with contextlib.suppress(OSError, *_READ_ERRORS):
-                if path.resolve() not in known and path.is_file() and path.stat().st_size <= MOST_BYTES:
-                    data = path.read_bytes()
-                    found += [_open(path, data, rules)[1]] if any(stem in data for stem in stems) else []
-    known.update(module.path.resolve() for module in found)
-    return found + list(_unnamed(found, known, rules))
 
 
 def _would_change(module: Module, rules: Sequence[Rule]) -> bool:

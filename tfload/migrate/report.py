@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -31,10 +32,18 @@ def format_note(path: Path, note: Note) -> str:
 def diff(outcome: Outcome) -> bytes:
     """A patch in the file's own encoding."""
     before, after = (re.findall(rb"[^\n]*\n|[^\n]+", data) for data in (outcome.before, outcome.after))
-    # A tab tells `patch` where a name with spaces ends.
-    name = masked(outcome.path.as_posix()).encode() + b"\t" * (" " in str(outcome.path))
+    name = _patch_name(outcome.path)
     lines = difflib.diff_bytes(difflib.unified_diff, before, after, name, name)
     return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+
+
+def _patch_name(path: Path) -> bytes:
+    name = os.fsencode(path.as_posix())
+    if not str(path).isprintable() or name.startswith(b'"'):
+        # `patch` and git both read a C string.
+        return b'"%s"' % re.sub(rb'[^ -~]|["\\]', lambda match: b"\\%03o" % ord(match[0]), name)
+    # A tab tells `patch` where a name with spaces ends.
+    return name + b"\t" * (b" " in name)
 
 
 def as_json(outcome: Outcome, notes: Sequence[Note]) -> dict[str, object]:
@@ -45,6 +54,13 @@ def as_json(outcome: Outcome, notes: Sequence[Note]) -> dict[str, object]:
         "packages": outcome.packages,
         "keras_calls": outcome.keras_calls,
     }
+
+
+def unfinished(journal: Path) -> str:
+    return (
+        f"A run has not finished with the files in {masked(journal.parent)}. Migrate them all again to finish it, "
+        f"and keep {journal.name} there until then."
+    )
 
 
 def summary(outcomes: Sequence[Outcome], skipped: Sequence[Path], written: bool) -> Iterator[str]:

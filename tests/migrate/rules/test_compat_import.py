@@ -21,7 +21,7 @@ def test_every_spelling(before, after, use):
 @pytest.mark.parametrize(
     "text",
     [
-        "import tensorflow as tf\ntf.nn.dropout(x, 0.1)\n",
+        "import tensorflow as tf\ntf.nn.dropout(x, rate=0.1)\n",
         "import tensorflow as tf\ntf.compat.v1.placeholder('float32')\n",
         "import tensorflow.compat.v1 as tf\ntf.placeholder('float32')\n",
         "import tensorflow as tf\ndef f(tf):\n    return tf.placeholder\n",
@@ -78,6 +78,18 @@ def test_dropout_that_is_told_what_to_keep():
     for call in ("tf.nn.dropout(x, self.keep_probability)\n", "tf.nn.dropout(x, keep_prob=p)\n"):
         becomes(TF + call, TF1 + call)
     unchanged(f"{TF}tf.nn.dropout(x, 1 - keep_prob)\n")
+
+
+def test_dropout_with_no_sign_of_either_version_is_reported():
+    unchanged(f"{TF}tf.nn.dropout(x, 0.9)\n", (2, "compat-import", "nothing shows which"))
+    unchanged(f"{TF}tf.nn.dropout(x, 0.9)\n", beside={"main.py": f"{TF}import a\ntf.GradientTape()\n"})
+
+
+@pytest.mark.parametrize("head", [TF, f"import keras\n{TF}"])
+def test_a_file_that_migrated_code_imports_is_reported(head):
+    main = f"{TF1}import a, keras\ntf.placeholder()\n"
+    note = head.count("\n") + 1, "compat-import", "nothing shows which"
+    unchanged(f"{head}tf.nn.dropout(x, 0.9)\n", note, beside={"main.py": main})
 
 
 def test_a_keyword_that_only_tf1_took():

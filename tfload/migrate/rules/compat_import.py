@@ -1,10 +1,12 @@
 """Give a TF1 file the TF1 API: `import tensorflow as tf` becomes `import tensorflow.compat.v1 as tf`."""
 
 import ast
+import re
 from collections.abc import Iterator
 
+from tfload.migrate import links
 from tfload.migrate.catalog import status, within
-from tfload.migrate.module import Module
+from tfload.migrate.module import Module, Use
 from tfload.migrate.names import dotted
 from tfload.migrate.source import Edit, Note
 
@@ -67,15 +69,38 @@ def check(module: Module) -> Iterator[Edit | Note]:
             "this file. Write tf.compat.v1 before the TF1 names, and migrate again."
         )
         yield source.note(old.node, NAME, message)
-    elif module.beside_tf1 and not module.is_modern and (doubtful := module.unpinned("differs")):
+    elif (doubtful := module.unpinned("differs")) and _is_in_doubt(module):
         names = ", ".join(dict.fromkeys(f"tf.{use.name}" for use in doubtful))
         message = (
             f"TF1 and TF2 differ in {names}, and nothing shows which this file was written "
             "for, so its `tf` stays TF2. If it is TF1 code, import tensorflow.compat.v1 as tf."
         )
         # The others fail aloud, or differ in arguments that are rarely given.
-        opposite = [use for use in doubtful if use.name == "nn.dropout"]
+        opposite = _opposite(module)
+        if opposite:
+            message += " If it is TF2 code, give dropout its share as rate=."
         yield source.note((opposite or doubtful)[0].node, NAME, message, advice=not opposite)
+
+
+def _opposite(module: Module) -> list[Use]:
+    """The uses of dropout that keep in TF1 what they drop in TF2."""
+    clear = {call.func for call in module.calls("nn.dropout") if _says_what_to_drop(call)}
+    return [use for use in module.unpinned("differs") if use.name == "nn.dropout" and use.node not in clear]
+
+
+def _says_what_to_drop(call: ast.Call) -> bool:
+    if any(keyword.arg == "rate" for keyword in call.keywords):
+        return True
+    return any(re.fullmatch(r"1(\.0)? - [\w.]*keep\w*", ast.unparse(share)) for share in call.args[1:2])
+
+
+def _is_in_doubt(module: Module) -> bool:
+    """Whether the file may be TF1 code. The proof may be in a file that was migrated already, or was not named."""
+    if module.looks_like_tf2:
+        return False
+    if module.works_with_compat_v1 or (module.beside_tf1 and not module.uses_keras):
+        return True
+    return bool(_opposite(module)) and not any(other.is_modern for other in links.program(module))
 
 
 def _untraced(module: Module) -> ast.expr | None:
