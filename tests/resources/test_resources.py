@@ -5,7 +5,7 @@ import pytest
 
 import tfload
 from tfload.resources.cpus import available_cpus, survey
-from tfload.resources.memory import budget_bytes, memory_limit
+from tfload.resources.memory import budget_bytes, memory_left, memory_limit
 
 
 def machine(root, files):
@@ -56,6 +56,71 @@ def test_cgroup_v1_limits_of_a_container_that_sees_only_its_own_group(tmp_path):
     }
     assert memory_limit(machine(tmp_path, files)) == 200_000_000
     assert available_cpus(tmp_path) == 1
+
+
+V1, V2 = "sys/fs/cgroup/memory/memory", "sys/fs/cgroup/memory"
+UNLIMITED = "9223372036854771712"
+
+
+@pytest.mark.parametrize(
+    ("groups", "files"),
+    [
+        (
+            "3:memory:/ecs/task/box",
+            {
+                f"{V1}.limit_in_bytes": UNLIMITED,
+                f"{V1}.usage_in_bytes": "3000",
+                f"{V1}.stat": "inactive_file 1\nhierarchical_memory_limit 5000\ntotal_inactive_file 1000",
+            },
+        ),
+        ("0::/", {f"{V2}.max": "max", f"{V2}.high": "5000", f"{V2}.current": "2000"}),
+        (
+            "odd\n\n0::/a:b",
+            {
+                f"{V2}.max": "5000",
+                f"{V2}.high": "9000",
+                f"{V2}.current": "4000",
+                f"{V2}.stat": "odd\nactive_file 1500\nslab_reclaimable 500",
+                "sys/fs/cgroup/a:b/memory.max": "0",
+                "sys/fs/cgroup/a:b/memory.high": "",
+            },
+        ),
+        (
+            "3:cpu,memory:/docker/a b/job",
+            {
+                "proc/self/mountinfo": r"9 8 0:3 /docker/a\040b /my\040groups rw shared:4 - cgroup x rw,cpu,memory",
+                "my groups/job/memory.limit_in_bytes": "5000",
+                "my groups/job/memory.usage_in_bytes": "2000",
+            },
+        ),
+        (
+            "1:cpu:/\n0::/job",
+            {
+                "proc/self/mountinfo": "9 8 0:3 / /sys/fs/cgroup/unified rw - cgroup2 none rw",
+                "sys/fs/cgroup/unified/job/memory.max": "5000",
+                "sys/fs/cgroup/unified/job/memory.current": "2000",
+            },
+        ),
+    ],
+    ids=["v1 parent out of sight", "v2 high", "odd lines", "v1 mounted elsewhere", "hybrid"],
+)
+def test_each_kind_of_memory_limit(tmp_path, groups, files):
+    machine(tmp_path, {"proc/self/cgroup": groups, **files})
+    assert (memory_limit(tmp_path), memory_left(tmp_path)) == (5000, 3000)
+
+
+@pytest.mark.parametrize(
+    ("quota", "period", "share"), [("50000", "100000", 0.5), ("-1", "100000", None), ("1", "0", None)]
+)
+def test_a_quota_under_a_joint_mount_point(tmp_path, quota, period, share):
+    folder = "sys/fs/cgroup/cpu,cpuacct"
+    files = {f"{folder}/cpu.cfs_quota_us": quota, f"{folder}/cpu.cfs_period_us": period}
+    assert survey(machine(tmp_path, {"proc/self/cgroup": "2:cpu,cpuacct:/", **files})).quota == share
+
+
+def test_a_process_outside_the_containers_groups_is_free_of_their_limits(tmp_path):
+    machine(tmp_path, {"proc/self/cgroup": "0::/../other", f"{V2}.max": "5000"})
+    assert memory_limit(tmp_path) == psutil.virtual_memory().total
 
 
 def test_no_cgroups(tmp_path):

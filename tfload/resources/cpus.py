@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import os
+import re
 from pathlib import Path
 
 import psutil
@@ -40,25 +41,27 @@ def available_cpus(root: Path = Path("/")) -> int:
 
 
 def _quota(root: Path) -> float | None:
-    shares = [
-        int(quota) / int(period)
-        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
-        for quota, period in cgroups.settings(root, "cpu", *names)
-        if quota.isdigit()
-    ]
+    shares = []
+    for group in cgroups.folders(root, "cpu"):
+        # A group has the first file or the other two. With no quota, only the period is a number.
+        names = "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"
+        match [number for name in names for number in cgroups.numbers(group / name)]:
+            case [quota, period]:
+                shares.append(quota / period)
     return min(shares, default=None)
 
 
 def _container(root: Path) -> int:
     """The size of the widest cpuset below the machine's own, or 0. Slurm has one a job, and one a task inside it."""
-    lists = (cgroups.settings(root, "cpuset", name) for name in ("cpuset.cpus.effective", "cpuset.effective_cpus"))
-    sizes = {_count(words[0]) for found in lists for words in found if words}
+    names = "cpuset.cpus.effective", "cpuset.effective_cpus"
+    groups = cgroups.folders(root, "cpuset")
+    sizes = {_count(ranges) for group in groups for name in names for ranges in cgroups.words(group / name)}
     return max(sizes - {os.cpu_count()}, default=0)
 
 
 def _count(ranges: str) -> int:
     """Of a list such as 0-3,8."""
-    return sum(int(part.rpartition("-")[2]) - int(part.partition("-")[0]) + 1 for part in ranges.split(","))
+    return sum(int(last or first) - int(first) + 1 for first, last in re.findall(r"(\d+)(?:-(\d+))?", ranges))
 
 
 @functools.cache

@@ -22,24 +22,38 @@ _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE
 
 
 def memory_limit(root: Path = Path("/")) -> int:
-    limits = [psutil.virtual_memory().total]
-    for name in ("memory.max", "memory.limit_in_bytes"):
-        limits += [int(word) for (word,) in cgroups.settings(root, "memory", name) if word.isdigit()]
-    return min(limits)
+    limits = [limit for group in cgroups.folders(root, "memory") for limit in _limits(group)]
+    return min([psutil.virtual_memory().total, *limits])
 
 
 def memory_left(root: Path = Path("/")) -> int:
-    """What can still be allocated before the machine or the container has to kill something."""
+    """What can still be allocated before the machine or the container has to kill or stall something."""
     left = [psutil.virtual_memory().available]
-    for names, caches in (
-        (("memory.max", "memory.current"), ("active_file", "inactive_file")),
-        (("memory.limit_in_bytes", "memory.usage_in_bytes"), ("total_active_file", "total_inactive_file")),
-    ):
-        for limit, used, *words in cgroups.settings(root, "memory", *names, "memory.stat"):
-            if limit.isdigit():
-                cached = sum(int(size) for name, size in zip(words[::2], words[1::2], strict=False) if name in caches)
-                left.append(int(limit) - int(used) + cached)
+    for group in cgroups.folders(root, "memory"):
+        if limits := _limits(group):
+            left.append(min(limits) - _used(group))
     return max(0, min(left))
+
+
+def _limits(group: Path) -> list[int]:
+    """Past memory.high, the kernel stalls a process for as long as it takes to get below."""
+    names = "memory.max", "memory.high", "memory.limit_in_bytes"
+    limits = [limit for name in names for limit in cgroups.numbers(group / name)]
+    # Version 1 also tells the least limit of the groups above, which a container cannot see.
+    if limits and (inherited := cgroups.table(group / "memory.stat").get("hierarchical_memory_limit")):
+        limits.append(inherited)
+    return limits
+
+
+def _used(group: Path) -> int:
+    """Without the caches that the kernel would give up."""
+    stat = cgroups.table(group / "memory.stat")
+    if used := cgroups.numbers(group / "memory.usage_in_bytes"):
+        caches = ["total_active_file", "total_inactive_file"]
+    else:
+        used = cgroups.numbers(group / "memory.current")
+        caches = ["active_file", "inactive_file", "slab_reclaimable"]
+    return max(0, sum(used) - sum(stat.get(name, 0) for name in caches))
 
 
 def is_running_out(step: int) -> bool:

@@ -93,7 +93,7 @@ def _check_memory(report: Report) -> dict[str, object]:
         report.add(
             "memory-limit",
             f"This process may use {format_bytes(limit)}; the machine has {format_bytes(total)}.",
-            "tf.data sizes its buffers by the machine's memory, and a process that passes the limit is killed.",
+            "tf.data sizes its buffers by the machine's memory, and past the limit a process stalls or is killed.",
             remedy="Raise the limit, or bound the input: tfload's loaders keep to `memory_budget`, and heed the limit.",
         )
     with contextlib.suppress(OSError):
