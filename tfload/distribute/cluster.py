@@ -2,13 +2,12 @@
 
 import dataclasses
 import ipaddress
-import json
-import os
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tfload.errors import OptionError
+from tfload.resources import tf_config
 
 _ADDRESS = re.compile(r"(?:grpc://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):([0-9]{1,5})")
 _JOBS = ("chief", "worker", "ps")
@@ -38,26 +37,42 @@ def is_loopback(host: str) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Cluster:
-    jobs: dict[str, list[Address]]
+    # Each job's addresses, by index.
+    jobs: dict[str, dict[int, Address]]
     # This process's job and index.
     task: tuple[str, int] | None
 
     def __post_init__(self) -> None:
-        everyone = [address for addresses in self.jobs.values() for address in addresses]
+        everyone = self.addresses
         if twice := [address for address in everyone if everyone.count(address) > 1]:
             raise OptionError(f"The cluster has {twice[0]} twice. Give each task a port of its own.")
-        # TensorFlow lets a coordinator leave itself out.
-        if self.task and self.task != ("chief", 0) and not 0 <= self.task[1] < len(self.jobs.get(self.task[0], ())):
-            sizes = ", ".join(f"{len(addresses)} {job}" for job, addresses in self.jobs.items())
+        # TensorFlow lets a coordinator or an evaluator leave itself out.
+        if self.task and self.task != ("chief", 0) and not self.is_evaluator and self.own is None:
+            sizes = ", ".join(f"{len(tasks)} {job}" for job, tasks in self.jobs.items())
             raise OptionError(f"The cluster has no task {self.task[0]}:{self.task[1]}. It has {sizes}, counted from 0.")
 
     @property
-    def own(self) -> Address | None:
-        return self.jobs[self.task[0]][self.task[1]] if self.task and self.task[0] in self.jobs else None
+    def addresses(self) -> list[Address]:
+        return [address for tasks in self.jobs.values() for address in tasks.values()]
 
     @property
-    def as_dict(self) -> dict[str, list[str]]:
-        return {job: list(map(str, addresses)) for job, addresses in self.jobs.items()}
+    def own(self) -> Address | None:
+        return self.jobs.get(self.task[0], {}).get(self.task[1]) if self.task else None
+
+    @property
+    def is_evaluator(self) -> bool:
+        return self.task is not None and self.task[0] == "evaluator"
+
+    def for_training(self) -> dict[str, list[str]]:
+        """As a strategy takes it: with only the jobs that TensorFlow's strategies know, and no task left out."""
+        for job, tasks in self.jobs.items():
+            if job not in (*_JOBS, "evaluator"):
+                raise OptionError(f"TF_CONFIG has the job {job!r}, which no strategy takes. Use chief, worker and ps.")
+            if missing := set(range(len(tasks))) - set(tasks):
+                raise OptionError(
+                    f"TF_CONFIG leaves out {job}:{min(missing)}, and a strategy has to reach every task. List them all."
+                )
+        return {job: list(map(str, tasks.values())) for job, tasks in self.jobs.items()}
 
     @classmethod
     def parse(cls, spec: str | Mapping[str, Sequence[str]], task: str | None) -> "Cluster":
@@ -75,22 +90,24 @@ class Cluster:
         found = re.fullmatch(r"([a-z]+)(?::([0-9]+))?", task) if isinstance(task, str) else None
         if task is not None and not found:
             raise OptionError(f'task={task!r} is not valid. Give a job and an index, such as "worker:0".')
-        return cls(jobs, (found[1], int(found[2] or 0)) if found else None)
+        numbered = {job: dict(enumerate(addresses)) for job, addresses in jobs.items()}
+        return cls(numbered, (found[1], int(found[2] or 0)) if found else None)
 
     @classmethod
     def from_environment(cls) -> "Cluster | None":
+        config = tf_config.read().with_chief()
+        if not any(config.jobs.values()):
+            return None
         try:
-            config = json.loads(os.environ.get("TF_CONFIG") or "{}")
-            if not config.get("cluster"):
-                return None
-            task = config.get("task")
-            jobs = {job: list(map(Address.parse, addresses)) for job, addresses in config["cluster"].items()}
-            return cls(jobs, (task["type"], int(task.get("index", 0))) if task else None)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            example = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
-            raise OptionError(f"TF_CONFIG cannot be read ({error}). It should look like {example}.") from None
+            jobs = {
+                job: {index: Address.parse(address) for index, address in tasks.items()}
+                for job, tasks in config.jobs.items()
+                if tasks
+            }
+        except OptionError as error:
+            raise OptionError(f"TF_CONFIG: {error}") from None
+        return cls(jobs, config.task)
 
     def publish(self) -> None:
         """For TensorFlow, and for the loaders, which divide the CPUs and agree on their seeds by it."""
-        job, index = self.task or ("chief", 0)
-        os.environ["TF_CONFIG"] = json.dumps({"cluster": self.as_dict, "task": {"type": job, "index": index}})
+        tf_config.publish(self.for_training(), *(self.task or ("chief", 0)))

@@ -47,12 +47,12 @@ def strategy(
         raise OptionError(
             f'{given} is not a strategy. Give "gpu", "cpu:2", or a cluster such as "worker=a:2222,b:2222".'
         )
-    if cluster is None:
+    if cluster is None or cluster.is_evaluator:
         return _mirrored("GPU", 0) if tf.config.get_visible_devices("GPU")[1:] else tf.distribute.get_strategy()
     if (known := _made.get(repr(cluster))) is None:
         if _made:
             raise OptionError("This process has joined another cluster already. Start a new one for this cluster.")
-        others = [one for addresses in cluster.jobs.values() for one in addresses if not is_loopback(one.host)]
+        others = [address for address in cluster.addresses if not is_loopback(address.host)]
         if others and listen is None:
             raise OptionError(
                 f"The cluster has {others[0]}, and other machines cannot reach this process's port. If you trust the "
@@ -100,15 +100,15 @@ def _parameter_server(cluster: Cluster, listen: str | None) -> tf.distribute.Str
     if not cluster.jobs.get("worker"):
         raise OptionError('The cluster has no worker. Write it as "worker=a:2222,b:2222 ps=c:2222".')
     for job in ("ps", "worker"):
-        for peer in tasks(cluster.as_dict, job):
+        for peer in tasks(cluster.for_training(), job):
             peer.meet(f"Start it with `tfload serve --role {job} --port {peer.address.port}`.", peers.STARTING_SECONDS)
             peer.task()
             peer.close()
     # The others dial back, and TensorFlow would tell them "localhost".
-    own = cluster.jobs.get("chief") or [ports.own_address(listen)]
+    own = cluster.jobs.get("chief") or {0: ports.own_address(listen)}
     cluster = dataclasses.replace(cluster, jobs={**cluster.jobs, "chief": own}, task=("chief", 0))
     resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
-        tf.train.ClusterSpec(cluster.as_dict), task_type="chief", task_id=0, rpc_layer="grpc"
+        tf.train.ClusterSpec(cluster.for_training()), task_type="chief", task_id=0, rpc_layer="grpc"
     )
     with ports.guarded(own[0].port, listen, _OPTION):
         return tf.distribute.ParameterServerStrategy(resolver)

@@ -1,8 +1,10 @@
 """How many training processes share this host, as their launcher tells them."""
 
-import json
 import os
 import re
+
+from tfload.errors import OptionError
+from tfload.resources import tf_config
 
 _LOCAL_SIZES = (
     *("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_LOCAL_SIZE"),
@@ -14,17 +16,16 @@ _LOOPBACK = re.compile(r"localhost|127\.[\d.]+|\[::1\]")
 def neighbours() -> tuple[int, str]:
     """The count, with this process, and the variable that gave it."""
     counts = {name: int(value) for name in _LOCAL_SIZES if (value := os.environ.get(name, "")).isdecimal()}
-    counts |= {"SLURM_STEP_TASKS_PER_NODE": _slurm(), "TF_CONFIG": _tf_config()}
+    counts |= {"SLURM_STEP_TASKS_PER_NODE": _slurm(), tf_config.VARIABLE: _tasks_on_this_host()}
     return next(((count, name) for name, count in counts.items() if count > 1), (1, ""))
 
 
 def synchronous_workers() -> list[str]:
     """The addresses in TF_CONFIG that all run this same program. Under a parameter server only one does."""
-    try:
-        cluster = json.loads(os.environ["TF_CONFIG"])["cluster"]
-        return [] if cluster.get("ps") else [str(one) for job in ("chief", "worker") for one in cluster.get(job, ())]
-    except (KeyError, ValueError, TypeError, AttributeError):
+    config = _config().with_chief()
+    if config.jobs.get("ps") or config.is_evaluator:
         return []
+    return [address for job in ("chief", "worker") for address in config.jobs.get(job, {}).values()]
 
 
 def _slurm() -> int:
@@ -35,20 +36,21 @@ def _slurm() -> int:
     return nodes[int(node)] if node.isdecimal() and int(node) < len(nodes) else 1
 
 
-def _tf_config() -> int:
+def _config() -> tf_config.TfConfig:
+    """No strategy can start from a TF_CONFIG that cannot be read, so the process is then alone."""
     try:
-        config = json.loads(os.environ["TF_CONFIG"])
-        jobs = {
-            job: {
-                str(index): address for index, address in (each.items() if isinstance(each, dict) else enumerate(each))
-            }
-            for job, each in config["cluster"].items()
-        }
-        own = _host(jobs[config["task"]["type"]][str(config["task"].get("index", 0))])
-        # A parameter server mostly waits.
-        return sum(_host(address) == own for job, each in jobs.items() if job != "ps" for address in each.values())
-    except (KeyError, ValueError, TypeError, AttributeError):
+        return tf_config.read()
+    except OptionError:
+        return tf_config.TfConfig({}, None)
+
+
+def _tasks_on_this_host() -> int:
+    config = _config()
+    if config.address is None:
         return 1
+    # A parameter server mostly waits.
+    hosts = [_host(address) for job, tasks in config.jobs.items() if job != "ps" for address in tasks.values()]
+    return hosts.count(_host(config.address))
 
 
 def _host(address: str) -> str:
