@@ -22,12 +22,12 @@ READY = "is ready on"
 ORPHAN_SECONDS = 600.0
 _BEAT_SECONDS, _START_SECONDS, _END_SECONDS = 10.0, 300.0, 3.0
 _URL = re.compile(r"ssh://((?:\w[\w.@-]*@)?)(\w[\w.-]*|\[[0-9a-fA-F:.]+\])(?::([0-9]{1,5}))?/?")
-# The rest comes from the user's configuration. A master connection is used if there is one, but none is left behind.
-_OPTIONS = (
-    *("ExitOnForwardFailure=yes", "ClearAllForwardings=no", "ControlMaster=no", "RemoteCommand=none"),
-    "ConnectTimeout=8",
-)
-_TAKEN = re.compile(r"Port \d+ cannot be opened|Address already in use")
+# The tunnel cannot work without these. The rest comes from the user's configuration.
+_OPTIONS = ("ClearAllForwardings=no", "RemoteCommand=none")
+# Nor without these, which an ssh before 8.7 does not know.
+_NEWER_OPTIONS = {"stdinnull": "no", "forkafterauthentication": "no", "sessiontype": "default"}
+_CONNECT_SECONDS = 8
+_TAKEN = re.compile(r"Port \d+ cannot be opened|cannot listen to port|Address already in use")
 _ATTEMPTS = 3
 
 
@@ -40,10 +40,11 @@ def tunnel(url: str, python: str | None) -> Iterator[Address]:
     if not shutil.which("ssh"):
         raise RemoteError(f"{url} needs the `ssh` command, which is not on PATH. Install OpenSSH's client.")
     destination = [*(["-p", found[3]] if found[3] else []), "--", found[1] + found[2].strip("[]")]
+    settings = _settings(destination)
     for attempt in range(1, _ATTEMPTS + 1):
         # One login has to do, so the server's port is chosen before it can be asked. It is below Linux's own range.
         local, port = Address("127.0.0.1", free_port()), 20_000 + secrets.randbelow(12_000)
-        with contextlib.closing(_Connection(destination, local, port, python)) as link:
+        with contextlib.closing(_Connection(destination, settings, local, port, python)) as link:
             said = link.failure()
             if said is None:
                 yield local
@@ -53,6 +54,29 @@ def tunnel(url: str, python: str | None) -> Iterator[Address]:
                 f"{url}: no server could be started.\n{said}\nCheck that `ssh {destination[-1]}` works and has "
                 'tfload. If that is in a virtual environment, pass python="path/to/its/bin/python".'
             )
+
+
+def _settings(destination: list[str]) -> dict[str, str]:
+    """The user's configuration for this host, as ssh itself reads it."""
+    lines = os.fsdecode(_ssh("-G", "-oClearAllForwardings=no", *destination)).splitlines()
+    return {name: value for name, _, value in (line.partition(" ") for line in lines)}
+
+
+def _options(settings: dict[str, str]) -> list[str]:
+    """The command line wins over the user's files, so it has only what is needed, or what they leave open."""
+    options = [*_OPTIONS, *(f"{name}={value}" for name, value in _NEWER_OPTIONS.items() if name in settings)]
+    # The timeout would also run while the user types a jump host's password.
+    if settings.get("connecttimeout") == "none" and not settings.keys() & {"proxyjump", "proxycommand"}:
+        options.append(f"ConnectTimeout={_CONNECT_SECONDS}")
+    # A master that does not persist would end with the block, and take the user's other sessions along.
+    if settings.get("controlpersist", "no") == "no":
+        options.append("ControlMaster=no")
+    # Another session may hold the user's own forwardings. Then only ssh's words tell whether ours has failed.
+    if not settings.keys() & {"localforward", "remoteforward", "dynamicforward"}:
+        options.append("ExitOnForwardFailure=yes")
+    elif settings.get("loglevel") in ("SILENT", "QUIET", "FATAL"):
+        options.append("LogLevel=ERROR")
+    return options
 
 
 def _command(python: str | None, port: int) -> str:
@@ -67,12 +91,15 @@ def _command(python: str | None, port: int) -> str:
 
 
 class _Connection:
-    def __init__(self, destination: list[str], local: Address, port: int, python: str | None) -> None:
+    def __init__(
+        self, destination: list[str], settings: dict[str, str], local: Address, port: int, python: str | None
+    ) -> None:
+        self._master, self._refusal = settings.get("controlpath"), f"cannot listen to port: {local.port}"
         self._destination, self._forwarding = destination, f"-L{local}:127.0.0.1:{port}"
         command = [
             "ssh",
             "-T",
-            *(f"-o{option}" for option in _OPTIONS),
+            *(f"-o{option}" for option in _options(settings)),
             self._forwarding,
             *destination,
             _command(python, port),
@@ -94,7 +121,9 @@ class _Connection:
             for line in output:
                 text = "".join(filter(str.isprintable, line.decode(errors="replace")))
                 self._said.append(f"  {text}")
-                if READY in text and "tfload" in text:
+                if text.endswith(self._refusal):
+                    self._is_ready.put(False)
+                elif READY in text and "tfload" in text:
                     self._is_ready.put(True)
         self._is_ready.put(False)
 
@@ -118,10 +147,12 @@ class _Connection:
             self._process.kill()
             self._process.wait()
         # A master connection would keep the forwarding. With the configuration, `cancel` would end the user's own too.
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            if master := re.search(rb"(?m)^controlpath (.+)$", _ssh("-G", *self._destination)):
-                _ssh("-Fnone", "-S", os.fsdecode(master[1]), "-Ocancel", self._forwarding, *self._destination)
+        if self._master:
+            _ssh("-Fnone", "-S", self._master, "-Ocancel", self._forwarding, *self._destination)
 
 
 def _ssh(*arguments: str) -> bytes:
-    return subprocess.run(["ssh", *arguments], capture_output=True, timeout=_END_SECONDS, check=False).stdout
+    try:
+        return subprocess.run(["ssh", *arguments], capture_output=True, timeout=_END_SECONDS, check=False).stdout
+    except subprocess.TimeoutExpired:
+        return b""
