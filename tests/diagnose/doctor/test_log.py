@@ -18,6 +18,9 @@ LINES = [
     ("gpu-newer-than-build", "'cuModuleLoadData(&module, data)' failed with 'CUDA_ERROR_INVALID_PTX'"),
     ("gpu-older-than-build", "Ignoring visible gpu device. The minimum required Cuda capability is 3.5."),
     ("no-kernel-for-gpu", "Internal: no kernel image is available for execution on the device"),
+    ("gpu-kernel-not-loaded", "'cuLaunchKernel(function, 1, 1, 1)' failed with 'CUDA_ERROR_INVALID_HANDLE' [Op:Cast]"),
+    ("gpu-kernel-not-loaded", "Non-OK-status: GpuLaunchKernel(kernel) status: INTERNAL: invalid resource handle"),
+    ("gpu-kernel-not-loaded", "CUDA runtime error: cudaErrorInvalidResourceHandle"),
     ("driver-too-old", "cudaGetDevice() failed. Status: CUDA driver version is insufficient for CUDA runtime version"),
     ("tensorrt-missing", "Could not load dynamic library 'libnvinfer.so.7'"),
     ("gpu-not-used", "failed call to cuInit: UNKNOWN ERROR (303)"),
@@ -69,6 +72,10 @@ def test_each_message_gets_its_own_code_and_line():
         assert list(found) == [code], line
         assert found[code].evidence[0].startswith("line 3: ")
         assert found[code].evidence[0].endswith(line[-20:])
+
+
+def test_an_invalid_handle_is_left_to_its_cause():
+    assert list(explained(PTX, "failed with 'CUDA_ERROR_INVALID_HANDLE'")) == ["gpu-newer-than-build"]
 
 
 def test_an_ordinary_log_raises_no_alarm():

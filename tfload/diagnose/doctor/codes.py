@@ -7,6 +7,7 @@ _PROBLEMS = {
     "gpu-newer-than-build": "The GPU is newer than any that this TensorFlow has machine code for",
     "gpu-older-than-build": "The GPU is older than any that this TensorFlow has code for",
     "no-kernel-for-gpu": "TensorFlow or a custom op has no code that this GPU can run",
+    "gpu-kernel-not-loaded": "CUDA refused a handle, most often because a kernel could not be loaded for this GPU",
     "cpu-only-build": "There is an NVIDIA GPU, but this TensorFlow was built without CUDA",
     "cuda-libraries-missing": "CUDA libraries are missing, so TensorFlow cannot use a GPU",
     "cuda-compiler-missing": "XLA cannot find the CUDA compiler's files",

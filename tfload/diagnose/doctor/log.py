@@ -23,6 +23,7 @@ _PATTERNS = [(code, re.compile(one, re.MULTILINE)) for code, patterns, _ in MESS
 _REMEDIES = {code: remedy for code, _, remedy in MESSAGES}
 # Despite its words, this comes when libcudart is missing, with or without a driver.
 _NO_RUNTIME = "Could not find cuda drivers"
+_NO_KERNEL = {"gpu-newer-than-build", "no-kernel-for-gpu", "driver-too-old"}
 _CLUES = {
     "capability": re.compile(r"(?:ompute capability:?|omputeCapability:|major:) (\d\d?)(?:\.| minor: )(\d)\b"),
     "old_cuda": re.compile(r"opened (?:dynamic|CUDA) library (?:libcu(?:dart|blas)\.so\.|cudart64_)(?:[89]|10)"),
@@ -85,6 +86,9 @@ def explain(stream: io.TextIOBase, report: Report, label: str = "line") -> int:
         hits["cuda-libraries-missing"] |= hits.pop("gpu-not-used", {})
     evidence = {code: _evidence(quotes, label) for code, quotes in hits.items()}
     _check_generation(clues, evidence.get("gpu-newer-than-build", []), report)
+    if any(finding.code == "gpu-newer-than-build" for finding in report.findings) or evidence.keys() & _NO_KERNEL:
+        # The log has the cause, of which this is only the sequel.
+        evidence.pop("gpu-kernel-not-loaded", None)
     for code, quotes_shown in evidence.items():
         report.add(code, *quotes_shown, remedy=_REMEDIES[code])
     return count

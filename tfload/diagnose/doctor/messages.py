@@ -24,6 +24,12 @@ MESSAGES: tuple[tuple[str, tuple[str, ...], str], ...] = (
         f"The GPU is too old or too new for the build; recompile any custom op for it. {_ASK} a release that fits.",
     ),
     (
+        "gpu-kernel-not-loaded",
+        ("CUDA_ERROR_INVALID_HANDLE", "cudaErrorInvalidResourceHandle", "invalid resource handle"),
+        "This mostly follows an earlier error, when the GPU is newer than the build, so look at the start of the log. "
+        f"{_ASK} a release that fits. If this one does, give PyTorch or Numba a process of its own.",
+    ),
+    (
         "driver-too-old",
         ("driver version is insufficient", "INSUFFICIENT_DRIVER", "UNSUPPORTED_PTX_VERSION", "unsupported toolchain"),
         f"Update the NVIDIA driver. {_ASK} the oldest that will do.",
