@@ -4,6 +4,7 @@ import ast
 import collections
 import importlib.metadata
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,8 +13,8 @@ import jedi
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
-import tfload
 from tests.support import ROOT, linux_only, run_forked, run_python
 
 PIP = "--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir", "--disable-pip-version-check"
@@ -89,7 +90,21 @@ def test_an_editor_completes_the_lazy_names(installed, tmp_path, monkeypatch, mo
     assert argument in [each.name for each in signature.params]
 
 
-def test_all_that_it_imports_is_required():
+def requirements(installed):
+    """Those of the wheel, without its extras."""
+    (wheel,) = importlib.metadata.distributions(name="tfload", path=[str(installed / "wheel")])
+    given = map(Requirement, wheel.requires)
+    return {canonicalize_name(each.name): each for each in given if "extra" not in str(each.marker)}
+
+
+def test_the_range_of_keras_is_the_one_that_is_tested(installed):
+    pins = [re.search(r"(?m)^keras==(.+)$", path.read_text())[1] for path in ROOT.glob("constraints*.txt")]
+    oldest, *_, newest = sorted(map(Version, pins))
+    tested = f">={oldest.major}.{oldest.minor},<{newest.major}.{newest.minor + 1}"
+    assert requirements(installed)["keras"].specifier == tested
+
+
+def test_all_that_it_imports_is_required(installed):
     nodes = [node for path in (ROOT / "tfload").rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
     names = {node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module}
     names |= {each.name for node in nodes if isinstance(node, ast.Import) for each in node.names}
@@ -99,9 +114,8 @@ def test_all_that_it_imports_is_required():
     for each in importlib.metadata.distributions():
         for top in {file.parts[0].removesuffix(".py") for file in each.files or ()}:
             owners[top].add(canonicalize_name(each.name))
-    given = map(Requirement, importlib.metadata.requires(tfload.__name__))
-    required = {canonicalize_name(each.name) for each in given if "extra" not in str(each.marker)}
-    # TensorFlow brings the first two.
-    required |= {"keras", "typing-extensions"}
+    required = set(requirements(installed))
+    # TensorFlow brings it.
+    required.add("typing-extensions")
     foreign = (top for top in tops if not top.startswith("tfload"))
     assert not [top for top in foreign if required.isdisjoint(owners[top])]
