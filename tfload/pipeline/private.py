@@ -127,13 +127,16 @@ def as_if_local(default_strategy: Any, build: Callable[[Any], None]) -> dict[str
 
 
 def replica_arithmetic() -> list[tuple[Any, dict[str, Any]]]:
-    """Attributes, with their owners, that keep Keras 3 from dividing a loss among replicas and summing gradients."""
+    """Functions, with their owners, that keep Keras 3 from dividing a loss among replicas and summing gradients.
+
+    Each is given the one that it replaces, and then that one's arguments.
+    """
     from keras.src.losses import loss
     from keras.src.optimizers import Optimizer
 
     return [
-        (loss, dict.fromkeys(("scale_loss_for_distribution", "unscale_loss_for_distribution"), lambda value: value)),
-        (Optimizer, {"_all_reduce_sum_gradients": lambda _, pairs: pairs}),
+        (loss, dict.fromkeys(("scale_loss_for_distribution", "unscale_loss_for_distribution"), lambda _, value: value)),
+        (Optimizer, {"_all_reduce_sum_gradients": lambda _, optimizer, pairs: pairs}),
     ]
 
 
