@@ -1,10 +1,12 @@
 """Real servers, and a model whose training can be compared exactly."""
 
+import concurrent.futures
 import contextlib
 
 import keras
 import numpy as np
 import psutil
+import tensorflow as tf
 
 from tests.support import Forked
 
@@ -54,6 +56,25 @@ def assert_same(model, other, history=None, other_history=None, within=1e-5):
         assert history.history.keys() == other_history.history.keys()
         for name, values in history.history.items():
             np.testing.assert_allclose(values, other_history.history[name], rtol=1e-4, err_msg=name)
+
+
+def loss_with_a_bystander():
+    """A loss that, each time it is traced, has another thread check that Keras is as it always is."""
+
+    def bystander():
+        weight = keras.Variable([1.0])
+        weight.constraint = keras.constraints.NonNeg()
+        keras.optimizers.SGD(1.0).apply([tf.constant([3.0])], [weight])
+        assert weight.numpy() == 0
+        assert tf.nn.compute_average_loss(tf.ones(4), global_batch_size=8) == 0.5
+
+    @tf.autograph.experimental.do_not_convert
+    def loss(labels, guesses):
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            pool.submit(bystander).result()
+        return keras.losses.mean_squared_error(labels, guesses)
+
+    return loss
 
 
 class Census(keras.metrics.Metric):

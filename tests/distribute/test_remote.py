@@ -145,6 +145,7 @@ def test_threads_that_share_a_model(server):
     model = model_of(optimizer="sgd")
     parts = np.split(X[:192], 6)
     with tfload.remote(server.address), concurrent.futures.ThreadPoolExecutor(3) as pool:
+        model.predict(X, verbose=0)
         found = list(pool.map(lambda part: model.predict(part, verbose=0), parts))
         np.testing.assert_allclose(np.concatenate(found), model(X[:192]), atol=1e-5)
         hook = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: pool.submit(model.predict, X).result())
@@ -197,6 +198,32 @@ def test_bad_data_keeps_what_was_learnt_and_the_block_goes_on(server):
         assert model.optimizer.iterations.numpy() == 20
         model.fit(broken.take(3), **QUIET)
     assert model.optimizer.iterations.numpy() == 23
+
+
+def test_another_threads_model_and_tape_stay_local(server):
+    def train():
+        # The server refuses an eager model, and a warning about the tape would fail the test.
+        model = model_of(optimizer="sgd", run_eagerly=True)
+        model.fit(X[:64], Y[:64], **QUIET)
+        return model
+
+    with tfload.remote(server.address), concurrent.futures.ThreadPoolExecutor(1) as pool:
+        model_of().predict(X, verbose=0)
+        beside = pool.submit(train).result()
+    assert_same(beside, train())
+
+
+def test_blocks_of_two_threads_end_in_any_order(server):
+    stock = keras.Model.fit
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        second = tfload.remote(server.address)
+        with tfload.remote(server.address):
+            model_of().predict(X, verbose=0)
+            pool.submit(second.__enter__).result()
+        model_of(run_eagerly=True).predict(X[:1], verbose=0)
+        pool.submit(lambda: model_of().predict(X, verbose=0)).result()
+        pool.submit(second.__exit__, None, None, None).result()
+    assert keras.Model.fit is stock
 
 
 def test_nothing_runs_here_in_silence(server):

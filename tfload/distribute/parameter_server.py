@@ -12,7 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfload.distribute import packing, patching, peers, strategies, synchronous
+from tfload.distribute import packing, patching, peers, strategies, synchronous, takeover
 from tfload.distribute.convoy import Program
 from tfload.errors import OptionError, caller
 from tfload.pipeline import private
@@ -87,7 +87,9 @@ class _Steps:
 
         with contextlib.ExitStack() as stack:
             # Keras would write the whole of a constrained weight back, over what other workers have added.
-            stack.enter_context(patching.attributes(keras.Variable, **_ATOMIC, constraint=None))
+            stack.enter_context(
+                patching.calls(takeover.this_trace(), keras.Variable, **_ATOMIC, constraint=lambda *_: None)
+            )
             for variable in self._state:
                 stack.enter_context(patching.attributes(variable, **private.local_stand_in(variable)))
             step, self._result = packing.traced(lambda batch: strategy.run(with_constraints, (batch,)), self._spec)
@@ -117,8 +119,8 @@ class _Steps:
         return lambda: self._backend.wait(fetch)
 
 
-def _atomic(name: str) -> Callable[[Any, Any], Any]:
-    def update(variable: Any, value: Any) -> Any:
+def _atomic(name: str) -> Callable[..., Any]:
+    def update(_: Any, variable: Any, value: Any) -> Any:
         target = variable.value
         gain = tf.broadcast_to(keras.ops.convert_to_tensor(value, target.dtype.name), target.shape)
         return getattr(target, name)(gain)

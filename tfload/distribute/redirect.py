@@ -6,6 +6,7 @@ import contextlib
 import functools
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -26,45 +27,57 @@ _MOST_MODELS = 4
 _RESCUE_SECONDS = 3.0
 
 
+# The blocks that are open, the latest last.
+blocks: list["Redirect"] = []
+
+
 @contextlib.contextmanager
-def patched(current: Callable[[], "Redirect"]) -> Iterator[None]:
-    def redirected(stock: Callable[..., Any], name: str) -> Callable[..., Any]:
-        @functools.wraps(stock)
-        def method(model: Any, *given: Any, **named: Any) -> Any:
-            return current().call(model, name, stock, given, named)
-
-        return method
-
-    stock_gradient = tf.GradientTape.gradient
-
-    @functools.wraps(stock_gradient)
-    def gradient(*given: Any, **named: Any) -> Any:
-        if not getattr(offload.tracing, "is_on", False):
-            warn(
-                "These gradients are computed on the client. tfload.remote sends only a Keras model's fit, evaluate, "
-                "predict and their _on_batch forms to the server. Put the body of your loop in a model's `train_step`."
-            )
-        return stock_gradient(*given, **named)
-
+def entered(block: "Redirect") -> Iterator[None]:
+    """Send this thread's calls to the block's server. Other threads' models stay as they are."""
+    classes = {tf.keras.Model, *(sys.modules[name].Model for name in ("keras", "tf_keras") if name in sys.modules)}
+    methods = {name: functools.partial(_route, name) for name in _KINDS}
     with contextlib.ExitStack() as stack:
-        stack.enter_context(patching.attributes(tf.GradientTape, gradient=gradient))
-        for model in {
-            tf.keras.Model,
-            *(sys.modules[name].Model for name in ("keras", "tf_keras") if name in sys.modules),
-        }:
-            methods = {name: redirected(getattr(model, name), name) for name in _KINDS}
-            stack.enter_context(patching.attributes(model, **methods))
+        stack.enter_context(patching.calls(block.is_own_thread, tf.GradientTape, gradient=_local_gradient))
+        for model_class in classes:
+            stack.enter_context(patching.calls(lambda: True, model_class, **methods))
+        blocks.append(block)
+        stack.callback(blocks.remove, block)
         yield
+
+
+def _route(name: str, stock: Callable[..., Any], model: Any, /, *given: Any, **named: Any) -> Any:
+    """To this thread's innermost block, or else to one that has run this model, whose server may be ahead of it."""
+    latest_first = blocks[::-1]
+    candidates = [block for block in latest_first if block.is_own_thread()]
+    candidates += [block for block in latest_first if id(model) in block.models]
+    if not candidates:
+        return stock(model, *given, **named)
+    return candidates[0].call(model, name, stock, given, named)
+
+
+def _local_gradient(stock: Callable[..., Any], /, *given: Any, **named: Any) -> Any:
+    if not getattr(offload.tracing, "is_on", False):
+        warn(
+            "These gradients are computed on the client. tfload.remote sends only a Keras model's fit, evaluate, "
+            "predict and their _on_batch forms to the server. Put the body of your loop in a model's `train_step`."
+        )
+    return stock(*given, **named)
 
 
 class Redirect:
     def __init__(self, host: Host, budget: int) -> None:
         self.host, self.budget, self.was_used = host, budget, False
+        self._thread = threading.current_thread()
+        # Those that have run on the server, by their ids.
+        self.models: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._stations: dict[int, tuple[Any, Station]] = {}
         self._busy: collections.Counter[int] = collections.Counter()
         # For each model that is in a call, the thread that made the outermost, and its method.
         self._callers: dict[int, tuple[int, str]] = {}
         self._changed = threading.Condition()
+
+    def is_own_thread(self) -> bool:
+        return threading.current_thread() is self._thread
 
     def close(self) -> None:
         while self._stations:
@@ -77,7 +90,7 @@ class Redirect:
             raise RemoteError(
                 f"{caller()}: the model has a tf.distribute strategy. Use that or tfload.remote, not both."
             )
-        self.was_used = True
+        self.was_used, self.models[id(model)] = True, model
         watcher = watchers.first(takeover.callbacks_in(options.get("callbacks")), kind)
         if watcher and takeover.together(model) == 1 and kind != "predict":
             warn(

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import threading
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
@@ -15,10 +14,6 @@ from tfload.distribute.server_files import ServerFiles
 from tfload.errors import OptionError, RemoteError, caller, warn
 from tfload.files import storage
 from tfload.resources.memory import budget_bytes
-
-# The open blocks, each with its thread.
-_blocks: list[tuple[int, redirect.Redirect]] = []
-_patches, _lock = contextlib.ExitStack(), threading.Lock()
 
 
 class Server:
@@ -67,7 +62,7 @@ class Server:
         return dataset
 
     def _require_open(self) -> None:
-        if all(block is not self._block for _, block in _blocks):
+        if self._block not in redirect.blocks:
             raise RemoteError("The server's files can be read only inside its `with tfload.remote(...)` block.")
 
 
@@ -105,33 +100,10 @@ def remote(address: str, *, memory_budget: int | str | None = None, python: str 
         host = Host(target, f"The server {address}")
         stack.callback(host.peer.close)
         block = stack.enter_context(contextlib.closing(redirect.Redirect(host, budget)))
-        stack.enter_context(_entered(block))
+        stack.enter_context(redirect.entered(block))
         yield Server(block, stack)
         if not block.was_used:
-            warn(f"Nothing ran on {address}. Only a Keras model's fit, evaluate and predict do, inside the block.")
-
-
-@contextlib.contextmanager
-def _entered(block: redirect.Redirect) -> Iterator[None]:
-    entry = threading.get_ident(), block
-    with _lock:
-        if not _blocks:
-            _patches.enter_context(redirect.patched(_current))
-        _blocks.append(entry)
-    try:
-        yield
-    finally:
-        with _lock:
-            _blocks.remove(entry)
-            if not _blocks:
-                _patches.close()
-
-
-def _current() -> redirect.Redirect:
-    """This thread's innermost block, or else any thread's latest."""
-    own = [entry for entry in _blocks if entry[0] == threading.get_ident()]
-    if not _blocks:
-        raise RemoteError(
-            f"{caller()}: this method was taken inside a tfload.remote block that has ended. Take it again."
-        )
-    return (own or _blocks)[-1][1]
+            warn(
+                f"Nothing ran on {address}. Only a Keras model's fit, evaluate and predict do, inside the block and "
+                "in the thread that opened it."
+            )

@@ -76,10 +76,11 @@ class Stepper:
                 rows = tf.where(is_idle, 0, start), tf.where(is_idle, 2**30, stop)
                 return dealing.sliced(packing.rebuilt(spec, flat), *rows), share
 
-            logs = strategy.run(on_replica, strategy.experimental_distribute_values_from_function(portion))
+            with _by_shares(lambda: shares.get(tf.distribute.get_replica_context())):
+                logs = strategy.run(on_replica, strategy.experimental_distribute_values_from_function(portion))
             return strategy.experimental_local_results(logs)[0]
 
-        with strategy.scope(), _by_shares(lambda: shares.get(tf.distribute.get_replica_context())):
+        with strategy.scope():
             on_replica = tf.autograph.experimental.do_not_convert(on_replica)
             return tf.function(step, autograph=False).get_concrete_function(
                 tf.TensorSpec([2], tf.int32), *packing.tensors(spec)
@@ -123,34 +124,29 @@ def _by_shares(own_share: Callable[[], tf.Tensor | None]) -> Iterator[None]:
     """For a trace, in which `own_share` gives the replica's part of the batch."""
     inner: list[Any] = []
 
-    def averaging(apply: Callable[..., Any]) -> Callable[..., Any]:
-        def averaged(optimizer: Any, grads: Any, trainable_variables: Any = None) -> Any:
-            inner.append(getattr(optimizer, "inner_optimizer", None))
-            if all(optimizer is not other for other in inner) and (share := own_share()) is not None:
-                weighted = [_weighted(grad, share) for grad in grads if grad is not None]
-                summed = iter(tf.distribute.get_replica_context().all_reduce("SUM", weighted) if weighted else ())
-                grads = [None if grad is None else next(summed) for grad in grads]
-            return apply(optimizer, grads, trainable_variables)
+    def apply(stock: Callable[..., Any], optimizer: Any, grads: Any, trainable_variables: Any = None) -> Any:
+        inner.append(getattr(optimizer, "inner_optimizer", None))
+        if all(optimizer is not other for other in inner) and (share := own_share()) is not None:
+            weighted = [_weighted(grad, share) for grad in grads if grad is not None]
+            summed = iter(tf.distribute.get_replica_context().all_reduce("SUM", weighted) if weighted else ())
+            grads = [None if grad is None else next(summed) for grad in grads]
+        return stock(optimizer, grads, trainable_variables)
 
-        return averaged
-
-    stock_loss = keras.losses.Loss.__call__
-
-    def loss(function: Any, *given: Any, **named: Any) -> Any:
-        value, share = stock_loss(function, *given, **named), own_share()
+    def loss(stock: Callable[..., Any], function: Any, *given: Any, **named: Any) -> Any:
+        value, share = stock(function, *given, **named), own_share()
+        if function.reduction != "sum" or share is None:
+            return value
         # Then the weighted mean of the replicas' sums is the batch's sum.
-        is_sum = function.reduction == "sum" and share is not None
-        return tf.math.divide_no_nan(value, tf.cast(share, value.dtype)) if is_sum else value
+        return tf.math.divide_no_nan(value, tf.cast(share, value.dtype))
 
-    stock_assign = keras.Variable.assign
-
-    def assign(variable: Any, value: Any) -> Any:
+    def assign(stock: Callable[..., Any], variable: Any, value: Any) -> Any:
         # Keras would leave each replica with the statistics of its own rows.
         if variable.name in _STATISTICS and (share := own_share()) is not None:
-            value = tf.distribute.get_replica_context().all_reduce("SUM", _weighted(tf.convert_to_tensor(value), share))
-        return stock_assign(variable, value)
+            weighted = _weighted(tf.convert_to_tensor(value), share)
+            value = tf.distribute.get_replica_context().all_reduce("SUM", weighted)
+        return stock(variable, value)
 
-    def refuse(name: str, *_: Any, **__: Any) -> None:
+    def refuse(name: str, /, *_: Any, **__: Any) -> None:
         raise OptionError(
             f"{caller()}: tfload.fit weighs the replicas itself, so tf.nn.{name} would make the gradients too small. "
             "Write the step as for one device, with tf.reduce_mean."
@@ -161,10 +157,10 @@ def _by_shares(own_share: Callable[[], tf.Tensor | None]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for owner, values in [
             *private.replica_arithmetic(),
-            *((optimizer, {"apply": averaging(optimizer.apply)}) for optimizer in optimizers),
+            *((optimizer, {"apply": apply}) for optimizer in optimizers),
             (keras.losses.Loss, {"__call__": loss}),
             (keras.Variable, {"assign": assign}),
             (tf.nn, {name: functools.partial(refuse, name) for name in scalers}),
         ]:
-            stack.enter_context(patching.attributes(owner, **values))
+            stack.enter_context(patching.calls(takeover.this_trace(), owner, **values))
         yield

@@ -21,6 +21,19 @@ def default_strategy() -> tf.distribute.Strategy:
     return peers.background(tf.distribute.get_strategy).result()
 
 
+def this_trace() -> Callable[[], bool]:
+    """Whether a call is part of the function that is now being traced. A strategy traces on several threads."""
+    traced = tf.compat.v1.get_default_graph()
+
+    def applies() -> bool:
+        graph = tf.compat.v1.get_default_graph()
+        while graph is not None and graph is not traced:
+            graph = getattr(graph, "outer_graph", None)
+        return graph is traced
+
+    return applies
+
+
 def arguments(method: Callable[..., Any], *given: Any, **named: Any) -> dict[str, Any]:
     """Those of a call, by name."""
     try:

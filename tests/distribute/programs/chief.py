@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import tfload
-from tests.distribute.support import QUIET, Census, X, Y, model_of
+from tests.distribute.support import QUIET, Census, X, Y, loss_with_a_bystander, model_of
 
 spec, *workers = sys.argv[1:]
 workers = [psutil.Process(int(pid)) for pid in workers]
@@ -19,7 +19,7 @@ labels = np.arange(600)
 features = np.tile(X, (3, 1))[:600]
 
 with strategy.scope():
-    model = model_of(optimizer=keras.optimizers.SGD(1e-6), metrics=[Census(600)])
+    model = model_of(optimizer=keras.optimizers.SGD(1e-6), loss=loss_with_a_bystander(), metrics=[Census(600)])
 before = [sum(worker.cpu_times()[:2]) for worker in workers]
 options = {"batch_size": 2, "epochs": 2, "validation_data": (features[:599], labels[:599])}
 history = tfload.fit(model, features, labels, **options, **QUIET).history

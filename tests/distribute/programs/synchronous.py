@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import tfload
-from tests.distribute.support import QUIET, Census, X, Y, assert_same, model_of
+from tests.distribute.support import QUIET, Census, X, Y, assert_same, loss_with_a_bystander, model_of
 from tfload.distribute.team import team_of
 
 folder, spec, task, *cases = sys.argv[1:]
@@ -74,7 +74,7 @@ def own_loss_and_steps():
 def moving_statistics():
     with strategy.scope():
         model = keras.Sequential([keras.Input((4,)), keras.layers.BatchNormalization(momentum=0.0)])
-        model.compile("sgd", "mse")
+        model.compile("sgd", loss_with_a_bystander())
     tfload.fit(model, X[:7], X[:7], batch_size=7, **QUIET)
     (mean,) = (weight for weight in model.weights if weight.name == "moving_mean")
     for copy in strategy.experimental_local_results(mean.value):
