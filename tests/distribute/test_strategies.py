@@ -40,7 +40,7 @@ def two_workers(folder, *cases):
 
 
 def test_mirrored_matches_one_device(folder):
-    with Forked(PROGRAM, folder, "cpu:3", "", *EXACT, "tf_keras_warns") as process:
+    with Forked(PROGRAM, folder, "cpu:3", "", *EXACT, "tf_keras_uneven_batches") as process:
         assert process.finish().stdout.count("passed") == len(EXACT) + 1
 
 

@@ -2,15 +2,18 @@
 
 import contextlib
 import functools
+import os
+import socket
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from tfload.distribute import dealing, parameter_server, patching, peers, synchronous, takeover
 from tfload.distribute.convoy import Ahead, Convoy
-from tfload.distribute.team import team_of
-from tfload.errors import OptionError, RemoteError, caller, warn
+from tfload.distribute.team import Team, team_of
+from tfload.errors import OptionError, RemoteError, caller
 from tfload.pipeline import private
 from tfload.resources.memory import budget_bytes
 
@@ -64,6 +67,7 @@ def fit(model: Any, data: Any = None, *arguments: Any, **options: Any) -> Any:
             return model.fit(data, *arguments, **options)
         team = team_of(strategy)
         stack.enter_context(_naming_losses(team.size))
+        _check_outputs(team, takeover.callbacks_in(named.get("callbacks")))
         training = dealing.deal(team, data)
         validation = dealing.deal(team, named.get("validation_data"))
         if "validation_data" in options:
@@ -91,9 +95,23 @@ def _check_for_tf_keras(data: Any, named: dict[str, Any], replicas: int) -> None
     elif shape := getattr(tf.nest.flatten(data)[0], "shape", None):
         sizes = [named.get("batch_size") or 32, int(shape[0] * (1 - (named.get("validation_split") or 0)))]
     if any(size is None or size % replicas for size in sizes):
-        warn(
-            f"tf-keras mis-weighs a batch that does not divide evenly among the {replicas} replicas, and this data "
-            "may have one. Pass drop_remainder=True with a batch size that divides, or use Keras 3."
+        raise OptionError(
+            f"{caller()}: tf-keras mis-weighs a batch that does not divide evenly among the {replicas} replicas, and "
+            "this data may have one. Pass drop_remainder=True with a batch size that divides, cut arrays to a length "
+            "that divides, or use Keras 3."
+        )
+
+
+def _check_outputs(team: Team, callbacks: list[Any]) -> None:
+    """Keras 3 runs the callbacks on every worker, and two that write one file at once can ruin it."""
+    paths = [callback.filepath for callback in callbacks if isinstance(callback, keras.callbacks.ModelCheckpoint)]
+    paths += [callback.backup_dir for callback in callbacks if isinstance(callback, keras.callbacks.BackupAndRestore)]
+    own = sorted({f"{socket.gethostname()}:{os.path.realpath(path)}" for path in paths})
+    places = [place for places in team.tell(own) for place in places]
+    if shared := [place for place in places if places.count(place) > 1]:
+        raise OptionError(
+            f"{caller()}: several workers would write {shared[0]} at once. Give only one of them the ModelCheckpoint, "
+            "and each its own BackupAndRestore folder."
         )
 
 

@@ -85,13 +85,13 @@ def moving_statistics():
         tfload.fit(model, X, Y, **QUIET)
 
 
-def tf_keras_warns():
+def tf_keras_uneven_batches():
     import tf_keras
 
     with strategy.scope():
         model = model_of(optimizer="sgd", library=tf_keras)
     tfload.fit(model, X[:12], Y[:12], batch_size=6, **QUIET)
-    with pytest.warns(UserWarning, match="mis-weighs"):
+    with pytest.raises(tfload.Error, match="mis-weighs"):
         tfload.fit(model, X[:13], Y[:13], batch_size=6, **QUIET)
 
 
@@ -142,6 +142,8 @@ def faults():
         tfload.fit(model, tf.data.Dataset.from_tensors((X, Y)).repeat(team.index + 1), **QUIET)
     with pytest.warns(UserWarning, match="began with the same batch"):
         tfload.fit(model, tfload.from_fixed_records(folder / "train.dat", shard=(0, 2)), **QUIET)
+    with pytest.raises(tfload.Error, match=r"several workers would write .*best.keras"):
+        tfload.fit(model, X, Y, callbacks=[keras.callbacks.ModelCheckpoint(folder / "best.keras")], **QUIET)
     own = tf.data.Dataset.range(4).shard(2, team.index)
     broken = own.map(lambda number: (tf.debugging.check_numerics(X / float(3 - number), "planted"), Y))
     with pytest.raises((tfload.RemoteError, tf.errors.InvalidArgumentError)[team.index], match="planted"):
