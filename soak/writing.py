@@ -85,7 +85,8 @@ def _migration(project: Path, strike: Callable[[Random, list[object]], None]) ->
         found = _files(project)
         for name, data in old.items():
             assert found[name] == data or (found[name], found[name.with_suffix(".py.orig")]) == (new[name], data), name
-        assert all(new.get(name) == data for name, data in found.items() if name not in old), "a stray file"
+        added = [name for name in found if name not in old and not name.name.startswith(".tfload-unfinished-")]
+        assert all(new.get(name) == found[name] for name in added), "a stray file"
         _start(*command, *flags).communicate()
         again = _files(project)
         assert again == new, {name for name in (*again, *new) if again.get(name) != new.get(name)}
