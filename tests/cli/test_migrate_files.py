@@ -159,6 +159,11 @@ def test_file_by_file_leaves_no_sibling_in_silence(project):
         assert "TF1 and TF2 differ in tf.nn.dropout" in migrate(name, status=1).stdout
 
 
+def test_a_sibling_that_only_its_importer_shows_to_be_python_2(project):
+    Path("model.py").write_text("def half(n):\n    return n / 2\n")
+    assert "may run these of its lines differently: 2." in migrate("main.py", status=1).stdout
+
+
 def test_a_mended_file_is_not_left_in_silence(project):
     Path("model.py").write_text(PROJECT["model.py"] + "(")
     migrate(".", status=1)

@@ -69,7 +69,7 @@ def migrate(
         if module.has_python2_syntax and module.path in opened:
             opened[module.path][1].works_with_python2 = True
     imported = {other for module in modules for other in links.imported(module)}
-    stale = {module for module in unnamed if module in imported and _would_change(module, rules)}
+    stale = {module: _left_to_do(module, rules) for module in unnamed if module in imported}
     drafts = {}
     for path, outcome in outcomes.items():
         if path in opened:
@@ -131,7 +131,7 @@ def _apply(module: Module, rules: Sequence[Rule]) -> list[Note]:
     return notes
 
 
-def _first_draft(outcome: Outcome, module: Module, rules: Sequence[Rule], stale: set[Module]) -> Draft:
+def _first_draft(outcome: Outcome, module: Module, rules: Sequence[Rule], stale: Mapping[Module, str]) -> Draft:
     text, draft = module.source, Draft(module.source)
     found = {*_apply(module, rules), *_left_out(module, stale), *_misspelt(module)}
     notes = sorted(note for note in found if not module.silences.cover(text.offset(note.line, note.column), note.rule))
@@ -189,12 +189,17 @@ def _unreadable(error: Exception, tried_python2: bool) -> Note:
     return Note(error.lineno or 1, error.offset or 1, UNREADABLE, message, (error.text or "").rstrip("\r\n"))
 
 
-def _would_change(module: Module, rules: Sequence[Rule]) -> bool:
+def _left_to_do(module: Module, rules: Sequence[Rule]) -> str:
+    """What to say of a module that was not named, or nothing if it needs no work."""
+    message = f"{module.path.name} is legacy code too, and was not named. Migrate it as well, or the whole folder."
     try:
-        _apply(module, rules)
-    except (ConversionError, RecursionError):
-        return True
-    return bool(module.edits) or module.has_python2_syntax
+        notes = _apply(module, rules)
+    except Exception:  # The cause is reported when the file is named.
+        return message
+    # Once its importer is Python 3, nothing may show that this file was not.
+    if lines := sorted({note.line for note in notes if note.rule == python2.NAME and not note.advice}):
+        return f"{message} Python 3 may run these of its lines differently: {', '.join(map(str, lines))}."
+    return message if module.edits or module.has_python2_syntax else ""
 
 
 def _misspelt(module: Module) -> Iterator[Note]:
@@ -204,10 +209,7 @@ def _misspelt(module: Module) -> Iterator[Note]:
         yield Note(line, 1, COMMENTS, message, module.source.lines[line - 1].rstrip("\r\n"))
 
 
-def _left_out(module: Module, stale: set[Module]) -> Iterator[Note]:
+def _left_out(module: Module, stale: Mapping[Module, str]) -> Iterator[Note]:
     for statement, other in module.imports:
-        if other in stale:
-            message = (
-                f"{other.path.name} is legacy code too, and was not named. Migrate it as well, or the whole folder."
-            )
+        if message := stale.get(other):
             yield module.source.note(statement, OTHER_FILES, message)
