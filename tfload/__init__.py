@@ -12,6 +12,7 @@ from tfload.errors import (
     Error,
     LayoutError,
     MemoryBudgetError,
+    OptionError,
     RemoteError,
     WorkerError,
 )
@@ -23,6 +24,7 @@ __all__ = [
     "LayoutError",
     "MemoryBudgetError",
     "Monitor",
+    "OptionError",
     "RemoteError",
     "WorkerError",
     "fit",

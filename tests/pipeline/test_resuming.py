@@ -134,7 +134,8 @@ def test_in_a_session(load):
         batch, firsts = iterator.get_next(), []
         for steps in (4, 10):
             session.run(iterator.initializer)
-            firsts.append([session.run(batch) for _ in range(steps)][0][0])
+            batches = [session.run(batch) for _ in range(steps)]
+            firsts.append(batches[0][0])
             with pytest.raises(tf.errors.OutOfRangeError):
                 session.run(batch)
     assert firsts == [24, 0]

@@ -6,6 +6,8 @@ import threading
 import pytest
 import tensorflow.compat.v1 as tf
 import tf_slim as slim
+from hypothesis import given
+from hypothesis import strategies as st
 
 import tfload
 from tests.v1.support import (
@@ -14,6 +16,7 @@ from tests.v1.support import (
     as_dataset,
     drain,
     example,
+    few,
     in_session,
     numbers,
     read_number,
@@ -225,17 +228,43 @@ def test_dequeues_of_different_sizes_keep_the_order():
         assert [session.run(take).tolist() for take in (pair, one, pair, one)] == [[0, 1], 2, [3, 4], 5]
 
 
-def test_what_a_short_dequeue_many_leaves_behind_is_never_lost():
+def turns(api, build, order):
+    """What each of the takes gives in its turn, or None for OutOfRangeError."""
     with tf.Graph().as_default(), tf.Session() as session:
-        producer = OURS.range_input_producer(10, 1)
-        producer.dequeue_many(4)
+        takes = build(api)
+        if api is REAL:
+            session.run(tf.local_variables_initializer())
+            api.start_queue_runners(session)
+        return [next(iter(drain(session, takes[turn], 1)), None) for turn in order]
+
+
+@few
+@given(st.integers(1, 9), st.permutations([0, 2, 3, 5]), st.lists(st.integers(0, 3), min_size=6, max_size=10))
+def test_what_a_short_dequeue_many_leaves_behind_is_never_lost(count, sizes, order):
+    def build(api):
+        queue = api.string_input_producer(list("abcdefghi"[:count]), 2, shuffle=False)
+        return [queue.dequeue_many(size) if size else queue.dequeue() for size in sizes]
+
+    order += [sizes.index(5)] * 4 + [sizes.index(0)] * 5
+    assert turns(OURS, build, order) == turns(REAL, build, order)
+
+
+def test_leftovers_of_a_hand_built_queue_and_in_a_dataset():
+    def build(api):
+        queue, number = api.FIFOQueue(20, [tf.int32, tf.float32], [[], [2]]), numbers(api, 10)
+        return filled(api, queue, queue.enqueue([number, tf.ones(2)])).dequeue_many(4), queue.dequeue()
+
+    assert turns(OURS, build, [0, 0, 0, 1, 1, 1]) == turns(REAL, build, [0, 0, 0, 1, 1, 1])
+    steps = as_dataset(build, OURS)
+    assert sorted(number for many, one in steps for number in [*many[0], one[0]]) == list(range(10))
+
+
+def test_a_dequeue_many_beside_a_consumer_that_runs_ahead_is_refused():
+    with tf.Graph().as_default():
+        queue = OURS.range_input_producer(10, 1)
+        OURS.batch([queue.dequeue()], 1)
         with pytest.raises(tfload.ConversionError, match="dequeue_many beside"):
-            producer.dequeue()
-        queue = OURS.FIFOQueue(20, tf.int32, [[]])
-        many, one = filled(OURS, queue, queue.enqueue(numbers(OURS, 10))).dequeue_many(4), queue.dequeue()
-        with says_once("dequeue_many beside"):
-            OURS.start_queue_runners(session)
-        assert (len(drain(session, many)), drain(session, one)) == (2, [8, 9])
+            queue.dequeue_many(4)
 
 
 def test_a_dequeue_in_a_branch_takes_only_when_chosen(both_behaviours):

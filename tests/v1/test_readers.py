@@ -7,11 +7,13 @@ from hypothesis import strategies as st
 from tests.support import write
 from tests.v1.support import (
     OURS,
+    REAL,
     as_dataset,
     drain,
     example,
     few,
     in_session,
+    op_types,
     same_sequence,
     write_lines,
     write_tfrecords,
@@ -113,6 +115,51 @@ def test_a_pattern_that_matches_nothing(tmp_path):
         return api.string_input_producer(api.match_filenames_once(f"{tmp_path}/*.none")).dequeue()
 
     fails(build, tf.errors.InvalidArgumentError, "No file matches", "*.none")
+
+
+@pytest.mark.filterwarnings("ignore:A producer has no files")
+@pytest.mark.parametrize("api", [REAL, OURS], ids=["TensorFlow", "tfload"])
+@pytest.mark.parametrize("epochs", [1, None])
+@pytest.mark.parametrize("names", [lambda: tf.constant([], tf.string), lambda: tf.matching_files("*.none")])
+def test_an_empty_list_of_files_ends_the_input_and_fails_the_coordinator(api, epochs, names):
+    with tf.Graph().as_default(), tf.Session() as session:
+        line = api.TextLineReader().read(api.string_input_producer(names(), epochs))[1]
+        batch, coordinator = api.shuffle_batch([line], 2, 10, 2), tf.train.Coordinator()
+        session.run(tf.local_variables_initializer())
+        threads = api.start_queue_runners(session, coordinator)
+        with pytest.raises(tf.errors.OutOfRangeError):
+            session.run(batch)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="requires a non-null input"):
+            coordinator.join(threads)
+
+
+@pytest.mark.parametrize("names", ["listed", "matched", "unseen"])
+def test_a_joined_gzip_file_is_read_whole(tmp_path, names):
+    def member(numbers):
+        write_tfrecords(tmp_path / "member", [b"%02d" % number for number in numbers], "GZIP")
+        return (tmp_path / "member").read_bytes()
+
+    write(tmp_path / "a.gz", member(range(10)) + member([]) + member(range(10, 20)))
+    write(tmp_path / "b.gz", member(range(20, 30)))
+
+    def build(api):
+        files = {
+            "listed": [f"{tmp_path}/a.gz", f"{tmp_path}/b.gz"],
+            "matched": api.match_filenames_once(f"{tmp_path}/*.gz"),
+            "unseen": tf.strings.join([f"{tmp_path}/", ["a", "b"], ".gz"]),
+        }[names]
+        reader = api.TFRecordReader(options=tf.io.TFRecordOptions("GZIP"))
+        return reader.read(api.string_input_producer(files, 2, shuffle=False))[1]
+
+    expected = [b"%02d" % number for number in range(30)] * 2
+    assert in_session(build, OURS)[0] == as_dataset(build, OURS) == expected
+
+
+def test_a_gzip_file_of_one_member_needs_no_python(tmp_path):
+    path = write_tfrecords(tmp_path / "a.gz", [np.random.default_rng(0).bytes(10**6), b"\x1f\x8b\x08\0junk"], "GZIP")
+    with tf.Graph().as_default() as graph:
+        OURS.TFRecordReader(options=tf.io.TFRecordOptions("GZIP")).read(OURS.string_input_producer([path]))
+    assert "PyFunc" not in op_types(graph)
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-3], lambda data: data[:30] + b"?" + data[31:]])

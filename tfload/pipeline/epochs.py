@@ -4,12 +4,10 @@ Keras makes one iterator an epoch, so this has to live in the Dataset. It is a t
 a captured variable, that also works in a one-shot iterator, on a server, and in the copies that a strategy makes.
 """
 
-import secrets
-from collections.abc import Sequence
-
 import tensorflow as tf
 
 from tfload.pipeline import lean
+from tfload.pipeline.named_table import NamedTable
 
 # Each of these stages counts the epochs for itself, as they start on different threads.
 ORDER, PARSE, TRANSFORM = STAGES = ("order", "parse", "transform")
@@ -19,36 +17,21 @@ RESUMED = "resumed"
 WATCHED = "watched"
 
 
-class Epochs:
+class Epochs(NamedTable):
     def __init__(self, seed: int | None) -> None:
-        self._name = f"tfload_epochs_{secrets.token_hex(8)}"
+        super().__init__(tf.int64)
         # With the global seed mixed in. None if there is neither.
         seeds = tf.compat.v1.get_seed(seed)
         self.seeds: tuple[int, int] | None = None if seeds[0] is None else seeds
 
-    def read(self, names: str | Sequence[str]) -> tf.Tensor:
-        return tf.raw_ops.LookupTableFindV2(
-            table_handle=self._table(), keys=names, default_value=tf.constant(0, tf.int64)
-        )
-
-    def write(self, names: str | Sequence[str], values: tf.Tensor | int) -> tf.Tensor:
-        """Returns the values, once they are written."""
-        values = tf.cast(values, tf.int64)
-        written = tf.raw_ops.LookupTableInsertV2(table_handle=self._table(), keys=names, values=values)
-        with tf.control_dependencies([written]):
-            return tf.identity(values)
-
     def count(self, stage: str, least: int) -> tf.Tensor:
         """Begin an epoch, and return its number, which is `least` or more."""
-        begun = tf.maximum(tf.reshape(self.read(stage), []), least)
+        begun = tf.maximum(self.read(stage), least)
         return self.write(stage, begun + 1) - 1
 
     def number(self, stage: str, least: int) -> tf.data.Dataset:
         """One element: the `count` of each iterator."""
         return lean.apply(tf.data.Dataset.range(1), lambda _: self.count(stage, least))
-
-    def _table(self) -> tf.Tensor:
-        return tf.raw_ops.MutableHashTableV2(key_dtype=tf.string, value_dtype=tf.int64, shared_name=self._name)
 
 
 def random_key() -> tf.data.Dataset:

@@ -35,12 +35,12 @@ def call(
 def stream(
     start: Callable[..., Generator[Any, None, None]], arguments: Sequence[tf.Tensor], *specs: tf.TensorSpec
 ) -> tf.data.Dataset:
-    """The tuples that `start(*arguments)` yields, with the arguments as Python's numbers."""
+    """The tuples that `start(*arguments)` yields, with the arguments as Python's numbers or bytes."""
     running: dict[int, Generator[Any, None, None]] = {}
     numbers, handle = itertools.count(), tf.TensorSpec([], tf.int64)
 
     def begin(*values: Any) -> Any:
-        running[number := next(numbers)] = start(*map(int, values))
+        running[number := next(numbers)] = start(*(np.asarray(value, object).item() for value in values))
         return np.int64(number)
 
     def end(number: Any) -> Any:

@@ -18,7 +18,7 @@ def either(rest: Pipeline, whole: Pipeline, epochs: Epochs) -> tf.data.Dataset:
     """For each iterator, `rest` if the Dataset has not resumed yet, and otherwise `whole`."""
 
     def state(_: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        resumed, watched = tf.unstack(epochs.read([RESUMED, WATCHED]), 2)
+        resumed, watched = tf.unstack(epochs.read([RESUMED, WATCHED]))
         with tf.control_dependencies([epochs.write(RESUMED, tf.maximum(resumed, watched))]):
             return resumed > 0, watched > 0
 

@@ -16,8 +16,9 @@ from tfload.resources.memory import MIB
 from tfload.resources.usage import anonymous_bytes, trim
 
 _INTERVAL = 0.05
-# A dozen buffers of less than this are not worth a thread.
-_LEAST_BYTES, _STEP_BYTES = 2 * MIB, 8 * MIB
+# How many epochs' buffers malloc may keep, and how much of that is allowed beyond any budget.
+_KEPT, _ALLOWED_BYTES = 16, 24 * MIB
+_STEP_BYTES = 8 * MIB
 # The growth that each can bear.
 _owners: "weakref.WeakKeyDictionary[object, int]" = weakref.WeakKeyDictionary()
 _lock = threading.Lock()
@@ -25,10 +26,13 @@ _lock = threading.Lock()
 _watched: int | None = None
 
 
-def between_epochs(owner: object, buffer_bytes: int, spare: int = 0) -> None:
-    """For as long as `owner` lives. Growth by `spare` is left alone, as what is handed back is faulted in again."""
+def between_epochs(owner: object, buffer_bytes: int, spare: int) -> None:
+    """For as long as `owner` lives. Growth by `spare` is left alone, as what is handed back is faulted in again.
+
+    No thread is started for buffers that cannot outgrow that.
+    """
     global _watched
-    if sys.platform == "linux" and buffer_bytes >= _LEAST_BYTES:
+    if sys.platform == "linux" and _KEPT * buffer_bytes > spare + _ALLOWED_BYTES:
         with _lock:
             _owners[owner] = max(_STEP_BYTES, min(spare, _owners.get(owner, spare)))
             if _watched != os.getpid():

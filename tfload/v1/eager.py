@@ -107,7 +107,7 @@ def _survey(root: plan.Queue, wiring: Wiring) -> Survey:
     for part in survey.cuts.values():
         wiring.require_unconditional(part)
         fallback.require_portable(part, in_session=False)
-    survey.require_no_lost_remainder()
+    survey.require_no_lost_remainder(root)
     if not survey.upstream[root]:
         raise NotConvertible("its tensors come from no producer, reader or queue")
     return survey
@@ -153,6 +153,9 @@ class _EagerHost:
             with tf.init_scope(), tf.device("CPU:0"):
                 self._large[constant.name] = tf.constant(tf.get_static_value(constant), constant.dtype)
         return self._large[constant.name]
+
+    def leftovers(self, queue: plan.Queue) -> None:
+        return None
 
     def shared(self, node: plan.Node, lower: Callable[[], Stream]) -> tuple[tf.Tensor, Stream]:
         if node not in self._shared:

@@ -13,6 +13,7 @@ from tfload.pipeline.batches import chain_settings
 from tfload.pipeline.budget import Budget
 from tfload.resources.memory import BUDGET_VARIABLE, budget_bytes
 from tfload.v1 import plan
+from tfload.v1.leftovers import Leftovers
 from tfload.v1.lowering import Lowering, tuned
 from tfload.v1.stream import Stream
 from tfload.v1.survey import Survey
@@ -34,6 +35,7 @@ class Iterators:
         self._graph, self._once = graph, once
         self._made: dict[plan.Node, _Iterator] = {}
         self._numbers: dict[plan.Node, int] = {}
+        self._leftovers: dict[plan.Node, Leftovers] = {}
         self._token = f"tfload_{secrets.token_hex(4)}"
 
     def next(self, node: plan.Node, survey: Survey) -> list[tf.Tensor]:
@@ -49,7 +51,7 @@ class Iterators:
         own, shared = survey.region(node)
         sources = {source: self._iterator(source, survey) for source in shared}
         basis = (
-            [(one, survey.is_twin(one), list(getattr(one, "feeds", ()))) for one in own],
+            [(one, survey.is_twin(one), survey.has_leftovers(one), list(getattr(one, "feeds", ()))) for one in own],
             [source.name for source in sources.values()],
         )
         old = self._made.get(node)
@@ -57,7 +59,7 @@ class Iterators:
             return old
         with self._graph.as_default(), tf.control_dependencies(None), on_own_cpu():
             name = self._graph.unique_name("iterator")
-            host = _SessionHost(self._graph, self._once, f"{self._token}/{name}", sources)
+            host = _SessionHost(self._graph, self._once, f"{self._token}/{name}", sources, self._leftovers)
             streams = []
             budget = Budget(budget_bytes(None), f"Set the environment variable {BUDGET_VARIABLE}={{}}")
 
@@ -104,11 +106,16 @@ class _SessionHost:
     earlier: tf.Tensor | None = None
 
     def __init__(
-        self, graph: tf.Graph, once: set[tf.Operation], name: str, sources: dict[plan.Node, _Iterator]
+        self,
+        graph: tf.Graph,
+        once: set[tf.Operation],
+        name: str,
+        sources: dict[plan.Node, _Iterator],
+        leftovers: dict[plan.Node, Leftovers],
     ) -> None:
         self.once = once
         self.handed_over: list[tf.Operation] = []
-        self._graph, self._name, self._sources = graph, name, sources
+        self._graph, self._name, self._sources, self._leftovers = graph, name, sources, leftovers
 
     def large(self, constant: tf.Tensor) -> tf.Tensor:
         variable = {"dtype": constant.dtype, "shape": constant.shape}
@@ -118,6 +125,9 @@ class _SessionHost:
             self.handed_over.append(tf.raw_ops.AssignVariableOp(resource=handle, value=constant))
         handle = tf.raw_ops.VarHandleOp(shared_name=name, **variable)
         return tf.ensure_shape(tf.raw_ops.ReadVariableOp(resource=handle, dtype=constant.dtype), constant.shape)
+
+    def leftovers(self, queue: plan.Queue) -> Leftovers:
+        return self._leftovers.setdefault(queue, Leftovers(queue.specs))
 
     def shared(self, node: plan.Node, lower: Callable[[], Stream]) -> tuple[tf.Tensor, Stream]:
         with self._graph.as_default():

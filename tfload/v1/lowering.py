@@ -10,6 +10,7 @@ from tfload.pipeline.batches import chain_settings, without_autotuning
 from tfload.pipeline.budget import Budget
 from tfload.resources.memory import format_bytes
 from tfload.v1 import names, plan, pools, records, splitting, stages, subgraph
+from tfload.v1.leftovers import Leftovers
 from tfload.v1.stream import Stream, is_static
 from tfload.v1.survey import Survey, making
 
@@ -28,7 +29,13 @@ class Lowering:
         if not stream.frugal and not isinstance(node, plan.Counter | plan.Given | plan.Batches):
             self._budget.reserve(stream.example_bytes, "prefetching")
             stream = stream.of(stream.dataset.prefetch(1), stream.blocks)
-        return stream.of(stream.examples())
+        leftovers = self._leftovers(node)
+        return stream.of(leftovers.after(stream.examples()) if leftovers else stream.examples())
+
+    def _leftovers(self, node: plan.Node) -> Leftovers | None:
+        if isinstance(node, plan.Queue) and self._survey.has_leftovers(node):
+            return self._host.leftovers(node)
+        return None
 
     def _stream(self, node: plan.Node) -> Stream:
         if not self._survey.is_shared(node):
@@ -82,6 +89,8 @@ class Lowering:
                 endless=any(branch.endless for branch in branches),
                 origin=first.origin if all(branch.origin == first.origin for branch in others) else None,
             )
+        if queue.is_closed:
+            first = first.of(first.dataset.take(queue.is_closed() - 1), first.blocks)
         return pools.shuffled(first, queue, self._survey.is_twin(queue), self._host.earlier, self._budget)
 
     def _fed(self, feed: plan.Feed, queue: plan.Queue) -> Stream:
@@ -97,6 +106,8 @@ class Lowering:
         self._budget.reserve(held * each, f"{held} batches of {format_bytes(each)} in flight")
         if node.boundaries:
             batches = _bucketed(source.examples(), node).prefetch(1)
+        elif drop and (leftovers := self._leftovers(node.queue)):
+            batches = leftovers.whole_batches(source.examples().batch(size), size)
         elif source.blocks and not source.frugal:
             batches = lean.rebatch(source.dataset.prefetch(1), size, drop)
         else:

@@ -45,6 +45,8 @@ class Queue:
     feeds: list[Feed]
     place: str
     pool: Pool | None = None
+    # Makes a tensor that is 1 if the queue was closed before it gave anything, and otherwise 0.
+    is_closed: Callable[[], tf.Tensor] | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,8 +7,10 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.errors import caller
+from tfload.pipeline.named_table import NamedTable
 from tfload.v1 import fallback, plan, subgraph
 from tfload.v1.fallback import NotConvertible
+from tfload.v1.iterators import on_own_cpu
 from tfload.v1.stand_in import QueueStandIn
 from tfload.v1.wiring import Wiring
 
@@ -75,7 +77,7 @@ def string_input_producer(
     >>> files = string_input_producer(["a.dat", "b.dat"], num_epochs=2)
     """
     call = dict(locals())
-    if not tf.is_tensor(string_tensor) and not len(string_tensor):
+    if string_tensor is None or not (tf.is_tensor(string_tensor) or len(string_tensor)):
         raise ValueError("string_input_producer requires a non-null input tensor")
     return _producer(_TRAIN.string_input_producer, call, "string_tensor", tf.string, _not_empty)
 
@@ -130,6 +132,17 @@ def _not_empty(names: tf.Tensor) -> tf.Tensor:
         return tf.identity(names)
 
 
+def _close_if_empty(queue: plan.Queue, names: tf.Tensor, wiring: Wiring) -> None:
+    """For `start_queue_runners`, unless a look at the names would have an effect."""
+    part = subgraph.cut([names], wiring.resolve)
+    if part.sources or part.has(subgraph.PYTHON) or part.seeds:
+        return
+    table = NamedTable(tf.int64)
+    queue.is_closed = lambda: table.read("closed")
+    with on_own_cpu():
+        wiring.file_checks.append((names.op, table.write("closed", 1).op))
+
+
 def _producer(
     original: Callable[..., Any], call: dict[str, Any], first: str, dtype: Any, rows_of: Callable[..., tf.Tensor]
 ) -> Any:
@@ -148,9 +161,11 @@ def _producer(
         return queue
     like, _ = fallback.rehearse(original, call)
     with tf.name_scope(call["name"] or "input_producer"):
-        rows = rows_of(call[first])
+        rows = listed = rows_of(call[first])
         # The op and the seeds that TF1 used, so a seeded producer gives the order that it always gave.
         rows = tf.random.shuffle(rows, call["seed"]) if call["shuffle"] else rows
         feed = plan.Feed((limit_epochs(rows, call["num_epochs"]),), many=True)
     node = plan.Queue((tf.TensorSpec(like.shapes[0], like.dtypes[0]),), [feed], f"at {caller()}")
+    if rows_of is _not_empty and listed is not call[first] and not wiring.detached:
+        _close_if_empty(node, listed, wiring)
     return QueueStandIn(node, kind, functools.partial(original, **call))

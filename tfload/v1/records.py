@@ -11,7 +11,7 @@ from tfload.files import lines, tfrecord
 from tfload.pipeline import checks, lean, order
 from tfload.pipeline.budget import Budget
 from tfload.resources.memory import KIB, MIB
-from tfload.v1 import fallback, fixed_length, plan, sampling
+from tfload.v1 import fallback, fixed_length, joined_gzip, plan, sampling
 from tfload.v1.fixed_length import Opener
 from tfload.v1.names import Names
 from tfload.v1.stream import Stream
@@ -122,6 +122,8 @@ def _tfrecords(reader: plan.Reader, names: Names, budget: Budget) -> tuple[int, 
         )
         return checks.opened(name).batch(1).skip(1).concatenate(checked)
 
+    if compression == "GZIP":
+        return size, 0, joined_gzip.opener(values, names.likely, names.certain, rows)
     return size, 0, values
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfload.errors import warn
+from tfload.pipeline.parser import essence
 from tfload.v1 import fallback
 from tfload.v1.queues import HandBuilt
 from tfload.v1.wiring import Wiring
@@ -66,8 +68,23 @@ def start_queue_runners(
     else:
         for queue in getattr(Wiring.find(graph), "hand_built", ()):
             queue.announce()
+        if coord is not None and isinstance(session, tf.compat.v1.Session | tf.compat.v1.InteractiveSession):
+            _report_empty_lists(session, coord)
         if not graph.get_collection(collection):
             # TensorFlow would warn that there is nothing to start.
             return []
     with (graph or tf.compat.v1.get_default_graph()).as_default(), fallback.without_deprecation_notices():
         return tf.compat.v1.train.start_queue_runners(sess, coord, daemon, start, collection)
+
+
+def _report_empty_lists(session: Any, coordinator: Any) -> None:
+    """As a producer's thread did: the Coordinator gets the error, and the queue is closed."""
+    for check, close in getattr(Wiring.find(session.graph), "file_checks", ()):
+        try:
+            session.run(check)
+        except tf.errors.OpError as error:
+            # Any other, such as that of a variable that is initialised later, comes when the queue is read.
+            if "requires a non-null input" in error.message:
+                warn(f"A producer has no files, so its input ends at once: {essence(error)}")
+                coordinator.request_stop(error)
+                session.run(close)

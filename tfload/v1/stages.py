@@ -12,6 +12,7 @@ from tfload.pipeline.budget import Budget
 from tfload.resources.cpus import available_cpus
 from tfload.resources.memory import KIB, MIB
 from tfload.v1 import failures, plan, splitting, subgraph
+from tfload.v1.leftovers import Leftovers
 from tfload.v1.stream import Stream, example_bytes, is_static
 
 _BLOCK_BYTES, _JOINED_BYTES = 4 * MIB, 128 * KIB
@@ -38,6 +39,9 @@ class Host(Protocol):
 
     def large(self, constant: tf.Tensor) -> tf.Tensor:
         """A large constant of the user's graph, without another copy of it in a function."""
+
+    def leftovers(self, queue: plan.Queue) -> Leftovers | None:
+        """Where they wait, unless all consumers end together."""
 
     def shared(self, node: plan.Node, lower: Callable[[], Stream]) -> tuple[tf.Tensor, Stream]:
         """The one iterator of a node that has several consumers, and the stream that it runs."""

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfload.v1 import plan, subgraph
 from tfload.v1.fallback import NotConvertible
+from tfload.v1.stream import is_static
 
 
 class Survey:
@@ -52,13 +53,25 @@ class Survey:
         mine = node.pool.seeds if isinstance(node, plan.Queue) and node.pool else None
         return mine is not None and seeds.count(mine) > 1
 
-    def require_no_lost_remainder(self) -> None:
-        """A dequeue_many that comes up short leaves its examples in the queue, which an iterator cannot do."""
-        for node in self.upstream:
-            drops = isinstance(node, plan.Batches) and not node.keep_short and node.sizes != (1,)
-            shared = drops and self.is_shared(self.upstream[node][0])
-            if shared and any(map(_ends, self.above(node))):
+    def has_leftovers(self, node: plan.Node) -> bool:
+        """Whether a dequeue_many can come up short on this queue, and leave examples for another consumer."""
+        drops = any(_drops(consumer) for consumer in self._consumers(node))
+        return drops and self.is_shared(node) and any(map(_ends, self.above(node)))
+
+    def require_no_lost_remainder(self, last: plan.Node | None = None) -> None:
+        """Leftovers are exact only if no consumer runs ahead by itself. All that `last` takes ends together."""
+        fed = {
+            taken
+            for node in self.upstream
+            if isinstance(node, plan.Queue) and node is not last
+            for taken in self.upstream[node]
+        }
+        for queue in filter(self.has_leftovers, self.upstream):
+            if not fed.isdisjoint([queue, *self._consumers(queue)]) or not is_static(plan.specs_of(queue)):
                 raise NotConvertible("it ends, and has a dequeue_many beside a consumer of another kind or size")
+
+    def _consumers(self, queue: plan.Node) -> list[plan.Node]:
+        return [node for node in self.upstream if getattr(node, "queue", None) is queue]
 
     def region(self, root: plan.Node) -> tuple[list[plan.Node], list[plan.Node]]:
         """The nodes that one Dataset for `root` runs itself, and the shared ones that it draws on."""
@@ -84,6 +97,10 @@ class Survey:
 
 def making(dataset: tf.data.Dataset) -> subgraph.Cut:
     return subgraph.cut([tf.data.experimental.to_variant(dataset)], lambda _: False)
+
+
+def _drops(node: plan.Node) -> bool:
+    return isinstance(node, plan.Batches) and not node.keep_short and node.sizes != (1,)
 
 
 def _ends(node: plan.Node) -> bool:

@@ -32,6 +32,8 @@ class Wiring:
         self.once: set[tf.Operation] = set()
         self.runners: list[Any] = []
         self.hand_built: list[Any] = []
+        # For each list of files that may be empty, an op that fails if it is, and one that closes its queue.
+        self.file_checks: list[tuple[tf.Operation, tf.Operation]] = []
         # Real enqueue ops that no thread will run.
         self.bypassed: set[tf.Operation] = set()
         self._conditional: set[tf.Operation] = set()
