@@ -4,7 +4,6 @@ import contextlib
 import os
 import struct
 
-import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given
@@ -107,21 +106,18 @@ def test_an_absurd_length_is_refused(tmp_path):
 
 
 def test_repeating_nothing_does_not_hang(tmp_path):
-    (tmp_path / "data").write_text("header\n")
+    (tmp_path / "data").write_text("one\n")
     with pytest.raises(tf.errors.OpError, match="gave no record"):
-        next(iter(tfload.from_text_lines(tmp_path, skip_header_lines=1, repeat=None)))
+        next(iter(tfload.from_text_lines(tmp_path, shard=(1, 2), repeat=None)))
 
 
 @pytest.mark.parametrize("start", [b"\x1f\x8b\x08\0\0\0\0\0\0\3\xff\xff", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd\xff"])
-def test_raw_data_with_a_whole_header_by_chance(tmp_path, start):
+def test_a_damaged_stream_is_not_read_as_records_because_its_size_fits(tmp_path, start):
     data = start.ljust(120, b"\xff")
     (tmp_path / "data").write_bytes(data)
-    with pytest.warns(UserWarning, match="does not inflate and fits"):
-        assert bytes(np.ravel(values(tfload.from_fixed_records(tmp_path / "data", 4))).tolist()) == data
-    for name, layout in ((tmp_path / "data", 7), ((tmp_path / "data.gz"), 4)):
-        name.write_bytes(data)
-        with pytest.raises(tfload.DataError, match="corrupt"):
-            tfload.from_fixed_records(name, layout)
+    with pytest.raises(tfload.DataError, match=r"corrupt.*compression=None"):
+        tfload.from_fixed_records(tmp_path / "data", 4)
+    assert bytes(values(tfload.from_fixed_records(tmp_path / "data", "uint8", compression=None))) == data
 
 
 @given(st.sampled_from(list(PACK)), st.integers(0, 10**6), st.integers(0, 10**6), st.integers(1, 99))

@@ -79,14 +79,6 @@ def test_label_files_stay_paired(tmp_path, images, labels, shuffle):
     assert sorted(-y) == list(range(1, 9000, 2))
 
 
-def test_label_files_are_paired_in_sorted_order(tmp_path):
-    for name, value in (("x1", 1), ("x2", 2), ("y1", 10), ("y2", 20)):
-        np.save(tmp_path / name, [value])
-    with pytest.warns(UserWarning, match="x2.npy is paired with .*y2.npy"):
-        dataset = tfload.from_fixed_records([tmp_path / "x2.npy", tmp_path / "x1.npy"], label_files=tmp_path / "y*")
-    assert np.transpose(joined(dataset)).tolist() == [[2, 20], [1, 10]]
-
-
 @pytest.mark.parametrize("compression", ["", "GZIP"])
 def test_the_result_is_a_dataset_of_tensorflow_ops_that_holds_no_data(tmp_path, compression):
     paths = numbered(tmp_path, [200_000, 100_000], compression)
@@ -160,14 +152,6 @@ def test_gzip_of_several_members_with_padding(tmp_path):
 def test_raw_data_that_starts_like_a_compressed_stream(tmp_path, start):
     data = start + bytes(range(100))
     assert joined(tfload.from_fixed_records(write(tmp_path / "data", data), 4)).tobytes() == data
-
-
-def test_names_whose_numbers_sort_differently_are_pointed_out(tmp_path):
-    for number in (1, 2, 10):
-        np.save(tmp_path / f"x{number}.npy", [number])
-        np.save(tmp_path / f"y{number:02}.npy", [number])
-    with pytest.warns(UserWarning, match=r"x10.npy is paired with .*y02.npy, not with .*y10.npy which has its number"):
-        tfload.from_fixed_records(tmp_path / "x*", label_files=tmp_path / "y*")
 
 
 def test_a_type_of_no_agreed_size_is_refused(tmp_path):

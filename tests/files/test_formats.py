@@ -1,7 +1,9 @@
 """Files that describe themselves."""
 
+import hashlib
 import io
 import json
+import math
 import os
 
 import numpy as np
@@ -13,6 +15,7 @@ import tfload
 from tests.support import idx_bytes, joined, write
 from tfload.files.catalog import survey
 from tfload.files.measuring import Framing
+from tfload.files.sidecar import fingerprint
 
 RANDOM = np.random.default_rng(0)
 
@@ -228,3 +231,30 @@ def test_ctrl_c_between_the_data_and_its_sidecar_leaves_a_pair(tmp_path, monkeyp
         tfload.write_fixed_records(tmp_path / "data", {"x": [2, 3]})
     assert joined(tfload.from_fixed_records(tmp_path / "data")).tolist() == left
     assert len(os.listdir(tmp_path)) == 2
+
+
+@pytest.mark.parametrize("compression", ["", "GZIP"])
+def test_npy_with_a_header_of_over_64_kib(tmp_path, compression):
+    array = np.array([(1, 2), (3, 4)], [("x" * 70_000 + "1L)", "i4"), ("label", "i4")])
+    x, y = joined(tfload.from_fixed_records(write(tmp_path / "data", npy_bytes(array, (2, 0)), compression)))
+    assert (x.tolist(), y.tolist()) == ([1, 3], [2, 4])
+    too_long = npy_bytes(np.zeros(1, [("x" * 2**20, "i4")]), (2, 0))
+    with pytest.raises(tfload.LayoutError, match="at most 1,048,576 are read"):
+        tfload.from_fixed_records(write(tmp_path / "data", too_long, compression))
+
+
+def test_a_layout_that_contradicts_an_npy_header(tmp_path):
+    array = np.arange(12).reshape(4, 3)
+    with pytest.raises(tfload.LayoutError, match="header_bytes=128"):
+        tfload.from_fixed_records(write(tmp_path / "data", npy_bytes(array)), "int64[3]", header_bytes=80)
+    with pytest.raises(tfload.LayoutError, match="Fortran order"):
+        tfload.from_fixed_records(write(tmp_path / "data", npy_bytes(array.T)), "int64[4]", header_bytes=128)
+
+
+@given(st.integers(0, 2**21))
+def test_the_fingerprint_is_as_documented(size):
+    data = np.random.default_rng(size).bytes(size)
+    last = max(0, size - 16384)
+    count = min(64, math.ceil(last / 16384) + 1)
+    samples = (data[last * number // max(count - 1, 1) :][:16384] for number in range(count))
+    assert fingerprint(io.BytesIO(data)) == hashlib.sha256(b"".join(samples)).hexdigest()

@@ -1,7 +1,9 @@
 """s3:// on a moto server of our own, behind a relay that counts and drops connections, and TensorFlow's own ram://."""
 
 import contextlib
+import itertools
 import os
+import re
 import socket
 import socketserver
 import subprocess
@@ -11,10 +13,12 @@ import time
 import types
 from importlib.util import find_spec
 
+import boto3
 import fsspec
 import numpy as np
 import pytest
 import tensorflow as tf
+from fsspec.utils import infer_storage_options
 
 import tfload
 from tests.files.support import loaded, values, written
@@ -66,7 +70,7 @@ def relay():
         for name, value in settings.items():
             patch.setenv(f"AWS_{name}", value)
         patch.setattr("s3fs.S3FileSystem.retries", 1)
-        patch.setattr("tfload.files.storage.PAUSES", (0.01,) * 3)
+        patch.setattr("tfload.files.storage.store.PAUSES", (0.01,) * 3)
         server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
         stack.callback(server.kill)
         deadline = time.monotonic() + 60
@@ -177,3 +181,73 @@ def test_data_that_is_named_like_a_licence_is_kept(tmp_path, scheme):
         with fsspec.open(f"{scheme}{tmp_path}/{name}", "wb") as file:
             file.write(name.encode())
     assert values(tfload.from_files(f"{scheme}{tmp_path}", lambda _, text: text)) == list(map(str.encode, data))
+
+
+def test_folder_markers_are_no_examples(relay):
+    client = boto3.client("s3")
+    for key in ("marked", "marked/", "marked/cats/", "marked/cats_$folder$", "marked/dogs", "marked/empty/"):
+        client.put_object(Bucket="bucket", Key=key, Body=b"")
+    for key in ("marked/cats/1::2.jpg", "marked/dogs/a b%20+.jpg"):
+        client.put_object(Bucket="bucket", Key=key, Body=key.encode())
+    for end in ("", "/", "/*/*", "/**"):
+        contents = values(tfload.from_files(f"s3://bucket/marked{end}", lambda _, text: text))
+        assert contents == [b"marked/cats/1::2.jpg", b"marked/dogs/a b%20+.jpg"]
+
+
+def test_a_presigned_url(relay, tmp_path):
+    np.save(tmp_path / "a.npy", np.arange(50_000))
+    uploaded(tmp_path)
+    url = boto3.client("s3").generate_presigned_url("get_object", {"Bucket": "bucket", "Key": f"{tmp_path.name}/a.npy"})
+    assert values(tfload.from_fixed_records(url, batch_size=10_000)) == list(range(50_000))
+
+
+def test_an_object_that_is_replaced_by_one_of_its_size(relay, tmp_path):
+    url = uploaded(written("fixed", tmp_path, [5])) + "/00000"
+    dataset = loaded("fixed", url)
+    fsspec.filesystem("s3").pipe_file(url, bytes(40))
+    with pytest.raises(tf.errors.OpError, match="replaced"):
+        values(dataset)
+
+
+class Cluster(fsspec.AbstractFileSystem):
+    """With the ways of hdfs:// and sftp://, whose listings leave out the host. Every other listing fails."""
+
+    protocol, listings = "cluster", itertools.count()
+
+    def __init__(self, host="default", port=0, username="", password=""):
+        super().__init__()
+        self.text = f"{username} {password} {host} {port}".encode()
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return infer_storage_options(path)["path"]
+
+    @staticmethod
+    def _get_kwargs_from_urls(path):
+        return {key: value for key, value in infer_storage_options(path).items() if key not in ("path", "protocol")}
+
+    def info(self, path):
+        if path not in ("/data", "/data/a.txt"):
+            raise FileNotFoundError(path)
+        return {"name": path, "size": len(self.text), "type": "file" if "." in path else "directory"}
+
+    def ls(self, path, detail):
+        if next(self.listings) % 2 == 0:
+            raise ConnectionResetError
+        return [self.info("/data/a.txt")]
+
+    def cat_file(self, path, start, end):
+        return self.text[start:end]
+
+
+@pytest.mark.parametrize("end", ["", "/*.txt", "/a.txt"])
+def test_the_host_port_and_user_reach_fsspec(end):
+    fsspec.register_implementation("cluster", Cluster, clobber=True)
+    name, text = next(tfload.from_files(f"cluster://me:word@there:9/data{end}", batch_size=None).as_numpy_iterator())
+    assert text == b"me word there 9"
+    assert re.fullmatch(rb"cluster://me:<secret-\d+>@there:9/data/a.txt", name)
+
+
+def test_a_chain_of_urls_is_refused():
+    with pytest.raises(tfload.DataError, match="chains of URLs"):
+        tfload.from_text_lines("zip://a.txt::memory://a.zip")

@@ -84,7 +84,7 @@ SPELLINGS = {
 def test_text_as_people_save_it(tmp_path, spelling):
     lines = [f"{one},\t é" for one in range(20_000)]
     (tmp_path / "数据 [1] ~.txt").write_bytes(SPELLINGS[spelling]("\n".join(["name", *lines, ""])))
-    for other in ("README.txt", ".hidden", "notes.md"):
+    for other in ("README.txt", ".hidden"):
         (tmp_path / other).write_text("other")
     (tmp_path / "empty.csv").touch()
     dataset = tfload.from_text_lines(tmp_path, skip_header_lines=1, batch_size=5000)
@@ -139,7 +139,7 @@ def test_the_line_end_is_found_after_a_long_line(tmp_path, data, end):
 
 
 def test_a_header_that_leaves_nothing_is_reported(tmp_path):
-    with pytest.warns(UserWarning, match="no line was found"):
+    with pytest.raises(tfload.DataError, match="there is no line to load"):
         loaded("text", written("text", tmp_path, [3]), skip_header_lines=3)
 
 

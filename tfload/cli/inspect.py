@@ -29,6 +29,7 @@ def inspect(
 ) -> None:
     """Show what a data file holds, what looks wrong with it, and the call that loads it."""
     # NumPy, Pillow and protobuf would slow the start of every other command.
+    from tfload.files.storage import urls
     from tfload.inspection import render, saving, survey
     from tfload.inspection import sheet as sheets
     from tfload.inspection.request import Request
@@ -48,7 +49,7 @@ def inspect(
         if save_sidecar:
             written["sidecar"] = saving.save_sidecar(report, found.file)
     if as_json:
-        facts = dataclasses.asdict(report) if report else {"path": path}
+        facts = dataclasses.asdict(report) if report else {"path": urls.masked(path)}
         typer.echo(json.dumps({**facts, **written, "errors": errors}, indent=2, allow_nan=False))
     elif report:
         output.echo("\n".join(render.lines(report)))

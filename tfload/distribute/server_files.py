@@ -3,14 +3,16 @@
 import contextlib
 import glob
 import os
+import posixpath
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import tensorflow as tf
 
 from tfload.distribute.link import Host, cause
+from tfload.files.storage.store import Status, open_in_ranges
 from tfload.pipeline import private
 
 _SIZE = re.compile(r"body length (\d+) bytes|Dataset was empty")
@@ -47,8 +49,8 @@ class ServerFiles:
         except tf.errors.OpError as error:
             raise _as_os_error(error) from None
 
-    def size(self, path: str) -> int:
-        """No op gives it, but a reader names it as it refuses a file that is not whole records."""
+    def status(self, path: str) -> Status:
+        """No op gives the size, but a reader names it as it refuses a file that is not whole records."""
         if path not in self._sizes:
             try:
                 self._ask(self._too_short, [path])
@@ -56,9 +58,18 @@ class ServerFiles:
                 if not (found := _SIZE.search(str(error))):
                     raise
                 self._sizes[path] = int(found[1] or 0)
-        return self._sizes[path]
+        return Status(self._sizes[path])
 
-    def read(self, path: str, start: int, stop: int) -> bytes:
+    def measure(self, paths: list[str]) -> None:
+        """Reads each file once, on the server, since a question for each size would take longer."""
+        if paths:
+            lengths = zip(*self._ask(self._lengths, paths), strict=True)
+            self._sizes.update((os.fsdecode(name), int(size)) for name, size in lengths)
+
+    def open(self, path: str, known: Status | None) -> BinaryIO:
+        return open_in_ranges(self, path, known, self._read)
+
+    def _read(self, path: str, start: int, stop: int) -> bytes:
         # The name is part of the op, so each read has a graph of its own.
         with contextlib.closing(self._host.link()) as link:
             with link.graph.as_default(), tf.device("CPU:0"):
@@ -69,23 +80,19 @@ class ServerFiles:
             except tf.errors.OpError as error:
                 raise _as_os_error(error) from None
 
-    def matching(self, pattern: str) -> list[str]:
-        names = self._glob([glob.escape(pattern)])
-        if not names and "**" in pattern:
-            raise OSError("on a server, ** does not reach into subfolders, so write a * for each level")
-        names = names or self._glob([pattern])
-        files = set(map(os.fsdecode, self._ask(self._starts, names)[0]))
-        return [name for name in names if name in files or not self._is_folder(name)]
+    def is_folder(self, path: str) -> bool:
+        if path.strip("/.") and not self._glob([glob.escape(path.rstrip("/"))]):
+            raise FileNotFoundError(f"on the server: there is no {path}")
+        return self._with_kinds([path])[0][1]
 
-    def below(self, folder: str) -> list[str]:
-        """Reads each file once, on the server, since a question for each would take longer."""
-        files, folders = list[str](), [folder]
-        while names := self._glob([f"{glob.escape(name)}/*" for name in folders]):
-            found = zip(*self._ask(self._lengths, names), strict=True)
-            self._sizes.update((os.fsdecode(name), int(size)) for name, size in found)
-            folders = [name for name in names if name not in self._sizes and self._is_folder(name)]
-            files += set(names) - set(folders)
-        return files
+    def children(self, folder: str) -> list[tuple[str, bool]]:
+        paths = self._glob([posixpath.join(glob.escape(folder), "*")])
+        return [(posixpath.basename(path), is_folder) for path, is_folder in self._with_kinds(paths)]
+
+    def _with_kinds(self, paths: list[str]) -> list[tuple[str, bool]]:
+        """Only what has no first byte can be a folder."""
+        files = set(map(os.fsdecode, self._ask(self._starts, paths)[0]))
+        return [(path, path not in files and self._is_folder(path)) for path in paths]
 
     def _is_folder(self, name: str) -> bool:
         try:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfload.errors import DataError
 from tfload.files import ranges
-from tfload.files.compression import state_bytes
+from tfload.files.compression import held_bytes
 from tfload.files.decode import as_strings
 from tfload.files.measuring import RecordFile
 from tfload.pipeline import checks, lean, pumped
@@ -42,7 +42,7 @@ class BlockReader:
         self.span = max(self.record, self.hop)
         self.files, self.is_native = files, all(file.is_native for file in files)
         self.open_bytes = _OPEN_BYTES if self.is_native else _PYTHON_OPEN_BYTES
-        self.open_bytes += max(state_bytes(file.compression, file.size) for file in files)
+        self.open_bytes += max(held_bytes(file.state_bytes, file.size) for file in files)
         self.names = np.array([(os.fsencode(file.path), file.compression.encode()) for file in files], object)
         self.numbers = np.array([(file.header_bytes, file.count, file.size, file.end) for file in files], np.int64)
 

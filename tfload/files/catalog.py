@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tfload.errors import DataError, Error, LayoutError, warn
 from tfload.files.checking import in_parallel
 from tfload.files.measuring import Framing, RecordFile, measure_all
-from tfload.files.pairing import paired
+from tfload.files.storage import is_outage
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +38,10 @@ class Catalog:
         return any(file.compression for part in self.parts for file in part)
 
     @property
+    def is_sequential(self) -> bool:
+        return any(file.is_sequential for part in self.parts for file in part)
+
+    @property
     def is_native(self) -> bool:
         return all(file.is_native for part in self.parts for file in part)
 
@@ -47,12 +51,12 @@ class Catalog:
 
 
 def survey(paths: list[str], framing: Framing, label_paths: list[str] | None = None) -> Catalog:
+    """`label_paths` has the label file of each path, in the same order."""
     if framing.skip:
         return _without_damage(paths, framing, label_paths)
     files = measure_all(paths, framing)
     parts: list[tuple[RecordFile | None, ...]] = [(file,) for file in files]
     if label_paths is not None:
-        label_paths = paired(paths, label_paths)
         labels = measure_all(label_paths, Framing(drop_tail=framing.drop_tail), labels=True)
         parts = list(zip(files, labels, strict=True))
         for path, label_path, part in zip(paths, label_paths, parts, strict=True):
@@ -60,13 +64,13 @@ def survey(paths: list[str], framing: Framing, label_paths: list[str] | None = N
             if have != need:
                 raise DataError(
                     f"{path} has {have:,} records, but its label file {label_path} has {need:,}. "
-                    "Files are paired in sorted order of their names: check that these two belong together."
+                    "Check that these two belong together."
                 )
     return _of_one_kind(parts, paths)
 
 
 def _without_damage(paths: list[str], framing: Framing, label_paths: list[str] | None) -> Catalog:
-    labels = [None] * len(paths) if label_paths is None else [[path] for path in paired(paths, label_paths)]
+    labels = [None] * len(paths) if label_paths is None else [[path] for path in label_paths]
 
     def one(path: str, label: list[str] | None) -> tuple[list[tuple[RecordFile, ...]], Error | None]:
         fault = None
@@ -76,6 +80,8 @@ def _without_damage(paths: list[str], framing: Framing, label_paths: list[str] |
             except _NoRecords:
                 break
             except (DataError, LayoutError) as error:
+                if is_outage(error):
+                    raise
                 fault = fault or error
         return [], fault
 

@@ -25,7 +25,7 @@ def sound(look: Callable[[str], _Result], paths: list[str], skip: bool, is_quick
         try:
             return look(path)
         except DataError as error:
-            if not skip:
+            if not skip or storage.is_outage(error):
                 raise
             return error
 

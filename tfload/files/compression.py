@@ -5,6 +5,7 @@ so the stream is inflated once here. That gives the exact size and verifies the 
 """
 
 import bz2
+import contextlib
 import dataclasses
 import itertools
 import lzma
@@ -13,10 +14,10 @@ import re
 import sys
 import zlib
 from collections.abc import Callable, Generator
-from typing import Any
+from typing import Any, BinaryIO
 
-from tfload.errors import DataError, OptionError, warn
-from tfload.files import storage
+from tfload.errors import DataError, OptionError
+from tfload.files import signatures, storage
 from tfload.resources.memory import KIB, MIB
 
 if sys.version_info >= (3, 14):
@@ -28,6 +29,9 @@ HEAD_BYTES = 64 * KIB
 # What TensorFlow's ops inflate.
 NATIVE = ("", "GZIP", "ZLIB")
 _STEP, _REMOTE_STEP = 128 * KIB, MIB
+_LARGEST_WINDOW = 2**31
+# Raw data that starts with a magic number by chance does not inflate to this many bytes.
+_PROOF_BYTES = 512
 _ERRORS = (zlib.error, OSError, lzma.LZMAError, zstd.ZstdError)
 
 
@@ -45,29 +49,49 @@ class _Zlib:
         return piece
 
 
+def _zstd(most_bytes: int = _LARGEST_WINDOW) -> Any:
+    """The library's own limit of 128 MiB would refuse what `zstd --long=31` writes."""
+    parameter = zstd.DecompressionParameter.window_log_max
+    return zstd.ZstdDecompressor(options={parameter: min(most_bytes.bit_length() - 1, parameter.bounds()[1])})
+
+
 @dataclasses.dataclass(frozen=True)
 class _Codec:
     make: Callable[[], Any]
     endings: tuple[str, ...]
-    # How a stream may start, and a start that chance would hardly give.
+    # Patterns of how a stream may start, and of a start that chance would hardly give.
     magic: bytes
     header: bytes | None
     # The most that an inflater holds, at the usual tools' highest plain setting.
     state_bytes: int
+    # Where the writer may choose a larger window: an inflater that refuses to hold more than it is told.
+    make_within: Callable[[int], Any] | None = None
 
 
+# RFC 1950: deflate with a window of 256 bytes to 32 KiB, and the two bytes a multiple of 31.
+_ZLIB_STARTS = (start.to_bytes(2, "big") for start in range(0, 0x8000, 31) if start & 0x0F00 == 0x0800)
 CODECS = {
     "GZIP": _Codec(
         lambda: _Zlib(16 + zlib.MAX_WBITS),
         (".gz", ".gzip"),
-        b"\x1f\x8b",
-        rb"..\x08[\0-\x1f].{4}[\0\2\4][\3\xff]",
+        rb"\x1f\x8b",
+        rb"..\x08[\0-\x1f].{4}[\0\2\4][\0\3\7\x0a\x0b\x13\xff]",
         48 * KIB,
     ),
-    "ZLIB": _Codec(lambda: _Zlib(zlib.MAX_WBITS), (".zlib", ".zz"), b"\x78", None, 48 * KIB),
+    "ZLIB": _Codec(
+        lambda: _Zlib(zlib.MAX_WBITS), (".zlib", ".zz"), b"|".join(map(re.escape, _ZLIB_STARTS)), None, 48 * KIB
+    ),
     "BZ2": _Codec(bz2.BZ2Decompressor, (".bz2",), b"BZh", rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", 4 * MIB),
-    "XZ": _Codec(lzma.LZMADecompressor, (".xz",), b"\xfd7zXZ\0", b"", 65 * MIB),
-    "ZSTD": _Codec(zstd.ZstdDecompressor, (".zst", ".zstd"), b"\x28\xb5\x2f\xfd", b"", 9 * MIB),
+    "XZ": _Codec(
+        lzma.LZMADecompressor,
+        (".xz",),
+        rb"\xfd7zXZ\0",
+        b"",
+        65 * MIB,
+        lambda most: lzma.LZMADecompressor(memlimit=most),
+    ),
+    # A frame, or one of the 16 kinds of skippable frame.
+    "ZSTD": _Codec(_zstd, (".zst", ".zstd"), rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", b"", 9 * MIB, _zstd),
 }
 
 
@@ -79,8 +103,12 @@ class Content:
     compression: str  # "" or a key of CODECS, which are TensorFlow's spellings
     size: int
     head: bytes = dataclasses.field(repr=False)
-    # Of several streams. TensorFlow stops early at one that is empty, or that ends where its buffer does.
+    # Of several streams, or padded. TensorFlow stops early at a stream that is empty or ends where its buffer does.
     is_joined: bool = False
+    # Of a file in a store, as it was at the call.
+    status: storage.Status | None = None
+    # The most that its inflater holds.
+    state_bytes: int = 0
 
 
 def parse_compression(compression: object) -> str:
@@ -97,45 +125,66 @@ def is_native(path: str, compression: str, is_joined: bool) -> bool:
 
 
 def plain_name(path: str) -> str:
-    """Without the ending that says how it is compressed."""
-    return os.path.splitext(path)[0] if _claimed(path) else path
+    """The file's own name, without the ending that says how it is compressed."""
+    name = storage.file_name(path)
+    if _claimed(path):
+        return os.path.splitext(name)[0]
+    return name
 
 
-def state_bytes(compression: str, size: int) -> int:
+def held_bytes(state_bytes: int, size: int) -> int:
     """What it takes to inflate a stream of this size."""
-    return min(CODECS[compression].state_bytes, 5 * size + 512 * KIB) if compression else 0
+    return min(state_bytes, 5 * size + 512 * KIB)
 
 
-def examine(path: str, compression: str, is_plain: Callable[[Content], bool] = lambda _: False) -> Content:
-    """`is_plain` says whether a file that only starts like a compressed one makes sense as it is."""
-    content = peek(path, compression, is_plain)
-    if not content.compression:
-        return content
+def examine(path: str, compression: str) -> Content:
+    return inflated(peek(path, compression))
+
+
+def inflated(stored: Content) -> Content:
+    """With the size and head that it has after inflating."""
+    if not stored.compression:
+        return stored
     head, size, joins = b"", 0, itertools.count()
-    for piece in pieces(path, content.compression, joins.__next__):
+    for piece in pieces(stored.path, stored.compression, joins.__next__, stored.status):
         head += piece[: HEAD_BYTES - len(head)]
         size += len(piece)
-    return Content(path, content.compression, size, head, next(joins) > 0)
+    return dataclasses.replace(stored, size=size, head=head, is_joined=next(joins) > 0)
 
 
-def peek(path: str, compression: str, is_plain: Callable[[Content], bool] = lambda _: False) -> Content:
+def peek(path: str, compression: str) -> Content:
     """The size and head as they are stored, with the compression that the file has."""
-    with storage.reading(path), storage.open_file(path) as file:
-        head = file.read(HEAD_BYTES)
-        stored = Content(path, "", file.seek(0, os.SEEK_END), head)
-    return (
-        recognised(stored, is_plain) if compression == "AUTO" else dataclasses.replace(stored, compression=compression)
-    )
+    with storage.reading(path):
+        status = storage.status(path) if storage.is_far(path) else None
+        with storage.open_file(path, status) as file:
+            head = file.read(HEAD_BYTES)
+            stored = Content(path, "", file.seek(0, os.SEEK_END), head, status=status)
+    if compression == "AUTO":
+        return recognised(stored)
+    return _as_compressed(stored, compression)
 
 
-def recognised(stored: Content, is_plain: Callable[[Content], bool] = lambda _: False) -> Content:
-    return dataclasses.replace(stored, compression=_recognise(stored, is_plain))
+def recognised(stored: Content) -> Content:
+    compression = by_content(stored.head)
+    # Damage can hide a stream's start. A browser may have inflated a file, or a server sent another in its place.
+    if not compression and stored.head and not signatures.identify(stored.head):
+        compression = _claimed(stored.path)
+    return _as_compressed(stored, compression)
+
+
+def first_bytes(file: Content, count: int) -> bytes:
+    """At least `count` of them after inflating, if the file is that long."""
+    start = bytearray()
+    with contextlib.closing(pieces(file.path, file.compression, known=file.status)) as stream:
+        while len(start) < count and (piece := next(stream, b"")):
+            start += piece
+    return bytes(start)
 
 
 def unchanged(file: Content) -> Generator[bytes, None, None]:
     """`pieces`, and an error if a plain file no longer has its size. A compressed one has its checksum."""
     size = 0
-    for piece in pieces(file.path, file.compression):
+    for piece in pieces(file.path, file.compression, known=file.status):
         size += len(piece)
         yield piece
     if size != file.size and not (file.compression and size):
@@ -146,62 +195,76 @@ def unchanged(file: Content) -> Generator[bytes, None, None]:
 
 
 def _claimed(path: str) -> str:
-    return next((name for name, codec in CODECS.items() if path.lower().endswith(codec.endings)), "")
+    ending = os.path.splitext(storage.file_name(path))[1].lower()
+    return next((name for name, codec in CODECS.items() if ending in codec.endings), "")
 
 
-def _recognise(stored: Content, is_plain: Callable[[Content], bool]) -> str:
-    path, head = stored.path, stored.head
+def by_content(head: bytes) -> str:
+    """The compression that a file's first bytes show, even if the stream is cut or damaged further on."""
     for name, codec in CODECS.items():
-        if not head.startswith(codec.magic):
+        if not re.match(codec.magic, head):
             continue
-        if _starts_to_inflate(head, name):
-            return name
         if codec.header is not None and re.match(codec.header, head, re.DOTALL):
-            if _claimed(path) or not is_plain(stored):
-                return name
-            warn(
-                f"{path} starts like a {name.lower()} stream, but does not inflate and fits the layout, so it is "
-                "read as it is. If it should be compressed, it is damaged."
-            )
-    if head.startswith(b"PK\x03\x04") and (
-        path.lower().endswith((".zip", ".npz")) or head[5:6] + head[9:10] == bytes(2)
-    ):
-        raise DataError(
-            f"{path}: this is a zip (or .npz) archive. Unpack it first, "
-            "or pass compression=None if these bytes really are records."
-        )
-    return _claimed(path) if head else ""
+            return name
+        # "x^2" and "HK" start like zlib, and a short text may end before an inflater finds fault with it.
+        if _starts_to_inflate(head, codec) and not signatures.is_plain_text(head):
+            return name
+    return ""
 
 
-def _starts_to_inflate(head: bytes, compression: str) -> bool:
-    """Raw data can begin with the magic bytes by chance, but it will not go on to inflate."""
-    inflater, first = CODECS[compression].make(), b""
+def _starts_to_inflate(head: bytes, codec: _Codec) -> bool:
+    inflater, first = codec.make(), b""
     try:
         first = inflater.decompress(head, 1)
-        # These give nothing until they have a whole block, and check their headers closely.
-        return compression not in NATIVE or inflater.eof or len(inflater.decompress(b"", 512)) == 512 or inflater.eof
+        if not inflater.eof:
+            inflater.decompress(b"", _PROOF_BYTES)
     except _ERRORS as error:
         return bool(first) and "incorrect data check" in str(error)
+    return True
 
 
-def pieces(path: str, compression: str, at_join: Callable[[], object] = lambda: None) -> Generator[bytes, None, None]:
+def _as_compressed(stored: Content, compression: str) -> Content:
+    if not compression:
+        return stored
+    codec = CODECS[compression]
+    state_bytes = codec.state_bytes
+    if codec.make_within and not _opens(stored.head, codec.make_within, state_bytes):
+        # A window is a power of two or a little more, and the rest of the state is small.
+        limits = (2**power + 2 * MIB for power in range(state_bytes.bit_length(), _LARGEST_WINDOW.bit_length()))
+        state_bytes = next((most for most in limits if _opens(stored.head, codec.make_within, most)), state_bytes)
+    return dataclasses.replace(stored, compression=compression, state_bytes=state_bytes)
+
+
+def _opens(head: bytes, make_within: Callable[[int], Any], most_bytes: int) -> bool:
+    """Whether the first stream that has data gets by with this much memory."""
+    try:
+        while head and not (inflater := make_within(most_bytes)).decompress(head, 1):
+            head = inflater.unused_data
+    except _ERRORS:
+        return False
+    return True
+
+
+def pieces(
+    path: str, compression: str, at_join: Callable[[], object] = lambda: None, known: storage.Status | None = None
+) -> Generator[bytes, None, None]:
     """The file's bytes after inflating, a little at a time. Damage is a DataError that gives its offset."""
     step = _REMOTE_STEP if storage.is_far(path) else _STEP
-    with storage.reading(path), storage.open_file(path) as file:
+    with storage.reading(path), storage.open_file(path, known) as file:
         if not compression:
             yield from iter(lambda: file.read(step), b"")
             return
 
         def damaged(how: str) -> DataError:
             return DataError(
-                f"{path}: the {compression.lower()} stream {how}. Fetch or write the file again, "
-                "or pass compression=None if it is not compressed."
+                f"{path}: the {compression.lower()} stream {how}. Fetch or write the file again. If it is not "
+                "compressed, take any such ending off its name, or for fixed-length records pass compression=None."
             )
 
-        codec, pending = CODECS[compression], file.read(step)
-        # Files that were joined hold several streams, and a tape's end is padded with zeros.
+        pending = file.read(step)
+        # Files that were joined hold several streams.
         while pending:
-            inflater = codec.make()
+            inflater = CODECS[compression].make()
             while not inflater.eof:
                 if inflater.needs_input and not (pending := pending or file.read(step)):
                     raise damaged(f"is cut off at byte {file.tell():,}")
@@ -209,12 +272,25 @@ def pieces(path: str, compression: str, at_join: Callable[[], object] = lambda: 
                     piece, pending = inflater.decompress(pending, _STEP), b""
                 except _ERRORS as error:
                     raise damaged(f"is corrupt before byte {file.tell():,} ({error})") from error
-                yield from [piece] if piece else []
-            end, pending = file.tell() - len(inflater.unused_data), inflater.unused_data or file.read(step)
-            if compression != "ZLIB" and pending[:1] == codec.magic[:1]:
+                if piece:
+                    yield piece
+            end = file.tell() - len(inflater.unused_data)
+            pending = _after_zeros(inflater.unused_data, file, step)
+            padding = file.tell() - len(pending) - end
+            if pending or padding:
                 at_join()
-                continue
-            while pending:
-                if pending.strip(b"\0"):
-                    raise damaged(f"ends at byte {end:,}, and other data follows it")
-                pending = file.read(step)
+            if pending and not _may_follow(compression, padding, pending):
+                raise damaged(f"ends at byte {end:,}, and other data follows it")
+
+
+def _after_zeros(pending: bytes, file: BinaryIO, step: int) -> bytes:
+    """The bytes after any padding, as at a tape's end: enough to hold a magic number, unless the file ends."""
+    while len(pending := pending.lstrip(b"\0")) < 8 and (more := file.read(step)):
+        pending += more
+    return pending
+
+
+def _may_follow(compression: str, padding: int, start: bytes) -> bool:
+    """Only xz has zeros between streams. Elsewhere they may stand where a stream was lost."""
+    is_aligned = padding == 0 or (compression == "XZ" and padding % 4 == 0)
+    return is_aligned and bool(re.match(CODECS[compression].magic, start))

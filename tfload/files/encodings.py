@@ -1,12 +1,12 @@
 """The ways in which people save text, and one form for them all."""
 
 import codecs
-import contextlib
 import itertools
 from collections.abc import Iterable, Iterator
 
 from tfload.errors import DataError
 from tfload.files.compression import Content, pieces
+from tfload.files.storage import is_outage
 
 # UTF-32's little-endian mark starts with UTF-16's.
 _WIDE_MARKS = {
@@ -34,11 +34,15 @@ def ends_in_cr(file: Content) -> bool:
     if "\n" in head_text(file):
         return False
     has_cr = False
-    with contextlib.suppress(DataError):  # It is reported, or skipped, when its turn comes.
-        for piece in normalised(file, pieces(file.path, file.compression), False):
+    try:
+        for piece in normalised(file, pieces(file.path, file.compression, known=file.status), False):
             if b"\n" in piece:
                 return False
             has_cr |= b"\r" in piece
+    except DataError as error:
+        # Damage is reported, or skipped, when its turn comes.
+        if is_outage(error):
+            raise
     return has_cr
 
 

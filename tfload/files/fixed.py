@@ -13,8 +13,9 @@ from tfload.files.compression import parse_compression
 from tfload.files.decode import as_strings, decode_fields
 from tfload.files.layout import parse_layout
 from tfload.files.mapped import can_map, mapped_chunks
-from tfload.files.measuring import Framing, RecordFile
-from tfload.files.paths import Paths, expand
+from tfload.files.measuring import Framing, RecordFile, could_be_records
+from tfload.files.pairing import paired
+from tfload.files.paths import FolderRule, Paths, select
 from tfload.files.ranged import ranged_chunks
 from tfload.files.storage import is_url
 from tfload.files.streamed import streamed_chunks
@@ -62,7 +63,8 @@ def from_fixed_records(
         layout: What a record holds: text as above, a dict such as {"x": ("float32", 2)}, a NumPy dtype, or a
             size in bytes. Leave it out for IDX, .npy, fvecs, CIFAR, and files from `write_fixed_records`.
         label: The field that makes elements (features, label). None makes every field a feature.
-        label_files: Files of labels that describe themselves, one for each data file, paired in sorted order.
+        label_files: Files of labels that describe themselves, one for each data file. Two lists pair by their
+            order. With a folder or glob the names have to agree, as x_1.npy and y_1.npy do.
         header_bytes: Bytes to skip at the start of each data file.
         footer_bytes: Bytes to skip at its end.
         hop_bytes: From the start of one record to the start of the next, if that is not the record's size.
@@ -95,15 +97,18 @@ def from_fixed_records(
             "header_bytes, footer_bytes and hop_bytes need a layout. "
             "Give one, or leave them out for a file that describes itself."
         )
-    label_paths = None if label_files is None else expand(label_files, "label_files")
-    catalog = survey(expand(path), framing, label_paths)
+    data = select(path, FolderRule(could_be_data=lambda text: could_be_records(text, framing)), "path")
+    label_paths = None
+    if label_files is not None:
+        label_paths = paired(data, select(label_files, FolderRule(), "label_files"))
+    catalog = survey(data.paths, framing, label_paths)
     decode = _decoder(catalog, label, raw=parse is not None)
     if options.steps(catalog.total) == 0:
         warn(
             f"{catalog.parts[0][0].path}: the dataset is empty, because batch_size with drop_remainder, shard or "
             f"start_step leaves none of the {catalog.total:,} records. Lower it."
         )
-    read = streamed_chunks if catalog.is_native or catalog.is_compressed else ranged_chunks
+    read = streamed_chunks if catalog.is_native or catalog.is_sequential else ranged_chunks
     read = mapped_chunks if can_map(catalog) else read
 
     def build(options: Options) -> tf.data.Dataset:

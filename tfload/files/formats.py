@@ -5,15 +5,18 @@ import dataclasses
 import os
 import re
 import struct
+from typing import Any
 
 import numpy as np
 
 from tfload.errors import LayoutError
-from tfload.files import sidecar
-from tfload.files.compression import Content, plain_name
+from tfload.files import sidecar, storage
+from tfload.files.compression import Content, first_bytes, plain_name
 from tfload.files.layout import Field, Layout, from_dtype, parse_layout
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+# Parsing takes about a hundred times as much memory.
+_MOST_NPY_HEADER_BYTES = 2**20
 _VECTOR_TYPES = {".fvecs": "<f4", ".ivecs": "<i4", ".bvecs": "u1"}
 _CIFAR_NAME = re.compile(r"(data_batch_\d+|test_batch|train|test|.*cifar.*)\.bin(\.\w+)?", re.IGNORECASE)
 # The fields before the image, with the number of classes in each.
@@ -35,8 +38,17 @@ class Description:
 
 def describe(content: Content) -> Description | None:
     try:
+        return _sidecar(content) or _by_itself(content)
+    except sidecar.RefusedError:
+        if found := _by_itself(content):
+            return found
+        raise
+
+
+def _by_itself(content: Content) -> Description | None:
+    try:
         # CIFAR before IDX: a dark image with label 0 can start like an IDX header.
-        return _sidecar(content) or npy(content) or _vectors(content) or _cifar(content) or idx(content)
+        return npy(content) or _vectors(content) or _cifar(content) or idx(content)
     except LayoutError as error:
         if str(error).startswith(content.path):
             raise
@@ -53,7 +65,7 @@ def proven_by_header(content: Content) -> Description | None:
 
 
 def _sidecar(content: Content) -> Description | None:
-    layout = None if content.compression else sidecar.read(content.path)
+    layout = None if content.compression else sidecar.read(content.path, content.status)
     return Description("sidecar", layout) if layout else None
 
 
@@ -77,8 +89,15 @@ def npy(content: Content) -> Description | None:
     try:
         start = {1: 10, 2: 12, 3: 12}[head[6]]
         end = start + int.from_bytes(head[8:start], "little")
+        if _MOST_NPY_HEADER_BYTES < end <= content.size:
+            raise LayoutError(
+                f"{content.path}: the .npy header has {end:,} bytes, and at most {_MOST_NPY_HEADER_BYTES:,} are read. "
+                "Save fewer fields, or a plain matrix."
+            )
+        if len(head) < end <= content.size:
+            head = first_bytes(content, end)
         text = head[start:end].decode("utf-8" if head[6] == 3 else "latin-1")
-        header = ast.literal_eval(re.sub(r"(?<=\d)L(?=[,)])", "", text))  # Python 2 wrote 3L
+        header = _literal(text)
         dtype = np.lib.format.descr_to_dtype(header["descr"])
         records, *shape = header["shape"]
         if not isinstance(records, int) or records < 0:
@@ -94,6 +113,13 @@ def npy(content: Content) -> Description | None:
             "file can only be read from front to back. Decompress it."
         )
     return Description(".npy", from_dtype(dtype, tuple(shape)), end, records, bool(by_column))
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except SyntaxError:
+        return ast.literal_eval(re.sub(r"(?<=\d)L(?=[,)])", "", text))  # Python 2 wrote 3L.
 
 
 def _vectors(content: Content) -> Description | None:
@@ -117,7 +143,7 @@ def _vectors(content: Content) -> Description | None:
 
 def _cifar(content: Content) -> Description | None:
     """CIFAR has no header, so the name and the first labels must both agree with it."""
-    if not _CIFAR_NAME.fullmatch(os.path.basename(content.path)):
+    if not _CIFAR_NAME.fullmatch(storage.file_name(content.path)):
         return None
     found = []
     for name, classes in _CIFAR_LABELS.items():
@@ -125,7 +151,7 @@ def _cifar(content: Content) -> Description | None:
         step = layout.record_bytes
         valid = all(max(content.head[at::step], default=0) < count for at, count in enumerate(classes.values()))
         # Only CIFAR-10's own names are distinctive enough to report a file of the wrong size as a cut one.
-        fits = content.size % step == 0 or (len(classes) == 1 and "_batch" in os.path.basename(content.path))
+        fits = content.size % step == 0 or (len(classes) == 1 and "_batch" in storage.file_name(content.path))
         if valid and fits:
             found.append(Description(name, dataclasses.replace(layout, labels=tuple(classes), planar=("image",))))
     return found[0] if len(found) == 1 else None

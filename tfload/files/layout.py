@@ -1,5 +1,6 @@
 """What the bytes of one record mean, from any of the ways in which a user may say it."""
 
+import collections
 import dataclasses
 import math
 import numbers
@@ -56,8 +57,8 @@ class Layout:
             raise LayoutError(
                 f"The layout's record has {self.record_bytes:,} bytes. It must have 1 to {_MOST_BYTES:,}."
             )
-        for number, name in enumerate(self.names):
-            if name in self.names[:number]:
+        for name, count in collections.Counter(self.names).items():
+            if count > 1:
                 raise LayoutError(f"The layout has two fields named {name!r}. Rename one.")
 
     @property

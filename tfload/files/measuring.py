@@ -1,12 +1,15 @@
 """Where the records of one file are, and the faults that its size and header show."""
 
 import dataclasses
+import mmap
+import tempfile
 
-from tfload.errors import DataError, LayoutError
-from tfload.files import formats
+from tfload.errors import DataError, LayoutError, cause
+from tfload.files import formats, other_kinds, signatures, storage
 from tfload.files.checking import in_parallel
-from tfload.files.compression import Content, examine, is_native
+from tfload.files.compression import Content, examine, is_native, unchanged
 from tfload.files.layout import EXAMPLE, Layout
+from tfload.files.storage.store import OutageError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +40,17 @@ class RecordFile:
     count: int
     by_column: bool = False
     is_joined: bool = False
+    # As in Content.
+    status: storage.Status | None = None
+    state_bytes: int = 0
+    # Of an array in Fortran order from a server that sends no ranges.
+    local_copy: mmap.mmap | None = None
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether it can only be read from front to back."""
+        is_sent_whole = self.status is not None and self.status.is_sequential and self.local_copy is None
+        return bool(self.compression) or is_sent_whole
 
     @property
     def is_native(self) -> bool:
@@ -52,7 +66,7 @@ def measure_all(paths: list[str], framing: Framing, labels: bool = False) -> lis
     """Each file's records, or None for a file of no bytes."""
 
     def one(path: str) -> RecordFile | None:
-        content = examine(path, framing.compression, lambda stored: _fits(stored, framing))
+        content = examine(path, framing.compression)
         if content.size == 0:
             if framing.layout is None:
                 formats.describe(content)  # A sidecar may know that it should not be empty.
@@ -61,14 +75,18 @@ def measure_all(paths: list[str], framing: Framing, labels: bool = False) -> lis
             return _self_described(content, framing, labels)
         if framing.check_header:
             _refuse_known_header(content, framing)
+            _refuse_other_kind(content, framing.layout, framing)
         return _measure(content, framing.layout, framing)
 
     return in_parallel(one, paths)
 
 
-def _fits(stored: Content, framing: Framing) -> bool:
+def could_be_records(text: Content, framing: Framing) -> bool:
+    """Whether a file of text would pass for records."""
+    if framing.layout is None:
+        return formats.describe(text) is not None
     try:
-        return bool(framing.layout and _measure(stored, framing.layout, dataclasses.replace(framing, drop_tail=False)))
+        return _measure(text, framing.layout, framing).count > 0
     except LayoutError:
         return False
 
@@ -81,6 +99,7 @@ def _self_described(content: Content, framing: Framing, labels: bool) -> RecordF
         else f"Say what a record holds, as in layout={EXAMPLE}, or give its size in bytes, as in layout=12."
     )
     if found is None:
+        other_kinds.refuse(content, "a file of fixed-length records", [signatures.IDX])
         raise LayoutError(
             f"{content.path}: not an IDX, .npy, fvecs or CIFAR binary file, and it has no layout sidecar, "
             f"so the meaning of its {content.size:,} bytes is unknown. {remedy}"
@@ -88,22 +107,62 @@ def _self_described(content: Content, framing: Framing, labels: bool) -> RecordF
     if found.size is not None and found.size != content.size:
         cut = content.size < found.size
         if not (cut and framing.drop_tail and found.format == ".npy" and not found.by_column):
+            advice = "It is cut off: fetch or write it again."
+            if not cut:
+                advice = "Fetch or write it again. If several arrays were saved in it, give each a file of its own."
             raise DataError(
                 f"{content.path}: its {found.format} header describes {found.records:,} records of "
                 f"{found.layout.record_bytes:,} bytes ({found.size:,} bytes with the header), but it holds "
-                f"{content.size:,}. {'It is cut off: fetch' if cut else 'Fetch'} or write it again. "
-                f"If it is not {found.format} at all: {remedy[0].lower()}{remedy[1:]}"
+                f"{content.size:,}. {advice} If it is not {found.format} at all: {remedy[0].lower()}{remedy[1:]}"
             )
     file = _measure(content, found.layout, dataclasses.replace(framing, header_bytes=found.header_bytes))
+    if found.by_column and file.is_sequential:
+        file = dataclasses.replace(file, local_copy=local_copy(content))
     return dataclasses.replace(file, by_column=found.by_column)
+
+
+def local_copy(content: Content) -> mmap.mmap:
+    """A row of an array in Fortran order lies all over the file. The copy has no name, and goes with the dataset."""
+    try:
+        with tempfile.TemporaryFile() as copy:
+            copy.writelines(unchanged(content))
+            copy.flush()
+            return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
+    except OSError as error:
+        raise DataError(
+            f"{content.path}: an array in Fortran order from a server that sends no ranges needs a copy in "
+            f"{tempfile.gettempdir()} ({cause(error)}). Make room there, or set TMPDIR."
+        ) from OutageError(cause(error))
 
 
 def _refuse_known_header(content: Content, framing: Framing) -> None:
     """A header whose size happens to be a whole number of records would be read as data."""
-    if not framing.header_bytes and (found := formats.proven_by_header(content)):
+    found = formats.proven_by_header(content)
+    if found and found.by_column:
+        raise LayoutError(
+            f"{content.path}: this file is .npy in Fortran order, so a row's bytes are not together. Leave out layout."
+        )
+    if found and framing.header_bytes < found.header_bytes:
         raise LayoutError(
             f"{content.path}: this file is {found.format}, and its header would be read as records. "
             f"Leave out layout, or pass header_bytes={found.header_bytes}."
+        )
+
+
+def _refuse_other_kind(content: Content, layout: Layout, framing: Framing) -> None:
+    """compression=None asks for the bytes as they are, and header_bytes shows that the user knows the format."""
+    kind = other_kinds.kind_of(content)
+    if not framing.compression or (framing.header_bytes and (kind is None or kind.may_hold_records)):
+        return
+    otherwise = "If these bytes really are records, pass compression=None."
+    if content.compression:
+        otherwise = "If these bytes really are records, decompress the file and pass compression=None."
+    other_kinds.refuse(content, "a file of fixed-length records", [signatures.IDX], otherwise)
+    has_numbers = any(field.dtype.kind != "S" and field.dtype.itemsize > 1 for field in layout.fields)
+    if has_numbers and content.head.count(b"\n") > 1 and signatures.is_plain_text(content.head):
+        raise DataError(
+            f"{content.path}: this is text, and the layout {layout} holds binary numbers. "
+            f"Read it with tfload.from_text_lines. {otherwise}"
         )
 
 
@@ -131,4 +190,12 @@ def _measure(content: Content, layout: Layout, framing: Framing) -> RecordFile:
             f'header_bytes={framing.header_bytes + left - gap}; to ignore a cut last record, pass tail="drop".'
         )
     framed = layout, framing.header_bytes, hop, count
-    return RecordFile(content.path, content.compression, content.size, *framed, is_joined=content.is_joined)
+    return RecordFile(
+        content.path,
+        content.compression,
+        content.size,
+        *framed,
+        is_joined=content.is_joined,
+        status=content.status,
+        state_bytes=content.state_bytes,
+    )

@@ -1,39 +1,70 @@
 """Which label file belongs to which data file."""
 
+import itertools
+import os
 import re
-from collections.abc import Callable
-from typing import Any
 
-from tfload.errors import DataError, warn
+from tfload.errors import DataError
+from tfload.files import compression, storage
+from tfload.files.paths import Selection
+
+Key = tuple[str, ...]
+
+# Whole words tell x_train_1 from x_test_2, and letters tell trainX from testX.
+_WORD, _LETTER = r"\d+|[^\W\d_]+", r"\d+|[^\W\d_]"
+_REMEDY = "Give path and label_files as two lists of files, in which each label file has the place of its data file."
 
 
-def paired(paths: list[str], label_paths: list[str]) -> list[str]:
-    """The label file of each data file: the one in the same place when both lists are sorted."""
-    if len(paths) != len(label_paths):
+def paired(data: Selection, labels: Selection) -> list[str]:
+    """The label file of each data file. Two lists pair by their order, and otherwise the names have to agree."""
+    if len(data.paths) != len(labels.paths):
         raise DataError(
-            f"path names {len(paths):,} files ({paths[0]} first), but label_files names {len(label_paths):,} "
-            f"({label_paths[0]} first). Give one label file for each data file."
+            f"path names {len(data.paths):,} files ({data.paths[0]} first), but label_files names "
+            f"{len(labels.paths):,} ({labels.paths[0]} first). Give one label file for each data file."
         )
-    sorted_alike = _in_order_of(paths, label_paths, str)
-    # Either could be what was meant: the order given, or that of the numbers, as with x2 and y02.
-    for other, why in (
-        (label_paths, "has its place in the list"),
-        (_in_order_of(paths, label_paths, _by_number), "has its number"),
-    ):
-        for path, meant, chosen in zip(paths, other, sorted_alike, strict=True):
-            if meant != chosen:
-                warn(
-                    f"{path} is paired with {chosen}, not with {meant} which {why}, because files are paired "
-                    "in sorted order. If that is wrong, rename the files so that they sort alike."
-                )
-                return sorted_alike
-    return sorted_alike
+    if data.is_listed and labels.is_listed:
+        return labels.paths
+    pairs = list(zip(sorted(data.paths), sorted(labels.paths), strict=True))
+    if (doubt := _first_doubt(pairs, _WORD)) and _first_doubt(pairs, _LETTER):
+        path, label_path = doubt
+        raise DataError(
+            f"{path}: in sorted order its label file is {label_path}, but the names do not show that the two "
+            f"belong together. {_REMEDY}"
+        )
+    return list(map(dict(pairs).__getitem__, data.paths))
 
 
-def _in_order_of(paths: list[str], label_paths: list[str], key: Callable[[str], Any]) -> list[str]:
-    places = sorted(range(len(paths)), key=lambda place: key(paths[place]))
-    return [label for _, label in sorted(zip(places, sorted(label_paths, key=key), strict=True))]
+def _first_doubt(pairs: list[tuple[str, str]], token: str) -> tuple[str, str] | None:
+    """The first pair whose names do not differ from the other pairs' in the same way."""
+    data_keys, label_keys = (_keys(paths, token) for paths in zip(*pairs, strict=True))
+    seen: dict[Key, tuple[str, str]] = {}
+    for pair, data_key, label_key in zip(pairs, data_keys, label_keys, strict=True):
+        if data_key != label_key or seen.setdefault(data_key, pair) != pair:
+            return pair
+    return None
 
 
-def _by_number(path: str) -> str:
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), path)
+def _keys(paths: tuple[str, ...], token: str) -> list[Key]:
+    """What tells each name from the others: 1 and 2 for x_01.npy and x_02.npy."""
+    names = [re.findall(token, _comparable(path)) for path in paths]
+    shared_start = _shared_start(names)
+    names = [name[shared_start:] for name in names]
+    shared_end = _shared_start([name[::-1] for name in names])
+    names = [name[: len(name) - shared_end] for name in names]
+    if token == _WORD:
+        # Such as the x of train/x_1 and test/x_2.
+        shared_words = set(filter(str.isalpha, names[0])).intersection(*names)
+        names = [[word for word in name if word not in shared_words] for name in names]
+    return [tuple(word.lstrip("0") for word in name) for name in names]
+
+
+def _shared_start(names: list[list[str]]) -> int:
+    is_shared = (len(set(words)) == 1 for words in zip(*names, strict=False))
+    return sum(itertools.takewhile(bool, is_shared))
+
+
+def _comparable(path: str) -> str:
+    folder = os.path.dirname(path)
+    if storage.is_url(path):
+        folder = os.path.dirname(storage.urls.split_query(path)[0])
+    return f"{folder}/{compression.plain_name(path)}".casefold()

@@ -4,7 +4,7 @@ import concurrent.futures
 import contextlib
 import itertools
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,23 @@ def _spaced(data: bytes, file: RecordFile, count: int) -> Rows:
     return np.ndarray((count, file.layout.record_bytes), np.uint8, data, strides=(file.hop_bytes, 1))
 
 
+@contextlib.contextmanager
+def _reader(file: RecordFile) -> Iterator[Callable[[int, int], bytes]]:
+    """A function from an offset and a length to those bytes."""
+    if (copy := file.local_copy) is not None:
+        yield lambda offset, length: copy[offset : offset + length]
+        return
+    with storage.reading(file.path), storage.open_file(file.path, file.status) as stream:
+
+        def read(offset: int, length: int) -> bytes:
+            stream.seek(offset)
+            if len(data := stream.read(length)) < length:
+                raise _changed(file, offset + len(data))
+            return data
+
+        yield read
+
+
 def _runs(file: RecordFile, numbers: NDArray[np.int64]) -> Rows:
     """These records of an uncompressed file, in ascending order, read in as few requests as pays."""
     record, field = file.layout.record_bytes, file.layout.fields[0]
@@ -40,14 +57,7 @@ def _runs(file: RecordFile, numbers: NDArray[np.int64]) -> Rows:
     breaks = (np.diff(numbers) > gap) | (np.diff(numbers // max(1, RUN_BYTES // step)) > 0)
     edges = [0, *np.flatnonzero(breaks) + 1, len(numbers)]
     rows = np.empty((len(numbers), record), np.uint8)
-    with storage.reading(file.path), storage.open_file(file.path) as stream:
-
-        def read(offset: int, length: int) -> bytes:
-            stream.seek(offset)
-            if len(data := stream.read(length)) < length:
-                raise _changed(file, offset + len(data))
-            return data
-
+    with _reader(file) as read:
         for start, stop in itertools.pairwise(edges):
             first, wanted = int(numbers[start]), numbers[start:stop] - numbers[start]
             count = int(wanted[-1]) + 1
@@ -89,7 +99,7 @@ def blocks(file: RecordFile, rows: int) -> Generator[Rows, None, None]:
         yield from (_runs(file, np.arange(start, stop)) for start, stop in itertools.pairwise(edges))
         return
     held, passed = bytearray(), 0
-    with contextlib.closing(compression.pieces(file.path, file.compression)) as pieces:
+    with contextlib.closing(compression.pieces(file.path, file.compression, known=file.status)) as pieces:
         for start, stop in itertools.pairwise(edges):
             first = file.header_bytes + start * file.hop_bytes
             last = first + (stop - start - 1) * file.hop_bytes + file.layout.record_bytes

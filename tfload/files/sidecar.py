@@ -5,7 +5,7 @@ import json
 import os
 from typing import BinaryIO
 
-from tfload.errors import DataError, LayoutError
+from tfload.errors import DataError, LayoutError, cause
 from tfload.files import storage
 from tfload.files.layout import Layout, packed
 
@@ -16,14 +16,24 @@ _MOST_BYTES = 2**22
 _SAMPLES, _SAMPLE_BYTES = 64, 2**14
 
 
+class RefusedError(LayoutError):
+    """A store will not say whether there is a sidecar, as for a URL that is signed for the data file alone."""
+
+
 def fingerprint(file: BinaryIO) -> str:
     """A hash of evenly spaced samples, which cover all of a file of up to 1 MiB. Copying a file keeps it."""
     last = max(0, file.seek(0, os.SEEK_END) - _SAMPLE_BYTES)
     digest = hashlib.sha256()
     count = min(_SAMPLES, -(-last // _SAMPLE_BYTES) + 1)
+    sample, end = b"", 0
     for number in range(count):
-        file.seek(last * number // max(count - 1, 1))
-        digest.update(file.read(_SAMPLE_BYTES))
+        start = last * number // max(count - 1, 1)
+        # Samples can overlap, and going back would cost a server that sends no ranges the whole file.
+        sample = sample[len(sample) - max(0, end - start) :]
+        file.seek(start + len(sample))
+        sample += file.read(_SAMPLE_BYTES - len(sample))
+        end = start + len(sample)
+        digest.update(sample)
     return digest.hexdigest()
 
 
@@ -39,16 +49,28 @@ def render(layout: Layout, records: int, data: BinaryIO) -> bytes:
     return json.dumps(document, indent=2).encode() + b"\n"
 
 
-def read(path: str) -> Layout | None:
-    """The layout stored beside `path`, if there is one, checked against the file."""
-    name = path + SUFFIX
+def _text(name: str) -> bytes | None:
     with storage.reading(name):
-        if not (storage.listing(name) == [name] if storage.is_far(name) else os.path.exists(name)):
-            return None
+        try:
+            if storage.find(name) != storage.Entry(name, is_folder=False):
+                return None
+        except PermissionError as error:
+            raise RefusedError(
+                f"{name}: the file does not describe itself, and this sidecar cannot be read, if it is there "
+                f"({cause(error)}). Pass layout=."
+            ) from None
+        with storage.open_file(name) as file:
+            return file.read(_MOST_BYTES)
+
+
+def read(path: str, known: storage.Status | None = None) -> Layout | None:
+    """The layout stored beside `path`, if there is one, checked against the file."""
+    name = storage.urls.with_suffix(path, SUFFIX)
+    if (text := _text(name)) is None:
+        return None
     remedy = "Write both again with tfload.write_fixed_records, or pass layout= to ignore the sidecar."
     try:
-        with storage.open_file(name) as file:
-            document = json.loads(file.read(_MOST_BYTES))
+        document = json.loads(text)
         if document["format"] != _FORMAT:
             raise ValueError(f"its format is {document['format']!r}")
         if document["version"] != _VERSION:
@@ -58,18 +80,18 @@ def read(path: str) -> Layout | None:
             )
         layout = packed((field["name"], field["dtype"], field["shape"]) for field in document["fields"])
         records, stored = int(document["records"]), document["fingerprint"]
-    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError, LayoutError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError, LayoutError) as error:
         raise LayoutError(f"{name}: not a valid layout sidecar ({type(error).__name__}: {error}). {remedy}") from error
-    size, expected = storage.size(path), records * layout.record_bytes
+    size, expected = (known or storage.status(path)).size, records * layout.record_bytes
     if size != expected:
         raise LayoutError(
-            f"{path}: the file has {size:,} bytes, but its sidecar {os.path.basename(name)} describes "
+            f"{path}: the file has {size:,} bytes, but its sidecar {storage.file_name(name)} describes "
             f"{records:,} records of {layout.record_bytes:,} bytes ({expected:,} bytes). {remedy}"
         )
-    with storage.reading(path), storage.open_file(path) as data:
+    with storage.reading(path), storage.open_file(path, known) as data:
         if fingerprint(data) != stored:
             raise LayoutError(
                 f"{path}: the file still has {size:,} bytes, but its content has changed since its sidecar "
-                f"{os.path.basename(name)} was written, so the layout {layout} may no longer hold. {remedy}"
+                f"{storage.file_name(name)} was written, so the layout {layout} may no longer hold. {remedy}"
             )
     return layout

@@ -39,7 +39,7 @@ def streamed_chunks(catalog: Catalog, decode: Callable[..., Any], options: Optio
     source = _Source(catalog, options)
     one_pass = (_shuffled if options.shuffle else _in_order)(source, options, budget)
     chunking = plan_chunks(catalog.total, catalog.row_bytes, options, budget)
-    if options.start_step and source.share and not catalog.is_compressed:
+    if options.start_step and source.share and not catalog.is_sequential:
         blocks = order.each_epoch(options, lambda key: _resumed(source, one_pass, key, options, chunking.rows))
         return chunking.fetch(blocks, lambda *rows: decode(*lean.copied(*rows)))
     blocks = order.each_epoch(options, lambda key: one_pass(source, key))
@@ -63,7 +63,7 @@ class _Source:
     def is_small(self, free_bytes: int) -> bool:
         """Whether each file can be read whole, as one block."""
         most = min(SMALL_FILE_BYTES, free_bytes // 2 // _HELD_WHOLE // AT_ONCE)
-        return self.largest <= most and not self.catalog.is_compressed
+        return self.largest <= most and not self.catalog.is_sequential
 
     def blocks(self, number: tf.Tensor, rows: tf.Tensor | int) -> tf.data.Dataset:
         blocks = self._all_blocks(number, rows)
@@ -210,11 +210,14 @@ def _plan_lanes(source: _Source, wanted: int, window: int, budget: Budget) -> ND
 
 def _warn_of_poor_mixing(catalog: Catalog, window: int) -> None:
     part = max(catalog.parts, key=lambda part: part[0].count)
-    file = next((file for file in part if file.compression), part[0])
+    file = next((file for file in part if file.is_sequential), part[0])
+    kind, remedy = "so many files", "join them into fewer files"
+    if file.compression:
+        kind, remedy = "compressed files", "decompress the files"
+    elif file.is_sequential:
+        kind, remedy = "files from a server that sends no ranges", "download the files"
     warn(
         f"{file.path}: shuffle=True can mix only {window:,} of the {catalog.total:,} records at a time, because "
-        f"{'compressed files' if file.compression else 'so many files'} are read from front to back. If the data "
-        "is sorted, batches will be too. For a full shuffle, "
-        f"{'decompress the files' if file.compression else 'join them into fewer files'}, or raise memory_budget "
-        f"to about {format_bytes(5 * catalog.total * catalog.row_bytes + 4 * MIB)}."
+        f"{kind} are read from front to back. If the data is sorted, batches will be too. For a full shuffle, "
+        f"{remedy}, or raise memory_budget to about {format_bytes(5 * catalog.total * catalog.row_bytes + 4 * MIB)}."
     )

@@ -10,19 +10,22 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.errors import DataError
-from tfload.files import compression, lines, varying
+from tfload.files import compression, lines, other_kinds, signatures, varying
 from tfload.files.blocks import BlockReader
 from tfload.files.compression import Content
 from tfload.files.encodings import ends_in_cr, normalised, utf8_mark_bytes, wide_encoding
 from tfload.files.layout import parse_layout
 from tfload.files.measuring import RecordFile
-from tfload.files.paths import Paths, expand
+from tfload.files.paths import FolderRule, Paths, expand
+from tfload.files.storage import is_outage
 from tfload.pipeline import lean, pumped
 from tfload.pipeline.options import Options, Shared, check_function, whole_number
 from tfload.pipeline.skipping import Tally
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+_FOLDER_RULE = FolderRule(note_endings=(".md", ".html"), could_be_data=lambda text: text.size > 0)
 
 
 def from_text_lines(
@@ -52,7 +55,7 @@ def from_text_lines(
     """
     options = Options.for_files(shared)
     check_function("parse", parse)
-    header, paths = whole_number("skip_header_lines", skip_header_lines, 0), expand(path, text=True)
+    header, paths = whole_number("skip_header_lines", skip_header_lines, 0), expand(path, _FOLDER_RULE)
     tally = Tally(paths[0]) if options.on_error == "skip" else None
     files = varying.survey(paths, lambda name: _look(name, tally is not None, verbatim), tally)
     with_cr = {file.path for file in files if not verbatim and ends_in_cr(file)}
@@ -87,10 +90,13 @@ def _look(path: str, in_python: bool, verbatim: bool) -> Content:
     file = varying.opened(compression.peek(path, "AUTO"), in_python)
     if verbatim:
         return file
-    if not wide_encoding(file) and file.head.count(0) > max(1, len(file.head) // 100):
+    otherwise = "verbatim=True reads any bytes."
+    allowed = [signatures.HTML] if signatures.is_named_as_page(compression.plain_name(path)) else []
+    other_kinds.refuse(file, "lines of text", allowed, otherwise)
+    if not wide_encoding(file) and signatures.is_binary(file.head):
         raise DataError(
-            f"{path}: this is not text, or it is UTF-16 with no byte order mark: byte {file.head.index(0):,} is zero, "
-            "as are many more. Save it as UTF-8, or name only text files. verbatim=True reads any bytes."
+            f"{path}: this is not text, or it is UTF-16 with no byte order mark: it has many zeros or other control "
+            f"bytes. Save it as UTF-8, or name only text files. {otherwise}"
         )
     return Content(path, file.compression, 0, b"") if file.head == codecs.BOM_UTF8 else file
 
@@ -130,7 +136,7 @@ def _in_python(
             for text in read(files[index]):
                 yield np.array([text[start : start + length] for start in range(0, len(text), length)], object)
         except DataError as error:
-            if tally is None:
+            if tally is None or is_outage(error):
                 raise
             tally.rest_of_file(error)
 

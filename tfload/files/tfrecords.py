@@ -11,9 +11,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.errors import DataError
-from tfload.files import compression, tfrecord, varying
+from tfload.files import compression, other_kinds, tfrecord, varying
 from tfload.files.compression import Content
-from tfload.files.paths import Paths, expand
+from tfload.files.paths import FolderRule, Paths, expand
+from tfload.files.storage import is_outage
 from tfload.pipeline import attempts, lean, private, pumped
 from tfload.pipeline.options import Options, Shared, check_function
 from tfload.pipeline.skipping import Tally
@@ -43,7 +44,7 @@ def from_tfrecords(path: Paths, parse: Callable[..., Any] | None = None, **share
     """
     options = Options.for_files(shared)
     check_function("parse", parse)
-    paths, most = expand(path), min(budget_bytes(options.memory_budget), tfrecord.MOST_BYTES)
+    paths, most = expand(path, FolderRule()), min(budget_bytes(options.memory_budget), tfrecord.MOST_BYTES)
     tally = Tally(paths[0]) if options.on_error == "skip" else None
     files = varying.survey(paths, lambda name: _look(name, tally is not None, most), tally)
 
@@ -61,6 +62,7 @@ def _look(path: str, in_python: bool, most_bytes: int) -> Content:
     if not tfrecord.starts_with_record(file.head):
         file = varying.opened(compression.recognised(file), in_python)
     if file.head and not tfrecord.starts_with_record(file.head):
+        other_kinds.refuse(file, "a TFRecord file")
         raise DataError(
             f"{path}: this is not a TFRecord file, or it is damaged at byte 0. Name only TFRecord files, as with "
             "a glob. `tfload inspect` shows what a file is."
@@ -122,7 +124,7 @@ def _in_python(
             for _offset, record in _records(file, most_bytes, **({"on_corrupt": skip} if tally else {})):
                 yield next(numbers), record
         except DataError as error:
-            if tally is None:
+            if tally is None or is_outage(error):
                 raise
             tally.rest_of_file(error)
 

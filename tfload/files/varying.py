@@ -60,11 +60,8 @@ def opened(stored: Content, in_python: bool) -> Content:
     if not stored.compression:
         return stored
     if not in_python and is_native(stored):
-        return compression.examine(stored.path, stored.compression)
-    head, pieces = b"", compression.pieces(stored.path, stored.compression)
-    while len(head) < 4 * KIB and (piece := next(pieces, b"")):
-        head += piece
-    pieces.close()
+        return compression.inflated(stored)
+    head = compression.first_bytes(stored, 4 * KIB)
     return dataclasses.replace(stored, size=stored.size * _INFLATION, head=head[: compression.HEAD_BYTES])
 
 
@@ -77,8 +74,11 @@ def load(
 ) -> tf.data.Dataset:
     samples = [_sample(kind, file) for file in files[:: -(-len(files) // _SAMPLED_FILES)]]
     means = [max(1, sum(map(len, found)) // len(found)) for found in samples if found] or [1]
-    if options.repeat is not None and not tally and len(samples) == len(files) and not any(samples):
-        warn(f"{files[0].path}: no {kind.unit} was found to load. Check the files, and any skip_header_lines=.")
+    if not tally and not any(samples) and all(next(kind.first(file), None) is None for file in files):
+        raise DataError(
+            f"{files[0].path}: there is no {kind.unit} to load in it or in any other file. "
+            "Check the files, and any skip_header_lines=."
+        )
     shift = 63 - len(files).bit_length()
 
     def describe(place: int) -> str:
@@ -105,15 +105,17 @@ def _sample(kind: Format, file: Content) -> list[bytes]:
             found.append(record)
             if len(record) * len(found) > _SAMPLED_BYTES:
                 break
-    except DataError:  # It is reported, or skipped, when its turn comes.
-        pass
+    except DataError as error:
+        # Damage is reported, or skipped, when its turn comes.
+        if storage.is_outage(error):
+            raise
     return found
 
 
 def _open_bytes(file: Content) -> int:
     most = _REMOTE_OPEN_BYTES if storage.is_url(file.path) else _OPEN_BYTES
     if file.compression:
-        return most + compression.state_bytes(file.compression, file.size)
+        return most + compression.held_bytes(file.state_bytes, file.size)
     return min(most, _ITERATOR_BYTES + 3 * file.size)
 
 

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from tfload.errors import DataError
 from tfload.files import checking, storage
-from tfload.files.paths import Paths, expand
-from tfload.pipeline import checks, lean, order, pumped, recipes
+from tfload.files.paths import FolderRule, Paths, expand
+from tfload.pipeline import attempts, checks, lean, order, pumped, recipes
 from tfload.pipeline.batches import finish
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.options import Options, Shared, check_function
@@ -44,17 +44,21 @@ def from_files(path: Paths, parse: Callable[..., Any] | None = None, **shared: "
     """
     options = Options.for_files(shared)
     check_function("parse", parse)
-    paths = expand(path, deep=True)
+    paths = expand(path, FolderRule(has_subfolders=True, note_endings=()))
     tally = Tally(os.path.dirname(paths[0])) if options.on_error == "skip" else None
-    sizes = checking.sound(_size, paths, tally is not None, is_quick=not storage.is_far(paths[0]))
-    paths = [path for path in paths if path in sizes]
-    lengths = np.array([sizes[path] for path in paths], np.int64)
+    storage.measure_together(paths)
+    statuses = checking.sound(_status, paths, tally is not None, is_quick=not storage.is_far(paths[0]))
+    paths = [path for path in paths if path in statuses]
+    lengths = np.array([statuses[path].size for path in paths], np.int64)
     remote = any(map(storage.is_url, paths))
-    native = not remote or all(map(storage.is_native, paths))
+    # Only Python can tell a store that is down, which is never skipped, from a file that is damaged.
+    fetcher = None
+    if remote and (tally or not all(map(storage.is_native, paths))):
+        fetcher = _Fetcher(statuses, keeps_outages=tally is not None)
     names = np.array(list(map(os.fsencode, paths)), object)
 
     def example(name: tf.Tensor, size: tf.Tensor) -> Any:
-        contents = tf.autograph.experimental.do_not_convert(_contents)(name, size, native)
+        contents = tf.autograph.experimental.do_not_convert(_contents)(name, size, fetcher)
         return (name, contents) if parse is None else parse(name, contents)
 
     # A small file can hold a large image, so the sample has the largest and a spread of the others.
@@ -87,25 +91,63 @@ def from_files(path: Paths, parse: Callable[..., Any] | None = None, **shared: "
 
             indices = lean.rebatch(order.each_epoch(options, one_pass), MIB // 1024).take(-1 if share else 0)
             total = None if tally and share else len(paths)
-            return finish(
-                parsing.batches(lean.apply(indices, named)), total, options, budget, parsing.example_bytes, remote
-            )
+            batches = parsing.batches(lean.apply(indices, named))
+            if fetcher and tally:
+                batches = fetcher.stopping_at_outages(batches)
+            return finish(batches, total, options, budget, parsing.example_bytes, remote)
 
     return recipes.made(build, options, True)
 
 
-def _size(path: str) -> int:
+def _status(path: str) -> storage.Status:
     with storage.reading(path):
-        return storage.size(path)
+        return storage.status(path)
 
 
-def _contents(name: tf.Tensor, size: tf.Tensor, native: bool) -> tf.Tensor:
-    def fetch(given: Any, length: Any) -> Any:
-        path = os.fsdecode(given)
-        with storage.reading(path), storage.open_file(path) as file:
-            return np.array(file.read(int(length) + 1), object)
+class _Fetcher:
+    """Reads files in Python. Under on_error="skip" its errors are dropped, so an outage is kept and raised later."""
 
-    contents = tf.io.read_file(name) if native else pumped.call(fetch, [name, size], _TEXT)[0]
+    def __init__(self, statuses: dict[str, storage.Status], keeps_outages: bool) -> None:
+        self._statuses, self._keeps_outages = statuses, keeps_outages
+        self._outage: DataError | None = None
+
+    def fetch(self, name: Any) -> Any:
+        path = os.fsdecode(name)
+        status = self._statuses[path]
+        # The files after it would each wait as long.
+        if outage := self._outage:
+            raise DataError(str(outage))
+        try:
+            with storage.reading(path), storage.open_file(path, status) as file:
+                return np.array(file.read(status.size + 1), object)
+        except DataError as error:
+            if self._keeps_outages and storage.is_outage(error):
+                self._outage = error
+            raise
+
+    def stopping_at_outages(self, batches: tf.data.Dataset) -> tf.data.Dataset:
+        """An error before the next batch, or at the end."""
+
+        def check() -> tf.Tensor:
+            return pumped.call(self._raise_outage, [], tf.TensorSpec([], tf.bool))[0]
+
+        def forget() -> Any:
+            self._outage = None
+            return np.True_
+
+        # A new iterator tries the store again.
+        start = lean.apply(tf.data.Dataset.range(1), lambda _: pumped.call(forget, [], tf.TensorSpec([], tf.bool)))
+        checked = attempts.followed_by(batches.filter(lambda *_: check()), check)
+        return lean.keeping(lean.flat_map(start, lambda _: batches.take(0)).concatenate(checked), batches)
+
+    def _raise_outage(self) -> Any:
+        if self._outage:
+            raise self._outage
+        return np.True_
+
+
+def _contents(name: tf.Tensor, size: tf.Tensor, fetcher: _Fetcher | None) -> tf.Tensor:
+    contents = pumped.call(fetcher.fetch, [name], _TEXT)[0] if fetcher else tf.io.read_file(name)
     same = tf.equal(tf.cast(tf.strings.length(contents), tf.int64), size)
     with tf.control_dependencies([checks.require(same, DataError, "its size has changed since the dataset was made")]):
         return tf.identity(contents)

@@ -7,11 +7,11 @@ import shlex
 import numpy as np
 
 from tfload.errors import DataError, LayoutError
-from tfload.files import formats, ranges, tfrecord
-from tfload.files.compression import Content
+from tfload.files import formats, other_kinds, ranges, signatures
+from tfload.files.compression import Content, parse_compression
 from tfload.files.formats import Description
 from tfload.files.layout import parse_layout
-from tfload.files.measuring import RecordFile
+from tfload.files.measuring import RecordFile, local_copy
 from tfload.inspection.columns import Column
 from tfload.inspection.pictures import MOST_PICTURES, Gallery
 from tfload.inspection.report import FIRST_RECORDS, Report
@@ -30,12 +30,15 @@ def read(request: Request, content: Content, found: Description, report: Report,
     file = RecordFile(
         content.path, content.compression, content.size, layout, found.header_bytes, record, count, found.by_column
     )
+    file = dataclasses.replace(file, status=content.status)
+    if file.by_column and file.is_sequential:
+        file = dataclasses.replace(file, local_copy=local_copy(content))
     report.format, report.records, report.leftover_bytes = found.format, count, body - count * record
     report.details = {"record_bytes": record, "header_bytes": found.header_bytes, "footer_bytes": request.footer_bytes}
     if not report.has("damage"):
         _check_size(request, content, found, report)
     if request.layout is not None and not request.header_bytes:
-        _check_own_format(content, report)
+        _check_own_format(request, content, report)
     if record > MOST_RECORD_BYTES:
         report.advise("not-read", f"the values are not examined, since a record has over {MOST_RECORD_BYTES:,} bytes.")
     elif count and not (found.by_column and count != found.records):
@@ -85,11 +88,16 @@ def _check_size(request: Request, content: Content, found: Description, report: 
         report.problem("empty", "there are no records in it. Check that the data was written.")
 
 
-def _check_own_format(content: Content, report: Report) -> None:
-    found = formats.proven_by_header(content)
-    name = found.format if found else "TFRecord" if tfrecord.starts_with_record(content.head) else None
-    if name:
+def _check_own_format(request: Request, content: Content, report: Report) -> None:
+    found, kind = formats.proven_by_header(content), other_kinds.kind_of(content)
+    if found or kind is signatures.TFRECORD:
+        name = found.format if found else "TFRecord"
         report.problem("own-format", f"this file is {name}, and its header is read as records. Leave out --layout.")
+    elif kind and kind is not signatures.IDX and parse_compression(request.compression):
+        report.problem(
+            "own-format",
+            f"this is {kind.name}. {kind.remedy} If these bytes really are records, pass --compression none.",
+        )
 
 
 def _scan(request: Request, file: RecordFile, columns: list[Column], report: Report, gallery: Gallery) -> None:

@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+from tfload.files import storage
+
 FIRST_RECORDS, FIRST_VALUES = 3, 8
 
 
@@ -54,6 +56,9 @@ class Report:
     call: str | None = None
 
     def problem(self, kind: str, message: object) -> None:
+        """A store that is down is no finding about the file, so its error goes on."""
+        if isinstance(message, Exception) and storage.is_outage(message):
+            raise message
         self._add(Finding(kind, str(message)))
 
     def advise(self, kind: str, message: object) -> None:

@@ -11,7 +11,7 @@ _KEEP = "Keep the layout in the call, or write the arrays with tfload.write_fixe
 
 def save_sidecar(report: Report, file: RecordFile | None) -> str:
     """Returns its name. One that is there is replaced."""
-    name = report.path + sidecar.SUFFIX
+    name = storage.urls.with_suffix(report.path, sidecar.SUFFIX)
     if file is None:
         raise LayoutError(f"{name}: not saved, because a sidecar describes fixed-length records. Give --layout.")
     if obstacle := _obstacle(report, file):

@@ -9,7 +9,7 @@ from tfload.inspection.request import Progress
 
 def pieces(content: Content, progress: Progress) -> Iterator[bytes]:
     done = 0
-    for piece in compression.pieces(content.path, content.compression):
+    for piece in compression.pieces(content.path, content.compression, known=content.status):
         done += len(piece)
         progress("Reading", done, content.size)
         yield piece

@@ -1,11 +1,10 @@
 """Find out which kind of file this is, and hand it to the module that reads that kind."""
 
 import dataclasses
-import os
 import warnings
 
 from tfload.errors import DataError, LayoutError
-from tfload.files import compression, formats, tfrecord
+from tfload.files import compression, formats, other_kinds, signatures, storage, tfrecord
 from tfload.files.compression import HEAD_BYTES, Content
 from tfload.files.layout import parse_layout
 from tfload.files.measuring import RecordFile
@@ -25,13 +24,12 @@ class Inspection:
 
 def inspect(request: Request) -> Inspection:
     """A fault in the file is a finding. Only a file that cannot be opened is a `tfload.Error`."""
-    path = request.path
-    if os.path.exists(path) and not os.path.isfile(path):
-        folder = os.path.isdir(path)
-        raise DataError(
-            f"{path}: "
-            + ("this is a folder. Name one file in it." if folder else "not a regular file. Save it to one.")
-        )
+    path = storage.urls.canonical(request.path)
+    request = dataclasses.replace(request, path=path)
+    with storage.reading(path):
+        entry = storage.find(path)
+    if entry and entry.is_folder:
+        raise DataError(f"{path}: this is a folder. Name one file in it.")
     stored = compression.peek(path, "")
     report, gallery, file = Report(path, stored.size, stored.size), Gallery(request.wants_pictures), None
     with warnings.catch_warnings(record=True) as caught:
@@ -50,17 +48,12 @@ def inspect(request: Request) -> Inspection:
 
 def _content(request: Request, report: Report) -> Content:
     """Like `compression.examine`, but with progress, and keeping what comes before any damage."""
-
-    def fits(stored: Content) -> bool:
-        body = stored.size - request.header_bytes - request.footer_bytes
-        return request.layout is not None and body >= 0 and body % parse_layout(request.layout).record_bytes == 0
-
-    content = compression.peek(request.path, compression.parse_compression(request.compression), fits)
+    content = compression.peek(request.path, compression.parse_compression(request.compression))
     if not content.compression:
         return content
     head, size = b"", 0
     try:
-        for piece in compression.pieces(content.path, content.compression):
+        for piece in compression.pieces(content.path, content.compression, known=content.status):
             head += piece[: HEAD_BYTES - len(head)]
             size += len(piece)
             request.progress("Inflating", size, None)
@@ -84,10 +77,20 @@ def _read(request: Request, content: Content, report: Report, gallery: Gallery) 
             report.problem("empty", "the file is empty. Check that the data was written.")
     elif is_tfrecord:
         tfrecords.read(request, content, report, gallery)
+    elif kind := _other_kind(content):
+        unknown.read(content, kind, report)
     elif text.is_text(content):
         text.read(request, content, report)
-    elif ".tfrec" in os.path.basename(content.path).lower():
+    elif ".tfrec" in storage.file_name(content.path).lower():
         tfrecords.read(request, content, report, gallery)
     else:
-        unknown.read(content, report)
+        unknown.read(content, None, report)
     return None
+
+
+def _other_kind(content: Content) -> signatures.Kind | None:
+    kind = other_kinds.kind_of(content)
+    is_page = kind is signatures.HTML and signatures.is_named_as_page(compression.plain_name(content.path))
+    if is_page or kind is signatures.IDX:
+        return None
+    return kind

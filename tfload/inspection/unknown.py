@@ -1,35 +1,23 @@
 """A file that nothing describes: say what it resembles, or suggest sizes for its records."""
 
-import re
-
 import numpy as np
 from numpy.typing import NDArray
 
 from tfload.files.compression import Content
 from tfload.files.layout import EXAMPLE
+from tfload.files.signatures import Kind
 from tfload.inspection.report import FIRST_RECORDS, Report, Suggestion
 
 _MOST_SUGGESTIONS, _ROW = 5, 16
-_WHOLE_FILES = "Read such files with tfload.from_files."
-_EXPORT = "Read it with its own library, and save the arrays with tfload.write_fixed_records."
-_OTHER_FORMATS = {
-    rb"\x89PNG\r\n": ("a PNG image", _WHOLE_FILES),
-    rb"\xff\xd8\xff[\xdb\xe0-\xef]": ("a JPEG image", _WHOLE_FILES),
-    rb"RIFF.{4}WAVE": ("a WAV sound", _WHOLE_FILES),
-    rb"\x89HDF\r\n": ("an HDF5 file", _EXPORT),
-    rb"PAR1": ("a Parquet file", _EXPORT),
-    rb".{257}ustar": ("a tar archive", "Unpack it first."),
-}
 _CIFAR_SIZES = {3073: "CIFAR-10", 3074: "CIFAR-100"}
 
 
-def read(content: Content, report: Report) -> None:
+def read(content: Content, kind: Kind | None, report: Report) -> None:
     head = content.head
     report.details = {"first_bytes": head[: FIRST_RECORDS * _ROW].hex(" ", -4)}
-    for start, (name, remedy) in _OTHER_FORMATS.items():
-        if re.match(start, head, re.DOTALL):
-            report.problem("unknown-format", f"it starts like {name}, which is not a file of records. {remedy}")
-            return
+    if kind is not None:
+        report.problem("unknown-format", f"this is {kind.name}, not a file of records. {kind.remedy}")
+        return
     report.suggestions = suggest(content)
     report.problem(
         "unknown-format",
