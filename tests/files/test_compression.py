@@ -102,3 +102,13 @@ def test_zeros_in_place_of_a_gzip_member_are_damage(tmp_path):
 def test_text_that_starts_like_a_stream(tmp_path, text):
     (tmp_path / "data").write_bytes(text)
     assert inflated(tmp_path / "data") == text
+
+
+def test_numbers_that_start_like_zlib(tmp_path):
+    # Its header, a last block of one byte, and then the wrong checksum.
+    data = zlib.compress(b"a")[:-4] + DATA
+    (tmp_path / "data").write_bytes(data)
+    assert inflated(tmp_path / "data") == data
+    (tmp_path / "data").write_bytes(data[:9])
+    with pytest.raises(tfload.DataError, match="incorrect data check"):
+        inflated(tmp_path / "data")

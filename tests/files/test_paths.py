@@ -177,13 +177,14 @@ def test_two_lists_pair_by_their_order(tmp_path):
     ],
 )
 def test_names_that_agree_are_paired(tmp_path, data, labels):
-    paths, _ = numbered_pairs(
+    paths, label_paths = numbered_pairs(
         tmp_path,
         *([f"{side}/{name}" for name in names.split()] for side, names in zip("xy", (data, labels), strict=True)),
     )
     expected = [[number, number] for number in range(len(paths))]
     assert sorted(pairs_of(tmp_path / "x/**", tmp_path / "y/**")) == expected
     assert pairs_of(paths, tmp_path / "y/**") == expected
+    assert pairs_of(paths, reversed(label_paths)) == expected
 
 
 @pytest.mark.parametrize(
@@ -201,3 +202,13 @@ def test_names_that_leave_doubt_are_refused(tmp_path, data, labels):
     for arguments in ((tmp_path / "x*", tmp_path / "y*"), (paths, tmp_path / "y*"), (set(paths), set(label_paths))):
         with pytest.raises(tfload.DataError, match="two lists"):
             pairs_of(*arguments)
+
+
+def test_wildcards_on_a_server(server, tmp_path):
+    write_all(tmp_path, {"a.txt": b"1", "v[1]/b.txt": b"2", "v[1]/old/c.txt": b"3", ".git/d.txt": b"4"})
+    with tfload.remote(server.address) as remote:
+        assert values(remote.dataset(lambda: tfload.from_text_lines(tmp_path / "**/*.txt"))) == [b"1", b"2", b"3"]
+        with pytest.raises(tfload.DataError, match="subfolder"):
+            remote.dataset(lambda: tfload.from_text_lines(tmp_path / "v[1]"))
+        relative = os.path.relpath(tmp_path)
+        assert values(remote.dataset(lambda: tfload.from_text_lines(f"{relative}/*.txt"))) == [b"1"]

@@ -213,14 +213,13 @@ def by_content(head: bytes) -> str:
 
 
 def _starts_to_inflate(head: bytes, codec: _Codec) -> bool:
-    inflater, first = codec.make(), b""
-    try:
-        first = inflater.decompress(head, 1)
-        if not inflater.eof:
-            inflater.decompress(b"", _PROOF_BYTES)
-    except _ERRORS as error:
-        return bool(first) and "incorrect data check" in str(error)
-    return True
+    """A short stream whose checksum is wrong counts too, if that is the last thing in the file."""
+    with contextlib.suppress(*_ERRORS):
+        codec.make().decompress(head, _PROOF_BYTES)
+        return True
+    with contextlib.suppress(*_ERRORS):
+        return bool(codec.make().decompress(head[:-1], _PROOF_BYTES))
+    return False
 
 
 def _as_compressed(stored: Content, compression: str) -> Content:

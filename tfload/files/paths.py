@@ -9,7 +9,7 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 from tfload.errors import DataError, OptionError
@@ -50,18 +50,19 @@ def expand(paths: Paths, rule: FolderRule) -> list[str]:
 
 def select(paths: Paths, rule: FolderRule, argument: str) -> Selection:
     """Absolute names. A folder or glob is sorted by name; a list keeps its order."""
+    paths = _without_tensor(paths, argument)
     names = _names(paths, argument)
     each = in_parallel if storage.is_far(names[0]) else map
     groups = list(each(functools.partial(_files, rule=rule), names))
     is_listed = all(group == [name] for name, group in zip(names, groups, strict=True))
     if not is_listed:
         _refuse_overlap(dict(zip(names, groups, strict=True)))
-    is_ordered = not isinstance(paths, set | frozenset)
+    # An iterator such as Path.glob gives its names in no order that anyone chose.
+    is_ordered = not isinstance(paths, set | frozenset | Iterator)
     return Selection([path for group in groups for path in group], is_listed and is_ordered)
 
 
 def _names(paths: Paths, argument: str) -> list[str]:
-    paths = _without_tensor(paths, argument)
     items: list[object] = [paths]
     if isinstance(paths, Iterable) and not isinstance(paths, str | bytes):
         items = list(paths)

@@ -91,7 +91,7 @@ def split_path(url: str) -> tuple[str, list[str]]:
 def join(folder: str, name: str) -> str:
     address, query = split_query(folder)
     if is_http(folder):
-        name = quote(name, errors="surrogateescape")
+        name = quote(name, safe="", errors="surrogateescape")
     if not address.endswith("/"):
         address += "/"
     return address + name + query
