@@ -37,12 +37,13 @@ def numbered(folder, counts, compression=""):
     return [write(Path(folder, f"part-{number:04}"), part, compression) for number, part in enumerate(parts)]
 
 
-WAYS = ("mapped", "whole", "in blocks")
+WAYS = ("mapped", "gathered", "whole", "in blocks")
 
 
 def read_plain_files(monkeypatch, way):
-    """Send a few small files down the path that very many, or larger ones, would take."""
-    monkeypatch.setattr("tfload.files.mapped.MOST_FILES", 256 if way == "mapped" else 0)
+    """Send a few small files down the path that small, very many, or larger ones would take."""
+    monkeypatch.setattr("tfload.files.mapped.MOST_FILES", 256 if way in ("mapped", "gathered") else 0)
+    monkeypatch.setattr("tfload.files.mapped._SMALL_BYTES", 2**24 if way == "gathered" else 0)
     monkeypatch.setattr("tfload.files.streamed.SMALL_FILE_BYTES", 2**21 if way == "whole" else 0)
 
 

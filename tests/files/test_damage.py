@@ -41,9 +41,8 @@ def test_a_damaged_tfrecord_file(hundred, damage, message, left):
     with pytest.warns(UserWarning) as caught:
         assert values(loaded("tfrecords", hundred, on_error="skip")) == [100 + one for one in left]
     assert message in str(caught[0].message)
-    assert ("1 records, and the rest of 0" if len(left) == 99 else "0 records, and the rest of 1") in str(
-        caught[-1].message
-    )
+    total = f"1 records (1 in {hundred}), and the rest of 0" if len(left) == 99 else "0 records, and the rest of 1"
+    assert total in str(caught[-1].message)
 
 
 @pytest.mark.parametrize("kind", ["tfrecords", "text", "files"])

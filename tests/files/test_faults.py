@@ -127,7 +127,9 @@ def test_a_plain_file_that_is_damaged_after_the_call(tmp_path, monkeypatch, way,
 TRUNCATE = """
 import faulthandler, mmap, os, sys, numpy as np, tensorflow as tf, tfload
 os.chdir(sys.argv[1])
-faulthandler.enable()
+when = sys.argv[2]
+if when == "first":
+    faulthandler.enable()
 vars(os).pop("memfd_create", None)  # as in conda's Python
 for attempt, keep in enumerate([0, 4096, 10_000_000, 40_000_000 - 8] * 3):
     if attempt == 8:  # as where the C library lacks it too
@@ -138,8 +140,14 @@ for attempt, keep in enumerate([0, 4096, 10_000_000, 40_000_000 - 8] * 3):
     rows.tofile(path)
     if keep > 10_000_000 and not attempt % 3:
         continue
+    data = tfload.from_fixed_records(path, "i8", shuffle=True, batch_size=50_000)
+    if when == "after each call":
+        faulthandler.disable()
+        faulthandler.enable()
     try:
-        for step, batch in enumerate(tfload.from_fixed_records(path, "i8", shuffle=True, batch_size=50_000)):
+        for step, batch in enumerate(data):
+            if when == "in an epoch" and (step, attempt) == (0, 1):
+                faulthandler.enable(all_threads=False)
             assert np.count_nonzero(batch == 1) > 49_000
             if step == attempt:
                 os.truncate(path, keep)
@@ -148,7 +156,7 @@ for attempt, keep in enumerate([0, 4096, 10_000_000, 40_000_000 - 8] * 3):
     else:
         sys.exit("no error")
     os.remove(path)
-print("survived", flush=True)
+print("survived", file=sys.stderr, flush=True)
 with open("other", "w+b") as file:
     file.truncate(8192)
     other = mmap.mmap(file.fileno(), 0)
@@ -158,7 +166,36 @@ with open("other", "w+b") as file:
 
 
 @linux_only
-def test_truncation_during_an_epoch_is_an_error_and_other_bus_errors_still_kill(tmp_path):
-    done = run_python("-c", TRUNCATE, tmp_path, status=-signal.SIGBUS)
-    assert "survived" in done.stdout
-    assert "Fatal Python error: Bus error" in done.stderr
+@pytest.mark.parametrize("when", ["first", "after each call", "in an epoch"])
+def test_truncation_during_an_epoch_is_an_error_and_other_bus_errors_still_kill(tmp_path, when):
+    """`when` the program installs a handler of its own."""
+    done = run_python("-c", TRUNCATE, tmp_path, when, status=-signal.SIGBUS)
+    before, survived, after = done.stderr.partition("survived")
+    assert survived
+    # A handler that is installed during the epoch gets the signal first, and hands it on.
+    assert "Fatal Python error: Bus error" in (before if when == "in an epoch" else after)
+    assert "Fatal" not in before or when == "in an epoch"
+
+
+SMALL_FILES = """
+import os, re, sys, threading, numpy as np, tensorflow as tf, tfload
+os.chdir(sys.argv[1])
+def caught():
+    return int(re.search(r"SigCgt:\\s*(\\w+)", open("/proc/self/status").read())[1], 16) & (2**31 - 1)
+before = caught()
+np.zeros((100_000, 3), "f4").tofile("train.dat")
+np.savetxt("train.txt", np.arange(1000))
+for data in (
+    tfload.from_fixed_records("train.dat", "x:f4[2],label:f4[1]", batch_size=256, shuffle=True),
+    tfload.from_text_lines("train.txt", tf.strings.to_number, shuffle=True),
+    tfload.from_text_lines("train.txt", shuffle=True, memory_budget="16MB"),
+    tfload.from_files("train.*"),
+):
+    assert list(data) and caught() == before
+    assert threading.enumerate() == [threading.main_thread()], threading.enumerate()
+"""
+
+
+@linux_only
+def test_small_files_need_no_signal_handler_and_no_thread(tmp_path):
+    run_python("-c", SMALL_FILES, tmp_path)

@@ -161,7 +161,9 @@ def pairs_of(data, labels):
 
 
 def test_two_lists_pair_by_their_order(tmp_path):
-    assert pairs_of(*numbered_pairs(tmp_path, ["x2", "x1"], ["y1", "y2"])) == [[0, 0], [1, 1]]
+    assert pairs_of(*numbered_pairs(tmp_path, ["cats", "birds"], ["l1", "l2"])) == [[0, 0], [1, 1]]
+    with pytest.warns(UserWarning, match="x2 is paired with .*y1.*glob.glob"):
+        assert pairs_of(*numbered_pairs(tmp_path, ["x2", "x1"], ["y1", "y2"])) == [[0, 0], [1, 1]]
 
 
 @pytest.mark.parametrize(

@@ -125,9 +125,11 @@ def test_options_mean_what_slicing_means(kind, length, **options):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*the dataset is empty")
         dataset = tfload.from_generator(source, shards=shards, **options)
-    assert listed(dataset) == expected[options["start_step"] :]
+    # One pass is an epoch, and a later one may be resumed too.
+    start = options["start_step"] % len(expected) if options["repeat"] == 1 and expected else options["start_step"]
     if kind == "sequence":
-        assert len(dataset) == len(expected[options["start_step"] :])
+        assert len(dataset) == len(expected[start:])
+    assert [listed(dataset), listed(dataset)] == [expected[start:], expected]
 
 
 @pytest.mark.parametrize("kind", ["sequence", "function"])

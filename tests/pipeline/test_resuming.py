@@ -107,12 +107,21 @@ def test_a_loop_of_looks_moves_on(load):
     assert len({tuple(next(data.as_numpy_iterator())) for _ in range(30)}) > 15
 
 
+@pytest.mark.parametrize("global_seed", [None, 1])
+@pytest.mark.parametrize("kind", ["fixed", "text", "files"])
+def test_without_a_seed_of_its_own_each_look_has_a_new_order(load, global_seed):
+    tf.random.set_seed(global_seed)
+    data = load(shuffle=True, batch_size=20)
+    assert len({tuple(next(data.as_numpy_iterator())) for _ in range(3)}) == 3
+
+
 @pytest.mark.parametrize("kind", ["fixed", "text"])
 def test_the_length_is_that_of_the_next_iterator(load):
     data = load(start_step=6)
     assert [(len(data), len(list(data))) for _ in range(2)] == [(4, 4), (10, 10)]
 
 
+@pytest.mark.filterwarnings("ignore:.*the dataset is empty")
 @pytest.mark.parametrize("kind", ["fixed", "generator"])
 def test_a_run_with_repeat_that_was_finished_stays_finished(load):
     assert values(load(repeat=2, start_step=19)) == [36, 37, 38, 39]

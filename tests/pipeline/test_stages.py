@@ -29,9 +29,12 @@ def test_batches_are_those_of_a_plain_loop(tmp_path, monkeypatch, counts, compre
     if size := options["batch_size"]:
         expected = [expected[start : start + size] for start in range(0, len(expected), size)]
         expected = [batch for batch in expected if len(batch) == size or not options["drop_remainder"]]
-    expected = expected[options["start_step"] :]
-    assert [batch.tolist() for batch in dataset.as_numpy_iterator()] == expected
+    # One pass is an epoch, and a later one may be resumed too.
+    start = options["start_step"] % len(expected) if options["repeat"] == 1 and expected else options["start_step"]
+    whole, expected = expected, expected[start:]
     assert len(dataset) == len(expected)
+    assert [batch.tolist() for batch in dataset.as_numpy_iterator()] == expected
+    assert [batch.tolist() for batch in dataset.as_numpy_iterator()] == whole
 
 
 @pytest.mark.parametrize("compression", ["", "GZIP"])

@@ -15,6 +15,8 @@ class Catalog:
     """Parts in reading order. A part is a data file, followed by its label file if it has one."""
 
     parts: list[tuple[RecordFile, ...]]
+    # Whoever reads the rows gives their numbers too, as a last column.
+    is_numbered: bool = False
 
     @property
     def columns(self) -> list[tuple[RecordFile, ...]]:
@@ -47,7 +49,7 @@ class Catalog:
 
     @property
     def row_bytes(self) -> int:
-        return sum(file.layout.record_bytes for file in self.parts[0])
+        return sum(file.layout.record_bytes for file in self.parts[0]) + 8 * self.is_numbered
 
 
 def survey(paths: list[str], framing: Framing, label_paths: list[str] | None = None) -> Catalog:

@@ -1,13 +1,15 @@
 """`from_fixed_records`."""
 
+import bisect
 import dataclasses
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
 from tfload.errors import DataError, LayoutError, OptionError, warn
+from tfload.files import ranges
 from tfload.files.catalog import Catalog, survey
 from tfload.files.compression import parse_compression
 from tfload.files.decode import as_strings, decode_fields
@@ -20,7 +22,7 @@ from tfload.files.ranged import ranged_chunks
 from tfload.files.storage import is_url
 from tfload.files.streamed import streamed_chunks
 from tfload.pipeline import checks, lean, recipes
-from tfload.pipeline.batches import batch_chunks, finish
+from tfload.pipeline.batches import Extent, Pipeline, batch_chunks, finish
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.options import Options, Shared, check_function, whole_number
 from tfload.pipeline.parser import Parser
@@ -37,6 +39,7 @@ class _IfPresent(str):
 
 
 _LABEL = _IfPresent("label")
+_SAMPLED_FILES, _SAMPLED_RECORDS = 4, 8
 
 
 def from_fixed_records(
@@ -103,7 +106,8 @@ def from_fixed_records(
         label_paths = paired(data, select(label_files, FolderRule(), "label_files"))
     catalog = survey(data.paths, framing, label_paths)
     decode = _decoder(catalog, label, raw=parse is not None)
-    if options.steps(catalog.total) == 0:
+    skipped = 0 if options.repeat == 1 else options.start_step
+    if dataclasses.replace(options, start_step=skipped).steps(catalog.total) == 0:
         warn(
             f"{catalog.parts[0][0].path}: the dataset is empty, because batch_size with drop_remainder, shard or "
             f"start_step leaves none of the {catalog.total:,} records. Lower it."
@@ -111,22 +115,22 @@ def from_fixed_records(
     read = streamed_chunks if catalog.is_native or catalog.is_sequential else ranged_chunks
     read = mapped_chunks if can_map(catalog) else read
 
-    def build(options: Options) -> tf.data.Dataset:
+    def build(options: Options) -> Pipeline:
         with Budget(budget_bytes(options.memory_budget)) as budget:
-            # What `parse` leaves out is not known before it has run, so then it is batches that are passed over.
-            skips = framing.skip and parse is not None
-            chunks = read(catalog, decode, dataclasses.replace(options, start_step=0) if skips else options, budget)
-            if parse is not None and (parser := _parser(parse, chunks, skips)):
-                return _parsed(catalog, chunks, parser, options, budget)
-            batches = batch_chunks(chunks, parse, options, budget, catalog.row_bytes)
-            return finish(batches, catalog.total, options, budget, catalog.row_bytes, is_url(catalog.parts[0][0].path))
+            if parse is not None and (parser := _parser(parse, catalog, decode, is_needed=framing.skip)):
+                return _parsed(catalog, read, decode, parser, options, budget)
+            batches = batch_chunks(read(catalog, decode, options, budget), parse, options, budget, catalog.row_bytes)
+            extent = Extent(catalog.total, catalog.row_bytes, catalog.total * catalog.row_bytes)
+            return finish(batches, extent, options, budget, is_url(catalog.parts[0][0].path))
 
     return recipes.made(build, options, can_map(catalog) or not (options.shuffle or options.start_step))
 
 
-def _parser(parse: Callable[..., Any], chunks: tf.data.Dataset, is_needed: bool) -> Parser | None:
+def _parser(parse: Callable[..., Any], catalog: Catalog, decode: Callable[..., Any], is_needed: bool) -> Parser | None:
     """None for a result that only Dataset.map takes, such as one with None in it."""
-    example = lean.unbatch(chunks).element_spec
+    rows = [tf.TensorSpec([None, file.layout.record_bytes], tf.uint8) for file in catalog.parts[0]]
+    chunk = lean.trace(decode, *rows)[1]
+    example = tf.nest.map_structure(lambda spec: tf.TensorSpec(spec.shape[1:], spec.dtype), chunk)
 
     def nested(*flat: tf.Tensor) -> Any:
         given = tf.nest.pack_sequence_as(example, flat)
@@ -141,20 +145,37 @@ def _parser(parse: Callable[..., Any], chunks: tf.data.Dataset, is_needed: bool)
 
 
 def _parsed(
-    catalog: Catalog, chunks: tf.data.Dataset, parser: Parser, options: Options, budget: Budget
-) -> tf.data.Dataset:
-    name = catalog.parts[0][0].path
-    tally = Tally(name) if options.on_error == "skip" else None
+    catalog: Catalog,
+    read: Callable[..., tf.data.Dataset],
+    decode: Callable[..., Any],
+    parser: Parser,
+    options: Options,
+    budget: Budget,
+) -> Pipeline:
+    tally, starts = Tally() if options.on_error == "skip" else None, catalog.starts
 
-    def placed(*chunk: Any) -> tuple[tf.Tensor, ...]:
-        flat = tf.nest.flatten(chunk)
-        return tf.zeros(tf.shape(flat[0])[:1], tf.int64), *lean.copied(*flat)
+    def placed(*columns: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        *rows, numbers = columns
+        return numbers, *tf.nest.flatten(decode(*rows))
 
-    records = Records(catalog.row_bytes, [], lambda _: f"a record of {name} or of a file after it", tally)
-    left_to_do = options if tally else dataclasses.replace(options, start_step=0, part=None)
-    parsing = Parsing(parser, records, left_to_do, budget)
-    batches = parsing.batches(lean.apply(chunks, placed).take(-1 if options.share(catalog.total) else 0))
-    return finish(batches, None if tally else catalog.total, options, budget, parsing.example_bytes, is_url(name))
+    def locate(number: int) -> tuple[str, str]:
+        part = bisect.bisect(starts, number) - 1
+        return catalog.parts[part][0].path, f", record {number - starts[part]:,}"
+
+    def samples() -> Iterator[tuple[tf.Tensor, ...]]:
+        for part in catalog.parts[:: len(catalog.parts) // _SAMPLED_FILES + 1]:
+            rows = [tf.constant(ranges.first_rows(file, _SAMPLED_RECORDS)) for file in part]
+            yield from zip(*tf.nest.flatten(decode(*rows)), strict=True)
+
+    # What `parse` leaves out is not known before it has run, so then it is batches that are passed over.
+    reading = dataclasses.replace(options, start_step=0) if tally else options
+    chunks = read(dataclasses.replace(catalog, is_numbered=True), placed, reading, budget)
+    parsing = Parsing(parser, Records(catalog.row_bytes, samples, locate, tally), options, budget)
+    blocks = lean.apply(chunks, lambda *block: tuple(lean.copied(*block)))
+    batches = parsing.batches(blocks.take(-1 if options.share(catalog.total) else 0), is_resumed=True)
+    all_bytes = catalog.total * (catalog.row_bytes + parsing.example_bytes)
+    extent = Extent(None if tally else catalog.total, parsing.example_bytes, all_bytes)
+    return finish(batches, extent, options, budget, is_url(catalog.parts[0][0].path))
 
 
 def _decoder(catalog: Catalog, label: str | None, raw: bool) -> Callable[..., Any]:

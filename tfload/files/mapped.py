@@ -129,7 +129,7 @@ def mapped_chunks(catalog: Catalog, decode: Callable[..., Any], options: Options
             with tf.control_dependencies(rows):
                 intact = list(map(_Table.require_seal, itertools.chain(*tables), seals))
             with tf.control_dependencies(intact):
-                return decode(*map(tf.identity, rows))
+                return decode(*map(tf.identity, rows), *[index] * catalog.is_numbered)
 
         return gather
 

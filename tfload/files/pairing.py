@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 
-from tfload.errors import DataError
+from tfload.errors import DataError, warn
 from tfload.files import compression, storage
 from tfload.files.paths import Selection
 
@@ -22,16 +22,29 @@ def paired(data: Selection, labels: Selection) -> list[str]:
             f"path names {len(data.paths):,} files ({data.paths[0]} first), but label_files names "
             f"{len(labels.paths):,} ({labels.paths[0]} first). Give one label file for each data file."
         )
-    if data.is_listed and labels.is_listed:
-        return labels.paths
     pairs = list(zip(sorted(data.paths), sorted(labels.paths), strict=True))
-    if (doubt := _first_doubt(pairs, _WORD)) and _first_doubt(pairs, _LETTER):
+    doubt = _first_doubt(pairs, _LETTER) and _first_doubt(pairs, _WORD)
+    if data.is_listed and labels.is_listed:
+        if not doubt:
+            _warn_if_crossed(list(zip(data.paths, labels.paths, strict=True)), dict(pairs))
+        return labels.paths
+    if doubt:
         path, label_path = doubt
         raise DataError(
             f"{path}: in sorted order its label file is {label_path}, but the names do not show that the two "
             f"belong together. {_REMEDY}"
         )
     return list(map(dict(pairs).__getitem__, data.paths))
+
+
+def _warn_if_crossed(pairs: list[tuple[str, str]], by_name: dict[str, str]) -> None:
+    for path, label_path in pairs:
+        if label_path != by_name[path]:
+            warn(
+                f"{path} is paired with {label_path}, which has its place in the list, though the name "
+                f"{by_name[path]} fits it. If the lists come from glob.glob or os.listdir, sort them."
+            )
+            return
 
 
 def _first_doubt(pairs: list[tuple[str, str]], token: str) -> tuple[str, str] | None:

@@ -28,7 +28,8 @@ def gathered(catalog: Catalog, numbers: tf.Tensor) -> tuple[tf.Tensor, ...]:
     """For each column of files, the rows with these numbers."""
     starts, columns = catalog.starts, catalog.columns
     specs = [tf.TensorSpec([None, column[0].layout.record_bytes], tf.uint8) for column in columns]
-    return pumped.call(lambda wanted: [ranges.gather(column, starts, wanted) for column in columns], [numbers], *specs)
+    rows = pumped.call(lambda wanted: [ranges.gather(column, starts, wanted) for column in columns], [numbers], *specs)
+    return (*rows, numbers) if catalog.is_numbered else rows
 
 
 def ranged_chunks(catalog: Catalog, decode: Callable[..., Any], options: Options, budget: Budget) -> tf.data.Dataset:

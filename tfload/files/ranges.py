@@ -92,6 +92,15 @@ def gather(files: tuple[RecordFile, ...], starts: list[int], numbers: NDArray[np
     return rows
 
 
+def first_rows(file: RecordFile, most: int) -> Rows:
+    count = min(most, file.count)
+    if not file.is_sequential:
+        return _runs(file, np.arange(count))
+    end = file.header_bytes + (count - 1) * file.hop_bytes + file.layout.record_bytes
+    start = compression.first_bytes(compression.Content(file.path, file.compression, 0, b"", status=file.status), end)
+    return _spaced(start[file.header_bytes : end], file, count)
+
+
 def blocks(file: RecordFile, rows: int) -> Generator[Rows, None, None]:
     """All records in order, `rows` to a block. The first block takes the odd ones, as with TensorFlow's reader."""
     edges = [0, *range((file.count - 1) % rows + 1, file.count + 1, rows)]

@@ -74,10 +74,24 @@ class _Source:
         return block if self.share.step == 1 else self._keep_share(tf.gather(self.starts, number), block)[1]
 
     def _all_blocks(self, number: tf.Tensor, rows: tf.Tensor | int) -> tf.data.Dataset:
-        return tf.data.Dataset.zip(tuple(reader.blocks(number, rows) for reader in self.readers))
+        columns = [reader.blocks(number, rows) for reader in self.readers]
+        if self.catalog.is_numbered:
+            columns.append(self._number_blocks(number, rows))
+        return tf.data.Dataset.zip(tuple(columns))
 
     def _all_rows(self, number: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        return tuple(reader.whole(number) for reader in self.readers)
+        columns = [reader.whole(number) for reader in self.readers]
+        if self.catalog.is_numbered:
+            columns.append(self._numbers(number))
+        return tuple(columns)
+
+    def _number_blocks(self, number: tf.Tensor, rows: tf.Tensor | int) -> tf.data.Dataset:
+        first, stop = tf.gather(self.starts, number), tf.gather(self.starts, number + 1)
+        ends = tf.data.Dataset.range(first + (stop - first - 1) % rows + 1, stop + 1, rows)
+        return lean.apply(ends, lambda end: tf.range(tf.maximum(end - rows, first), end))
+
+    def _numbers(self, number: tf.Tensor) -> tf.Tensor:
+        return tf.range(tf.gather(self.starts, number), tf.gather(self.starts, number + 1))
 
     def _keep_share(self, first: tf.Tensor, block: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, Any]:
         skipped = (self.share.start - first) % self.share.step
@@ -88,12 +102,10 @@ class _Numbers(_Source):
     """The same blocks with each record's number in its place, which gives a pass's order without reading a file."""
 
     def _all_blocks(self, number: tf.Tensor, rows: tf.Tensor | int) -> tf.data.Dataset:
-        first, stop = tf.gather(self.starts, number), tf.gather(self.starts, number + 1)
-        ends = tf.data.Dataset.range(first + (stop - first - 1) % rows + 1, stop + 1, rows)
-        return lean.apply(ends, lambda end: (tf.range(tf.maximum(end - rows, first), end),))
+        return tf.data.Dataset.zip((self._number_blocks(number, rows),))
 
     def _all_rows(self, number: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        return (tf.range(tf.gather(self.starts, number), tf.gather(self.starts, number + 1)),)
+        return (self._numbers(number),)
 
 
 def _resumed(source: _Source, one_pass: Pass, key: tf.Tensor, options: Options, rows: int) -> tf.data.Dataset:

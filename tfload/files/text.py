@@ -56,7 +56,7 @@ def from_text_lines(
     options = Options.for_files(shared)
     check_function("parse", parse)
     header, paths = whole_number("skip_header_lines", skip_header_lines, 0), expand(path, _FOLDER_RULE)
-    tally = Tally(paths[0]) if options.on_error == "skip" else None
+    tally = Tally() if options.on_error == "skip" else None
     files = varying.survey(paths, lambda name: _look(name, tally is not None, verbatim), tally)
     with_cr = {file.path for file in files if not verbatim and ends_in_cr(file)}
     recoded = with_cr or (not verbatim and any(map(wide_encoding, files)))
@@ -138,7 +138,7 @@ def _in_python(
         except DataError as error:
             if tally is None or is_outage(error):
                 raise
-            tally.rest_of_file(error)
+            tally.rest_of_file(files[index].path, error)
 
     found = lean.unbatch(pumped.stream(pieces, [number], tf.TensorSpec([None], tf.string)))
     return lean.restructured(found, found.element_spec[0])

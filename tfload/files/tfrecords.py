@@ -45,7 +45,7 @@ def from_tfrecords(path: Paths, parse: Callable[..., Any] | None = None, **share
     options = Options.for_files(shared)
     check_function("parse", parse)
     paths, most = expand(path, FolderRule()), min(budget_bytes(options.memory_budget), tfrecord.MOST_BYTES)
-    tally = Tally(paths[0]) if options.on_error == "skip" else None
+    tally = Tally() if options.on_error == "skip" else None
     files = varying.survey(paths, lambda name: _look(name, tally is not None, most), tally)
 
     def first(file: Content) -> Iterator[bytes]:
@@ -118,7 +118,7 @@ def _in_python(
         def skip(error: DataError) -> None:
             assert tally is not None
             next(numbers)
-            tally.records(1, str(error), sound=1)
+            tally.records([file.path], str(error), sound=1)
 
         try:
             for _offset, record in _records(file, most_bytes, **({"on_corrupt": skip} if tally else {})):
@@ -126,7 +126,7 @@ def _in_python(
         except DataError as error:
             if tally is None or is_outage(error):
                 raise
-            tally.rest_of_file(error)
+            tally.rest_of_file(file.path, error)
 
     def blocks(index: int) -> Generator[Any, None, None]:
         found = numbered(files[index])

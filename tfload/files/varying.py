@@ -13,7 +13,7 @@ from tfload.files import checking, compression, storage
 from tfload.files.blocks import AT_ONCE
 from tfload.files.compression import Content
 from tfload.pipeline import attempts, checks, lean, order, private, recipes
-from tfload.pipeline.batches import finish
+from tfload.pipeline.batches import Extent, Pipeline, finish
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.options import Options
 from tfload.pipeline.parser import Parser
@@ -33,6 +33,7 @@ _ITERATOR_BYTES, _OPEN_BYTES, _REMOTE_OPEN_BYTES = 128 * KIB, 3 * BUFFER_BYTES, 
 _HELD_OPEN = 4
 # For a stream that has not been measured.
 _INFLATION = 10
+_PARSED_SAMPLES = 8
 _SAMPLED_FILES, _SAMPLED_RECORDS, _SAMPLED_BYTES = 4, 256, 4 * MIB
 # From a file's number, the records wanted in a block and their size, to its blocks of (record numbers, records).
 Opener = Callable[[tf.Tensor, int, int], tf.data.Dataset]
@@ -81,19 +82,26 @@ def load(
         )
     shift = 63 - len(files).bit_length()
 
-    def describe(place: int) -> str:
-        return f"{files[place >> shift].path}, {kind.unit} {place & (1 << shift) - 1:,}"
+    def locate(place: int) -> tuple[str, str]:
+        return files[place >> shift].path, f", {kind.unit} {place & (1 << shift) - 1:,}"
 
-    largest = [[max(found, key=len)] for found in samples if found]
+    spread = [record for found in samples for record in found[:: len(found) // _PARSED_SAMPLES + 1]]
+    largest = [max(found, key=len) for found in samples if found]
+    parsed = [[record] for record in dict.fromkeys([*spread, *largest])]
+    records, size = Records(max(means), lambda: parsed, locate, tally), sum(file.size for file in files)
+    about = size // (min(means) + 1) + 1
 
-    def build(options: Options) -> tf.data.Dataset:
+    def build(options: Options) -> Pipeline:
         with Budget(budget_bytes(options.memory_budget)) as budget:
-            parser = Parser(parse or tf.identity, [tf.TensorSpec([], tf.string)])
-            parsing = Parsing(parser, Records(max(means), largest, describe, tally), options, budget)
+            # Without skipping, `parse` does not change the count.
+            function = None if options.only_counts and not tally else parse
+            parser = Parser(function or tf.identity, [tf.TensorSpec([], tf.string)])
+            parsing = Parsing(parser, records, options, budget)
             reading = _Reading(files, kind.opener, options, shift)
-            reading.plan(max(means), sum(file.size for file in files) // (min(means) + 1) + 1, budget)
+            reading.plan(max(means), about, budget)
             batches = parsing.batches(order.each_epoch(options, reading.one_pass))
-            return finish(batches, None, options, budget, parsing.example_bytes, storage.is_url(files[0].path))
+            extent = Extent(None, parsing.example_bytes, size + about * (STRING_BYTES + parsing.example_bytes))
+            return finish(batches, extent, options, budget, storage.is_url(files[0].path))
 
     return recipes.made(build, options, not options.shuffle)
 
@@ -144,7 +152,7 @@ class _Reading:
             return
         own = about // (options.shard or (0, 1))[1] + 1
         self._window = plan_window(2 * own, row_bytes, 1, budget)
-        trimming.between_epochs(budget, min(self._window.rows, own) * row_bytes)
+        trimming.between_epochs(budget, min(self._window.rows, own) * row_bytes, spare=0)
         if self._window.rows < own // self._lanes and self._lanes < _FEW_PLACES:
             enough = format_bytes(6 * own * row_bytes + 8 * MIB)
             warn(

@@ -11,7 +11,7 @@ from tfload.errors import DataError
 from tfload.files import checking, storage
 from tfload.files.paths import FolderRule, Paths, expand
 from tfload.pipeline import attempts, checks, lean, order, pumped, recipes
-from tfload.pipeline.batches import finish
+from tfload.pipeline.batches import Extent, Pipeline, finish
 from tfload.pipeline.budget import Budget
 from tfload.pipeline.options import Options, Shared, check_function
 from tfload.pipeline.parser import Parser
@@ -45,7 +45,7 @@ def from_files(path: Paths, parse: Callable[..., Any] | None = None, **shared: "
     options = Options.for_files(shared)
     check_function("parse", parse)
     paths = expand(path, FolderRule(has_subfolders=True, note_endings=()))
-    tally = Tally(os.path.dirname(paths[0])) if options.on_error == "skip" else None
+    tally = Tally() if options.on_error == "skip" else None
     storage.measure_together(paths)
     statuses = checking.sound(_status, paths, tally is not None, is_quick=not storage.is_far(paths[0]))
     paths = [path for path in paths if path in statuses]
@@ -66,9 +66,15 @@ def from_files(path: Paths, parse: Callable[..., Any] | None = None, **shared: "
     samples = [(names[number], lengths[number]) for number in sampled]
     # A batch is charged for files well above the average, and not for all of them being the largest.
     typical = int(max(np.percentile(lengths, 90), lengths.max() / options.step_size))
-    records = Records(typical + max(map(len, names)), samples, paths.__getitem__, tally, _REMOTE_THREADS * remote)
+    records = Records(
+        typical + max(map(len, names)),
+        lambda: samples,
+        lambda place: (paths[place], ""),
+        tally,
+        _REMOTE_THREADS * remote,
+    )
 
-    def build(options: Options) -> tf.data.Dataset:
+    def build(options: Options) -> Pipeline:
         share = options.share(len(paths))
 
         def one_pass(key: tf.Tensor) -> tf.data.Dataset:
@@ -94,7 +100,8 @@ def from_files(path: Paths, parse: Callable[..., Any] | None = None, **shared: "
             batches = parsing.batches(lean.apply(indices, named))
             if fetcher and tally:
                 batches = fetcher.stopping_at_outages(batches)
-            return finish(batches, total, options, budget, parsing.example_bytes, remote)
+            extent = Extent(total, parsing.example_bytes, int(lengths.sum()) + len(paths) * parsing.example_bytes)
+            return finish(batches, extent, options, budget, remote)
 
     return recipes.made(build, options, True)
 

@@ -1,5 +1,6 @@
 """A source that is a tf.data.Dataset already gets the shared options, and never passes through Python."""
 
+import copy
 import dataclasses
 
 import tensorflow as tf
@@ -22,35 +23,38 @@ def with_options(dataset: tf.data.Dataset, options: Options) -> tf.data.Dataset:
     if options.on_error != "raise":
         raise OptionError('on_error="skip" is for Python sources. For a Dataset, call its own `ignore_errors`.')
     with Budget(budget_bytes(options.memory_budget)) as budget:
-        if options.shard is not None:
-            dataset = dataset.shard(*reversed(options.shard))
-        if options.shuffle:
-            size = element_bytes(dataset.element_spec, otherwise=_GUESS)
-            rows = plan_pool(MOST_ROWS, size, len(tf.nest.flatten(dataset.element_spec)), budget)
-            log.info(f"Dataset: the shuffle buffer holds {rows:,} elements.")
-            dataset = dataset.shuffle(rows, options.seed)
-        if options.repeat != 1:
-            dataset = dataset.repeat(options.repeat)
-        if options.batch_size is not None:
-            dataset = batch_examples(dataset, options, budget, _GUESS)
-        spare = budget.left
-
-        def build(options: Options, room: Budget) -> tf.data.Dataset:
-            batches = dataset.skip(options.start_step) if options.start_step else dataset
-            if options.transform is None:
-                return batches
-            return user_map(batches, options.transform, TRANSFORM, options, room, _GUESS)
-
-        whole = build(dataclasses.replace(options, start_step=0, epochs=Epochs(options.seed)), budget)
-    if not options.start_step:
-        return whole
+        batches = _batched(dataset, options, budget)
+    length = tf.get_static_value(batches.cardinality())
+    length = tf.data.UNKNOWN_CARDINALITY if length is None else int(length)
     # The source's own stages are as they were without us.
-    settings = dataset.options().merge(tf.data.Options())
+    settings = batches.options().merge(tf.data.Options())
     settings.autotune.enabled = settings.autotune.enabled is not False
-    length = tf.get_static_value(dataset.cardinality())
 
-    def pipeline(options: Options) -> Pipeline:
-        batches = build(options, Budget(spare))
-        return Pipeline(batches, tf.data.UNKNOWN_CARDINALITY if length is None else int(length), settings)
+    def build(options: Options) -> Pipeline:
+        result = batches
+        if options.start_step or options.first_epoch:
+            # Only reading the epochs that are over moves a shuffle on to its next order.
+            result = batches.repeat(options.first_epoch + 1).skip(options.first_epoch * length + options.start_step)
+        if options.transform is not None:
+            with copy.deepcopy(budget) as room:
+                result = user_map(result, options.transform, TRANSFORM, options, room, _GUESS)
+        return Pipeline(result, length, settings)
 
-    return handover.loaded(pipeline, options, can_count=False)[0]
+    if not options.start_step:
+        return build(dataclasses.replace(options, epochs=Epochs(options.seed))).batches
+    return handover.loaded(build, options, can_count=False)[0]
+
+
+def _batched(dataset: tf.data.Dataset, options: Options, budget: Budget) -> tf.data.Dataset:
+    if options.shard is not None:
+        dataset = dataset.shard(*reversed(options.shard))
+    if options.shuffle:
+        size = element_bytes(dataset.element_spec, otherwise=_GUESS)
+        rows = plan_pool(MOST_ROWS, size, len(tf.nest.flatten(dataset.element_spec)), budget)
+        log.info(f"Dataset: the shuffle buffer holds {rows:,} elements.")
+        dataset = dataset.shuffle(rows, options.seed)
+    if options.repeat != 1:
+        dataset = dataset.repeat(options.repeat)
+    if options.batch_size is not None:
+        dataset = batch_examples(dataset, options, budget, _GUESS)
+    return dataset

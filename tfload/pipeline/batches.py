@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -35,6 +35,15 @@ class Pipeline:
     def alone(self) -> tf.data.Dataset:
         """For an iterator that has no other stages."""
         return without_autotuning(self.batches).with_options(self.settings)
+
+
+class Extent(NamedTuple):
+    """Of the data. The sizes are estimates."""
+
+    examples: int | None
+    example_bytes: int
+    # Of all the examples, as read and as parsed.
+    all_bytes: int
 
 
 Build = Callable[[Options], Pipeline]
@@ -103,14 +112,15 @@ def batch_chunks(
     return lean.rebatch(chunks, options.batch_size, options.drop_remainder)
 
 
-def finish(
-    batches: tf.data.Dataset, total: int | None, options: Options, budget: Budget, guess: int, is_remote: bool
-) -> Pipeline:
-    """Apply `transform`, and state the length that follows from the data's `total` of examples."""
+def finish(batches: tf.data.Dataset, extent: Extent, options: Options, budget: Budget, is_remote: bool) -> Pipeline:
+    """Apply `transform`, and state the length."""
+    in_flight = min(budget.total - budget.left, extent.all_bytes)
     if options.transform is not None:
-        batches = user_map(batches, options.transform, epochs.TRANSFORM, options, budget, guess * options.step_size)
-    steps = None if total is None else options.steps(total)
-    trimming.between_epochs(budget, budget.total - budget.left, spare=budget.left // 4)
+        left, guess = budget.left, extent.example_bytes * options.step_size
+        batches = user_map(batches, options.transform, epochs.TRANSFORM, options, budget, guess)
+        in_flight += left - budget.left
+    steps = None if extent.examples is None else options.steps(extent.examples)
+    trimming.between_epochs(budget, in_flight, spare=budget.left // 4)
     # Threads that wait for a network use no CPU.
     settings = chain_settings(is_shard=options.shard is not None, own_threads=not is_remote)
     return Pipeline.of(lean.keeping(batches, budget), steps, options.repeat is None, settings)

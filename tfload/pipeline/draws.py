@@ -87,8 +87,10 @@ def first_key(options: Options, stage: str) -> tf.data.Dataset:
 
 def keys(options: Options, stage: str, skipped: int) -> tf.data.Dataset:
     """One key for each element of an iterator, which starts after `skipped` of them."""
-    counts = tf.data.Dataset.range(skipped, 2**63 - 1)
-    return lean.flat_map(first_key(options, stage), lambda first: lean.apply(counts, lambda count: first + count))
+    counts = tf.data.Dataset.range(min(skipped, 2**62), 2**63 - 1)
+    endless = lean.flat_map(first_key(options, stage), lambda first: lean.apply(counts, lambda count: first + count))
+    # Whatever is zipped with them then keeps its length.
+    return endless.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
 
 
 def keyed(function: Any, options: Options) -> Any:
@@ -105,12 +107,7 @@ def keyed(function: Any, options: Options) -> Any:
         unseeded = None if options.seed is None else itertools.count()
         return _Rewriter(unseeded).copy(function.graph, inputs, tf.bitcast(key, tf.int32))
 
-    arguments = function.graph.inputs[: len(function.graph.inputs) - len(function.captured_inputs)]
-    specs = [tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in arguments]
-    concrete = tf.function(with_key, autograph=False).get_concrete_function(*specs, KEY)
-    # It owns the Python functions that the copy calls.
-    concrete.tfload_original = function
-    return concrete
+    return graphs.traced_again(function, with_key, KEY)
 
 
 def _own_state(variable: tf.Variable, key: tf.Tensor) -> tf.Tensor:

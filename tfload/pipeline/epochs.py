@@ -36,7 +36,8 @@ class Epochs(NamedTable):
 
 def random_key() -> tf.data.Dataset:
     """One number, which is new for each iterator whatever seeds are set."""
-    return _random_numbers(0, 0).take(1)
+    # Such a dataset takes its seeds from the system as it is made.
+    return lean.flat_map(tf.data.Dataset.range(1), lambda _: _random_numbers(0, 0).take(1))
 
 
 def seeded_key(seeds: tuple[int, int], epoch: tf.data.Dataset) -> tf.data.Dataset:

@@ -44,7 +44,28 @@ def _called(node: Any) -> list[str]:
     return [called.name for value in node.attr.values() for called in (value.func, *value.list.func) if called.name]
 
 
-def copy(graph: Any, inputs: Sequence[tf.Tensor], replace: Replace) -> list[tf.Tensor]:
+def traced_again(function: Any, make: Callable[..., list[tf.Tensor]], *more: tf.TensorSpec) -> Any:
+    """`make` as a concrete function, of the arguments of another and then `more`."""
+    arguments = function.graph.inputs[: len(function.graph.inputs) - len(function.captured_inputs)]
+    specs = [tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in arguments]
+    concrete = tf.function(make, autograph=False).get_concrete_function(*specs, *more)
+    # It owns the Python functions that the copy calls.
+    concrete.tfload_original = function
+    return concrete
+
+
+def with_shapes_checked(function: Any, shapes: Sequence[tf.TensorShape]) -> Any:
+    """The same concrete function, but it fails unless its results have these shapes. `set_shape` checks nothing."""
+
+    def checked(*arguments: tf.Tensor) -> list[tf.Tensor]:
+        inputs = [*arguments, *map(tf.identity, function.captured_inputs)]
+        results = copy(function.graph, inputs, lambda *_: None, keeps_shapes=False)
+        return list(map(tf.ensure_shape, results, shapes))
+
+    return traced_again(function, checked)
+
+
+def copy(graph: Any, inputs: Sequence[tf.Tensor], replace: Replace, keeps_shapes: bool = True) -> list[tf.Tensor]:
     """The outputs of a function's graph. Call it inside a tf.function, which keeps stateful ops in their order."""
     values = {inner.name: value for inner, value in zip(graph.inputs, inputs, strict=True)}
     # For each op, what has to be done before an op that waited for it.
@@ -60,7 +81,8 @@ def copy(graph: Any, inputs: Sequence[tf.Tensor], replace: Replace) -> list[tf.T
         done[op] = tf.nest.flatten(made)
         outputs = made.outputs if isinstance(made, tf.Operation) else done[op]
         for old, new in zip(op.outputs, outputs, strict=False):
-            new.set_shape(old.shape)
+            if keeps_shapes:
+                new.set_shape(old.shape)
             values[old.name] = new
     return [values[tensor.name] for tensor in graph.outputs]
 
@@ -112,7 +134,8 @@ def with_argument(
         concrete.add_to_graph()
         return concrete.name
 
-    for name, value in attrs.items():
+    # A map of protobuf has no fixed order.
+    for name, value in sorted(attrs.items()):
         for called in (value.func, *value.list.func):
             if called.name:
                 called.name = remade(called.name, name == "body")

@@ -8,11 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.errors import OptionError
-from tfload.pipeline import draws, lean, private, vectorise
+from tfload.pipeline import draws, graphs, lean, private, vectorise
 from tfload.pipeline.budget import element_bytes
 from tfload.pipeline.options import Options
 
 _plain = tf.autograph.experimental.do_not_convert
+Shapes = tuple[tuple[int, ...] | None, ...]
 
 
 class Parser:
@@ -32,18 +33,46 @@ class Parser:
         made = [tf.TensorSpec(tensor.shape, tensor.dtype) for op in ops if op.type != "Const" for tensor in op.outputs]
         self.largest_bytes = max(element_bytes(spec, otherwise=0) for spec in made)
         self._is_inline = not any(map(vectorise.calls_function, ops)) and self.largest_bytes <= lean.SPREAD_BYTES
-        self.takes_keys = False
         self.is_dense = all(isinstance(spec, tf.TensorSpec) for spec in tf.nest.flatten(self.element_spec))
-        self.is_static = self.is_dense and all(spec.shape.is_fully_defined() for spec in self.specs)
         self.on_block = vectorise.function(self._function) if self.is_static else None
+        self.takes_keys = False
+        # The same, but that it also fails for a result of the wrong shape.
+        self._checked: Any = None
+
+    @property
+    def is_static(self) -> bool:
+        return self.is_dense and all(spec.shape.is_fully_defined() for spec in self.specs)
 
     def take_keys_if_it_draws(self, options: Options) -> None:
         """After that, it takes a key from `draws` as its last argument."""
         if draws.needs_keys(self._function, options):
             self._function, self.takes_keys, self.on_block = draws.keyed(self._function, options), True, None
 
+    def has_declared_shapes(self, result: Sequence[Any]) -> bool:
+        return all(
+            spec.shape.is_compatible_with(np.shape(value)) for spec, value in zip(self.specs, result, strict=True)
+        )
+
+    def dense_shapes(self, result: Sequence[Any]) -> Shapes:
+        """Those of a flat result, with None for the parts of a sparse or ragged tensor."""
+        is_dense = [
+            isinstance(spec, tf.TensorSpec)
+            for spec in tf.nest.flatten(self.element_spec)
+            for _ in tf.nest.flatten(spec, expand_composites=True)
+        ]
+        return tuple(np.shape(value) if dense else None for value, dense in zip(result, is_dense, strict=True))
+
+    def require_shapes(self, shapes: Shapes) -> None:
+        """An example whose result has other shapes than these fails."""
+        self.specs = tuple(
+            spec if shape is None else tf.TensorSpec(shape, spec.dtype)
+            for spec, shape in zip(self.specs, shapes, strict=True)
+        )
+
     def each(self, examples: tf.data.Dataset) -> tf.data.Dataset:
-        return lean.UserFunction.traced(self._function, self._is_inline).map(examples)
+        if self._checked is None:
+            self._checked = graphs.with_shapes_checked(self._function, [spec.shape for spec in self.specs])
+        return lean.UserFunction.traced(self._checked, self._is_inline).map(examples)
 
     def _flattened(self, result: Any) -> list[tf.Tensor]:
         try:
@@ -61,28 +90,39 @@ class Parser:
         return flat.map(_plain(lambda *parts: tf.nest.pack_sequence_as(self.element_spec, parts, True)))
 
     def fault(self, example: Sequence[Any]) -> str:
-        """TensorFlow's words for why an example fails, or nothing if it does not. It needs eager mode."""
+        """Why an example fails, or nothing if it does not. It needs eager mode."""
         try:
-            self._function(*example)
+            result = self._function(*example)
         except tf.errors.OpError as error:
             return essence(error)
         except (TypeError, ValueError, RuntimeError):  # It uses the tables or variables of a session.
-            pass
+            return ""
+        for value, spec, declared in zip(result, self.specs, self._function.outputs, strict=True):
+            if not declared.shape.is_compatible_with(value.shape):
+                return f"parse declares the shape {declared.shape}, and gives {value.shape}"
+            if not spec.shape.is_compatible_with(value.shape):
+                return (
+                    f"parse gives the shape {value.shape}, and {spec.shape} for other records. "
+                    "A batch needs one shape, or pad=True"
+                )
         return ""
 
-    def result_bytes(self, example: Sequence[Any]) -> int:
-        """The size of the result for an example, or 0 if that cannot be had."""
+    def result(self, example: Sequence[Any]) -> list[Any] | None:
+        """The flat result for an example as NumPy values, if that can be had."""
         keys = [np.int64(0)] if self.takes_keys else []
         try:
-            values = [value.numpy() for value in self._function(*map(tf.constant, [*example, *keys]))]
+            return [value.numpy() for value in self._function(*map(tf.constant, [*example, *keys]))]
         except (tf.errors.OpError, AttributeError):
-            return 0
-        texts = [
-            text
-            for value in values
-            for text in ([value] if isinstance(value, bytes) else value.flat if value.dtype == object else ())
-        ]
-        return sum(getattr(value, "nbytes", 0) for value in values) + sum(len(text) + 32 for text in texts)
+            return None
+
+
+def result_bytes(values: Sequence[Any]) -> int:
+    texts = [
+        text
+        for value in values
+        for text in ([value] if isinstance(value, bytes) else value.flat if value.dtype == object else ())
+    ]
+    return sum(getattr(value, "nbytes", 0) for value in values) + sum(len(text) + 32 for text in texts)
 
 
 def _as_tensors(result: Any, place: str = "") -> Any:

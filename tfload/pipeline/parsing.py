@@ -3,19 +3,21 @@
 A block is a vector of places, which say where each record came from, and then the arguments of `parse`.
 """
 
+import collections
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfload.errors import OptionError
 from tfload.pipeline import attempts, draws, epochs, lean, order, private, pumped, shutdown
 from tfload.pipeline.attempts import Attempt, Block
 from tfload.pipeline.batches import batch_examples
 from tfload.pipeline.budget import Budget, element_bytes
 from tfload.pipeline.options import Options
-from tfload.pipeline.parser import Parser
+from tfload.pipeline.parser import Parser, result_bytes
 from tfload.pipeline.skipping import Tally
 from tfload.resources.cpus import available_cpus
 from tfload.resources.memory import KIB, MIB, format_bytes
@@ -35,10 +37,10 @@ class Records:
     """What is known of the records before any pipeline runs."""
 
     record_bytes: int
-    # A few, as arguments of `parse`.
-    samples: Sequence[Sequence[Any]]
-    # From a place to words such as "a.csv, line 7".
-    describe: Callable[[int], str]
+    # Yields a few, as arguments of `parse`.
+    samples: Callable[[], Iterable[Sequence[Any]]]
+    # From a place to its file, and to words such as ", line 7".
+    locate: Callable[[int], tuple[str, str]]
     tally: Tally | None
     # More than there are cores, if `parse` waits for a network.
     threads: int = 0
@@ -50,7 +52,7 @@ class Parsing:
     def __init__(self, parser: Parser, records: Records, options: Options, budget: Budget) -> None:
         self._parser, self._records, self._options, self._budget = parser, records, options, budget
         parser.take_keys_if_it_draws(options)
-        self.example_bytes = self._measured()
+        self.example_bytes = self._static_bytes() if parser.is_static else self._sampled_bytes()
         each = records.record_bytes + STRING_BYTES + 2 * self.example_bytes
         each += 2 * max(parser.largest_bytes, records.record_bytes) if parser.on_block else 0
         if parser.on_block:
@@ -73,20 +75,37 @@ class Parsing:
         if parser.calls_python:
             shutdown.protect_exit()
 
-    def _measured(self) -> int:
-        specs, record = self._parser.specs, self._records.record_bytes
+    def _static_bytes(self) -> int:
+        specs = self._parser.specs
+        # Its strings are mostly parts of the record.
+        strings = sum(spec.shape.num_elements() for spec in specs if spec.dtype == tf.string)
         static = element_bytes(specs, otherwise=0)
-        if self._parser.is_static:
-            # Its strings are mostly parts of the record.
-            strings = sum(spec.shape.num_elements() for spec in specs if spec.dtype == tf.string)
-            return max(1, static + strings * STRING_BYTES + record * bool(strings))
-        tried = map(self._parser.result_bytes, self._records.samples) if tf.executing_eagerly() else ()
-        return max(tried, default=0) or static + _GROWTH * record
+        return max(1, static + strings * STRING_BYTES + self._records.record_bytes * bool(strings))
 
-    def batches(self, blocks: tf.data.Dataset) -> tf.data.Dataset:
+    def _sampled_bytes(self) -> int:
+        """Run `parse` on the samples. Unless its results are padded or stay single, they also settle its shapes."""
+        parser, sizes = self._parser, []
+        shapes: collections.Counter[Any] = collections.Counter()
+        for result in filter(None, map(parser.result, self._records.samples() if tf.executing_eagerly() else ())):
+            sizes.append(result_bytes(result))
+            if parser.has_declared_shapes(result):
+                shapes[parser.dense_shapes(result)] += 1
+        guess = element_bytes(parser.specs, otherwise=0) + _GROWTH * self._records.record_bytes
+        if shapes and self._options.step_size > 1 and not self._options.pad:
+            (usual, count), *others = shapes.most_common(2)
+            if self._records.tally and 2 * count <= shapes.total():
+                raise OptionError(
+                    f"parse gives results of different shapes, such as {usual} and {others[0][0]}, and none is the "
+                    'usual one that on_error="skip" could keep. Give them one shape in parse, or pass pad=True.'
+                )
+            parser.require_shapes(usual)
+        return max(sizes, default=0) or guess
+
+    def batches(self, blocks: tf.data.Dataset, is_resumed: bool = False) -> tf.data.Dataset:
+        """`is_resumed` says that the blocks lack the rows before `start_step`, and those of other workers."""
         options, tally = self._options, self._records.tally
         # What `parse` leaves out is not known before it has run.
-        chunks = lean.rebatch(blocks if tally else order.resumed(blocks, options), self._rows)
+        chunks = lean.rebatch(blocks if tally or is_resumed else order.resumed(blocks, options), self._rows)
         if self._parser.takes_keys:
             chunks = self._with_keys(chunks)
         longest = 1 if self._joined else self._rows
@@ -158,8 +177,9 @@ class Parsing:
         tally, failed = self._records.tally, np.flatnonzero(marks.numpy() == 0)
         assert tally is not None
         cause = self._cause(block, failed[0]) if len(failed) and tally.wants_a_cause else ""
+        paths = [self._records.locate(place)[0] for place in block[0].numpy()[failed].tolist()]
         with pumped.naming_errors():
-            tally.records(len(failed), cause or "a record that failed just once.", len(marks) - len(failed))
+            tally.records(paths, cause or "a record that failed just once.", len(marks) - len(failed))
         return 0
 
     def _explain(self, *block: tf.Tensor) -> Block:
@@ -171,4 +191,4 @@ class Parsing:
 
     def _cause(self, block: Block, row: int) -> str:
         fault = self._parser.fault([column[row] for column in block[1:]]).rstrip(". ")
-        return fault and f"{self._records.describe(int(block[0][row]))}: {fault}."
+        return fault and f"{''.join(self._records.locate(int(block[0][row])))}: {fault}."

@@ -110,5 +110,5 @@ def plan_pool(wanted: int, example_bytes: int, tensors: int, budget: Budget) -> 
     each = 2 * example_bytes + tensors * _POOL_OVERHEAD
     size = budget.affordable(wanted, each)
     budget.reserve(size * each, "the shuffle pool")
-    trimming.between_epochs(budget, size * each)
+    trimming.between_epochs(budget, size * each, spare=0)
     return size

@@ -38,7 +38,7 @@ def shuffled(stream: Stream, queue: plan.Queue, twin: bool, earlier: tf.Tensor |
     ):
         window = plan_window(wanted, each, pool.least + 1, budget)
         if any(spec.dtype == tf.string for spec in stream.specs):
-            trimming.between_epochs(budget, window.rows * each)
+            trimming.between_epochs(budget, window.rows * each, spare=0)
         blocks = stream.dataset if stream.blocks else stream.in_blocks(window.swap_rows)
         ending = functools.partial(_ending_as_in_tf1, pool, skipped) if repeatable else None
         return stream.of(window.shuffled(blocks, key, ending), blocks=True)
