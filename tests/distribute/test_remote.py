@@ -298,6 +298,29 @@ def test_other_loaders_and_faults_on_the_server(server, tmp_path):
         assert list(remote.dataset(lambda: seeded)) == list(seeded)
 
 
+@pytest.mark.filterwarnings("ignore:Your input ran out")
+@pytest.mark.parametrize("place", ["client", "server"])
+def test_start_step_counts_once_and_draws_differ_by_epoch(server, tmp_path, place):
+    tfload.write_fixed_records(tmp_path / "rows", {"x": np.zeros((100, 1), "f4"), "label": np.zeros((100, 1), "f4")})
+
+    def load():
+        def noisy(x, label):
+            return x, tf.random.uniform(tf.shape(label))
+
+        return tfload.from_fixed_records(tmp_path / "rows", batch_size=10, seed=1, start_step=6, transform=noisy)
+
+    def losses(data):
+        model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+        model.compile(keras.optimizers.SGD(0.0), "mae")
+        return model.fit(data, epochs=3, shuffle=False, verbose=0).history["loss"]
+
+    plain = load()
+    expected = [np.mean([label for _, label in plain]) for _ in range(3)]
+    with tfload.remote(server.address) as remote:
+        np.testing.assert_allclose(losses(remote.dataset(load) if place == "server" else load()), expected, rtol=1e-5)
+    assert len(set(expected)) == 3
+
+
 @pytest.mark.parametrize("address", ["localhost", "localhost:0", "a b:22", 2222, "ssh://-oProxyCommand=x", "ssh://a b"])
 def test_what_is_no_address(address):
     with pytest.raises(ValueError, match=r"not an address|not valid"), contextlib.ExitStack() as stack:

@@ -59,8 +59,9 @@ def test_other_datasets(dispatcher, tmp_path):
 
 def test_what_cannot_be_served(dispatcher, server):
     numbers = tf.data.Dataset.range(3)
-    with pytest.raises(tfload.RemoteError, match="read by Python code"):
-        tfload.via_service(tfload.from_generator(lambda: iter(X)), dispatcher.address)
+    for source in (rows := tfload.from_generator(lambda: iter(X)), rows.map(tf.abs)):
+        with pytest.raises(tfload.RemoteError, match="read by Python code"):
+            tfload.via_service(source, dispatcher.address)
     with pytest.raises(tf.errors.OpError, match="called Python"):
         list(tfload.via_service(numbers.map(lambda n: tf.numpy_function(abs, [n], tf.int64)), dispatcher.address))
     with pytest.raises(tfload.RemoteError, match="cannot be reached"):

@@ -69,6 +69,13 @@ def test_faults_in_features(path):
     assert "'a'" not in report.call
 
 
+def test_the_call_invents_no_value_for_a_missing_feature(path):
+    report = look(path, framed([example(label=[7], words=[1, 2]), example(words=[3])]))
+    (batch,) = run_call(report.call)
+    assert (batch["label"].indices.numpy().tolist(), batch["label"].values.numpy().tolist()) == ([[0, 0]], [7])
+    assert batch["words"].values.numpy().tolist() == [1, 2, 3]
+
+
 TEXTS = [
     b"a\nb\n",
     b"a\nb",

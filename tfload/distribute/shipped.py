@@ -32,8 +32,10 @@ def definition(dataset: Any, place: str) -> Any:
     if not isinstance(dataset, tf.data.Dataset):
         raise OptionError(f"{caller()}: {type(dataset).__name__} cannot run on {place}. Give a tf.data.Dataset.")
     try:
-        graph = tf.compat.v1.GraphDef.FromString(serialised(dataset))
-        if "GeneratorDataset" not in op_types(graph):
+        graph = tf.compat.v1.GraphDef.FromString(serialised(handover.alone(dataset)))
+        # An inner dataset that cannot be serialised is left as a constant, with no error.
+        is_opaque = any(node.op == "Const" and node.attr["dtype"].type == tf.variant for node in graph.node)
+        if not is_opaque and "GeneratorDataset" not in op_types(graph):
             _require_seeds(graph, place)
             return graph
     except tf.errors.OpError as error:
@@ -76,7 +78,7 @@ def explaining(place: str) -> Iterator[None]:
 class Shipped:
     def __init__(self, dataset: tf.data.Dataset, place: str) -> None:
         self.spec, self.place = dataset.element_spec, place
-        self.flat = dataset.map(_as_it_is(lambda *element: tuple(packing.tensors(element))))
+        self.flat = handover.alone(dataset).map(_as_it_is(lambda *element: tuple(packing.tensors(element))))
         self.graph = serialised(self.flat)
 
 

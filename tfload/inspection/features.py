@@ -91,8 +91,8 @@ class Features:
             elif missing := self.examples - feature.records:
                 report.advise(
                     "missing-feature",
-                    f"{name!r} is missing from {missing:,} of {self.examples:,} records. The call pads it there with "
-                    "zeros or empty strings, so if those are real values, give it another default.",
+                    f"{name!r} is missing from {missing:,} of {self.examples:,} records. The call gives it as a "
+                    "SparseTensor, so choose a default_value for it, or leave those records out.",
                 )
         if self._left_out:
             report.advise(
@@ -104,11 +104,17 @@ class Features:
     def parser(self) -> tuple[str, bool]:
         """The source of `parse`, if a feature can be parsed, and whether its results need padding."""
         lines, varies = [], False
+        # Padding would make a missing label class 0. And a batch cannot be both padded and sparse.
+        has_gaps = any(
+            feature.records < self.examples and not feature.other_kind for feature in self._features.values()
+        )
         for key, feature in sorted(self._features.items()):
             if feature.other_kind or not key or name_of(key).encode() != key:
                 continue
             dtype, shape = f"tf.{feature.kind.replace('bytes', 'string')}", feature.shape(self.examples)
-            if None in shape:
+            if None in shape and has_gaps:
+                spec = f"VarLenFeature({dtype})"
+            elif None in shape:
                 spec, varies = f"FixedLenSequenceFeature([], {dtype}, allow_missing=True)", True
             else:
                 spec = f"FixedLenFeature({list(shape)}, {dtype})"

@@ -57,7 +57,6 @@ class Dataset(tf.data.Dataset):  # type: ignore[misc]
         self, chain: tf.data.Dataset, origin: _Origin, alone: tf.data.Dataset | None = None, is_look: bool = False
     ) -> None:
         self._chain, self._origin, self._is_look = chain, origin, is_look
-        # The same elements, for a consumer that adds no stage.
         self.alone = chain if alone is None else alone
         super().__init__(tf.data.experimental.to_variant(chain))
 
@@ -118,6 +117,11 @@ def _passing_on(name: str) -> Callable[..., Any]:
 
 for _name in _STAGE_METHODS:
     setattr(Dataset, _name, _passing_on(_name))
+
+
+def alone(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """The same elements, for a consumer of ours that adds no stage of the user's."""
+    return dataset.alone if isinstance(dataset, Dataset) else dataset
 
 
 def sealed(pipeline: Pipeline) -> tf.data.Dataset:

@@ -1,4 +1,4 @@
-"""Every use of TensorFlow behaviour that is not public API. tests/pipeline/test_private.py pins each."""
+"""Small uses of TensorFlow behaviour that is not public API. tests/pipeline/test_private.py pins each."""
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator

@@ -40,8 +40,7 @@ def get_next(dataset: tf.data.Dataset) -> Any:
         )
     _require_steady(dataset)
     spec, recipe = dataset.element_spec, recipes.of(dataset)
-    if isinstance(dataset, handover.Dataset):
-        dataset = dataset.alone
+    dataset = handover.alone(dataset)
     if all(isinstance(part, tf.TensorSpec) for part in tf.nest.flatten(spec)):
         flat = lean.restructured(dataset, tuple(tf.nest.flatten(spec)))
     else:
