@@ -159,7 +159,7 @@ def _refuse_other_kind(content: Content, layout: Layout, framing: Framing) -> No
         otherwise = "If these bytes really are records, decompress the file and pass compression=None."
     other_kinds.refuse(content, "a file of fixed-length records", [signatures.IDX], otherwise)
     has_numbers = any(field.dtype.kind != "S" and field.dtype.itemsize > 1 for field in layout.fields)
-    if has_numbers and content.head.count(b"\n") > 1 and signatures.is_plain_text(content.head):
+    if has_numbers and signatures.is_plain_text(content.head) and content.head.count(b"\n") > 1:
         raise DataError(
             f"{content.path}: this is text, and the layout {layout} holds binary numbers. "
             f"Read it with tfload.from_text_lines. {otherwise}"

@@ -102,11 +102,11 @@ def _absolute(name: str) -> str:
 
 def _files(name: str, rule: FolderRule) -> list[str]:
     with storage.reading(name):
+        entry = _literal(name)
+        if entry and not entry.is_folder:
+            return [name]
         folder, parts = globbing.split(name)
-        entry = _literal(name, is_pattern=bool(parts))
         is_rooted = bool(parts) and (not folder or folder.endswith("://") or storage.find(folder) is not None)
-    if entry and not entry.is_folder:
-        return [name]
     if entry:
         files, problem = _in_folder(name, rule), "the folder holds no data files. Check that the data was written."
     elif parts:
@@ -121,13 +121,14 @@ def _files(name: str, rule: FolderRule) -> list[str]:
     return sorted(files)
 
 
-def _literal(name: str, is_pattern: bool) -> Entry | None:
+def _literal(name: str) -> Entry | None:
     """A name that exists is taken as it is, even with brackets in it."""
     try:
         return storage.find(name)
     except PermissionError:
         # Some stores refuse a name that is not there.
-        if is_pattern:
+        _, wildcard_parts = globbing.split(name)
+        if wildcard_parts:
             return None
         raise
 

@@ -32,7 +32,7 @@ HTML = Kind("an HTML page", _FETCH, False)
 
 _SIGNATURES = {
     rb"\x93NUMPY": NPY,
-    rb"(?i)(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--.{0,1000}?-->\s*)?<(!doctype\s+html|html[\s>])": HTML,
+    rb"(?i:(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--.{0,1000}?-->\s*)?<(!doctype\s+html|html[\s>]))": HTML,
     rb"<\?xml[^>]*>\s*<(Error|ListBucketResult)[ >]": Kind("an object store's XML reply", _FETCH, False),
     rb"version https://git-lfs\.": Kind("a Git LFS pointer", "Run `git lfs pull` to fetch the file itself.", False),
     rb"PK\x03\x04|PK\x05\x06\0{18}": Kind("a zip (or .npz) archive", _UNPACK),
@@ -63,13 +63,17 @@ _SIGNATURES = {
     rb"fLaC[\0\x80]\0\0\x22": Kind("a FLAC sound", _WHOLE_FILES),
     rb"\0\0[\x08\x09\x0b-\x0e][\1-\4]": IDX,
 }
+# One search for all, as it runs for each of very many files.
+_ANY = re.compile(b"|".join(b"(?P<_%d>%b)" % entry for entry in enumerate(_SIGNATURES)), re.DOTALL)
+_KINDS = {f"_{number}": kind for number, kind in enumerate(_SIGNATURES.values())}
 _CONTROL_BYTES = bytes([*range(0x09), *range(0x0E, 0x20), 0x7F])
 
 
 def identify(head: bytes) -> Kind | None:
     if tfrecord.starts_with_record(head):
         return TFRECORD
-    return next((kind for start, kind in _SIGNATURES.items() if re.match(start, head, re.DOTALL)), None)
+    match = _ANY.match(head)
+    return _KINDS[match.lastgroup] if match and match.lastgroup else None
 
 
 def is_named_as_page(name: str) -> bool:
@@ -85,8 +89,10 @@ def is_binary(head: bytes) -> bool:
 
 def is_plain_text(head: bytes) -> bool:
     """Whether it is UTF-8 with no control characters. It may end in the middle of a character."""
+    if any(byte in head for byte in _CONTROL_BYTES):
+        return False
     try:
         codecs.getincrementaldecoder("utf-8")().decode(head)
     except UnicodeDecodeError:
         return False
-    return bool(head) and not any(byte in head for byte in _CONTROL_BYTES)
+    return bool(head)
