@@ -9,7 +9,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(addpre
 # For `make test-versions`.
 PYTHON_3_10 ?= python3.10
 
-.PHONY: install demo test test-versions test-oldest test-io lint benchmark soak
+.PHONY: install demo test test-versions test-oldest test-io lint benchmark soak oracle
 
 install: $(READY)
 
@@ -47,3 +47,18 @@ benchmark: $(READY)
 soak: $(READY)
 	$(BIN)/python -m soak.faults
 	$(BIN)/python -m soak.endurance
+
+# Python 2.7 and 3.7 with TensorFlow 1.15 and old Keras. It needs micromamba, and the tests need none of it.
+OLD ?= .venv-old
+OLD_PACKAGES := 'protobuf<3.18' 'grpcio<1.40' Keras==2.2.4 'h5py<3' 'scipy<1.2' pillow 'scikit-learn<0.20'
+
+$(OLD)/done:
+	micromamba create --yes --prefix $(abspath $(OLD))/py27 --channel conda-forge python=2.7 pip
+	micromamba create --yes --prefix $(abspath $(OLD))/py37 --channel conda-forge python=3.7 pip
+	$(OLD)/py27/bin/python -m pip install --prefer-binary tensorflow==1.15.0 $(OLD_PACKAGES)
+	$(OLD)/py37/bin/python -m pip install --prefer-binary tensorflow==1.15.5 $(OLD_PACKAGES)
+	$(OLD)/py27/bin/python -m pip install --no-deps --target $(OLD)/keras1 Keras==1.2.2
+	touch $@
+
+oracle: $(READY) $(OLD)/done
+	$(BIN)/python tools/record_oracle.py $(OLD)

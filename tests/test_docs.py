@@ -68,10 +68,12 @@ def words():
 
 def test_every_public_name_and_argument_is_described():
     """The drop-ins keep TF1's arguments, and `fit` and `Monitor` have Keras's besides their own."""
-    public = [getattr(tfload, name) for name in tfload.__all__ if name != "v1" and not name.endswith("Error")]
+    public = [getattr(tfload, name) for name in tfload.__all__ if callable(getattr(tfload, name))]
+    public = [each for each in public if not each.__name__.endswith("Error")]
     arguments = {name for each in public for name in inspect.signature(each).parameters}
     arguments -= {"shared", *inspect.signature(keras.Model.fit).parameters}
     assert {*tfload.__all__, *tfload.v1.__all__, *Shared.__annotations__, *arguments} - words() == set()
+    assert set(tfload.legacy.__all__) - words() == set()
 
 
 def test_every_flag_is_described():

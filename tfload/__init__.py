@@ -36,6 +36,7 @@ __all__ = [
     "from_text_lines",
     "from_tfrecords",
     "get_next",
+    "legacy",
     "remote",
     "steps_for",
     "strategy",
@@ -65,7 +66,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from tfload import v1
+    from tfload import legacy, v1
     from tfload.diagnose.monitor.callback import Monitor
     from tfload.diagnose.threads import tune_threads
     from tfload.distribute.fitting import fit
@@ -84,8 +85,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name == "v1":
-            return importlib.import_module("tfload.v1")
+        if name in ("legacy", "v1"):
+            return importlib.import_module(f"tfload.{name}")
         if name in _HOMES:
             return getattr(importlib.import_module(_HOMES[name]), name)
         raise AttributeError(f"module 'tfload' has no attribute {name!r}")

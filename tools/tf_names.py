@@ -11,7 +11,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-TABLE = Path(__file__).parent.parent / "tfload/migrate/tf_names.txt"
+TABLE = Path(__file__).parent.parent / "tfload/migrate/tables/tf_names.txt"
 MEMBERS = TABLE.with_name("module_names.txt")
 # These have lost names that no version of today's API has.
 OLDEST_MODULES = ("image", "nn", "summary", "train")

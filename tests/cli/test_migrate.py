@@ -63,8 +63,9 @@ def test_check_and_diff_write_nothing_and_the_diff_applies(script):
 def test_a_note_has_a_place_a_frame_and_a_section(script):
     script.write_text("import tensorflow as tf\nx = '\x1b[2J', tf.contrib.rnn\n")
     lines = migrate("old.py", status=1).stdout.splitlines()
-    assert lines[1].startswith("old.py:2:13: removed-api: tf.contrib.rnn is gone")
-    assert lines[2:] == ["    x = '?[2J', tf.contrib.rnn", f"{'^':>17}", "    See migration_guide.md#removed-api"]
+    assert lines[2] == "Will stop old.py:"
+    assert lines[3].startswith("old.py:2:13: removed-api: tf.contrib.rnn is gone")
+    assert lines[4:] == ["    x = '?[2J', tf.contrib.rnn", f"{'^':>17}", "    See migration_guide.md#removed-api"]
     (file,) = json.loads(migrate("--json", "old.py", status=1).stdout)["files"]
     assert (file["changed"], file["notes"][0]["line"], file["notes"][0]["rule"]) == (False, 2, "removed-api")
 

@@ -13,6 +13,7 @@ import typer
 from tfload.cli.output import echo
 from tfload.errors import ConversionError
 from tfload.migrate import disk, journal, report, saving
+from tfload.migrate.dialect import VERSIONS
 from tfload.migrate.rules import DEFAULT_RULES, NATIVE, OPT_IN, RULES, Rule
 from tfload.terminal import masked
 
@@ -22,6 +23,11 @@ _MANY_FILES = 50
 
 def _rule_option(flag: str, meaning: str) -> object:
     return typer.Option(flag, metavar="RULES", help=f"{meaning} Separate names by commas.", show_default=False)
+
+
+def _version_option(subject: str) -> object:
+    meaning = "The version that the project was written for. By default its code and documents decide."
+    return typer.Option(f"--{subject}", metavar="|".join(VERSIONS[subject]), help=meaning, show_default=False)
 
 
 def migrate(
@@ -39,6 +45,10 @@ def migrate(
     select: Annotated[list[str] | None, _rule_option("--select", "Run these rules alone.")] = None,
     extend: Annotated[list[str] | None, _rule_option("--extend-select", "Run these rules as well.")] = None,
     ignore: Annotated[list[str] | None, _rule_option("--ignore", "Do not run these rules.")] = None,
+    python: Annotated[str | None, _version_option("python")] = None,
+    tensorflow: Annotated[str | None, _version_option("tensorflow")] = None,
+    keras: Annotated[str | None, _version_option("keras")] = None,
+    advice: Annotated[bool, typer.Option("--advice", help="Show the advice in full.")] = False,
     list_rules: Annotated[bool, typer.Option("--list-rules", help="Show the rules, and stop.")] = False,
 ) -> None:
     """Rewrite TF1 and old Keras programs in place to run on today's TensorFlow, with their input on tf.data.
@@ -50,15 +60,18 @@ def migrate(
             typer.echo(f"{rule.NAME:16} {'(opt-in) ' * (rule in OPT_IN)}{(rule.__doc__ or '').partition(chr(10))[0]}")
         return
     chosen = {*(_rules(select) if select else DEFAULT_RULES), *_rules(extend), *NATIVE * native} - _rules(ignore)
+    rules = [rule for rule in RULES if rule in chosen]
+    versions = _versions(python=python, tensorflow=tensorflow, keras=keras)
     piped, writing = _check_usage(paths or [], output, diff or check), not (diff or check)
     found = _from_stdin() if piped else disk.read(paths or [], output)
     to_stdout, records = piped and writing and not output, []
+    findings: list[report.Finding] = []
     saves = writing and not to_stdout
     targets = {path: _targets(path, found, output, paths or []) for path in found.files}
     try:
         saver = saving.Saver(found.real, journal.find(set(found.real.values())), found.failures)
         with _progress(len(found.files)) as advance:
-            outcomes = journal.migrate(found.files, saver.journals, [rule for rule in RULES if rule in chosen], advance)
+            outcomes = journal.migrate(found.files, saver.journals, rules, advance, versions)
         if saves:
             saver.begin(outcomes, targets)
     except ConversionError as error:
@@ -82,9 +95,10 @@ def migrate(
         elif outcome.changed:
             more = f" to {target}" * bool(output) + (f" (the original is {backup.name})" if backup else "")
             echo(masked(f"{'Migrated' if writing else 'Would migrate'} {outcome.path}{more}"))
-        for note in notes:
-            # A patch or a program on stdout has it to itself.
-            echo(report.format_note(place, note), err=diff or to_stdout)
+        findings += [report.Finding(place, note, outcome.scripts) for note in notes]
+    for text in report.findings(findings, advice):
+        # A patch or a program on stdout has it to itself.
+        echo(text, err=diff or to_stdout)
     if as_json:
         skipped = list(map(str, found.skipped))
         typer.echo(json.dumps({"files": records, "skipped": skipped, "errors": found.failures}, indent=2))
@@ -106,6 +120,13 @@ def _rules(given: list[str] | None) -> set[Rule]:
     if unknown := [name for name in names if name not in known]:
         raise typer.BadParameter(f"there is no rule {unknown[0]!r}. The rules are {', '.join(known)}.")
     return {known[name] for name in names}
+
+
+def _versions(**given: str | None) -> dict[str, str]:
+    for subject, version in given.items():
+        if version is not None and version not in VERSIONS[subject]:
+            raise typer.BadParameter(f"--{subject} takes one of {', '.join(VERSIONS[subject])}, and not {version!r}.")
+    return {subject: version for subject, version in given.items() if version}
 
 
 def _check_usage(paths: list[Path], output: Path | None, looking: bool) -> bool:

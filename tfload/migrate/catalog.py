@@ -1,7 +1,7 @@
 """Which names today's TensorFlow, Keras and tf-slim have, from tables, so that none of them is imported."""
 
 import functools
-from importlib import resources
+from pathlib import Path
 
 # Names below `tf.` that TensorFlow 1.0 dropped, and what they became.
 BEFORE_1_0 = {
@@ -20,18 +20,20 @@ BEFORE_1_0 = {
 }
 
 
-def _rows(name: str) -> list[list[str]]:
-    return [line.split() for line in resources.files(__package__).joinpath(name).read_text().splitlines()]
+def table(name: str) -> dict[str, str]:
+    """From the first word of each line to the rest."""
+    lines = (Path(__file__).parent / "tables" / name).read_text().splitlines()
+    return {key: rest for key, _, rest in (line.partition(" ") for line in lines)}
 
 
 @functools.cache
 def _statuses() -> dict[str, str]:
-    return {name: status for name, status in _rows("tf_names.txt")}
+    return table("tf_names.txt")
 
 
 @functools.cache
 def _members() -> dict[str, set[str]]:
-    return {module: set(names) for module, *names in _rows("module_names.txt")}
+    return {module: set(names.split()) for module, names in table("module_names.txt").items()}
 
 
 @functools.cache

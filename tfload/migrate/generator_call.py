@@ -8,7 +8,7 @@ from tfload.migrate import sources
 from tfload.migrate.lists import Argument, Arguments, constant, value
 from tfload.migrate.module import Module
 from tfload.migrate.names import Binding, dotted, is_none
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.source import Edit, Level, Note
 
 WORKER_OPTIONS = ("workers", "use_multiprocessing", "max_queue_size")
 _FIT = ("generator", "steps_per_epoch", "epochs", "verbose", "callbacks", "validation_data", "validation_steps")
@@ -183,10 +183,10 @@ class GeneratorCall:
                 "These workers may have been threads, and are now processes, each with a copy of a Sequence. "
                 "If its __getitem__ changes it, or anything that the program reads, pass workers=0."
             )
-            yield self._source.note(self._given.get("workers", self._call), self._rule, message, advice=True)
+            yield self._source.note(self._given.get("workers", self._call), self._rule, message, Level.ADVICE)
         if self._method.attr.startswith("predict") and sources.mentions(self._module, _SEVERAL_INPUTS):
             message = "If the source gives a list of inputs and no targets, have it give ([a, b],) instead."
-            yield self._source.note(self._call, self._rule, message, advice=True)
+            yield self._source.note(self._call, self._rule, message, Level.ADVICE)
         weights = self._given.get("class_weight")
         home, found = sources.values_of(self._module, value(weights))
         made = [one.func for one in found or [value(weights)] if isinstance(one, ast.Call)]

@@ -68,7 +68,11 @@ def is_finished(journal: Journal, saved: Collection[Path]) -> bool:
 
 
 def migrate(
-    files: Mapping[Path, bytes], journals: Sequence[Journal], rules: Sequence[Rule], advance: Callable[[], None]
+    files: Mapping[Path, bytes],
+    journals: Sequence[Journal],
+    rules: Sequence[Rule],
+    advance: Callable[[], None],
+    chosen: Mapping[str, str],
 ) -> list[Outcome]:
     """As `project.migrate`, for files of which the journals' runs have rewritten some."""
     named = {real(path): path for path in files} if journals else {}
@@ -76,7 +80,7 @@ def migrate(
     earlier = {path: data for path, data in originals.items() if data != files.get(path)}
     rewritten = {path: earlier.pop(path) for path in files if path in earlier}
     while True:
-        outcomes = project.migrate({**files, **rewritten}, rules, advance, earlier)
+        outcomes = project.migrate({**files, **rewritten}, rules, advance, earlier, chosen)
         # A file that is not what its original becomes was edited, or had other rules. It is migrated as it is now.
         edited = [
             outcome.path for outcome in outcomes if outcome.path in rewritten and outcome.after != files[outcome.path]

@@ -33,16 +33,22 @@ def link(modules: Sequence[Module]) -> None:
         module.references = [_borrowed(module, reference) for reference in module.names.references]
         module.references += filter(None, (_starred(module, node) for node in module.names.unbound))
     tf1 = [module for module in modules if module.tf1_names]
-    python2 = [module for module in modules if module.has_python2_syntax]
     for module in reach(tf1, _in_one_graph):
         module.works_with_tf1 = True
     for module in reach([module for module in modules if module.imports_compat_v1], _in_one_graph):
         module.works_with_compat_v1 = True
-    for module in (*reach(python2, imported), *reach(python2, lambda one: one.importers)):
-        module.works_with_python2 = True
-    legacy = bool(tf1 or python2) or any(_is_old_keras(module) for module in modules)
+    grouped: set[Module] = set()
+    place = {module: number for number, module in enumerate(modules)}
     for module in modules:
-        module.beside_tf1, module.beside_legacy = bool(tf1), legacy
+        if module not in grouped:
+            group = sorted({module, *reach([module], _neighbours)}, key=place.__getitem__)
+            grouped.update(group)
+            for member in group:
+                member.group = group
+
+
+def _neighbours(module: Module) -> list[Module]:
+    return [*imported(module), *module.importers]
 
 
 def _in_one_graph(module: Module) -> list[Module]:
@@ -78,13 +84,6 @@ def reach(starts: Iterable[Module], step: Callable[[Module], Iterable[Module]]) 
         found |= new
         pending += new
     return found
-
-
-def _is_old_keras(module: Module) -> bool:
-    gone = any(
-        not exists(f"keras.{name}") and not exists(f"tensorflow.keras.{name}") for _, name in module.keras_names if name
-    )
-    return gone or bool(module.method_calls("fit_generator", "evaluate_generator", "predict_generator"))
 
 
 class _Files:

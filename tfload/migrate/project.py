@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfload.errors import ConversionError
-from tfload.migrate import entry_points, links, nearby, python2_syntax, source
+from tfload.migrate import entry_points, evidence, links, nearby, python2_syntax, source
+from tfload.migrate.dialect import Dialect
 from tfload.migrate.draft import Draft
 from tfload.migrate.module import Module
 from tfload.migrate.names import TOO_DEEP
@@ -15,7 +16,7 @@ from tfload.migrate.notebook import MAGICS, UNREADABLE, Notebook, is_notebook
 from tfload.migrate.rules import DEFAULT_RULES, NATIVE, RULES, Rule, python2
 from tfload.migrate.script import MOST_BYTES, Parser, Script
 from tfload.migrate.silence import Silences
-from tfload.migrate.source import Note, Source
+from tfload.migrate.source import Level, Note, Source
 
 OTHER_FILES, COMMENTS = "other-files", "comments"
 _MOST_TURNS = 6
@@ -33,6 +34,11 @@ class Outcome:
     encoding: str = "utf-8"
     packages: list[str] = dataclasses.field(default_factory=list)
     keras_calls: list[str] = dataclasses.field(default_factory=list)
+    dialect: Dialect = dataclasses.field(default_factory=Dialect)
+    # The scripts that load this file, if it has a note that stops them.
+    scripts: list[Path] = dataclasses.field(default_factory=list)
+    # What was decided for the whole program, and the user should know.
+    decisions: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def changed(self) -> bool:
@@ -48,8 +54,12 @@ def migrate(
     rules: Sequence[Rule] = DEFAULT_RULES,
     advance: Callable[[], None] = lambda: None,
     earlier: Mapping[Path, bytes] | None = None,
+    chosen: Mapping[str, str] | None = None,
 ) -> list[Outcome]:
-    """`advance` is called twice for each file. `earlier` has past texts of files, which show what the project was."""
+    """`advance` is called twice for each file. `earlier` has past texts of files, which show what the project was.
+
+    `chosen` has the parts of the dialect that the user gave.
+    """
     later, rules = [rule for rule in rules if rule in NATIVE], [rule for rule in rules if rule not in NATIVE]
     outcomes = {path: Outcome(path, data, data) for path, data in files.items()}
     opened = {}
@@ -65,9 +75,7 @@ def migrate(
     past = list(filter(None, (read(path, data) for path, data in (earlier or {}).items())))
     # Of two modules with one name, an import leads to the last.
     links.link(past + modules + unnamed)
-    for module in past:
-        if module.has_python2_syntax and module.path in opened:
-            opened[module.path][1].works_with_python2 = True
+    evidence.decide(past + modules + unnamed, chosen or {})
     imported = {other for module in modules for other in links.imported(module)}
     stale = {module: _left_to_do(module, rules) for module in unnamed if module in imported}
     drafts = {}
@@ -135,7 +143,12 @@ def _first_draft(outcome: Outcome, module: Module, rules: Sequence[Rule], stale:
     text, draft = module.source, Draft(module.source)
     found = {*_apply(module, rules), *_left_out(module, stale), *_misspelt(module)}
     notes = sorted(note for note in found if not module.silences.cover(text.offset(note.line, note.column), note.rule))
+    if module.is_generated:
+        notes = []
     draft.revise(text, module.edits, notes)
+    outcome.dialect, outcome.decisions = module.dialect, module.decisions
+    if any(note.level is Level.STOPS for note in notes):
+        outcome.scripts = sorted(user.path for user in links.users(module) if user.is_script)
     outcome.packages, outcome.keras_calls = sorted(module.packages), list(entry_points.keras_calls(module))
     return draft
 
@@ -154,7 +167,7 @@ def _revise(drafts: Mapping[Path, Draft], others: Sequence[Module], rule: Rule, 
                 source.parse(module.source.edited(module.edits))
         except Exception as error:
             message = f"This rule leaves the file as it is, because {_cause(error)}."
-            module.edits, notes[path] = [], [Note(1, 1, rule.NAME, message, advice=True)]
+            module.edits, notes[path] = [], [Note(1, 1, rule.NAME, message, level=Level.ADVICE)]
     goes_on = not is_last and any(module.edits for module in modules.values())
     for path, module in modules.items():
         drafts[path].revise(module.source, module.edits, [] if goes_on else notes[path])
@@ -206,7 +219,7 @@ def _misspelt(module: Module) -> Iterator[Note]:
     for start, name in module.silences.unknown({*(rule.NAME for rule in RULES), UNREADABLE, MAGICS, OTHER_FILES}):
         line = len(source.split_lines(module.source.text[:start] + " "))
         message = f"There is no rule {name!r}, so this comment switches nothing off. `--list-rules` shows the names."
-        yield Note(line, 1, COMMENTS, message, module.source.lines[line - 1].rstrip("\r\n"))
+        yield Note(line, 1, COMMENTS, message, module.source.lines[line - 1].rstrip("\r\n"), Level.RESULTS)
 
 
 def _left_out(module: Module, stale: Mapping[Module, str]) -> Iterator[Note]:

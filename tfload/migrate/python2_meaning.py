@@ -8,7 +8,7 @@ from tfload.migrate import links, sources
 from tfload.migrate.lists import Arguments, constant
 from tfload.migrate.module import Module
 from tfload.migrate.names import Function, dotted
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.source import Edit, Level, Note
 
 _VERSION_TEST = re.compile(r"version|\b_?(?:is_?)?PY(?:THON)?_?[23]", re.IGNORECASE)
 _LAZY = ("map", "filter", "zip", "range")
@@ -72,7 +72,7 @@ def changes(module: Module, rule: str) -> Iterator[Edit | Note]:
     for node, message in _doubts(module):
         if (node.lineno, message) not in lines:
             lines.add((node.lineno, message))
-            yield module.source.note(node, rule, message)
+            yield module.source.note(node, rule, message, Level.RESULTS)
 
 
 def _builtin(module: Module, call: ast.Call) -> str:

@@ -1,5 +1,6 @@
 """Outcomes as text, and as JSON."""
 
+import collections
 import dataclasses
 import difflib
 import os
@@ -7,8 +8,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from tfload.migrate.dialect import VERSIONS, Dialect
 from tfload.migrate.project import Outcome
-from tfload.migrate.source import Note
+from tfload.migrate.source import Level, Note
 from tfload.terminal import masked
 
 _FRAME_WIDTH = 160
@@ -19,14 +21,66 @@ def guide_section(note: Note) -> str:
     return f"migration_guide.md#{note.rule}"
 
 
-def format_note(path: Path, note: Note) -> str:
-    kind, cell = " (advice)" if note.advice else "", f":cell {note.cell}" if note.cell else ""
-    lines = [f"{masked(path)}{cell}:{note.line}:{note.column}: {note.rule}{kind}: {masked(note.message)}"]
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    path: Path
+    note: Note
+    scripts: Sequence[Path]
+
+    @property
+    def place(self) -> str:
+        cell = f":cell {self.note.cell}" * bool(self.note.cell)
+        return f"{masked(self.path)}{cell}:{self.note.line}"
+
+
+def findings(found: Sequence[Finding], with_advice: bool) -> Iterator[str]:
+    """What stops each script, then what may change results, then advice. A cause that repeats is told once."""
+    causes: dict[tuple[Level, str, str], list[Finding]] = collections.defaultdict(list)
+    for finding in found:
+        causes[finding.note.level, finding.note.rule, finding.note.message].append(finding)
+    sections: dict[tuple[Level, str], list[list[Finding]]] = collections.defaultdict(list)
+    for (level, _, _), places in causes.items():
+        sections[level, _heading(level, places)].append(places)
+    for (level, heading), section in sorted(sections.items()):
+        yield f"\n{heading}"
+        if level is Level.ADVICE and not with_advice:
+            yield from _folded([finding for places in section for finding in places])
+        else:
+            yield from map(_cause, section)
+
+
+def _heading(level: Level, places: Sequence[Finding]) -> str:
+    if level is not Level.STOPS:
+        return "May change results:" if level is Level.RESULTS else "Advice:"
+    scripts = {script for finding in places for script in finding.scripts or [finding.path]}
+    return f"Will stop {_listed(list(map(masked, sorted(scripts))))}:"
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + f" and {more} more" * (more > 0)
+
+
+def _cause(places: Sequence[Finding]) -> str:
+    first, *others = places
+    note = first.note
+    lines = [f"{first.place}:{note.column}: {note.rule}: {masked(note.message)}"]
     if note.code:
         start = max(0, note.column - _FRAME_WIDTH * 3 // 4)
         margin = re.sub(r"[^\t]", " ", note.code[start : note.column - 1])
         lines += [f"    {masked(note.code[start : start + _FRAME_WIDTH])}", f"    {margin}^"]
+    if again := [place for place in dict.fromkeys(other.place for other in others) if place != first.place]:
+        lines.append(f"    Also at {_listed(again)}")
     return "\n".join([*lines, f"    See {guide_section(note)}"])
+
+
+def _folded(advice: Sequence[Finding]) -> Iterator[str]:
+    by_rule: dict[str, list[str]] = collections.defaultdict(list)
+    for finding in advice:
+        by_rule[finding.note.rule].append(finding.place)
+    for rule, places in by_rule.items():
+        yield f"    {rule}: {places[0]}" + f" and {len(places) - 1} more" * (len(places) > 1)
+    yield "    None of it has to be followed. To read it, run this again with --advice."
 
 
 def diff(outcome: Outcome) -> bytes:
@@ -50,10 +104,18 @@ def as_json(outcome: Outcome, notes: Sequence[Note]) -> dict[str, object]:
     return {
         "path": str(outcome.path),
         "changed": outcome.changed,
-        "notes": [{**dataclasses.asdict(note), "guide": guide_section(note)} for note in notes],
+        "dialect": {subject: getattr(outcome.dialect, subject) for subject in VERSIONS},
+        "notes": list(map(_note_as_json, notes)),
+        "scripts": list(map(str, outcome.scripts)),
+        "decisions": outcome.decisions,
         "packages": outcome.packages,
         "keras_calls": outcome.keras_calls,
     }
+
+
+def _note_as_json(note: Note) -> dict[str, object]:
+    more = {"level": note.level.name.lower(), "advice": note.advice, "guide": guide_section(note)}
+    return dataclasses.asdict(note) | more
 
 
 def unfinished(journal: Path) -> str:
@@ -65,10 +127,11 @@ def unfinished(journal: Path) -> str:
 
 def summary(outcomes: Sequence[Outcome], skipped: Sequence[Path], written: bool) -> Iterator[str]:
     changed = sum(outcome.changed for outcome in outcomes)
-    to_do = sum(not note.advice for outcome in outcomes for note in outcome.notes)
+    to_do = len({(note.rule, note.message) for outcome in outcomes for note in outcome.notes if not note.advice})
     if skipped:
-        names = ", ".join(map(masked, skipped[:_MOST_LISTED])) + ", ..." * (len(skipped) > _MOST_LISTED)
-        yield f"Skipped as ignored by git, an environment, or a link to a folder: {names}"
+        yield f"Skipped as ignored by git, an environment, or a link to a folder: {_listed(list(map(masked, skipped)))}"
+    yield from _dialects(outcomes)
+    yield from map(masked, dict.fromkeys(decision for outcome in outcomes for decision in outcome.decisions))
     verb = "changed" if written else "would change"
     yield f"{changed} of {len(outcomes)} files {verb}; notes that need a person: {to_do}."
     packages = sorted({name for outcome in outcomes for name in outcome.packages})
@@ -81,3 +144,13 @@ def summary(outcomes: Sequence[Outcome], skipped: Sequence[Path], written: bool)
     steps += ["\n".join(["To train a Keras model on the same input:", *calls])] * bool(calls)
     yield from ["Next:"] * bool(steps)
     yield from (f"  {number}. {step}" for number, step in enumerate(steps, 1))
+
+
+def _dialects(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    files: dict[Dialect, list[Outcome]] = collections.defaultdict(list)
+    for outcome in outcomes:
+        if outcome.dialect.is_legacy:
+            files[outcome.dialect].append(outcome)
+    for dialect, members in files.items():
+        which = "" if len(members) == len(outcomes) else f" {_listed([masked(member.path) for member in members])}"
+        yield f"Read{which} as {masked(dialect.describe())}."

@@ -3,6 +3,7 @@
 import ast
 import bisect
 import dataclasses
+import enum
 import itertools
 import re
 import warnings
@@ -26,17 +27,27 @@ class Edit:
     rank: tuple[int, ...] = (0,)
 
 
+class Level(enum.IntEnum):
+    """What a note means for the program, in the order of the report."""
+
+    STOPS = 0  # It fails when it gets here.
+    RESULTS = 1  # It runs, and may compute something else.
+    ADVICE = 2  # It runs, and computes the same.
+
+
 @dataclasses.dataclass(frozen=True, order=True)
 class Note:
-    """Something that a person has to do, or, if `advice`, may want to check."""
-
     line: int
     column: int
     rule: str
     message: str
     code: str = ""
-    advice: bool = False
+    level: Level = Level.STOPS
     cell: int = 0  # in a notebook, from 1; `line` then counts within the cell
+
+    @property
+    def advice(self) -> bool:
+        return self.level is Level.ADVICE
 
 
 def split_lines(text: str) -> list[str]:
@@ -143,9 +154,9 @@ class Source:
             return self.replace(statement, "")
         return Edit(self._line_end(statement.lineno - 1), self._line_end(statement.end_lineno or 0), "")
 
-    def note(self, node: Located, rule: str, message: str, advice: bool = False) -> Note:
+    def note(self, node: Located, rule: str, message: str, level: Level = Level.STOPS) -> Note:
         column = self._column(node.lineno, node.col_offset) + 1
-        return Note(node.lineno, column, rule, message, self.lines[node.lineno - 1].rstrip("\r\n"), advice)
+        return Note(node.lineno, column, rule, message, self.lines[node.lineno - 1].rstrip("\r\n"), level)
 
     def edited(self, edits: Iterable[Edit], span: Span | None = None) -> str:
         pieces, (done, stop) = [], span or (0, len(self.text))

@@ -8,7 +8,7 @@ from tfload.migrate import links
 from tfload.migrate.catalog import status, within
 from tfload.migrate.module import Module, Use
 from tfload.migrate.names import dotted
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.source import Edit, Level, Note
 
 NAME = "compat-import"
 
@@ -79,7 +79,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
         opposite = _opposite(module)
         if opposite:
             message += " If it is TF2 code, give dropout its share as rate=."
-        yield source.note((opposite or doubtful)[0].node, NAME, message, advice=not opposite)
+        yield source.note((opposite or doubtful)[0].node, NAME, message, Level.RESULTS if opposite else Level.ADVICE)
 
 
 def _opposite(module: Module) -> list[Use]:
@@ -98,7 +98,7 @@ def _is_in_doubt(module: Module) -> bool:
     """Whether the file may be TF1 code. The proof may be in a file that was migrated already, or was not named."""
     if module.looks_like_tf2:
         return False
-    if module.works_with_compat_v1 or (module.beside_tf1 and not module.uses_keras):
+    if module.works_with_compat_v1 or (module.dialect.tensorflow != "2" and not module.uses_keras):
         return True
     return bool(_opposite(module)) and not any(other.is_modern for other in links.program(module))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tfload.migrate import sources
 from tfload.migrate.module import Module
 from tfload.migrate.names import Binding, Dotted
-from tfload.migrate.source import Note
+from tfload.migrate.source import Level, Note
 
 NAME = "feeder-threads"
 
@@ -21,7 +21,7 @@ def check(module: Module) -> Iterator[Note]:
         outer = next((node for node in module.names.ancestors(call) if isinstance(node, ast.Call | ast.stmt)), None)
         run_by_hand = isinstance(outer, ast.Call) and getattr(outer.func, "attr", "") == "run"
         if run_by_hand or any(_is_fed(module, argument) for argument in call.args):
-            yield module.source.note(call, NAME, _MESSAGE)
+            yield module.source.note(call, NAME, _MESSAGE, Level.ADVICE)
 
 
 def _is_fed(module: Module, node: Binding, depth: int = 0) -> bool:

@@ -8,7 +8,7 @@ from tfload.migrate.catalog import within
 from tfload.migrate.lists import Arguments, constant, ending, value
 from tfload.migrate.module import Module
 from tfload.migrate.rules import tf_keras
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.source import Edit, Level, Note
 
 NAME = "keras-arguments"
 
@@ -77,14 +77,14 @@ def check(module: Module) -> Iterator[Edit | Note]:
             nothing = {"decay": 0, "epsilon": None}
             idle += [keyword for keyword in call.keywords if nothing.get(keyword.arg or "", name) == constant(keyword)]
         yield from arguments.remove(*idle)
-        if module.beside_legacy and name == "callbacks.TensorBoard":
+        if module.dialect.is_legacy and name == "callbacks.TensorBoard":
             module.packages.add("tensorboard")  # TensorFlow no longer brings it.
-        if module.beside_legacy and name == "backend.batch_dot" and within(module.target(call.func), "keras"):
-            yield module.source.note(call, NAME, _BATCH_DOT, advice=True)
-        if module.beside_legacy and not tf_keras.is_used(module):
+        if module.dialect.is_legacy and name == "backend.batch_dot" and within(module.target(call.func), "keras"):
+            yield module.source.note(call, NAME, _BATCH_DOT, Level.ADVICE)
+        if module.dialect.is_legacy and not tf_keras.is_used(module):
             for node, message in _refused(module, name, call, arguments):
                 yield from [module.source.note(node, NAME, message)] if node not in idle else []
-    for node in module.names.nodes(ast.Constant) if module.beside_legacy and module.uses_keras else ():
+    for node in module.names.nodes(ast.Constant) if module.dialect.is_legacy and module.uses_keras else ():
         if node.value == "hard_sigmoid" and not tf_keras.is_used(module):
             message = "Keras 3's hard_sigmoid has the slope 1/6, and it was 1/5. For old weights, write your own."
             yield module.source.note(node, NAME, message)
@@ -109,7 +109,7 @@ def _kernel(module: Module, call: ast.Call, arguments: Arguments, is_keras_1: bo
     rows, columns = call.args[1:]
     if is_keras_1 or "strides" in arguments.keywords:
         yield from module.source.wrap((arguments.spans[rows][0], arguments.spans[columns][1]), "(", ")")
-    elif module.beside_legacy:
+    elif module.dialect.is_legacy:
         message = (
             "Up to Keras 2.3 these two were the kernel's height and width, and now the second is the stride. "
             "Write them as a pair, or write strides=."

@@ -9,7 +9,7 @@ from tfload.migrate.links import LEAKED
 from tfload.migrate.module import Module
 from tfload.migrate.redirect import redirect
 from tfload.migrate.rules import tf_keras
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.source import Edit, Level, Note
 
 NAME = "keras-imports"
 
@@ -88,7 +88,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
             return None
         if legacy and within(target.replace(".compat.v1", ""), "tensorflow.keras"):
             return None
-        if within(target, "tensorflow.python") and not (module.beside_legacy and not module.looks_like_tf2):
+        if within(target, "tensorflow.python") and not (module.dialect.is_legacy and not module.looks_like_tf2):
             return None
         return successor(target, within(target, *moved))
 
@@ -117,4 +117,4 @@ def _sessions(module: Module) -> Iterator[Edit | Note]:
             else:
                 yield module.source.replace(statement, module.take(module.source.span(call.args[0])))
             message = "Keras 3 has no session, so set_session is removed. Set threads and GPU memory through tf.config."
-            yield module.source.note(call, NAME, message, advice=True)
+            yield module.source.note(call, NAME, message, Level.ADVICE)

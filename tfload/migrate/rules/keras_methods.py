@@ -21,9 +21,9 @@ _ENDINGS = {"save_weights": (".weights.h5",), "save": (".keras", ".h5", ".hdf5")
 
 
 def check(module: Module) -> Iterator[Edit | Note]:
-    if not (module.beside_legacy or module.keras_names) or not any(one.keras_names for one in module.project):
+    if not (module.dialect.is_legacy or module.keras_names) or not any(one.keras_names for one in module.project):
         return
-    source, is_keras_3 = module.source, module.beside_legacy and not tf_keras.is_used(module)
+    source, is_keras_3 = module.source, module.dialect.is_legacy and not tf_keras.is_used(module)
     for call, method in module.method_calls("fit", "compile", "evaluate", "predict_classes", *_ENDINGS):
         if sources.is_own_method(module, method):
             continue

@@ -21,7 +21,7 @@ _LOGGED_AS = {
 
 
 def check(module: Module) -> Iterator[Edit]:
-    if module.beside_legacy and not module.looks_like_tf2:
+    if module.dialect.is_legacy and not module.looks_like_tf2:
         yield from _names(module)
         yield from _casts(module)
 

@@ -10,7 +10,7 @@ from tfload.migrate.native.flow import Refused
 from tfload.migrate.native.helpers import Successor
 from tfload.migrate.native.pipeline import Pipeline
 from tfload.migrate.native.writing import Writer
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.source import Edit, Level, Note
 
 NAME = "native"
 
@@ -31,7 +31,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
             if flow.inside(list(parts)) & claimed:
                 raise Refused("it shares statements with another pipeline")
         except Refused as reason:
-            yield module.source.note(call, NAME, f"This pipeline keeps its drop-ins, because {reason}.", advice=True)
+            yield module.source.note(call, NAME, f"This pipeline keeps its drop-ins, because {reason}.", Level.ADVICE)
         else:
             claimed |= flow.inside(list(parts))
             found += new

@@ -42,7 +42,7 @@ def _successor(name: str) -> str | None:
 
 
 def check(module: Module) -> Iterator[Edit | Note]:
-    if not module.beside_legacy or module.looks_like_tf2:
+    if not module.dialect.is_legacy or module.looks_like_tf2:
         return
     source, reported = module.source, set()
     yield from redirect(module, NAME, _successor)

@@ -48,9 +48,9 @@ def check(module: Module) -> Iterator[Edit | Note]:
         *_builtins(module),
         *redirect(module, NAME, lambda name: None if name in own else _successor(name, module), _is_gone, live),
     ]
-    is_python2 = bool(edits or module.handled) or module.has_python2_syntax or module.works_with_python2
+    is_python2 = bool(edits or module.handled) or module.has_python2_syntax or module.dialect.python == "2"
     yield from edits
-    if is_python2 or module.beside_legacy:
+    if is_python2 or module.dialect.is_legacy:
         yield from _methods(module, is_python2)
     if is_python2:
         yield from _leftovers(module)

@@ -9,7 +9,7 @@ from tfload.migrate.lists import constant
 from tfload.migrate.module import Module, Use
 from tfload.migrate.names import dotted
 from tfload.migrate.redirect import redirect
-from tfload.migrate.source import Edit, Located, Note
+from tfload.migrate.source import Edit, Level, Located, Note
 
 NAME = "queue-input"
 
@@ -53,12 +53,14 @@ def check(module: Module) -> Iterator[Edit | Note]:
         # tf.queue also serves eager code, where the drop-ins do not run.
         found = found if module.works_with_tf1 and not module.is_modern else []
     for node, why in _left(module):
-        yield source.note(node, NAME, f"{why}, so it stays on TensorFlow's queue runners, at their speed.")
+        yield source.note(
+            node, NAME, f"{why}, so it stays on TensorFlow's queue runners, at their speed.", Level.ADVICE
+        )
     # A pipeline that is half converted runs, but gains nothing.
     obstacles = list(_obstacles(module, found))
     for use, why in obstacles:
         message = f"{why}, so this file's input stays on TensorFlow's queue runners, at their speed."
-        yield source.note(use.node, NAME, message)
+        yield source.note(use.node, NAME, message, Level.ADVICE)
     if found and not obstacles:
         subclassed = {base for node in module.names.nodes(ast.ClassDef) for base in node.bases}
         yield from redirect(module, NAME, drop_in, applies=lambda node: node not in subclassed)

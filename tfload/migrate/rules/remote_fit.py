@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from tfload.migrate.module import Module
-from tfload.migrate.source import Note
+from tfload.migrate.source import Level, Note
 
 NAME = "remote-fit"
 
@@ -18,7 +18,9 @@ _MESSAGE = (
 def check(module: Module) -> Iterator[Note]:
     for call in module.calls(*_CONNECTING):
         local = [fit for fit, _ in module.method_calls("fit", "fit_generator") if not _is_placed(module, fit)]
-        yield from (module.source.note(call, NAME, _MESSAGE.format(line=fit.lineno)) for fit in local[:1])
+        yield from (
+            module.source.note(call, NAME, _MESSAGE.format(line=fit.lineno), Level.RESULTS) for fit in local[:1]
+        )
 
 
 def _is_placed(module: Module, fit: ast.Call) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tfload.migrate.catalog import below_keras, below_tf, status, within
 from tfload.migrate.module import Module
 from tfload.migrate.rules import keras_imports, tf_keras
-from tfload.migrate.source import Located, Note
+from tfload.migrate.source import Level, Located, Note
 
 NAME = "removed-api"
 
@@ -32,7 +32,7 @@ def check(module: Module) -> Iterator[Note]:
         use for use in module.uses if use.is_import and status(use.name) == "private" and use.node not in module.handled
     ]
     if private and module.tf1_names:
-        yield module.source.note(private[0].node, NAME, _PRIVATE, advice=True)
+        yield module.source.note(private[0].node, NAME, _PRIVATE, Level.ADVICE)
 
 
 def _message(module: Module, target: str) -> str | None:

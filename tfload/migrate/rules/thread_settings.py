@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.lists import constant
 from tfload.migrate.module import Module
-from tfload.migrate.source import Note
+from tfload.migrate.source import Level, Note
 
 NAME = "thread-settings"
 
@@ -29,11 +29,11 @@ def check(module: Module) -> Iterator[Note]:
     source, calls = module.source, module.calls("ConfigProto", "core.protobuf.config_pb2.ConfigProto")
     for call in calls:
         keywords = [keyword for keyword in call.keywords if keyword not in module.handled]
-        yield from [source.note(one, NAME, _FIXED, advice=True) for one in keywords if one.arg in THREADS][:1]
-        yield from (source.note(one, NAME, _DEVICES, advice=True) for one in keywords if counts_cpus(one))
+        yield from [source.note(one, NAME, _FIXED, Level.ADVICE) for one in keywords if one.arg in THREADS][:1]
+        yield from (source.note(one, NAME, _DEVICES, Level.ADVICE) for one in keywords if counts_cpus(one))
     assigned = (node for node in module.names.nodes(ast.Attribute) if isinstance(node.ctx, ast.Store)) if calls else ()
     yield from [
-        source.note(node, NAME, _FIXED, advice=True)
+        source.note(node, NAME, _FIXED, Level.ADVICE)
         for node in assigned
         if node.attr in THREADS and node not in module.handled
     ][:1]

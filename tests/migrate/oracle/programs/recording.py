@@ -1,0 +1,38 @@
+"""How a legacy program hands over its results. It runs unmigrated, on Python 2 and 3."""
+
+import json
+
+import numpy as np
+
+_values = []
+
+
+def record(name, value):
+    assert name not in dict(_values), name
+    _values.append((name, _plain(value)))
+    with open("recorded.json", "w") as file:
+        json.dump(_values, file)
+
+
+def _plain(value):
+    if isinstance(value, (np.ndarray, np.generic)):
+        return _plain(value.tolist())
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    if isinstance(value, bytes) and bytes is not str:
+        return value.decode()
+    return float("%.7g" % value) if isinstance(value, float) else value
+
+
+def fixed(shape, seed=0):
+    """The same numbers in every version of NumPy."""
+    return np.random.RandomState(seed).uniform(-0.5, 0.5, shape).astype("float32")
+
+
+def fix_weights(model):
+    """Variances, which start as ones, stay positive."""
+    weights = model.get_weights()
+    model.set_weights([fixed(w.shape, n) + (w == 1).all() for n, w in enumerate(weights)])
+    return model

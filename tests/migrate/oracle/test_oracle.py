@@ -1,0 +1,32 @@
+"""Each legacy program, once migrated, computes what it did on the real old installation. `make oracle` records that."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.cli.support import migrate
+from tests.support import run_python
+
+HERE = Path(__file__).parent
+
+
+def flat(value, place=""):
+    if isinstance(value, dict | list) and value:
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {key: leaf for name, item in items for key, leaf in flat(item, f"{place}/{name}").items()}
+    return {place: str(value) if isinstance(value, dict | list) else value}
+
+
+@pytest.mark.parametrize("program", sorted(HERE.glob("programs/*/*.py")), ids=lambda program: program.stem)
+def test_same_results(program, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(program, "program.py")
+    migrate("program.py")
+    migrate("--check", "program.py")
+    run_python("program.py", env=os.environ | {"PYTHONPATH": str(HERE / "programs"), "PYTHONDONTWRITEBYTECODE": "1"})
+    results = flat(dict(json.loads(Path("recorded.json").read_text())))
+    expected = flat(json.loads((HERE / "records" / f"{program.stem}.json").read_text()))
+    assert results == pytest.approx(expected, rel=1e-4, abs=1e-5)

@@ -1,0 +1,76 @@
+"""Decide a project's dialect from all its evidence.
+
+Each clue leaves some versions possible, and the newest that all leave is taken. Where clues contradict each other, as
+in a folder of unrelated programs, a proof wins over a sign, and a nearer file over a farther one.
+"""
+
+import collections
+import dataclasses
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+
+from tfload.migrate.dialect import VERSIONS, Clue, Dialect
+from tfload.migrate.evidence import documents, keras, python, tensorflow
+from tfload.migrate.module import Module
+
+_PROJECT = "project"
+
+
+def decide(modules: Sequence[Module], chosen: Mapping[str, str]) -> None:
+    """Set each module's `dialect`. `chosen` has the versions that the user gave, by subject."""
+    flags = [Clue(subject, (version,), f"--{subject} {version}") for subject, version in chosen.items()]
+    stated = list(documents.clues(modules))
+    # One clue of each kind is enough for a scope.
+    scopes: dict[Hashable, dict[Hashable, Clue]] = collections.defaultdict(dict)
+    for module in modules:
+        for clue in (*python.clues(module), *tensorflow.clues(module), *keras.clues(module)):
+            for scope in _scopes(module):
+                scopes[scope].setdefault(dataclasses.replace(clue, text=""), clue)
+    for module in modules:
+        clues = [clue for scope in _scopes(module) for clue in scopes[scope].values()]
+        proofs = [clue for clue in clues if clue.is_proof]
+        signs = [clue for clue in clues if not clue.is_proof]
+        module.dialect = _dialect([*flags, *proofs, *stated, *signs], scopes[id(module.group)].values())
+
+
+def _scopes(module: Module) -> tuple[Hashable, ...]:
+    """From near to far."""
+    return module.path, id(module.group), module.path.parent, _PROJECT
+
+
+def _dialect(clues: list[Clue], nearby: Iterable[Clue]) -> Dialect:
+    """`clues` are in order of weight. `nearby` are those of the file's own program."""
+    versions, reasons = {}, {}
+    for subject in ("keras", "tensorflow", "python"):
+        possible = VERSIONS[subject]
+        for clue in _about(subject, clues, versions):
+            narrower = tuple(version for version in possible if version in clue.versions)
+            if narrower and (narrower[-1] != possible[-1] or (subject not in reasons and len(narrower) == 1)):
+                reasons[subject] = clue
+            possible = narrower or possible
+        versions[subject] = possible[-1]
+    doubts = {subject for subject, clue in reasons.items() if not clue.is_proof}
+    for clue in nearby:
+        reason = reasons.get(clue.subject)
+        if versions[clue.subject] not in clue.versions and reason and reason not in nearby and reason.text[0] != "-":
+            doubts.add(clue.subject)
+    if not any(clue.subject == "keras" for clue in clues):
+        reasons.pop("keras", None)
+    return Dialect(versions["python"], versions["tensorflow"], versions["keras"], reasons, frozenset(doubts))
+
+
+def _about(subject: str, clues: list[Clue], decided: Mapping[str, str]) -> Iterator[Clue]:
+    """Its own clues, and then what the other subjects say of it: programs used the versions of one time."""
+    is_old = decided.get("keras", "3") != "3" or decided.get("tensorflow", "2") != "2"
+    for clue in clues:
+        # Today's code has such habits too.
+        if clue.subject == subject and (clue.is_proof or is_old or subject != "python"):
+            yield clue
+    for clue in clues:
+        is_python2 = clue.subject == "python" and clue.versions == ("2",) and clue.is_proof
+        is_tf1 = clue.subject == "tensorflow" and "2" not in clue.versions
+        if subject == "keras" and (is_python2 or is_tf1):
+            yield Clue("keras", ("1", "2", "tf"), clue.text, is_proof=False)
+        if subject == "tensorflow" and is_python2:
+            yield Clue("tensorflow", ("0", "1"), clue.text, is_proof=False)
+    if subject == "tensorflow" and decided["keras"] in ("1", "2") and any(clue.subject == "keras" for clue in clues):
+        yield Clue("tensorflow", ("0", "1"), f"as Keras {decided['keras']} needs", is_proof=False)
