@@ -18,7 +18,7 @@ pytestmark = linux_only
 # Only main.py shows that the others are TF1 and Python 2, and it is rewritten first.
 PROJECT = {
     "main.py": "import tensorflow as tf\nimport model, nets.deep, reading\nprint 'start'\nsess = tf.Session()\n",
-    "model.py": "import tensorflow as tf\ndef net(x, n):\n    return tf.nn.dropout(x, 0.9), n / 2\n",
+    "model.py": "import tensorflow as tf\ndef net(x, n):\n    return tf.nn.dropout(x, 0.9), [n for n in x], n\n",
     "nets/__init__.py": "",
     "nets/deep.py": "import tensorflow as tf\ndef net(x):\n    return tf.nn.dropout(x, 0.9)\n",
     "reading.py": (
@@ -161,7 +161,9 @@ def test_file_by_file_leaves_no_sibling_in_silence(project):
 
 def test_a_sibling_that_only_its_importer_shows_to_be_python_2(project):
     Path("model.py").write_text("def half(n):\n    return n / 2\n")
-    assert "may run these of its lines differently: 2." in migrate("main.py", status=1).stdout
+    assert "Pass --python 2" in migrate("main.py", status=1).stdout
+    migrate("model.py", "--python", "2")
+    assert "divide(n, 2)" in Path("model.py").read_text()
 
 
 def test_a_mended_file_is_not_left_in_silence(project):

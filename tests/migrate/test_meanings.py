@@ -27,10 +27,7 @@ def test_python_2_results(code, result):
     [
         ("print 1\n[x for x in y]\nprint x", "python2", "from line 2"),
         ("try: a\nexcept E, e: pass\nprint e", "python2", "from line 2"),
-        ("try: a\nexcept E, e:\n    print e.message", "python2", "str(e)"),
         ("def f():\n    pass\n    exec 'q = 1'", "python2", "exec"),
-        ("print 1\nimport string\nstring.join(a)", "python2", "string.join"),
-        ("print 1\npass\nfilter(str.isdigit, a)", "python2", "gave a string"),
         ("class A:\n    def has_key(s, k): print k\nx.has_key(1)", "python2", "has_key"),
         (f"{TF}tf.mul(a, b)\ntf.split(dim, n, x)", "old-names", "by name"),
         (f"{TF}tf.mul(a, b)\ntf.reverse(x, mask)", "old-names", "list of axes"),

@@ -13,7 +13,7 @@ from tfload.migrate.source import Edit, Located, Source
 _V1 = "tensorflow.compat.v1"
 _FROM = re.compile(r"from[\s\\]*((?:[\w.]|[ \t]+(?!import\b))*?)[\s\\]*import\b")
 # Modules that importing their package does not load.
-_SUBMODULE = re.compile(r"(?:urllib\.(?:request|parse|error)|collections\.abc|tf_slim\.nets\.\w+)\b")
+_SUBMODULE = re.compile(r"(?:urllib\.(?:request|parse|error)|collections\.abc|tf_slim\.nets\.\w+|sklearn\.\w+)\b")
 
 
 class ImportEditor:

@@ -15,7 +15,7 @@ from tfload.migrate.module import Module
 from tfload.migrate.names import Binding, Dotted, Imported, Reference, dotted
 from tfload.migrate.notebook import is_notebook
 
-_FOREIGN = {"tensorflow", "keras", "tf_slim", "tfload", "numpy"}
+_FOREIGN = {"tensorflow", "keras", "tf_slim", "tfload", "numpy", "scipy", "sklearn", "skimage", "pandas", "PIL"}
 # Keras 2's star imports also brought whatever its own modules had imported.
 LEAKED = {"K": "backend", **{name: name for name in ("activations", "constraints", "initializers", "regularizers")}}
 

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfload.errors import ConversionError
-from tfload.migrate import entry_points, evidence, links, nearby, python2_syntax, source
+from tfload.migrate import entry_points, evidence, links, nearby, source
 from tfload.migrate.dialect import Dialect
 from tfload.migrate.draft import Draft
 from tfload.migrate.module import Module
 from tfload.migrate.names import TOO_DEEP
 from tfload.migrate.notebook import MAGICS, UNREADABLE, Notebook, is_notebook
+from tfload.migrate.python2.syntax import as_python3
 from tfload.migrate.rules import DEFAULT_RULES, NATIVE, RULES, Rule, python2
 from tfload.migrate.script import MOST_BYTES, Parser, Script
 from tfload.migrate.silence import Silences
@@ -112,7 +113,7 @@ def _cause(error: Exception) -> object:
 
 
 def _open(path: Path, data: bytes, rules: Sequence[Rule]) -> tuple[Script | Notebook, Module]:
-    parser: Parser = python2_syntax.as_python3
+    parser: Parser = as_python3
     if python2 not in rules or (b"tfload:" in data and Silences(data.decode("latin-1")).cover(0, python2.NAME)):
         parser = lambda text: (text, source.parse(text), False)  # noqa: E731
     document = (Notebook if is_notebook(path) else Script)(data, parser)
@@ -210,8 +211,8 @@ def _left_to_do(module: Module, rules: Sequence[Rule]) -> str:
     except Exception:  # The cause is reported when the file is named.
         return message
     # Once its importer is Python 3, nothing may show that this file was not.
-    if lines := sorted({note.line for note in notes if note.rule == python2.NAME and not note.advice}):
-        return f"{message} Python 3 may run these of its lines differently: {', '.join(map(str, lines))}."
+    if module.dialect.python == "2" and (module.edits or any(note.rule == python2.NAME for note in notes)):
+        return f"{message} Pass --python 2 then."
     return message if module.edits or module.has_python2_syntax else ""
 
 

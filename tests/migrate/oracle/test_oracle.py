@@ -26,7 +26,9 @@ def test_same_results(program, tmp_path, monkeypatch):
     shutil.copy(program, "program.py")
     migrate("program.py")
     migrate("--check", "program.py")
-    run_python("program.py", env=os.environ | {"PYTHONPATH": str(HERE / "programs"), "PYTHONDONTWRITEBYTECODE": "1"})
+    path = os.pathsep.join([str(HERE / "programs"), str(HERE.parents[2])])
+    run_python("program.py", env=os.environ | {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1"})
     results = flat(dict(json.loads(Path("recorded.json").read_text())))
     expected = flat(json.loads((HERE / "records" / f"{program.stem}.json").read_text()))
-    assert results == pytest.approx(expected, rel=1e-4, abs=1e-5)
+    numbers = {place: value for place, value in expected.items() if isinstance(value, float)}
+    assert results == expected | {place: pytest.approx(value, rel=1e-4, abs=1e-5) for place, value in numbers.items()}

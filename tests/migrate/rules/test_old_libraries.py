@@ -1,7 +1,12 @@
+import pkgutil
+import sys
+
 import numpy as np
+import pytest
 
 from tests.migrate.support import TF1, becomes, migrated, run, unchanged
 from tests.support import run_python
+from tfload.migrate.libraries.successors import SUCCESSORS
 
 LEGACY = {"old.py": "import tensorflow as tf\ntf.placeholder()\n"}
 
@@ -30,7 +35,54 @@ def test_namesakes():
 
 
 def test_what_has_no_successor():
-    unchanged("from scipy import misc\nmisc.imread(x)\n", (2, "old-libraries", "Pillow"), beside=LEGACY)
+    text = "from sklearn.mixture import GMM\nGMM()\n"
+    unchanged(text, (1, "old-libraries", "GaussianMixture"), beside=LEGACY)
+    unchanged("import numpy as np\nnp.irr(x)\n", (2, "old-libraries", "numpy.irr is gone"), beside=LEGACY)
+    becomes("import os\nfrom sklearn.mixture import GMM\n", "import os\n", beside=LEGACY)
+
+
+def test_a_name_that_a_star_import_brings():
+    files = {"utils.py": "import scipy.misc\n", "a.py": "from utils import *\nscipy.misc.imsave(p, x)\n"}
+    outcomes = migrated(files | LEGACY)
+    assert outcomes["utils.py"].after == b"import scipy\n"
+    assert b"tfload.legacy.imsave(p, x)" in outcomes["a.py"].after
+
+
+@pytest.mark.parametrize(
+    ("imports", "before", "after"),
+    [
+        ("import numpy as np", "np.load(p)", "np.load(p, allow_pickle=True)"),
+        ("import numpy as np", "np.zeros((np.ceil(x), 2))", "np.zeros((int(np.ceil(x)), 2))"),
+        (
+            "import numpy as np, sys",
+            "np.set_printoptions(threshold=np.nan)",
+            "np.set_printoptions(threshold=sys.maxsize)",
+        ),
+        ("import yaml", "yaml.load(f)", "yaml.load(f, Loader=yaml.Loader)"),
+        ("import pandas", "f.as_matrix(), f.drop('a', 1)", "f.to_numpy(copy=True), f.drop('a', axis=1)"),
+        ("import pandas, tfload", "f = f.append(g).ix[0]", "f = tfload.legacy.ix(tfload.legacy.append_rows(f, g))[0]"),
+        ("import h5py", "h5py.File(p)['x'].value, x.shape[0].value", "h5py.File(p)['x'][()], x.shape[0].value"),
+        (
+            "import numpy as np\nfrom sklearn.utils import compute_class_weight",
+            "compute_class_weight('balanced', [0, 1], y)",
+            "compute_class_weight('balanced', classes=np.asarray([0, 1]), y=y)",
+        ),
+    ],
+)
+def test_calls(imports, before, after):
+    becomes(f"{imports}\n{before}\n", f"{imports}\n{after}\n", beside=LEGACY)
+
+
+def test_arrays_that_cannot_be_ragged():
+    arrays = "np.array([[1, 2], [3, x]]), np.array(x, 'f'), np.array(x) / 2.0, np.array([len(row) for row in x])"
+    unchanged(f"import numpy as np\n{arrays}\n", beside=LEGACY)
+
+
+def test_each_successor_exists():
+    installed = ("numpy", "scipy", "PIL", "tfload", *sys.stdlib_module_names)
+    for name in SUCCESSORS.values():
+        if name.partition(".")[0] in installed and (name != "numpy.exceptions.RankWarning" or np.__version__ > "2"):
+            pkgutil.resolve_name(name)
 
 
 def test_a_flag_that_abseil_has_too():

@@ -1,6 +1,9 @@
+import os
+
 import pytest
 
 from tests.migrate.support import becomes, migrated, run, unchanged
+from tests.support import run_python
 
 OLD = "print 'a'\n"
 NEW = "print('a')\n"
@@ -18,6 +21,7 @@ NEW = "print('a')\n"
         ("try:\n  f()\nexcept (A, B), e:\n  raise C, 'x'", "try:\n  f()\nexcept (A, B) as e:\n  raise C('x')"),
         ("x = `a` <> 0777, 10L", "x = repr(a) != 0o777, 10"),
         ("f = lambda (a, b): a", "f = lambda a_b: a_b[0]"),
+        ("try: f()\nexcept E, (a, b): g()", "try: f()\nexcept E as caught_: (a, b) = caught_.args; g()"),
         ("x = ur'\\d'", "x = r'\\d'"),
     ],
 )
@@ -89,7 +93,7 @@ def test_names(before, after):
         "try:\n    text = unicode\nexcept NameError:\n    text = str",
         "try:\n    import cPickle as pickle\nexcept ImportError:\n    import pickle\npickle.dumps(a / b)",
         "if sys.version_info[0] == 2:\n    f(xrange(3), d.iteritems())",
-        "frame.iteritems(), cursor.next()",
+        "cursor.next()",
         "f('print >> x')",
     ],
 )
@@ -98,18 +102,95 @@ def test_python_3(text):
 
 
 @pytest.mark.parametrize(
-    ("code", "words"),
+    ("before", "after"),
     [
-        ("x = a / b + c / d", "division"),
-        ("x /= 2", "division"),
-        ("round(x)", "halves"),
-        ("a.sort(cmp=f)", "cmp_to_key"),
-        ("execfile(x)", "no execfile"),
-        ("import cStringIO as io; io.StringIO()", "BytesIO"),
+        ("x = len(a) / 2, b[: n / 2]", "x = len(a) // 2, b[: n // 2]"),
+        ("for i in xrange(n / 2): f(i / 3)", "for i in range(n // 2): f(i // 3)"),
+        ("a.sort(cmp=f)", "import functools\na.sort(key=functools.cmp_to_key(f))"),
+        ("x = (a + b) / c", "import tfload\nx = tfload.legacy.divide(a + b, c)"),
+        ("x /= 2", "import tfload\nx = tfload.legacy.divide_in_place(x, 2)"),
+        ("x = input(), raw_input()", "x = eval(input()), input()"),
+        ("pass\nx = a / b  # tfload: ignore[python2]", "pass\nx = a / b  # tfload: ignore[python2]"),
+        ("z = vae.encode(x), vae.decode(z)", "z = vae.encode(x), vae.decode(z)"),
+        ("data = open(p, 'rb').read()", "data = open(p, 'rb').read()"),
+        ("f(async=1)", "f(async_=1)"),
     ],
 )
-def test_a_change_of_meaning_is_noted(code, words):
-    becomes(OLD + code, NEW + code, (2, "python2", words))
+def test_meaning(before, after):
+    becomes(f"{before}\n{OLD}", f"{after}\n{NEW}")
+
+
+@pytest.mark.parametrize(
+    "proof",
+    [
+        "#!/usr/bin/env python2.7",
+        "xrange(1)",
+        "import cPickle",
+        "d.iteritems()",
+        "range(n / 2)",
+        "range(2).pop()",
+        "print ('%d') % 1",
+    ],
+)
+def test_python_2_that_parses(proof):
+    after = migrated({"a.py": f"{proof}\nx = 7 / 2\n"})["a.py"].after
+    assert b"7 // 2" in after
+    assert b"python2" not in after
+
+
+@pytest.mark.parametrize(
+    "proof",
+    ["super().f()", "print(1, end='')", "import urllib.request", "import os; os.makedirs(p, exist_ok=True)", "x: int"],
+)
+def test_python_3_with_a_leftover_keeps_its_division(proof):
+    becomes("xrange(7 / 2.0), 7 / 2\n", "range(7 / 2.0), 7 / 2\n", beside={"b.py": f"import a\n{proof}\n"})
+
+
+def test_a_doubt_is_told_once():
+    head = "from __future__ import print_function\n"
+    keras = {"b.py": "import a\nm.fit_generator(g)\n"}
+    text = f"{head}x = 7 / 2\ny = 9 / 2\n"
+    becomes(text, text.replace("/", "//"), (2, "python2", "--python 3"), beside=keras)
+    becomes(text, text.replace("/", "//"), beside=keras, python="2")
+    unchanged(f"{head}import six\nx = a / b\n", beside=keras)
+
+
+def test_a_numbering_is_the_same_in_each_process():
+    text = "words = set('a dog runs on the grass'.split())\nprint list(words), [w for w in words]\n"
+    script = migrated({"a.py": text})["a.py"].after.decode()
+    outputs = {run_python("-c", script, env=os.environ | {"PYTHONHASHSEED": seed}).stdout for seed in "12"}
+    assert len(outputs) == 1
+
+
+def test_tensors_and_their_strings(tmp_path):
+    (tmp_path / "a.jpg").write_bytes(b"\xff\xd8\xff")
+    names = run(
+        f"""
+        import tensorflow.compat.v1 as tf
+        def ratio(a, b): return a / b
+        print ratio(tf.Dimension(7), 2)
+        result = [ratio(tf.constant(7), 2), ratio(tf.constant(7.0), 2), ratio(tf.Dimension(7), 2).value]
+        result.append(tf.py_func(lambda path: path.replace("wav", "npy"), ["a.wav"], tf.string))
+        name, data = "a.jpg", tf.gfile.GFile("{tmp_path}/a.jpg", "r").read()
+        strings = tf.train.BytesList(value=[name, data]).value
+        """
+    )
+    assert names["result"] == [3, 3.5, 3, b"a.npy"]
+    assert names["strings"] == [b"a.jpg", b"\xff\xd8\xff"]
+
+
+def test_a_package_that_also_holds_a_script(tmp_path):
+    files = {
+        "pkg/__init__.py": "",
+        "pkg/sub/__init__.py": "",
+        "pkg/sub/c.py": "x = 1\n",
+        "pkg/a.py": "import sub.c\nfrom sub.c import x\nprint sub.c.x + x\nif __name__ == '__main__': pass\n",
+        "main.py": "import pkg.a\n",
+    }
+    (tmp_path / "pkg/sub").mkdir(parents=True)
+    for name, outcome in migrated(files).items():
+        (tmp_path / name).write_bytes(outcome.after)
+    assert [run_python(tmp_path / script).stdout for script in ("main.py", "pkg/a.py")] == ["2\n", "2\n"]
 
 
 def test_a_list_that_is_stored_by_a_namesake_of_a_builtin_stays_a_list():
@@ -125,8 +206,7 @@ def test_division_that_cannot_have_changed():
 
 
 def test_a_file_that_python_2_imports_is_python_2():
-    unchanged("x = a / b\n", (1, "python2", "division"), beside={"main.py": f"import a\n{OLD}"})
-    unchanged("x = a / b\n", beside={"main.py": OLD})
+    becomes("x = 1 / 2\n", "x = 1 // 2\n", beside={"main.py": f"import a\n{OLD}"})
 
 
 def test_imports_inside_a_package():
@@ -137,5 +217,5 @@ def test_imports_inside_a_package():
 
 
 def test_valid_in_no_python():
-    unchanged("print 'a'\nprint('b', end='')\n", (1, "unreadable", "cannot be read as Python"))
+    unchanged("print 'a'\nprint 'b' 1\n", (1, "unreadable", "cannot be read as Python"))
     unchanged("print 'a'\nreturn 1\n", (1, "unreadable", "would not compile"))

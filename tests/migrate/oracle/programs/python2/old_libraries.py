@@ -1,0 +1,45 @@
+import inspect, random, time
+
+import numpy as np
+import scipy
+import scipy.misc
+from PIL import Image
+from scipy import misc, ndimage
+from scipy.misc import imread, imresize, logsumexp
+from scipy.ndimage.filters import uniform_filter
+from scipy.signal import hann
+from sklearn import cross_validation
+from sklearn.cross_validation import KFold, train_test_split
+
+from recording import fixed, record
+
+print "floats are stretched, and bytes are not"
+gray, color = fixed((5, 6)), fixed((5, 6, 3), 1)
+pixels = misc.bytescale(color)
+record("bytescale", [pixels, misc.bytescale(gray, 0, 0.4, 200, 10), misc.bytescale(np.arange(5)), misc.bytescale(np.ones(2))])
+for name, image in [("gray", gray), ("color", color), ("dim", pixels // 4), ("alpha", fixed((5, 6, 4)))]:
+    scipy.misc.imsave("a.png", image)
+    record(name, [imread("a.png"), ndimage.imread("a.png", mode="RGB"), imread("a.png", mode="L").shape])
+record("flatten", imread("a.png", flatten=True))
+for interp in "nearest", "bilinear", "bicubic", "lanczos":
+    record(interp, [imresize(color, (2, 4), interp), imresize(gray, [7, 8], interp=interp)])
+record("sizes", [imresize(pixels, 50), imresize(pixels, 0.7), imresize(gray, (2, 2), mode="F")])
+record("rotate", [misc.imrotate(gray, 30), misc.imrotate(pixels, 90, "nearest")])
+record("filter", misc.imfilter(gray, "smooth"))
+record("channels first", misc.fromimage(misc.toimage(fixed((3, 2, 5)), cmin=0.0, cmax=1.0)))
+record("modes", [misc.fromimage(misc.toimage(gray, mode=mode)) for mode in "PIF"])
+record("pillow", np.array(Image.fromarray(pixels).resize((2, 2), Image.ANTIALIAS)))
+record("scipy", [logsumexp([1, 2]), misc.comb(5, 2), hann(4), uniform_filter(gray, 3), scipy.zeros(2, scipy.float_)])
+
+record("folds", [list(KFold(7, n_folds=3)), list(KFold(7, 2, shuffle=True, random_state=1)), len(KFold(4))])
+labels = [0, 1, 1, 0, 1, 1, 1, 0, 1, 0]
+record("stratified", list(cross_validation.StratifiedKFold(labels, 3, True, 2)))
+
+record("names", [np.asscalar(np.ones(1)), np.NINF < 0, np.in1d([[1, 2]], [2]), np.trapz([1, 2]), np.alen([1]), np.rank(gray)])
+record("more names", [np.asfarray([1]), np.msort([[2], [1]]), np.cast["int32"](1.5), np.math.factorial(3), np.bool(2)])
+record("stack", np.vstack(np.ones(2) * row for row in range(2)))
+record("bytes", np.fromstring(np.arange(2).tostring(), np.int))
+rows = [[1, 2], [3]]
+record("ragged", [np.array(rows).shape, np.array(zip(rows, [0, 1])).shape, np.asarray(rows)[::-1].tolist()])
+record("float sizes", [np.linspace(0, 1, 6 / 2.0), random.randint(1, np.floor(1.5)), random.sample(set("a"), 1)])
+record("standard", [time.clock() > 0, inspect.getargspec(lambda a, b=1: 0)])

@@ -1,0 +1,70 @@
+"""What NumPy has removed, or no longer accepts."""
+
+from typing import Any
+
+import numpy as np
+
+NINF, PZERO, NZERO = -np.inf, 0.0, -0.0
+trapz = getattr(np, "trapezoid", None) or getattr(np, "trapz")  # noqa: B009  # NumPy 2 renamed it.
+
+
+def array(items: Any, *args: Any, **options: Any) -> Any:
+    """`np.array`, which makes an array of objects if the items differ in shape.
+
+    >>> array([[1, 2], [3]]).shape
+    (2,)
+    """
+    try:
+        return np.array(items, *args, **options)
+    except ValueError as error:
+        if "inhomogeneous" not in str(error):
+            raise
+    return _of_objects(items)
+
+
+def asarray(items: Any) -> Any:
+    return np.asarray(items) if isinstance(items, np.ndarray) else array(items)
+
+
+def _of_objects(items: Any) -> Any:
+    """It has as many axes as the items agree on."""
+    shape, level = [len(items)], list(items)
+    while all(map(_is_sequence, level)) and len({len(item) for item in level}) == 1:
+        shape.append(len(level[0]))
+        level = [inner for item in level for inner in item]
+    objects = np.empty(len(level), object)
+    for index, item in enumerate(level):
+        objects[index] = item
+    return objects.reshape(shape)
+
+
+def _is_sequence(item: Any) -> bool:
+    return isinstance(item, list | tuple | range) or (isinstance(item, np.ndarray) and item.ndim > 0)
+
+
+def asscalar(a: Any) -> Any:
+    return a.item()
+
+
+def alen(a: Any) -> int:
+    return len(a) if _is_sequence(a) else len(np.atleast_1d(a))
+
+
+def asfarray(a: Any, dtype: Any = np.float64) -> Any:
+    return np.asarray(a, dtype if np.issubdtype(dtype, np.inexact) else np.float64)
+
+
+def in1d(ar1: Any, ar2: Any, assume_unique: bool = False, invert: bool = False) -> Any:
+    return np.isin(ar1, ar2, assume_unique, invert).ravel()
+
+
+def msort(a: Any) -> Any:
+    return np.sort(a, axis=0)
+
+
+class _Casts:
+    def __getitem__(self, dtype: Any) -> Any:
+        return lambda values: np.array(values).astype(dtype)
+
+
+cast = _Casts()

@@ -1,0 +1,3 @@
+"""The parts of the old-libraries rule."""
+
+RULE = "old-libraries"

@@ -1,0 +1,101 @@
+"""Calls that NumPy once accepted, and refuses now."""
+
+import ast
+from collections.abc import Iterator
+
+from tfload.migrate.libraries import RULE
+from tfload.migrate.lists import Arguments, value
+from tfload.migrate.module import Module
+from tfload.migrate.python2 import guards, numbers, usage, writing
+from tfload.migrate.source import Edit
+
+_STACKS = tuple(f"numpy.{name}" for name in ("stack", "vstack", "hstack", "dstack", "column_stack", "row_stack"))
+# The position of the argument that holds sizes.
+_SIZES = {
+    **{f"numpy.{name}": 0 for name in ("zeros", "ones", "empty", "full", "ndarray", "eye")},
+    **{"numpy.reshape": 1, "numpy.tile": 1, "numpy.linspace": 2, "numpy.logspace": 2},
+}
+
+
+def changes(module: Module) -> Iterator[Edit]:
+    source = module.source
+    for call, method in module.method_calls("tostring"):
+        if not call.args and not call.keywords:
+            yield source.rename(method, "tobytes")
+    for call in _open(module, "numpy.fromstring"):
+        if len(call.args) < 3 and "sep" not in Arguments(source, call).keywords:
+            # fromstring made a copy, which could be written to.
+            yield _renamed(module, call, "frombuffer")
+            yield from source.wrap(source.span(call), "", ".copy()")
+    for call in _open(module, *_STACKS):
+        if call.args and _is_iterator(module, call.args[0]):
+            span = source.span(call.args[0])
+            is_bare = span[1] == source.span(call)[1]
+            function = writing.spell(module, "builtins.list", call)
+            yield from source.wrap((span[0] + is_bare, span[1] - is_bare), f"{function}(", ")")
+    for call in _open(module, "numpy.set_printoptions"):
+        threshold = value(Arguments(source, call).get("threshold", 1))
+        if threshold and source.text_of(threshold).strip("'\"").rpartition(".")[2] == "nan":
+            yield source.replace(threshold, writing.spell(module, "sys.maxsize", call))
+    for call in _open(module, "numpy.load"):
+        yield from _load(module, call)
+    for size in dict.fromkeys(_sizes(module)):
+        if not isinstance(size, ast.Starred) and _is_float(module, size) and not module.silenced(size, RULE):
+            yield from writing.wrap(module, size, "builtins.int")
+
+
+def _open(module: Module, *targets: str) -> list[ast.Call]:
+    return [call for call in usage.calls_to(module, *targets) if not module.silenced(call, RULE)]
+
+
+def _renamed(module: Module, call: ast.Call, name: str) -> Edit:
+    if isinstance(call.func, ast.Attribute):
+        return module.source.rename(call.func, name)
+    return module.source.replace(call.func, writing.spell(module, f"numpy.{name}", call))
+
+
+def _is_iterator(module: Module, node: ast.expr) -> bool:
+    if isinstance(node, ast.GeneratorExp):
+        return True
+    # In Python 2 these are made lists anyway.
+    is_lazy = usage.builtin(module, node) in ("map", "zip") or usage.last_name(node) == "values"
+    return is_lazy and not guards.is_python2(module)
+
+
+def _load(module: Module, call: ast.Call) -> Iterator[Edit]:
+    arguments = Arguments(module.source, call)
+    if arguments.is_unpacked or len(call.args) != 1 or "mmap_mode" in arguments.keywords:
+        return
+    added = [] if "allow_pickle" in arguments.keywords else ["allow_pickle=True"]
+    if guards.is_python2(module) and added and "encoding" not in arguments.keywords:
+        added.append('encoding="latin1"')
+    if added:
+        yield arguments.append(*added)
+
+
+def _sizes(module: Module) -> Iterator[ast.expr]:
+    """What has to be an integer now."""
+    for target, position in _SIZES.items():
+        for call in usage.calls_to(module, target):
+            for argument in call.args[position : position + 1]:
+                yield from getattr(argument, "elts", [argument])
+    for call, method in module.method_calls("reshape"):
+        for argument in () if module.target(method) else call.args:
+            yield from getattr(argument, "elts", [argument])
+    for call in usage.calls_to(module, "random.randint", "random.randrange"):
+        yield from call.args
+    for part in module.names.nodes(ast.Slice):
+        bounds = [bound for bound in (part.lower, part.upper) if bound and _is_float(module, bound)]
+        if bounds and not numbers.is_by_label(module, part):
+            yield from bounds
+    for subscript in module.names.nodes(ast.Subscript):
+        # A single float may be a dict's key.
+        if isinstance(subscript.slice, ast.Tuple) and any(isinstance(part, ast.Slice) for part in subscript.slice.elts):
+            if getattr(subscript.value, "attr", "") not in ("loc", "ix", "r_", "c_"):
+                yield from subscript.slice.elts
+        elif module.target(getattr(subscript.slice, "func", subscript)) in ("numpy.floor", "numpy.ceil", "numpy.round"):
+            yield subscript.slice
+
+
+def _is_float(module: Module, node: ast.expr) -> bool:
+    return numbers.kind(module, node) == "float"

@@ -1,0 +1,81 @@
+"""Arguments that are renamed, required, or taken by name alone now."""
+
+import ast
+from collections.abc import Iterator
+
+from tfload.migrate.libraries import RULE
+from tfload.migrate.libraries.successors import successor
+from tfload.migrate.lists import Arguments, constant, value
+from tfload.migrate.module import Module
+from tfload.migrate.python2 import guards, sets, usage, writing
+from tfload.migrate.source import Edit
+
+# How many arguments may still come by position, and the names of those after them.
+_BY_NAME = {
+    "compute_class_weight": (1, "classes y"),
+    **dict.fromkeys(("KFold", "StratifiedKFold"), (1, "shuffle random_state")),
+    "confusion_matrix": (2, "labels sample_weight"),
+    "classification_report": (2, "labels target_names sample_weight digits"),
+    **dict.fromkeys(("f1_score", "precision_score", "recall_score"), (2, "labels pos_label average")),
+    "roc_curve": (2, "pos_label sample_weight"),
+    "roc_auc_score": (2, "average sample_weight"),
+    "accuracy_score": (2, "normalize sample_weight"),
+    "label_binarize": (1, "classes"),
+    "normalize": (2, "axis"),
+    "concat": (1, "axis join"),
+    "read_csv": (1, "sep"),
+}
+_RENAMED = {
+    "OneHotEncoder": {"sparse": "sparse_output"},
+    "TSNE": {"n_iter": "max_iter"},
+    "AgglomerativeClustering": {"affinity": "metric"},
+    "read_excel": {"sheetname": "sheet_name"},
+}
+_DROPPED = {"KMeans": ("n_jobs", "precompute_distances"), "GridSearchCV": ("iid",), "RandomizedSearchCV": ("iid",)}
+
+
+def changes(module: Module) -> Iterator[Edit]:
+    for call in usage.calls_named(module, *_BY_NAME, *_RENAMED, *_DROPPED):
+        target = module.target(call.func)
+        if (successor(target) or target).startswith(("sklearn.", "pandas.")) and not module.silenced(call, RULE):
+            yield from _signature(module, call)
+    for call in usage.calls_to(module, "yaml.load", "yaml.load_all"):
+        if len(call.args) == 1 and not call.keywords and not module.silenced(call, RULE):
+            yield Arguments(module.source, call).append(f"Loader={writing.spell(module, 'yaml.Loader', call)}")
+    for call in usage.calls_to(module, "random.sample"):
+        population = call.args[0] if call.args else None
+        if population and usage.last_name(population) in ("keys", "items", "values") and not guards.is_python2(module):
+            yield from writing.wrap(module, population, "builtins.list")
+        elif population and sets.is_set(module, population):
+            yield from writing.wrap(module, population, "stable_order")
+
+
+def _signature(module: Module, call: ast.Call) -> Iterator[Edit]:
+    name, arguments = usage.last_name(call), Arguments(module.source, call)
+    if arguments.is_unpacked:
+        return
+    count, names = _BY_NAME.get(name, (len(call.args), ""))
+    given = dict(zip(names.split(), call.args[count:], strict=False))
+    unwanted = [keyword for key, keyword in arguments.keywords.items() if key in _DROPPED.get(name, ())]
+    # A seed without a shuffle had no effect, and is refused.
+    is_unshuffled = name.endswith("KFold") and not _is_true(arguments.get("shuffle", 1))
+    if is_unshuffled and "random_state" in arguments.keywords:
+        unwanted.append(arguments.keywords["random_state"])
+    for argument in unwanted:
+        module.take(arguments.spans[argument])
+    yield from arguments.remove(*unwanted)
+    if len(given) == len(call.args[count:]):
+        yield from (arguments.name(argument, key) for key, argument in given.items())
+    for old, new in _RENAMED.get(name, {}).items():
+        if old in arguments.keywords:
+            yield arguments.name(arguments.keywords[old], new)
+    classes = value(arguments.get("classes", 1)) if name == "compute_class_weight" else None
+    if classes and usage.last_name(classes) not in ("unique", "array", "asarray", "arange"):
+        yield from writing.wrap(module, classes, "numpy.asarray")
+    spaces = arguments.keywords.get("delim_whitespace")
+    if spaces and constant(spaces) is True:
+        yield module.source.replace(spaces, r'sep=r"\s+"')
+
+
+def _is_true(argument: ast.expr | ast.keyword | None) -> bool:
+    return argument is not None and bool(constant(argument))
