@@ -113,6 +113,7 @@ def test_python_3(text):
         ("pass\nx = a / b  # tfload: ignore[python2]", "pass\nx = a / b  # tfload: ignore[python2]"),
         ("z = vae.encode(x), vae.decode(z)", "z = vae.encode(x), vae.decode(z)"),
         ("data = open(p, 'rb').read()", "data = open(p, 'rb').read()"),
+        ("a = map(f, x); b = map(g, a)", "a = list(map(f, x)); b = list(map(g, a))"),
         ("f(async=1)", "f(async_=1)"),
     ],
 )
@@ -128,6 +129,7 @@ def test_meaning(before, after):
         "import cPickle",
         "d.iteritems()",
         "range(n / 2)",
+        "steps = a / b + 1; range(steps)",
         "range(2).pop()",
         "print ('%d') % 1",
     ],

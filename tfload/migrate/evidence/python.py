@@ -17,7 +17,7 @@ _SYNTAX = {
     **{ast.YieldFrom: "yield from", ast.AsyncFunctionDef: "async", ast.NamedExpr: ":="},
 }
 _NAMES = (
-    *("urllib.request", "urllib.parse", "urllib.error", "collections.abc", "_pickle", "asyncio", "statistics"),
+    *("urllib.request", "urllib.parse", "urllib.error", "collections.abc", "_pickle", "asyncio"),
     *("dataclasses", "importlib.reload", "importlib.util", "functools.lru_cache", "itertools.zip_longest"),
     *("itertools.accumulate", "time.perf_counter", "time.process_time", "time.monotonic", "os.cpu_count"),
     *("os.scandir", "os.replace", "math.inf", "math.log2", "subprocess.run", "random.choices", "shutil.which"),
@@ -26,7 +26,19 @@ _NAMES = (
 _BUILTINS = ("FileNotFoundError", "FileExistsError", "PermissionError", "ModuleNotFoundError", "NotADirectoryError")
 _KEYWORDS = {"makedirs": "exist_ok", "glob": "recursive", "print": "flush"}
 # Python 2 has these only as backports, or they serve code that runs on both.
-_PACKAGES = ("pathlib", "typing", "queue", "configparser", "concurrent", "tkinter", "six", "builtins", "future", "past")
+_PACKAGES = (
+    "pathlib",
+    "typing",
+    "queue",
+    "configparser",
+    "concurrent",
+    "statistics",
+    "tkinter",
+    "six",
+    "builtins",
+    "future",
+    "past",
+)
 _FOR_BOTH = {"absolute_import", "division", "print_function"}
 
 

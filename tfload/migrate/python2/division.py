@@ -40,7 +40,7 @@ def changes(module: Module) -> Iterator[Edit | Note]:
         is_count = isinstance(node, ast.BinOp) and numbers.is_count(module, node)
         if not is_sure and _is_truncated(module, node):
             continue
-        if not is_sure and not is_count:
+        if not is_sure and not is_count and not numbers.is_size(module, sides(node)[0]):
             doubtful.append(node)
         if kinds == ["int", "int"] or is_count:
             _, operator = writing.after(module, sides(node)[0])

@@ -1,6 +1,7 @@
 """Whether an expression is certain to hold integers, or certain to hold floats."""
 
 import ast
+from collections.abc import Iterator
 from typing import Literal
 
 from tfload.migrate.module import Module
@@ -109,13 +110,37 @@ def _counts_a_loop(module: Module, name: ast.Name) -> bool:
 
 def is_count(module: Module, node: ast.expr) -> bool:
     """Whether the value, or a sum or product with it, is given to `range` or bounds a slice."""
+    return any(_counts(module, use) for use in _destinations(module, node))
+
+
+def is_size(module: Module, node: ast.expr) -> bool:
+    """Whether it is part of a shape. Early NumPy took floats there, so this proves no version."""
+    for use in _destinations(module, node):
+        parent = module.names.parent[use]
+        call = usage.receiving_call(module, parent if isinstance(parent, ast.Tuple | ast.List) else use)
+        if usage.last_name(call) in ("zeros", "ones", "empty", "ndarray", "reshape"):
+            return True
+    return False
+
+
+def _destinations(module: Module, node: ast.expr) -> Iterator[ast.expr]:
+    for use in usage.uses(module, _whole_term(module, node)):
+        yield _whole_term(module, use)
+
+
+def _whole_term(module: Module, node: ast.expr) -> ast.expr:
     parent = module.names.parent[node]
     while isinstance(parent, ast.UnaryOp) or (
         isinstance(parent, ast.BinOp) and isinstance(parent.op, _EXACT | ast.Div)
     ):
         if isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Mod) and parent.right is node:
-            return False
+            break
         node, parent = parent, module.names.parent[parent]
+    return node
+
+
+def _counts(module: Module, node: ast.expr) -> bool:
+    parent = module.names.parent[node]
     if isinstance(parent, ast.Slice):
         return not is_by_label(module, parent)
     return usage.builtin(module, parent) in ("range", "xrange")
@@ -124,4 +149,4 @@ def is_count(module: Module, node: ast.expr) -> bool:
 def is_by_label(module: Module, part: ast.Slice) -> bool:
     """Whether the slice is one that takes floats."""
     subscript = next(outer for outer in module.names.ancestors(part) if isinstance(outer, ast.Subscript))
-    return usage.last_name(ast.Call(subscript.value, [], [])) in ("loc", "ix", "mgrid", "ogrid", "r_", "c_")
+    return getattr(subscript.value, "attr", "") in ("loc", "ix", "mgrid", "ogrid", "r_", "c_")

@@ -82,10 +82,7 @@ def _is_kept(module: Module, call: ast.Call, is_sure: bool) -> bool:
         is_array = usage.last_name(call) in VIEWS and usage.last_name(module.names.parent[call]) in ("array", "asarray")
         return is_sure or is_array or needs_a_list(module, call) or _is_changed_meanwhile(module, call)
     # Code that also ran on Python 3 may zip endless generators.
-    return not any(
-        sources.kind(module, argument) in ("generator", "sequence") and not (is_sure and isinstance(argument, ast.Call))
-        for argument in call.args
-    )
+    return is_sure or not any(sources.kind(module, argument) in ("generator", "sequence") for argument in call.args)
 
 
 def _is_text(node: ast.expr) -> bool:
