@@ -4,6 +4,7 @@ import pytest
 
 from tests.migrate.support import becomes, migrated, run, unchanged
 from tests.support import run_python
+from tfload.migrate.rules import DEFAULT_RULES, NATIVE
 
 OLD = "print 'a'\n"
 NEW = "print('a')\n"
@@ -221,3 +222,17 @@ def test_imports_inside_a_package():
 def test_valid_in_no_python():
     unchanged("print 'a'\nprint 'b' 1\n", (1, "unreadable", "cannot be read as Python"))
     unchanged("print 'a'\nreturn 1\n", (1, "unreadable", "would not compile"))
+
+
+def test_division_does_not_keep_a_pipeline_from_going_native():
+    text = """
+        import tensorflow as tf
+        def inputs(files):
+            print files
+            _, line = tf.TextLineReader().read(tf.train.string_input_producer(files))
+            x = tf.string_to_number(line) / 255
+            return tf.train.batch([x], 8)
+        """
+    after = migrated({"a.py": text}, (*DEFAULT_RULES, *NATIVE))["a.py"].after
+    assert b"from_text_lines" in after
+    assert b"divide(" in after

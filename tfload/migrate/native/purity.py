@@ -29,6 +29,7 @@ _BEFORE_SEED |= dict.fromkeys(("crop", "brightness", "hue", "multinomial", "box"
 _LIBRARIES = re.compile(
     r"(math|os\.path|posixpath|operator|itertools|functools|collections|logging|six\.moves|builtins)\..*"
     r"|glob\.glob|os\.(listdir|getcwd)|numpy\.(?!random|save|load).*"
+    r"|tfload\.legacy\.(divide|round|array|asarray|stable_order)"
 )
 _BUILTINS = {
     *("abs", "all", "any", "bool", "bytes", "dict", "divmod", "enumerate", "float", "format", "int", "isinstance"),
@@ -109,7 +110,8 @@ class Purity:
     def _require_name(self, module: Module, node: ast.expr) -> None:
         target = module.target(node)
         name = module.tf_name(node)
-        if target.startswith(("tfload.", "tf_slim", "keras")) or (below_tf(target) and not is_stateless(name)):
+        is_own = target.startswith("tfload.") and not _LIBRARIES.fullmatch(target)
+        if is_own or target.startswith(("tf_slim", "keras")) or (below_tf(target) and not is_stateless(name)):
             raise Refused(f"its per-example code uses `{ast.unparse(node)}`")
         for home, definition in definitions(module, node):
             self.require(home, definition)

@@ -50,7 +50,9 @@ def changes(module: Module) -> Iterator[Edit | Note]:
 def _has_key(module: Module, call: ast.Call, method: ast.Attribute) -> Iterator[Edit]:
     source, key = module.source, call.args[0]
     (start, stop), (_, dot) = source.span(call), writing.after(module, method.value)
-    text = source.text_of(key) if isinstance(key, ast.Constant) else module.take(Arguments(source, call).spans[key])
+    span = Arguments(source, call).spans[key]
+    # Taking looks through all the edits so far.
+    text = source.text[slice(*span)] if _has_no_edits(module, key) else module.take(span)
     if isinstance(key, ast.BoolOp | ast.IfExp | ast.Compare | ast.UnaryOp | ast.Lambda):
         text = f"({text})"
     is_bare = (
@@ -58,6 +60,16 @@ def _has_key(module: Module, call: ast.Call, method: ast.Attribute) -> Iterator[
     )
     yield from source.wrap((start, stop), f"{text} in " if is_bare else f"({text} in ", "")
     yield Edit(dot, stop, "" if is_bare else ")")
+
+
+def _has_no_edits(module: Module, node: ast.expr) -> bool:
+    if isinstance(node, ast.Name):
+        return bool(module.names.values(node)) and not module.target(node)
+    if isinstance(node, ast.Attribute | ast.Subscript | ast.Tuple):
+        parts = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
+        is_changed = module.target(node) or getattr(node, "attr", "") == "message"
+        return not is_changed and all(_has_no_edits(module, part) for part in parts)
+    return isinstance(node, ast.Constant)
 
 
 def _is_iterator(module: Module, node: ast.expr) -> bool:

@@ -1,5 +1,6 @@
 """Python 2 text with its strings and comments masked, so that regular expressions can find its tokens."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 
@@ -26,6 +27,10 @@ class Code:
         # As long as `text`. A string is all quotes, and a comment or an escaped line end all spaces.
         self.masked = _OPAQUE.sub(_mask, text)
         self.newline = "\r\n" if "\r\n" in text else "\n"
+
+    @functools.cached_property
+    def names(self) -> set[str]:
+        return set(re.findall(r"\w+", self.masked))
 
     def words(self, word: str) -> Iterator[Span]:
         # A pattern that starts with a literal is searched for many times faster.

@@ -41,7 +41,7 @@ def _tuples(code: Code, parameters: list[Span]) -> Iterator[Span]:
 def _joined_name(code: Code, span: Span) -> str:
     names = _NAME.findall(code.masked, *span)
     name = "_".join(names) or "_"
-    while "," in code.masked[slice(*span)] and re.search(rf"{name}\b(?<!\w{name})", code.masked):
+    while "," in code.masked[slice(*span)] and name in code.names:
         name += "_"
     return name
 
