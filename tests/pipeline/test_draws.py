@@ -133,3 +133,15 @@ def test_the_copy_keeps_asserts_tables_and_variables(tmp_path):
     assert (joined(data)[0].tolist(), int(calls)) == ([0, 10, 20], 3)
     with pytest.raises(tf.errors.OpError, match="too large"):
         list(tfload.from_fixed_records(numbered(tmp_path, [4]), "i8", parse=parse, seed=1))
+
+
+def test_the_global_seed_reaches_an_op_that_tensorflow_gives_none(tmp_path):
+    paths = numbered(tmp_path, [20])
+
+    def run(seed):
+        tf.random.set_seed(seed)
+        data = tfload.from_fixed_records(paths, "i8", batch_size=1, transform=FUNCTIONS["box"])
+        return [joined(data).tolist() for _ in range(2)]
+
+    first, second = run(1)
+    assert first != second and run(1) == [first, second] != run(2)

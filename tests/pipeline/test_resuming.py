@@ -153,3 +153,38 @@ def test_in_a_session(load):
 def test_an_iterator_that_is_read_once_skips_once():
     data = tfload.from_generator(iter(range(10**6)), batch_size=2, start_step=3)
     assert [values(data.take(2)), values(data.take(2))] == [[6, 7, 8, 9], [10, 11, 12, 13]]
+
+
+@pytest.mark.filterwarnings("ignore:Your input ran out")
+@pytest.mark.parametrize("kind", ["fixed"])
+def test_stages_that_would_keep_to_the_short_epoch(load):
+    def filtered():
+        return load(start_step=6, transform=as_example).filter(lambda x, y: True)
+
+    assert steps_of_fit(keras, filtered()) == [4, 10, 10]
+    with pytest.raises(tfload.OptionError, match="repeat=None"):
+        steps_of_fit(tf_keras, filtered())
+    with pytest.raises(tfload.OptionError, match="cache"):
+        load(start_step=6).cache()
+
+
+@pytest.mark.filterwarnings("ignore:Your input ran out")
+@pytest.mark.parametrize("kind", ["fixed"])
+def test_fit_under_a_strategy(load):
+    with tf.distribute.OneDeviceStrategy("CPU:0").scope():
+        assert steps_of_fit(keras, load(start_step=9, transform=as_example)) == [1, 10, 10]
+        with pytest.raises(tfload.OptionError, match="repeat=None"):
+            steps_of_fit(tf_keras, load(start_step=6, transform=as_example))
+
+
+@pytest.mark.parametrize("kind", ["fixed"])
+def test_an_epoch_of_one_batch_is_no_look_to_whoever_has_asked_for_its_length(load):
+    data = load(start_step=9)
+    assert [len(list(data.take(len(data)))) for _ in range(3)] == [1, 10, 10]
+
+
+@pytest.mark.parametrize("kind", ["fixed"])
+def test_a_repeated_look_moves_on(load):
+    whole = load(shuffle=True, seed=3)
+    firsts = [number for _ in range(4) for number in values(whole)[:4]]
+    assert values(load(shuffle=True, seed=3).take(1).repeat(4)) == firsts

@@ -72,7 +72,7 @@ def needs_keys(function: Any, options: Options) -> bool:
     if any(map(_is_generator, function.graph.variables)):
         return True
     draws = [node for node in graphs.all_nodes(function.graph) if _draws(node)]
-    return any(options.seed is not None or any(_seeds(node)) for node in draws)
+    return any(options.epochs.seeds is not None or any(_seeds(node)) for node in draws)
 
 
 def first_key(options: Options, stage: str) -> tf.data.Dataset:
@@ -104,7 +104,9 @@ def keyed(function: Any, options: Options) -> Any:
                 # A state of its own for each element, as threads that share one repeat each other's draws.
                 tensor = _own_state(generators[id(tensor)], key)
             inputs.append(tf.identity(tensor))
-        unseeded = None if options.seed is None else itertools.count()
+        # The global seed counts too, since TensorFlow does not give it to every op.
+        seeds = options.epochs.seeds if options.seed is None else options.seed
+        unseeded = None if seeds is None else zip(itertools.repeat(seeds), itertools.count())
         return _Rewriter(unseeded).copy(function.graph, inputs, tf.bitcast(key, tf.int32))
 
     return graphs.traced_again(function, with_key, KEY)
@@ -116,8 +118,8 @@ def _own_state(variable: tf.Variable, key: tf.Tensor) -> tf.Tensor:
 
 
 class _Rewriter:
-    def __init__(self, unseeded: Iterator[int] | None) -> None:
-        """`unseeded` numbers the ops that have no seed of their own. Without it they stay as they are."""
+    def __init__(self, unseeded: Iterator[object] | None) -> None:
+        """`unseeded` names the ops that have no seed of their own. Without it they stay as they are."""
         self._unseeded = unseeded
 
     def copy(self, graph: Any, inputs: Sequence[tf.Tensor], key: tf.Tensor) -> list[tf.Tensor]:

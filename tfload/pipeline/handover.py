@@ -8,11 +8,13 @@ result reads the pipeline directly.
 import dataclasses
 import functools
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
+from tfload.errors import OptionError
 from tfload.pipeline import lean, resuming
 from tfload.pipeline.batches import Build, Pipeline
 from tfload.pipeline.epochs import RESUMED, STAGES, Epochs
@@ -23,9 +25,9 @@ from tfload.resources import bus_errors
 # Keras takes the steps of the first epoch for those of all, unless it is told a length. If none is known, it gets this.
 _MORE_THAN_ANY_EPOCH = 2**31 - 1
 _STAGE_METHODS = (
-    *("apply", "batch", "bucket_by_sequence_length", "cache", "concatenate", "enumerate", "filter", "flat_map"),
+    *("apply", "batch", "bucket_by_sequence_length", "concatenate", "enumerate", "filter", "flat_map"),
     *("group_by_window", "ignore_errors", "interleave", "map", "padded_batch", "prefetch", "ragged_batch", "rebatch"),
-    *("repeat", "scan", "shard", "shuffle", "skip", "take_while", "unbatch", "window", "with_options"),
+    *("scan", "shard", "shuffle", "skip", "take_while", "unbatch", "window", "with_options"),
 )
 
 
@@ -44,9 +46,14 @@ class _Origin:
             return _MORE_THAN_ANY_EPOCH
         return self.whole.length
 
+    def has_resumed(self) -> bool:
+        return self.looks is None or bool(self.looks.epochs.read(RESUMED))
+
     def next_length(self) -> int:
-        if self.rest is None or self.looks is None or self.looks.epochs.read(RESUMED):
+        if self.rest is None or self.looks is None or self.has_resumed():
             return self.whole.length
+        if self.rest.length == 1:
+            self.looks.left = 0  # Whoever has asked, and then takes one batch, takes the epoch.
         return self.rest.length
 
 
@@ -80,6 +87,19 @@ class Dataset(tf.data.Dataset):  # type: ignore[misc]
         chain = self._chain.take(count, name)
         return self._continued(chain, self._is_look or tf.get_static_value(tf.convert_to_tensor(count)) == 1)
 
+    def repeat(self, count: Any = None, name: str | None = None) -> tf.data.Dataset:
+        chain = self._chain.repeat(count, name)
+        # Each turn of a repeated look has to move on.
+        return chain if self._is_look else self._continued(chain, False)
+
+    def cache(self, filename: Any = "", name: str | None = None) -> tf.data.Dataset:
+        if self._origin.rest is not None:
+            raise OptionError(
+                "start_step makes the first epoch shorter, and cache() would give that one again in every epoch. "
+                "Leave out cache() in a resumed run."
+            )
+        return self._continued(self._chain.cache(filename, name), self._is_look)
+
     def _continued(self, chain: tf.data.Dataset, is_look: bool) -> tf.data.Dataset:
         return Dataset(chain, self._origin, is_look=is_look) if tf.executing_eagerly() else chain
 
@@ -92,12 +112,33 @@ class Dataset(tf.data.Dataset):  # type: ignore[misc]
         return length
 
     def cardinality(self) -> tf.Tensor:
-        """That of a whole epoch. Keras 3 asks once, and copes with a first epoch that is shorter."""
-        # tf-keras stops training at such an epoch, but it asks again before each.
-        is_tf_keras = sys._getframe(1).f_globals.get("__name__", "").startswith("tf_keras.")
-        if is_tf_keras and (length := self._next_length()) is not None and length >= 0:
-            return tf.constant(length, tf.int64)
-        return super().cardinality()
+        """That of a whole epoch, but for Keras, which would take a short first epoch for the length of all."""
+        length, looks = super().cardinality(), self._origin.looks
+        if self._origin.rest is None or looks is None or not tf.executing_eagerly():
+            return length
+        caller, *above = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        if caller.startswith("tf_keras."):
+            return self._for_tf_keras(length)
+        if caller.startswith("keras."):
+            looks.undo_since_mark()
+            # Keras 3 asks once, and copes with epochs that are shorter.
+            return tf.constant(_MORE_THAN_ANY_EPOCH, tf.int64) if length == tf.data.UNKNOWN_CARDINALITY else length
+        if caller.startswith("tensorflow.python.distribute.") and "keras.src.backend.tensorflow.trainer" in above:
+            # Keras 3 now looks at a batch through the strategy, which reads ahead, and then asks for the length again.
+            looks.mark()
+        return length
+
+    def _for_tf_keras(self, length: tf.Tensor) -> tf.Tensor:
+        """It stops training at an epoch that is too short, but outside a strategy it asks again before each."""
+        if length == tf.data.INFINITE_CARDINALITY or self._origin.has_resumed():
+            return length
+        next_length = self._next_length()
+        if next_length is None or next_length < 0 or tf.distribute.has_strategy():
+            raise OptionError(
+                "start_step makes the first epoch shorter, and tf-keras would cut all others to that length, since "
+                "it runs under a strategy or the length is unknown. Pass repeat=None, and give fit steps_per_epoch."
+            )
+        return tf.constant(next_length, tf.int64)
 
     def _next_length(self) -> int | None:
         """None where the cardinality says it."""

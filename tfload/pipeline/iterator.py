@@ -21,6 +21,16 @@ class Looks:
 
     def __init__(self, epochs: Epochs, counts: Sequence[str]) -> None:
         self.epochs, self.counts, self.left = epochs, counts, _MOST_LOOKS
+        self._marked: tf.Tensor | None = None
+
+    def mark(self) -> None:
+        """A look is about to be taken, out of our sight."""
+        self._marked = self.epochs.read(self.counts)
+
+    def undo_since_mark(self) -> None:
+        if self._marked is not None:
+            self.epochs.write(self.counts, self._marked)
+        self._marked = None
 
 
 class Iterator(OwnedIterator):  # type: ignore[misc]
