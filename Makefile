@@ -9,7 +9,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(addpre
 # For `make test-versions`.
 PYTHON_3_10 ?= python3.10
 
-.PHONY: install demo test test-versions test-oldest test-io lint benchmark soak oracle
+.PHONY: install demo test test-versions test-oldest test-io lint benchmark soak oracle tables
 
 install: $(READY)
 
@@ -62,3 +62,7 @@ $(OLD)/done:
 
 oracle: $(READY) $(OLD)/done
 	$(BIN)/python tools/record_oracle.py $(OLD)
+
+tables: $(READY) $(OLD)/done
+	$(BIN)/python tools/tf_names.py $(OLD)
+	$(BIN)/python tools/keras_tables.py $(OLD)

@@ -59,7 +59,7 @@ def test_the_guide_has_a_row_for_each_drop_in():
     guide = (ROOT / "migration_guide.md").read_text()
     table = guide.partition("| Legacy | Plain form")[2].partition("\n\n")[0]
     names = {name for row in table.splitlines()[2:] for name in re.findall(r"`(\w+)`", row.split("|")[1])}
-    assert names == set(tfload.v1.__all__) - {"mend_slim"}
+    assert names == set(tfload.v1.__all__) - {"mend_slim", "import_meta_graph"}
 
 
 def words():

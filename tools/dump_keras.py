@@ -10,7 +10,7 @@ import pkgutil
 import sys
 import types
 
-METHODS = ("compile", "fit", "evaluate", "predict", "save", "save_weights", "load_weights", "summary")
+METHODS = ("compile", "fit", "evaluate", "predict")
 # They need other packages, or fail to import in their own release.
 PASSED_OVER = ("theano", "cntk", "numpy_backend", "visualize_util", "legacy.models")
 
@@ -67,16 +67,6 @@ def signature(member):
     return found
 
 
-def attributes(keras):
-    """Those of a model that has been compiled, its layers, its tensors and its optimizer."""
-    inputs = keras.layers.Input((2, 2))
-    layers = [keras.layers.LSTM(1), keras.layers.Dense(1)]
-    model = keras.models.Model(inputs, layers[1](layers[0](inputs)))
-    model.compile("sgd", "mse")
-    things = [model, keras.models.Sequential(), model.optimizer, inputs, layers[1].weights[0]] + layers
-    return sorted({name for thing in things for name in dir(thing) if not name.startswith("__")})
-
-
 def main():
     root = importlib.import_module(sys.argv[1])
     members, signatures = {}, {}
@@ -93,7 +83,7 @@ def main():
                 signatures[full] = signature(member)
     for name in METHODS:
         signatures["Model." + name] = parameters(getattr(root.models.Model, name))
-    print(json.dumps({"members": members, "signatures": signatures, "attributes": attributes(root)}))
+    print(json.dumps({"members": members, "signatures": signatures}))
 
 
 main()

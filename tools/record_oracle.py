@@ -33,7 +33,7 @@ def record(program: Path, installations: Path) -> None:
             timeout=600,
         )
         if done.returncode:
-            raise SystemExit(f"{program} failed:\n{done.stderr[-3000:]}")
+            raise SystemExit(f"{program} failed:\n{done.stderr[-9000:]}")
         values = json.loads(Path(folder, "recorded.json").read_text())
     lines = [f"{json.dumps(name)}: {json.dumps(value, sort_keys=True)}" for name, value in values]
     (ORACLE / "records" / f"{program.stem}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,20 +1,24 @@
 """Write the tables from which the codemod knows TensorFlow, Keras and tf-slim without importing them.
 
-Run it with the newest TensorFlow: python tools/tf_names.py
+`make tables` runs it with the newest TensorFlow: python tools/tf_names.py FOLDER, where FOLDER has the old ones.
 """
 
+import functools
 import importlib
+import json
 import pkgutil
+import subprocess
+import sys
 import types
 from collections.abc import Iterator
 from pathlib import Path
 
 import tensorflow as tf
+from tf_keras.api._v1.keras.__internal__.legacy import rnn_cell as rnn_cells
 
 TABLE = Path(__file__).parent.parent / "tfload/migrate/tables/tf_names.txt"
 MEMBERS = TABLE.with_name("module_names.txt")
-# These have lost names that no version of today's API has.
-OLDEST_MODULES = ("image", "nn", "summary", "train")
+PRIVATE = TABLE.with_name("tf_private_names.txt")
 # Lazily loaded, not exported, or the same by construction.
 NOT_COMPARED = {"compat", "keras", "raw_ops", "lite", "experimental", "mlir", "python", "core", "compiler", "tools"}
 
@@ -50,19 +54,55 @@ def members(module: types.ModuleType, name: str) -> Iterator[str]:
     names = {member for member in {*dir(module), *inside} if not member.startswith("_")}
     yield " ".join([name, *sorted(names)])
     packages = {info.name for info in pkgutil.iter_modules(path) if info.ispkg}
-    for member in sorted(packages & names - {"src", "ops"}):
+    for member in sorted(packages & names - {"src"}):
         yield from members(importlib.import_module(f"{module.__name__}.{member}"), f"{name}.{member}")
+
+
+def tf_members(path: str) -> Iterator[str]:
+    """Likewise, with all that either version of today's API has."""
+    modules = [
+        functools.reduce(lambda one, name: getattr(one, name, None), path.split("."), root)
+        for root in (tf, tf.compat.v1)
+    ]
+    names = {name: vars(module)[name] for module in filter(None, modules) for name in vars(module) if name[0] != "_"}
+    yield " ".join([f"tf.{path}", *sorted(names)])
+    for name in sorted(filter(lambda name: is_api(names[name]), names)):
+        yield from tf_members(f"{path}.{name}")
+
+
+def is_api(member: object) -> bool:
+    return type(member) is types.ModuleType and member.__name__.startswith("tensorflow._api")
 
 
 def members_table() -> str:
     roots = {"keras": "keras", "tensorflow.keras": "keras._tf_keras.keras", "tf_slim": "tf_slim"}
+    roots |= {"tf_keras.v1": "tf_keras.api._v1.keras", "tf_keras.v2": "tf_keras.api._v2.keras"}
     lines = [line for name, real in roots.items() for line in members(importlib.import_module(real), name)]
-    for name in OLDEST_MODULES:
-        either = {*dir(getattr(tf, name)), *dir(getattr(tf.compat.v1, name))}
-        lines.append(" ".join([f"tf.{name}", *sorted(member for member in either if not member.startswith("_"))]))
+    packages = {name for root in (tf, tf.compat.v1) for name, member in vars(root).items() if is_api(member)}
+    lines += [line for name in sorted(packages - NOT_COMPARED) if name[0] != "_" for line in tf_members(name)]
+    lines.append(" ".join(["tf.nn.rnn_cell", *(name for name in dir(rnn_cells) if name[0].isupper())]))
     return "\n".join(lines) + "\n"
+
+
+def private_table(old_names: dict[str, str]) -> str:
+    """The private names that are gone, each with the public one that replaces it, or a dash."""
+    lines, gone = [], set()
+    for name, public in sorted(old_names.items()):
+        module, _, last = name.rpartition(".")
+        is_module = module not in old_names
+        try:
+            imported = importlib.import_module(f"tensorflow.{name if is_module else module}")
+            is_there = is_module or hasattr(imported, last)
+        except ImportError:
+            is_there = False
+            gone.add(name if is_module else module)
+        if not is_there and (public or is_module or module not in gone):
+            lines.append(f"{name} {public or '-'}\n")
+    return "".join(lines)
 
 
 if __name__ == "__main__":
     TABLE.write_text(table())
     MEMBERS.write_text(members_table())
+    dumping = [Path(sys.argv[1], "py37/bin/python"), Path(__file__).with_name("dump_tensorflow.py")]
+    PRIVATE.write_text(private_table(json.loads(subprocess.check_output(dumping))))

@@ -28,6 +28,41 @@ _NAMES: dict[str, tuple[str, ...]] = {
         *("as_text", "as_bytes", "text_or_bytes", "decode", "encode", "unicode", "with_text_arguments"),
         *("join", "zfill", "translate"),
     ),
+    "removed": ("Removed",),
+    "tf1.crf": ("crf",),
+    "tf1.flags": ("flags",),
+    "tf1.hparams": ("HParams",),
+    "tf1.mnist": ("mnist",),
+    "tf1.rnn": (
+        *("OutputProjectionWrapper", "linear", "reuse_variables", "separate", "separate_cells"),
+        "stack_bidirectional_dynamic_rnn",
+    ),
+    "tf1.seq2seq": ("seq2seq",),
+    "tf1.vocabulary": ("CategoricalVocabulary", "VocabularyProcessor"),
+    "old_keras.backend": (
+        *("batch_dot", "data_format", "fmeasure", "hard_sigmoid", "image_dim_ordering", "precision", "recall"),
+        "set_image_dim_ordering",
+    ),
+    "old_keras.compiling": ("compile",),
+    "old_keras.initializations": ("initializations", "initializer"),
+    "old_keras.layers": (
+        "BatchStatistics",
+        "BatchSum",
+        "Lambda",
+        "layer",
+        "multi_gpu_model",
+        "pop_layer",
+        "get_input_at",
+        "get_input_shape_at",
+        "get_output_at",
+        "get_output_shape_at",
+    ),
+    "old_keras.merging": ("Merge", "Sequential", "merge"),
+    "old_keras.optimizers": ("Nadam", "class_weight", "optimizer"),
+    "old_keras.package": ("use_tf_keras",),
+    "old_keras.predicting": ("predict_classes", "predict_proba"),
+    "old_keras.saving": ("ModelCheckpoint", "load_model", "load_weights", "save_model", "save_weights"),
+    "old_keras.training": ("evaluate_generator", "fit", "fit_generator", "predict_generator"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_HOMES)
@@ -36,7 +71,9 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'tfload.legacy' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    module = importlib.import_module(f"{__name__}.{_HOMES[name]}")
+    # A whole module may stand in for one.
+    globals()[name] = getattr(module, name, module)
     return globals()[name]
 
 

@@ -32,6 +32,12 @@ def _statuses() -> dict[str, str]:
 
 
 @functools.cache
+def removed_private_names() -> dict[str, str]:
+    """Each with its public successor, or a dash."""
+    return table("tf_private_names.txt")
+
+
+@functools.cache
 def _members() -> dict[str, set[str]]:
     return {module: set(names.split()) for module, names in table("module_names.txt").items()}
 
@@ -40,7 +46,7 @@ def _members() -> dict[str, set[str]]:
 def status(name: str) -> str:
     """Where a name below `tf.` exists: "v1", "v2", "same" or "differs" (in both), "private", or "gone"."""
     if within(name, "python", "core", "compiler", "tools"):
-        return "private"
+        return "gone" if renamed(name, removed_private_names()) else "private"
     if not exists(f"tf.{name}"):
         return "gone"
     parts = name.split(".")
@@ -52,7 +58,7 @@ def status(name: str) -> str:
 
 @functools.cache
 def exists(name: str) -> bool:
-    """For a full name below keras, tensorflow.keras or tf_slim. What lies below a class or function is not checked."""
+    """For a name below keras, tensorflow.keras, tf_slim or tf. What lies below a class or function is not checked."""
     parts = name.split(".")
     for length in range(1, len(parts)):
         members = _members().get(".".join(parts[:length]))
@@ -90,6 +96,8 @@ def below_tf(target: str) -> tuple[str, bool] | None:
 @functools.cache
 def below_keras(target: str) -> str | None:
     """The name below `keras.`, however Keras was reached."""
+    if within(target, "keras_applications", "keras_preprocessing"):
+        return target.removeprefix("keras_")
     name = (below_tf(target) or (target,))[0]
     for root in ("keras", "python.keras", "contrib.keras.python.keras", "contrib.keras.api.keras", "contrib.keras"):
         if within(name, root) and (name != target or root == "keras"):

@@ -48,12 +48,7 @@ class GeneratorCall:
             raise Unclear("an argument is missing, or is given twice")
         if not self._is_old and sources.kind(module, value(self._given["generator"])) in ("unknown", "arrays"):
             raise Unclear("Keras 3 takes no workers, and the data may be arrays, for which they can just be deleted")
-        old, new = keywords.keys() & _KERAS_1.keys(), keywords.keys() & _KERAS_1.values()
-        self._in_samples = {
-            name
-            for name, one in self._given.items()
-            if name in _COUNTS and (one.arg in _KERAS_1 if isinstance(one, ast.keyword) else old and not new)
-        }
+        self._in_samples = set(_COUNTS) if module.dialect.keras == "1" else set()
         self._removed = [self._given[name] for name in (*WORKER_OPTIONS, "shuffle") if name in self._given]
         self._appended = ["shuffle=False"] * self._trains
 
@@ -187,13 +182,6 @@ class GeneratorCall:
         if self._method.attr.startswith("predict") and sources.mentions(self._module, _SEVERAL_INPUTS):
             message = "If the source gives a list of inputs and no targets, have it give ([a, b],) instead."
             yield self._source.note(self._call, self._rule, message, Level.ADVICE)
-        weights = self._given.get("class_weight")
-        home, found = sources.values_of(self._module, value(weights))
-        made = [one.func for one in found or [value(weights)] if isinstance(one, ast.Call)]
-        is_array = any(home.target(one).startswith(("numpy.", "sklearn.")) for one in made)
-        if weights and (isinstance(constant(weights), str) or isinstance(value(weights), ast.List) or is_array):
-            message = "Keras 3 takes class_weight as a dict alone. Keras 2 ignored anything else, so leave it out."
-            yield self._source.note(weights, self._rule, message)
 
 
 def _bracketed(text: str) -> str:

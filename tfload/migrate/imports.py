@@ -2,6 +2,7 @@
 
 import ast
 import collections
+import math
 import re
 from collections.abc import Iterator, Sequence
 
@@ -13,7 +14,9 @@ from tfload.migrate.source import Edit, Located, Source
 _V1 = "tensorflow.compat.v1"
 _FROM = re.compile(r"from[\s\\]*((?:[\w.]|[ \t]+(?!import\b))*?)[\s\\]*import\b")
 # Modules that importing their package does not load.
-_SUBMODULE = re.compile(r"(?:urllib\.(?:request|parse|error)|collections\.abc|tf_slim\.nets\.\w+|sklearn\.\w+)\b")
+_SUBMODULE = re.compile(
+    r"(?:urllib\.(?:request|parse|error)|collections\.abc|(?:tf_slim\.nets|sklearn|tensorboard\.plugins)\.\w+)\b"
+)
 
 
 class ImportEditor:
@@ -23,6 +26,8 @@ class ImportEditor:
         self._changes: dict[Imported, str | None] = {}
         # For each new statement, those that it is to follow. None is the top of the file.
         self._needs: dict[str, dict[ast.stmt | None, None]] = collections.defaultdict(dict)
+        self._replacements: dict[ast.stmt, list[str]] = collections.defaultdict(list)
+        self._provided: dict[str, int] = {}
         self._top = set(source.tree.body)
         # The uses that no longer go through the import that they were written for.
         self.respelled: set[ast.AST] = set()
@@ -33,6 +38,15 @@ class ImportEditor:
 
     def drop(self, item: Imported) -> None:
         self._changes[item] = None
+
+    def replace(self, item: Imported, line: str) -> None:
+        """Another statement gives the name its value."""
+        self.drop(item)
+        self._replacements[item.statement].append(line)
+
+    def provide(self, line: str, before: ast.stmt) -> None:
+        """A rule has added this import itself."""
+        self._provided[line] = before.lineno
 
     def value(self, item: Imported) -> str | None:
         """What the name will stand for."""
@@ -78,6 +92,8 @@ class ImportEditor:
         return None
 
     def _need(self, line: str, at: Located, beside: Sequence[Imported]) -> None:
+        if self._provided.get(line, math.inf) <= at.lineno:
+            return
         statements = [item.statement for item in self._names.imported if item.statement in self._top]
         above = [statement for statement in statements if (statement.end_lineno or 0) < at.lineno]
         if not any(ast.unparse(statement) == line and self._is_kept(statement) for statement in above):
@@ -94,6 +110,8 @@ class ImportEditor:
                 after[anchor].append(line)
                 if anchor is None or anchor in self._top:
                     break
+        for replaced, lines in self._replacements.items():
+            after[replaced] += lines
         changed: dict[Import, dict[ast.alias, str | None]] = collections.defaultdict(dict)
         for item, target in self._changes.items():
             changed[item.statement][item.alias] = target
@@ -121,7 +139,7 @@ class ImportEditor:
         if isinstance(statement, ast.ImportFrom):
             home = "." * statement.level + (statement.module or "")
             first = next(filter(None, targets.values()), "")
-            if len(targets) == len(statement.names) and _split(first)[0]:
+            if len(targets) == len(statement.names) and _split(first)[0] and not _is_inside_a_stand_in(first):
                 found = _FROM.match(source.text, source.span(statement)[0])
                 assert found is not None
                 yield Edit(*found.span(1), home := _split(first)[0])
@@ -129,19 +147,32 @@ class ImportEditor:
         for alias, target in targets.items():
             module, last = _split(target or "")
             name = alias.asname or alias.name.partition(".")[0]
-            if target and isinstance(statement, ast.Import) and not target.startswith("."):
+            # A stand-in is a name of its package, whatever it stands for.
+            is_module = target and not target.startswith((".", "tfload.legacy."))
+            if target and isinstance(statement, ast.Import) and is_module:
                 yield source.replace(alias, _as(target, name))
             elif target and home and module == home:
                 yield from [source.replace(alias, _as(last, name))] if last != alias.name else []
             else:
                 leaving.append(alias)
-                moved += [f"from {module} " * bool(module) + f"import {_as(last, name)}"] if target else []
+                moved += _importing(target, name) if target else []
         extra[:0] = moved
         if len(leaving) == len(statement.names):
             yield source.replace(statement, extra.pop(0)) if extra else source.remove(statement)
         else:
             spans = [source.span(alias) for alias in statement.names]
             yield from lists.removing(source.text, spans, {source.span(alias) for alias in leaving})
+
+
+def _is_inside_a_stand_in(target: str) -> bool:
+    return target.startswith("tfload.legacy.") and target.count(".") > 2
+
+
+def _importing(target: str, name: str) -> list[str]:
+    if _is_inside_a_stand_in(target):
+        return ["import tfload", f"{name} = {target}"]
+    module, last = _split(target)
+    return [f"from {module} " * bool(module) + f"import {_as(last, name)}"]
 
 
 def _split(target: str) -> tuple[str, str]:

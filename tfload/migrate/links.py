@@ -10,14 +10,13 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from tfload.migrate.catalog import below_keras, below_tf, exists, status
+from tfload.migrate.catalog import below_keras, below_tf, status
 from tfload.migrate.module import Module
 from tfload.migrate.names import Binding, Dotted, Imported, Reference, dotted
 from tfload.migrate.notebook import is_notebook
+from tfload.migrate.old_keras import tables
 
 _FOREIGN = {"tensorflow", "keras", "tf_slim", "tfload", "numpy", "scipy", "sklearn", "skimage", "pandas", "PIL"}
-# Keras 2's star imports also brought whatever its own modules had imported.
-LEAKED = {"K": "backend", **{name: name for name in ("activations", "constraints", "initializers", "regularizers")}}
 
 
 def link(modules: Sequence[Module]) -> None:
@@ -44,7 +43,7 @@ def link(modules: Sequence[Module]) -> None:
             group = sorted({module, *reach([module], _neighbours)}, key=place.__getitem__)
             grouped.update(group)
             for member in group:
-                member.group = group
+                member.group, member.group_facts = group, module.group_facts
 
 
 def _neighbours(module: Module) -> list[Module]:
@@ -135,10 +134,9 @@ def exported(module: Module, name: str, seen: tuple[Module, ...] = ()) -> tuple[
 def _brings(package: str, name: str) -> bool:
     """Whether a star import of TensorFlow or Keras gave this name. Only legacy names of TensorFlow's matter."""
     if (inside := below_keras(package)) is not None:
-        home = inside.partition(".")[0]
-        homes = ("layers", "models") if home in ("layers", "models", "engine") else (home,)
-        known = any(exists(f"tensorflow.keras.{one}") and exists(f"tensorflow.keras.{one}.{name}") for one in homes)
-        return not name.startswith("_") and (known or (name in LEAKED and "layers" in homes))
+        home = tables.successor(f"{inside}.*".lstrip(".")) or ""
+        is_today = not home.startswith("=") and tables.has("v1", home[:-2]) and tables.has("v1", home[:-1] + name)
+        return not name.startswith("_") and (is_today or tables.is_old_name(f"{inside}.{name}"))
     split = below_tf(f"{package}.{name}")
     return split is not None and status(split[0]) == "v1" != status(split[0].rpartition(".")[0])
 

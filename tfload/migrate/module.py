@@ -1,9 +1,11 @@
 """A file as the rules see it: its uses of TensorFlow, its place in the project, and the edits so far."""
 
 import ast
+import collections
 import dataclasses
 import functools
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from tfload.migrate.catalog import BEFORE_1_0, below_keras, below_tf, status, within
@@ -72,7 +74,12 @@ class Module:
         self.project: list[Module] = [self]
         # The files that imports tie to this one, in either direction.
         self.group: list[Module] = [self]
+        # Answers that hold for the whole group. Its files share this.
+        self.group_facts: dict[str, bool] = {}
         self.dialect = Dialect()
+        # What it is to run on: see old_keras.tables.
+        self.keras_target = "3"
+        self.is_keras_2_3 = False
         self.works_with_tf1 = False
         # A weaker sign: such a file may be TF1 code that an earlier run migrated, or newer code.
         self.works_with_compat_v1 = False
@@ -165,6 +172,29 @@ class Module:
     def uses_keras(self) -> bool:
         names = [name for _, name in self.keras_names]
         return any(not within(name, *_KERAS_HELPERS) for name in list(filter(None, names)) or names)
+
+    def group_has(self, fact: str, test: Callable[["Module"], object]) -> bool:
+        """Whether any file of the group passes the test, which `fact` names."""
+        if fact not in self.group_facts:
+            self.group_facts[fact] = any(map(test, self.group))
+        return self.group_facts[fact]
+
+    @property
+    def is_beside_keras(self) -> bool:
+        """Whether the program has Keras. Its models may come from a file that is not at hand."""
+        return self.group_has("keras", lambda one: one.keras_names or one.method_calls("fit_generator"))
+
+    @functools.cached_property
+    def attributes(self) -> dict[str, list[ast.Attribute]]:
+        """By name, those in the middle of a dotted name too."""
+        found = collections.defaultdict(list)
+        for node in self.names.nodes(ast.Attribute):
+            found[node.attr].append(node)
+            is_whole = isinstance(node.ctx, ast.Load) and dotted(node)
+            while is_whole and isinstance(node.value, ast.Attribute):
+                node = node.value
+                found[node.attr].append(node)
+        return dict(found)
 
     @property
     def is_script(self) -> bool:

@@ -13,8 +13,9 @@ from tfload.migrate.draft import Draft
 from tfload.migrate.module import Module
 from tfload.migrate.names import TOO_DEEP
 from tfload.migrate.notebook import MAGICS, UNREADABLE, Notebook, is_notebook
+from tfload.migrate.old_keras import target
 from tfload.migrate.python2.syntax import as_python3
-from tfload.migrate.rules import DEFAULT_RULES, NATIVE, RULES, Rule, python2
+from tfload.migrate.rules import DEFAULT_RULES, NATIVE, RULES, Rule, python2, tf_keras
 from tfload.migrate.script import MOST_BYTES, Parser, Script
 from tfload.migrate.silence import Silences
 from tfload.migrate.source import Level, Note, Source
@@ -77,6 +78,7 @@ def migrate(
     # Of two modules with one name, an import leads to the last.
     links.link(past + modules + unnamed)
     evidence.decide(past + modules + unnamed, chosen or {})
+    target.choose(past + modules + unnamed, may_move=tf_keras in rules)
     imported = {other for module in modules for other in links.imported(module)}
     stale = {module: _left_to_do(module, rules) for module in unnamed if module in imported}
     drafts = {}

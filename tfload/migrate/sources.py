@@ -83,8 +83,13 @@ def is_own_method(module: Module, method: ast.Attribute) -> bool:
 
 
 def mentions(module: Module, pattern: str) -> bool:
-    """Whether the text is in this file, those that import it, or any that they import."""
-    return any(re.search(pattern, one.source.text) for one in links.program(module))
+    """Whether the text is in any file of the module's group."""
+    return module.group_has(pattern, lambda one: re.search(pattern, one.source.text))
+
+
+def mentions_keras_models(module: Module) -> bool:
+    """Whether its group takes more from Keras than data sets and helpers."""
+    return module.group_has("keras models", lambda one: one.uses_keras or one.method_calls("fit_generator"))
 
 
 def _made_by(module: Module, definition: Binding, depth: int) -> Kind:

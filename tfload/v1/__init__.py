@@ -14,6 +14,7 @@ from tfload.v1.batching import (
     shuffle_batch_join,
 )
 from tfload.v1.bucketing import bucket_by_sequence_length
+from tfload.v1.meta_graph import import_meta_graph
 from tfload.v1.producers import (
     input_producer,
     limit_epochs,
@@ -42,6 +43,7 @@ __all__ = [
     "batch",
     "batch_join",
     "bucket_by_sequence_length",
+    "import_meta_graph",
     "input_producer",
     "limit_epochs",
     "match_filenames_once",

@@ -26,6 +26,7 @@ def test_same_results(program, tmp_path, monkeypatch):
     shutil.copy(program, "program.py")
     migrate("program.py")
     migrate("--check", "program.py")
+    assert ("use_tf_keras" in Path("program.py").read_text()) == program.stem.endswith("on_tf_keras")
     path = os.pathsep.join([str(HERE / "programs"), str(HERE.parents[2])])
     run_python("program.py", env=os.environ | {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1"})
     results = flat(dict(json.loads(Path("recorded.json").read_text())))

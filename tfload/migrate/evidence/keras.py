@@ -1,15 +1,128 @@
 """What shows which Keras a file was written for."""
 
+import ast
 from collections.abc import Iterator
 
-from tfload.migrate.catalog import exists
+from tfload.migrate.catalog import within
 from tfload.migrate.dialect import Clue
+from tfload.migrate.lists import ending
 from tfload.migrate.module import Module
+from tfload.migrate.old_keras import arguments, calls, needs, tables, target
+
+_BEFORE_3, _UP_TO_2_3, _SINCE_2 = ("1", "2", "tf"), ("1", "2"), ("2", "tf", "3")
+_KERAS_1_KEYWORDS = ("nb_epoch", "samples_per_epoch", "nb_val_samples", "val_samples", "nb_worker", "show_accuracy")
+_KERAS_2_KEYWORDS = ("epochs", "steps_per_epoch", "validation_steps", "steps", "workers")
+_KERAS_2_NAMES = ("initializers", "losses", "utils.Sequence", "utils.to_categorical", "backend.image_data_format")
+_KERAS_3_NAMES = ("ops", "random", "saving", "Variable", "Layer", "config")
+_Found = tuple[tuple[str, ...], str, bool]
 
 
 def clues(module: Module) -> Iterator[Clue]:
-    for _, name in module.keras_names:
-        if name and not exists(f"keras.{name}") and not exists(f"tensorflow.keras.{name}"):
-            yield Clue("keras", ("1", "2", "tf"), f"keras.{name} in {module.path.name}")
-    for _, method in module.method_calls("fit_generator", "evaluate_generator", "predict_generator"):
-        yield Clue("keras", ("1", "2", "tf"), f"{method.attr} in {module.path.name}")
+    if target.MARKER in module.source.text:
+        yield Clue("keras", ("3",), f"{module.path.name} is migrated")
+        return
+    seen = set()
+    for versions, what, is_proof in (*_names(module), *_calls(module), *_methods(module), *_habits(module)):
+        if (versions, is_proof) not in seen:
+            seen.add((versions, is_proof))
+            yield Clue("keras", versions, f"{what} in {module.path.name}", is_proof)
+
+
+def _names(module: Module) -> Iterator[_Found]:
+    is_python_keras = any(
+        within(item.target, "tensorflow.python.keras", "tensorflow.contrib.keras") for item in module.names.imported
+    )
+    if is_python_keras and not module.looks_like_tf2:
+        yield ("tf",), "a private path to tf.keras", True
+    for name in dict.fromkeys(name for _, name in module.keras_names):
+        new = tables.successor(name) or ""
+        if within(name, "initializations", "utils.visualize_util"):
+            yield ("1",), f"keras.{name}", True
+        elif new.endswith(("legacy.Merge", "legacy.merge")):
+            yield _UP_TO_2_3, f"keras.{name}", True
+            yield ("1",), f"keras.{name}", False
+        elif not tables.has("3", name) and target.SETTING not in module.source.text:
+            yield _BEFORE_3, f"keras.{name}", True
+        is_new_layer = new.startswith("layers.") and tables.signature("2", new) and not tables.signature("1", new)
+        if is_new_layer or within(name, *_KERAS_2_NAMES):
+            yield _SINCE_2, f"keras.{name}", True
+    # Keras 2.9 moved the image functions here.
+    if any(
+        within(name, "utils.load_img", "utils.img_to_array", "utils.pad_sequences") for _, name in module.keras_names
+    ):
+        yield ("tf", "3"), "keras.utils", True
+
+
+def _calls(module: Module) -> Iterator[_Found]:
+    for call, name in calls.of_names(module):
+        first, second, third = (tables.signature(version, name) for version in "123")
+        known = [signature.defaults if signature else {} for signature in (first, second, third)]
+        for keyword in filter(None, (keyword.arg for keyword in call.keywords)):
+            in_1, in_2, in_3 = (keyword in parameters for parameters in known)
+            if name.endswith("Model"):
+                in_1, in_2, in_3 = keyword in ("input", "output"), keyword.endswith("puts"), keyword.endswith("puts")
+            if keyword in ("input_dim", "input_length", "weights", "name"):
+                continue
+            if in_1 and not in_2:
+                yield _UP_TO_2_3 if keyword != "epsilon" else _BEFORE_3, f"{keyword}=", True
+                yield ("1",), f"{keyword}=", False
+            elif in_2 and first and not in_1:
+                yield _SINCE_2, f"{keyword}=", True
+            if (in_2 and third and not in_3 and keyword != "alpha") or keyword == "batch_input_shape":
+                yield _BEFORE_3, f"{keyword}=", True
+        if (
+            name.startswith("layers.Conv")
+            and name.endswith("2D")
+            and isinstance(next(iter(call.args[1:]), None), ast.Tuple)
+        ):
+            yield _SINCE_2, "a kernel's size as a pair", True
+        if (
+            name == "callbacks.ModelCheckpoint"
+            and call.args
+            and not (ending(call.args[0]) or ".h5").endswith((".h5", ".keras"))
+        ):
+            yield _BEFORE_3, "a checkpoint's name", True
+        if arguments.has_keras_1_kernel(call, name) and len({ast.dump(size) for size in call.args[1:3]}) == 1:
+            yield ("1",), "a kernel's size as two arguments", False
+
+
+def _methods(module: Module) -> Iterator[_Found]:
+    for _, method in calls.of_methods(module, *calls.GENERATOR_METHODS, "predict_classes"):
+        if module.is_beside_keras:
+            yield _BEFORE_3, method.attr, True
+    if not module.is_beside_keras:
+        return
+    for call, method in calls.of_methods(module, "fit", *calls.GENERATOR_METHODS):
+        if method.attr == "fit_generator" and len(call.args) > 3:
+            yield ("1", "tf"), "fit_generator's fourth argument by position", True
+        for keyword in call.keywords:
+            if keyword.arg in _KERAS_1_KEYWORDS:
+                yield _UP_TO_2_3, f"{keyword.arg}=", True
+                yield ("1",), f"{keyword.arg}=", False
+            elif keyword.arg in _KERAS_2_KEYWORDS:
+                yield _SINCE_2, f"{keyword.arg}=", True
+    for call, _ in calls.of_methods(module, "save_weights"):
+        if call.args and not (ending(call.args[0]) or ".weights.h5").endswith(".weights.h5"):
+            yield _BEFORE_3, "a name for save_weights", True
+    yield from ((_BEFORE_3, f".{name}", True) for name in needs.REMOVED_ATTRIBUTES if name in module.attributes)
+
+
+def _habits(module: Module) -> Iterator[_Found]:
+    """From the most telling to the least."""
+    if not module.keras_names:
+        return
+    targets = [item.target for item in module.names.imported]
+    if module.looks_like_tf2:
+        yield ("tf", "3"), "TensorFlow 2 code", False
+    if any(within(name, "tfload") for name in targets) or any(
+        within(name, *_KERAS_3_NAMES) for _, name in module.keras_names
+    ):
+        yield ("3",), "today's names", False
+    if any(within(name, "tensorflow.keras") for name in targets) or module.using("keras"):
+        yield ("tf", "3"), "tf.keras", False
+    elif module.uses_keras:
+        yield ("1", "2", "3"), "the keras package", False
+    if any(name.startswith("__future__.") for name in targets):
+        yield _BEFORE_3, "__future__", False
+    if "val_acc'" in module.source.text or 'val_acc"' in module.source.text:
+        yield _BEFORE_3, "val_acc", False

@@ -1,23 +1,69 @@
 """What shows that a file was written for TensorFlow 0.x, 1.x or 2.x."""
 
+import ast
+import re
 from collections.abc import Iterator
 
 from tfload.migrate.catalog import BEFORE_1_0
 from tfload.migrate.dialect import Clue
+from tfload.migrate.lists import constant
 from tfload.migrate.module import Module
 
 # New in 1.0, or later.
-_SINCE_1_0 = ("layers", "data", "losses", "estimator", "keras", "nn.leaky_relu", "AUTO_REUSE", "nn.static_rnn")
+_SINCE_1_0 = (
+    "layers",
+    "data",
+    "losses",
+    "estimator",
+    "keras",
+    "nn.leaky_relu",
+    "AUTO_REUSE",
+    "nn.static_rnn",
+    "contrib.legacy_seq2seq",
+    "contrib.rnn.MultiRNNCell",
+)
 
 
 def clues(module: Module) -> Iterator[Clue]:
+    # Code that tries both spellings ran on both.
+    oldest = [use for use in module.using(*BEFORE_1_0, "models.rnn", "nn.seq2seq") if not _is_guarded(module, use.node)]
     for uses, versions in (
-        (module.using(*BEFORE_1_0), ("0",)),
+        (oldest, ("0",)),
         (module.tf1_names, ("0", "1")),
         (module.using(*_SINCE_1_0), ("1", "2")),
         (module.unpinned("v2"), ("2",)),
     ):
         if uses:
             yield Clue("tensorflow", versions, f"tf.{uses[0].name} in {module.path.name}")
+    for name in ("concat", "split"):
+        for call in module.calls(name):
+            if (has_axis_first(name, call) or has_axis_last(name, call)) and not _is_guarded(module, call):
+                versions = ("0",) if has_axis_first(name, call) else ("1", "2")
+                yield Clue("tensorflow", versions, f"the order of tf.{name}'s arguments in {module.path.name}")
+                break
     if module.looks_like_tf2:
         yield Clue("tensorflow", ("2",), f"eager code in {module.path.name}", is_proof=False)
+
+
+def has_axis_first(name: str, call: ast.Call) -> bool:
+    """Whether a call of concat or split plainly has the order from before 1.0."""
+    is_list_second = name == "concat" and any(isinstance(one, ast.List | ast.ListComp) for one in call.args[1:2])
+    return is_list_second or any(type(constant(one)) is int for one in call.args[:1])
+
+
+def has_axis_last(name: str, call: ast.Call) -> bool:
+    if has_axis_first(name, call) or any(keyword.arg in ("concat_dim", "split_dim") for keyword in call.keywords):
+        return False
+    is_named = any(keyword.arg == "axis" for keyword in call.keywords)
+    return (
+        is_named
+        or any(isinstance(one, ast.List | ast.ListComp) for one in call.args[:1])
+        or any(type(constant(one)) is int for one in call.args[-1:])
+    )
+
+
+def _is_guarded(module: Module, node: ast.AST) -> bool:
+    tests = (outer for outer in module.names.ancestors(node) if isinstance(outer, ast.Try | ast.If))
+    return any(
+        isinstance(outer, ast.Try) or re.search(r"version|\bdir\(|hasattr", ast.unparse(outer.test)) for outer in tests
+    )

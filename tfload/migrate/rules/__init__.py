@@ -16,16 +16,20 @@ from tfload.migrate.rules import (
     fit_generator,
     graph_mode,
     keras_arguments,
+    keras_files,
     keras_imports,
+    keras_layers,
     keras_methods,
     keras_metrics,
     native,
+    old_flags,
     old_libraries,
     old_names,
     python2,
     queue_input,
     remote_fit,
     removed_api,
+    rnn_cells,
     tf_keras,
     thread_settings,
     tune_threads,
@@ -40,9 +44,9 @@ class Rule(Protocol):
 
 
 RULES: tuple[Rule, ...] = (
-    *(python2, old_libraries),
-    *(compat_import, queue_input, contrib, old_names, tf_keras, graph_mode),
-    *(keras_imports, keras_arguments, keras_methods, keras_metrics, fit_generator),
+    *(tf_keras, python2, old_libraries),
+    *(old_flags, compat_import, queue_input, contrib, old_names, rnn_cells, graph_mode),
+    *(keras_imports, keras_arguments, keras_layers, keras_files, keras_methods, keras_metrics, fit_generator),
     *(tune_threads, thread_settings, feeder_threads, remote_fit, removed_api),
     *(native, dead_coordinator),
 )

@@ -23,7 +23,9 @@ def applies(module: Module) -> bool:
 
 def _needs_v1(module: Module) -> bool:
     # A name such as tf.nn.dropout exists in both versions and means the opposite.
-    inherits = module.works_with_tf1 and not module.looks_like_tf2 and bool(module.unpinned("differs"))
+    is_tf1 = module.dialect.tensorflow != "2" and "tensorflow" not in module.dialect.doubts and not module.uses_keras
+    inherits = (module.works_with_tf1 or is_tf1) and not module.looks_like_tf2 and bool(module.unpinned("differs"))
+    inherits |= module.keras_target == "v1"
     return bool(module.tf1_names) or inherits or _passes_keep_prob(module) or _passes_an_old_keyword(module)
 
 
@@ -120,7 +122,7 @@ def _untraced(module: Module) -> ast.expr | None:
 
 def _pin(module: Module) -> None:
     for use in module.uses:
-        if not use.is_import or use.pinned or module.silenced(use.node, NAME):
+        if not use.is_import or use.pinned or use.node in module.handled or module.silenced(use.node, NAME):
             continue
         (item,) = use.imports
         if item.is_plain:

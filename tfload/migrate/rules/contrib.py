@@ -1,4 +1,4 @@
-"""Send tf.contrib.slim to the tf-slim package, and other contrib names to their exact successors."""
+"""Send tf.contrib.slim to the tf-slim package, and other contrib names to their successors or stand-ins."""
 
 import functools
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from tfload.migrate.catalog import below_tf, exists, renamed, within
 from tfload.migrate.module import Module, Use
 from tfload.migrate.redirect import redirect
 from tfload.migrate.rules import queue_input
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.source import Edit
 
 NAME = "contrib"
 
@@ -23,6 +23,17 @@ _DATA_STAGES = (
     *("AUTOTUNE", "CsvDataset", "bucket_by_sequence_length", "copy_to_device", "dense_to_sparse_batch"),
     *("group_by_window", "ignore_errors", "make_batched_features_dataset", "make_csv_dataset", "map_and_batch"),
     *("parallel_interleave", "prefetch_to_device", "sample_from_datasets", "shuffle_and_repeat", "unbatch"),
+)
+_DISTRIBUTIONS = (
+    "Bernoulli",
+    "Beta",
+    "Categorical",
+    "Gamma",
+    "Laplace",
+    "Multinomial",
+    "Normal",
+    "Uniform",
+    "kl_divergence",
 )
 # The parts of tf-slim that work as they are.
 _SOUND = ("_initializer", "_initializer_conv2d", "_regularizer", "arg_scope")
@@ -42,28 +53,79 @@ SUCCESSORS = {
     **{"lookup.HashTable": f"{_V1}.lookup.StaticHashTable", "util.constant_value": f"{_V1}.get_static_value"},
     **{f"util.{name}": f"{_V1}.{name}" for name in ("make_ndarray", "make_tensor_proto")},
     "training.checkpoints_iterator": f"{_V1}.train.checkpoints_iterator",
+    **{f"distributions.{name}": f"{_V1}.distributions.{name}" for name in _DISTRIBUTIONS},
+    **{f"deprecated.{kind}_summary": f"{_V1}.summary.{kind}" for kind in ("scalar", "histogram", "image", "merge")},
+    **{f"rnn.{module}": f"{_V1}.nn.rnn_cell" for module in ("core_rnn_cell", "python.ops.core_rnn_cell_impl")},
+    **{"rnn.python.ops.core_rnn_cell": f"{_V1}.nn.rnn_cell", "rnn.LSTMBlockCell": f"{_V1}.nn.rnn_cell.LSTMCell"},
+    **{"eager.enable_eager_execution": f"{_V1}.enable_eager_execution", "eager.Variable": f"{_V1}.Variable"},
+    "tensorboard.plugins.projector": "tensorboard.plugins.projector",
+}
+_LEARN = ("contrib.learn", "contrib.learn.python.learn")
+_MNIST = (*(f"{learn}.datasets.mnist" for learn in _LEARN), "examples.tutorials.mnist.input_data")
+_SEQ2SEQ = (
+    "contrib.legacy_seq2seq",
+    "contrib.legacy_seq2seq.python.ops.seq2seq",
+    "nn.seq2seq",
+    "models.rnn.seq2seq",
+    "python.ops.seq2seq",
+)
+_CELL_MODULES = (
+    "nn.rnn_cell",
+    "python.ops.rnn_cell",
+    "python.ops.rnn_cell_impl",
+    "contrib.rnn.python.ops.core_rnn_cell",
+    "contrib.rnn.python.ops.core_rnn_cell_impl",
+)
+# Below `tf.`, and below `tfload.legacy.`.
+STAND_INS = {
+    **dict.fromkeys(("contrib.training.HParams", "contrib.training.python.training.hparam.HParams"), "HParams"),
+    **dict.fromkeys(_MNIST, "mnist"),
+    **{f"{learn}.datasets.base.{name}": f"mnist.{name}" for learn in _LEARN for name in ("Datasets", "maybe_download")},
+    **{
+        f"{learn}.preprocessing{module}.{name}": name
+        for learn in _LEARN
+        for module in ("", ".text")
+        for name in ("VocabularyProcessor", "CategoricalVocabulary")
+    },
+    **{
+        f"{module}.{name}": f"seq2seq.{name}"
+        for module in _SEQ2SEQ
+        for name in ("rnn_decoder", "sequence_loss", "sequence_loss_by_example")
+    },
+    "contrib.seq2seq.sequence_loss": "seq2seq.sequence_loss",
+    **{f"contrib.crf.{name}": f"crf.{name}" for name in ("crf_log_likelihood", "crf_decode", "viterbi_decode")},
+    **{f"{module}.{name}": "linear" for module in _CELL_MODULES for name in ("_linear", "linear")},
+    **{f"{module}.OutputProjectionWrapper": "OutputProjectionWrapper" for module in ("contrib.rnn", *_CELL_MODULES)},
+    "contrib.rnn.stack_bidirectional_dynamic_rnn": "stack_bidirectional_dynamic_rnn",
 }
 
 
 @functools.cache
 def successor(target: str) -> str | None:
     name = (below_tf(target) or ("",))[0]
-    if not within(target, "tensorflow") or not name.startswith("contrib."):
+    if not within(target, "tensorflow"):
         return None
-    new = renamed(name.removeprefix("contrib."), SUCCESSORS)
-    # Below slim itself, a missing name is better reported than left on a dead import.
-    return new if new and (exists(new) or within(name, "contrib.slim")) else None
+    if stand_in := renamed(name, STAND_INS):
+        return f"tfload.legacy.{stand_in}"
+    new = renamed(name.removeprefix("contrib."), SUCCESSORS) if name.startswith("contrib.") else None
+    # contrib's inner modules passed on names that tf-slim has at its top alone.
+    if new and within(new, "tf_slim") and not exists(new) and exists(flat := f"tf_slim.{new.rpartition('.')[2]}"):
+        return flat
+    return new if new and exists(new.replace(_V1, "tf")) else None
 
 
 def _is_gone(target: str) -> bool:
     name = (below_tf(target) or ("",))[0]
-    return within(target, "tensorflow") and within(name, "contrib") and not within(name, "contrib.keras")
+    is_gone = within(name, "contrib", "examples", *_SEQ2SEQ) and not within(name, "contrib.keras")
+    return is_gone and within(target, "tensorflow")
 
 
-def check(module: Module) -> Iterator[Edit | Note]:
-    if not module.using("contrib"):
+def check(module: Module) -> Iterator[Edit]:
+    if not module.using("contrib", "examples", *_SEQ2SEQ, *_CELL_MODULES):
         return
     yield from redirect(module, NAME, successor, _is_gone)
+    if module.using("contrib.tensorboard"):
+        module.packages.add("tensorboard")
     slim = [
         (use, new)
         for use in module.uses
@@ -71,9 +133,6 @@ def check(module: Module) -> Iterator[Edit | Note]:
     ]
     if slim:
         module.packages.add("tf-slim")
-    for use, new in slim:
-        if not exists(new):
-            yield module.source.note(use.node, NAME, f"tf-slim has no {new.removeprefix('tf_slim.')}. Replace it.")
     yield from _mend_slim(module, [use for use, _ in slim] + (module.using("contrib.slim") if module.tf1_names else []))
 
 

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from tfload.migrate import sources
 from tfload.migrate.catalog import within
 from tfload.migrate.generator_call import WORKER_OPTIONS, GeneratorCall, Unclear
+from tfload.migrate.lists import Arguments
 from tfload.migrate.module import Module
+from tfload.migrate.names import dotted
+from tfload.migrate.old_keras import calls
 from tfload.migrate.source import Edit, Note
 
 NAME = "fit-generator"
@@ -23,6 +26,9 @@ def check(module: Module) -> Iterator[Edit | Note]:
         called.add(method)
         if module.silenced(call, NAME) or not _is_keras(module, call, method):
             continue
+        if module.keras_target != "3":
+            yield from _on_tf_keras(module, call, method)
+            continue
         try:
             if method.attr in _OLD_METHODS:
                 _check_owner(module, method)
@@ -31,9 +37,19 @@ def check(module: Module) -> Iterator[Edit | Note]:
             remedy = f"Call {method.attr.removesuffix('_generator')} on tfload.from_generator(...) by hand."
             yield module.source.note(call, NAME, f"This {method.attr} is unchanged, because {why}. {remedy}")
     for node in module.names.nodes(ast.Attribute) if "_generator" in module.source.text else ():
-        if node.attr in _OLD_METHODS and node not in called and not sources.defines(module.project, node.attr):
+        is_gone = node.attr in _OLD_METHODS and module.keras_target == "3" and not module.target(node)
+        if is_gone and node not in called and not sources.defines(module.project, node.attr):
             message = f"Keras 3 has no {node.attr}, and it is not called here. Mend the place where it is."
             yield module.source.note(node, NAME, message)
+
+
+def _on_tf_keras(module: Module, call: ast.Call, method: ast.Attribute) -> Iterator[Edit]:
+    """tf-keras has tf.keras's methods. Those of Keras 1 and 2 differed from them."""
+    is_super = dotted(getattr(method.value, "func", None)) == ["super"]
+    if method.attr in _OLD_METHODS and module.dialect.keras in ("1", "2") and not is_super:
+        yield from calls.as_function(module, call, method, method.attr)
+        if module.dialect.keras == "1":
+            yield Arguments(module.source, call).append('counts="samples"')
 
 
 def _is_keras(module: Module, call: ast.Call, method: ast.Attribute) -> bool:

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 from tfload.migrate import links
 from tfload.migrate.module import Module, Use
-from tfload.migrate.rules import tf_keras
 from tfload.migrate.source import Edit, Note
 
 NAME = "graph-mode"
@@ -17,6 +16,8 @@ _ALREADY_CHOSEN = ("disable_v2_behavior", "disable_eager_execution", "enable_eag
 
 
 def check(module: Module) -> Iterator[Edit | Note]:
+    if module.keras_target == "v1":
+        return  # The move to tf-keras has turned it on.
     sessions = module.sessions or _graph_of_a_script(module)
     chosen = module.using(*_ALREADY_CHOSEN, "contrib.eager.enable_eager_execution")
     if not sessions or chosen or all(module.silenced(use.node, NAME) for use in sessions):
@@ -24,7 +25,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
     # TF2 code may open a session on purpose, on a graph of its own.
     if all(use.pinned for use in sessions) and not module.tf1_names and (module.using("Graph") or module.is_modern):
         return
-    if module.is_modern and not tf_keras.builds_graphs_with_keras(module):
+    if module.is_modern:
         message = (
             "This file runs a session, which needs graph mode, and also uses Keras or eager code, which graph "
             "mode breaks. Remove the session, or build its graph inside `with tf.Graph().as_default():`."

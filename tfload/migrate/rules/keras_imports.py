@@ -1,120 +1,135 @@
-"""Mend Keras import paths that Keras 3 has removed, ImageDataGenerator's among them."""
+"""Send Keras's names to where they are now, in the Keras that the project is to run on."""
 
 import ast
 import functools
 from collections.abc import Iterator
 
-from tfload.migrate.catalog import below_keras, exists, renamed, within
-from tfload.migrate.links import LEAKED
+from tfload.migrate import sources
+from tfload.migrate.catalog import below_keras, exists, within
+from tfload.migrate.lists import constant
 from tfload.migrate.module import Module
+from tfload.migrate.old_keras import calls, tables
 from tfload.migrate.redirect import redirect
-from tfload.migrate.rules import tf_keras
-from tfload.migrate.source import Edit, Level, Note
+from tfload.migrate.source import Edit
 
 NAME = "keras-imports"
 
-_LAYER_MODULES = (
-    *("advanced_activations", "convolutional", "convolutional_recurrent", "core", "embeddings", "merge", "merging"),
-    *("noise", "normalization", "normalization.batch_normalization", "pooling", "recurrent", "wrappers"),
-    *("experimental.preprocessing", "preprocessing"),
-)
-_UTIL_MODULES = ("np_utils", "data_utils", "generic_utils", "layer_utils", "vis_utils", "visualize_util", "image_utils")
-_ENGINE = {"Layer": "layers", "InputSpec": "layers", "InputLayer": "layers", "Input": "layers", "Model": "models"}
-_ENGINE_MODULES = (
-    "engine",
-    *(f"engine.{name}" for name in ("topology", "base_layer", "input_layer", "training", "input_spec")),
-)
-_OPTIMIZERS = ("SGD", "RMSprop", "Adagrad", "Adadelta", "Adam", "Adamax", "Nadam")
-# Below `keras.`.
-SUCCESSORS = {
-    **{f"layers.{name}": "layers" for name in _LAYER_MODULES},
-    **{f"utils.{name}": "utils" for name in _UTIL_MODULES},
-    **{f"{old}.{name}": f"{new}.{name}" for old in _ENGINE_MODULES for name, new in _ENGINE.items()},
-    **{f"optimizers.{name.lower()}": f"optimizers.{name}" for name in _OPTIMIZERS},
-    **{f"layers.{name}": new for name, new in LEAKED.items()},
-    **{"models.Input": "layers.Input", "models.Layer": "layers.Layer", "layers.Model": "models.Model"},
-    **{"backend.tensorflow_backend": "backend", "backend.common": "backend", "objectives": "losses"},
-    **{"layers.Deconvolution2D": "layers.Conv2DTranspose", "layers.Deconv2D": "layers.Conv2DTranspose"},
-    **{"engine.sequential": "models", "optimizers.experimental": "optimizers"},
-    "utils.visualize_util.plot": "utils.plot_model",
-    "engine.topology.get_source_inputs": "utils.get_source_inputs",
+_ROOTS = {"v1": "tensorflow.compat.v1.keras", "v2": "tensorflow.keras"}
+_OPTIMIZERS = ("SGD", "RMSprop", "Adagrad", "Adadelta", "Adam", "Adamax", "Nadam", "Optimizer")
+# Today's have these names, and do something else than Keras 1's and 2's.
+_CHANGED = {"callbacks.ModelCheckpoint": "ModelCheckpoint", "backend.batch_dot": "batch_dot"}
+_CHANGED_IN_KERAS_3 = {"optimizers.Nadam": "Nadam"} | {
+    f"{home}.hard_sigmoid": "hard_sigmoid" for home in ("backend", "activations")
 }
 
 
 @functools.cache
-def successor(target: str, prefer_tf: bool = False) -> str | None:
-    name = below_keras(target)
-    if name is None:
+def successor(full_name: str, target: str, prefer_tf: bool = False) -> str | None:
+    """The full name under which the target has it, which may be the same one."""
+    name = below_keras(full_name)
+    if name is not None and target == "3" and within(full_name, "keras") and not prefer_tf and exists(full_name):
+        return full_name
+    if name is None or (new := name if tables.has(target, name) else tables.successor(name)) is None:
         return None
-    roots = ["keras"] * (within(target, "keras") and not prefer_tf) + ["tensorflow.keras"]
-    for candidate in (name, renamed(name, SUCCESSORS)):
-        for root in roots if candidate is not None else ():
-            if exists(new := f"{root}.{candidate}".rstrip(".")):
-                return None if new == target.replace(".compat.v1", "") else new
-    return None
+    if new.startswith("="):
+        return new[1:] if target != "3" or not new.startswith("=tf_keras") else None
+    if not tables.has(target, new):
+        return None
+    if target == "v2" and new.removeprefix("optimizers.") in _OPTIMIZERS:
+        new = new.replace("optimizers.", "optimizers.legacy.")
+    if new == "__version__" and target != "3":
+        return "tf_keras.__version__"
+    stays = within(full_name, "keras") and not prefer_tf and exists(f"keras.{new}".rstrip("."))
+    return f"{_ROOTS.get(target, 'keras' if stays else 'tensorflow.keras')}.{new}".rstrip(".")
 
 
-def is_gone(target: str) -> bool:
-    name, target = below_keras(target), target.replace(".compat.v1", "")
-    return name is not None and not (within(target, "keras", "tensorflow.keras") and exists(target))
+def is_gone(full_name: str, target: str) -> bool:
+    """Whether importing it by this very name fails."""
+    name = below_keras(full_name)
+    if name is None:
+        return False
+    if target != "3":
+        return not (within(full_name, "tensorflow.keras", _ROOTS["v1"]) and tables.has(target, name))
+    full_name = full_name.replace(".compat.v1", "")
+    return not (within(full_name, "keras", "tensorflow.keras") and exists(full_name))
 
 
-def check(module: Module) -> Iterator[Edit | Note]:
+def check(module: Module) -> Iterator[Edit]:
     if not module.keras_names:
         return
-    # Keras 3 keeps `keras.backend`, but its old functions are in `tensorflow.keras.backend` alone.
+    target, replaced = module.keras_target, _replaced(module)
+    moved = _moved_to_tf(module) if target == "3" else set()
+
+    def choose(full_name: str) -> str | None:
+        name = below_keras(full_name)
+        if name is None or (within(full_name, "tensorflow.python") and module.dialect.keras == "3"):
+            return None
+        if stand_in := replaced.get(name) or replaced.get(tables.successor(name) or ""):
+            return f"tfload.legacy.{stand_in}"
+        new = successor(full_name, target, within(full_name, *moved))
+        same = (full_name, full_name.replace(".compat.v1", "")) if target == "3" else (full_name,)
+        return None if new in same else new
+
+    yield from _by_place(module)
+    for item in module.names.imported:
+        # `import keras.layers` gives a name to `keras` too.
+        if (
+            item.is_plain
+            and item.value == "keras" != item.target
+            and target != "3"
+            and not module.silenced(item.alias, NAME)
+        ):
+            module.importing.retarget(item, _ROOTS[target])
+            module.handled.add(item.alias)
+    yield from redirect(module, NAME, choose, lambda name: "python.keras" not in name and is_gone(name, target))
+
+
+def _replaced(module: Module) -> dict[str, str]:
+    """The stand-ins for names that still exist."""
+    version, target = module.dialect.keras, module.keras_target
+    replaced = dict(_CHANGED) if version in ("1", "2") else {}
+    if version != "3" and target == "3":
+        replaced |= _CHANGED_IN_KERAS_3
+    if version in ("1", "2") and target != "3":
+        replaced |= {"models.load_model": "load_model", "models.save_model": "save_model"}
+        if sources.mentions(module, r"\bMerge\("):
+            replaced |= {"models.Sequential": "Sequential", "Sequential": "Sequential"}
+    # Keras 1 had a function of this name, and Keras 2 a module.
+    if any(name == "layers.merge" and calls.call_of(module, node) for node, name in module.keras_names):
+        replaced["layers.merge"] = "merge"
+    return replaced
+
+
+def _moved_to_tf(module: Module) -> set[str]:
+    """Keras 3 keeps `keras.backend`, but its old functions are in `tensorflow.keras.backend` alone."""
     moved = {
         reference.base
         for reference in module.references
-        if reference.base != "keras" and within(successor(reference.targets[0]) or "", "tensorflow")
+        if reference.base != "keras" and within(successor(reference.targets[0], "3") or "", "tensorflow.keras")
     }
-    # A star import's users may be in other files, and tensorflow.keras has all that keras has.
-    moved |= {
-        item.value
-        for item in module.names.imported
-        if item.name == "*" and within(item.value, "keras.backend", "keras.preprocessing")
-    }
-    moved |= {item.value for item in module.names.imported if module.borrowers and within(item.value, "keras.backend")}
-    legacy = tf_keras.is_used(module)
-
-    # Keras 1 had a function of this name, and Keras 2 a module.
-    merges = any(
-        name == "layers.merge" and getattr(module.names.parent.get(node), "func", None) is node
-        for node, name in module.keras_names
-    )
-
-    def choose(target: str) -> str | None:
-        if merges and below_keras(target) == "layers.merge":
-            return None
-        if legacy and within(target.replace(".compat.v1", ""), "tensorflow.keras"):
-            return None
-        if within(target, "tensorflow.python") and not (module.dialect.is_legacy and not module.looks_like_tf2):
-            return None
-        return successor(target, within(target, *moved))
-
-    if not legacy:
-        yield from _sessions(module)
-    yield from redirect(
-        module,
-        NAME,
-        choose,
-        lambda target: not legacy and within(target, "keras", "tensorflow.keras") and is_gone(target),
-    )
+    for item in module.names.imported:
+        # The users may be in other files, and tensorflow.keras has all that keras has.
+        is_lent = item.name == "*" or (bool(module.borrowers) and within(item.value, "keras.backend"))
+        if is_lent and within(item.value, "keras.backend", "keras.preprocessing"):
+            moved.add(item.value)
+    return moved
 
 
-def _sessions(module: Module) -> Iterator[Edit | Note]:
-    """Keras 3 has no session. Making the user's one still applies its GPU options to the process."""
-    for node, name in module.keras_names:
-        call = module.names.parent.get(node)
-        statement = module.names.parent.get(call or node)
-        if not (name.endswith(".set_session") and isinstance(call, ast.Call) and isinstance(statement, ast.Expr)):
-            continue
-        if len(call.args) == 1 and not call.keywords and not module.silenced(call, NAME):
+def _by_place(module: Module) -> Iterator[Edit]:
+    """Names whose successor depends on how they are used."""
+    if module.keras_target == "3" or module.dialect.keras not in ("1", "2"):
+        return
+    for node, name in calls.named(module):
+        call, new = calls.call_of(module, node), ""
+        keywords = {keyword.arg: keyword for keyword in call.keywords} if call else {}
+        if name.startswith("optimizers.") and isinstance(module.names.parent[node], ast.ClassDef):
+            # These are the classes whose `get_updates` a subclass can replace.
+            new = f"tf_keras.src.optimizers.optimizer_v1.{name.rpartition('.')[2]}"
+        elif name == "layers.Lambda" and call and ("output_shape" in keywords or call.args[1:]):
+            new = "tfload.legacy.Lambda"
+        elif name == "layers.BatchNormalization" and constant(keywords.get("mode")) == 2:
+            new = "tfload.legacy.BatchStatistics"
+        if new and not module.silenced(node, NAME):
             module.handled.add(node)
             module.importing.respelled.add(node)
-            if isinstance(call.args[0], ast.Name):
-                yield module.source.remove(statement)
-            else:
-                yield module.source.replace(statement, module.take(module.source.span(call.args[0])))
-            message = "Keras 3 has no session, so set_session is removed. Set threads and GPU memory through tf.config."
-            yield module.source.note(call, NAME, message, Level.ADVICE)
+            yield module.source.replace(node, module.importing.spell(new, node))

@@ -1,59 +1,104 @@
-"""Mend or report what a Keras 3 model no longer takes, such as `nb_epoch`, `optimizer.lr` and `predict_classes`."""
+"""Mend what a model no longer has or takes, such as `predict_classes` and old forms of `class_weight`."""
 
 import ast
 import re
 from collections.abc import Iterator
 
 from tfload.migrate import sources
-from tfload.migrate.lists import Arguments, ending, value
+from tfload.migrate.lists import Arguments
 from tfload.migrate.module import Module
-from tfload.migrate.rules import tf_keras
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.old_keras import calls
+from tfload.migrate.source import Edit, Level, Note
 
 NAME = "keras-methods"
 
-_GONE_ARGUMENTS = {
-    "sample_weight_mode": "Keras 3 has no sample_weight_mode. Leave it out: weights may have any shape.",
-    "target_tensors": "Keras 3 has no target_tensors. Give the targets to fit.",
-    "show_accuracy": 'Keras 3 has no show_accuracy. Compile with metrics=["accuracy"].',
+# What only old Keras's loop gave to a callback.
+_CALLBACKS_NEED = r"\bself\.validation_data\b(?!\s*=[^=])|\bon_batch_end\b"
+_AT_A_NODE = ("get_input_at", "get_input_shape_at", "get_output_at", "get_output_shape_at")
+_GONE = {
+    "to_yaml": "Keras no longer writes YAML. Use to_json, and model_from_json.",
+    "metrics_tensors": "This is gone. Before compile, call add_metric(tensor, name=name, aggregation='mean').",
 }
-_ENDINGS = {"save_weights": (".weights.h5",), "save": (".keras", ".h5", ".hdf5")}
+_NUMBERED = re.compile(
+    r"(?:dense|conv[123]d|activation|dropout|flatten|lstm|gru|batch_normalization|embedding|input|max_pooling[123]d)_\d+"
+)
+_RENUMBERED = (
+    "Old Keras numbered the layers that had no name from 1, and today's first has no number. Give the layer a name, "
+    "unless the model is loaded from an old file."
+)
 
 
 def check(module: Module) -> Iterator[Edit | Note]:
-    if not (module.dialect.is_legacy or module.keras_names) or not any(one.keras_names for one in module.project):
+    if module.dialect.keras == "3" or not module.is_beside_keras:
         return
-    source, is_keras_3 = module.source, module.dialect.is_legacy and not tf_keras.is_used(module)
-    for call, method in module.method_calls("fit", "compile", "evaluate", "predict_classes", *_ENDINGS):
-        if sources.is_own_method(module, method):
+    source = module.source
+    for call, method in calls.of_methods(module, "predict_classes", "predict_proba"):
+        yield from calls.as_function(module, call, method, method.attr)
+    yield from _fit(module)
+    for node in module.attributes.get("lr", ()) if module.keras_target == "3" else ():
+        if getattr(node.value, "attr", "") == "optimizer":
+            yield source.rename(node, "learning_rate")
+    for name, message in _GONE.items():
+        if name != "to_yaml" or "import yaml" not in source.text:
+            yield from (source.note(node, NAME, message) for node in module.attributes.get(name, ()))
+    if module.dialect.keras != "tf":
+        yield from _layers(module)
+
+
+def _fit(module: Module) -> Iterator[Edit]:
+    has_old_loop = module.keras_target != "3" and module.dialect.keras != "tf"
+    for call, method in calls.of_methods(module, "fit", "fit_generator"):
+        if has_old_loop and method.attr == "fit_generator":
             continue
-        keywords = Arguments(source, call).keywords
-        if method.attr == "fit" and "nb_epoch" in keywords:
-            yield source.rename(keywords["nb_epoch"], "epochs")
-        if method.attr == "predict_classes":
-            yield source.note(call, NAME, "predict_classes is gone. Use predict(x).argmax(-1), or predict(x) > 0.5.")
-        if is_keras_3:
-            yield from (
-                source.note(keywords[name], NAME, why) for name, why in _GONE_ARGUMENTS.items() if name in keywords
-            )
-            yield from _file_name(module, call, method)
-    for match in re.finditer(r"\boptimizer\.(lr)\b", source.text) if is_keras_3 and module.uses_keras else ():
-        if any(source.span(node)[0] <= match.start() < source.span(node)[1] for node in _names(module)):
-            yield Edit(*match.span(1), "learning_rate")
+        if has_old_loop and sources.mentions(module, _CALLBACKS_NEED):
+            yield from calls.as_function(module, call, method, "fit")
+            continue
+        arguments = Arguments(module.source, call)
+        weights = arguments.keywords.get("class_weight")
+        if weights and not _is_plain(module, weights.value):
+            function = module.importing.spell("tfload.legacy.class_weight", call)
+            yield from module.source.wrap(arguments.value_span(weights), f"{function}(", ")")
 
 
-def _names(module: Module) -> list[ast.Attribute]:
-    """Dotted names that go through a model's optimizer. A program's own `optimizer.lr` may be anything."""
-    return [node for node in module.names.nodes(ast.Attribute) if ".optimizer.lr" in module.source.text_of(node)]
+def _is_plain(module: Module, weights: ast.expr) -> bool:
+    """Whether it is from classes to weights, which is all that today's Keras takes."""
+    if module.target(getattr(weights, "func", weights)) == "tfload.legacy.class_weight":
+        return True
+    values = sources.values_of(module, weights)[1] or [weights]
+    keys = [key for one in values for key in (one.keys if isinstance(one, ast.Dict) else [None])]
+    return all(isinstance(key, ast.Constant) and isinstance(key.value, int) for key in keys)
 
 
-def _file_name(module: Module, call: ast.Call, method: ast.Attribute) -> Iterator[Note]:
-    path = value(Arguments(module.source, call).get("filepath", 0))
-    if method.attr not in _ENDINGS or path is None or (last := ending(path)) is None:
-        return
-    is_model = method.attr == "save_weights" or module.source.text_of(method.value).lower().endswith("model")
-    if is_model and module.uses_keras and not last.endswith(_ENDINGS[method.attr]):
-        message = (
-            f"Keras 3 needs this name to end in {_ENDINGS[method.attr][0]}. Change it here, and where it is loaded."
+def _layers(module: Module) -> Iterator[Edit | Note]:
+    source = module.source
+    for node in module.attributes.get("_keras_shape", ()):
+        if isinstance(node.ctx, ast.Load) and module.keras_target != "3":
+            function = module.importing.spell("tensorflow.compat.v1.keras.backend.int_shape", node)
+            start, stop = source.span(node)
+            dot = source.text.rindex(".", 0, stop)
+            yield from source.wrap((start, dot), f"{function}(", "")
+            yield Edit(dot, stop, ")")
+    for call, method in calls.of_methods(module, *_AT_A_NODE) if module.keras_target != "3" else ():
+        yield from calls.as_function(module, call, method, method.attr)
+    for call, method in module.method_calls("pop"):
+        layers = method.value
+        if (
+            isinstance(layers, ast.Attribute)
+            and layers.attr == "layers"
+            and not call.args
+            and module.keras_target != "3"
+        ):
+            start, stop = source.span(call)
+            dot = source.text.rindex(".", 0, source.span(layers)[1])
+            yield from source.wrap((start, dot), module.importing.spell("tfload.legacy.pop_layer", call) + "(", "")
+            yield Edit(dot, stop, ")")
+    for node in module.attributes.get("name", ()) if module.keras_target != "3" else ():
+        if isinstance(node.ctx, ast.Store) and re.search(r"layer|model", source.text_of(node.value)):
+            yield source.rename(node, "_name")
+    for call, _ in module.method_calls("get_layer"):
+        name = next((one.value for one in ast.walk(call) if isinstance(one, ast.Constant)), None)
+        is_given = isinstance(name, str) and sources.mentions(
+            module, rf"""name\s*=\s*["']{re.escape(name)}["'](?!\s*\)\s*\.)"""
         )
-        yield module.source.note(path, NAME, message)
+        if isinstance(name, str) and _NUMBERED.fullmatch(name) and not is_given:
+            yield source.note(call, NAME, _RENUMBERED, Level.RESULTS)

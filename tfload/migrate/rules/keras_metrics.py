@@ -1,14 +1,13 @@
-"""Keep a metric's name in the logs, and give a metric function its targets as floats, as Keras did before 3."""
+"""Keep what `compile` meant: an optimizer's name, "accuracy", the names in the logs, and the targets of a function."""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from tfload.migrate import sources
-from tfload.migrate.lists import constant
+from tfload.migrate.lists import Argument, Arguments, constant, value
 from tfload.migrate.module import Module
 from tfload.migrate.names import Binding, Dotted
-from tfload.migrate.rules import tf_keras
+from tfload.migrate.old_keras import calls
 from tfload.migrate.source import Edit
 
 NAME = "keras-metrics"
@@ -18,70 +17,76 @@ _LOGGED_AS = {
     **{"accuracy": "acc", "mae": "mean_absolute_error", "mse": "mean_squared_error"},
     **{"mape": "mean_absolute_percentage_error", "msle": "mean_squared_logarithmic_error"},
 }
+_KERAS_1_METRICS = ("precision", "recall", "fmeasure", "fscore", "f1score", "fbeta_score")
+_SAME_ACCURACY = ("categorical_crossentropy", "sparse_categorical_crossentropy")
+_SAME_OPTIMIZERS = {"3": ("sgd", "adam"), "v1": ("sgd", "adam", "rmsprop"), "v2": ()}
 
 
 def check(module: Module) -> Iterator[Edit]:
-    if module.dialect.is_legacy and not module.looks_like_tf2:
-        yield from _names(module)
-        yield from _casts(module)
-
-
-def _names(module: Module) -> Iterator[Edit]:
-    """A callback that monitors a name which is not in the logs only warns, and never saves or stops."""
-    for home, node in _metrics(module):
-        if home is not module:
-            continue
-        given = str(constant(node))
-        ways = (_is_read, _is_read_for_an_output) if given in _LOGGED_AS else ()
-        if any(is_read(module, _LOGGED_AS[given]) and not is_read(module, given) for is_read in ways):
-            yield module.source.replace(node, module.source.text_of(node).replace(given, _LOGGED_AS[given]))
-        # Keras 3 logs a function under its name in lower case.
-        for name in {one.name for one in sources.values_of(home, node)[1] if isinstance(one, ast.FunctionDef)}:
-            if name != name.lower() and _is_read(module, name) and not tf_keras.is_used(module):
-                wrapper = module.importing.spell("keras.metrics.MeanMetricWrapper", node)
-                yield from module.source.wrap(module.source.span(node), f"{wrapper}(", f', name="{name}")')
-                break
-
-
-def _is_read(module: Module, metric: str) -> bool:
-    """Whether the program looks this name up in logs or a history."""
-    pattern = rf"""\bval_{metric}["':}}]|\{{{metric}:|(?:\w\[|\.get\(|monitor\s*=\s*)["']{metric}["']"""
-    return sources.mentions(module, pattern)
-
-
-def _is_read_for_an_output(module: Module, metric: str) -> bool:
-    """With several outputs, each one's name comes before the metric's."""
-    return sources.mentions(module, rf"""(?:["'{{]val_|monitor\s*=\s*["'])\w+_{metric}["':}}]""")
-
-
-def _casts(module: Module) -> Iterator[Edit]:
-    pairs = [function for function in module.names.nodes(ast.FunctionDef) if len(function.args.args) >= 2]
-    if not pairs or not (module.keras_names or module.uses):
+    if module.dialect.keras == "3" or not module.is_beside_keras:
         return
-    given = (one for user in {module, *module.importers} for one in _metrics(user))
-    metrics: set[Binding] = {value for home, node in given for value in sources.values_of(home, node)[1]}
-    for function in pairs:
-        targets, predictions = (argument.arg for argument in function.args.args[:2])
-        first = next(iter(function.body[ast.get_docstring(function) is not None :]), None)
-        if function not in metrics or first is None or not module.source.is_alone(first) or tf_keras.is_used(module):
+    for call, method in calls.of_methods(module, "compile"):
+        arguments = Arguments(module.source, call)
+        if module.dialect.keras != "tf":
+            yield from _optimizer(module, arguments, arguments.get("optimizer", 0))
+        if module.dialect.tensorflow == "2":
             continue
-        is_cast = re.search(rf"cast\(\s*{targets}\b", module.source.text_of(function))
-        if not is_cast and not module.silenced(function, NAME):
-            cast = module.importing.spell("keras.ops.cast", first)
-            yield module.source.add_before(first, f"{targets} = {cast}({targets}, {predictions}.dtype)")
+        if _differs(module, arguments):
+            yield from calls.as_function(module, call, method, "compile")
+            yield from [arguments.append("names_as_given=True")] if _reads_new_names(module) else []
+        elif module.keras_target != "v1" and not _reads_new_names(module):
+            yield from _old_names(module, value(arguments.get("metrics", 2)))
 
 
-def _metrics(module: Module) -> Iterator[tuple[Module, ast.expr]]:
-    """Each name and string in the `metrics=` of the file's calls to `compile`, with the file that it stands in."""
-    for call, _ in module.method_calls("compile"):
-        for given in (keyword.value for keyword in call.keywords if keyword.arg in ("metrics", "weighted_metrics")):
-            home, values = sources.values_of(module, given)
-            yield from ((home, node) for value in values or [given] for node in _members(value))
+def _optimizer(module: Module, arguments: Arguments, given: Argument | None) -> Iterator[Edit]:
+    node, is_keras_1 = value(given), module.dialect.keras == "1"
+    if given is None or node is None:
+        return
+    same = ("sgd",) if is_keras_1 else _SAME_OPTIMIZERS[module.keras_target]
+    values = sources.values_of(module, node)[1] or [node]
+    is_made = [isinstance(one, ast.Call) and not isinstance(one.func, ast.Subscript) for one in values]
+    if not all(
+        made or str(getattr(one, "value", "")).lower() in same for one, made in zip(values, is_made, strict=True)
+    ):
+        function = module.importing.spell("tfload.legacy.optimizer", node)
+        yield from module.source.wrap(arguments.value_span(given), f"{function}(", ", epsilon=1e-08" * is_keras_1 + ")")
 
 
-def _members(node: Binding) -> Iterator[ast.expr]:
+def _differs(module: Module, arguments: Arguments) -> bool:
+    """Whether the target's own `compile` may give other numbers or names."""
+    loss, metrics = value(arguments.get("loss", 1)), value(arguments.get("metrics", 2))
+    names = [constant(node) if node else ... for node in _members(module, metrics)]
+    if any(name in _KERAS_1_METRICS for name in names) and module.dialect.keras == "1":
+        return True
+    if module.keras_target == "v1":
+        is_renamed = _reads_new_names(module) and any(name is ... or name in _LOGGED_AS for name in names)
+        return is_renamed or (module.dialect.keras != "tf" and sources.mentions(module, r"\bsample_weight"))
+    losses = [constant(node) if node else ... for node in _members(module, loss)]
+    has_accuracy = any(name in ("acc", "accuracy") for name in names)
+    return ... in (*names, *losses) or (has_accuracy and any(name not in _SAME_ACCURACY for name in losses))
+
+
+def _members(module: Module, node: Binding, depth: int = 0) -> Iterator[ast.expr | None]:
+    """Each loss or metric, through lists and through the variables of this file. None stands for the unknown."""
     if isinstance(node, ast.List | ast.Tuple | ast.Dict):
         for part in node.values if isinstance(node, ast.Dict) else node.elts:
-            yield from _members(part)
-    elif isinstance(node, Dotted | ast.Constant):
+            yield from _members(module, part, depth)
+    elif isinstance(node, Dotted) and depth < 3 and (values := module.names.values(node)):
+        for one in values:
+            yield from _members(module, one, depth + 1) if isinstance(one, ast.expr) else [None]
+    elif isinstance(node, ast.expr):
         yield node
+
+
+def _old_names(module: Module, metrics: ast.expr | None) -> Iterator[Edit]:
+    """A callback that monitors a name which is not in the logs only warns, and never saves or stops."""
+    for node in filter(None, _members(module, metrics)):
+        if (given := str(constant(node))) in _LOGGED_AS:
+            yield module.source.replace(node, module.source.text_of(node).replace(given, _LOGGED_AS[given]))
+
+
+def _reads_new_names(module: Module) -> bool:
+    """Whether the program looks up a metric in the logs as it was spelled."""
+    names = f"(?:{'|'.join(_LOGGED_AS)})"
+    pattern = rf"""\bval_(?:\w+_)?{names}["':}}]|(?:(?:history|logs)(?:\[|\.get\()|monitor\s*=\s*)["']{names}["']"""
+    return sources.mentions(module, pattern) or (module.is_keras_2_3 and not sources.mentions(module, r"_acc\b['\":]"))

@@ -61,9 +61,16 @@ def check(module: Module) -> Iterator[Edit | Note]:
     for use, why in obstacles:
         message = f"{why}, so this file's input stays on TensorFlow's queue runners, at their speed."
         yield source.note(use.node, NAME, message, Level.ADVICE)
+    has_functions = module.group_has("tf.data", lambda one: one.using(*DROP_INS) or "tfload." in one.source.text)
+    if module.using("train.import_meta_graph") and has_functions:
+        yield from redirect(module, NAME, _import_meta_graph)
     if found and not obstacles:
         subclassed = {base for node in module.names.nodes(ast.ClassDef) for base in node.bases}
         yield from redirect(module, NAME, drop_in, applies=lambda node: node not in subclassed)
+
+
+def _import_meta_graph(target: str) -> str | None:
+    return "tfload.v1.import_meta_graph" if (below_tf(target) or ("",))[0] == "train.import_meta_graph" else None
 
 
 def _obstacles(module: Module, found: list[Use]) -> Iterator[tuple[Use, str]]:

@@ -1,52 +1,100 @@
 """Report what today's TensorFlow and Keras lack, and no other rule has mended."""
 
+import ast
+import re
 from collections.abc import Iterator
 
-from tfload.migrate.catalog import below_keras, below_tf, status, within
+from tfload.migrate.catalog import below_keras, below_tf, exists, status, within
+from tfload.migrate.lists import constant
 from tfload.migrate.module import Module
-from tfload.migrate.rules import keras_imports, tf_keras
-from tfload.migrate.source import Level, Located, Note
+from tfload.migrate.rules import keras_imports
+from tfload.migrate.source import Edit, Located, Note
 
 NAME = "removed-api"
 
-_ESTIMATOR = "is gone with the rest of Estimator. Rewrite the model for Keras."
+_ESTIMATOR = "is gone with Estimator. Rewrite the model for Keras. tfload.from_queue_pipeline takes its input."
+_SEQ2SEQ = (
+    "is gone, and has no successor. Write the decoder's steps in a tf.while_loop, or on keras.layers.RNN and Attention."
+)
+_STAND_IN = "tfload.legacy.Removed"
 _REMEDIES = {
     "contrib": "is gone with the rest of tf.contrib, and has no exact successor. Rewrite this part.",
     **dict.fromkeys(("estimator", "contrib.learn", "contrib.timeseries", "python.estimator"), _ESTIMATOR),
-    "examples": "is gone with TensorFlow's tutorials. For MNIST, use tf.keras.datasets.mnist.load_data().",
-    "contrib.training.HParams": "is gone. Use types.SimpleNamespace, or a dataclass.",
+    "examples": "is gone with TensorFlow's tutorials. Copy that file from TensorFlow 1.15 into the project.",
+    **dict.fromkeys(("contrib.seq2seq", "contrib.legacy_seq2seq", "nn.seq2seq"), _SEQ2SEQ),
+    "python": "was private to TensorFlow, and is gone. Rewrite this part on public names.",
 }
-_PRIVATE = "This is private to TensorFlow, so it may have changed or gone. If it fails, use the public name."
+_KERAS_REMEDIES = {
+    **dict.fromkeys(("KerasClassifier", "KerasRegressor"), "Use its namesake in the scikeras package."),
+    **dict.fromkeys(
+        ("convert_kernel", "convert_all_kernels_in_model"), "It served Theano's weights: flip each kernel with np.flip."
+    ),
+    **{"TimeDistributedDense": "Use TimeDistributed(Dense(...)).", "HDF5Matrix": "Use an h5py dataset."},
+    **{"model_from_yaml": "Use model_from_json.", "Recurrent": "Write a cell for keras.layers.RNN."},
+}
 
 
-def check(module: Module) -> Iterator[Note]:
-    found: list[tuple[Located, str]] = [(item.alias, item.target) for item in module.names.imported]
-    found += [(reference.node, reference.targets[0]) for reference in module.references]
-    reported = set()
+def check(module: Module) -> Iterator[Edit | Note]:
+    found: list[tuple[Located, str]] = [(reference.node, reference.targets[0]) for reference in module.references]
     for node, target in found:
-        message = None if node in module.handled or target in reported else _message(module, target)
-        if message and not module.silenced(node, NAME):
-            reported.add(target)
-            yield module.source.note(node, NAME, message)
-    private = [
-        use for use in module.uses if use.is_import and status(use.name) == "private" and use.node not in module.handled
-    ]
-    if private and module.tf1_names:
-        yield module.source.note(private[0].node, NAME, _PRIVATE, Level.ADVICE)
+        if node not in module.handled and not _is_expected_to_fail(module, node):
+            yield from _notes(module, node, _stood_for(module, node) if target == _STAND_IN else target)
+    for item in module.names.imported:
+        if (
+            item.alias in module.handled
+            or not _message(module, item.target)
+            or _is_expected_to_fail(module, item.alias)
+        ):
+            continue
+        users = [reference for reference in module.references if item in reference.imports]
+        if not users or item.name == "*" or item.value != item.target:
+            yield from _notes(module, item.alias, item.target)
+        elif not module.silenced(item.alias, NAME):
+            stand_in = module.importing.spell(_STAND_IN, item.statement, [item])
+            module.importing.replace(item, f'{item.name} = {stand_in}("{item.target}")')
+
+
+def _notes(module: Module, node: Located, target: str) -> Iterator[Note]:
+    if message := _message(module, target):
+        yield module.source.note(node, NAME, message)
+
+
+def _stood_for(module: Module, node: Located) -> str:
+    """The name whose import an earlier run put off."""
+    arguments = getattr(module.names.parent[node], "args", [])
+    return str(constant(arguments[0])) if arguments else ""
+
+
+def _is_expected_to_fail(module: Module, node: ast.AST) -> bool:
+    """Whether the program tries it, and has another way."""
+    inner = node
+    for outer in module.names.ancestors(node):
+        if isinstance(outer, ast.Try) and inner in outer.body and len(outer.body) <= 8:
+            caught = [ast.unparse(handler.type) if handler.type else "Exception" for handler in outer.handlers]
+            is_import = isinstance(node, ast.alias)
+            if re.search("ImportError|Exception" if is_import else "AttributeError", " ".join(caught)):
+                return True
+        inner = outer
+    return False
 
 
 def _message(module: Module, target: str) -> str | None:
-    if within(target, "keras") or (below_keras(target) is not None and ".python." not in target):
-        served = (
-            not within(target, "keras", "tensorflow.contrib") and tf_keras.is_used(module)
-            if keras_imports.is_gone(target)
-            else True
+    if (name := below_keras(target)) is not None:
+        is_private = ".python." in target and module.dialect.keras == "3"
+        return (
+            None if is_private or not keras_imports.is_gone(target, module.keras_target) else _for_keras(name, target)
         )
-        remedy = "Replace it, or run on the tf-keras package."
-        remedy = "Use concatenate, add and the like." if target.lower().endswith("layers.merge") else remedy
-        return None if served else f"Keras 3 has no keras.{below_keras(target)}. {remedy}"
+    if within(target, "tf_slim"):
+        return None if exists(target) else f"tf-slim has no {target.removeprefix('tf_slim.')}. Rewrite this part."
     name = (below_tf(target) or ("",))[0]
-    if not within(target, "tensorflow") or not (status(name) == "gone" or within(name, *_REMEDIES)):
+    if not within(target, "tensorflow") or not (status(name) == "gone" or within(name, "contrib", "estimator")):
         return None
     family = max((prefix for prefix in _REMEDIES if within(name, prefix)), key=len, default="")
     return f"tf.{name} " + _REMEDIES.get(family, "is not in today's TensorFlow. Replace it with its successor.")
+
+
+def _for_keras(name: str, target: str) -> str:
+    if keras_imports.successor(target, "v1") and not keras_imports.successor(target, "3"):
+        return f"Keras 3 has no keras.{name}. tf-keras has: let the rule tf-keras move the project there."
+    remedy = _KERAS_REMEDIES.get(name.rpartition(".")[2], "Nothing does the same, so rewrite this part.")
+    return f"Neither Keras 3 nor tf-keras has keras.{name}. {remedy}"

@@ -1,6 +1,7 @@
 """How a legacy program hands over its results. It runs unmigrated, on Python 2 and 3."""
 
 import json
+import sys
 
 import numpy as np
 
@@ -36,3 +37,29 @@ def fix_weights(model):
     weights = model.get_weights()
     model.set_weights([fixed(w.shape, n) + (w == 1).all() for n, w in enumerate(weights)])
     return model
+
+
+def _order_the_updates(optimizers):
+    """Old Keras let its updates race with the gradients, and with the count of steps. This fixes the order it meant."""
+    import tensorflow as tf
+
+    get_gradients = optimizers.Optimizer.get_gradients
+    optimizers.Optimizer.get_gradients = lambda *arguments: tf.tuple(get_gradients(*arguments))
+
+    def counting_last(get_updates):
+        def ordered(self, *arguments, **keywords):
+            updates = get_updates(self, *arguments, **keywords)
+            others = [update for update in updates if getattr(update, "op", None) not in self.iterations._ref().consumers()]
+            if len(others) == len(updates):
+                return updates
+            with tf.control_dependencies([update for update in others if not isinstance(update, tuple)]):
+                return others + [tf.assign_add(self.iterations, 1)]
+
+        return ordered
+
+    for kind in optimizers.Optimizer.__subclasses__():
+        kind.get_updates = counting_last(vars(kind)["get_updates"])
+
+
+if getattr(sys.modules.get("keras"), "__version__", "3") < "2.3":
+    _order_the_updates(sys.modules["keras"].optimizers)

@@ -1,0 +1,131 @@
+"""What Keras 2 programs did that takes a graph, or that Keras 3 lacks."""
+import keras
+import keras.backend as K
+import numpy as np
+import tensorflow as tf
+from keras.engine.topology import Layer
+from keras.layers import *
+from keras.models import Model, Sequential, load_model
+from keras.optimizers import SGD, Optimizer
+from keras.utils import conv_utils
+from recording import fix_weights, fixed, record
+
+K.set_session(tf.Session(config=tf.ConfigProto(allow_soft_placement=True)))
+x, y = fixed((22, 4), 1), keras.utils.to_categorical(np.arange(22) % 3)
+
+
+def small():
+    return fix_weights(Sequential([Dense(5, input_dim=4), Dense(3, activation="softmax", name="kind")]))
+
+
+def losses(model, inputs=x, targets=y, **options):
+    return model.fit(inputs, targets, batch_size=8, epochs=2, shuffle=False, verbose=0, **options).history
+
+
+OPTIMIZERS = {"adadelta": keras.optimizers.Adadelta, "adagrad": keras.optimizers.adagrad}
+for name, optimizer in [
+    ("decay", SGD(0.5, 0.9, 0.3, clipnorm=0.01)),
+    ("by name", "adadelta"),
+    ("from a table", OPTIMIZERS["adagrad"]()),
+    ("unpacked", keras.optimizers.Nadam(**{"beta_1": 0.8})),
+    ("rmsprop", "rmsprop"),
+]:
+    model = small()
+    model.compile(optimizer, "categorical_crossentropy", metrics=["accuracy", "mae"])
+    record(name, [losses(model), K.eval(model.optimizer.lr)])
+
+
+class Halving(Optimizer):
+    def get_updates(self, loss, params):
+        return [K.update(p, p - 0.5 * g) for p, g in zip(params, self.get_gradients(loss, params))]
+
+
+model = small()
+model.compile(Halving(), "mse")
+record("own optimizer", losses(model))
+
+
+class Scale(Layer):
+    def build(self, input_shape):
+        record("shape in build", [type(input_shape).__name__, list(input_shape)])
+        self.gamma = K.variable(np.ones(input_shape[-1]))
+        self.trainable_weights = [self.gamma]
+        self.beta = self.add_weight((input_shape[-1],), initializer="zero", name="beta")
+
+    def call(self, inputs, mask=None):
+        return K.reshape(inputs * self.gamma + self.beta, (K.shape(inputs)[0], -1))
+
+    def compute_output_shape(self, input_shape):
+        return input_shape[:1] + (input_shape[1],)
+
+
+given, extra = Input((4,)), Input((1,))
+hidden = Lambda(lambda t: K.reshape(t, (K.shape(t)[0], -1)), output_shape=(4,))(Scale()(given))
+out = Dense(3, activity_regularizer=regularizers.l1(0.1))(hidden)
+model = fix_weights(Model([given, extra], Lambda(lambda both: both[0])([out, extra])))
+model.compile("sgd", lambda t, p: K.mean(K.square(t - p) * extra, -1))
+record("own layer", [losses(model, [x, x[:, :1] + 1]), out._keras_shape, model.get_output_shape_at(0)])
+record("gradient", K.function([given], K.gradients(K.sum(out), [given]))([x[:1]]))
+record("helpers", [K.image_dim_ordering(), conv_utils.conv_output_length(9, 3, "valid", 2)])
+for shapes, axes in [([(2, 3), (2, 3)], 1), ([(2, 3, 4), (2, 4)], [2, 1]), ([(2, 2, 3), (2, 2, 3, 2)], [2, 2]), ([(2, 2, 2, 3), (2, 2, 2, 3)], [3, 3])]:
+    record("batch_dot %s" % shapes, K.eval(K.batch_dot(K.constant(fixed(shapes[0])), K.constant(fixed(shapes[1], 1)), axes)))
+
+critic = fix_weights(Sequential([Dense(2, input_dim=3), BatchNormalization(), Dense(1, activation="sigmoid")]))
+critic.compile("sgd", "binary_crossentropy", metrics=["accuracy"])
+critic.trainable = False
+both = Sequential([small(), critic])
+both.compile("sgd", "binary_crossentropy")
+steps = [[critic.train_on_batch(y, np.arange(22) % n == 0), both.train_on_batch(x, np.ones(22))] for n in (2, 3, 4)]
+record("frozen", [steps, critic.metrics_names])
+
+words = np.array([[1, 2, 0, 0], [3, 1, 2, 0], [2, 0, 0, 0]])
+for mode, weights in [(None, None), (None, np.array([1.0, 0.0, 2.0])), ("temporal", words * 0.5)]:
+    model = fix_weights(Sequential([Embedding(4, 2, mask_zero=mode is None, input_length=4), LSTM(2, return_sequences=True)]))
+    model.compile("sgd", "mse", sample_weight_mode=mode)
+    record("weights %s %s" % (mode, weights is None), model.train_on_batch(words, fixed((3, 4, 2)), sample_weight=weights))
+
+given = Input((4,))
+model = fix_weights(Model(given, [Dense(3, activation="softmax", name="a")(given), Dense(2, activation="sigmoid", name="b")(given)]))
+model.compile("sgd", {"a": "categorical_crossentropy", "b": "binary_crossentropy"}, ["accuracy"], [1, 0.5])
+record("two outputs", losses(model, x, {"a": y, "b": y[:, :2]}, class_weight={"a": {0: 2, 1: 1, 2: 1}}))
+model.layers.pop()
+record("popped", model.layers[-1].name)
+
+
+class Watch(keras.callbacks.Callback):
+    def __init__(self):
+        self.seen = []
+
+    def on_batch_end(self, batch, logs=None):
+        self.seen.append(dict(logs))
+
+    def on_epoch_end(self, epoch, logs=None):
+        self.seen.append([self.params["metrics"], [a.shape for a in self.validation_data or []]])
+
+
+def batches():
+    while True:
+        for start in (0, 8, 16):
+            yield [x[start : start + 8], {"kind": y[start : start + 8]}]
+
+
+class Rows(keras.utils.Sequence):
+    batch_size = 8
+
+    def __len__(self):
+        return 3
+
+    def __getitem__(self, index):
+        return x[8 * index :][:8], y[8 * index :][:8]
+
+
+model, watch = small(), Watch()
+model.compile("adam", "categorical_crossentropy", metrics=["accuracy"])
+record("split", losses(model, callbacks=[watch], validation_split=0.3))
+record("generator", model.fit_generator(batches(), 2.5, 2, verbose=0, callbacks=[watch], validation_data=(x, y), class_weight=[{0: 2, 1: 1, 2: 1}]).history)
+record("sequence", model.fit_generator(Rows(), samples_per_epoch=17, nb_epoch=2, validation_data=Rows(), shuffle=False).history)
+record("seen", watch.seen)
+record("evaluated", [model.evaluate_generator(batches(), 3), model.predict_generator(Rows(), workers=0)[-1]])
+model.save("model.keras")
+model = load_model("model.keras")
+record("resumed", losses(model))

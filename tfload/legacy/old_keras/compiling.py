@@ -1,0 +1,123 @@
+"""`compile`, with what old Keras did for losses and metrics."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.legacy.old_keras import backend, package
+
+keras = package.current()
+Function = Callable[[Any, Any], Any]
+_KERAS_1_METRICS = {"precision": backend.precision, "recall": backend.recall}
+_KERAS_1_METRICS |= dict.fromkeys(("fmeasure", "fscore", "f1score", "fbeta_score"), backend.fmeasure)
+
+
+def compile(
+    model: Any, optimizer: Any, loss: Any = None, metrics: Any = None, *, names_as_given: bool = False, **others: Any
+) -> None:
+    """`model.compile`, in which "accuracy" follows the loss, and a function gets its targets as floats in columns.
+
+    "accuracy" is logged as "acc", and "mae" by its full name. With `names_as_given` they are not, as from Keras 2.3 on.
+    """
+    if not isinstance(model, keras.Model):
+        model.compile(optimizer, loss, *[metrics] * (metrics is not None), **others)
+        return
+    names = list(getattr(model, "output_names", None) or [""])
+    losses = _for_each_output(loss, names)
+    if isinstance(metrics, dict) or (metrics and isinstance(metrics[0], list)):
+        wanted = _for_each_output(metrics, names)
+    else:
+        wanted = [metrics] * len(names)
+    made = [
+        [_metric(metric, its_loss, names_as_given) for metric in tf.nest.flatten(its_metrics or [])]
+        for its_metrics, its_loss in zip(wanted, losses, strict=True)
+    ]
+    adapted = list(map(_loss, losses))
+    if len(names) == 1:
+        model.compile(optimizer, adapted[0], metrics=made[0], **others)
+    else:
+        model.compile(optimizer, adapted, metrics=made, **others)
+    if package.is_tf_keras():
+        model.loss = loss  # This is what a saved model names.
+
+
+def _for_each_output(given: Any, names: list[str]) -> list[Any]:
+    if isinstance(given, dict):
+        return [given.get(name) for name in names] if names != [""] else list(given.values())
+    return list(given) if isinstance(given, list | tuple) and given else [given] * len(names)
+
+
+def _loss(loss: Any) -> Any:
+    if not isinstance(loss, str) and not inspect.isroutine(loss):
+        return loss
+    if package.is_tf_keras():
+        return _WeightedLoss(keras.losses.get(loss))
+    return loss if isinstance(loss, str) else _given_columns(loss)
+
+
+class _WeightedLoss:
+    """The mean is over the examples whose weight is not zero."""
+
+    def __init__(self, function: Function) -> None:
+        self.fn = function  # tf-keras looks for this name.
+
+    def __call__(self, targets: Any, predictions: Any, sample_weight: Any = None) -> Any:
+        losses, mask = self.fn(targets, predictions), getattr(predictions, "_keras_mask", None)
+        if mask is not None:
+            mask = tf.cast(mask, losses.dtype)
+            losses *= mask / tf.reduce_mean(mask)
+        # With no weights, tf-keras passes the mask for them.
+        if sample_weight is None or (mask is not None and sample_weight.op.inputs[:1] == mask.op.inputs[:1]):
+            return tf.reduce_mean(losses)
+        weights = tf.cast(sample_weight, losses.dtype)
+        losses = tf.reduce_mean(losses, list(range(weights.shape.rank, losses.shape.rank)))
+        return tf.reduce_mean(losses * weights) / tf.reduce_mean(tf.cast(weights != 0, losses.dtype))
+
+
+def _metric(metric: Any, loss: Any, names_as_given: bool) -> Any:
+    if metric in ("acc", "accuracy"):
+        function = functools.partial(_accuracy, getattr(loss, "__name__", loss))
+    elif isinstance(metric, str):
+        function = _KERAS_1_METRICS.get(metric) or _function_named(metric)
+    elif inspect.isroutine(metric):
+        function = metric
+    else:
+        return metric
+    name = metric if isinstance(metric, str) and names_as_given else getattr(function, "__name__", "acc")
+
+    def for_each_example(targets: Any, predictions: Any) -> Any:
+        """One value for a whole batch counts as often as the batch has examples."""
+        values = tf.convert_to_tensor(_given_columns(function)(targets, predictions))
+        return values if values.shape.rank else tf.fill(tf.shape(predictions)[:1], values)
+
+    for_each_example.__name__ = name
+    return for_each_example if package.is_tf_keras() else keras.metrics.MeanMetricWrapper(for_each_example, name=name)
+
+
+def _function_named(name: str) -> Function:
+    return keras.losses.get(name) if hasattr(keras.losses, name.upper()) else getattr(keras.metrics, name)
+
+
+def _accuracy(loss: Any, targets: Any, predictions: Any) -> Any:
+    if predictions.shape[-1] == 1 or loss == "binary_crossentropy":
+        return tf.reduce_mean(tf.cast(tf.equal(targets, tf.round(predictions)), predictions.dtype), -1)
+    chosen = tf.argmax(predictions, -1)
+    if loss == "sparse_categorical_crossentropy":
+        labels = tf.reshape(tf.cast(targets, chosen.dtype), tf.shape(chosen))
+    else:
+        labels = tf.argmax(targets, -1)
+    return tf.cast(tf.equal(labels, chosen), predictions.dtype)
+
+
+def _given_columns(function: Function) -> Function:
+    @functools.wraps(function)
+    def adapted(targets: Any, predictions: Any) -> Any:
+        targets = tf.cast(targets, predictions.dtype)
+        if targets.shape.rank == 1 and predictions.shape.rank > 1:
+            targets = targets[:, None]
+        return function(targets, predictions)
+
+    return adapted

@@ -1,0 +1,40 @@
+"""Choose the Keras that a migrated program runs on."""
+
+import importlib
+import importlib.util
+import os
+from typing import Any
+
+_SETTING = "TF_USE_LEGACY_KERAS"
+
+
+def use_tf_keras(graph_mode: bool = True) -> None:
+    """Make tf.keras and tf.compat.v1.keras the tf-keras package, in graph mode as on TensorFlow 1.
+
+    Call it before any Keras object is made.
+    """
+    if importlib.util.find_spec("tf_keras") is None:
+        raise ModuleNotFoundError("This program runs on the tf-keras package. Install it: pip install tf-keras")
+    os.environ[_SETTING] = "1"
+    import tensorflow as tf
+
+    # TensorFlow sets these paths as it is imported, which another module may have done already.
+    for module, version in ((tf, "_v2"), (tf.compat.v1, "_v1")):
+        module.__path__[:0] = importlib.import_module(f"tf_keras.api.{version}").__path__
+    if graph_mode and tf.executing_eagerly():
+        tf.compat.v1.disable_v2_behavior()
+
+
+def is_tf_keras() -> bool:
+    return os.environ.get(_SETTING) == "1"
+
+
+def current() -> Any:
+    """The Keras in use."""
+    import tensorflow as tf
+
+    if not is_tf_keras():
+        return tf.keras
+    return importlib.import_module(
+        f"tf_keras.api.{'_v2' if tf.compat.v1.executing_eagerly_outside_functions() else '_v1'}.keras"
+    )

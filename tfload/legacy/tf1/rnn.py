@@ -1,0 +1,93 @@
+"""What went with TensorFlow's early RNN cells, which had no weights of their own and took them from the scope."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+
+def separate(cell: Any) -> Any:
+    """A cell like this one, with weights of its own."""
+    twin = copy.copy(cell)
+    vars(twin).update({name: type(held)(held) for name, held in vars(cell).items() if type(held) in (list, dict)})
+    for name, held in vars(cell).items():
+        if name == "_cell":
+            vars(twin)[name] = separate(held)
+        elif name == "_cells":
+            vars(twin)[name] = [separate(one) for one in held]
+    return twin
+
+
+def separate_cells(cells: Sequence[Any]) -> list[Any]:
+    """For MultiRNNCell. Before TensorFlow 1.1, `[cell] * 3` was three layers with three sets of weights."""
+    return [
+        separate(cell) if any(cell is earlier for earlier in cells[:place]) else cell
+        for place, cell in enumerate(cells)
+    ]
+
+
+def reuse_variables() -> None:
+    """As `tf.get_variable_scope().reuse_variables()` before 1.0, after which an optimizer could still make its own."""
+    tf.get_variable_scope()._reuse = tf.AUTO_REUSE
+
+
+def linear(
+    args: Any,
+    output_size: int,
+    bias: bool,
+    bias_start: float = 0.0,
+    scope: Any = None,
+    bias_initializer: Any = None,
+    kernel_initializer: Any = None,
+) -> Any:
+    """rnn_cell._linear: one dense layer over the joined tensors."""
+    joined = tf.concat(tf.nest.flatten(args), 1)
+    with tf.variable_scope(scope or tf.get_variable_scope()):
+        kernel = tf.get_variable("kernel", [joined.shape[1], output_size], joined.dtype, kernel_initializer)
+        if not bias:
+            return joined @ kernel
+        start = bias_initializer or tf.constant_initializer(bias_start)
+        return joined @ kernel + tf.get_variable("bias", [output_size], joined.dtype, start)
+
+
+def stack_bidirectional_dynamic_rnn(
+    cells_fw: Sequence[Any],
+    cells_bw: Sequence[Any],
+    inputs: Any,
+    initial_states_fw: Any = None,
+    initial_states_bw: Any = None,
+    scope: Any = None,
+    **options: Any,
+) -> tuple[Any, tuple[Any, ...], tuple[Any, ...]]:
+    states = []
+    with tf.variable_scope(scope or "stack_bidirectional_rnn"):
+        for number, cells in enumerate(zip(cells_fw, cells_bw, strict=True)):
+            starts = [given[number] if given else None for given in (initial_states_fw, initial_states_bw)]
+            with tf.variable_scope(f"cell_{number}"):
+                outputs, state = tf.nn.bidirectional_dynamic_rnn(
+                    *cells, inputs, initial_state_fw=starts[0], initial_state_bw=starts[1], **options
+                )
+            inputs = tf.concat(outputs, 2)
+            states.append(state)
+    forward, backward = zip(*states, strict=True)
+    return inputs, forward, backward
+
+
+def OutputProjectionWrapper(cell: Any, output_size: int, activation: Any = None, reuse: Any = None) -> Any:
+    """The cell, with a dense layer on its output."""
+
+    # Made at the call, since only tf-keras has the base class.
+    class OutputProjectionWrapper(tf.nn.rnn_cell.RNNCell):  # type: ignore[misc]
+        state_size = property(lambda self: cell.state_size)
+
+        def zero_state(self, batch_size: Any, dtype: Any) -> Any:
+            return cell.zero_state(batch_size, dtype)
+
+        def call(self, inputs: Any, state: Any) -> Any:
+            output, state = cell(inputs, state)
+            projected = linear(output, output_size, bias=True)
+            return activation(projected) if activation else projected, state
+
+    OutputProjectionWrapper.output_size = output_size
+    return OutputProjectionWrapper(_reuse=reuse)

@@ -1,0 +1,79 @@
+"""Find a file's calls of Keras, and turn a call of a method into one of a stand-in."""
+
+import ast
+from collections.abc import Iterator
+
+from tfload.migrate import sources
+from tfload.migrate.catalog import within
+from tfload.migrate.lists import Arguments
+from tfload.migrate.module import Module
+from tfload.migrate.names import dotted
+from tfload.migrate.old_keras import tables
+from tfload.migrate.source import Edit
+
+GENERATOR_METHODS = ("fit_generator", "evaluate_generator", "predict_generator")
+_OTHER_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "gensim", "torch", "tflearn", "PIL")
+# Other libraries have methods of these names too, but not with these arguments.
+_KERAS_KEYWORDS = {
+    "compile": {"loss", "optimizer", "metrics"},
+    "fit": {
+        "epochs",
+        "nb_epoch",
+        "batch_size",
+        "validation_data",
+        "validation_split",
+        "steps_per_epoch",
+        "show_accuracy",
+    },
+    "evaluate": {"batch_size", "verbose", "show_accuracy"},
+}
+
+
+def named(module: Module) -> Iterator[tuple[ast.expr, str]]:
+    """Each use of Keras in an expression, under today's name."""
+    for node, name in module.keras_names:
+        if isinstance(node, ast.expr) and (new := tables.successor(name)):
+            yield node, new
+
+
+def call_of(module: Module, node: ast.AST) -> ast.Call | None:
+    parent = module.names.parent.get(node)
+    return parent if isinstance(parent, ast.Call) and parent.func is node else None
+
+
+def of_names(module: Module) -> list[tuple[ast.Call, str]]:
+    return [(call, name) for node, name in named(module) if (call := call_of(module, node))]
+
+
+def of_methods(module: Module, *names: str) -> Iterator[tuple[ast.Call, ast.Attribute]]:
+    """The calls of these methods on what may be a Keras model."""
+    for call, method in module.method_calls(*names):
+        keywords = {keyword.arg for keyword in call.keywords}
+        is_compile = method.attr == "compile" and len(call.args) > 1 and not isinstance(call.args[1], ast.Attribute)
+        if method.attr in _KERAS_KEYWORDS and not (keywords & _KERAS_KEYWORDS[method.attr] or is_compile):
+            continue
+        is_super = dotted(getattr(method.value, "func", None)) == ["super"]
+        if not (is_super or _is_foreign(module, method) or sources.is_own_method(module, method)):
+            yield call, method
+
+
+def _is_foreign(module: Module, method: ast.Attribute) -> bool:
+    """Whether it is a library's function, or plainly a method of another library's model."""
+    if target := module.target(method):
+        return not any(target.startswith(item.value) for item in module.links)
+    home, values = sources.values_of(module, method.value)
+    makers = [home.target(getattr(value, "func", method)) for value in values or [method.value]]
+    return all(within(maker, *_OTHER_LIBRARIES) for maker in makers)
+
+
+def as_function(module: Module, call: ast.Call, method: ast.Attribute, stand_in: str) -> Iterator[Edit]:
+    """`model.method(x)` becomes `tfload.legacy.stand_in(model, x)`."""
+    source, arguments = module.source, Arguments(module.source, call)
+    dot = source.text.rindex(".", 0, source.span(method)[1])
+    function = module.importing.spell(f"tfload.legacy.{stand_in}", call)
+    yield from source.wrap((source.span(call)[0], dot), f"{function}(", "")
+    is_on_one_line = source.text[arguments.opening] not in "\r\n"
+    yield Edit(dot, arguments.opening, ("," + " " * is_on_one_line) * bool(arguments.spans))
+    first = next(iter(call.args), None)
+    if isinstance(first, ast.GeneratorExp) and source.span(first)[0] < arguments.opening:
+        yield from source.wrap(arguments.spans[first], "(", ")")

@@ -1,0 +1,210 @@
+"""What in a file Keras 3 lacks, or does otherwise in a way that no rewrite mends.
+
+It errs towards tf-keras, which runs all that Keras 3 would have.
+"""
+
+import ast
+import collections
+import re
+from collections.abc import Iterator
+
+from tfload.migrate import sources
+from tfload.migrate.catalog import within
+from tfload.migrate.lists import Arguments, constant, ending, value
+from tfload.migrate.module import Module
+from tfload.migrate.names import Dotted, Function, Imported, dotted
+from tfload.migrate.old_keras import arguments, calls, tables
+
+# Of models, layers, optimizers and tensors. Only programs from before Keras 3 have these.
+REMOVED_ATTRIBUTES = (
+    *(f"get_{side}{kind}_at" for side in ("input", "output") for kind in ("", "_shape", "_mask")),
+    *("_keras_shape", "_keras_history", "_make_predict_function", "_make_train_function", "_inbound_nodes"),
+    *("inbound_nodes", "outbound_nodes", "get_updates", "add_update", "metrics_tensors", "reset_states", "input_names"),
+)
+_CHANGED_ATTRIBUTES = (
+    *("output_shape", "input_shape", "get_shape", "trainable", "metrics_names", "add_loss", "add_metric", "to_json"),
+    *("train_on_batch", "test_on_batch", "get_config", "updates", "validation_data"),
+)
+_WITH_SAVED_MODELS = ("load_model", "model_from_json", "model_from_config", "clone_model")
+_SETTINGS = (
+    *("backend", "clear_session", "epsilon", "floatx", "image_data_format", "int_shape", "set_epsilon", "set_floatx"),
+    *("set_image_data_format", "cast_to_floatx"),
+)
+_NEED_A_GRAPH = ("function", "gradients", "learning_phase", "set_learning_phase", "in_train_phase", "variable", "eval")
+_OF_TENSORFLOW = (
+    "keras",
+    "data",
+    "config",
+    "io",
+    "gfile",
+    "logging",
+    "flags",
+    "app",
+    "test",
+    "__version__",
+    "random.set_seed",
+)
+_SUBCLASSED_FREELY = ("utils.Sequence", "preprocessing")
+_REMOVED_STRINGS = ("cosine_proximity", "cosine", "logcosh", "kullback_leibler_divergence", "lr")
+_ON_KERAS_3 = ("image_dim_ordering", "set_image_dim_ordering", "precision", "recall", "fmeasure")
+
+
+def of(module: Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
+    """Each place, with what it needs."""
+    yield from _names(module)
+    for call, name in calls.of_names(module):
+        yield from ((call, what) for what in _of_call(module, call, name))
+    for name in (*REMOVED_ATTRIBUTES, *_CHANGED_ATTRIBUTES):
+        nodes = (node for node in module.attributes.get(name, ()) if not _is_own(module, node))
+        yield from ((node, f".{name}") for node in nodes)
+    yield from _methods(module)
+    yield from ((use.node, f"tf.{use.name}") for use in module.tf1_names if isinstance(use.node, ast.expr))
+    yield from (
+        (node, "an op on a model's own tensors") for node in _ops(module) if not _is_self_contained(module, node)
+    )
+    for node in module.names.nodes(ast.Constant) if module.keras_names else ():
+        if isinstance(node.value, str) and node.value in _REMOVED_STRINGS:
+            yield node, f"the name {node.value!r}"
+
+
+def _is_own(module: Module, node: ast.Attribute) -> bool:
+    """`self.input_shape`, `args.trainable` and the like."""
+    return node.attr in _CHANGED_ATTRIBUTES and (dotted(node.value) or [""])[-1].lower() in ("self", "args", "flags")
+
+
+def _names(module: Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
+    for node, name in calls.named(module):
+        parent, last = module.names.parent[node], name.rpartition(".")[2]
+        if name.startswith("="):
+            if name.startswith(("=tfload", "=tf_keras", "=tensorflow")) and last not in _ON_KERAS_3:
+                yield node, last
+        elif (not tables.has("3", name) and tables.has("v1", name)) or last in _WITH_SAVED_MODELS:
+            yield node, f"keras.{name}"
+        elif isinstance(parent, ast.ClassDef) and not within(name, *_SUBCLASSED_FREELY):
+            yield parent, f"a subclass of {last}"
+        elif name == "layers.merge" or (name == "layers" and calls.call_of(module, node)):
+            yield node, "merge"
+        elif name.startswith("optimizers") and not calls.call_of(module, node):
+            yield node, "an optimizer that is chosen at run time"
+        elif name.startswith("initializers.") and not isinstance(
+            module.names.parent.get(parent), ast.keyword | ast.Call
+        ):
+            yield node, "an initializer that layers share"
+        elif name == "callbacks.LambdaCallback" or last == "ActivityRegularization":
+            yield node, last
+
+
+def _of_call(module: Module, call: ast.Call, name: str) -> Iterator[str]:
+    carried = arguments.Call(module, call, name, "3")
+    is_replaced = name == "callbacks.ModelCheckpoint" and module.dialect.keras != "tf"
+    yield from (f"{parameter}=" for parameter in carried.lacking() if not is_replaced)
+    given = carried.given
+    if name.startswith(("layers.", "optimizers.")) and any(keyword.arg is None for keyword in call.keywords):
+        yield "arguments that cannot be seen"
+    if "global_clipnorm" in given and "clipvalue" in given:
+        yield "clipnorm with clipvalue"
+    yield from (f"{name}=" for name in ("trainable", "activity_regularizer", "restore_best_weights") if name in given)
+    if name == "callbacks.ModelCheckpoint" and not is_replaced:
+        yield "ModelCheckpoint's file names"
+    if name.endswith("Model"):
+        outputs = value(given.get("outputs")) or next(iter(call.args[1:]), None)
+        lists = [
+            one for one in (outputs, *sources.values_of(module, outputs)[1]) if isinstance(one, ast.List | ast.ListComp)
+        ]
+        if any(len(getattr(one, "elts", ())) != 1 for one in lists):
+            yield "a model with several outputs"
+    texts = (node.value for node in ast.walk(given.get("name", ast.Pass())) if isinstance(node, ast.Constant))
+    if any("/" in str(text) for text in texts):
+        yield "a layer's name with a slash"
+    if isinstance(label := constant(given.get("name")), str) and _is_a_key(module, label):
+        yield "targets by their output's name"
+
+
+def _is_a_key(module: Module, name: str) -> bool:
+    return sources.mentions(module, rf"""[{{,]\s*["']{re.escape(name)}["']\s*:""")
+
+
+def _methods(module: Module) -> Iterator[tuple[ast.expr, str]]:
+    optimizers = collections.Counter[str]()
+    for call, method in calls.of_methods(module, "compile", "fit"):
+        carried = arguments.Call(module, call, f"Model.{method.attr}", "3")
+        yield from ((call, f"{parameter}=") for parameter in carried.lacking())
+        if "sample_weight" in carried.given:
+            yield call, "sample_weight="
+        optimizer = value(carried.given.get("optimizer"))
+        if isinstance(optimizer, Dotted):
+            optimizers[ast.unparse(optimizer)] += 1
+            made = [one for one in sources.values_of(module, optimizer)[1] if isinstance(one, ast.Call)]
+            is_apart = any(_block(module, one) is not _block(module, call) for one in made)
+            if is_apart or (made and optimizers[ast.unparse(optimizer)] > len(made)):
+                yield call, "an optimizer that may serve two models"
+    for call, method in calls.of_methods(module, *calls.GENERATOR_METHODS):
+        given = Arguments(module.source, call)
+        if given.is_unpacked or len(call.args) > (7 if method.attr == "fit_generator" else 2):
+            yield call, f"{method.attr} with arguments that cannot be seen"
+        is_plain = sources.kind(module, value(given.get("generator", 0))) == "generator"
+        if "samples_per_epoch" in given.keywords and module.dialect.keras == "2" and not is_plain:
+            yield call, "samples_per_epoch="
+    for call, method in module.method_calls("pop", "save_weights", "load_weights", "save"):
+        if getattr(method.value, "attr", "") == "layers":
+            yield call, "layers.pop()"
+        elif method.attr != "pop" and module.dialect.keras == "tf" and not takes_the_name(call, method, "3"):
+            yield from [(call, f"{method.attr}'s file names")] if is_model(module, method) else []
+
+
+def _block(module: Module, node: ast.AST) -> ast.AST | None:
+    return next(
+        (outer for outer in module.names.ancestors(node) if isinstance(outer, Function | ast.For | ast.While)), None
+    )
+
+
+def takes_the_name(call: ast.Call, method: ast.Attribute, target: str) -> bool:
+    """Whether the target's own method writes or reads HDF5 under the name that the call gives."""
+    path = next(iter(call.args), None) or next((one.value for one in call.keywords if one.arg == "filepath"), None)
+    last = (ending(path) if path else None) or ""
+    if method.attr == "save_weights" and target == "3":
+        return last.endswith(".weights.h5")
+    return last.endswith((".h5", ".hdf5")) and not last.endswith(".weights.h5")
+
+
+def is_model(module: Module, method: ast.Attribute) -> bool:
+    """Whether it may be a model that saves here. Images, sessions and much else have a `save` too."""
+    if method.attr != "save":
+        return True
+    values = [one for one in sources.values_of(module, method.value)[1] if isinstance(one, ast.expr)]
+    texts = [module.source.text_of(method.value), *(ast.unparse(getattr(one, "func", one)) for one in values)]
+    return any(
+        re.search(r"(?i)model|sequential|net\b|network|coder|generator|discriminator|classifier", text)
+        for text in texts
+    )
+
+
+def _ops(module: Module) -> Iterator[ast.expr]:
+    for node, name in calls.named(module):
+        if name.startswith("backend.") and name.removeprefix("backend.") not in _SETTINGS:
+            yield node
+    for use in module.uses if module.uses_keras else ():
+        if isinstance(use.node, ast.expr) and use.name and not within(use.name, *_OF_TENSORFLOW):
+            yield use.node
+
+
+def _is_self_contained(module: Module, op: ast.expr) -> bool:
+    """Whether it works on literals, or inside a function such as a loss, on that function's arguments alone."""
+    if (dotted(op) or [""])[-1] in (*_NEED_A_GRAPH, "get_value", "set_value", "Variable", "py_func"):
+        return False
+    call = calls.call_of(module, op)
+    if call and not any(isinstance(node, ast.Name) for argument in call.args for node in ast.walk(argument)):
+        return True
+    function = next((one for one in module.names.ancestors(op) if isinstance(one, Function | ast.Lambda)), None)
+    if function is None:
+        return bool(call) and call is not None and all(module.target(getattr(one, "func", one)) for one in call.args)
+    if len(function.args.args) - len(function.args.defaults) > 2:
+        return False
+    nodes = list(ast.walk(function))
+    if any(isinstance(node, ast.Call) and isinstance(node.func, ast.Call) for node in nodes):
+        return False  # It builds layers.
+    own = {node.arg for node in nodes if isinstance(node, ast.arg)} - {"self"}
+    own |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    free = (node for node in nodes if isinstance(node, ast.Name) and node.id not in own)
+    fixed = Imported | ast.FunctionDef | ast.Constant
+    return all(isinstance(one, fixed) for node in free for one in module.names.values(node))

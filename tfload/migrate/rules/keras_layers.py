@@ -1,0 +1,36 @@
+"""Give a program's own layers what they could rely on in old Keras, such as shapes that are tuples."""
+
+import ast
+from collections.abc import Iterator
+
+from tfload.migrate import sources
+from tfload.migrate.catalog import below_keras
+from tfload.migrate.module import Module
+from tfload.migrate.old_keras import tables
+from tfload.migrate.source import Edit
+
+NAME = "keras-layers"
+
+_METHODS = {"build", "compute_output_shape", "get_output_shape_for"}
+
+
+def check(module: Module) -> Iterator[Edit]:
+    if module.keras_target == "3" or module.dialect.keras not in ("1", "2"):
+        return
+    for kind in module.names.nodes(ast.ClassDef):
+        methods = {node.name for node in kind.body if isinstance(node, ast.FunctionDef)}
+        if methods & _METHODS and _is_layer(module, kind) and not module.silenced(kind, NAME):
+            start = module.source.span(kind)[0]
+            decorator = module.importing.spell("tfload.legacy.layer", kind)
+            yield Edit(start, start, f"@{decorator}{module.source.newline}{module.source.indent(kind)}", (2,))
+
+
+def _is_layer(module: Module, kind: ast.ClassDef, depth: int = 0) -> bool:
+    for base in kind.bases:
+        name = below_keras(module.target(base))
+        if name and (tables.successor(name) or "").startswith("layers."):
+            return True
+        home, values = sources.values_of(module, base)
+        if depth < 8 and any(isinstance(one, ast.ClassDef) and _is_layer(home, one, depth + 1) for one in values):
+            return True
+    return False
