@@ -3,11 +3,13 @@
 from pathlib import Path
 from textwrap import dedent
 
+from tests.support import run_forked
 from tfload.migrate.project import migrate
 from tfload.migrate.rules import DEFAULT_RULES
 
 TF = "import tensorflow as tf\n"
 TF1 = "import tensorflow.compat.v1 as tf\n"
+MOVE = "import tfload\ntfload.legacy.use_tf_keras()\n"
 
 
 def migrated(files, rules=DEFAULT_RULES, **dialect):
@@ -32,9 +34,18 @@ def unchanged(text, *notes, **options):
     becomes(text, text, *notes, **options)
 
 
-def run(text):
+def run(text, **dialect):
     """The variables that the migrated text leaves."""
-    outcome, names = migrated({"a.py": text})["a.py"], {"__name__": "migrated"}
+    outcome, names = migrated({"a.py": text}, **dialect)["a.py"], {"__name__": "migrated"}
     assert not [note for note in outcome.notes if not note.advice]
+    assert b"use_tf_keras" not in outcome.after, "That would change this process. Use run_apart."
     exec(compile(outcome.after, "migrated", "exec"), names)
     return names
+
+
+def run_apart(folder, text, *arguments, **dialect):
+    """What the migrated text prints, in a process of its own."""
+    outcome = migrated({"a.py": text}, **dialect)["a.py"]
+    assert not [note for note in outcome.notes if not note.advice]
+    (folder / "a.py").write_bytes(outcome.after)
+    return run_forked("tests.run_script", folder, folder / "a.py", *arguments).stdout

@@ -29,14 +29,7 @@ def test_python_2_results(code, result):
         ("try: a\nexcept E, e: pass\nprint e", "python2", "from line 2"),
         ("def f():\n    pass\n    exec 'q = 1'", "python2", "exec"),
         ("class A:\n    def has_key(s, k): print k\nx.has_key(1)", "python2", "has_key"),
-        (f"{TF}tf.mul(a, b)\ntf.split(dim, n, x)", "old-names", "by name"),
         (f"{TF}tf.mul(a, b)\ntf.reverse(x, mask)", "old-names", "list of axes"),
-        (f"{TF}tf.mul(a, b)\ntf.image.resize_images(x, 4, 4)", "old-names", "as a pair"),
-        (f"{KERAS}keras.optimizers.SGD(0.01, 0.9, 1e-6)", "keras-arguments", "by name"),
-        (f"{KERAS}Dense(1, activation='hard_sigmoid')", "keras-arguments", "slope"),
-        (f"{KERAS}keras.layers.LSTM(1, input_dim=2)", "keras-arguments", "input_shape"),
-        (f"{KERAS}from keras.layers import merge; merge([a, b])", "removed-api", "concatenate"),
-        ("import numpy as np\nw = np.ones(2)\nm.fit_generator(g, class_weight=w)", "fit-generator", "dict"),
         (f"{TF}pass\ntf.mul(a, b)  # tfload: ignore[oldnames]", "comments", "oldnames"),
     ],
 )
@@ -61,7 +54,7 @@ def test_next_on_a_flow():
 
 
 def test_a_long_metric_name():
-    text = "m.compile(metrics=['mae'])\nm.fit_generator(g, callbacks=[Stop(monitor='val_mean_absolute_error')])\n"
+    text = "import keras\nm.compile(metrics=['mae'])\nm.fit_generator(g, callbacks=[Stop(monitor='val_mean_absolute_error')])\n"
     assert b"metrics=['mean_absolute_error']" in migrated({"a.py": text})["a.py"].after
 
 

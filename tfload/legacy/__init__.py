@@ -62,6 +62,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     "old_keras.package": ("use_tf_keras",),
     "old_keras.predicting": ("predict_classes", "predict_proba"),
     "old_keras.saving": ("ModelCheckpoint", "load_model", "load_weights", "save_model", "save_weights"),
+    "old_keras.tensorboard": ("TensorBoard",),
     "old_keras.training": ("evaluate_generator", "fit", "fit_generator", "predict_generator"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}

@@ -50,13 +50,12 @@ def test_a_file_whose_tf_another_takes():
         assert (outcomes["common.py"].after, outcomes["a.py"].notes) == (b"import tensorflow.compat.v1 as tf\n", [])
 
 
-def test_a_name_that_differs_follows_the_file_that_imports_it():
+def test_a_name_that_differs_follows_the_project():
     keeps_half = "import tensorflow as tf\ndef drop(x):\n    return tf.nn.dropout(x, 0.9)\n"
     main = "import tensorflow as tf\nimport middle\ntf.placeholder()\n"
     outcomes = migrated({"main.py": main, "middle.py": "import net\n", "net.py": keeps_half, "stray.py": keeps_half})
     assert outcomes["net.py"].after.startswith(b"import tensorflow.compat.v1 as tf\n")
-    assert not outcomes["stray.py"].changed
-    assert [(note.line, note.advice) for note in outcomes["stray.py"].notes] == [(3, False)]
+    assert outcomes["stray.py"].after == outcomes["net.py"].after
 
 
 def test_a_file_that_hands_its_graph_to_a_tf1_file():
@@ -64,7 +63,7 @@ def test_a_file_that_hands_its_graph_to_a_tf1_file():
     files = {
         "util.py": "import tensorflow as tf\nrun = tf.Session().run\n",
         "main.py": main,
-        "new.py": f"import keras\n{main}",
+        "new.py": f"import keras, tfload\n{main}",
     }
     assert [outcome.changed for outcome in migrated(files).values()] == [True, True, False]
 

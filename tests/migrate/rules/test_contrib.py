@@ -3,8 +3,9 @@ import importlib
 
 import pytest
 
-from tests.migrate.support import TF, TF1, becomes, migrated, unchanged
-from tfload.migrate.rules.contrib import SUCCESSORS
+import tfload
+from tests.migrate.support import TF, TF1, becomes, migrated, run, unchanged
+from tfload.migrate.rules.contrib import STAND_INS, SUCCESSORS
 
 MEND = "import tfload\ntfload.v1.mend_slim()\n"
 
@@ -52,19 +53,23 @@ def test_a_network_is_imported_from_its_own_module():
 
 def test_each_successor_exists():
     for name in SUCCESSORS.values():
-        if name.startswith("tf_slim"):
+        if name.startswith(("tf_slim", "tensorboard")):
             importlib.import_module(name)
         elif "rnn_cell" not in name:
             functools.reduce(getattr, name.split(".")[1:], importlib.import_module("tensorflow"))
+    for name in STAND_INS.values():
+        assert functools.reduce(getattr, name.split("."), tfload.legacy)
 
 
 def test_what_has_none_is_reported():
     unchanged(f"{TF1}tf.contrib.layers.embed_sequence(x)\n", (2, "removed-api", "no exact successor"))
-    after = f"{TF1}import tf_slim\n{MEND}tf_slim.nothing()\n"
-    becomes(f"{TF1}tf.contrib.slim.nothing()\n", after, (2, "contrib", "nothing"))
+    unchanged(f"{TF1}tf.contrib.slim.nothing()\n", (2, "removed-api", "nothing"))
 
 
 def test_an_import_that_tests_for_a_package_stays():
-    unchanged(
-        "try:\n    from tensorflow.contrib import nccl\nexcept ImportError:\n    pass\n", (2, "removed-api", "nccl")
-    )
+    unchanged("try:\n    from tensorflow.contrib import nccl\nexcept ImportError:\n    pass\n")
+
+
+def test_a_name_inside_a_stand_in():
+    text = "from tensorflow.examples.tutorials.mnist.input_data import dense_to_one_hot as hot\nimport numpy\n"
+    assert run(f"{text}result = hot(numpy.arange(2), 2).tolist()")["result"] == [[1, 0], [0, 1]]

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.migrate.support import becomes, run, unchanged
+from tfload.migrate.rules import fit_generator
 
 HEAD = "import tfload\ndef gen():\n    yield\nclass Seq:\n    def __len__(s): ...\n    def __getitem__(s, i): ...\n"
 GEN, END = "tfload.from_generator(gen())", "shuffle=False)"
@@ -84,12 +85,12 @@ def test_namesakes(text):
     ],
 )
 def test_what_cannot_be_seen_is_reported(code, words):
-    unchanged(code, (1, "fit-generator", words))
+    unchanged(code, (1, "fit-generator", words), rules=[fit_generator])
 
 
 PROGRAM = """
 import keras, numpy as np
-from keras.utils import Sequence
+from keras.utils.data_utils import Sequence
 x = np.arange(24, dtype="float32").reshape(-1, 1)
 def batches(size):
     while True:
@@ -100,7 +101,7 @@ class Rows(Sequence):
     def __getitem__(self, index):
         asked.append(index)
         return x[2 * index:2 * index + 2], x[2 * index:2 * index + 2]
-class Count(keras.callbacks.Callback):
+class Count(keras.callbacks.Callback):  # tfload: ignore[tf-keras]
     def on_train_batch_end(self, batch, logs): steps.append("train")
     def on_test_batch_end(self, batch, logs): steps.append("test")
 def unknown(thing): return thing

@@ -48,7 +48,7 @@ def test_no_session_or_a_mode_already_chosen(text):
 
 
 def test_a_session_beside_keras_is_reported():
-    rest = "import keras\ntf.Session().run(x)\n"
+    rest = "import keras, tfload\ntf.Session().run(x)\n"
     becomes(
         f"import tensorflow as tf\n{rest}", f"import tensorflow.compat.v1 as tf\n{rest}", (3, "graph-mode", "Keras")
     )

@@ -3,7 +3,6 @@ import pytest
 from tests.migrate.support import becomes, migrated, run, unchanged
 
 HEAD = "from keras.layers import *\nfrom keras import callbacks, optimizers\n"
-OLD_PROJECT = {"old.py": "from keras.layers.core import Dense\n"}
 
 
 def test_a_keras_1_model_has_its_shapes():
@@ -40,21 +39,39 @@ def test_todays_arguments_and_namesakes(code):
 
 
 @pytest.mark.parametrize(
-    ("code", "words"),
+    ("version", "before", "after"),
     [
-        ("Conv2D(8, 3, 3)", "stride"),
-        ("optimizers.SGD(decay=1e-6)", "InverseTimeDecay"),
-        ("callbacks.ModelCheckpoint(folder + '/a.hdf5')", ".keras or .h5"),
-        ("callbacks.ModelCheckpoint('a.h5', save_weights_only=True)", ".weights.h5"),
-        ("callbacks.ModelCheckpoint('a.h5', period=3)", "save_freq"),
+        ("2", "Conv2D(8, k, k, use_bias=False)", "Conv2D(8, (k, k), use_bias=False)"),
+        ("2", "Conv2D(8, 3, 2, padding='same')", "Conv2D(8, 3, 2, padding='same')"),
+        ("tf", "Conv2D(8, 3, 2)", "Conv2D(8, 3, 2)"),
+        ("1", "Conv2D(8, 3, 2, 'one', 'relu')", "Conv2D(8, (3, 2), kernel_initializer='one', activation='relu')"),
+        ("1", "Conv2D(8, nb_col=a, nb_row=b)", "Conv2D(8, kernel_size=(b, a))"),
+        ("1", "Conv2DTranspose(8, 3, 3, (1, 2, 2, 8))", "Conv2DTranspose(8, (3, 3))"),
+        ("1", "MaxPooling2D(dim_ordering='th')", 'MaxPooling2D(data_format="channels_first")'),
+        ("2", "optimizers.Adadelta()", "optimizers.Adadelta(learning_rate=1.0)"),
+        ("2", "optimizers.Adadelta(rate)", "optimizers.Adadelta(rate)"),
+        ("tf", "optimizers.Adadelta(clipnorm=1)", "optimizers.Adadelta(clipnorm=1)"),
+        ("2", "optimizers.SGD(clipnorm=1, decay=0.)", "optimizers.SGD(global_clipnorm=1)"),
+        ("2", "optimizers.RMSprop(epsilon=a or b)", "optimizers.RMSprop(epsilon=(a or b) ** 2)"),
+        ("2", "callbacks.EarlyStopping('val_dice')", "callbacks.EarlyStopping('val_dice', mode=\"min\")"),
+        ("1", "callbacks.EarlyStopping(patience=n)", "callbacks.EarlyStopping(patience=n + 1)"),
     ],
 )
-def test_what_needs_a_person(code, words):
-    unchanged(HEAD + code, (3, "keras-arguments", words), beside=OLD_PROJECT)
+def test_by_version(version, before, after):
+    becomes(HEAD + before, HEAD + after, keras=version)
 
 
-def test_tensorboard_has_to_be_installed_and_batch_dot_checked():
-    text = "import keras\nkeras.callbacks.TensorBoard()\nkeras.backend.batch_dot(a, b)\nm.fit_generator(g)\n"
-    outcome = migrated({"a.py": text})["a.py"]
-    assert "tensorboard" in outcome.packages
-    assert [(note.line, note.advice) for note in outcome.notes if "batch_dot" in note.message] == [(3, True)]
+def test_a_default_that_decides_whether_a_model_learns_is_not_guessed():
+    unchanged(f"{HEAD}optimizers.Adadelta()", (3, "keras-arguments", "--keras 2"))
+    unchanged(f"{HEAD}m.compile('adagrad', 'mse')", (3, "keras-arguments", "--keras 2"))
+    unchanged(f"{HEAD}optimizers.Adadelta(0.1)")
+
+
+def test_what_no_keras_takes():
+    (note,) = migrated({"a.py": f"{HEAD}Embedding(2, 3, dropout=0.2)"}, keras="1")["a.py"].notes
+    assert "Embedding has no dropout" in note.message
+
+
+def test_tensorboard_has_to_be_installed():
+    outcome = migrated({"a.py": f"{HEAD}callbacks.TensorBoard(batch_size=3)"})["a.py"]
+    assert (outcome.packages, outcome.after.decode()) == (["tensorboard"], f"{HEAD}callbacks.TensorBoard()")

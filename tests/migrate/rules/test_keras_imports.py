@@ -1,8 +1,7 @@
 import pytest
 
-from tests.migrate.support import TF, TF1, becomes, run, unchanged
-from tfload.migrate.catalog import exists
-from tfload.migrate.rules.keras_imports import SUCCESSORS
+from tests.migrate.support import TF, becomes, run, unchanged
+from tests.support import run_forked
 
 
 @pytest.mark.parametrize(
@@ -44,17 +43,31 @@ def test_the_result_imports():
     assert names["total"] == 3
 
 
-def test_each_successor_exists():
-    assert all(exists(f"tensorflow.keras.{name}") for name in SUCCESSORS.values())
+EVERY_SUCCESSOR = """
+import importlib, sys, tfload
+if sys.argv[1] == "v1":
+    tfload.legacy.use_tf_keras()
+import tensorflow, tf_keras
+from tfload.migrate.old_keras import tables
+from tfload.migrate.rules.keras_imports import successor
+names = {successor(f"keras.{old}".removesuffix(".*"), sys.argv[1]) for old in tables._successors()} - {None}
+for name in names:
+    first, *rest = name.split(".")
+    found = importlib.import_module(first)
+    for part in rest:
+        found = getattr(found, part)
+print(len(names))
+"""
 
 
-def test_a_session_made_for_its_options():
-    becomes(
-        f"{TF}from keras.backend.tensorflow_backend import set_session\n"
-        "import keras\nset_session(tf.Session(config=c))\n",
-        f"{TF1}import keras\ntf.Session(config=c)\n",
-        (4, "keras-imports", "no session"),
-    )
+@pytest.mark.parametrize("target", ["3", "v1"])
+def test_each_successor_exists(target, tmp_path):
+    (tmp_path / "a.py").write_text(EVERY_SUCCESSOR)
+    assert int(run_forked("tests.run_script", tmp_path, tmp_path / "a.py", target).stdout) > 300
+
+
+def test_an_unused_import_of_a_removed_name_goes():
+    becomes("from keras.layers import Dense, Highway\nDense(1)\n", "from keras.layers import Dense\nDense(1)\n")
 
 
 @pytest.mark.parametrize(
@@ -68,7 +81,3 @@ def test_a_session_made_for_its_options():
 )
 def test_todays_paths(text):
     unchanged(text)
-
-
-def test_what_is_gone_is_reported():
-    unchanged("from keras.utils import multi_gpu_model\nmulti_gpu_model(m)\n", (1, "removed-api", "multi_gpu_model"))

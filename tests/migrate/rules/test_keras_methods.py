@@ -13,24 +13,23 @@ OLD, NEW = "from keras.layers.core import Dense\n", "from keras.layers import De
             "self.model.optimizer.lr.assign(1); optimizer.lr",
             "self.model.optimizer.learning_rate.assign(1); optimizer.lr",
         ),
-        ("model.save(a + '.h5'); image.save('a.png'); m.save_weights(a)",) * 2,
+        ("m.predict_classes(x, 2)", "import tfload\ntfload.legacy.predict_classes(m, x, 2)"),
+        ("(a\n  .b).predict_proba(\n  x)", "import tfload\ntfload.legacy.predict_proba((a\n  .b),\n  x)"),
+        ("m.fit(x, epochs=1, class_weight={0: 2})",) * 2,
+        (
+            "m.fit(x, epochs=1, class_weight=w)",
+            "import tfload\nm.fit(x, epochs=1, class_weight=tfload.legacy.class_weight(w))",
+        ),
+        ("from sklearn.svm import SVC\nm = SVC()\nm.predict_proba(x)",) * 2,
     ],
 )
 def test_what_is_mended(before, after):
     becomes(f"{OLD}{before}\n", f"{NEW}{after}\n")
 
 
-@pytest.mark.parametrize(
-    ("code", "words"),
-    [
-        ("m.predict_classes(x)", "argmax"),
-        ("m.compile(sample_weight_mode='temporal')", "Leave it out"),
-        ("m.save_weights(os.path.join(d, '%d.h5' % n))", ".weights.h5"),
-        ("model.save('folder')", ".keras"),
-    ],
-)
-def test_what_is_reported(code, words):
-    becomes(f"{OLD}{code}\n", f"{NEW}{code}\n", (2, "keras-methods", words))
+def test_a_layer_that_goes_by_its_number():
+    code = "m.get_layer('dense_1'), m.get_layer('dense_2'), Dense(1, name='dense_2')\n"
+    becomes(OLD + code, NEW + code, (2, "keras-methods", "numbered"))
 
 
 def test_the_projects_own_fit():

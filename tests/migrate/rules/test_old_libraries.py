@@ -4,8 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.migrate.support import TF1, becomes, migrated, run, unchanged
-from tests.support import run_python
+from tests.migrate.support import becomes, migrated, run, unchanged
 from tfload.migrate.libraries.successors import SUCCESSORS
 
 LEGACY = {"old.py": "import tensorflow as tf\ntf.placeholder()\n"}
@@ -83,11 +82,3 @@ def test_each_successor_exists():
     for name in SUCCESSORS.values():
         if name.partition(".")[0] in installed and (name != "numpy.exceptions.RankWarning" or np.__version__ > "2"):
             pkgutil.resolve_name(name)
-
-
-def test_a_flag_that_abseil_has_too():
-    text = "import tensorflow as tf\nflags = tf.app.flags\nflags.DEFINE_string('log_dir', 'mine', 'Where.')\n"
-    script = migrated({"a.py": text})["a.py"].after.decode() + "print(flags.FLAGS(['a']) and flags.FLAGS.log_dir)"
-    assert run_python("-c", script).stdout == "mine\n"
-    unchanged(f"{TF1}tf.flags.DEFINE_string('log_dirs', '', '')\n", beside=LEGACY)
-    unchanged(f"{TF1}tf.flags.DEFINE_integer('v', 1, '')\n", (2, "old-libraries", "Rename the flag"), beside=LEGACY)

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from tests.migrate.support import TF, TF1, becomes, migrated, run, unchanged
-from tfload.migrate.catalog import BEFORE_1_0
+from tfload.migrate.catalog import BEFORE_1_0, exists, removed_private_names
 from tfload.migrate.rules.old_names import MOVED
 
 
@@ -45,16 +45,26 @@ def test_todays_order_is_left(head):
     unchanged(f"{head}tf.nn.softmax_cross_entropy_with_logits(labels, logits)\n")
 
 
-def test_an_order_that_cannot_be_told_is_reported():
-    becomes(
-        f"{TF}tf.nn.nce_loss(w, b, tf.mul(x, x), y)",
-        f"{TF1}tf.nn.nce_loss(w, b, tf.multiply(x, x), y)",
-        (2, "old-names", "by name"),
-    )
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (
+            "tf.nn.nce_loss(w, b, x, y, 5, 9)",
+            "tf.nn.nce_loss(weights=w, biases=b, inputs=x, labels=y, num_sampled=5, num_classes=9)",
+        ),
+        ("tf.log(tf.split(dim, n, x))", "tf.log(tf.split(axis=dim, num_or_size_splits=n, value=x))"),
+        ("tf.image.resize_images(x, 4, w)", "tf.image.resize_images(x, (4, w))"),
+        ("tf.log(tf.zeros_initializer([2]))", "tf.log(tf.zeros([2]))"),
+    ],
+)
+def test_an_order_that_only_the_projects_other_files_show(before, after):
+    becomes(TF + before, TF1 + after, beside={"old.py": f"{TF}tf.mul(a, b)"})
 
 
 def test_each_successor_exists():
-    assert all(functools.reduce(getattr, name.split("."), tf.compat.v1) for name in {**BEFORE_1_0, **MOVED}.values())
+    names = {*BEFORE_1_0.values(), *MOVED.values(), *removed_private_names().values()}
+    names = {name for name in names if exists(f"tf.{name}") and not name.startswith("layers.")}
+    assert all(functools.reduce(getattr, name.split("."), tf.compat.v1) for name in names - {"-"})
 
 
 def test_the_old_order_through_array_ops():

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.migrate.support import TF, TF1, becomes, migrated, unchanged
+from tests.migrate.support import MOVE, TF, TF1, becomes, migrated, run_apart, unchanged
 
 SETTING = 'os.environ["TF_USE_LEGACY_KERAS"] = "1"\n'
 
@@ -31,7 +31,43 @@ def test_the_script_that_imports_such_a_file_has_it_too():
 
 def test_keras_layers_in_a_session():
     rest = "tf.Session().run(tf.keras.layers.Dense(3)(tf.placeholder('float32')))\n"
-    becomes(TF + rest, f"import os\n{SETTING}{TF1}tf.disable_v2_behavior()\n{rest}")
+    becomes(TF + rest, MOVE + TF1 + rest)
+
+
+HEAD = "import keras\nfrom keras import backend as K\nfrom keras.layers.core import Dense\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        ("K.function([a], [b])", "keras.backend.function"),
+        ("x = keras.Input((1,))\ndef loss(t, p): return K.mean(p * x)", "an op on a model's own tensors"),
+        ("def make(x): return Dense(1)(K.abs(x))", "an op on a model's own tensors"),
+        ("keras.optimizers.SGD(decay=0.1)", "decay="),
+        ("critic.trainable = False", ".trainable"),
+        ("class Own(keras.layers.Layer): pass", "a subclass of Layer"),
+        ("keras.models.load_model(path)", "keras.models.load_model"),
+        ("keras.Model(x, [a, b])", "a model with several outputs"),
+        ("Dense(1, name='a'), {'a': y}", "targets by their output's name"),
+        ("Dense(1, name=scope + '/a')", "a layer's name with a slash"),
+        ("o = keras.optimizers.SGD()\nfor m in models: m.compile(o, 'mse')", "an optimizer that may serve two models"),
+        ("m.fit_generator(g, **options)", "fit_generator with arguments that cannot be seen"),
+        ("def loss(t, p): return K.mean(K.abs(t - p) + K.epsilon())", None),
+        ("keras.layers.Lambda(lambda x: K.abs(x))", None),
+        ("critic.trainable = False  # tfload: ignore[tf-keras]", None),
+    ],
+)
+def test_what_moves_a_project(code, reason):
+    outcomes = migrated({"a.py": f"{HEAD}{code}\n", "other.py": "import keras\n", "plain.py": "import os\n"})
+    moved = [outcome.after.decode().startswith(MOVE) for outcome in outcomes.values()]
+    assert moved == [bool(reason), bool(reason), False]
+    said = [f"The project moves to the tf-keras package, in graph mode, because of {reason} in a.py."]
+    assert (outcomes["a.py"].decisions, outcomes["a.py"].packages) == ((said, ["tf-keras"]) if reason else ([], []))
+
+
+def test_a_program_of_tensorflow_2_stays_eager(tmp_path):
+    text = f"{TF}o = tf.keras.optimizers.SGD(lr=0.5, decay=0.1)\nprint(float(o.lr), o.get_config()['decay'])\n"
+    assert run_apart(tmp_path, text).split() == ["0.5", "0.1"]
 
 
 def test_slims_batch_norm():
@@ -44,9 +80,9 @@ def test_nothing_is_needed(text):
     unchanged(text)
 
 
-def test_both_kinds_of_layer_are_reported():
-    rest = "from keras.layers import Dense\ntf.layers.dense\n"
-    becomes(TF + rest, f"import os\n{SETTING}{TF1}{rest}", (2, "tf-keras", "do not mix"))
+def test_both_kinds_of_layer_come_from_tf_keras():
+    after = f"{MOVE}{TF1}from tensorflow.compat.v1.keras.layers import Dense\ntf.layers.dense\n"
+    becomes(f"{TF}from keras.layers import Dense\ntf.layers.dense\n", after)
 
 
 PROGRAM = """

@@ -16,12 +16,13 @@ _KERAS_1_METRICS |= dict.fromkeys(("fmeasure", "fscore", "f1score", "fbeta_score
 
 
 def compile(
-    model: Any, optimizer: Any, loss: Any = None, metrics: Any = None, *, names_as_given: bool = False, **others: Any
+    model: Any, optimizer: Any, loss: Any = None, metrics: Any = None, *more: Any, names_as_given: bool = False, **others: Any
 ) -> None:
     """`model.compile`, in which "accuracy" follows the loss, and a function gets its targets as floats in columns.
 
     "accuracy" is logged as "acc", and "mae" by its full name. With `names_as_given` they are not, as from Keras 2.3 on.
     """
+    others.update(zip(("loss_weights", "sample_weight_mode"), more, strict=False))
     if not isinstance(model, keras.Model):
         model.compile(optimizer, loss, *[metrics] * (metrics is not None), **others)
         return
@@ -53,7 +54,7 @@ def _for_each_output(given: Any, names: list[str]) -> list[Any]:
 def _loss(loss: Any) -> Any:
     if not isinstance(loss, str) and not inspect.isroutine(loss):
         return loss
-    if package.is_tf_keras():
+    if not tf.executing_eagerly():
         return _WeightedLoss(keras.losses.get(loss))
     return loss if isinstance(loss, str) else _given_columns(loss)
 
@@ -70,11 +71,11 @@ class _WeightedLoss:
             mask = tf.cast(mask, losses.dtype)
             losses *= mask / tf.reduce_mean(mask)
         # With no weights, tf-keras passes the mask for them.
-        if sample_weight is None or (mask is not None and sample_weight.op.inputs[:1] == mask.op.inputs[:1]):
+        if sample_weight is None or (mask is not None and sample_weight.op.type == "Cast"):
             return tf.reduce_mean(losses)
         weights = tf.cast(sample_weight, losses.dtype)
         losses = tf.reduce_mean(losses, list(range(weights.shape.rank, losses.shape.rank)))
-        return tf.reduce_mean(losses * weights) / tf.reduce_mean(tf.cast(weights != 0, losses.dtype))
+        return tf.reduce_mean(losses * weights) / tf.reduce_mean(tf.cast(tf.not_equal(weights, 0), losses.dtype))
 
 
 def _metric(metric: Any, loss: Any, names_as_given: bool) -> Any:

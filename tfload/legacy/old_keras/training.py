@@ -207,6 +207,21 @@ def _rows(data: Batch, rows: Any) -> Batch:
     return tuple(tf.nest.map_structure(lambda array: None if array is None else array[rows], data))
 
 
+def _weighted(model: Any, batch: Batch, class_weight: Any = None) -> Batch:
+    """Once a model has had weights, it always gets some. tf-keras would compile it again at each change."""
+    placeholders = getattr(model, "_feed_sample_weights", [])
+    if not placeholders and class_weight is None and len(batch) < 3:
+        return batch
+    x, y, weights = model._standardize_user_data(*batch, class_weight=class_weight)
+    if all(one is None for one in weights) and not placeholders:
+        return x, y
+    if not placeholders:
+        model.train_function = model.test_function = None
+    ranks = [placeholder.shape.rank for placeholder in placeholders] or [1] * len(y)
+    ones = [np.ones(targets.shape[:rank], "float32") for targets, rank in zip(y, ranks, strict=False)]
+    return x, y, [default if one is None else one for one, default in zip(weights, ones, strict=False)]
+
+
 class _Means:
     def __init__(self, model: Any) -> None:
         self._model, self._count = model, 0
@@ -230,7 +245,7 @@ class _Means:
 def _evaluated(model: Any, batches: Epoch) -> dict[str, float]:
     means = _Means(model)
     for batch in batches():
-        means.add(model.test_on_batch(*batch, reset_metrics=means.resets), _size(batch))
+        means.add(model.test_on_batch(*_weighted(model, batch), reset_metrics=means.resets), _size(batch))
     return means.result()
 
 
@@ -290,7 +305,7 @@ class _Loop:
             logs = {"batch": step, "size": (size := _size(batch))}
             self._batch_size = self._batch_size or size
             callbacks.on_train_batch_begin(step, logs)
-            results = model.train_on_batch(*batch, class_weight=self._class_weight, reset_metrics=means.resets)
+            results = model.train_on_batch(*_weighted(model, batch, self._class_weight), reset_metrics=means.resets)
             values = means.add(results, size)
             callbacks.on_train_batch_end(step, logs | values)
             done += 1 if counts == "steps" else size

@@ -5,7 +5,7 @@ FLAGS takes new attributes, a default may have any type, `--flag False` means Fa
 
 import argparse
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 _parser = argparse.ArgumentParser(conflict_handler="resolve")
@@ -29,6 +29,12 @@ class _FlagValues:
         if not vars(self)["__parsed"]:
             self._parse_flags()
         return vars(self)["__flags"]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.flag_values_dict())
+
+    def __getitem__(self, name: str) -> Any:
+        return argparse.Namespace(name=name, value=getattr(self, name))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):

@@ -12,7 +12,7 @@ def separate(cell: Any) -> Any:
     twin = copy.copy(cell)
     vars(twin).update({name: type(held)(held) for name, held in vars(cell).items() if type(held) in (list, dict)})
     for name, held in vars(cell).items():
-        if name == "_cell":
+        if name in ("cell", "_cell"):
             vars(twin)[name] = separate(held)
         elif name == "_cells":
             vars(twin)[name] = [separate(one) for one in held]

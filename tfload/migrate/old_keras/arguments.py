@@ -30,7 +30,7 @@ _RENAMED = {
     **{"alpha": "negative_slope", "input_dtype": "dtype", "dim": "axis", "text": "input_text", "y": "x", "X": "x"},
     **dict.fromkeys(("ops", "xs"), "tensors"),
     **dict.fromkeys(("e", "floatx"), "value"),
-    **{"variable": "x", "intensity": "intensity_range", "sequence": "generator", "instance": "obj"},
+    **{"input_shape": "shape", "variable": "x", "intensity": "intensity_range", "sequence": "generator", "instance": "obj"},
 }
 _KERNEL_SIDES = ("nb_row", "nb_col", "kernel_dim1", "kernel_dim2", "kernel_dim3")
 _CONVOLUTION = re.compile(r"layers\.\w*(?:Conv|Connected)\w*([23])D\w*")
@@ -84,8 +84,6 @@ def changed_defaults(module: Module, name: str, target: str) -> dict[str, str]:
         before["reset_after"] = "False"
     if name.startswith("layers.") and "recurrent_activation" in before and module.is_keras_2_3:
         before["recurrent_activation"] = "'sigmoid'"
-    if name == "callbacks.TensorBoard" and target == "v1":
-        before["profile_batch"] = "0"
     changed = {
         parameter: default.replace("'", '"').replace(",", ", ")
         for parameter, default in before.items()

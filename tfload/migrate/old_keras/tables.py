@@ -6,6 +6,7 @@ mode, and "v2" for tf-keras with eager execution.
 
 import dataclasses
 import functools
+import re
 
 from tfload.migrate.catalog import exists, renamed, table
 
@@ -77,7 +78,8 @@ def is_old_name(name: str) -> bool:
 
 def has(target: str, name: str) -> bool:
     roots = ("keras", "tensorflow.keras") if target == "3" else (f"tf_keras.{target}",)
-    return any(exists(f"{root}.{name}".rstrip(".")) for root in roots)
+    is_private = re.search(r"\b_(?!_version__)", name)
+    return not is_private and any(exists(f"{root}.{name}".rstrip(".")) for root in roots)
 
 
 @functools.cache

@@ -22,6 +22,8 @@ def choose(modules: Sequence[Module], may_move: bool) -> None:
         module.is_keras_2_3 = is_2_3 and module.dialect.keras == "2"
         if moved and (module in old or sources.mentions(module, r"use_tf_keras\(")):
             module.keras_target = "v2" if "graph_mode=False" in moved[0].source.text else "v1"
+        elif sources.mentions(module, SETTING) and module.dialect.keras in ("tf", "3") and not reason:
+            module.keras_target = "v2"
         elif reason and module.dialect.keras != "3":
             is_eager = module.dialect.tensorflow == "2" or sources.mentions(module, r"\benable_eager_execution\(")
             module.keras_target = "v2" if is_eager else "v1"

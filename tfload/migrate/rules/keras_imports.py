@@ -27,7 +27,7 @@ _CHANGED_IN_KERAS_3 = {"optimizers.Nadam": "Nadam"} | {
 def successor(full_name: str, target: str, prefer_tf: bool = False) -> str | None:
     """The full name under which the target has it, which may be the same one."""
     name = below_keras(full_name)
-    if name is not None and target == "3" and within(full_name, "keras") and not prefer_tf and exists(full_name):
+    if name is not None and target == "3" and within(full_name, "keras") and not prefer_tf and exists(full_name) and tables.has("3", name):
         return full_name
     if name is None or (new := name if tables.has(target, name) else tables.successor(name)) is None:
         return None
@@ -51,7 +51,7 @@ def is_gone(full_name: str, target: str) -> bool:
     if target != "3":
         return not (within(full_name, "tensorflow.keras", _ROOTS["v1"]) and tables.has(target, name))
     full_name = full_name.replace(".compat.v1", "")
-    return not (within(full_name, "keras", "tensorflow.keras") and exists(full_name))
+    return not (within(full_name, "keras", "tensorflow.keras") and exists(full_name) and tables.has("3", name))
 
 
 def check(module: Module) -> Iterator[Edit]:
@@ -90,6 +90,8 @@ def _replaced(module: Module) -> dict[str, str]:
     replaced = dict(_CHANGED) if version in ("1", "2") else {}
     if version != "3" and target == "3":
         replaced |= _CHANGED_IN_KERAS_3
+    if version != "3" and target == "v1":
+        replaced["callbacks.TensorBoard"] = "TensorBoard"
     if version in ("1", "2") and target != "3":
         replaced |= {"models.load_model": "load_model", "models.save_model": "save_model"}
         if sources.mentions(module, r"\bMerge\("):

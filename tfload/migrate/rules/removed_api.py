@@ -35,7 +35,7 @@ _KERAS_REMEDIES = {
 
 
 def check(module: Module) -> Iterator[Edit | Note]:
-    found: list[tuple[Located, str]] = [(reference.node, reference.targets[0]) for reference in module.references]
+    found: list[tuple[Located, str]] = [(reference.node, reference.targets[0]) for reference in module.references if len(reference.targets) == 1]
     for node, target in found:
         if node not in module.handled and not _is_expected_to_fail(module, node):
             yield from _notes(module, node, _stood_for(module, node) if target == _STAND_IN else target)
@@ -43,7 +43,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
         if (
             item.alias in module.handled
             or not _message(module, item.target)
-            or _is_expected_to_fail(module, item.alias)
+            or _is_expected_to_fail(module, item.statement)
         ):
             continue
         users = [reference for reference in module.references if item in reference.imports]
@@ -66,12 +66,12 @@ def _stood_for(module: Module, node: Located) -> str:
 
 
 def _is_expected_to_fail(module: Module, node: ast.AST) -> bool:
-    """Whether the program tries it, and has another way."""
+    """Whether it is one of two ways that the program tries."""
     inner = node
     for outer in module.names.ancestors(node):
-        if isinstance(outer, ast.Try) and inner in outer.body and len(outer.body) <= 8:
+        if isinstance(outer, ast.Try) and (inner in outer.body or inner in outer.handlers) and len(outer.body) <= 8:
             caught = [ast.unparse(handler.type) if handler.type else "Exception" for handler in outer.handlers]
-            is_import = isinstance(node, ast.alias)
+            is_import = isinstance(node, ast.stmt)
             if re.search("ImportError|Exception" if is_import else "AttributeError", " ".join(caught)):
                 return True
         inner = outer

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from tfload.migrate import links
+from tfload.migrate import links, sources
 from tfload.migrate.catalog import within
 from tfload.migrate.module import Module, Use
 from tfload.migrate.names import Imported
@@ -23,7 +23,7 @@ def _layers(module: Module) -> list[Use]:
 
 
 def check(module: Module) -> Iterator[Edit]:
-    if module.keras_target != "3":
+    if module.decisions or (module.keras_target != "3" and sources.mentions(module, r"use_tf_keras\(")):
         yield from _move(module)
         return
     # slim's networks all use its batch_norm.

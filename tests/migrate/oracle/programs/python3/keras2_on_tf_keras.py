@@ -1,4 +1,6 @@
 """What Keras 2 programs did that takes a graph, or that Keras 3 lacks."""
+import glob
+
 import keras
 import keras.backend as K
 import numpy as np
@@ -126,6 +128,11 @@ record("generator", model.fit_generator(batches(), 2.5, 2, verbose=0, callbacks=
 record("sequence", model.fit_generator(Rows(), samples_per_epoch=17, nb_epoch=2, validation_data=Rows(), shuffle=False).history)
 record("seen", watch.seen)
 record("evaluated", [model.evaluate_generator(batches(), 3), model.predict_generator(Rows(), workers=0)[-1]])
+board = [keras.callbacks.TensorBoard("board", histogram_freq=1, batch_size=8), keras.callbacks.CSVLogger("log.csv")]
+board += [keras.callbacks.ReduceLROnPlateau(patience=1, min_delta=9), keras.callbacks.TerminateOnNaN()]
+record("logged", [losses(model, callbacks=board, validation_data=(x, y)), open("log.csv").readline()])
+events = [event for path in glob.glob("board/events*") for event in tf.train.summary_iterator(path)]
+record("on the board", sorted({value.tag for event in events for value in event.summary.value if not value.HasField("histo")}))
 model.save("model.keras")
 model = load_model("model.keras")
 record("resumed", losses(model))
