@@ -1,4 +1,4 @@
-"""Print the private names of TensorFlow 1 that programs imported, each with its public name if it had one, as JSON."""
+"""Print TensorFlow 1's private names, each with its public one if it had one, and contrib's names for public things."""
 
 import importlib
 import json
@@ -19,10 +19,11 @@ PACKAGES = (
     "training",
     "util",
 )
+CONTRIB = ("data", "distributions", "eager", "framework", "lookup", "nn", "rnn", "signal", "training", "util")
 
 
 def main():
-    names = {}
+    names, twins = {}, {}
     for package in PACKAGES:
         for _, last, _ in pkgutil.iter_modules(importlib.import_module("tensorflow.python." + package).__path__):
             path = "python." + package + "." + last
@@ -37,7 +38,13 @@ def main():
                 if callable(member) and getattr(member, "__module__", "").startswith("tensorflow"):
                     public = tf_export.get_v1_names(tf_decorator.unwrap(member)[1]) or [""]
                     names[path + "." + name] = min(public, key=len)
-    print(json.dumps(names))
+    for package in CONTRIB:
+        module = importlib.import_module("tensorflow.contrib." + package)
+        for name, member in vars(module).items():
+            public = callable(member) and tf_export.get_v1_names(tf_decorator.unwrap(member)[1])
+            if public and not name.startswith("_"):
+                twins["contrib." + package + "." + name] = min(public, key=len)
+    print(json.dumps([names, twins]))
 
 
 main()

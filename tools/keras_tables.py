@@ -20,7 +20,12 @@ FOREIGN = ("numpy", "tensorflow", "os", "warnings", "json", "re", "time", "sys",
 NESTED = ("applications", "datasets", "preprocessing", "wrappers")
 PRIVATE_MODULES = (
     *("backend", "utils.conv_utils", "utils.generic_utils", "utils.layer_utils", "utils.data_utils", "engine.node"),
-    *("applications.imagenet_utils", "layers.rnn.dropout_rnn_cell_mixin", "layers.merging.base_merge"),
+    *(
+        "applications.imagenet_utils",
+        "preprocessing.image",
+        "layers.rnn.dropout_rnn_cell_mixin",
+        "layers.merging.base_merge",
+    ),
 )
 Dump = dict[str, dict[str, str | list[str]]]
 

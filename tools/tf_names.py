@@ -84,8 +84,8 @@ def members_table() -> str:
     return "\n".join(lines) + "\n"
 
 
-def private_table(old_names: dict[str, str]) -> str:
-    """The private names that are gone, each with the public one that replaces it, or a dash."""
+def private_table(old_names: dict[str, str], twins: dict[str, str]) -> str:
+    """The private names that are gone, and some of contrib's, each with the public one that replaces it, or a dash."""
     lines, gone = [], set()
     for name, public in sorted(old_names.items()):
         module, _, last = name.rpartition(".")
@@ -98,11 +98,11 @@ def private_table(old_names: dict[str, str]) -> str:
             gone.add(name if is_module else module)
         if not is_there and (public or is_module or module not in gone):
             lines.append(f"{name} {public or '-'}\n")
-    return "".join(lines)
+    return "".join([*(f"{name} {public}\n" for name, public in sorted(twins.items())), *lines])
 
 
 if __name__ == "__main__":
     TABLE.write_text(table())
     MEMBERS.write_text(members_table())
     dumping = [Path(sys.argv[1], "py37/bin/python"), Path(__file__).with_name("dump_tensorflow.py")]
-    PRIVATE.write_text(private_table(json.loads(subprocess.check_output(dumping))))
+    PRIVATE.write_text(private_table(*json.loads(subprocess.check_output(dumping))))

@@ -153,10 +153,11 @@ def test_a_file_that_is_named_alone_follows_the_one_that_imports_it(project, nam
     assert is_on_tf1(name)
 
 
-def test_file_by_file_leaves_no_sibling_in_silence(project):
+def test_file_by_file_while_one_still_shows_the_dialect(project):
     assert "deep.py is legacy code too" in migrate("main.py", status=1).stdout
     for name in ("model.py", "nets/deep.py"):
-        assert "TF1 and TF2 differ in tf.nn.dropout" in migrate(name, status=1).stdout
+        migrate(name)
+        assert "tensorflow.compat.v1" in Path(name).read_text()
 
 
 def test_a_sibling_that_only_its_importer_shows_to_be_python_2(project):

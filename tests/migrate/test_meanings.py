@@ -54,7 +54,7 @@ def test_next_on_a_flow():
 
 
 def test_a_long_metric_name():
-    text = "import keras\nm.compile(metrics=['mae'])\nm.fit_generator(g, callbacks=[Stop(monitor='val_mean_absolute_error')])\n"
+    text = "import keras\nm.compile(metrics=['mae'])\nm.fit_generator(g)\nStop('val_mean_absolute_error')\n"
     assert b"metrics=['mean_absolute_error']" in migrated({"a.py": text})["a.py"].after
 
 

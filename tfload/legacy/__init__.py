@@ -11,7 +11,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     "arithmetic": ("divide", "divide_in_place", "dividing", "round", "cmp", "cmp_to_key", "comparable"),
     "arrays": (
         *("array", "asarray", "asscalar", "alen", "asfarray", "in1d", "msort", "trapz", "cast"),
-        *("NINF", "PZERO", "NZERO"),
+        *("NINF", "PZERO", "NZERO", "scalar"),
     ),
     "files": ("open", "StringIO"),
     "frames": ("append_rows", "ix"),
@@ -22,7 +22,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     ),
     "scipy_images": (
         *("imread", "imsave", "imresize", "imrotate", "imfilter", "imshow"),
-        *("toimage", "fromimage", "bytescale"),
+        *("toimage", "fromimage", "bytescale", "as_image"),
     ),
     "strings": (
         *("as_text", "as_bytes", "text_or_bytes", "decode", "encode", "unicode", "with_text_arguments"),
@@ -48,6 +48,8 @@ _NAMES: dict[str, tuple[str, ...]] = {
     "old_keras.layers": (
         "BatchStatistics",
         "BatchSum",
+        "InstanceNormalization",
+        "interfaces",
         "Lambda",
         "layer",
         "multi_gpu_model",

@@ -68,3 +68,8 @@ class _Casts:
 
 
 cast = _Casts()
+
+
+def scalar(value: Any) -> Any:
+    """The one element of an array, which `int` and `float` used to take out themselves."""
+    return value.item() if isinstance(value, np.ndarray) and value.size == 1 else value

@@ -16,7 +16,7 @@ class Removed:
         raise ImportError(f"{self._name} is gone, and has no successor. `tfload migrate` says what can be done.")
 
     # Every other use fails too: none may pass for a value.
-    __mro_entries__ = __bool__ = __eq__ = __iter__ = __str__ = __call__  # type: ignore[assignment]
+    __mro_entries__ = __bool__ = __eq__ = __iter__ = __str__ = __call__
 
     def __hash__(self) -> int:
         return hash(self._name)

@@ -124,3 +124,18 @@ def imfilter(arr: Any, ftype: str) -> Any:
 
 def imshow(arr: Any) -> None:
     toimage(arr).show()
+
+
+def as_image(array: Any) -> Any:
+    """The bytes that imageio and scikit-image wrote for floats: black to white is 0 to 1, or else their range."""
+    array = np.asarray(array)
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[:, :, 0]
+    if array.dtype.kind == "u" and array.dtype.itemsize <= 2:
+        return array
+    least, most = float(array.min()), float(array.max())
+    if array.dtype.kind in "fb" and least >= 0 and most <= 1:
+        least, most = 0, 1
+    elif array.dtype.kind != "f" and least >= 0 and most <= 255:
+        return array.astype(np.uint8)
+    return ((array - least) / ((most - least) or 1) * 255 + 0.499999999).astype(np.uint8)

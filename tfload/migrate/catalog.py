@@ -96,7 +96,7 @@ def below_tf(target: str) -> tuple[str, bool] | None:
 @functools.cache
 def below_keras(target: str) -> str | None:
     """The name below `keras.`, however Keras was reached."""
-    if within(target, "keras_applications", "keras_preprocessing"):
+    if within(target, "keras_applications", "keras_contrib", "keras_preprocessing"):
         return target.removeprefix("keras_")
     name = (below_tf(target) or (target,))[0]
     for root in ("keras", "python.keras", "contrib.keras.python.keras", "contrib.keras.api.keras", "contrib.keras"):

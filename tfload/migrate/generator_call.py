@@ -82,7 +82,7 @@ class GeneratorCall:
     def _shuffle(self) -> str | None:
         """The condition on which a Sequence was shuffled."""
         if "shuffle" not in self._given:
-            return "True" if self._trains else None
+            return "True" if self._trains and self._module.dialect.keras != "1" else None
         text, choice = self._text("shuffle"), constant(self._given["shuffle"])
         return text if choice is ... else "True" if choice else None
 

@@ -38,7 +38,7 @@ class Arguments:
         # Where each one lies, with any brackets around it.
         self.spans: dict[Argument, Span] = {}
         given: list[Argument] = [*call.args, *call.keywords]
-        self.opening = done = self._end(_OPENING, source.span(call.func)[1])
+        self._opening = done = self._end(_OPENING, source.span(call.func)[1])
         last = source.span(call)[1] - 1
         for argument in sorted(given, key=source.span):
             start, stop = self._end(_TO_ITEM, done), min(source.span(argument)[1], last)
@@ -71,7 +71,7 @@ class Arguments:
 
     def append(self, *new: str, removed: Collection[Argument] = ()) -> Edit:
         stops = [stop for argument, (_, stop) in self.spans.items() if argument not in removed]
-        place = max(stops, default=self.opening)
+        place = max(stops, default=self._opening)
         return Edit(place, place, ", ".join([""] * bool(stops and new) + list(new)))
 
 

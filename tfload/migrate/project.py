@@ -116,7 +116,7 @@ def _cause(error: Exception) -> object:
 
 def _open(path: Path, data: bytes, rules: Sequence[Rule]) -> tuple[Script | Notebook, Module]:
     parser: Parser = as_python3
-    if python2 not in rules or (b"tfload:" in data and Silences(data.decode("latin-1")).cover(0, python2.NAME)):
+    if python2 not in rules or (b"tfload:" in data and Silences(data.decode("latin-1")).cover_file(python2.NAME)):
         parser = lambda text: (text, source.parse(text), False)  # noqa: E731
     document = (Notebook if is_notebook(path) else Script)(data, parser)
     return document, Module(path, document.source, document.is_python2)

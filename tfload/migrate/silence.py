@@ -12,12 +12,15 @@ class Silences:
         self._spans: list[tuple[int, int, set[str]]] = []
         for line in logical_lines(text) if "tfload:" in text else ():
             for found in filter(None, map(_COMMENT.search, line.comments)):
-                span = (0, len(text) + 1) if found[1] else (line.start, line.stop + (line.stop == len(text)))
+                span = (-1, len(text) + 1) if found[1] else (line.start, line.stop + (line.stop == len(text)))
                 self._spans.append((*span, set(re.findall(r"[^\s,]+", found[2] or ""))))
 
     def unknown(self, rules: set[str]) -> list[tuple[int, str]]:
         """Each name that is not one of `rules`, with the start of the text that it was to cover."""
-        return [(start, name) for start, _, names in self._spans for name in sorted(names - rules)]
+        return [(max(start, 0), name) for start, _, names in self._spans for name in sorted(names - rules)]
+
+    def cover_file(self, rule: str) -> bool:
+        return self.cover(-1, rule)
 
     def cover(self, offset: int, rule: str) -> bool:
         return any(start <= offset < stop and (not rules or rule in rules) for start, stop, rules in self._spans)

@@ -121,7 +121,8 @@ model.compile(keras.optimizers.SGD(lr=0.), "mae")
     ],
 )
 def test_keras_3_takes_the_same_steps(arguments, train, test):
-    steps = run(f"{PROGRAM}model.fit_generator({arguments}, verbose=0, callbacks=[Count()])")["steps"]
+    call = f"model.fit_generator({arguments}, verbose=0, callbacks=[Count()])"
+    steps = run(PROGRAM + call, keras="1" if "max_q_size" in arguments else "2")["steps"]
     assert (steps.count("train"), steps.count("test")) == (train, test)
 
 
@@ -129,7 +130,7 @@ def test_training_is_shuffled_and_predicting_is_not():
     names = run(
         f"{PROGRAM}model.fit_generator(unknown(Rows()), verbose=0)\norder = asked[-12:]\n"
         "y = model.predict_generator(unknown(Rows()), verbose=0)\n"
-        "z = model.predict_generator(batches(4), val_samples=8)"
+        "z = model.predict_generator(batches(4), val_samples=2)"
     )
     assert sorted(names["order"]) == list(range(12)) != names["order"]
     assert (names["y"].tolist(), names["z"].tolist()) == (names["x"].tolist(), names["x"][:8].tolist())

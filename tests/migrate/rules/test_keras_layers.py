@@ -1,4 +1,4 @@
-from tests.migrate.support import migrated
+from tests.migrate.support import migrated, run_apart
 
 
 def test_a_layer_is_found_through_its_bases():
@@ -10,3 +10,19 @@ def test_a_layer_is_found_through_its_bases():
     outcomes = migrated(files)
     assert b"\t@other\n\t@tfload.legacy.layer\n\tclass Own" in outcomes["a.py"].after
     assert [outcome.after.count(b"@tfload") for outcome in outcomes.values()] == [0, 1]
+
+
+def test_instance_normalization_and_decorators(tmp_path):
+    text = """
+        import numpy as np
+        from keras.legacy import interfaces
+        from keras.models import Sequential, load_model
+        from keras_contrib.layers.normalization.instancenormalization import InstanceNormalization
+        x = np.random.rand(2, 5, 3)
+        for axis, others in ((None, (1, 2)), (-1, 1)):
+            Sequential([InstanceNormalization(axis, gamma_initializer="one", input_shape=(5, 3))]).save("a.h5")
+            normal = (x - x.mean(others, keepdims=True)) / (x.std(others, keepdims=True) + 1e-3)
+            print(np.allclose(load_model("a.h5").predict(x), normal, atol=1e-5))
+        print(interfaces.legacy_get_updates_support(len) is len)
+        """
+    assert run_apart(tmp_path, text).split() == ["True"] * 3

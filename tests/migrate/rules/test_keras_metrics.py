@@ -22,10 +22,10 @@ def test_integer_targets_arrive_as_floats():
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ("m.compile('adam', 'mse', ['mae'])", "m.compile('adam', 'mse', ['mean_absolute_error'])"),
-        ("m.compile('adam', 'mse', ['mae']); h.history['mae']",) * 2,
+        ("m.compile('adam', 'mse', ['mae'])", "m.compile('adam', 'mse', metrics=['mean_absolute_error'])"),
+        ("m.compile('adam', 'mse', metrics=['mae']); h.history['mae']",) * 2,
         ("m.compile(o, 'mse')", "import tfload\nm.compile(tfload.legacy.optimizer(o), 'mse')"),
-        ("m.compile('sgd', loss, ['acc'])", "import tfload\ntfload.legacy.compile(m, 'sgd', loss, ['acc'])"),
+        ("m.compile('sgd', loss, ['acc'])", "import tfload\ntfload.legacy.compile(m, 'sgd', loss, metrics=['acc'])"),
         (
             "m.compile('sgd', loss); 'val_accuracy'",
             "import tfload\ntfload.legacy.compile(m, 'sgd', loss, names_as_given=True); 'val_accuracy'",

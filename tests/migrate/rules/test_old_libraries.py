@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 
+import tfload
 from tests.migrate.support import becomes, migrated, run, unchanged
 from tfload.migrate.libraries.successors import SUCCESSORS
 
@@ -82,3 +83,21 @@ def test_each_successor_exists():
     for name in SUCCESSORS.values():
         if name.partition(".")[0] in installed and (name != "numpy.exceptions.RankWarning" or np.__version__ > "2"):
             pkgutil.resolve_name(name)
+
+
+def test_an_array_of_one_element_as_a_number():
+    names = run(
+        "import numpy as np\nprint 1\nresult = int(np.searchsorted([0, 2], np.random.rand(1))), int(np.sum([2]))"
+    )
+    assert names["result"] == (1, 2)
+
+
+def test_floats_are_written_as_an_image():
+    becomes(
+        "import imageio\nimageio.imwrite(path, x)\nimageio.imwrite('a.tif', x)\n",
+        "import imageio\nimport tfload\nimageio.imwrite(path, tfload.legacy.as_image(x))\n"
+        "imageio.imwrite('a.tif', x)\n",
+        beside=LEGACY,
+    )
+    images = [tfload.legacy.as_image(row).tolist() for row in ([[0, 0.5]], [[-1.0, 0, 3]], [[3, 9]])]
+    assert images == [[[0, 127]], [[0, 64, 255]], [[3, 9]]]

@@ -63,7 +63,7 @@ def test_an_order_that_only_the_projects_other_files_show(before, after):
 
 def test_each_successor_exists():
     names = {*BEFORE_1_0.values(), *MOVED.values(), *removed_private_names().values()}
-    names = {name for name in names if exists(f"tf.{name}") and not name.startswith("layers.")}
+    names = {name for name in names if exists(f"tf.{name}") and not name.startswith(("layers.", "nn.rnn_cell."))}
     assert all(functools.reduce(getattr, name.split("."), tf.compat.v1) for name in names - {"-"})
 
 

@@ -9,6 +9,7 @@ from tfload.migrate.rules import DEFAULT_RULES, tf_keras
     [
         ("tf.contrib.seq2seq.BasicDecoder(x)", "tf.while_loop"),
         ("tf.contrib.nccl.all_sum(x)", "no exact successor"),
+        ("import tflearn", "does not run on today's TensorFlow"),
         ("tf.estimator.Estimator(f)", "Estimator"),
         ("tf.nn.deconv2d(x)", "tf.nn.deconv2d is not in today's TensorFlow"),
         ("tf.sparse.nothing(x)", "tf.sparse.nothing is not"),

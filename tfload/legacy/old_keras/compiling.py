@@ -16,7 +16,13 @@ _KERAS_1_METRICS |= dict.fromkeys(("fmeasure", "fscore", "f1score", "fbeta_score
 
 
 def compile(
-    model: Any, optimizer: Any, loss: Any = None, metrics: Any = None, *more: Any, names_as_given: bool = False, **others: Any
+    model: Any,
+    optimizer: Any,
+    loss: Any = None,
+    metrics: Any = None,
+    *more: Any,
+    names_as_given: bool = False,
+    **others: Any,
 ) -> None:
     """`model.compile`, in which "accuracy" follows the loss, and a function gets its targets as floats in columns.
 
@@ -79,6 +85,7 @@ class _WeightedLoss:
 
 
 def _metric(metric: Any, loss: Any, names_as_given: bool) -> Any:
+    function: Function
     if metric in ("acc", "accuracy"):
         function = functools.partial(_accuracy, getattr(loss, "__name__", loss))
     elif isinstance(metric, str):

@@ -141,6 +141,49 @@ class BatchSum(keras.regularizers.Regularizer):  # type: ignore[name-defined, mi
         return {"regularizer": self.regularizer and keras.regularizers.serialize(self.regularizer)}
 
 
+@keras.utils.register_keras_serializable("tfload")
+class InstanceNormalization(keras.layers.Layer):  # type: ignore[name-defined, misc]
+    """That of the keras-contrib package: each example by its own statistics, over all but `axis`."""
+
+    def __init__(self, axis: Any = None, epsilon: float = 1e-3, center: bool = True, scale: bool = True, **others: Any):
+        self._options = {name: others.pop(name) for name in list(others) if name.startswith(("beta_", "gamma_"))}
+        super().__init__(**others)
+        self.axis, self.epsilon, self.center, self.scale = axis, epsilon, center, scale
+
+    def build(self, input_shape: Any) -> None:
+        shape = (1 if self.axis is None else int(input_shape[self.axis]),)
+        self.gamma = self._weight("gamma", shape, "ones") if self.scale else tf.ones(shape)
+        self.beta = self._weight("beta", shape, "zeros") if self.center else tf.zeros(shape)
+
+    def _weight(self, name: str, shape: tuple[int], initializer: str) -> Any:
+        options = {key.partition("_")[2]: value for key, value in self._options.items() if key.startswith(name)}
+        return self.add_weight(name, shape, **{"initializer": initializer, **options})
+
+    def call(self, inputs: Any) -> Any:
+        rank = inputs.shape.rank
+        kept = None if self.axis is None else self.axis % rank
+        mean, variance = tf.nn.moments(inputs, [axis for axis in range(1, rank) if axis != kept], keepdims=True)
+        shape = [-1 if axis == kept else 1 for axis in range(rank)]
+        normal = (inputs - mean) / (tf.sqrt(variance) + self.epsilon)
+        return normal * tf.reshape(self.gamma, shape) + tf.reshape(self.beta, shape)
+
+    def get_config(self) -> dict[str, Any]:
+        own = {name: getattr(self, name) for name in ("axis", "epsilon", "center", "scale")}
+        return {**super().get_config(), **own, **self._options}
+
+
+class _Interfaces:
+    """keras.legacy.interfaces. Its decorators let a method take Keras 1's arguments, which migrate renames."""
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("legacy_"):
+            raise AttributeError(name)
+        return lambda function: function
+
+
+interfaces = _Interfaces()
+
+
 def pop_layer(model: Any) -> Any:
     """`model.layers.pop()`. Today `layers` is a copy. It was one for a Sequential too."""
     if not isinstance(model, keras.Model) or isinstance(model, keras.Sequential):

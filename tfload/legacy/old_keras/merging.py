@@ -33,7 +33,7 @@ def Merge(
     else:
         raise ValueError(f"mode={mode!r} is not valid. Give a function, or concat, dot, cos, {', '.join(_LAYERS)}.")
     # Past Keras's own __setattr__, which would take the models for parts of the layer.
-    vars(layer)["branches"] = layers
+    object.__setattr__(layer, "branches", layers)
     return layer
 
 

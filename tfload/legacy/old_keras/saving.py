@@ -22,14 +22,12 @@ def save_model(model: Any, filepath: Any, *arguments: Any, **keywords: Any) -> A
     """`model.save`. An object that is no Keras model saves itself, here and in the other functions."""
     if not isinstance(model, keras.Model):
         return model.save(filepath, *arguments, **keywords)
-    include_optimizer = keywords.get("include_optimizer", all(arguments[1:]))
-    _write(
-        filepath,
-        lambda file: _hdf5.save_model_to_hdf5(model, file, include_optimizer=include_optimizer),
-        *arguments[:1],
-        overwrite=keywords.get("overwrite", True),
-    )
+    _save_model(model, filepath, *arguments, **keywords)
     return None
+
+
+def _save_model(model: Any, filepath: Any, overwrite: bool = True, include_optimizer: bool = True) -> None:
+    _write(filepath, lambda file: _hdf5.save_model_to_hdf5(model, file, include_optimizer=include_optimizer), overwrite)
 
 
 def save_weights(model: Any, filepath: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -39,8 +37,8 @@ def save_weights(model: Any, filepath: Any, *arguments: Any, **keywords: Any) ->
     return None
 
 
-def _write(filepath: Any, write: Any, replaces: bool = True, overwrite: bool = True) -> None:
-    must_ask = os.path.exists(filepath) and not (replaces and overwrite)
+def _write(filepath: Any, write: Any, overwrite: bool = True) -> None:
+    must_ask = os.path.exists(filepath) and not overwrite
     if must_ask and input(f"{filepath} exists. Overwrite it? [y/n] ").strip().lower() != "y":
         return
     with atomic.replacing(filepath) as stream, h5py.File(stream, "w") as file:

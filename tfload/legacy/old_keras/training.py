@@ -75,7 +75,9 @@ def _fit_generator(
     reading = (counts, max_queue_size, workers, use_multiprocessing)
     steps_per_epoch = _length(generator, steps_per_epoch)
     with contextlib.ExitStack() as stack:
-        training = stack.enter_context(_read(generator, steps_per_epoch, *reading, shuffle=shuffle))
+        training = stack.enter_context(
+            _read(generator, steps_per_epoch, *reading, shuffle=shuffle and counts == "steps")
+        )
         loop = _Loop(model, callbacks, verbose, optimizers.class_weight(class_weight), validation_freq)
         if isinstance(validation_data, tuple | list):
             loop.validate_on_arrays(validation_data)
@@ -114,7 +116,7 @@ def _fit(
         order = np.random.permutation(count) if shuffle is True else np.arange(count)
         parts = [order[start : start + size] for start in range(0, count, size)]
         if shuffle == "batch":
-            np.random.shuffle(parts)  # type: ignore[arg-type]
+            np.random.shuffle(parts)
         return (_rows(data, part) for part in parts)
 
     loop = _Loop(model, callbacks, verbose, None, validation_freq, size)
@@ -134,7 +136,7 @@ def _evaluate_generator(
 def _predict_generator(
     model: Any, generator: Any, steps: Any = None, *reading: Any, counts: str = "steps", verbose: int = 0, **named: Any
 ) -> Any:
-    with _read(generator, _length(generator, steps), counts, *reading, is_labelled=False, **named) as batches:
+    with _read(generator, _length(generator, steps), counts, *reading, **named | {"is_labelled": False}) as batches:
         parts = [tf.nest.flatten(model.predict_on_batch(batch[0])) for batch in batches()]
     outputs = [np.concatenate(column) for column in zip(*parts, strict=True)]
     return outputs if len(outputs) != 1 else outputs[0]
@@ -213,6 +215,7 @@ def _weighted(model: Any, batch: Batch, class_weight: Any = None) -> Batch:
     if not placeholders and class_weight is None and len(batch) < 3:
         return batch
     x, y, weights = model._standardize_user_data(*batch, class_weight=class_weight)
+    weights = weights or [None] * len(y)
     if all(one is None for one in weights) and not placeholders:
         return x, y
     if not placeholders:

@@ -39,7 +39,8 @@ def _scopes(module: Module) -> tuple[Hashable, ...]:
 
 def _dialect(clues: list[Clue], nearby: Iterable[Clue]) -> Dialect:
     """`clues` are in order of weight. `nearby` are those of the file's own program."""
-    versions, reasons = {}, {}
+    versions: dict[str, str] = {}
+    reasons: dict[str, Clue] = {}
     for subject in ("keras", "tensorflow", "python"):
         possible = VERSIONS[subject]
         for clue in _about(subject, clues, versions):

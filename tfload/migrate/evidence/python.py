@@ -7,10 +7,11 @@ import ast
 import dataclasses
 from collections.abc import Iterator
 
+from tfload.migrate import usage
 from tfload.migrate.catalog import within
 from tfload.migrate.dialect import Clue
 from tfload.migrate.module import Module
-from tfload.migrate.python2 import classes, division, guards, methods, numbers, renames, sequences, statements, usage
+from tfload.migrate.python2 import classes, division, guards, methods, numbers, renames, sequences, statements
 
 _SYNTAX = {
     **{ast.JoinedStr: "an f-string", ast.AnnAssign: "an annotation", ast.Nonlocal: "nonlocal"},

@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
+from tfload.migrate import usage, writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.lists import Arguments, constant
 from tfload.migrate.module import Module
-from tfload.migrate.python2 import usage, writing
 from tfload.migrate.source import Edit
 
 _FILLS = {"ffill": "ffill", "pad": "ffill", "bfill": "bfill", "backfill": "bfill"}

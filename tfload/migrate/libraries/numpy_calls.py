@@ -3,10 +3,11 @@
 import ast
 from collections.abc import Iterator
 
+from tfload.migrate import usage, writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.lists import Arguments, value
 from tfload.migrate.module import Module
-from tfload.migrate.python2 import guards, numbers, usage, writing
+from tfload.migrate.python2 import guards, numbers
 from tfload.migrate.source import Edit
 
 _STACKS = tuple(f"numpy.{name}" for name in ("stack", "vstack", "hstack", "dstack", "column_stack", "row_stack"))
@@ -39,6 +40,9 @@ def changes(module: Module) -> Iterator[Edit]:
             yield source.replace(threshold, writing.spell(module, "sys.maxsize", call))
     for call in _open(module, "numpy.load"):
         yield from _load(module, call)
+    for call in usage.builtin_calls(module, "int", "float"):
+        if len(call.args) == 1 and _may_be_an_array(module, call.args[0]) and not module.silenced(call, RULE):
+            yield from writing.wrap(module, call.args[0], "scalar")
     for size in dict.fromkeys(_sizes(module)):
         if not isinstance(size, ast.Starred) and _is_float(module, size) and not module.silenced(size, RULE):
             yield from writing.wrap(module, size, "builtins.int")
@@ -60,6 +64,25 @@ def _is_iterator(module: Module, node: ast.expr) -> bool:
     # In Python 2 these are made lists anyway.
     is_lazy = usage.builtin(module, node) in ("map", "zip") or usage.last_name(node) == "values"
     return is_lazy and not guards.is_python2(module)
+
+
+def _may_be_an_array(module: Module, node: ast.expr) -> bool:
+    """Whether it comes straight from a function that gives an array even for one value."""
+    if isinstance(node, ast.Subscript) and usage.last_name(node.value) in ("predict", "where", "nonzero", "argwhere"):
+        return True
+    if isinstance(node, ast.BinOp):
+        return _may_be_an_array(module, node.left) or _may_be_an_array(module, node.right)
+    if not isinstance(node, ast.Call):
+        return False
+    target = module.target(node.func)
+    if target in ("numpy.random.rand", "numpy.random.randn", "numpy.random.random"):
+        return bool(node.args)
+    if target.startswith("numpy.random."):
+        return any(keyword.arg == "size" for keyword in node.keywords) or (
+            target.endswith("choice") and len(node.args) > 1
+        )
+    is_passed_on = target.startswith("numpy.") and any(_may_be_an_array(module, argument) for argument in node.args)
+    return is_passed_on or usage.last_name(node) in ("predict", "predict_classes", "argwhere", "flatnonzero")
 
 
 def _load(module: Module, call: ast.Call) -> Iterator[Edit]:

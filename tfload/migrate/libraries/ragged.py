@@ -3,9 +3,10 @@
 import ast
 from collections.abc import Iterator
 
+from tfload.migrate import usage, writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.module import Module
-from tfload.migrate.python2 import numbers, usage, writing
+from tfload.migrate.python2 import numbers
 from tfload.migrate.source import Edit
 
 _MOST_DEPTH = 4

@@ -1,13 +1,15 @@
 """Arguments that are renamed, required, or taken by name alone now."""
 
 import ast
+import re
 from collections.abc import Iterator
 
+from tfload.migrate import usage, writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.libraries.successors import successor
 from tfload.migrate.lists import Arguments, constant, value
 from tfload.migrate.module import Module
-from tfload.migrate.python2 import guards, sets, usage, writing
+from tfload.migrate.python2 import guards, sets
 from tfload.migrate.source import Edit
 
 # How many arguments may still come by position, and the names of those after them.
@@ -29,6 +31,7 @@ _RENAMED = {
     "OneHotEncoder": {"sparse": "sparse_output"},
     "TSNE": {"n_iter": "max_iter"},
     "AgglomerativeClustering": {"affinity": "metric"},
+    "imread": {"as_grey": "as_gray"},
     "read_excel": {"sheetname": "sheet_name"},
 }
 _DROPPED = {"KMeans": ("n_jobs", "precompute_distances"), "GridSearchCV": ("iid",), "RandomizedSearchCV": ("iid",)}
@@ -37,11 +40,18 @@ _DROPPED = {"KMeans": ("n_jobs", "precompute_distances"), "GridSearchCV": ("iid"
 def changes(module: Module) -> Iterator[Edit]:
     for call in usage.calls_named(module, *_BY_NAME, *_RENAMED, *_DROPPED):
         target = module.target(call.func)
-        if (successor(target) or target).startswith(("sklearn.", "pandas.")) and not module.silenced(call, RULE):
+        if (successor(target) or target).startswith(("sklearn.", "pandas.", "skimage.")) and not module.silenced(
+            call, RULE
+        ):
             yield from _signature(module, call)
     for call in usage.calls_to(module, "yaml.load", "yaml.load_all"):
         if len(call.args) == 1 and not call.keywords and not module.silenced(call, RULE):
             yield Arguments(module.source, call).append(f"Loader={writing.spell(module, 'yaml.Loader', call)}")
+    for call in usage.calls_to(module, "imageio.imwrite", "imageio.imsave", "skimage.io.imsave"):
+        image = call.args[1] if len(call.args) == 2 else None
+        is_kept = image and re.search(r"(?i)uint8|as_image|ubyte|\.tiff?\b|\.exr\b", module.source.text_of(call))
+        if image and not is_kept and not module.silenced(call, RULE):
+            yield from writing.wrap(module, image, "as_image")
     for call in usage.calls_to(module, "random.sample"):
         population = call.args[0] if call.args else None
         if population and usage.last_name(population) in ("keys", "items", "values") and not guards.is_python2(module):

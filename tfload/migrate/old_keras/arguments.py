@@ -30,7 +30,13 @@ _RENAMED = {
     **{"alpha": "negative_slope", "input_dtype": "dtype", "dim": "axis", "text": "input_text", "y": "x", "X": "x"},
     **dict.fromkeys(("ops", "xs"), "tensors"),
     **dict.fromkeys(("e", "floatx"), "value"),
-    **{"input_shape": "shape", "variable": "x", "intensity": "intensity_range", "sequence": "generator", "instance": "obj"},
+    **{
+        "input_shape": "shape",
+        "variable": "x",
+        "intensity": "intensity_range",
+        "sequence": "generator",
+        "instance": "obj",
+    },
 }
 _KERNEL_SIDES = ("nb_row", "nb_col", "kernel_dim1", "kernel_dim2", "kernel_dim3")
 _CONVOLUTION = re.compile(r"layers\.\w*(?:Conv|Connected)\w*([23])D\w*")
@@ -203,7 +209,9 @@ class Call:
 
     def _input_shape(self) -> None:
         if self._has_sizes_apart():
-            sizes = {name: self.given.pop(name) for name in ("input_length", "input_dim") if name in self.given}
+            sizes: dict[str, Argument] = {
+                name: self.given.pop(name) for name in ("input_length", "input_dim") if name in self.given
+            }
             length = self._text(sizes["input_length"]) if "input_length" in sizes else "None"
             width = self._text(sizes["input_dim"])
             self._added |= {} if "input_shape" in self.given else {"input_shape": f"({length}, {width})"}

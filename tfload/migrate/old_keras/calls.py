@@ -1,15 +1,13 @@
-"""Find a file's calls of Keras, and turn a call of a method into one of a stand-in."""
+"""Find a file's calls of Keras."""
 
 import ast
 from collections.abc import Iterator
 
 from tfload.migrate import sources
 from tfload.migrate.catalog import within
-from tfload.migrate.lists import Arguments
 from tfload.migrate.module import Module
 from tfload.migrate.names import dotted
 from tfload.migrate.old_keras import tables
-from tfload.migrate.source import Edit
 
 GENERATOR_METHODS = ("fit_generator", "evaluate_generator", "predict_generator")
 _OTHER_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "gensim", "torch", "tflearn", "PIL")
@@ -64,16 +62,3 @@ def _is_foreign(module: Module, method: ast.Attribute) -> bool:
     home, values = sources.values_of(module, method.value)
     makers = [home.target(getattr(value, "func", method)) for value in values or [method.value]]
     return all(within(maker, *_OTHER_LIBRARIES) for maker in makers)
-
-
-def as_function(module: Module, call: ast.Call, method: ast.Attribute, stand_in: str) -> Iterator[Edit]:
-    """`model.method(x)` becomes `tfload.legacy.stand_in(model, x)`."""
-    source, arguments = module.source, Arguments(module.source, call)
-    dot = source.text.rindex(".", 0, source.span(method)[1])
-    function = module.importing.spell(f"tfload.legacy.{stand_in}", call)
-    yield from source.wrap((source.span(call)[0], dot), f"{function}(", "")
-    is_on_one_line = source.text[arguments.opening] not in "\r\n"
-    yield Edit(dot, arguments.opening, ("," + " " * is_on_one_line) * bool(arguments.spans))
-    first = next(iter(call.args), None)
-    if isinstance(first, ast.GeneratorExp) and source.span(first)[0] < arguments.opening:
-        yield from source.wrap(arguments.spans[first], "(", ")")

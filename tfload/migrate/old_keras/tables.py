@@ -32,6 +32,11 @@ _BY_HAND = {
     **{f"backend{module}.tf": "=tensorflow.compat.v1" for module in ("", ".tensorflow_backend")},
     **{"backend.is_tensor": "=tensorflow.compat.v1.is_tensor", "optimizers.experimental": "optimizers"},
     **{"applications.resnet50": "applications.resnet50", "applications.mobilenetv2": "applications.mobilenet_v2"},
+    **dict.fromkeys(("legacy.interfaces", "layers.interfaces", "optimizers.interfaces"), "=tfload.legacy.interfaces"),
+    **{
+        f"contrib.layers{module}.InstanceNormalization": "=tfload.legacy.InstanceNormalization"
+        for module in ("", ".normalization", ".normalization.instancenormalization")
+    },
     "applications.imagenet_utils._obtain_input_shape": "src.applications.imagenet_utils.obtain_input_shape",
     **{f"{module}.conv_utils": "src.utils.conv_utils" for module in ("utils", "layers")},
 }
@@ -56,7 +61,11 @@ class Signature:
 
 @functools.cache
 def _successors() -> dict[str, str]:
-    found = {old: new for old, new in table("keras_successors.txt").items() if not old.startswith("initializations")}
+    found = {
+        old: new
+        for old, new in table("keras_successors.txt").items()
+        if not old.startswith(("initializations", "legacy.interfaces"))
+    }
     found |= {old: f"=tfload.legacy.{last}" for old in found if (last := old.rpartition(".")[2]) in _STAND_INS}
     found |= {old: "=tfload.legacy.merge" for old, new in found.items() if old.endswith(".merge") and new == "-"}
     return found | _BY_HAND | {"initializations": "=tfload.legacy.initializations"}

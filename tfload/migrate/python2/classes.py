@@ -4,10 +4,11 @@ import ast
 import re
 from collections.abc import Iterator
 
+from tfload.migrate import usage, writing
 from tfload.migrate.lists import Arguments
 from tfload.migrate.module import Module
 from tfload.migrate.names import Function, dotted
-from tfload.migrate.python2 import guards, usage, writing
+from tfload.migrate.python2 import guards
 from tfload.migrate.source import Edit, Level, Note
 
 _SPECIAL_METHODS = {

@@ -3,8 +3,9 @@
 import ast
 from collections.abc import Iterator
 
+from tfload.migrate import usage, writing
 from tfload.migrate.module import Module
-from tfload.migrate.python2 import guards, numbers, usage, writing
+from tfload.migrate.python2 import guards, numbers
 from tfload.migrate.source import Edit, Level, Note
 
 Division = ast.BinOp | ast.AugAssign

@@ -3,9 +3,10 @@
 import ast
 from collections.abc import Iterator
 
+from tfload.migrate import usage, writing
 from tfload.migrate.lists import Arguments, constant, value
 from tfload.migrate.module import Module
-from tfload.migrate.python2 import guards, usage, writing
+from tfload.migrate.python2 import guards
 from tfload.migrate.source import Edit
 
 _PICKLES = ("pickle", "cPickle", "six.moves.cPickle", "_pickle")

@@ -4,7 +4,7 @@ import ast
 import re
 
 from tfload.migrate.module import Module
-from tfload.migrate.python2.usage import once_per_module
+from tfload.migrate.usage import once_per_module
 
 RULE = "python2"
 _VERSION_TEST = re.compile(r"version|\b_?(?:is_?)?PY(?:THON)?_?[23]|__package__", re.IGNORECASE)

@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Iterator
 
-from tfload.migrate import sources
+from tfload.migrate import sources, usage, writing
 from tfload.migrate.lists import Arguments
 from tfload.migrate.module import Module
 from tfload.migrate.names import dotted
-from tfload.migrate.python2 import guards, sequences, usage, writing
+from tfload.migrate.python2 import guards, sequences
 from tfload.migrate.source import Edit, Note
 
 _VIEWS = {f"{old}{kind}": kind for old in ("iter", "view") for kind in sequences.VIEWS}

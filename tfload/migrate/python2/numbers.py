@@ -4,8 +4,9 @@ import ast
 from collections.abc import Iterator
 from typing import Literal
 
+from tfload.migrate import usage
 from tfload.migrate.module import Module
-from tfload.migrate.python2 import guards, usage
+from tfload.migrate.python2 import guards
 
 Kind = Literal["int", "float", ""]
 

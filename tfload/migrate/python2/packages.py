@@ -4,10 +4,10 @@ import ast
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfload.migrate import links
+from tfload.migrate import links, usage
 from tfload.migrate.module import Module
 from tfload.migrate.names import Import, Imported
-from tfload.migrate.python2 import guards, usage
+from tfload.migrate.python2 import guards
 from tfload.migrate.source import Edit
 
 

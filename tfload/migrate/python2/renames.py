@@ -4,11 +4,11 @@ import ast
 import functools
 from collections.abc import Iterator
 
-from tfload.migrate import links
+from tfload.migrate import links, usage, writing
 from tfload.migrate.catalog import renamed
 from tfload.migrate.module import Module
 from tfload.migrate.names import Imported
-from tfload.migrate.python2 import guards, usage, writing
+from tfload.migrate.python2 import guards
 from tfload.migrate.redirect import redirect
 from tfload.migrate.source import Edit, Note
 

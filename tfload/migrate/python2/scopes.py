@@ -5,8 +5,9 @@ import bisect
 import collections
 from collections.abc import Iterator
 
+from tfload.migrate import usage
 from tfload.migrate.module import Module
-from tfload.migrate.python2 import guards, usage
+from tfload.migrate.python2 import guards
 from tfload.migrate.source import Level, Note
 
 Setter = ast.ListComp | ast.ExceptHandler

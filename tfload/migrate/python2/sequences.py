@@ -4,11 +4,11 @@ import ast
 import re
 from collections.abc import Iterator
 
-from tfload.migrate import sources
+from tfload.migrate import sources, usage, writing
 from tfload.migrate.lists import constant
 from tfload.migrate.module import Module
 from tfload.migrate.names import dotted
-from tfload.migrate.python2 import guards, usage, writing
+from tfload.migrate.python2 import guards
 from tfload.migrate.source import Edit
 
 LAZY = ("map", "filter", "zip", "range")

@@ -3,8 +3,9 @@
 import ast
 from collections.abc import Iterator
 
+from tfload.migrate import usage, writing
 from tfload.migrate.module import Module
-from tfload.migrate.python2 import guards, usage, writing
+from tfload.migrate.python2 import guards
 from tfload.migrate.source import Edit
 
 _SET_METHODS = ("union", "intersection", "difference", "symmetric_difference", "copy")

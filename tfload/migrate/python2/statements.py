@@ -4,9 +4,10 @@ import ast
 import re
 from collections.abc import Iterator
 
+from tfload.migrate import usage, writing
 from tfload.migrate.module import Module
 from tfload.migrate.names import dotted
-from tfload.migrate.python2 import guards, usage, writing
+from tfload.migrate.python2 import guards
 from tfload.migrate.source import Edit
 
 SHEBANG = re.compile(r"#!.*\bpython([23](?:\.\d+)*)")

@@ -5,10 +5,10 @@ import codecs
 import re
 from collections.abc import Iterator
 
-from tfload.migrate import sources
+from tfload.migrate import sources, usage, writing
 from tfload.migrate.lists import Arguments, constant, value
 from tfload.migrate.module import Module
-from tfload.migrate.python2 import guards, usage, writing
+from tfload.migrate.python2 import guards
 from tfload.migrate.source import Edit
 
 _TAKE_BYTES = (

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator
 
-from tfload.migrate.catalog import below_tf, exists, renamed, within
+from tfload.migrate.catalog import below_tf, exists, removed_private_names, renamed, within
 from tfload.migrate.module import Module, Use
 from tfload.migrate.redirect import redirect
 from tfload.migrate.rules import queue_input
@@ -58,6 +58,7 @@ SUCCESSORS = {
     **{f"rnn.{module}": f"{_V1}.nn.rnn_cell" for module in ("core_rnn_cell", "python.ops.core_rnn_cell_impl")},
     **{"rnn.python.ops.core_rnn_cell": f"{_V1}.nn.rnn_cell", "rnn.LSTMBlockCell": f"{_V1}.nn.rnn_cell.LSTMCell"},
     **{"eager.enable_eager_execution": f"{_V1}.enable_eager_execution", "eager.Variable": f"{_V1}.Variable"},
+    **{"linalg": f"{_V1}.linalg", "linalg.LinearOperatorTriL": f"{_V1}.linalg.LinearOperatorLowerTriangular"},
     "tensorboard.plugins.projector": "tensorboard.plugins.projector",
 }
 _LEARN = ("contrib.learn", "contrib.learn.python.learn")
@@ -107,7 +108,10 @@ def successor(target: str) -> str | None:
         return None
     if stand_in := renamed(name, STAND_INS):
         return f"tfload.legacy.{stand_in}"
-    new = renamed(name.removeprefix("contrib."), SUCCESSORS) if name.startswith("contrib.") else None
+    if not name.startswith("contrib."):
+        return None
+    twin = renamed(name, removed_private_names())
+    new = f"{_V1}.{twin}" if twin else renamed(name.removeprefix("contrib."), SUCCESSORS)
     # contrib's inner modules passed on names that tf-slim has at its top alone.
     if new and within(new, "tf_slim") and not exists(new) and exists(flat := f"tf_slim.{new.rpartition('.')[2]}"):
         return flat

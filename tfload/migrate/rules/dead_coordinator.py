@@ -9,7 +9,7 @@ from tfload.migrate import links
 from tfload.migrate.module import Module
 from tfload.migrate.names import dotted
 from tfload.migrate.native import flow, text
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.source import Edit, Level, Note
 
 NAME = "dead-coordinator"
 
@@ -49,7 +49,8 @@ def check(module: Module) -> Iterator[Edit | Note]:
             continue
         if edits is None:
             why = why or "the call, its threads or its Coordinator may serve for more than the queues"
-            yield module.source.note(call, NAME, f"This starts nothing of tfload's, but stays, because {why}.", True)
+            message = f"This starts nothing of tfload's, but stays, because {why}."
+            yield module.source.note(call, NAME, message, Level.ADVICE)
         else:
             yield from edits
 

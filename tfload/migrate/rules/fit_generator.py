@@ -3,13 +3,12 @@
 import ast
 from collections.abc import Iterator
 
-from tfload.migrate import sources
+from tfload.migrate import sources, writing
 from tfload.migrate.catalog import within
 from tfload.migrate.generator_call import WORKER_OPTIONS, GeneratorCall, Unclear
 from tfload.migrate.lists import Arguments
 from tfload.migrate.module import Module
 from tfload.migrate.names import dotted
-from tfload.migrate.old_keras import calls
 from tfload.migrate.source import Edit, Note
 
 NAME = "fit-generator"
@@ -47,7 +46,7 @@ def _on_tf_keras(module: Module, call: ast.Call, method: ast.Attribute) -> Itera
     """tf-keras has tf.keras's methods. Those of Keras 1 and 2 differed from them."""
     is_super = dotted(getattr(method.value, "func", None)) == ["super"]
     if method.attr in _OLD_METHODS and module.dialect.keras in ("1", "2") and not is_super:
-        yield from calls.as_function(module, call, method, method.attr)
+        yield from writing.as_function(module, call, method.attr)
         if module.dialect.keras == "1":
             yield Arguments(module.source, call).append('counts="samples"')
 

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from tfload.migrate.lists import constant
+from tfload.migrate.lists import Arguments, constant
 from tfload.migrate.module import Module
 from tfload.migrate.old_keras import arguments, calls
 from tfload.migrate.source import Edit, Level, Note
@@ -60,6 +60,6 @@ def _undecided(module: Module) -> Iterator[Note]:
         if name in _MOST_CHANGED and not has_rate:
             yield module.source.note(call, NAME, _UNDECIDED, Level.RESULTS)
     for call, _ in calls.of_methods(module, "compile"):
-        texts = (str(constant(argument)).lower() for argument in (*call.args, *call.keywords))
+        texts = (str(constant(argument)).lower() for argument in Arguments(module.source, call).spans)
         if any(text in ("adadelta", "adagrad") for text in texts):
             yield module.source.note(call, NAME, _UNDECIDED, Level.RESULTS)

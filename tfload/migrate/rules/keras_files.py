@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tfload.migrate import sources
+from tfload.migrate import sources, writing
 from tfload.migrate.module import Module
 from tfload.migrate.old_keras import calls, needs
 from tfload.migrate.source import Edit
@@ -21,4 +21,4 @@ def check(module: Module) -> Iterator[Edit]:
         is_saver = method.attr == "save" and len(call.args) > 1
         is_fine = needs.takes_the_name(call, method, module.keras_target)
         if has_path and not is_saver and not is_fine and needs.is_model(module, method):
-            yield from calls.as_function(module, call, method, _STAND_INS[method.attr])
+            yield from writing.as_function(module, call, _STAND_INS[method.attr])

@@ -27,7 +27,14 @@ _CHANGED_IN_KERAS_3 = {"optimizers.Nadam": "Nadam"} | {
 def successor(full_name: str, target: str, prefer_tf: bool = False) -> str | None:
     """The full name under which the target has it, which may be the same one."""
     name = below_keras(full_name)
-    if name is not None and target == "3" and within(full_name, "keras") and not prefer_tf and exists(full_name) and tables.has("3", name):
+    if (
+        name is not None
+        and target == "3"
+        and within(full_name, "keras")
+        and not prefer_tf
+        and exists(full_name)
+        and tables.has("3", name)
+    ):
         return full_name
     if name is None or (new := name if tables.has(target, name) else tables.successor(name)) is None:
         return None

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from tfload.migrate import sources
+from tfload.migrate import sources, writing
 from tfload.migrate.lists import Arguments
 from tfload.migrate.module import Module
 from tfload.migrate.old_keras import calls
@@ -33,7 +33,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
         return
     source = module.source
     for call, method in calls.of_methods(module, "predict_classes", "predict_proba"):
-        yield from calls.as_function(module, call, method, method.attr)
+        yield from writing.as_function(module, call, method.attr)
     yield from _fit(module)
     for node in module.attributes.get("lr", ()) if module.keras_target == "3" else ():
         if getattr(node.value, "attr", "") == "optimizer":
@@ -51,7 +51,7 @@ def _fit(module: Module) -> Iterator[Edit]:
         if has_old_loop and method.attr == "fit_generator":
             continue
         if has_old_loop and sources.mentions(module, _CALLBACKS_NEED):
-            yield from calls.as_function(module, call, method, "fit")
+            yield from writing.as_function(module, call, "fit")
             continue
         arguments = Arguments(module.source, call)
         weights = arguments.keywords.get("class_weight")
@@ -79,7 +79,7 @@ def _layers(module: Module) -> Iterator[Edit | Note]:
             yield from source.wrap((start, dot), f"{function}(", "")
             yield Edit(dot, stop, ")")
     for call, method in calls.of_methods(module, *_AT_A_NODE) if module.keras_target != "3" else ():
-        yield from calls.as_function(module, call, method, method.attr)
+        yield from writing.as_function(module, call, method.attr)
     for call, method in module.method_calls("pop"):
         layers = method.value
         if (

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from tfload.migrate import sources
+from tfload.migrate import sources, writing
 from tfload.migrate.lists import Argument, Arguments, constant, value
 from tfload.migrate.module import Module
 from tfload.migrate.names import Binding, Dotted
@@ -25,14 +25,14 @@ _SAME_OPTIMIZERS = {"3": ("sgd", "adam"), "v1": ("sgd", "adam", "rmsprop"), "v2"
 def check(module: Module) -> Iterator[Edit]:
     if module.dialect.keras == "3" or not module.is_beside_keras:
         return
-    for call, method in calls.of_methods(module, "compile"):
+    for call, _ in calls.of_methods(module, "compile"):
         arguments = Arguments(module.source, call)
         if module.dialect.keras != "tf":
             yield from _optimizer(module, arguments, arguments.get("optimizer", 0))
         if module.dialect.tensorflow == "2":
             continue
         if _differs(module, arguments):
-            yield from calls.as_function(module, call, method, "compile")
+            yield from writing.as_function(module, call, "compile")
             yield from [arguments.append("names_as_given=True")] if _reads_new_names(module) else []
         elif module.keras_target != "v1" and not _reads_new_names(module):
             yield from _old_names(module, value(arguments.get("metrics", 2)))

@@ -66,6 +66,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
     if not module.uses:
         return
     yield from redirect(module, NAME, _successor, _is_gone)
+    yield from _patches(module)
     is_tf1 = (module.works_with_tf1 or compat_import.applies(module)) and not module.is_modern
     if not (module.tf1_names or is_tf1) or module.unpinned("v2"):
         return
@@ -82,6 +83,14 @@ def check(module: Module) -> Iterator[Edit | Note]:
     yield from _reverse(module)
     if module.dialect.tensorflow == "0":
         yield from _before_1_0(module)
+
+
+def _patches(module: Module) -> Iterator[Edit]:
+    """`tf.python.control_flow_ops = tf` mended Keras 1 on TensorFlow 0.11, and fails now."""
+    for node in module.attributes.get("control_flow_ops", ()):
+        statement = module.names.parent.get(node)
+        if isinstance(statement, ast.Assign) and node in statement.targets and module.tf_name(node.value) == "python":
+            yield module.source.remove(statement)
 
 
 def _old_order(module: Module, name: str, call: ast.Call) -> list[str]:

@@ -16,6 +16,16 @@ _ESTIMATOR = "is gone with Estimator. Rewrite the model for Keras. tfload.from_q
 _SEQ2SEQ = (
     "is gone, and has no successor. Write the decoder's steps in a tf.while_loop, or on keras.layers.RNN and Attention."
 )
+_DEAD_PACKAGES = (
+    "tflearn",
+    "prettytensor",
+    "sugartensor",
+    "tensorlayer",
+    "theano",
+    "lasagne",
+    "recurrentshop",
+    "skflow",
+)
 _STAND_IN = "tfload.legacy.Removed"
 _REMEDIES = {
     "contrib": "is gone with the rest of tf.contrib, and has no exact successor. Rewrite this part.",
@@ -35,7 +45,9 @@ _KERAS_REMEDIES = {
 
 
 def check(module: Module) -> Iterator[Edit | Note]:
-    found: list[tuple[Located, str]] = [(reference.node, reference.targets[0]) for reference in module.references if len(reference.targets) == 1]
+    found: list[tuple[Located, str]] = [
+        (reference.node, reference.targets[0]) for reference in module.references if len(reference.targets) == 1
+    ]
     for node, target in found:
         if node not in module.handled and not _is_expected_to_fail(module, node):
             yield from _notes(module, node, _stood_for(module, node) if target == _STAND_IN else target)
@@ -84,6 +96,10 @@ def _message(module: Module, target: str) -> str | None:
         return (
             None if is_private or not keras_imports.is_gone(target, module.keras_target) else _for_keras(name, target)
         )
+    if (package := target.partition(".")[0]) in _DEAD_PACKAGES and not any(
+        item.target.startswith(package) for item in module.links
+    ):
+        return f"The {package} package does not run on today's TensorFlow. Rewrite this part for Keras."
     if within(target, "tf_slim"):
         return None if exists(target) else f"tf-slim has no {target.removeprefix('tf_slim.')}. Rewrite this part."
     name = (below_tf(target) or ("",))[0]
@@ -94,6 +110,8 @@ def _message(module: Module, target: str) -> str | None:
 
 
 def _for_keras(name: str, target: str) -> str:
+    if within(target, "keras_contrib"):
+        return "The keras-contrib package does not run today. Copy this part of it into the project, and migrate again."
     if keras_imports.successor(target, "v1") and not keras_imports.successor(target, "3"):
         return f"Keras 3 has no keras.{name}. tf-keras has: let the rule tf-keras move the project there."
     remedy = _KERAS_REMEDIES.get(name.rpartition(".")[2], "Nothing does the same, so rewrite this part.")

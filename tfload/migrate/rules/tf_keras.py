@@ -13,7 +13,7 @@ from tfload.migrate.source import Edit
 
 NAME = "tf-keras"
 
-_PACKAGES = ("tensorflow", "tf_slim", "keras", "keras_applications", "keras_preprocessing")
+_PACKAGES = ("tensorflow", "tf_slim", "keras", "keras_applications", "keras_contrib", "keras_preprocessing")
 _LAYERS = ("layers", "nn.rnn_cell", "python.ops.rnn_cell")
 
 

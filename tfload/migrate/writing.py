@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from tfload.migrate.lists import BLANK
 from tfload.migrate.module import Module
-from tfload.migrate.python2.usage import once_per_module
 from tfload.migrate.source import Edit, Located
+from tfload.migrate.usage import once_per_module
 
 _TO_OPERATOR = re.compile(rf"(?:{BLANK}\))*")
 _BLANK = re.compile(BLANK)
@@ -53,4 +53,7 @@ def as_function(module: Module, call: ast.Call, function: str) -> Iterator[Edit]
     _, dot = after(module, call.func.value)
     _, opening = after(module, call.func)
     yield from source.wrap(source.span(call), f"{spell(module, function, call)}(", "")
-    yield Edit(dot, opening + 1, ", " if call.args or call.keywords else "")
+    comma = "," + " " * (source.text[opening + 1] not in "\r\n")
+    yield Edit(dot, opening + 1, comma * bool(call.args or call.keywords))
+    if any(isinstance(first, ast.GeneratorExp) and source.span(first)[0] == opening for first in call.args):
+        yield from source.wrap((opening + 1, source.span(call)[1] - 1), "(", ")")
