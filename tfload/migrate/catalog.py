@@ -68,7 +68,12 @@ def exists(name: str) -> bool:
 
 
 def within(name: str, *prefixes: str) -> bool:
-    return name.startswith(prefixes) and any(name == prefix or name.startswith(prefix + ".") for prefix in prefixes)
+    return name.startswith(prefixes) and (name in prefixes or name.startswith(_with_dots(prefixes)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _with_dots(prefixes: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{prefix}." for prefix in prefixes)
 
 
 def renamed(name: str, table: dict[str, str]) -> str | None:

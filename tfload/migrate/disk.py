@@ -70,17 +70,18 @@ def _walk(top: Path, found: Found, output: Path | None) -> Iterator[Path]:
         found.failures.append(f"{error.filename}: cannot be listed ({cause(error)}). Check its permissions.")
 
     ignored: set[Path] = set()
+    output = real(output) if output and os.path.exists(output) else None
     for name, subfolders, names in os.walk(top, onerror=unlisted):
         folder = Path(name)
         if folder == top or ".git" in (*subfolders, *names):
             ignored |= git.ignored(folder)
-        inside = [folder / one for one in sorted(subfolders) if not one.startswith(".") and one != "__pycache__"]
-        inside = [one for one in inside if not output or real(one) != real(output)]
-        inside += [folder / one for one in sorted(names) if _is_python(folder / one)]
-        skipped = {one for one in inside if one in ignored or _is_foreign(one)}
+        folders = [folder / one for one in sorted(subfolders) if not one.startswith(".") and one != "__pycache__"]
+        folders = [path for path in folders if not output or real(path) != output]
+        files = list(filter(_is_python, map(folder.joinpath, sorted(names))))
+        skipped = ignored.intersection(folders + files).union(filter(_is_foreign, folders))
         found.skipped += sorted(skipped)
-        subfolders[:] = [one.name for one in inside if one.name in subfolders and one not in skipped]
-        yield from (one for one in inside if one.name in names and one not in skipped)
+        subfolders[:] = [path.name for path in folders if path not in skipped]
+        yield from (path for path in files if path not in skipped)
 
 
 def _is_python(path: Path) -> bool:
@@ -95,5 +96,5 @@ def _is_python(path: Path) -> bool:
 
 def _is_foreign(path: Path) -> bool:
     """A virtual environment, installed packages, or a link to another folder."""
-    marks = (path / "pyvenv.cfg", path / "conda-meta", path / "bin/activate_this.py")
-    return os.path.isdir(path) and (path.name in _CACHES or path.is_symlink() or any(map(os.path.exists, marks)))
+    marks = (os.path.join(path, name) for name in ("pyvenv.cfg", "conda-meta", "bin/activate_this.py"))
+    return path.name in _CACHES or path.is_symlink() or any(map(os.path.exists, marks))

@@ -1,6 +1,7 @@
 """Find a file's TF1 input functions, and write the call that takes each into Keras."""
 
 import ast
+import functools
 from collections.abc import Iterator
 
 from tfload.migrate.module import Module
@@ -10,12 +11,10 @@ from tfload.migrate.rules.queue_input import drop_in
 
 def keras_calls(module: Module) -> Iterator[str]:
     names = module.names
-    steps = [
-        (names.enclosing(reference.node), _step(reference.targets[0]))
-        for reference in module.references
-        if _step(reference.targets[0])
-    ]
-    does = {function: {step for one, step in steps if one is function} for function, _ in steps if function}
+    does: dict[Function, set[str | None]] = {}
+    for reference in module.references:
+        if (step := _step(reference.targets[0])) and (function := names.enclosing(reference.node)):
+            does.setdefault(function, set()).add(step)
     # A function does what the functions that it calls do.
     for _ in range(3 if does else 0):
         by_name = {function.name: done for function, done in does.items()}
@@ -26,13 +25,14 @@ def keras_calls(module: Module) -> Iterator[str]:
     training = [use for use in module.uses if use.name.endswith(("Optimizer", "Saver"))]
     running = {names.enclosing(use.node) for use in (*module.sessions, *training)}
     returning = {names.enclosing(node) for node in names.nodes(ast.Return) if node.value} if does else set()
+    inputs = returning - running
     home = (
         ""
         if module.path.suffix != ".py"
         else (module.path.parent if module.path.stem == "__init__" else module.path).stem
     )
     for function in sorted(does, key=lambda function: function.lineno):
-        if does[function] >= {"source", "batch"} and function in returning - running and not names.enclosing(function):
+        if does[function] >= {"source", "batch"} and function in inputs and not names.enclosing(function):
             owner, arguments = names.parent[function], _required(function)
             path = [home] * bool(home) + ([f"{owner.name}(...)"] if isinstance(owner, ast.ClassDef) else [])
             arguments = [name for name in arguments if name not in ("self", "cls")]
@@ -40,6 +40,7 @@ def keras_calls(module: Module) -> Iterator[str]:
             yield f"model.fit(tfload.from_queue_pipeline(lambda: {text}), ...)"
 
 
+@functools.cache
 def _step(target: str) -> str | None:
     name = (target if target.startswith("tfload.v1.") else drop_in(target) or "").rpartition(".")[2]
     if name.endswith(("_producer", "Provider", "parallel_read")):

@@ -1,7 +1,9 @@
 """Change, add and drop imports. Rules say what they want, and each statement is then rewritten once."""
 
 import ast
+import bisect
 import collections
+import functools
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -29,15 +31,24 @@ class ImportEditor:
         self._replacements: dict[ast.stmt, list[str]] = collections.defaultdict(list)
         self._provided: dict[str, int] = {}
         self._top = set(source.tree.body)
+        self._top_imports = [statement for statement in source.tree.body if isinstance(statement, Import)]
+        self._places = {item: place for place, item in enumerate(names.imported)}
+        self._changed_statements: set[Import] = set()
+        self._sole_values: dict[str, str | None] = {}
         # The uses that no longer go through the import that they were written for.
         self.respelled: set[ast.AST] = set()
 
     def retarget(self, item: Imported, target: str) -> None:
         """Import something else under the same name."""
-        self._changes[item] = target
+        self._change(item, target)
 
     def drop(self, item: Imported) -> None:
-        self._changes[item] = None
+        self._change(item, None)
+
+    def _change(self, item: Imported, target: str | None) -> None:
+        self._changes[item] = target
+        self._changed_statements.add(item.statement)
+        self._sole_values.pop(item.name, None)
 
     def replace(self, item: Imported, line: str) -> None:
         """Another statement gives the name its value."""
@@ -58,14 +69,18 @@ class ImportEditor:
         if root == "builtins" and not self._names.bindings(target.split(".")[1]):
             return target.removeprefix("builtins.")
         if not self.load(target, at, beside):
+            items = [item for item in self._first_at_top if item.statement.lineno < at.lineno]
+            items += [item for item in beside if item in self._places]
             spellings = [
-                spelling for item in self._names.imported if (spelling := self._through(item, target, at, beside))
+                (spelling.count("."), self._places[item], spelling)
+                for item in items
+                if (spelling := self._through(item.name, target))
             ]
             if spellings:
-                return min(spellings, key=lambda spelling: spelling.count("."))
+                return min(spellings)[-1]
         # Not `tf`: through a star import, that could replace another file's.
         package, name = (_V1, "tf1") if within(target, _V1) else (root, root)
-        while any(not isinstance(one, Imported) or self.value(one) != package for one in self._names.bindings(name)):
+        while self._names.bindings(name) and self._sole_value(name) != package:
             name += "_"
         if name != package or not _SUBMODULE.match(target):
             module = "tensorflow.keras" if name == "tensorflow" else package
@@ -79,29 +94,47 @@ class ImportEditor:
             self._need(f"import {found[0]}", at, beside)
         return bool(found)
 
-    def _through(self, item: Imported, target: str, at: Located, beside: Sequence[Imported]) -> str | None:
-        value = self.value(item)
+    @functools.cached_property
+    def _first_at_top(self) -> list[Imported]:
+        """The first top-level import of each name."""
+        items = {item.name: item for item in reversed(self._names.imported) if item.statement in self._top}
+        return list(items.values())
+
+    def _sole_value(self, name: str) -> str | None:
+        """What the name will stand for, if that is one imported thing in the whole file."""
+        if name not in self._sole_values:
+            values = {self.value(item) if isinstance(item, Imported) else None for item in self._names.bindings(name)}
+            self._sole_values[name] = values.pop() if len(values) == 1 else None
+        return self._sole_values[name]
+
+    def _through(self, name: str, target: str) -> str | None:
+        value = self._sole_value(name)
         if value == _V1 and within(target, "tensorflow.keras"):
             value = "tensorflow"
         if not value or not within(target, value):
             return None
-        in_scope = item in beside or (item.statement in self._top and item.statement.lineno < at.lineno)
-        others = (other for other in self._names.bindings(item.name) if other is not item)
-        if in_scope and all(isinstance(other, Imported) and self.value(other) == self.value(item) for other in others):
-            return item.name + target[len(value) :]
-        return None
+        return name + target[len(value) :]
 
     def _need(self, line: str, at: Located, beside: Sequence[Imported]) -> None:
         if self._provided.get(line, math.inf) <= at.lineno:
             return
-        statements = [item.statement for item in self._names.imported if item.statement in self._top]
-        above = [statement for statement in statements if (statement.end_lineno or 0) < at.lineno]
-        if not any(ast.unparse(statement) == line and self._is_kept(statement) for statement in above):
-            anchors: list[ast.stmt | None] = [item.statement for item in beside] or [*above[-1:]] or [None]
-            self._needs[line].update(dict.fromkeys(anchors))
+        for statement in self._top_imports_by_text.get(line, ()):
+            if _last_line(statement) < at.lineno and statement not in self._changed_statements:
+                return
+        anchors: list[ast.stmt | None] = [item.statement for item in beside]
+        if not anchors:
+            above = bisect.bisect_left(self._top_imports, at.lineno, key=_last_line)
+            anchors.append(self._top_imports[above - 1] if above else None)
+        self._needs[line].update(dict.fromkeys(anchors))
 
-    def _is_kept(self, statement: Import) -> bool:
-        return not any(item.statement is statement for item in self._changes)
+    @functools.cached_property
+    def _top_imports_by_text(self) -> dict[str, list[Import]]:
+        """Only `import` statements, as no other kind is ever needed."""
+        statements: dict[str, list[Import]] = collections.defaultdict(list)
+        for statement in self._top_imports:
+            if isinstance(statement, ast.Import):
+                statements[ast.unparse(statement)].append(statement)
+        return statements
 
     def edits(self) -> Iterator[Edit]:
         after: dict[ast.stmt | None, list[str]] = collections.defaultdict(list)
@@ -162,6 +195,10 @@ class ImportEditor:
         else:
             spans = [source.span(alias) for alias in statement.names]
             yield from lists.removing(source.text, spans, {source.span(alias) for alias in leaving})
+
+
+def _last_line(statement: ast.stmt) -> int:
+    return statement.end_lineno or 0
 
 
 def _is_inside_a_stand_in(target: str) -> bool:

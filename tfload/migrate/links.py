@@ -1,10 +1,7 @@
 """Tie a project's files together, since what one needs can depend on those that it imports, or that import it."""
 
-import ast
 import collections
 import dataclasses
-import itertools
-import operator
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,8 +12,13 @@ from tfload.migrate.module import Module
 from tfload.migrate.names import Binding, Dotted, Imported, Reference, dotted
 from tfload.migrate.notebook import is_notebook
 from tfload.migrate.old_keras import tables
+from tfload.migrate.usage import once_per_module
 
 _FOREIGN = {"tensorflow", "keras", "tf_slim", "tfload", "numpy", "scipy", "sklearn", "skimage", "pandas", "PIL"}
+# How many star imports in a row are followed.
+_MOST_STARS = 6
+_Parts = tuple[str, ...]
+_File = tuple[_Parts, Module]
 
 
 def link(modules: Sequence[Module]) -> None:
@@ -30,7 +32,9 @@ def link(modules: Sequence[Module]) -> None:
                 other.importers.append(module)
     for module in modules:
         module.references = [_borrowed(module, reference) for reference in module.names.references]
-        module.references += filter(None, (_starred(module, node) for node in module.names.unbound))
+        stars = [value for value in module.names.at_top("*") if isinstance(value, Imported)]
+        if stars:
+            module.references += filter(None, (_foreign(module, node, (stars[-1],)) for node in module.names.unbound))
     tf1 = [module for module in modules if module.tf1_names]
     for module in reach(tf1, _in_one_graph):
         module.works_with_tf1 = True
@@ -75,20 +79,59 @@ def program(module: Module) -> set[Module]:
     return found | reach(found, imported)
 
 
+def scripts(module: Module) -> list[Path]:
+    """The scripts among its `users`."""
+
+    def by_module() -> dict[Module, list[Path]]:
+        paths = collections.defaultdict(list)
+        for script in sorted((member for member in module.group if member.is_script), key=lambda member: member.path):
+            for member in loaded(script):
+                paths[member].append(script.path)
+        return paths
+
+    return module.group_fact("scripts", by_module)[module]
+
+
+def loads(module: Module, fact: str, test: Callable[[Module], object]) -> bool:
+    """Whether any file that is `loaded` with it passes the test, which `fact` names."""
+    return module in module.group_fact(("loads", fact), lambda: _users_of_any(module.group, test))
+
+
+def loads_tensorflow(module: Module) -> bool:
+    return loads(module, "tensorflow", lambda member: member.uses)
+
+
+def program_has(module: Module, fact: str, test: Callable[[Module], object]) -> bool:
+    """Whether any file of its `program` passes the test, which `fact` names."""
+
+    def members() -> set[Module]:
+        starts = _users_of_any(module.group, test)
+        return starts | reach(starts, imported)
+
+    return module in module.group_fact(("program", fact), members)
+
+
+def _users_of_any(group: Sequence[Module], test: Callable[[Module], object]) -> set[Module]:
+    passing = set(filter(test, group))
+    return passing | reach(passing, lambda member: member.importers)
+
+
 def reach(starts: Iterable[Module], step: Callable[[Module], Iterable[Module]]) -> set[Module]:
     """All that one or more steps lead to."""
     pending, found = list(starts), set[Module]()
     while pending:
-        new = set(step(pending.pop())) - found
-        found |= new
-        pending += new
+        for module in step(pending.pop()):
+            if module not in found:
+                found.add(module)
+                pending.append(module)
     return found
 
 
 class _Files:
     def __init__(self, modules: Sequence[Module]) -> None:
         self._parts = {module: Path(os.path.abspath(module.path)).with_suffix("").parts for module in modules}
-        self._by_name: dict[str, list[tuple[tuple[str, ...], Module]]] = collections.defaultdict(list)
+        self._by_name: dict[str, list[_File]] = collections.defaultdict(list)
+        self._namesakes: dict[_Parts, dict[_Parts, list[_File]]] = {}
         for module, parts in self._parts.items():
             if not is_notebook(module.path):
                 parts = parts[:-1] if parts[-1] == "__init__" else parts
@@ -102,32 +145,68 @@ class _Files:
         elif names[0] in _FOREIGN:
             return
         for length in range(max(len(folder) + 1 - level, 1) if level else 1, len(names) + 1):
-            wanted = tuple(names[:length])
-            found = [entry for entry in self._by_name.get(wanted[-1], ()) if entry[0][-length:] == wanted]
-            # The import path is not known, so the nearest namesake is taken.
-            nearness = [(_shared(parts[:-length], folder), -len(parts)) for parts, _ in found]
-            for (parts, other), near in zip(found, nearness, strict=True):
+            for parts, other in self._nearest(tuple(names[:length]), folder):
                 shadows = names[0] not in sys.stdlib_module_names or parts[:-length] == folder
-                if near == max(nearness) and other is not importer and shadows:
+                if other is not importer and shadows:
                     yield other, names[length:]
 
+    def _nearest(self, wanted: _Parts, folder: _Parts) -> list[_File]:
+        """The import path is not known, so the nearest namesake is taken."""
+        if wanted[-1] not in self._by_name:
+            return []
+        if wanted not in self._namesakes:
+            self._namesakes[wanted] = self._highest_below_each_folder(wanted)
+        for length in range(len(folder), -1, -1):
+            if files := self._namesakes[wanted].get(folder[:length]):
+                return files
+        return []
 
-def _shared(one: Sequence[str], other: Sequence[str]) -> int:
-    return sum(1 for _ in itertools.takewhile(bool, map(operator.eq, one, other)))
+    def _highest_below_each_folder(self, wanted: _Parts) -> dict[_Parts, list[_File]]:
+        highest: dict[_Parts, list[_File]] = collections.defaultdict(list)
+        namesakes = [file for file in self._by_name[wanted[-1]] if file[0][-len(wanted) :] == wanted]
+        for parts, module in sorted(namesakes, key=lambda file: len(file[0])):
+            for length in range(len(parts) - len(wanted) + 1):
+                files = highest[parts[:length]]
+                if not files or len(files[0][0]) == len(parts):
+                    files.append((parts, module))
+        return highest
 
 
-def exported(module: Module, name: str, seen: tuple[Module, ...] = ()) -> tuple[Module, list[Binding]] | None:
+def exported(module: Module, name: str) -> tuple[Module, list[Binding]] | None:
     """The file that gives a top-level name its values, by way of star imports."""
     if values := module.names.at_top(name):
         return module, values
-    if module not in seen and len(seen) < 6:
-        for item in reversed(module.names.imported):
-            if item.name != "*":
-                continue
-            if item not in module.links and _brings(item.target[:-2], name):
-                return module, [dataclasses.replace(item, target=item.target[:-1] + name)]
-            if item in module.links and (found := exported(module.links[item][0], name, (*seen, module))):
+    known = _starred_names(module)
+    if name not in known:
+        known[name] = _through_stars(module, name, 0, {})
+    return known[name]
+
+
+@once_per_module
+def _starred_names(module: Module) -> dict[str, tuple[Module, list[Binding]] | None]:
+    return {}
+
+
+@once_per_module
+def _stars(module: Module) -> list[Imported]:
+    return [item for item in reversed(module.names.imported) if item.name == "*"]
+
+
+def _through_stars(
+    module: Module, name: str, depth: int, seen: dict[Module, int]
+) -> tuple[Module, list[Binding]] | None:
+    """`seen` has the least depth at which each file was searched."""
+    if values := module.names.at_top(name):
+        return module, values
+    if depth >= seen.get(module, _MOST_STARS):
+        return None
+    seen[module] = depth
+    for item in _stars(module):
+        if link := module.links.get(item):
+            if found := _through_stars(link[0], name, depth + 1, seen):
                 return found
+        elif _brings(item.target[:-2], name):
+            return module, [dataclasses.replace(item, target=item.target[:-1] + name)]
     return None
 
 
@@ -161,17 +240,24 @@ def definitions(module: Module, node: Dotted) -> tuple[Module, list[Binding], li
     return home, values, rest
 
 
+@once_per_module
+def _own_targets(module: Module) -> dict[Binding, str]:
+    return {reference.node: reference.targets[0] for reference in module.names.references}
+
+
 def _foreign(module: Module, node: Dotted, through: tuple[Imported, ...]) -> Reference | None:
     home, values, rest = definitions(module, node) or (module, [], [])
     if not values:
         return None
     last = values[-1]
     base = last.value if isinstance(last, Imported) and last not in home.links else ""
-    base = base or next((r.targets[0] for r in home.names.references if r.node is last and home is not module), "")
+    if not base and home is not module:
+        base = _own_targets(home).get(last, "")
     if base.partition(".")[0] not in _FOREIGN:
         return None
     if home is not module:
         home.borrowers.append(module)
+        module.lenders.add(home)
     return Reference(node, (".".join([base, *rest]),), through, False, base)
 
 
@@ -180,8 +266,3 @@ def _borrowed(module: Module, reference: Reference) -> Reference:
     if reference.unsure or reference.imports[-1] not in module.links:
         return reference
     return _foreign(module, reference.node, reference.imports) or reference
-
-
-def _starred(module: Module, node: Dotted) -> Reference | None:
-    stars = [value for value in module.names.at_top("*") if isinstance(value, Imported)]
-    return _foreign(module, node, tuple(stars[-1:])) if stars and isinstance(node, ast.expr) else None

@@ -5,8 +5,9 @@ import collections
 import dataclasses
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
+from typing import Any, TypeVar
 
 from tfload.migrate.catalog import BEFORE_1_0, below_keras, below_tf, status, within
 from tfload.migrate.dialect import Dialect
@@ -25,6 +26,10 @@ _RUNS_A_GRAPH = (
 )
 # These work in graph mode too, so they say nothing of how a program runs.
 _KERAS_HELPERS = ("datasets", "utils", "preprocessing", "initializers", "regularizers", "activations")
+# Edits are kept by the block of this many characters in which they start, so that those in a span are found at once.
+_BLOCK = 256
+_Fact = TypeVar("_Fact")
+_Item = TypeVar("_Item")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,11 +48,29 @@ class Use:
 
 
 def _use(reference: Reference) -> Use | None:
-    found = [split for split in map(below_tf, reference.targets) if split]
+    found = list(filter(None, map(below_tf, reference.targets)))
     if not found:
         return None
+    if len(reference.targets) == 1:
+        return Use(reference.node, *found[0], reference.imports, reference.unsure)
     unsure = reference.unsure or len({name for name, _ in found}) > 1 or len(found) < len(reference.targets)
     return Use(reference.node, found[0][0], any(pinned for _, pinned in found), reference.imports, unsure)
+
+
+def _places(names: Iterable[str]) -> dict[str, list[int]]:
+    """The indexes at which each name occurs."""
+    places = collections.defaultdict(list)
+    for place, name in enumerate(names):
+        places[name].append(place)
+    return places
+
+
+def _select(items: list[_Item], places: dict[str, list[int]], names: Iterable[str]) -> list[_Item]:
+    """The items that have these names, in their own order."""
+    present = places.keys() & names
+    if not present:
+        return []
+    return [items[place] for place in sorted(place for name in present for place in places[name])]
 
 
 class Module:
@@ -56,6 +79,8 @@ class Module:
         self.names = Names(source.tree)
         self.silences = Silences(source.text)
         self.importing = ImportEditor(source, self.names)
+        self._blocks: dict[int, list[Edit]] = collections.defaultdict(list)
+        # Filled in by `finish_edits`.
         self.edits: list[Edit] = []
         # Names and imports that a rule has given a successor.
         self.handled: set[ast.AST] = set()
@@ -71,11 +96,13 @@ class Module:
         self.importers: list[Module] = []
         # The files that take a name, such as `tf`, which this one imported.
         self.borrowers: list[Module] = []
+        # The files from which it takes such a name.
+        self.lenders: set[Module] = set()
         self.project: list[Module] = [self]
         # The files that imports tie to this one, in either direction.
         self.group: list[Module] = [self]
         # Answers that hold for the whole group. Its files share this.
-        self.group_facts: dict[str, bool] = {}
+        self.group_facts: dict[Hashable, Any] = {}
         self.dialect = Dialect()
         # What it is to run on: see old_keras.tables.
         self.keras_target = "3"
@@ -101,32 +128,62 @@ class Module:
         return (below_tf(self.target(node)) or ("",))[0]
 
     def using(self, *prefixes: str) -> list[Use]:
-        return [use for use in self.uses if use.name.startswith(prefixes) and within(use.name, *prefixes)]
+        names = [name for name in self._use_places if name.startswith(prefixes) and within(name, *prefixes)]
+        return self._uses_named(names)
+
+    def _uses_named(self, names: Iterable[str]) -> list[Use]:
+        return _select(self.uses, self._use_places, names)
+
+    @functools.cached_property
+    def _use_places(self) -> dict[str, list[int]]:
+        return _places(use.name for use in self.uses)
 
     def calls(self, *names: str) -> list[ast.Call]:
         """The calls of these names below `tf.`."""
-        found = ((self.names.parent.get(use.node), use) for use in self.uses if use.name in names and not use.unsure)
+        found = ((self.names.parent.get(use.node), use) for use in self._uses_named(names) if not use.unsure)
         return [call for call, use in found if isinstance(call, ast.Call) and call.func is use.node]
 
     def method_calls(self, *names: str) -> list[tuple[ast.Call, ast.Attribute]]:
-        return [(call, method) for name, call, method in self._method_calls if name in names]
+        return _select(self._method_calls, self._method_places, names)
 
     @functools.cached_property
-    def _method_calls(self) -> list[tuple[str, ast.Call, ast.Attribute]]:
-        calls = self.names.nodes(ast.Call)
-        return [(call.func.attr, call, call.func) for call in calls if isinstance(call.func, ast.Attribute)]
+    def _method_calls(self) -> list[tuple[ast.Call, ast.Attribute]]:
+        return [(call, call.func) for call in self.names.nodes(ast.Call) if isinstance(call.func, ast.Attribute)]
+
+    @functools.cached_property
+    def _method_places(self) -> dict[str, list[int]]:
+        return _places(method.attr for _, method in self._method_calls)
 
     def unpinned(self, *statuses: str) -> list[Use]:
         """Uses whose meaning depends on the version of TensorFlow that is installed."""
-        return [use for use in self.uses if not use.pinned and status(use.name) in statuses]
+        return [use for use, its_status in self._unpinned if its_status in statuses]
+
+    @functools.cached_property
+    def _unpinned(self) -> list[tuple[Use, str]]:
+        return [(use, status(use.name)) for use in self.uses if not use.pinned]
 
     def silenced(self, node: Located, rule: str) -> bool:
         return self.silences.cover(self.source.span(node)[0], rule)
 
+    def add_edit(self, edit: Edit) -> None:
+        self._blocks[edit.start // _BLOCK].append(edit)
+
+    def finish_edits(self) -> None:
+        """Call it after the last rule."""
+        self.edits = list(self.importing.edits())
+        for block in self._blocks.values():
+            self.edits += block
+
     def take(self, span: Span) -> str:
         """Text that is to move, with the edits that earlier rules made in it."""
-        inside = [edit for edit in self.edits if span[0] <= edit.start and edit.stop <= span[1]]
-        self.edits[:] = [edit for edit in self.edits if edit not in inside]
+        start, stop = span
+        inside = []
+        for number in range(start // _BLOCK, stop // _BLOCK + 1):
+            for edit in self._blocks.pop(number, ()):
+                if start <= edit.start and edit.stop <= stop:
+                    inside.append(edit)
+                else:
+                    self.add_edit(edit)
         return self.source.edited(inside, span)
 
     @functools.cached_property
@@ -175,9 +232,13 @@ class Module:
 
     def group_has(self, fact: str, test: Callable[["Module"], object]) -> bool:
         """Whether any file of the group passes the test, which `fact` names."""
-        if fact not in self.group_facts:
-            self.group_facts[fact] = any(map(test, self.group))
-        return self.group_facts[fact]
+        return self.group_fact(fact, lambda: any(map(test, self.group)))
+
+    def group_fact(self, key: Hashable, compute: Callable[[], _Fact]) -> _Fact:
+        """An answer that holds for the whole group, and is computed once."""
+        if key not in self.group_facts:
+            self.group_facts[key] = compute()
+        return self.group_facts[key]
 
     @property
     def is_beside_keras(self) -> bool:

@@ -3,6 +3,7 @@
 import ast
 import collections
 import dataclasses
+import functools
 from typing import Any, TypeVar
 
 from tfload.errors import ConversionError
@@ -10,6 +11,8 @@ from tfload.errors import ConversionError
 Import = ast.Import | ast.ImportFrom
 Dotted = ast.Name | ast.Attribute
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+_Definition = Function | ast.ClassDef
+_Assignment = ast.Assign | ast.AnnAssign | ast.NamedExpr
 _Node = TypeVar("_Node", bound=ast.AST)
 
 MOST_DEPTH = 500
@@ -17,6 +20,8 @@ TOO_DEEP = f"it is nested too deeply: the limit is {MOST_DEPTH} levels, and Pyth
 _FUNCTIONS = {ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda}
 _COMPREHENSIONS = {ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp}
 _NAMING = {ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping}
+_SCOPES = {*_FUNCTIONS, *_COMPREHENSIONS, ast.ClassDef}
+_DECLARING = {*_NAMING, ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,11 +35,11 @@ class Imported:
         """`import a.b`, which gives a name to `a` alone."""
         return isinstance(self.statement, ast.Import) and self.alias.asname is None
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         return self.alias.asname or self.alias.name.partition(".")[0]
 
-    @property
+    @functools.cached_property
     def value(self) -> str:
         """What the name stands for."""
         return self.name if self.is_plain else self.target
@@ -58,7 +63,7 @@ class Reference:
 Binding = Imported | ast.expr | ast.stmt | None
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class _Scope:
     parent: "_Scope | None"
     is_class: bool = False
@@ -81,18 +86,22 @@ def dotted(node: ast.AST | None) -> list[str] | None:
     while isinstance(node, ast.Attribute):
         parts.append(node.attr)
         node = node.value
-    return [node.id, *reversed(parts)] if isinstance(node, ast.Name) else None
+    if not isinstance(node, ast.Name):
+        return None
+    parts.append(node.id)
+    parts.reverse()
+    return parts
 
 
-def _children(node: ast.AST) -> list[ast.AST]:
-    """Without operators and contexts. This is twice as fast as `ast.iter_child_nodes`."""
-    found = []
-    for name in node._fields:
-        value = getattr(node, name, None)
-        for child in value if type(value) is list else (value,):
-            if isinstance(child, ast.AST) and (child._fields or isinstance(child, ast.stmt)):
-                found.append(child)
-    return found
+class _ChildFields(dict[type[ast.AST], list[str]]):
+    """For each kind of node, without operators, contexts and the names in an import."""
+
+    def __missing__(self, kind: type[ast.AST]) -> list[str]:
+        self[kind] = [field for field in kind._fields if field not in ("ctx", "op", "ops", "names", "type_comment")]
+        return self[kind]
+
+
+_CHILD_FIELDS = _ChildFields()
 
 
 def is_none(node: object) -> bool:
@@ -112,15 +121,7 @@ class Names:
         self._nodes: dict[type, list[Any]] = collections.defaultdict(list)
         # What is assigned to each attribute's name, on any object.
         self._attributes: dict[str, list[Binding]] = collections.defaultdict(list)
-        pending: list[tuple[ast.AST, _Scope, int]] = [(tree, self._top, 0)]
-        while pending:
-            node, scope, depth = pending.pop()
-            if depth > MOST_DEPTH:
-                raise ConversionError(TOO_DEEP)
-            self._nodes[type(node)].append(node)
-            for child, inner in reversed(self._visit(node, scope)):
-                self.parent[child] = node
-                pending.append((child, inner, depth + 1))
+        self._visit(tree, self._top, 0)
         self._resolve_all()
 
     def nodes(self, kind: type[_Node]) -> list[_Node]:
@@ -134,11 +135,22 @@ class Names:
         return found
 
     def enclosing(self, node: ast.AST) -> Function | None:
-        return next((outer for outer in self.ancestors(node) if isinstance(outer, Function)), None)
+        outer = self.parent.get(node)
+        while outer is not None and not isinstance(outer, Function):
+            outer = self.parent.get(outer)
+        return outer
 
     def bindings(self, name: str) -> list[Binding]:
         """Everything that `name` is given, in any scope."""
-        return [value for scope in self._scopes for value in scope.bindings.get(name, ())]
+        return self._bindings.get(name, [])
+
+    @functools.cached_property
+    def _bindings(self) -> dict[str, list[Binding]]:
+        bindings: dict[str, list[Binding]] = collections.defaultdict(list)
+        for scope in self._scopes:
+            for name, values in scope.bindings.items():
+                bindings[name] += values
+        return bindings
 
     def at_top(self, name: str) -> list[Binding]:
         return self._top.bindings.get(name, [])
@@ -158,23 +170,33 @@ class Names:
         return self._attributes.get(node.attr, []) if dotted(node.value) == ["self"] else []
 
     def _resolve_all(self) -> None:
-        firsts: dict[tuple[int, str], list[tuple[str, Imported] | None]] = {}
-        for node, ((first, *rest), scope) in self._uses.items():
-            if (key := (id(scope), first)) not in firsts:
-                firsts[key] = self._resolve(first, scope, ())
-            known = [entry for entry in firsts[key] if entry]
-            # A variable that is sometimes an imported thing, as after `reader = reader or tf.TFRecordReader`.
-            if known and not rest and None in firsts[key] and all(item.name != first for _, item in known):
-                continue
-            if known:
-                targets = tuple(dict.fromkeys(".".join([base, *rest]) for base, _ in known))
-                imports = tuple(dict.fromkeys(item for _, item in known))
-                self.references.append(Reference(node, targets, imports, len(known) < len(firsts[key]), known[0][0]))
-            elif scope.owner(first) is None:
+        # For each variable, the imported things that it may be, and whether it may be something else.
+        meanings: dict[tuple[_Scope, str], tuple[list[str], tuple[Imported, ...], bool]] = {}
+        for node, (parts, scope) in self._uses.items():
+            first = parts[0]
+            owner = scope.owner(first)
+            if owner is None:
                 self.unbound.append(node)
+                continue
+            if (owner, first) not in meanings:
+                meanings[owner, first] = self._meaning(first, owner)
+            bases, imports, unsure = meanings[owner, first]
+            if not bases:
+                continue
+            # A variable that is sometimes an imported thing, as after `reader = reader or tf.TFRecordReader`.
+            if unsure and len(parts) == 1 and all(item.name != first for item in imports):
+                continue
+            targets = tuple([".".join([base, *parts[1:]]) for base in bases])
+            self.references.append(Reference(node, targets, imports, unsure, bases[0]))
 
-    def _resolve(self, name: str, scope: _Scope, path: tuple[ast.AST, ...]) -> list[tuple[str, Imported] | None]:
-        owner = scope.owner(name)
+    def _meaning(self, name: str, owner: _Scope) -> tuple[list[str], tuple[Imported, ...], bool]:
+        entries = self._resolve(name, owner, ())
+        if not any(entries):
+            return [], (), True
+        bases, imports = zip(*filter(None, entries), strict=True)
+        return list(dict.fromkeys(bases)), tuple(dict.fromkeys(imports)), None in entries
+
+    def _resolve(self, name: str, owner: _Scope | None, path: tuple[ast.AST, ...]) -> list[tuple[str, Imported] | None]:
         found: list[tuple[str, Imported] | None] = []
         for value in owner.bindings[name] if owner else [None]:
             if isinstance(value, Imported):
@@ -184,16 +206,26 @@ class Names:
                 found += [] if is_none(value) else [None]
             elif value not in path:
                 (first, *rest), inner = self._uses[value]
-                entries = self._resolve(first, inner, (*path, value))
+                entries = self._resolve(first, inner.owner(first), (*path, value))
                 found += [entry and (".".join([entry[0], *rest]), entry[1]) for entry in entries]
         return list(dict.fromkeys(found))
 
-    def _visit(self, node: Any, scope: _Scope) -> list[tuple[ast.AST, _Scope]]:
-        """Record what the node binds or uses, and return its children with the scope that each runs in."""
+    def _visit(self, node: Any, scope: _Scope, depth: int) -> None:
+        """Record what the node and all below it bind or use. This runs for every node, so it makes few calls."""
+        if depth > MOST_DEPTH:
+            raise ConversionError(TOO_DEEP)
         kind = type(node)
+        self._nodes[kind].append(node)
         if kind is ast.Constant:
-            return []
-        if kind is ast.Name or kind is ast.Attribute:
+            return
+        inner = scope
+        if kind is ast.Name:
+            if type(node.ctx) is ast.Load:
+                self._uses[node] = ([node.id], scope)
+            else:
+                self._assign(node, scope)
+            return
+        if kind is ast.Attribute:
             if type(node.ctx) is not ast.Load:
                 self._assign(node, scope)
             elif parts := dotted(node):
@@ -201,35 +233,50 @@ class Names:
                 while type(node) is ast.Attribute:
                     self.parent[node.value] = node
                     node = node.value
-                return []
-            return [] if kind is ast.Name else [(node.value, scope)]
-        if kind is ast.Import or kind is ast.ImportFrom:
+                return
+        elif kind in _DECLARING:
+            self._declare(node, scope)
+        elif kind in _SCOPES:
+            inner = self._open_scope(node, scope)
+            if kind in _COMPREHENSIONS:
+                scope = inner
+        for field in _CHILD_FIELDS[kind]:
+            value = getattr(node, field, None)
+            if type(value) is list:
+                for child in value:
+                    if isinstance(child, ast.AST):
+                        self.parent[child] = node
+                        self._visit(child, inner if field == "body" else scope, depth + 1)
+            elif isinstance(value, ast.AST):
+                self.parent[value] = node
+                self._visit(value, inner if field == "body" else scope, depth + 1)
+
+    def _declare(self, node: ast.AST, scope: _Scope) -> None:
+        if isinstance(node, Import):
             self._bind_import(node, scope)
-            return []
-        if kind is ast.Global or kind is ast.Nonlocal:
+        elif isinstance(node, ast.Global | ast.Nonlocal):
             for name in node.names:
-                outer = scope.parent.owner(name) if scope.parent and kind is ast.Nonlocal else None
+                outer = scope.parent.owner(name) if scope.parent and isinstance(node, ast.Nonlocal) else None
                 scope.elsewhere[name] = outer or self._top
-        elif kind in _NAMING and (bound := getattr(node, "name", None) or getattr(node, "rest", None)):
+        elif bound := getattr(node, "name", None) or getattr(node, "rest", None):
             scope.bind(bound)
-        children = _children(node)
-        if kind not in _FUNCTIONS and kind not in _COMPREHENSIONS and kind is not ast.ClassDef:
-            return [(child, scope) for child in children]
-        inner = _Scope(scope, kind is ast.ClassDef)
+
+    def _open_scope(self, node: Any, scope: _Scope) -> _Scope:
+        inner = _Scope(scope, isinstance(node, ast.ClassDef))
         self._scopes.append(inner)
-        if kind in _COMPREHENSIONS:
-            return [(child, inner) for child in children]
-        if kind is not ast.Lambda:
+        if isinstance(node, _Definition):
             scope.bind(node.name, node)
-        for argument in ast.iter_child_nodes(node.args) if kind in _FUNCTIONS else ():
-            if isinstance(argument, ast.arg):
+        if type(node) in _FUNCTIONS:
+            given = node.args
+            for argument in filter(
+                None, (*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg)
+            ):
                 inner.bind(argument.arg)
-        body = set(node.body) if isinstance(node.body, list) else {node.body}
-        return [(child, inner if child in body else scope) for child in children]
+        return inner
 
     def _assign(self, node: Dotted, scope: _Scope) -> None:
         statement = self.parent[node]
-        value = statement.value if isinstance(statement, ast.Assign | ast.AnnAssign | ast.NamedExpr) else None
+        value = statement.value if isinstance(statement, _Assignment) else None
         if isinstance(node, ast.Name):
             scope.bind(node.id, value)
         else:

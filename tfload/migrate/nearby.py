@@ -1,5 +1,6 @@
 """The files that were not named, but import the named ones or are imported by them. They are read and never written."""
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -22,8 +23,8 @@ class _Files:
     def __init__(self, named: Iterable[Path], read: Reader) -> None:
         self._read = read
         self._taken = {Path(os.path.abspath(path)) for path in named}
-        self._taken |= {real(path) for path in self._taken}
         self._roots: dict[Path, list[Path]] = {}
+        self._is_file, self._is_folder = functools.cache(os.path.isfile), functools.cache(os.path.isdir)
 
     def importers(self, modules: Sequence[Module]) -> list[Module]:
         """Those that import these, directly or not."""
@@ -45,7 +46,7 @@ class _Files:
             importer = pending.pop()
             wanted = {(root, item.target) for root in self._import_roots(importer) for item in importer.names.imported}
             for root, target in sorted(wanted - tried):
-                for path in _along(root, target):
+                for path in self._along(root, target):
                     if (data := self._untaken_bytes(path)) is not None and (module := self._read(path, data)):
                         found.append(module)
                         pending.append(module)
@@ -67,6 +68,18 @@ class _Files:
                 self._take(path)
                 yield module
 
+    def _along(self, root: Path, target: str) -> Iterator[Path]:
+        """The files that importing a dotted name from this folder would run."""
+        folder = str(root)
+        for name in target.lstrip(".").split("."):
+            folder = os.path.join(folder, name)
+            if self._is_file(folder + ".py"):
+                yield Path(folder + ".py")
+            if not self._is_folder(folder):
+                return
+            if self._is_file(package := os.path.join(folder, "__init__.py")):
+                yield Path(package)
+
     def _import_roots(self, module: Module) -> list[Path]:
         """Its folder and, if that is a package, each folder up to the one that holds the outermost package."""
         folder = module.path.parent
@@ -77,7 +90,7 @@ class _Files:
         return self._roots[folder]
 
     def _untaken_bytes(self, path: Path) -> bytes | None:
-        if path in self._taken or real(path) in self._taken:
+        if path in self._taken or real(path) in self._real_taken:
             return None
         try:
             return regular_bytes(path, MOST_BYTES)
@@ -86,21 +99,15 @@ class _Files:
 
     def _take(self, path: Path) -> None:
         if path not in self._taken:
-            self._taken |= {path, real(path)}
+            self._taken.add(path)
+            self._real_taken.add(real(path))
+
+    @functools.cached_property
+    def _real_taken(self) -> set[Path]:
+        """It is not needed where a whole project was named."""
+        return set(map(real, self._taken))
 
 
 def _name(path: Path) -> str:
     """The name that an import of this file goes through."""
     return Path(os.path.abspath(path)).parent.name if path.stem == "__init__" else path.stem
-
-
-def _along(root: Path, target: str) -> Iterator[Path]:
-    """The files that importing a dotted name from this folder would run."""
-    folder = str(root)
-    for name in target.lstrip(".").split("."):
-        folder = os.path.join(folder, name)
-        for path in (folder + ".py", os.path.join(folder, "__init__.py")):
-            if os.path.isfile(path):
-                yield Path(path)
-        if not os.path.isdir(folder):
-            return

@@ -4,7 +4,9 @@ Magics stand in the text as names. Only the "source" of a changed cell is writte
 """
 
 import ast
+import bisect
 import dataclasses
+import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -115,14 +117,18 @@ class Notebook:
     def placed(self, notes: Sequence[Note], text: str, rewritten: bool) -> list[Note]:
         """Notes on `text`, as notes on cells."""
         lines, placed = split_lines(text), []
+        starts = [0, *itertools.accumulate(map(len, lines))]
+        cell_starts = [0, *(boundary.end() for boundary in re.finditer(re.escape(_BOUNDARY), text))]
         for note in notes:
-            *earlier, own = "".join(lines[: note.line - 1]).split(_BOUNDARY)
+            start = starts[min(note.line - 1, len(lines))]
+            index = bisect.bisect(cell_starts, start) - 1
+            own = text[cell_starts[index] : start]
             moved = dataclasses.replace(
                 note,
                 line=self._shown(own).count("\n") + 1,
                 column=len(self._shown(note.code[: note.column - 1])) + 1,
                 code=self._shown(note.code),
-                cell=self._cells[len(earlier)].number,
+                cell=self._cells[index].number,
             )
             placed.append(moved)
         return placed

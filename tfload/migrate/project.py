@@ -137,8 +137,8 @@ def _apply(module: Module, rules: Sequence[Rule]) -> list[Note]:
             if isinstance(found, Note):
                 notes.append(found)
             elif not module.silences.cover(found.start, rule.NAME):
-                module.edits.append(found)
-    module.edits[:0] = module.importing.edits()
+                module.add_edit(found)
+    module.finish_edits()
     return notes
 
 
@@ -151,7 +151,7 @@ def _first_draft(outcome: Outcome, module: Module, rules: Sequence[Rule], stale:
     draft.revise(text, module.edits, notes)
     outcome.dialect, outcome.decisions = module.dialect, module.decisions
     if any(note.level is Level.STOPS for note in notes):
-        outcome.scripts = sorted(user.path for user in links.users(module) if user.is_script)
+        outcome.scripts = links.scripts(module)
     outcome.packages, outcome.keras_calls = sorted(module.packages), list(entry_points.keras_calls(module))
     return draft
 

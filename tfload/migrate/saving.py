@@ -50,9 +50,10 @@ class Saver:
     def save(self, outcome: Outcome, target: Path) -> Path | None:
         """Write the result to `target`, and return the backup of what was there, if one was needed."""
         backup, source = None, self.sources.get(outcome.path)
-        is_in_place = source is not None and (target == outcome.path or real(target) == source)
+        place = source if source and target == outcome.path else real(target)
+        is_in_place = place == source
         try:
-            if not is_in_place and real(target) in self._inputs:
+            if not is_in_place and place in self._inputs:
                 raise ConversionError("it is one of the files to migrate, so --output needs another folder")
             if outcome.changed or not is_in_place:
                 backup = self._write(outcome, target, is_in_place)

@@ -1,5 +1,6 @@
 """The comments that switch rules off: `# tfload: ignore`, `# tfload: ignore[a, b]`, and `ignore-file` likewise."""
 
+import bisect
 import re
 
 from tfload.migrate.statements import logical_lines
@@ -14,6 +15,8 @@ class Silences:
             for found in filter(None, map(_COMMENT.search, line.comments)):
                 span = (-1, len(text) + 1) if found[1] else (line.start, line.stop + (line.stop == len(text)))
                 self._spans.append((*span, set(re.findall(r"[^\s,]+", found[2] or ""))))
+        self._of_file = [span for span in self._spans if span[0] < 0]
+        self._of_lines = [span for span in self._spans if span[0] >= 0]
 
     def unknown(self, rules: set[str]) -> list[tuple[int, str]]:
         """Each name that is not one of `rules`, with the start of the text that it was to cover."""
@@ -23,4 +26,9 @@ class Silences:
         return self.cover(-1, rule)
 
     def cover(self, offset: int, rule: str) -> bool:
-        return any(start <= offset < stop and (not rules or rule in rules) for start, stop, rules in self._spans)
+        if not self._spans:
+            return False
+        first = bisect.bisect(self._of_lines, offset, key=lambda span: span[1])
+        last = bisect.bisect(self._of_lines, offset, key=lambda span: span[0])
+        spans = self._of_file + self._of_lines[first:last]
+        return any(start <= offset < stop and (not rules or rule in rules) for start, stop, rules in spans)

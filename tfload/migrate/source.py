@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tfload.errors import ConversionError
 
-# Python's own line ends. str.splitlines would also split at a form feed.
+# str.splitlines splits at these too, and Python does not.
+_NOT_LINE_ENDS = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 Located = ast.stmt | ast.expr | ast.alias | ast.keyword | ast.ExceptHandler
@@ -51,7 +52,9 @@ class Note:
 
 
 def split_lines(text: str) -> list[str]:
-    return _LINE.findall(text)
+    if any(character in text for character in _NOT_LINE_ENDS):
+        return _LINE.findall(text)
+    return text.splitlines(keepends=True)
 
 
 def parse(text: str) -> ast.Module:
@@ -91,8 +94,8 @@ class Source:
 
     def span(self, node: Located) -> Span:
         assert node.end_lineno is not None and node.end_col_offset is not None
-        ends = ((node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset))
-        start, stop = (self._starts[line - 1] + self._column(line, offset) for line, offset in ends)
+        start = self._starts[node.lineno - 1] + self._column(node.lineno, node.col_offset)
+        stop = self._starts[node.end_lineno - 1] + self._column(node.end_lineno, node.end_col_offset)
         return start, stop
 
     def text_of(self, node: Located) -> str:

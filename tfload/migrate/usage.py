@@ -18,9 +18,10 @@ def once_per_module(function: Callable[[Module], _Result]) -> Callable[[Module],
 
     @functools.wraps(function)
     def cached(module: Module) -> _Result:
-        if key not in vars(module):
-            vars(module)[key] = function(module)
-        return vars(module)[key]
+        results = module.__dict__
+        if key not in results:
+            results[key] = function(module)
+        return results[key]
 
     return cached
 

@@ -22,9 +22,12 @@ def decide(modules: Sequence[Module], chosen: Mapping[str, str]) -> None:
     # One clue of each kind is enough for a scope.
     scopes: dict[Hashable, dict[Hashable, Clue]] = collections.defaultdict(dict)
     for module in modules:
+        own: dict[Hashable, Clue] = {}
         for clue in (*python.clues(module), *tensorflow.clues(module), *keras.clues(module)):
-            for scope in _scopes(module):
-                scopes[scope].setdefault(dataclasses.replace(clue, text=""), clue)
+            own.setdefault(dataclasses.replace(clue, text=""), clue)
+        for scope in _scopes(module):
+            for kind, clue in own.items():
+                scopes[scope].setdefault(kind, clue)
     for module in modules:
         clues = [clue for scope in _scopes(module) for clue in scopes[scope].values()]
         proofs = [clue for clue in clues if clue.is_proof]

@@ -1,6 +1,7 @@
 """Carry one call's arguments from the Keras that it was written for to the one that it is to run on."""
 
 import ast
+import functools
 import re
 from collections.abc import Iterator
 
@@ -109,6 +110,7 @@ def adds_epsilon_under_root(name: str, target: str) -> bool:
     return target == "3" and name in ("optimizers.RMSprop", "optimizers.Adagrad")
 
 
+@functools.cache
 def _differ(old: str, new: str) -> bool:
     if old in ("", "None", "..."):
         return False

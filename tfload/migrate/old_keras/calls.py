@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tfload.migrate import sources
 from tfload.migrate.catalog import within
 from tfload.migrate.module import Module
-from tfload.migrate.names import dotted
+from tfload.migrate.names import Binding, dotted
 from tfload.migrate.old_keras import tables
 
 GENERATOR_METHODS = ("fit_generator", "evaluate_generator", "predict_generator")
@@ -60,5 +60,9 @@ def _is_foreign(module: Module, method: ast.Attribute) -> bool:
     if target := module.target(method):
         return not any(target.startswith(item.value) for item in module.links)
     home, values = sources.values_of(module, method.value)
-    makers = [home.target(getattr(value, "func", method)) for value in values or [method.value]]
+    return sources.once(home, values, "foreign", lambda: _are_foreign(home, values or [method.value]))
+
+
+def _are_foreign(module: Module, values: list[Binding]) -> bool:
+    makers = (module.target(value.func) if isinstance(value, ast.Call) else "" for value in values)
     return all(within(maker, *_OTHER_LIBRARIES) for maker in makers)

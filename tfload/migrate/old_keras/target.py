@@ -20,7 +20,7 @@ def choose(modules: Sequence[Module], may_move: bool) -> None:
     reason = _first_need(builders) if may_move and not moved else None
     for module in with_keras:
         module.is_keras_2_3 = is_2_3 and module.dialect.keras == "2"
-        if moved and (module in old or sources.mentions(module, r"use_tf_keras\(")):
+        if moved and (module.dialect.keras != "3" or sources.mentions(module, r"use_tf_keras\(")):
             module.keras_target = "v2" if "graph_mode=False" in moved[0].source.text else "v1"
         elif sources.mentions(module, SETTING) and module.dialect.keras in ("tf", "3") and not reason:
             module.keras_target = "v2"

@@ -102,20 +102,19 @@ def _is_in_doubt(module: Module) -> bool:
         return False
     if module.works_with_compat_v1 or (module.dialect.tensorflow != "2" and not module.uses_keras):
         return True
-    return bool(_opposite(module)) and not any(other.is_modern for other in links.program(module))
+    return bool(_opposite(module)) and not links.program_has(module, "modern", lambda other: other.is_modern)
 
 
 def _untraced(module: Module) -> ast.expr | None:
     """A TF1 name below a `tf` that comes from a module which is not at hand, or which stays TF2."""
     if not any(item.target.endswith((".tf", ".*")) for item in module.names.imported):
         return None
-    lent = any(module in other.borrowers and other.unpinned("v2") for other in module.project)
+    lent = any(other.unpinned("v2") for other in module.lenders)
+    if any(getattr(value, "target", "").startswith("tensorflow") for value in module.names.bindings("tf")):
+        return None
     for node in module.names.nodes(ast.Attribute):
         first, *rest = dotted(node) or [""]
-        foreign = not any(
-            getattr(value, "target", "").startswith("tensorflow") for value in module.names.bindings("tf")
-        )
-        if first == "tf" and foreign and status(".".join(rest)) == "v1" and (lent or not module.tf_name(node)):
+        if first == "tf" and status(".".join(rest)) == "v1" and (lent or not module.tf_name(node)):
             return node
     return None
 

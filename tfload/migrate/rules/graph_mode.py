@@ -40,7 +40,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
         earlier = [
             first
             for first, other in module.imports
-            if first.lineno <= statement.lineno and any(one.uses for one in links.loaded(other))
+            if first.lineno <= statement.lineno and links.loads_tensorflow(other)
         ]
         first = next((one for one in earlier if one.col_offset == 0 and module.source.is_alone(one)), None)
         lines = _switch(module, statement if first is None else first)

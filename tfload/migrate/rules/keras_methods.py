@@ -97,8 +97,6 @@ def _layers(module: Module) -> Iterator[Edit | Note]:
             yield source.rename(node, "_name")
     for call, _ in module.method_calls("get_layer"):
         name = next((one.value for one in ast.walk(call) if isinstance(one, ast.Constant)), None)
-        is_given = isinstance(name, str) and sources.mentions(
-            module, rf"""name\s*=\s*["']{re.escape(name)}["'](?!\s*\)\s*\.)"""
-        )
+        is_given = name in sources.captures(module, r"""name\s*=\s*["'](\w+)["'](?!\s*\)\s*\.)""")
         if isinstance(name, str) and _NUMBERED.fullmatch(name) and not is_given:
             yield source.note(call, NAME, _RENUMBERED, Level.RESULTS)

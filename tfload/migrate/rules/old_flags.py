@@ -69,9 +69,8 @@ def _needs_old_flags(module: Module) -> bool:
         is_refused = literal not in (None, ...) and not isinstance(literal, _TAKEN.get(function, object))
         if is_refused or (name in _ABSEILS_FLAGS and name != "log_dir"):
             return True
-    return any(
-        not sources.mentions(module, rf"""DEFINE_\w+\(\s*(\w+\s*=\s*)?["']{name}["']""") for name in _assigned(module)
-    )
+    defined = r"""DEFINE_\w+\(\s*(?:\w+\s*=\s*)?["'](\w+)["']"""
+    return any(name not in sources.captures(module, defined) for name in _assigned(module))
 
 
 def _assigned(module: Module) -> Iterator[str]:
@@ -85,7 +84,7 @@ def _assigned(module: Module) -> Iterator[str]:
     for node in module.names.nodes(ast.Attribute):
         if isinstance(node.ctx, ast.Store):
             is_flags = (dotted(node.value) or [""])[-1] in owners or module.tf_name(node.value).endswith("flags.FLAGS")
-            yield from [re.escape(node.attr)] * is_flags
+            yield from [node.attr] * is_flags
 
 
 def _needs_abseil(module: Module) -> bool:

@@ -32,7 +32,7 @@ def check(module: Module) -> Iterator[Edit]:
         module.packages.add("tf-keras")
     if SETTING in module.source.text or not module.group_has("tf.layers", _layers):
         return
-    if not any(map(_layers, links.loaded(module))):
+    if not links.loads(module, "tf.layers", _layers):
         return
     own = _layers(module)
     if (own and all(module.silenced(use.node, NAME) for use in own)) or not (
@@ -63,7 +63,7 @@ def _first_import(module: Module) -> ast.stmt | None:
     """The first top-level statement that may import TensorFlow."""
     statements = [item.statement for item in module.names.imported if within(item.target, *_PACKAGES)]
     if module.keras_target == "3":
-        statements += [statement for statement, other in module.imports if any(one.uses for one in links.loaded(other))]
+        statements += [statement for statement, other in module.imports if links.loads_tensorflow(other)]
     if not statements:
         return None
     first = min(statements, key=lambda statement: statement.lineno)
