@@ -13,3 +13,7 @@ class TensorBoard(keras.callbacks.TensorBoard):  # type: ignore[name-defined, mi
 
     def _implements_train_batch_hooks(self) -> bool:
         return True
+
+    def _write_custom_summaries(self, step: int, logs: Any = None) -> None:
+        """An epoch's values had no prefix."""
+        super()._write_custom_summaries(step, {name.removeprefix("epoch_"): value for name, value in logs.items()})

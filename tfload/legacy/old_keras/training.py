@@ -210,17 +210,22 @@ def _rows(data: Batch, rows: Any) -> Batch:
 
 
 def _weighted(model: Any, batch: Batch, class_weight: Any = None) -> Batch:
-    """Once a model has had weights, it always gets some. tf-keras would compile it again at each change."""
-    placeholders = getattr(model, "_feed_sample_weights", [])
-    if not placeholders and class_weight is None and len(batch) < 3:
+    """Once a model has had weights, it always gets some.
+
+    tf-keras would compile it again at each change, and keep the other of its two functions as it was.
+    """
+    functions = [getattr(model, name, None) for name in ("train_function", "test_function")]
+    inputs = (tensor for function in functions for tensor in getattr(function, "inputs", ()))
+    had_weights = any("_sample_weights" in getattr(tensor, "name", "") for tensor in inputs)
+    if not had_weights and class_weight is None and len(batch) < 3:
         return batch
     x, y, weights = model._standardize_user_data(*batch, class_weight=class_weight)
     weights = weights or [None] * len(y)
-    if all(one is None for one in weights) and not placeholders:
+    if not had_weights and all(one is None for one in weights):
         return x, y
-    if not placeholders:
+    if not (had_weights and model._feed_sample_weights):
         model.train_function = model.test_function = None
-    ranks = [placeholder.shape.rank for placeholder in placeholders] or [1] * len(y)
+    ranks = [1 + (mode == "temporal") for mode in model._sample_weight_modes]
     ones = [np.ones(targets.shape[:rank], "float32") for targets, rank in zip(y, ranks, strict=False)]
     return x, y, [default if one is None else one for one, default in zip(weights, ones, strict=False)]
 

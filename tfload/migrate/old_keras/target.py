@@ -25,7 +25,8 @@ def choose(modules: Sequence[Module], may_move: bool) -> None:
         elif sources.mentions(module, SETTING) and module.dialect.keras in ("tf", "3") and not reason:
             module.keras_target = "v2"
         elif reason and module.dialect.keras != "3":
-            is_eager = module.dialect.tensorflow == "2" or sources.mentions(module, r"\benable_eager_execution\(")
+            is_tf2 = (module.dialect.keras, module.dialect.tensorflow) == ("tf", "2")
+            is_eager = is_tf2 or sources.mentions(module, r"\benable_eager_execution\(")
             module.keras_target = "v2" if is_eager else "v1"
             mode = "" if is_eager else ", in graph mode"
             module.decisions.append(f"The project moves to the tf-keras package{mode}, because of {reason}.")

@@ -46,7 +46,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
 
 
 def _fit(module: Module) -> Iterator[Edit]:
-    has_old_loop = module.keras_target != "3" and module.dialect.keras != "tf"
+    has_old_loop = module.keras_target == "v1" and module.dialect.keras != "tf"
     for call, method in calls.of_methods(module, "fit", "fit_generator"):
         if has_old_loop and method.attr == "fit_generator":
             continue
