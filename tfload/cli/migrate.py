@@ -66,6 +66,7 @@ def migrate(
     found = _from_stdin() if piped else disk.read(paths or [], output)
     to_stdout, records = piped and writing and not output, []
     findings: list[report.Finding] = []
+    places: dict[Path, tuple[Path | None, Path]] = {}
     saves = writing and not to_stdout
     targets = {path: _targets(path, found, output, paths or []) for path in found.files}
     try:
@@ -81,6 +82,7 @@ def migrate(
         target, backup = targets[outcome.path][0], None
         if saves:
             backup, *_ = [saver.save(outcome, path) for path in targets[outcome.path]]
+            places[outcome.path] = outcome.path if output else backup, target
         # A note names the place where the code is once the command has run.
         notes, place = (outcome.notes_after, target) if writing else (outcome.notes, outcome.path)
         if as_json:
@@ -104,7 +106,7 @@ def migrate(
         typer.echo(json.dumps({"files": records, "skipped": skipped, "errors": found.failures}, indent=2))
     for line in (
         *(f"error: {masked(one)}" for one in found.failures),
-        *report.summary(outcomes, found.skipped, writing),
+        *report.summary(outcomes, found.skipped, writing, report.verify_command(outcomes, places)),
         *(report.unfinished(record.path) for record in saver.unfinished()),
     ):
         echo(line, err=True)

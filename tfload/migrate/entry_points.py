@@ -1,43 +1,39 @@
-"""Find a file's TF1 input functions, and write the call that takes each into Keras."""
+"""Find a program's TF1 input functions, and write the calls that take them into Keras and into `tfload verify`."""
 
 import ast
+import builtins
+import copy
 import functools
 from collections.abc import Iterator
 
+from tfload.migrate import sources, usage
 from tfload.migrate.module import Module
 from tfload.migrate.names import Function, dotted
 from tfload.migrate.rules.queue_input import drop_in
 
 
-def keras_calls(module: Module) -> Iterator[str]:
+@usage.once_per_module
+def _input_functions(module: Module) -> list[Function]:
+    """Those that read and batch, return the result, and neither train nor run a session."""
     names = module.names
-    does: dict[Function, set[str | None]] = {}
+    does: dict[Function, set[str]] = {}
     for reference in module.references:
         if (step := _step(reference.targets[0])) and (function := names.enclosing(reference.node)):
             does.setdefault(function, set()).add(step)
+    if not does:
+        return []
     # A function does what the functions that it calls do.
-    for _ in range(3 if does else 0):
+    for _ in range(3):
         by_name = {function.name: done for function, done in does.items()}
-        for call in names.nodes(ast.Call):
-            parts = dotted(call.func) or [""]
-            if parts[-1] in by_name and parts[:-1] in ([], ["self"]) and (caller := names.enclosing(call)):
+        for call in usage.calls_named(module, *by_name):
+            parts = dotted(call.func) or ["", ""]
+            if parts[:-1] in ([], ["self"]) and (caller := names.enclosing(call)):
                 does.setdefault(caller, set()).update(by_name[parts[-1]])
     training = [use for use in module.uses if use.name.endswith(("Optimizer", "Saver"))]
     running = {names.enclosing(use.node) for use in (*module.sessions, *training)}
-    returning = {names.enclosing(node) for node in names.nodes(ast.Return) if node.value} if does else set()
-    inputs = returning - running
-    home = (
-        ""
-        if module.path.suffix != ".py"
-        else (module.path.parent if module.path.stem == "__init__" else module.path).stem
-    )
-    for function in sorted(does, key=lambda function: function.lineno):
-        if does[function] >= {"source", "batch"} and function in inputs and not names.enclosing(function):
-            owner, arguments = names.parent[function], _required(function)
-            path = [home] * bool(home) + ([f"{owner.name}(...)"] if isinstance(owner, ast.ClassDef) else [])
-            arguments = [name for name in arguments if name not in ("self", "cls")]
-            text = f"{'.'.join([*path, function.name])}({', '.join(arguments)})"
-            yield f"model.fit(tfload.from_queue_pipeline(lambda: {text}), ...)"
+    returning = {names.enclosing(node) for node in names.nodes(ast.Return) if node.value} - running
+    whole = [function for function in does if does[function] >= {"source", "batch"} and function in returning]
+    return sorted((function for function in whole if not names.enclosing(function)), key=lambda one: one.lineno)
 
 
 @functools.cache
@@ -48,6 +44,71 @@ def _step(target: str) -> str | None:
     return "batch" if "batch" in name or "bucket" in name else None
 
 
+def keras_calls(module: Module) -> Iterator[str]:
+    home = module.path.parent.name if module.path.stem == "__init__" else module.path.stem
+    for function in _input_functions(module):
+        owner = module.names.parent[function]
+        path = [home] * (module.path.suffix == ".py")
+        path += [f"{owner.name}(...)"] if isinstance(owner, ast.ClassDef) else []
+        arguments = [name for name in _required(function) if name not in ("self", "cls")]
+        text = f"{'.'.join([*path, function.name])}({', '.join(arguments)})"
+        yield f"model.fit(tfload.from_queue_pipeline(lambda: {text}), ...)"
+
+
 def _required(function: Function) -> list[str]:
     names = [argument.arg for argument in (*function.args.posonlyargs, *function.args.args)]
     return names[: len(names) - len(function.args.defaults)]
+
+
+def verifiable_call(module: Module) -> str:
+    """One of the file's own calls of an input function, written so that it runs at the top of the file. Or nothing."""
+    if module.path.suffix != ".py" or not module.group_has("input functions", _input_functions):
+        return ""
+    for call in module.names.nodes(ast.Call):
+        home, values = sources.values_of(module, call.func)
+        if values and values[-1] in _input_functions(home) and (text := _at_top(module, call)):
+            return ast.unparse(text)
+    plain = (one for one in _input_functions(module) if one.col_offset == 0 and not _required(one))
+    return next((f"{function.name}()" for function in plain), "")
+
+
+def _at_top(module: Module, node: ast.AST, depth: int = 0) -> ast.AST | None:
+    """The expression with each local variable replaced by its one value, if there is one."""
+    if isinstance(node, ast.Name):
+        values = module.names.values(node)
+        statements = (getattr(value, "statement", value) for value in values)
+        is_guarded = (set(module.names.ancestors(one)) & set(module.main_guards) for one in statements if one)
+        if values is module.names.at_top(node.id) and not any(is_guarded):
+            return node
+        if not values:
+            return node if hasattr(builtins, node.id) else None
+        value = values[0] or _argument(module, node)
+        return (
+            _at_top(module, value, depth + 1)
+            if len(values) == 1 and isinstance(value, ast.expr) and depth < 6
+            else None
+        )
+    result = copy.copy(node)
+    for field, old in ast.iter_fields(node):
+        parts = [_at_top(module, part, depth) if isinstance(part, ast.AST) else [part] for part in _listed(old)]
+        if None in parts:
+            return None
+        new = [part[0] if isinstance(part, list) else part for part in parts]
+        setattr(result, field, new if isinstance(old, list) else new[0])
+    return result
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
+def _argument(module: Module, parameter: ast.Name) -> ast.expr | None:
+    """What the file's first call of the function around it gives for a parameter, or else its default."""
+    function = module.names.enclosing(parameter)
+    if function is None or function.col_offset:
+        return None
+    names = [argument.arg for argument in function.args.args]
+    given: dict[str | None, ast.expr] = dict(zip(names[::-1], function.args.defaults[::-1], strict=False))
+    for call in usage.calls_named(module, function.name)[:1]:
+        given |= {**dict(zip(names, call.args, strict=False)), **{one.arg: one.value for one in call.keywords}}
+    return given.get(parameter.id)

@@ -36,6 +36,7 @@ class Outcome:
     encoding: str = "utf-8"
     packages: list[str] = dataclasses.field(default_factory=list)
     keras_calls: list[str] = dataclasses.field(default_factory=list)
+    verifiable_call: str = ""
     dialect: Dialect = dataclasses.field(default_factory=Dialect)
     # The scripts that load this file, if it has a note that stops them.
     scripts: list[Path] = dataclasses.field(default_factory=list)
@@ -149,6 +150,7 @@ def _first_draft(outcome: Outcome, module: Module, rules: Sequence[Rule], stale:
     if module.is_generated:
         notes = []
     draft.revise(text, module.edits, notes)
+    outcome.verifiable_call = entry_points.verifiable_call(module)
     outcome.dialect, outcome.decisions = module.dialect, module.decisions
     if any(note.level is Level.STOPS for note in notes):
         outcome.scripts = links.scripts(module)

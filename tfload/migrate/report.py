@@ -5,7 +5,8 @@ import dataclasses
 import difflib
 import os
 import re
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfload.migrate.dialect import VERSIONS, Dialect
@@ -125,7 +126,24 @@ def unfinished(journal: Path) -> str:
     )
 
 
-def summary(outcomes: Sequence[Outcome], skipped: Sequence[Path], written: bool) -> Iterator[str]:
+def verify_command(outcomes: Sequence[Outcome], places: Mapping[Path, tuple[Path | None, Path]]) -> str:
+    """`places` has, for each file, where its original is, unless git alone holds that, and where its new text is."""
+    outcome = next((one for one in outcomes if one.changed and one.verifiable_call and one.path in places), None)
+    if outcome is None:
+        return ""
+    old, new = places[outcome.path]
+    rest = shlex.join([str(new), "--call", outcome.verifiable_call])
+    # Today's TensorFlow cannot run these originals.
+    if any(one.dialect.python == "2" or one.dialect.tensorflow == "0" or one.packages for one in outcomes):
+        rest += ' --old-python "$PYTHON_WITH_TF1"'
+    if old:
+        return f"tfload verify {shlex.quote(str(old))} {rest}"
+    top = os.path.commonpath([os.path.dirname(os.path.abspath(one.path)) for one in outcomes])
+    copy = f'old=$(mktemp -d) && git -C {shlex.quote(os.path.relpath(top))} archive HEAD | tar -x -C "$old"'
+    return f'{copy} && tfload verify "$old"/{shlex.quote(os.path.relpath(new, top))} {rest}'
+
+
+def summary(outcomes: Sequence[Outcome], skipped: Sequence[Path], written: bool, verifying: str) -> Iterator[str]:
     changed = sum(outcome.changed for outcome in outcomes)
     to_do = len({(note.rule, note.message) for outcome in outcomes for note in outcome.notes if not note.advice})
     if skipped:
@@ -139,7 +157,7 @@ def summary(outcomes: Sequence[Outcome], skipped: Sequence[Path], written: bool)
     steps = ["Run this again without --diff or --check to rewrite the files."] * bool(changed and not written)
     steps += [f"Install what the program now needs: pip install {' '.join(packages)}"] * bool(packages)
     steps += ["Work through the notes above."] * bool(to_do)
-    steps += ["Check that the data is the same: tfload verify OLD.py NEW.py --call 'inputs(...)'"] * bool(calls)
+    steps += [f"Check that the data is the same: {masked(verifying)}"] * bool(verifying)
     steps += ["Run the program as before, with tfload installed."] * bool(changed)
     steps += ["\n".join(["To train a Keras model on the same input:", *calls])] * bool(calls)
     yield from ["Next:"] * bool(steps)

@@ -75,3 +75,8 @@ def test_what_no_keras_takes():
 def test_tensorboard_has_to_be_installed():
     outcome = migrated({"a.py": f"{HEAD}callbacks.TensorBoard(batch_size=3)"})["a.py"]
     assert (outcome.packages, outcome.after.decode()) == (["tensorboard"], f"{HEAD}callbacks.TensorBoard()")
+
+
+@pytest.mark.parametrize("code", ["Conv2D(8, 3, 2)", "callbacks.ModelCheckpoint('a.h5', save_freq=9)"])
+def test_what_shows_that_the_keras_package_was_tf_keras_already(code):
+    assert migrated({"a.py": f"{HEAD}optimizers.Adamax(lr=1)\n{code}"})["a.py"].dialect.keras == "tf"

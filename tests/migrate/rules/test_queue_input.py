@@ -1,7 +1,9 @@
 import pytest
 
 import tfload
-from tests.migrate.support import TF, TF1, becomes, unchanged
+from tests.migrate.support import TF, TF1, becomes, migrated, unchanged
+from tests.support import run_forked
+from tfload.migrate.rules import DEFAULT_RULES, NATIVE
 from tfload.migrate.rules.queue_input import DROP_INS
 
 
@@ -97,3 +99,33 @@ def test_a_pipeline_is_never_half_converted():
 
 def test_a_reader_whose_counters_are_used_stays():
     unchanged(f"{TF1}r = tf.TextLineReader()\nr.num_records_produced()\n", (2, "queue-input", "num_records_produced"))
+
+
+RESUMING = """
+import os
+import tensorflow as tf
+def inputs():
+    _, line = tf.TextLineReader().read(tf.train.string_input_producer(["a.csv"]))
+    return tf.train.batch([tf.string_to_number(line)], 3)
+total = tf.assign_add(tf.Variable(0.0), tf.reduce_sum(inputs()), name="total")
+saver = tf.train.Saver()
+with tf.Session() as session:
+    session.run(tf.global_variables_initializer())
+    if os.path.exists("model.meta"):
+        tf.train.import_meta_graph("model.meta").restore(session, "./model")
+    print(session.run(total))
+    saver.save(session, "./model")
+with tf.Graph().as_default(), tf.Session() as session:
+    tf.train.import_meta_graph("model.meta").restore(session, "./model")
+    print(session.run("total:0"))
+"""
+
+
+@pytest.mark.parametrize("rules", [DEFAULT_RULES, (*DEFAULT_RULES, *NATIVE)], ids=["drop-ins", "native"])
+def test_a_saved_graph_is_imported_beside_the_built_one(rules, tmp_path):
+    after = migrated({"a.py": RESUMING}, rules)["a.py"].after
+    assert (b"from_text_lines" in after) == (rules != DEFAULT_RULES)
+    (tmp_path / "a.py").write_bytes(after)
+    (tmp_path / "a.csv").write_text("1\n2\n3\n")
+    runs = [run_forked("tests.run_script", tmp_path, tmp_path / "a.py").stdout.split() for _ in range(2)]
+    assert runs == [["6.0", "12.0"], ["12.0", "18.0"]]

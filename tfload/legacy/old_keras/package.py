@@ -3,6 +3,8 @@
 import importlib
 import importlib.util
 import os
+import threading
+import types
 from typing import Any
 
 _SETTING = "TF_USE_LEGACY_KERAS"
@@ -23,6 +25,19 @@ def use_tf_keras(graph_mode: bool = True) -> None:
         module.__path__[:0] = importlib.import_module(f"tf_keras.api.{version}").__path__
     if graph_mode and tf.executing_eagerly():
         tf.compat.v1.disable_v2_behavior()
+        _share_the_session(importlib.import_module("tf_keras.src.backend"))
+
+
+def _share_the_session(backend: Any) -> None:
+    """Old Keras had one for all threads, so a generator could call its model. tf-keras has one for each."""
+    for_this_thread, backend._SESSION = backend._get_session, types.SimpleNamespace(session=None)
+
+    def get_session(op_input_list: Any = ()) -> Any:
+        if threading.current_thread() is threading.main_thread() or backend._SESSION.session is None:
+            return for_this_thread(op_input_list)
+        return backend.tf.compat.v1.get_default_session() or backend._SESSION.session
+
+    backend._get_session = get_session
 
 
 def is_tf_keras() -> bool:

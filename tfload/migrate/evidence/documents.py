@@ -12,7 +12,7 @@ from tfload.migrate.module import Module
 _MOST_BYTES = 2**18
 _DOCUMENT = re.compile(r"(?i)requirements.*\.txt|environment\.ya?ml|pipfile|setup\.py|readme(\.(md|rst|txt))?")
 _VERSION = re.compile(
-    rb"\b(python|tensorflow|keras)(?:[-_][cg]pu|_version)?(?:\]\([^)]*\))?[ *`'\"(:]*(?:version)?[ =~>]*[\"']?[vr]?"
+    rb"\b(python|tensorflow|keras)(?:[-_][cg]pu|_version)?(?:\]\([^)]*\))?[ *`'\"(:]*(?:version)?[ =~>\"']*[vr]?"
     rb"(\d)(?:\.(\d+)|(?<=n[23])\b|(?<=n [23])\b)",
     re.IGNORECASE,
 )

@@ -45,7 +45,12 @@ def check(module: Module) -> Iterator[Edit | Note]:
 def _on_tf_keras(module: Module, call: ast.Call, method: ast.Attribute) -> Iterator[Edit]:
     """tf-keras has tf.keras's methods. Those of Keras 1 and 2 differed from them."""
     is_super = dotted(getattr(method.value, "func", None)) == ["super"]
-    if method.attr in _OLD_METHODS and module.dialect.keras in ("1", "2") and module.keras_target == "v1" and not is_super:
+    if (
+        method.attr in _OLD_METHODS
+        and module.dialect.keras in ("1", "2")
+        and module.keras_target == "v1"
+        and not is_super
+    ):
         yield from writing.as_function(module, call, method.attr)
         if module.dialect.keras == "1":
             yield Arguments(module.source, call).append('counts="samples"')

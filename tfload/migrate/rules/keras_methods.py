@@ -93,7 +93,11 @@ def _layers(module: Module) -> Iterator[Edit | Note]:
             yield from source.wrap((start, dot), module.importing.spell("tfload.legacy.pop_layer", call) + "(", "")
             yield Edit(dot, stop, ")")
     for node in module.attributes.get("name", ()) if module.keras_target != "3" else ():
-        if isinstance(node.ctx, ast.Store) and re.search(r"layer|model", source.text_of(node.value)):
+        if not isinstance(node.ctx, ast.Store):
+            continue
+        makers = (getattr(one, "func", node) for one in sources.values_of(module, node.value)[1])
+        is_layer = "layer" in source.text_of(node.value) or any("keras" in module.target(one) for one in makers)
+        if is_layer:
             yield source.rename(node, "_name")
     for call, _ in module.method_calls("get_layer"):
         name = next((one.value for one in ast.walk(call) if isinstance(one, ast.Constant)), None)

@@ -26,6 +26,7 @@ _DEAD_PACKAGES = (
     "recurrentshop",
     "skflow",
 )
+_OLD_PROTOBUF = "Today's protobuf refuses what an old protoc wrote. Write its files again, with protoc --python_out."
 _STAND_IN = "tfload.legacy.Removed"
 _REMEDIES = {
     "contrib": "is gone with the rest of tf.contrib, and has no exact successor. Rewrite this part.",
@@ -51,6 +52,9 @@ def check(module: Module) -> Iterator[Edit | Note]:
     for node, target in found:
         if node not in module.handled and not _is_expected_to_fail(module, node):
             yield from _notes(module, node, _stood_for(module, node) if target == _STAND_IN else target)
+    for statement, other in module.imports:
+        if other.is_generated and "_descriptor.FieldDescriptor(" in other.source.text:
+            yield module.source.note(statement, NAME, _OLD_PROTOBUF)
     for item in module.names.imported:
         if (
             item.alias in module.handled

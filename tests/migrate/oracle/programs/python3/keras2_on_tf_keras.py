@@ -127,6 +127,9 @@ record("split", losses(model, callbacks=[watch], validation_split=0.3))
 record("generator", model.fit_generator(batches(), 2.5, 2, verbose=0, callbacks=[watch], validation_data=(x, y), class_weight=[{0: 2, 1: 1, 2: 1}]).history)
 record("sequence", model.fit_generator(Rows(), samples_per_epoch=17, nb_epoch=2, validation_data=Rows(), shuffle=False).history)
 record("seen", watch.seen)
+teacher = small()
+teacher._make_predict_function()
+record("taught", model.fit_generator(((x, teacher.predict(x)) for _ in range(99)), 2, verbose=0).history)
 record("evaluated", [model.evaluate_generator(batches(), 3), model.predict_generator(Rows(), workers=0)[-1]])
 board = [keras.callbacks.TensorBoard("board", histogram_freq=1, batch_size=8), keras.callbacks.CSVLogger("log.csv")]
 board += [keras.callbacks.ReduceLROnPlateau(patience=1, min_delta=9), keras.callbacks.TerminateOnNaN()]
