@@ -88,12 +88,7 @@ def _old_names(module: Module, metrics: ast.expr | None) -> Iterator[Edit]:
 def _reads_new_names(module: Module) -> bool:
     """Whether the program looks up a metric in the logs as it was spelled."""
     names = f"(?:{'|'.join(_LOGGED_AS)})"
-<<<<<<< HEAD
-    lookups = (r"history(?:\[|\.get\()", r"logs(?:\[|\.get\()", r"monitor\s*=\s*")
+    lookups = (r"\[(?<=[\w\]]\[)\[?", r"\.get\(", r"monitor\s*=\s*")
     patterns = [rf"""\bval_(?:\w+_)?{names}["':}}]""", *(rf"""{lookup}["']{names}["']""" for lookup in lookups)]
     is_read = any(sources.mentions(module, pattern) for pattern in patterns)
     return is_read or (module.is_keras_2_3 and not sources.mentions(module, r"_acc\b['\":]"))
-=======
-    pattern = rf"""\bval_(?:\w+_)?{names}["':}}]|(?:\w\[+|\.get\(|monitor\s*=\s*)["']{names}["']"""
-    return sources.mentions(module, pattern) or (module.is_keras_2_3 and not sources.mentions(module, r"_acc\b['\":]"))
->>>>>>> 955f0fc (Suggest a verify command that runs, and describe the rules)
