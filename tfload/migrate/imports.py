@@ -35,6 +35,8 @@ class ImportEditor:
         self._places = {item: place for place, item in enumerate(names.imported)}
         self._changed_statements: set[Import] = set()
         self._sole_values: dict[str, str | None] = {}
+        # By id, as hashing a long sequence would cost as much as reading it. Each entry keeps its sequence alive.
+        self._unrepeated: dict[int, tuple[Sequence[Imported], list[Imported]]] = {}
         # The uses that no longer go through the import that they were written for.
         self.respelled: set[ast.AST] = set()
 
@@ -70,7 +72,7 @@ class ImportEditor:
             return target.removeprefix("builtins.")
         if not self.load(target, at, beside):
             items = [item for item in self._first_at_top if item.statement.lineno < at.lineno]
-            items += [item for item in beside if item in self._places]
+            items += [item for item in self._without_repeats(beside) if item in self._places]
             spellings = [
                 (spelling.count("."), self._places[item], spelling)
                 for item in items
@@ -100,6 +102,20 @@ class ImportEditor:
         items = {item.name: item for item in reversed(self._names.imported) if item.statement in self._top}
         return list(items.values())
 
+    def _without_repeats(self, items: Sequence[Imported]) -> Sequence[Imported]:
+        """An import adds nothing after a top-level one of its name. Joined scripts have hundreds of such."""
+        if len(items) < 2:
+            return items
+        if id(items) not in self._unrepeated:
+            kept, at_top = [], set()
+            for item in sorted(items, key=lambda item: item.statement.lineno):
+                if item.name not in at_top:
+                    kept.append(item)
+                if item.statement in self._top:
+                    at_top.add(item.name)
+            self._unrepeated[id(items)] = (items, kept)
+        return self._unrepeated[id(items)][1]
+
     def _sole_value(self, name: str) -> str | None:
         """What the name will stand for, if that is one imported thing in the whole file."""
         if name not in self._sole_values:
@@ -121,7 +137,7 @@ class ImportEditor:
         for statement in self._top_imports_by_text.get(line, ()):
             if _last_line(statement) < at.lineno and statement not in self._changed_statements:
                 return
-        anchors: list[ast.stmt | None] = [item.statement for item in beside]
+        anchors: list[ast.stmt | None] = [item.statement for item in self._without_repeats(beside)]
         if not anchors:
             above = bisect.bisect_left(self._top_imports, at.lineno, key=_last_line)
             anchors.append(self._top_imports[above - 1] if above else None)

@@ -124,6 +124,17 @@ class Module:
         """The full name of the imported thing that an expression is, or nothing."""
         return self._targets.get(node, "")
 
+    def references_through(self, item: Imported) -> list[Reference]:
+        return self._references_by_import.get(item.alias, [])
+
+    @functools.cached_property
+    def _references_by_import(self) -> dict[ast.alias, list[Reference]]:
+        references = collections.defaultdict(list)
+        for reference in self.references:
+            for item in reference.imports:
+                references[item.alias].append(reference)
+        return references
+
     def tf_name(self, node: ast.AST) -> str:
         return (below_tf(self.target(node)) or ("",))[0]
 

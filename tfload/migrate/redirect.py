@@ -61,7 +61,7 @@ def _follows(module: Module, reference: Reference, successor: Successor, new: st
 
 
 def _drop(module: Module, item: Imported) -> None:
-    users = [reference.node for reference in module.references if item in reference.imports]
+    users = [reference.node for reference in module.references_through(item)]
     if item.value != item.target:
         # The statement also gives its name to the package, which is not gone.
         under = (reference for reference in module.references if reference.targets[0].startswith(item.target))

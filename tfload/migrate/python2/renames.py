@@ -75,8 +75,9 @@ def proofs(module: Module) -> Iterator[str]:
     for item in imports:
         if _renamed(item.target) and guards.is_open(module, item.statement):
             yield item.target
+    candidates = set(imports)
     for reference in module.references if imports else ():
-        is_old = not reference.unsure and reference.imports[-1] in imports and _renamed(reference.targets[0])
+        is_old = not reference.unsure and reference.imports[-1] in candidates and _renamed(reference.targets[0])
         if is_old and len(reference.targets) == 1 and guards.is_open(module, reference.node):
             yield reference.targets[0]
 
@@ -125,7 +126,7 @@ def _string_methods(module: Module) -> Iterator[Edit]:
         if item.target.startswith("string.") and item.alias.name in _STRING_METHODS and item not in module.links:
             module.importing.drop(item)
             module.handled.add(item.alias)
-            for node in (reference.node for reference in module.references if item in reference.imports):
+            for node in (reference.node for reference in module.references_through(item)):
                 module.handled.add(node)
                 yield module.source.replace(node, writing.spell(module, _MODULES[item.target], node))
 

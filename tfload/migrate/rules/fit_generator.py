@@ -61,8 +61,8 @@ def _is_keras(module: Module, call: ast.Call, method: ast.Attribute) -> bool:
         # Keras 2.3 to 2.15 took the workers in `fit` itself.
         options = {keyword.arg for keyword in call.keywords} & set(WORKER_OPTIONS)
         return bool(options - {"workers"} or (options and module.uses_keras))
-    others = any(within(item.target, *_OTHER_LIBRARIES) for item in module.names.imported)
-    return (bool(module.keras_names) or not others) and not sources.is_own_method(module, method)
+    others = (within(item.target, *_OTHER_LIBRARIES) for item in module.names.imported)
+    return (bool(module.keras_names) or not any(others)) and not sources.is_own_method(module, method)
 
 
 def _check_owner(module: Module, method: ast.Attribute) -> None:

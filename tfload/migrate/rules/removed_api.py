@@ -62,7 +62,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
             or _is_expected_to_fail(module, item.statement)
         ):
             continue
-        users = [reference for reference in module.references if item in reference.imports]
+        users = module.references_through(item)
         if not users or item.name == "*" or item.value != item.target:
             yield from _notes(module, item.alias, item.target)
         elif not module.silenced(item.alias, NAME):
