@@ -96,6 +96,8 @@ def private_table(old_names: dict[str, str], twins: dict[str, str]) -> str:
         except ImportError:
             is_there = False
             gone.add(name if is_module else module)
+        if public.startswith("raw_ops.") and not hasattr(tf.raw_ops, public.removeprefix("raw_ops.")):
+            public = ""
         if not is_there and (public or is_module or module not in gone):
             lines.append(f"{name} {public or '-'}\n")
     return "".join([*(f"{name} {public}\n" for name, public in sorted(twins.items())), *lines])

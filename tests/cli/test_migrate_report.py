@@ -76,6 +76,15 @@ def test_documents_are_evidence(write, name, text, version):
     assert json.loads(migrate("--diff", "--json", ".").stdout)["files"][0]["dialect"]["keras"] == version
 
 
+@pytest.mark.parametrize(
+    ("text", "version"), [("Python 2.7", "2"), ("Python 2.7-3.5", "3"), ("python2 or python3", "3")]
+)
+def test_what_ran_on_both_pythons_is_python_3(write, text, version):
+    write(a=f"from __future__ import print_function\n{TF}tf.log\n")
+    Path("README.md").write_text(text)
+    assert json.loads(migrate("--diff", "--json", ".").stdout)["files"][0]["dialect"]["python"] == version
+
+
 def test_unrelated_programs_keep_their_own_dialects(write):
     write(old="import shared\nprint 1\n", shared="", new="import other\nf'{1}'\n", other="")
     files = json.loads(migrate("--diff", "--json", ".").stdout)["files"]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from tfload.migrate import sources, usage
 from tfload.migrate.module import Module
-from tfload.migrate.names import Function, dotted
+from tfload.migrate.names import Function, Imported, dotted
 from tfload.migrate.rules.queue_input import drop_in
 
 
@@ -75,31 +75,31 @@ def verifiable_call(module: Module) -> str:
 def _at_top(module: Module, node: ast.AST, depth: int = 0) -> ast.AST | None:
     """The expression with each local variable replaced by its one value, if there is one."""
     if isinstance(node, ast.Name):
-        values = module.names.values(node)
-        statements = (getattr(value, "statement", value) for value in values)
-        is_guarded = (set(module.names.ancestors(one)) & set(module.main_guards) for one in statements if one)
-        if values is module.names.at_top(node.id) and not any(is_guarded):
-            return node
-        if not values:
-            return node if hasattr(builtins, node.id) else None
-        value = values[0] or _argument(module, node)
-        return (
-            _at_top(module, value, depth + 1)
-            if len(values) == 1 and isinstance(value, ast.expr) and depth < 6
-            else None
-        )
+        return _variable_at_top(module, node, depth)
     result = copy.copy(node)
     for field, old in ast.iter_fields(node):
-        parts = [_at_top(module, part, depth) if isinstance(part, ast.AST) else [part] for part in _listed(old)]
-        if None in parts:
-            return None
-        new = [part[0] if isinstance(part, list) else part for part in parts]
+        new = list(old) if isinstance(old, list) else [old]
+        for place, part in enumerate(new):
+            if isinstance(part, ast.AST):
+                new[place] = _at_top(module, part, depth)
+                if new[place] is None:
+                    return None
         setattr(result, field, new if isinstance(old, list) else new[0])
     return result
 
 
-def _listed(value: object) -> list[object]:
-    return value if isinstance(value, list) else [value]
+def _variable_at_top(module: Module, name: ast.Name, depth: int) -> ast.AST | None:
+    values = module.names.values(name)
+    if not values:
+        return name if hasattr(builtins, name.id) else None
+    places = (value.statement if isinstance(value, Imported) else value for value in values if value)
+    is_guarded = any(outer in module.main_guards for place in places for outer in module.names.ancestors(place))
+    if values is module.names.at_top(name.id) and not is_guarded:
+        return name
+    value = values[0] or _argument(module, name)
+    if len(values) > 1 or not isinstance(value, ast.expr) or depth > 5:
+        return None
+    return _at_top(module, value, depth + 1)
 
 
 def _argument(module: Module, parameter: ast.Name) -> ast.expr | None:
@@ -110,5 +110,6 @@ def _argument(module: Module, parameter: ast.Name) -> ast.expr | None:
     names = [argument.arg for argument in function.args.args]
     given: dict[str | None, ast.expr] = dict(zip(names[::-1], function.args.defaults[::-1], strict=False))
     for call in usage.calls_named(module, function.name)[:1]:
-        given |= {**dict(zip(names, call.args, strict=False)), **{one.arg: one.value for one in call.keywords}}
+        given.update(zip(names, call.args, strict=False))
+        given.update((keyword.arg, keyword.value) for keyword in call.keywords)
     return given.get(parameter.id)

@@ -57,9 +57,9 @@ def _heading(level: Level, places: Sequence[Finding]) -> str:
     return f"Will stop {_listed(list(map(masked, sorted(scripts))))}:"
 
 
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + f" and {more} more" * (more > 0)
+def _listed(names: Sequence[str], most: int = _MOST_LISTED) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + f" and {more} more" * (more > 0)
 
 
 def _cause(places: Sequence[Finding]) -> str:
@@ -170,5 +170,5 @@ def _dialects(outcomes: Sequence[Outcome]) -> Iterator[str]:
         if outcome.dialect.is_legacy:
             files[outcome.dialect].append(outcome)
     for dialect, members in files.items():
-        which = "" if len(members) == len(outcomes) else f" {_listed([masked(member.path) for member in members])}"
+        which = "" if len(members) == len(outcomes) else f" {_listed([masked(member.path) for member in members], 3)}"
         yield f"Read{which} as {masked(dialect.describe())}."

@@ -1,6 +1,11 @@
+import itertools
+import types
+
 import pytest
 
 from tests.migrate.support import becomes, migrated, run, unchanged
+from tfload.migrate.dialect import Dialect
+from tfload.migrate.old_keras import parameters, tables
 
 HEAD = "from keras.layers import *\nfrom keras import callbacks, optimizers\n"
 
@@ -80,3 +85,15 @@ def test_tensorboard_has_to_be_installed():
 @pytest.mark.parametrize("code", ["Conv2D(8, 3, 2)", "callbacks.ModelCheckpoint('a.h5', save_freq=9)"])
 def test_what_shows_that_the_keras_package_was_tf_keras_already(code):
     assert migrated({"a.py": f"{HEAD}optimizers.Adamax(lr=1)\n{code}"})["a.py"].dialect.keras == "tf"
+
+
+def test_each_changed_default_in_the_tables_has_been_reviewed():
+    names, found = {key.partition(":")[2] for key in tables._signatures()}, set()
+    for keras, tensorflow, target in itertools.product(("1", "2", "tf"), "12", ("3", "v1")):
+        module = types.SimpleNamespace(dialect=Dialect("3", tensorflow, keras), is_keras_2_3=False)
+        if (keras, tensorflow, target) != ("tf", "2", "v1"):
+            found.update(*(parameters.changed_defaults(module, name, target) for name in names))
+    assert found == {
+        *("learning_rate", "epsilon", "initial_accumulator_value", "recurrent_activation", "reset_after", "pool_size"),
+        *("l1", "l2", "epochs", "save_format", "row_axis", "col_axis", "channel_axis"),
+    }

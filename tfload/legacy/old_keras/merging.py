@@ -3,6 +3,7 @@
 from typing import Any
 
 from tfload.legacy.old_keras import package
+from tfload.legacy.old_keras.own_layers import Lambda
 
 keras = package.current()
 _LAYERS = {"sum": "Add", "mul": "Multiply", "ave": "Average", "max": "Maximum"}
@@ -19,8 +20,6 @@ def Merge(
 ) -> Any:
     """A layer for a list of tensors. With `layers`, which are models, it begins a `tfload.legacy.Sequential`."""
     if callable(mode):
-        from tfload.legacy.old_keras.layers import Lambda
-
         layer = Lambda(mode, output_shape, arguments=arguments, name=name)
     elif mode == "concat":
         layer = keras.layers.Concatenate(concat_axis, name=name)

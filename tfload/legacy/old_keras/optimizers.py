@@ -49,12 +49,3 @@ class Nadam(keras.optimizers.Adam):  # type: ignore[name-defined, misc]
         direction = (1 - now) * gradient / (1 - product) + then * mean / (1 - product * then)
         scale = tf.sqrt(square / (1 - self.beta_2**step)) + self.epsilon
         self.assign_sub(variable, learning_rate * direction / scale)
-
-
-def class_weight(weights: Any) -> Any:
-    """What old Keras made of `class_weight`. It ignored all but dicts, which could be given by name or in a list."""
-    if isinstance(weights, dict) and len(weights) == 1 and isinstance(next(iter(weights)), str):
-        return weights if package.is_tf_keras() else class_weight(*weights.values())
-    if isinstance(weights, list | tuple) and any(isinstance(entry, dict) for entry in weights):
-        return weights[0] if len(weights) == 1 else weights
-    return weights if isinstance(weights, dict) else None

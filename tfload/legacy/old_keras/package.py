@@ -25,7 +25,9 @@ def use_tf_keras(graph_mode: bool = True) -> None:
         module.__path__[:0] = importlib.import_module(f"tf_keras.api.{version}").__path__
     if graph_mode and tf.executing_eagerly():
         tf.compat.v1.disable_v2_behavior()
-        _share_the_session(importlib.import_module("tf_keras.src.backend"))
+        backend = importlib.import_module("tf_keras.src.backend")
+        _share_the_session(backend)
+        _initialize_all_variables(backend)
 
 
 def _share_the_session(backend: Any) -> None:
@@ -38,6 +40,17 @@ def _share_the_session(backend: Any) -> None:
         return backend.tf.compat.v1.get_default_session() or backend._SESSION.session
 
     backend._get_session = get_session
+
+
+def _initialize_all_variables(backend: Any) -> None:
+    """Old Keras also initialised those that a program made with TensorFlow itself."""
+    of_keras = backend._get_variables
+
+    def variables(graph: Any = None) -> list[Any]:
+        both = (*of_keras(graph), *backend.tf.compat.v1.global_variables())
+        return list({id(variable): variable for variable in both}.values())
+
+    backend._get_variables = variables
 
 
 def is_tf_keras() -> bool:

@@ -16,6 +16,7 @@ _VERSION = re.compile(
     rb"(\d)(?:\.(\d+)|(?<=n[23])\b|(?<=n [23])\b)",
     re.IGNORECASE,
 )
+_UP_TO_3 = re.compile(rb"(?i)python[^\n\d]{0,12}2(\.[\dx])?\+?,? ?(-|/|to|or|and|&)? ?3\b")
 
 
 def clues(modules: Sequence[Module]) -> Iterator[Clue]:
@@ -30,6 +31,9 @@ def clues(modules: Sequence[Module]) -> Iterator[Clue]:
         found = [_version(*match) for match in _VERSION.findall(text)]
         for subject, known in VERSIONS.items():
             versions = tuple(version for version in known if (subject, version) in found)
+            # What ran on both needs nothing of Python 2's.
+            if subject == "python" and versions and ("3" in versions or _UP_TO_3.search(text)):
+                versions = ("3",)
             if versions:
                 yield Clue(subject, versions, path.name, is_proof=False)
 

@@ -28,13 +28,16 @@ def clues(module: Module) -> Iterator[Clue]:
     # Code that tries both spellings ran on both.
     oldest = [use for use in module.using(*BEFORE_1_0, "models.rnn", "nn.seq2seq") if not _is_guarded(module, use.node)]
     for uses, versions in (
-        (oldest, ("0",)),
+        (oldest, ("0", "1")),
         (module.tf1_names, ("0", "1")),
         (module.using(*_SINCE_1_0), ("1", "2")),
         (module.unpinned("v2"), ("2",)),
     ):
         if uses:
             yield Clue("tensorflow", versions, f"tf.{uses[0].name} in {module.path.name}")
+    if oldest:
+        # Only a sign, as a project for 1.x may have kept one in a branch that nobody ran.
+        yield Clue("tensorflow", ("0",), f"tf.{oldest[0].name} in {module.path.name}", is_proof=False)
     for name in ("concat", "split"):
         for call in module.calls(name):
             if (has_axis_first(name, call) or has_axis_last(name, call)) and not _is_guarded(module, call):

@@ -1,7 +1,6 @@
 """Carry one call's arguments from the Keras that it was written for to the one that it is to run on."""
 
 import ast
-import functools
 import re
 from collections.abc import Iterator
 
@@ -9,47 +8,22 @@ from tfload.migrate import sources
 from tfload.migrate.lists import Argument, Arguments, constant, value
 from tfload.migrate.module import Module
 from tfload.migrate.old_keras import tables
+from tfload.migrate.old_keras.parameters import (
+    adds_epsilon_under_root,
+    changed_defaults,
+    new_name,
+    spelled,
+    with_defaults,
+    written_for,
+)
 from tfload.migrate.source import Edit
 
-# An old name, and what it may have become. The first that the new signature has is taken.
-_RENAMED = {
-    **{"output_dim": "units", "nb_filter": "filters", "filter_length": "kernel_size", "bias": "use_bias"},
-    **{"init": "kernel_initializer embeddings_initializer alpha_initializer", "inner_init": "recurrent_initializer"},
-    **{"beta_init": "beta_initializer", "gamma_init": "gamma_initializer", "inner_activation": "recurrent_activation"},
-    **{f"W_{kind}": f"kernel_{kind} embeddings_{kind}" for kind in ("regularizer", "constraint")},
-    **{
-        "b_regularizer": "bias_regularizer",
-        "b_constraint": "bias_constraint",
-        "U_regularizer": "recurrent_regularizer",
-    },
-    **dict.fromkeys(("subsample", "subsample_length", "stride"), "strides"),
-    **{"border_mode": "padding", "dim_ordering": "data_format", "pool_length": "pool_size", "length": "size"},
-    **dict.fromkeys(("atrous_rate", "filter_dilation"), "dilation_rate"),
-    **{"p": "rate", "dropout_W": "dropout", "dropout_U": "recurrent_dropout", "sigma": "stddev", "std": "stddev"},
-    **{"lr": "learning_rate", "l": "l1 l2", "m": "max_value", "low": "minval min_value", "high": "maxval max_value"},
-    **{"nb_classes": "num_classes", "nb_words": "num_words", "nb_epoch": "epochs", "epsilon": "min_delta"},
-    **{"alpha": "negative_slope", "input_dtype": "dtype", "dim": "axis", "text": "input_text", "y": "x", "X": "x"},
-    **dict.fromkeys(("ops", "xs"), "tensors"),
-    **dict.fromkeys(("e", "floatx"), "value"),
-    **{
-        "input_shape": "shape",
-        "variable": "x",
-        "intensity": "intensity_range",
-        "sequence": "generator",
-        "instance": "obj",
-    },
-}
 _KERNEL_SIDES = ("nb_row", "nb_col", "kernel_dim1", "kernel_dim2", "kernel_dim3")
 _CONVOLUTION = re.compile(r"layers\.\w*(?:Conv|Connected)\w*([23])D\w*")
 # They chose between ways to compute the same thing, or what to show.
 _IDLE = {
     *("consume_less", "implementation", "show_accuracy", "wait_time", "queue_length", "output_shape"),
     *("image_shape", "filter_shape", "volume_shape", "batch_size", "write_grads", "count_mode"),
-}
-# The defaults of these have changed in spelling alone, or in what is shown.
-_SAME_DEFAULT = {
-    *("alpha_initializer", "batch_size", "data_format", "dilation_rate", "distribution", "dtype", "log_dir", "name"),
-    *("path", "ragged", "show_layer_names", "sparse", "strides", "updates", "verbose", "width", "x", "y"),
 }
 # Since Keras 2 these are passed on, unnamed in any signature.
 _PASSED_ON = {"batch_input_shape", "batch_size", "weights", "input_length", "input_dim", "activity_regularizer"}
@@ -68,59 +42,6 @@ def has_keras_1_kernel(call: ast.Call, name: str) -> bool:
         return False
     is_newer = any(keyword.arg in ("padding", "strides", "data_format") for keyword in call.keywords)
     return not is_newer and not any(isinstance(size, ast.Tuple | ast.List | ast.Starred) for size in call.args[1:3])
-
-
-def written_for(module: Module) -> str:
-    """The version whose signatures the file's calls follow."""
-    if module.dialect.keras == "tf" and module.dialect.tensorflow == "2":
-        return "v2"
-    return module.dialect.keras
-
-
-def changed_defaults(module: Module, name: str, target: str) -> dict[str, str]:
-    """For each parameter of the target's, the text that gives it its old default."""
-    version = written_for(module)
-    old = tables.signature(version, name) or tables.signature("2", name)
-    new = tables.signature(target, name)
-    if old is None or new is None or version == "3":
-        return {}
-    before = {_new_name(parameter, new): default for parameter, default in old.defaults.items()}
-    if name.endswith("optimizers.Adagrad") and version in "12":
-        before["initial_accumulator_value"] = "0.0"
-    if name.startswith("layers.GRU") and version == "1":
-        before["reset_after"] = "False"
-    if name.startswith("layers.") and "recurrent_activation" in before and module.is_keras_2_3:
-        before["recurrent_activation"] = "'sigmoid'"
-    changed = {
-        parameter: default.replace("'", '"').replace(",", ", ")
-        for parameter, default in before.items()
-        if parameter in new.defaults and parameter not in _SAME_DEFAULT and _differ(default, new.defaults[parameter])
-    }
-    if name.startswith("layers.") and not name.endswith(
-        ("Pooling1D", "Pooling2D", "Pooling3D", "LSTM", "GRU", "Cell", "LSTM2D")
-    ):
-        changed.clear()  # Keras 1 named its initializers otherwise.
-    changed = {parameter: text for parameter, text in changed.items() if not parameter.endswith("_initializer")}
-    if adds_epsilon_under_root(name, target):
-        changed["epsilon"] = changed.get("epsilon", "1e-07") + "**2"
-    return changed
-
-
-def adds_epsilon_under_root(name: str, target: str) -> bool:
-    return target == "3" and name in ("optimizers.RMSprop", "optimizers.Adagrad")
-
-
-@functools.cache
-def _differ(old: str, new: str) -> bool:
-    if old in ("", "None", "..."):
-        return False
-    return new in ("", "...") or ast.literal_eval(old) != ast.literal_eval(new)
-
-
-def _new_name(parameter: str, new: tables.Signature) -> str:
-    if parameter in new.defaults:
-        return parameter
-    return next((name for name in _RENAMED.get(parameter, "").split() if name in new.defaults), parameter)
 
 
 class Call:
@@ -146,7 +67,7 @@ class Call:
             return "global_clipnorm"
         if parameter in ("input", "output") and self._name.endswith("Model"):
             return f"{parameter}s"
-        new = _new_name(parameter, self._new)
+        new = new_name(parameter, self._new)
         return parameter if new in given else new
 
     def _is_idle(self, parameter: str) -> bool:
@@ -273,8 +194,6 @@ class Call:
     def _defaults(self) -> Iterator[Edit]:
         defaults = changed_defaults(self._module, self._name, self._target) | self._direction()
         defaults = {name: text for name, text in defaults.items() if name not in self.given}
-        if self._name == "Model.fit" and self._module.dialect.keras == "1" and "epochs" not in self.given:
-            defaults["epochs"] = "10"
         if not self._arguments.is_unpacked:
             self._added |= {
                 name: spelled(self._module, text, self._target, self._call) for name, text in defaults.items()
@@ -293,16 +212,3 @@ class Call:
         if constant(self.given.get("mode")) == "auto":
             self._dropped["mode"] = self.given.pop("mode")
         return {"mode": mode}
-
-
-def spelled(module: Module, default: str, target: str, at: ast.expr) -> str:
-    if default == '"hard_sigmoid"' and target == "3":
-        return module.importing.spell("tfload.legacy.hard_sigmoid", at)
-    return default
-
-
-def with_defaults(module: Module, node: ast.expr, defaults: dict[str, str], target: str) -> Iterator[Edit]:
-    """For a class whose arguments cannot be seen."""
-    texts = [f", {name}={spelled(module, text, target, node)}" for name, text in defaults.items()]
-    partial = module.importing.spell("functools.partial", node)
-    return module.source.wrap(module.source.span(node), f"{partial}(", "".join(texts) + ")")

@@ -121,7 +121,7 @@ def _of_call(module: Module, call: ast.Call, name: str) -> Iterator[str]:
 
 
 def _is_a_key(module: Module, name: str) -> bool:
-    return name in sources.captures(module, r"""[{,]\s*["'](?=([^"'\n]*)["']\s*:)""")
+    return name in sources.captures(module, r"""[{,]\s*["'](?=([^"'\n]*)["']\s*:(?!\s*\{))""")
 
 
 def _methods(module: Module) -> Iterator[tuple[ast.expr, str]]:

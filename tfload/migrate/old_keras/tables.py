@@ -37,6 +37,7 @@ _BY_HAND = {
         f"contrib.layers{module}.InstanceNormalization": "=tfload.legacy.InstanceNormalization"
         for module in ("", ".normalization", ".normalization.instancenormalization")
     },
+    **{f"backend.control_flow_ops.{name}": f"=tensorflow.compat.v1.{name}" for name in ("while_loop", "cond")},
     "applications.imagenet_utils._obtain_input_shape": "src.applications.imagenet_utils.obtain_input_shape",
     **{f"{module}.conv_utils": "src.utils.conv_utils" for module in ("utils", "layers")},
 }

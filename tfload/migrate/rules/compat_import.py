@@ -23,10 +23,15 @@ def applies(module: Module) -> bool:
 
 def _needs_v1(module: Module) -> bool:
     # A name such as tf.nn.dropout exists in both versions and means the opposite.
-    is_tf1 = module.dialect.tensorflow != "2" and "tensorflow" not in module.dialect.doubts and not module.uses_keras
+    is_tf1 = _is_proven_tf1(module) and not module.uses_keras
     inherits = (module.works_with_tf1 or is_tf1) and not module.looks_like_tf2 and bool(module.unpinned("differs"))
     inherits |= module.keras_target == "v1"
     return bool(module.tf1_names) or inherits or _passes_keep_prob(module) or _passes_an_old_keyword(module)
+
+
+def _is_proven_tf1(module: Module) -> bool:
+    version = module.dialect.tensorflow
+    return version == "0" or (version == "1" and "tensorflow" not in module.dialect.doubts)
 
 
 def _passes_keep_prob(module: Module) -> bool:

@@ -81,6 +81,7 @@ _CELL_MODULES = (
 STAND_INS = {
     **dict.fromkeys(("contrib.training.HParams", "contrib.training.python.training.hparam.HParams"), "HParams"),
     **dict.fromkeys(_MNIST, "mnist"),
+    **dict.fromkeys(("estimator.ModeKeys", *(f"{learn}.ModeKeys" for learn in _LEARN)), "ModeKeys"),
     **{f"{learn}.datasets.base.{name}": f"mnist.{name}" for learn in _LEARN for name in ("Datasets", "maybe_download")},
     **{
         f"{learn}.preprocessing{module}.{name}": name
@@ -125,7 +126,7 @@ def _is_gone(target: str) -> bool:
 
 
 def check(module: Module) -> Iterator[Edit]:
-    if not module.using("contrib", "examples", *_SEQ2SEQ, *_CELL_MODULES):
+    if not module.using("contrib", "estimator.ModeKeys", "examples", *_SEQ2SEQ, *_CELL_MODULES):
         return
     yield from redirect(module, NAME, successor, _is_gone)
     if module.using("contrib.tensorboard"):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.lists import Arguments, constant
 from tfload.migrate.module import Module
-from tfload.migrate.old_keras import arguments, calls
+from tfload.migrate.old_keras import arguments, calls, parameters
 from tfload.migrate.source import Edit, Level, Note
 
 NAME = "keras-arguments"
@@ -48,8 +48,8 @@ def _uncalled(module: Module) -> Iterator[Edit]:
     """A class in a table or a variable, as in `{"adadelta": Adadelta}[name]()`."""
     for node, name in calls.named(module):
         is_kept = isinstance(module.names.parent[node], ast.Dict | ast.List | ast.IfExp | ast.Return | ast.arguments)
-        if is_kept and (defaults := arguments.changed_defaults(module, name, module.keras_target)):
-            yield from arguments.with_defaults(module, node, defaults, module.keras_target)
+        if is_kept and (defaults := parameters.changed_defaults(module, name, module.keras_target)):
+            yield from parameters.with_defaults(module, node, defaults, module.keras_target)
 
 
 def _undecided(module: Module) -> Iterator[Note]:

@@ -25,6 +25,7 @@ MOVED = {
     },
     **{f"python.ops.array_ops.{old}": new for old, new in (("pack", "stack"), ("unpack", "unstack"))},
     **{f"python.ops.math_ops.{old}": BEFORE_1_0[old] for old in ("mul", "sub", "select", "batch_matmul")},
+    "python.util.nest.is_sequence": "nest.is_nested",
     "python.pywrap_tensorflow.NewCheckpointReader": "train.NewCheckpointReader",
 }
 _KEYWORDS = {

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 from collections.abc import Iterator
 
 from tfload.migrate.catalog import below_tf, status, within
@@ -37,6 +38,7 @@ _HOMES = (
 DROP_INS = {home + name for names, homes in _HOMES for name in names for home in homes}
 _LAST_NAMES = {name.rpartition(".")[2] for name in DROP_INS}
 _REAL_READER_METHODS = ("num_records_produced", "num_work_units_completed", "serialize_state", "restore_state")
+_MIGRATED = re.compile(r"tfload\.(?:v1\.(?!mend_slim|import_meta_graph)|get_next)")
 _NO_DROP_IN = ("LMDBReader", "ParallelReader", "single_pass_read", "PriorityQueue")
 
 
@@ -61,7 +63,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
     for use, why in obstacles:
         message = f"{why}, so this file's input stays on TensorFlow's queue runners, at their speed."
         yield source.note(use.node, NAME, message, Level.ADVICE)
-    has_functions = module.group_has("tf.data", lambda one: one.using(*DROP_INS) or "tfload." in one.source.text)
+    has_functions = module.group_has("tf.data", lambda one: one.using(*DROP_INS) or _MIGRATED.search(one.source.text))
     if module.using("train.import_meta_graph") and has_functions:
         yield from redirect(module, NAME, _import_meta_graph)
     if found and not obstacles:

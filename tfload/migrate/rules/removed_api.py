@@ -110,6 +110,8 @@ def _message(module: Module, target: str) -> str | None:
     if not within(target, "tensorflow") or not (status(name) == "gone" or within(name, "contrib", "estimator")):
         return None
     family = max((prefix for prefix in _REMEDIES if within(name, prefix)), key=len, default="")
+    if _REMEDIES.get(family) in (_ESTIMATOR, _SEQ2SEQ):
+        name = family  # It is one cause, however many of its names are used.
     return f"tf.{name} " + _REMEDIES.get(family, "is not in today's TensorFlow. Replace it with its successor.")
 
 

@@ -10,6 +10,7 @@ from tensorflow.contrib.framework.python.ops import add_arg_scope
 from tensorflow.contrib.rnn.python.ops.core_rnn_cell import _linear
 from tensorflow.examples.tutorials.mnist import input_data
 from tensorflow.python.ops import array_ops, control_flow_ops
+from tensorflow.python.util import nest
 
 hparams = tf.contrib.training.HParams(size=32, rate=0.1, sizes=[1, 2], name="a", on=True)
 hparams.parse("size=2,rate=1,sizes=[3, 4],name=b c,on=false").add_hparam("more", 5)
@@ -21,6 +22,7 @@ for text in ("size=0.5", "unknown=1", "sizes=3", "on=maybe"):
     except ValueError:
         record(text, "refused")
 
+record("modes", [learn.ModeKeys.INFER, tf.estimator.ModeKeys.PREDICT, tf.estimator.ModeKeys.TRAIN, nest.is_sequence([])])
 texts = ["the cat's hat, the CAT", "a HTTPServer is well-made", "the hat is a hat of 9 cats"]
 for least in (0, 1):
     words = learn.preprocessing.VocabularyProcessor(5, min_frequency=least)
