@@ -8,14 +8,18 @@ from typing import Any
 
 # Each module below this package, and the names that it gives.
 _NAMES: dict[str, tuple[str, ...]] = {
-    "arithmetic": ("divide", "divide_in_place", "dividing", "round", "cmp", "cmp_to_key", "comparable"),
+    "arithmetic": (
+        *("divide", "divide_in_place", "dividing", "round"),
+        *("cmp", "cmp_to_key", "comparable", "none_first"),
+    ),
     "arrays": (
         *("array", "asarray", "asscalar", "alen", "asfarray", "in1d", "msort", "trapz", "cast"),
-        *("NINF", "PZERO", "NZERO", "scalar"),
+        *("NINF", "PZERO", "NZERO", "scalar", "divide_arrays", "widen", "sum"),
     ),
-    "files": ("open", "StringIO"),
+    "files": ("open", "StringIO", "text_file"),
     "frames": ("append_rows", "ix"),
     "functions": ("filter", "map", "stable_order", "apply", "execfile", "getargspec"),
+    "sampling": ("Random", "choice", "randint", "randrange", "sample", "shuffle"),
     "scikit_learn": (
         *("KFold", "StratifiedKFold", "LeaveOneOut", "ShuffleSplit", "StratifiedShuffleSplit"),
         "linear_assignment",
@@ -26,7 +30,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     ),
     "strings": (
         *("as_text", "as_bytes", "text_or_bytes", "decode", "encode", "unicode", "with_text_arguments"),
-        *("join", "zfill", "translate"),
+        *("join", "zfill", "translate", "ord", "float_text", "re_split"),
     ),
     "removed": ("Removed",),
     "tf1.crf": ("crf",),

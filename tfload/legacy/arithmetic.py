@@ -122,3 +122,21 @@ def comparable(owner: _Class) -> _Class:
 
 def _comparison(test: Callable[[int, int], bool]) -> Callable[[Any, Any], bool]:
     return lambda self, other: test(self.__cmp__(other), 0)
+
+
+@functools.total_ordering
+class _Lowest:
+    def __lt__(self, other: Any) -> bool:
+        return other is not self
+
+
+_LOWEST = _Lowest()
+
+
+def none_first(value: Any) -> Any:
+    """The value, or for None one that is less than any other.
+
+    >>> max(None, -1, key=none_first)
+    -1
+    """
+    return _LOWEST if value is None else value

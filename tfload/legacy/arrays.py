@@ -73,3 +73,38 @@ cast = _Casts()
 def scalar(value: Any) -> Any:
     """The one element of an array, which `int` and `float` used to take out themselves."""
     return value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
+
+
+def divide_arrays(dividend: Any, divisor: Any, *args: Any, **options: Any) -> Any:
+    """`np.divide` as in Python 2, where it rounded integers down."""
+    if not all(np.asarray(side).dtype.kind in "iub" for side in (dividend, divisor)):
+        return np.divide(dividend, divisor, *args, **options)
+    return np.floor_divide(widen(dividend, divisor), divisor, *args, **options)
+
+
+def widen(value: Any, partner: Any = 0) -> Any:
+    """A small NumPy integer in the type that NumPy 1 gave it for arithmetic with `partner`.
+
+    >>> int(widen(np.uint8(200)) + 100)
+    300
+    """
+    if not isinstance(value, np.ndarray | np.generic) or not isinstance(partner, int):
+        return value
+    if value.dtype.kind not in "iu" or value.itemsize == 8:
+        return value
+    if value.ndim == 0:
+        return np.int64(value)
+    limits = np.iinfo(value.dtype.name)
+    if limits.min <= partner <= limits.max:
+        return value
+    # An array grew only as far as the number needed.
+    needed = np.min_scalar_type(-abs(partner) if limits.min else partner)
+    return value.astype(np.promote_types(value.dtype, needed))
+
+
+def sum(items: Any) -> Any:
+    """The built-in `sum`, in which small NumPy integers do not overflow."""
+    total: Any = 0
+    for item in items:
+        total = total + widen(item, total)
+    return total

@@ -2,10 +2,10 @@
 
 import builtins
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from tfload.legacy.strings import as_bytes, is_binary
+from tfload.legacy.strings import as_bytes, as_text, is_binary
 
 
 class _TextFile(io.TextIOWrapper):
@@ -68,3 +68,59 @@ class StringIO(io.BytesIO):
 
     def __next__(self) -> Any:
         return self._native(super().__next__())
+
+
+class _Stream:
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self._is_text: bool | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def __enter__(self) -> "_Stream":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stream.close()
+
+    def __iter__(self) -> "_Stream":
+        return self
+
+    def __next__(self) -> Any:
+        line = self.readline()
+        if not line:
+            raise StopIteration
+        return line
+
+    def _native(self, read: Callable[..., Any], *size: Any) -> Any:
+        if self._is_text is None and hasattr(self._stream, "peek"):
+            self._is_text = not is_binary(self._stream.peek(io.DEFAULT_BUFFER_SIZE))
+        data = read(*size)
+        if self._is_text is None:
+            self._is_text = not is_binary(as_bytes(data))
+        return as_text(data) if self._is_text else data
+
+    def read(self, *size: Any) -> Any:
+        return self._native(self._stream.read, *size)
+
+    def readline(self, *size: Any) -> Any:
+        return self._native(self._stream.readline, *size)
+
+    def readlines(self, *hint: Any) -> list[Any]:
+        lines = self._stream.readlines(*hint)
+        if self._is_text is None:
+            self._is_text = not is_binary(b"".join(as_bytes(lines[:100])))
+        return list(map(as_text, lines)) if self._is_text else lines
+
+    def write(self, data: Any) -> Any:
+        return self._stream.write(as_bytes(data) if isinstance(data, str) else data)
+
+    def writelines(self, lines: Iterable[Any]) -> None:
+        for line in lines:
+            self.write(line)
+
+
+def text_file(stream: Any) -> Any:
+    """Make a binary stream, such as gzip's, take text too, and read as text unless it holds binary data."""
+    return stream if stream is None or isinstance(stream, io.TextIOBase) else _Stream(stream)

@@ -3,6 +3,7 @@
 Here it is text. A byte that is not UTF-8 is kept as a surrogate, so that it can be written or decoded again.
 """
 
+import builtins
 import codecs
 import functools
 import re
@@ -35,6 +36,8 @@ def is_binary(data: bytes) -> bool:
 
 def text_or_bytes(data: Any) -> Any:
     """Text, unless the bytes hold control characters, as an image or a record does."""
+    if type(data) is tuple:
+        return tuple(map(text_or_bytes, data))
     return as_text(data) if isinstance(data, bytes) and not is_binary(data) else data
 
 
@@ -98,3 +101,42 @@ def zfill(value: Any, width: int) -> str:
 def translate(text: str, table: Any, deletions: str = "") -> str:
     """`table` is from `str.maketrans`, or None."""
     return text.translate({**(table or {}), **dict.fromkeys(map(ord, deletions))})
+
+
+def ord(character: Any) -> int:
+    """Also for an item of bytes, which is a number already."""
+    if isinstance(character, int):
+        return character
+    code = builtins.ord(character)
+    return code - 0xDC00 if 0xDC80 <= code <= 0xDCFF else code
+
+
+def float_text(value: Any) -> Any:
+    """A float as text of 12 digits. Any other value is returned as it is.
+
+    >>> float_text(0.1 * 3)
+    '0.3'
+    """
+    return format(value, ".12") if type(value) is float else value
+
+
+def re_split(pattern: Any, string: Any, maxsplit: int = 0, flags: int = 0) -> list[Any]:
+    """`re.split`, which passes over empty matches.
+
+    >>> re_split(" *", "a cat")
+    ['a', 'cat']
+    """
+    compiled = re.compile(pattern, flags)
+    pieces: list[Any] = []
+    done = position = splits = 0
+    while position < len(string) and (not maxsplit or splits < maxsplit):
+        match = compiled.search(string, position)
+        if match is None:
+            break
+        if not match[0]:
+            position = match.end() + 1
+            continue
+        pieces += [string[done : match.start()], *match.groups()]
+        done = position = match.end()
+        splits += 1
+    return [*pieces, string[done:]]

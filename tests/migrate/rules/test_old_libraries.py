@@ -101,3 +101,28 @@ def test_floats_are_written_as_an_image():
     )
     images = [tfload.legacy.as_image(row).tolist() for row in ([[0, 0.5]], [[-1.0, 0, 3]], [[3, 9]])]
     assert images == [[[0, 127]], [[0, 64, 255]], [[3, 9]]]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import numpy as np\nx = np.zeros(2, np.uint8)\nx * 2, x[0] + x[1], x[0] * 0.5, y[0] + 1",
+        "import numpy as np\nsizes = []\nsum(sizes), sum(a == b), sum(len(row) for row in rows)",
+        "import re\nre.split(' +', x), re.split('(?<=a)', x), re.split('(', x), re.compile(',').split(x)",
+        "def f(x):\n    flow = x.flow()\n    yield next(flow), next(x, None)",
+        "def f(x):\n    raise StopIteration",
+    ],
+)
+def test_what_means_the_same_today(code):
+    unchanged(f"{code}\n", beside=LEGACY)
+
+
+def test_python_3_6():
+    code = "import re\nre.split('a*', x)\ndef f(x):\n    yield next(x)\n"
+    mended = (
+        "import re\nimport tfload\ntfload.legacy.re_split('a*', x)\n"
+        "def f(x):\n    try:\n        yield next(x)\n    except StopIteration:\n        return\n"
+    )
+    becomes(code, mended, beside=LEGACY)
+    unchanged(code)
+    unchanged("def f(x):\n    while next(x):\n        yield 1\n", (2, "old-libraries", "StopIteration"), beside=LEGACY)

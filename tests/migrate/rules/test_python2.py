@@ -236,3 +236,23 @@ def test_division_does_not_keep_a_pipeline_from_going_native():
     after = migrated({"a.py": text}, (*DEFAULT_RULES, *NATIVE))["a.py"].after
     assert b"from_text_lines" in after
     assert b"divide(" in after
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import gzip, numpy as np\nwith gzip.open(p) as f: np.frombuffer(f.read(), 'f')",
+        "import math\nn = math.ceil(x)\nf(int(n), 7 / n, steps=n)",
+        "import random\nrandom.shuffle(x)",
+        "rate = 0.1\nname = '%s_%s' % (rate, x), '%.2f' % (rate * 3)",
+        "best = None\nif best is None or x > best: best = x",
+        "model.translate(x, y), ord(c)",
+    ],
+)
+def test_values_that_have_not_changed(code):
+    becomes(f"{code}\n{OLD}", f"{code}\n{NEW}")
+
+
+def test_a_seed_that_is_no_integer():
+    code = "import random\nrandom.seed('a')\n"
+    becomes(code + OLD, code + NEW, (2, "python2", "other numbers"))

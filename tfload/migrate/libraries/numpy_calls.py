@@ -11,6 +11,8 @@ from tfload.migrate.python2 import guards, numbers
 from tfload.migrate.source import Edit
 
 _STACKS = tuple(f"numpy.{name}" for name in ("stack", "vstack", "hstack", "dstack", "column_stack", "row_stack"))
+_HISTOGRAMS = ("numpy.histogram", "numpy.histogram2d", "numpy.histogramdd", "matplotlib.pyplot.hist")
+_MOST_VALUES = 20
 # The position of the argument that holds sizes.
 _SIZES = {
     **{f"numpy.{name}": 0 for name in ("zeros", "ones", "empty", "full", "ndarray", "eye")},
@@ -43,6 +45,13 @@ def changes(module: Module) -> Iterator[Edit]:
     for call in usage.builtin_calls(module, "int", "float"):
         if len(call.args) == 1 and _may_be_an_array(module, call.args[0]) and not module.silenced(call, RULE):
             yield from writing.wrap(module, call.args[0], "scalar")
+    for call in _open(module, *_HISTOGRAMS):
+        keywords = Arguments(source, call).keywords
+        if "normed" in keywords and "density" not in keywords:
+            yield source.rename(keywords["normed"], "density")
+    for index in _lists_of_slices(module):
+        if not module.silenced(index, RULE):
+            yield from writing.wrap(module, index, "builtins.tuple")
     for size in dict.fromkeys(_sizes(module)):
         if not isinstance(size, ast.Starred) and _is_float(module, size) and not module.silenced(size, RULE):
             yield from writing.wrap(module, size, "builtins.int")
@@ -94,6 +103,34 @@ def _load(module: Module, call: ast.Call) -> Iterator[Edit]:
         added.append('encoding="latin1"')
     if added:
         yield arguments.append(*added)
+
+
+def _lists_of_slices(module: Module) -> Iterator[ast.expr]:
+    """Indexes that are such a list, which NumPy took for a tuple."""
+    if not usage.builtin_calls(module, "slice"):
+        return
+    filled = {
+        (module.names.enclosing(call), getattr(method.value, "id", ""))
+        for call, method in module.method_calls("append", "insert")
+        if call.args and usage.builtin(module, call.args[-1]) == "slice"
+    }
+    for subscript in module.names.nodes(ast.Subscript):
+        index = subscript.slice
+        values = module.names.values(index)[:_MOST_VALUES] if isinstance(index, ast.Name) else [index]
+        is_filled = isinstance(index, ast.Name) and (module.names.enclosing(index), index.id) in filled
+        if is_filled or any(_holds_slices(module, node) for node in values):
+            yield index
+
+
+def _holds_slices(module: Module, node: object) -> bool:
+    if isinstance(node, ast.BinOp):
+        return _holds_slices(module, node.left) or _holds_slices(module, node.right)
+    if isinstance(node, ast.ListComp):
+        item = node.elt
+        items = [item.body, item.orelse] if isinstance(item, ast.IfExp) else [item]
+    else:
+        items = node.elts if isinstance(node, ast.List) else []
+    return any(usage.builtin(module, item) == "slice" for item in items)
 
 
 def _sizes(module: Module) -> Iterator[ast.expr]:

@@ -1,4 +1,4 @@
-"""`/`, `/=` and `round`."""
+"""`/`, `/=`, `np.divide` and `round`."""
 
 import ast
 from collections.abc import Iterator
@@ -52,6 +52,10 @@ def changes(module: Module) -> Iterator[Edit | Note]:
             yield from _in_place(module, node)
     if doubtful:
         yield module.source.note(doubtful[0], guards.RULE, _DOUBT.format(2, 3), Level.RESULTS)
+    for call in usage.calls_to(module, "numpy.divide"):
+        has_float = any(numbers.kind(module, side) == "float" for side in call.args[:2])
+        if is_sure and not has_float and guards.is_open(module, call):
+            yield module.source.replace(call.func, writing.spell(module, "divide_arrays", call))
     for call in usage.builtin_calls(module, "round"):
         if is_sure and guards.is_open(module, call):
             yield module.source.replace(call.func, writing.spell(module, "round", call))

@@ -60,13 +60,26 @@ def _reads(module: Module, uses: list[ast.expr]) -> list[ast.Call]:
     return [call for call in calls if isinstance(call, ast.Call)]
 
 
+def holds_bytes(module: Module, uses: list[ast.expr]) -> bool:
+    """Whether these uses of a file show that it is binary."""
+    is_passed_on = any(_is_binary_file(module, use) for use in uses)
+    return is_passed_on or any(is_bytes(module, read) for read in _reads(module, uses))
+
+
+def reads_as_text(module: Module, uses: list[ast.expr]) -> Iterator[Edit]:
+    """For the words between the numbers of a binary file."""
+    for read in _reads(module, uses):
+        if any(_is_compared_with_text(module, use) for use in usage.uses(module, read)):
+            yield from writing.wrap(module, read, "as_text")
+
+
 def _gfile(module: Module, call: ast.Call) -> Iterator[Edit]:
     arguments, mode = _mode(module, call)
     uses = [use for use in usage.uses(module, call) if usage.attribute_of(module, use) != "close"]
     reads = _reads(module, uses)
     if mode is None or not uses:
         return
-    if any(_is_binary_file(module, use) for use in uses) or any(_is_bytes(module, read) for read in reads):
+    if holds_bytes(module, uses):
         yield from _in_binary(module, arguments, mode)
         return
     is_unknown = len(reads) == len(uses) and not any(read.args or _is_text(module, read) for read in reads)
@@ -82,11 +95,10 @@ def _open(module: Module, call: ast.Call) -> Iterator[Edit]:
         return
     uses = list(usage.uses(module, call))
     reads = _reads(module, uses)
-    if mode and (any(_is_binary_file(module, use) for use in uses) or any(_is_bytes(module, read) for read in reads)):
+    if mode and holds_bytes(module, uses):
         yield from _in_binary(module, arguments, mode)
-        for read in reads if guards.is_surely_python2(module) else ():
-            if any(_is_compared_with_text(module, use) for use in usage.uses(module, read)):
-                yield from writing.wrap(module, read, "as_text")
+        if guards.is_surely_python2(module):
+            yield from reads_as_text(module, uses)
         return
     is_text = any(_is_text_file(module, use) for use in uses) or any(_is_text(module, read) for read in reads)
     if mode and "b" in mode and mode.startswith("r") and not is_text:
@@ -120,7 +132,7 @@ def _is_text_file(module: Module, use: ast.expr) -> bool:
     return is_looped or usage.attribute_of(module, use) in ("readline", "readlines", "next")
 
 
-def _is_bytes(module: Module, read: ast.Call) -> bool:
+def is_bytes(module: Module, read: ast.Call) -> bool:
     for use in usage.uses(module, read):
         parent = module.names.parent[use]
         node = parent if isinstance(parent, ast.List) else use

@@ -77,11 +77,23 @@ def _is_iterator(module: Module, node: ast.expr) -> bool:
     # In a Python 2 file, the project's own classes get a `__next__`.
     if guards.is_python2(module):
         is_super = usage.builtin(module, node) == "super"
-        return not is_super and not any(item.target == "tarfile" for item in module.names.imported)
+        return not is_super and node not in _tar_archives(module)
     home, values = sources.values_of(module, node)
     flows = [getattr(getattr(value, "func", None), "attr", "").startswith("flow") for value in values or [node]]
     kind = sources.kind(home, values[0] if values else node)
     return kind == "generator" or (kind == "sequence" and all(flows))
+
+
+@usage.once_per_module
+def _tar_archives(module: Module) -> set[ast.expr]:
+    """They still have a `next` method."""
+    calls = usage.calls_to(module, "tarfile.open", "tarfile.TarFile", "tarfile.TarFile.open")
+    archives = {use for call in calls for use in usage.uses(module, call)}
+    for _, method in module.method_calls("next") if calls else ():
+        values = module.names.values(method.value) if isinstance(method.value, ast.Name | ast.Attribute) else []
+        if any(call in values for call in calls):
+            archives.add(method.value)
+    return archives
 
 
 def _messages(module: Module) -> Iterator[Edit]:

@@ -111,12 +111,12 @@ def _counts_a_loop(module: Module, name: ast.Name) -> bool:
 
 def is_count(module: Module, node: ast.expr) -> bool:
     """Whether the value, or a sum or product with it, is given to `range` or bounds a slice."""
-    return any(_counts(module, use) for use in _destinations(module, node))
+    return any(_counts(module, use) for use in destinations(module, node))
 
 
 def is_size(module: Module, node: ast.expr) -> bool:
     """Whether it is part of a shape. Early NumPy took floats there, so this proves no version."""
-    for use in _destinations(module, node):
+    for use in destinations(module, node):
         parent = module.names.parent[use]
         call = usage.receiving_call(module, parent if isinstance(parent, ast.Tuple | ast.List) else use)
         if usage.last_name(call) in ("zeros", "ones", "empty", "ndarray", "reshape"):
@@ -124,7 +124,8 @@ def is_size(module: Module, node: ast.expr) -> bool:
     return False
 
 
-def _destinations(module: Module, node: ast.expr) -> Iterator[ast.expr]:
+def destinations(module: Module, node: ast.expr) -> Iterator[ast.expr]:
+    """The terms that the value ends up in."""
     for use in usage.uses(module, _whole_term(module, node)):
         yield _whole_term(module, use)
 

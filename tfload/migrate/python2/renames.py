@@ -35,6 +35,7 @@ _MODULES = {
     **{"urlparse": "urllib.parse", "httplib": "http.client", "BaseHTTPServer": "http.server"},
     **{"SimpleHTTPServer": "http.server", "HTMLParser": "html.parser", "htmlentitydefs": "html.entities"},
     **{"cookielib": "http.cookiejar", "commands": "subprocess", "exceptions": "builtins"},
+    **{"operator.div": "tfload.legacy.divide", "operator.idiv": "tfload.legacy.divide_in_place"},
     **{"sys.maxint": "sys.maxsize", "os.getcwdu": "os.getcwd", "sets.Set": "builtins.set", "md5.new": "hashlib.md5"},
     **{f"{name}.{name}": f"collections.{name}" for name in ("UserDict", "UserList", "UserString")},
     **{f"{old}.StringIO": "tfload.legacy.StringIO" for old in ("StringIO", "cStringIO")},

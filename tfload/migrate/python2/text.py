@@ -24,6 +24,9 @@ def changes(module: Module) -> Iterator[Edit]:
     for call, method in module.method_calls("decode", "encode"):
         if _is_of_a_string(module, call, method) and guards.is_open(module, call):
             yield from writing.as_function(module, call, method.attr)
+    for call, method in module.method_calls("translate"):
+        if _deletes_characters(module, call) and not module.target(method) and guards.is_open(module, call):
+            yield from writing.as_function(module, call, "translate")
     for call in usage.calls_to(module, *_TAKE_BYTES):
         if call.args and not _is_bytes(call.args[0]) and guards.is_open(module, call):
             yield from writing.wrap(module, call.args[0], "as_bytes")
@@ -36,6 +39,16 @@ def changes(module: Module) -> Iterator[Edit]:
         function = value(arguments.get("func", 0))
         if function is not None and _takes_text(module, function) and guards.is_open(module, call):
             yield from writing.wrap(module, function, "with_text_arguments")
+
+
+def _deletes_characters(module: Module, call: ast.Call) -> bool:
+    """Whether it is a string's `translate(table, characters)`. Models and shapes have such a method too."""
+    if len(call.args) != 2 or call.keywords:
+        return False
+    table, characters = call.args
+    values = module.names.values(table) if isinstance(table, ast.Name | ast.Attribute) else []
+    has_table = any(isinstance(node, ast.Call) and usage.last_name(node) == "maketrans" for node in [table, *values])
+    return has_table or constant(table) is None or module.target(characters).startswith("string.")
 
 
 def _is_of_a_string(module: Module, call: ast.Call, method: ast.Attribute) -> bool:

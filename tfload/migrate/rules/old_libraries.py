@@ -2,7 +2,18 @@
 
 from collections.abc import Iterator
 
-from tfload.migrate.libraries import RULE, frames, numpy_calls, ragged, removed, signatures
+from tfload.migrate.libraries import (
+    RULE,
+    frames,
+    generators,
+    numpy_calls,
+    numpy_star,
+    ragged,
+    removed,
+    signatures,
+    small_integers,
+    splitting,
+)
 from tfload.migrate.module import Module
 from tfload.migrate.source import Edit, Note
 
@@ -14,6 +25,10 @@ def check(module: Module) -> Iterator[Edit | Note]:
         return
     yield from removed.changes(module)
     yield from numpy_calls.changes(module)
+    yield from numpy_star.changes(module)
+    yield from small_integers.changes(module)
+    yield from splitting.changes(module)
+    yield from generators.changes(module)
     yield from ragged.changes(module)
     yield from frames.changes(module)
     yield from signatures.changes(module)

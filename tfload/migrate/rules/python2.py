@@ -4,17 +4,22 @@ from collections.abc import Iterator
 
 from tfload.migrate.module import Module
 from tfload.migrate.python2 import (
+    binary,
     classes,
     division,
     files,
+    floats,
     guards,
     methods,
+    ordering,
     packages,
     renames,
     scopes,
+    seeds,
     sequences,
     sets,
     statements,
+    streams,
     text,
 )
 from tfload.migrate.source import Edit, Note
@@ -32,9 +37,15 @@ def check(module: Module) -> Iterator[Edit | Note]:
         yield from sets.changes(module)
         yield from classes.changes(module)
         yield from packages.changes(module)
+        yield from ordering.changes(module)
         yield from scopes.notes(module)
     if guards.is_python2(module) or module.dialect.is_legacy:
         yield from division.changes(module)
         yield from files.changes(module)
+        if guards.is_surely_python2(module):
+            yield from streams.changes(module)
+            yield from binary.changes(module)
+            yield from floats.changes(module)
+            yield from seeds.changes(module)
         yield from classes.sorts(module)
         yield from methods.changes(module)
