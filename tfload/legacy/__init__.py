@@ -46,11 +46,15 @@ _NAMES: dict[str, tuple[str, ...]] = {
     "tf1.vocabulary": ("CategoricalVocabulary", "VocabularyProcessor"),
     "old_keras.backend": (
         *("batch_dot", "data_format", "fmeasure", "hard_sigmoid", "image_dim_ordering", "precision", "recall"),
-        "set_image_dim_ordering",
+        *("set_image_dim_ordering", "backend"),
     ),
     "old_keras.compiling": ("compile",),
     "old_keras.initializations": ("initializations", "initializer"),
-    "old_keras.layers": ("BatchStatistics", "BatchSum", "InstanceNormalization"),
+    "old_keras.layers": (
+        *("BatchStatistics", "BatchSum", "Bidirectional", "CornerUpSampling2D", "InstanceNormalization"),
+        "on_any_device",
+    ),
+    "old_keras.losses": ("losses",),
     "old_keras.own_layers": ("Lambda", "interfaces", "layer"),
     "old_keras.models": (
         *("get_input_at", "get_input_shape_at", "get_output_at", "get_output_shape_at"),

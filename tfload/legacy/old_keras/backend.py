@@ -46,6 +46,32 @@ def batch_dot(x: Any, y: Any, axes: Any = None) -> Any:
     return product if product.shape.rank > 1 else product[:, None]
 
 
+def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> Any:
+    if not from_logits:
+        output = _clipped(output)
+        output = tf.math.log(output / (1 - output))
+    return tf.nn.sigmoid_cross_entropy_with_logits(labels=tf.cast(target, output.dtype), logits=output)
+
+
+def categorical_crossentropy(target: Any, output: Any, from_logits: bool = False, axis: int = -1) -> Any:
+    if from_logits:
+        return tf.nn.softmax_cross_entropy_with_logits(tf.stop_gradient(target), output)
+    shares = _clipped(output / tf.reduce_sum(output, axis, keepdims=True))
+    return -tf.reduce_sum(tf.cast(target, shares.dtype) * tf.math.log(shares), axis)
+
+
+def sparse_categorical_crossentropy(target: Any, output: Any, from_logits: bool = False, axis: int = -1) -> Any:
+    logits = output if from_logits else tf.math.log(_clipped(output))
+    if axis != -1:
+        logits = tf.experimental.numpy.moveaxis(logits, axis, -1)
+    labels = tf.reshape(tf.cast(target, tf.int64), tf.shape(logits)[:-1])
+    return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+
+
+def _clipped(shares: Any) -> Any:
+    return tf.clip_by_value(shares, keras.backend.epsilon(), 1 - keras.backend.epsilon())
+
+
 def precision(y_true: Any, y_pred: Any) -> Any:
     """Of one batch, as are `recall` and `fmeasure`."""
     return _count(y_true * y_pred) / (_count(y_pred) + keras.backend.epsilon())

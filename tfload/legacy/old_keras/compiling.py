@@ -7,12 +7,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.legacy.old_keras import backend, package
+from tfload.legacy.old_keras import backend, losses, package
 
 keras = package.current()
 Function = Callable[[Any, Any], Any]
-_KERAS_1_METRICS = {"precision": backend.precision, "recall": backend.recall}
-_KERAS_1_METRICS |= dict.fromkeys(("fmeasure", "fscore", "f1score", "fbeta_score"), backend.fmeasure)
+OLD_FUNCTIONS: dict[str, Function] = {**losses.BY_NAME, "precision": backend.precision, "recall": backend.recall}
+OLD_FUNCTIONS |= dict.fromkeys(("fmeasure", "fscore", "f1score", "fbeta_score"), backend.fmeasure)
 
 
 def compile(
@@ -33,16 +33,16 @@ def compile(
         model.compile(optimizer, loss, *[metrics] * (metrics is not None), **others)
         return
     names = list(getattr(model, "output_names", None) or [""])
-    losses = _for_each_output(loss, names)
+    each_loss = _for_each_output(loss, names)
     if isinstance(metrics, dict) or (metrics and isinstance(metrics[0], list)):
         wanted = _for_each_output(metrics, names)
     else:
         wanted = [metrics] * len(names)
     made = [
         [_metric(metric, its_loss, names_as_given) for metric in tf.nest.flatten(its_metrics or [])]
-        for its_metrics, its_loss in zip(wanted, losses, strict=True)
+        for its_metrics, its_loss in zip(wanted, each_loss, strict=True)
     ]
-    adapted = list(map(_loss, losses))
+    adapted = list(map(_loss, each_loss))
     if len(names) == 1:
         model.compile(optimizer, adapted[0], metrics=made[0], **others)
     else:
@@ -58,6 +58,8 @@ def _for_each_output(given: Any, names: list[str]) -> list[Any]:
 
 
 def _loss(loss: Any) -> Any:
+    if isinstance(loss, str):
+        loss = losses.BY_NAME.get(loss, loss)
     if not isinstance(loss, str) and not inspect.isroutine(loss):
         return loss
     if not tf.executing_eagerly():
@@ -72,16 +74,16 @@ class _WeightedLoss:
         self.fn = function  # tf-keras looks for this name.
 
     def __call__(self, targets: Any, predictions: Any, sample_weight: Any = None) -> Any:
-        losses, mask = self.fn(targets, predictions), getattr(predictions, "_keras_mask", None)
+        values, mask = self.fn(targets, predictions), getattr(predictions, "_keras_mask", None)
         if mask is not None:
-            mask = tf.cast(mask, losses.dtype)
-            losses *= mask / tf.reduce_mean(mask)
+            mask = tf.cast(mask, values.dtype)
+            values *= mask / tf.reduce_mean(mask)
         # With no weights, tf-keras passes the mask for them.
         if sample_weight is None or (mask is not None and sample_weight.op.type == "Cast"):
-            return tf.reduce_mean(losses)
-        weights = tf.cast(sample_weight, losses.dtype)
-        losses = tf.reduce_mean(losses, list(range(weights.shape.rank, losses.shape.rank)))
-        return tf.reduce_mean(losses * weights) / tf.reduce_mean(tf.cast(tf.not_equal(weights, 0), losses.dtype))
+            return tf.reduce_mean(values)
+        weights = tf.cast(sample_weight, values.dtype)
+        values = tf.reduce_mean(values, list(range(weights.shape.rank, values.shape.rank)))
+        return tf.reduce_mean(values * weights) / tf.reduce_mean(tf.cast(tf.not_equal(weights, 0), values.dtype))
 
 
 def _metric(metric: Any, loss: Any, names_as_given: bool) -> Any:
@@ -89,7 +91,7 @@ def _metric(metric: Any, loss: Any, names_as_given: bool) -> Any:
     if metric in ("acc", "accuracy"):
         function = functools.partial(_accuracy, getattr(loss, "__name__", loss))
     elif isinstance(metric, str):
-        function = _KERAS_1_METRICS.get(metric) or _function_named(metric)
+        function = _function_named(metric)
     elif inspect.isroutine(metric):
         function = metric
     else:
@@ -106,7 +108,11 @@ def _metric(metric: Any, loss: Any, names_as_given: bool) -> Any:
 
 
 def _function_named(name: str) -> Function:
-    return keras.losses.get(name) if hasattr(keras.losses, name.upper()) else getattr(keras.metrics, name)
+    if name in OLD_FUNCTIONS:
+        return OLD_FUNCTIONS[name]
+    # Keras 3's `metrics.get` gives objects, and its `losses.get` the functions behind the short names.
+    is_short = hasattr(keras.losses, name.upper())
+    return keras.losses.get(name) if is_short else getattr(keras.metrics, name, None) or keras.metrics.get(name)
 
 
 def _accuracy(loss: Any, targets: Any, predictions: Any) -> Any:

@@ -1,5 +1,6 @@
 """Layers and a regularizer that are gone, or have changed. For tf-keras."""
 
+import functools
 from typing import Any
 
 import tensorflow as tf
@@ -61,3 +62,43 @@ class InstanceNormalization(keras.layers.Layer):  # type: ignore[name-defined, m
     def get_config(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in ("axis", "epsilon", "center", "scale")}
         return {**super().get_config(), **own, **self._options}
+
+
+class Bidirectional(keras.layers.Bidirectional):  # type: ignore[name-defined, misc]
+    """A masked step repeats the last output. Today's gives zeros."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self.forward_layer.zero_output_for_mask = self.backward_layer.zero_output_for_mask = False
+
+
+@keras.utils.register_keras_serializable("tfload")
+class CornerUpSampling2D(keras.layers.UpSampling2D):  # type: ignore[name-defined, misc]
+    """Bilinear interpolation as it was, from each pixel's corner. Today's is from its centre."""
+
+    def call(self, inputs: Any) -> Any:
+        if self.interpolation != "bilinear":
+            return super().call(inputs)
+        is_first = self.data_format == "channels_first"
+        images = tf.transpose(inputs, [0, 2, 3, 1]) if is_first else inputs
+        larger = tf.compat.v1.image.resize_bilinear(images, tf.shape(images)[1:3] * self.size)
+        larger = tf.transpose(larger, [0, 3, 1, 2]) if is_first else larger
+        return tf.ensure_shape(larger, self.compute_output_shape(inputs.shape))
+
+
+@functools.cache
+def on_any_device(kind: Any) -> Any:
+    """A convolution or pooling class that takes channels first on a CPU too, where TensorFlow's own ops do not."""
+
+    def call(self: Any, inputs: Any) -> Any:
+        if self.data_format != "channels_first" or tf.config.list_physical_devices("GPU"):
+            return kind.call(self, inputs)
+        last = {"data_format": "channels_last", "_channels_first": False, "_tf_data_format": "NHWC"}
+        before = {name: vars(self)[name] for name in last if name in vars(self)}
+        vars(self).update({name: last[name] for name in before})
+        try:
+            return tf.transpose(kind.call(self, tf.transpose(inputs, [0, 2, 3, 1])), [0, 3, 1, 2])
+        finally:
+            vars(self).update(before)
+
+    return type(kind.__name__, (kind,), {"call": call})

@@ -63,6 +63,14 @@ def evaluated(model: Any, batches: Epoch) -> dict[str, float]:
     return means.result()
 
 
+def _tell(callbacks: Any, moment: str, step: int, logs: dict[str, Any]) -> None:
+    """Today's Keras gives the old hooks their logs by keyword, whatever they call them."""
+    for callback in callbacks:
+        hook = f"on_train_batch_{moment}"
+        is_old = getattr(type(callback), hook) is getattr(keras.callbacks.Callback, hook) and hook not in vars(callback)
+        getattr(callback, f"on_batch_{moment}" if is_old else hook)(step, logs)
+
+
 class Loop:
     def __init__(
         self, model: Any, callbacks: Any, verbose: int, class_weight: Any, validation_freq: int, batch_size: int = 0
@@ -118,10 +126,10 @@ class Loop:
         for step, batch in enumerate(training()):
             logs = {"batch": step, "size": (size := reading.size(batch))}
             self._batch_size = self._batch_size or size
-            callbacks.on_train_batch_begin(step, logs)
+            _tell(callbacks, "begin", step, logs)
             results = model.train_on_batch(*_weighted(model, batch, self._class_weight), reset_metrics=means.resets)
             values = means.add(results, size)
-            callbacks.on_train_batch_end(step, logs | values)
+            _tell(callbacks, "end", step, logs | values)
             done += 1 if counts == "steps" else size
             bar.update(min(done, bar.target), list(values.items()), finalize=False)
             if model.stop_training:

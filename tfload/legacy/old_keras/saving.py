@@ -1,6 +1,7 @@
 """HDF5 files under any name, as old Keras wrote them. Today's Keras chooses the format by the ending, or refuses it."""
 
 import importlib
+import json
 import math
 import operator
 import os
@@ -8,9 +9,11 @@ import warnings
 from typing import Any
 
 import h5py
+import tensorflow as tf
 
 from tfload import atomic
-from tfload.legacy.old_keras import package
+from tfload.errors import DataError
+from tfload.legacy.old_keras import compiling, package
 
 keras = package.current()
 _hdf5 = importlib.import_module(
@@ -62,7 +65,30 @@ def _load_weights(model: Any, filepath: Any, by_name: bool = False, skip_mismatc
 
 def load_model(filepath: Any, custom_objects: Any = None, compile: bool = True) -> Any:
     with h5py.File(filepath, "r") as file:
-        return _hdf5.load_model_from_hdf5(file, custom_objects, compile)
+        if tf.compat.as_text(file.attrs.get("keras_version", "")).startswith("1."):
+            raise DataError(
+                f"{filepath}: Keras 1 saved this model, and no Keras of today reads its layers. "
+                "Build the model in code, and call load_weights on the same file."
+            )
+        known = compiling.OLD_FUNCTIONS | (custom_objects or {})
+        with keras.utils.custom_object_scope(known):
+            model = _hdf5.load_model_from_hdf5(file, known, compile)
+            if compile and "training_config" in file.attrs:
+                _compile_as_before(model, json.loads(file.attrs["training_config"]))
+    return model
+
+
+def _compile_as_before(model: Any, config: dict[str, Any]) -> None:
+    """The optimizer keeps the state that was loaded."""
+    names = tf.nest.flatten([config["loss"], config.get("metrics") or []])
+    if all(isinstance(name, str) for name in names) and "class_name" not in json.dumps(
+        [config["loss"], config.get("metrics")]
+    ):
+        others = {key: config.get(key) for key in ("loss_weights", "sample_weight_mode")}
+        as_given = "accuracy" in names and "weighted_metrics" in config  # Keras 2.3 and later wrote both.
+        compiling.compile(
+            model, model.optimizer, config["loss"], config.get("metrics"), names_as_given=as_given, **others
+        )
 
 
 class ModelCheckpoint(keras.callbacks.Callback):  # type: ignore[name-defined, misc]

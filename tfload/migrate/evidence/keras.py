@@ -132,7 +132,9 @@ def _habits(module: Module) -> Iterator[_Found]:
         yield ("tf", "3"), "tf.keras", False
     elif module.uses_keras:
         yield ("1", "2", "3"), "the keras package", False
-    if any(name.startswith("__future__.") for name in targets):
+    # TensorFlow 2's tutorials began with such a line too.
+    is_tf_keras = any(within(name, "tensorflow.keras") for name in targets) or module.using("keras")
+    if any(name.startswith("__future__.") for name in targets) and not is_tf_keras:
         yield _BEFORE_3, "__future__", False
     if "val_acc'" in module.source.text or 'val_acc"' in module.source.text:
         yield _BEFORE_3, "val_acc", False

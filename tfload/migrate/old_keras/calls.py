@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from tfload.migrate import sources
+from tfload.migrate import sources, usage
 from tfload.migrate.catalog import within
 from tfload.migrate.module import Module
 from tfload.migrate.names import Binding, dotted
@@ -48,11 +48,26 @@ def of_methods(module: Module, *names: str) -> Iterator[tuple[ast.Call, ast.Attr
     for call, method in module.method_calls(*names):
         keywords = {keyword.arg for keyword in call.keywords}
         is_compile = method.attr == "compile" and len(call.args) > 1 and not isinstance(call.args[1], ast.Attribute)
-        if method.attr in _KERAS_KEYWORDS and not (keywords & _KERAS_KEYWORDS[method.attr] or is_compile):
+        if (
+            method.attr in _KERAS_KEYWORDS
+            and not (keywords & _KERAS_KEYWORDS[method.attr] or is_compile)
+            and not _is_compiled(module, method)
+        ):
             continue
         is_super = dotted(getattr(method.value, "func", None)) == ["super"]
         if not (is_super or _is_foreign(module, method) or sources.is_own_method(module, method)):
             yield call, method
+
+
+def _is_compiled(module: Module, method: ast.Attribute) -> bool:
+    """Whether the file calls `compile` on the same name, as on no other library's model."""
+    owner = dotted(method.value)
+    return method.attr == "fit" and bool(owner) and tuple(owner or ()) in _compiled(module)
+
+
+@usage.once_per_module
+def _compiled(module: Module) -> set[tuple[str, ...]]:
+    return {tuple(dotted(method.value) or ()) for _, method in module.method_calls("compile")}
 
 
 def _is_foreign(module: Module, method: ast.Attribute) -> bool:

@@ -45,7 +45,8 @@ _OF_TENSORFLOW = (
     "random.set_seed",
 )
 _SUBCLASSED_FREELY = ("utils.Sequence", "preprocessing")
-_REMOVED_STRINGS = ("cosine_proximity", "cosine", "logcosh", "kullback_leibler_divergence", "lr")
+_REMOVED_STRINGS = ("logcosh", "kullback_leibler_divergence", "lr")
+MASKS = r"\bmask_zero\b|\bMasking\("
 _ON_KERAS_3 = ("image_dim_ordering", "set_image_dim_ordering", "precision", "recall", "fmeasure")
 
 
@@ -57,6 +58,9 @@ def of(module: Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
     for name in (*REMOVED_ATTRIBUTES, *_CHANGED_ATTRIBUTES):
         nodes = (node for node in module.attributes.get(name, ()) if not _is_own(module, node))
         yield from ((node, f".{name}") for node in nodes)
+    # Keras 3's Sequential has neither until it is called on a tensor.
+    for name in ("input", "output") if sources.mentions(module, r"Sequential\(") else ():
+        yield from ((node, f".{name}") for node in module.attributes.get(name, ()) if not _is_own(module, node))
     yield from _methods(module)
     yield from ((use.node, f"tf.{use.name}") for use in module.tf1_names if isinstance(use.node, ast.expr))
     yield from (
@@ -69,7 +73,7 @@ def of(module: Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
 
 def _is_own(module: Module, node: ast.Attribute) -> bool:
     """`self.input_shape`, `args.trainable` and the like."""
-    return node.attr in _CHANGED_ATTRIBUTES and (dotted(node.value) or [""])[-1].lower() in ("self", "args", "flags")
+    return node.attr not in REMOVED_ATTRIBUTES and (dotted(node.value) or [""])[-1].lower() in ("self", "args", "flags")
 
 
 def _names(module: Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
@@ -90,7 +94,7 @@ def _names(module: Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
             module.names.parent.get(parent), ast.keyword | ast.Call
         ):
             yield node, "an initializer that layers share"
-        elif name == "callbacks.LambdaCallback" or last == "ActivityRegularization":
+        elif name == "callbacks.LambdaCallback" or last in ("ActivityRegularization", "Masking"):
             yield node, last
 
 
@@ -103,7 +107,11 @@ def _of_call(module: Module, call: ast.Call, name: str) -> Iterator[str]:
         yield "arguments that cannot be seen"
     if "global_clipnorm" in given and "clipvalue" in given:
         yield "clipnorm with clipvalue"
-    yield from (f"{name}=" for name in ("trainable", "activity_regularizer", "restore_best_weights") if name in given)
+    yield from (
+        f"{name}="
+        for name in ("trainable", "activity_regularizer", "restore_best_weights", "mask_zero", "interpolation")
+        if name in given
+    )
     if name == "callbacks.ModelCheckpoint" and not is_replaced:
         yield "ModelCheckpoint's file names"
     if name.endswith("Model"):

@@ -2,13 +2,14 @@
 
 import ast
 import functools
+import re
 from collections.abc import Iterator
 
-from tfload.migrate import sources
+from tfload.migrate import sources, writing
 from tfload.migrate.catalog import below_keras, exists, within
 from tfload.migrate.lists import constant
 from tfload.migrate.module import Module
-from tfload.migrate.old_keras import calls, tables
+from tfload.migrate.old_keras import calls, needs, tables
 from tfload.migrate.redirect import redirect
 from tfload.migrate.source import Edit
 
@@ -18,6 +19,16 @@ _ROOTS = {"v1": "tensorflow.compat.v1.keras", "v2": "tensorflow.keras"}
 _OPTIMIZERS = ("SGD", "RMSprop", "Adagrad", "Adadelta", "Adam", "Adamax", "Nadam", "Optimizer")
 # Today's have these names, and do something else than Keras 1's and 2's.
 _CHANGED = {"callbacks.ModelCheckpoint": "ModelCheckpoint", "backend.batch_dot": "batch_dot"}
+_CHANGED |= {
+    f"{home}.{kind}_crossentropy": f"{'backend' if home == 'backend' else 'losses'}.{kind}_crossentropy"
+    for home in ("backend", "losses", "metrics")
+    for kind in ("binary", "categorical", "sparse_categorical")
+}
+_CHANGED |= {
+    f"{home}.{name}": f"losses.{name}" for home in ("losses", "metrics") for name in ("hinge", "squared_hinge")
+}
+_SPATIAL = re.compile(r"layers\.(Conv|Convolution|(Max|Avg|Average)Pool(ing)?)2D")
+_CHANNELS_FIRST = r"""(?:set_image_\w+\(|(?:data_format|dim_ordering)\s*=\s*)["'](?:th|channels_first)["']"""
 _CHANGED_IN_KERAS_3 = {"optimizers.Nadam": "Nadam"} | {
     f"{home}.hard_sigmoid": "hard_sigmoid" for home in ("backend", "activations")
 }
@@ -101,6 +112,8 @@ def _replaced(module: Module) -> dict[str, str]:
         replaced["callbacks.TensorBoard"] = "TensorBoard"
     if version in ("1", "2") and target != "3":
         replaced |= {"models.load_model": "load_model", "models.save_model": "save_model"}
+        if sources.mentions(module, needs.MASKS):
+            replaced["layers.Bidirectional"] = "Bidirectional"
         if sources.mentions(module, r"\bMerge\("):
             replaced |= {"models.Sequential": "Sequential", "Sequential": "Sequential"}
     # Keras 1 had a function of this name, and Keras 2 a module.
@@ -138,6 +151,10 @@ def _by_place(module: Module) -> Iterator[Edit]:
             new = "tfload.legacy.Lambda"
         elif name == "layers.BatchNormalization" and constant(keywords.get("mode")) == 2:
             new = "tfload.legacy.BatchStatistics"
+        elif name == "layers.UpSampling2D" and constant(keywords.get("interpolation")) == "bilinear":
+            new = "tfload.legacy.CornerUpSampling2D"
+        elif call and _SPATIAL.fullmatch(name) and sources.mentions(module, _CHANNELS_FIRST):
+            yield from writing.wrap(module, node, "on_any_device")
         if new and not module.silenced(node, NAME):
             module.handled.add(node)
             module.importing.respelled.add(node)

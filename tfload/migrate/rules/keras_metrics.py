@@ -1,6 +1,7 @@
 """Keep what `compile` meant: an optimizer's name, "accuracy", the names in the logs, and the targets of a function."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 from tfload.migrate import sources, writing
@@ -18,6 +19,7 @@ _LOGGED_AS = {
     **{"mape": "mean_absolute_percentage_error", "msle": "mean_squared_logarithmic_error"},
 }
 _KERAS_1_METRICS = ("precision", "recall", "fmeasure", "fscore", "f1score", "fbeta_score")
+_CHANGED = re.compile("crossentropy|hinge|cosine")
 _SAME_ACCURACY = ("categorical_crossentropy", "sparse_categorical_crossentropy")
 _SAME_OPTIMIZERS = {"3": ("sgd", "adam"), "v1": ("sgd", "adam", "rmsprop"), "v2": ()}
 
@@ -58,10 +60,12 @@ def _differs(module: Module, arguments: Arguments) -> bool:
     names = [constant(node) if node else ... for node in _members(module, metrics)]
     if any(name in _KERAS_1_METRICS for name in names) and module.dialect.keras == "1":
         return True
+    losses = [constant(node) if node else ... for node in _members(module, loss)]
+    if module.dialect.keras != "tf" and any(name is ... or _CHANGED.search(str(name)) for name in (*losses, *names)):
+        return True
     if module.keras_target == "v1":
         is_renamed = _reads_new_names(module) and any(name is ... or name in _LOGGED_AS for name in names)
         return is_renamed or (module.dialect.keras != "tf" and sources.mentions(module, r"\bsample_weight"))
-    losses = [constant(node) if node else ... for node in _members(module, loss)]
     has_accuracy = any(name in ("acc", "accuracy") for name in names)
     return ... in (*names, *losses) or (has_accuracy and any(name not in _SAME_ACCURACY for name in losses))
 

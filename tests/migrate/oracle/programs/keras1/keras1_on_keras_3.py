@@ -32,7 +32,7 @@ def make():
 
 model = make()
 model.compile(Adadelta(), swapped, metrics=["accuracy", "recall", "fmeasure"])
-record("ten epochs", model.fit(x, y, batch_size=10, shuffle=False, verbose=0).history)
+record("ten epochs", model.fit(x, y, verbose=0).history)
 model = make()
 model.compile("adadelta", "binary_crossentropy")
 stop = EarlyStopping(monitor="loss", min_delta=9, patience=1)

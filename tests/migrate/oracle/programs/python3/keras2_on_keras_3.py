@@ -75,6 +75,15 @@ record("a loss of labels", model.evaluate(x, labels, verbose=0))
 model.compile("sgd", "sparse_categorical_crossentropy", metrics=["accuracy"])
 record("classes", [model.predict_classes(x), model.predict_proba(x[:2])])
 
+for loss in ("categorical_crossentropy", "binary_crossentropy", "hinge", keras.losses.squared_hinge, "cosine_proximity"):
+    for activation in ("sigmoid", "softmax"):
+        model = small(3, activation)
+        model.compile("sgd", loss, metrics=["cosine"])
+        history = model.fit(x, y, epochs=2, shuffle=False, verbose=0).history
+        # Large enough to saturate the activation, unless that would divide by zero.
+        scale = 1 if (loss, activation) == ("categorical_crossentropy", "sigmoid") else 1e4
+        record("%s after %s" % (getattr(loss, "__name__", loss), activation), [history, model.evaluate(x * scale, y, verbose=0)])
+
 for name, layer, shape in [
     ("LSTM", LSTM(3), (5, 2)),
     ("GRU", GRU(3), (5, 2)),

@@ -86,6 +86,16 @@ for mode, weights in [(None, None), (None, np.array([1.0, 0.0, 2.0])), ("tempora
     model.compile("sgd", "mse", sample_weight_mode=mode)
     record("weights %s %s" % (mode, weights is None), model.train_on_batch(words, fixed((3, 4, 2)), sample_weight=weights))
 
+model = fix_weights(Sequential([Embedding(4, 2, mask_zero=True), Bidirectional(GRU(1, return_sequences=True)), Activation("softmax")]))
+model.compile("sgd", "categorical_crossentropy", metrics=["accuracy"])
+record("masked", [model.predict(words), model.evaluate(words, np.eye(2)[words % 2], verbose=0)])
+first = {"data_format": "channels_first"}
+model = Sequential([Conv2D(2, 2, input_shape=(1, 5, 5), data_format="channels_first"), BatchNormalization(axis=1), MaxPooling2D(**first)])
+model.add(UpSampling2D(interpolation="bilinear", **first))
+model.add(AveragePooling2D(3, 1, **first))
+fix_weights(model).compile("sgd", "mse")
+record("channels first", [model.predict(fixed((1, 1, 5, 5))), losses(model, fixed((9, 1, 5, 5)), fixed((9, 2, 2, 2)))])
+
 given = Input((4,))
 model = fix_weights(Model(given, [Dense(3, activation="softmax", name="a")(given), Dense(2, activation="sigmoid", name="b")(given)]))
 model.compile("sgd", {"a": "categorical_crossentropy", "b": "binary_crossentropy"}, ["accuracy"], [1, 0.5])
@@ -123,7 +133,7 @@ class Rows(keras.utils.Sequence):
 
 model, watch = small(), Watch()
 model.compile("adam", "categorical_crossentropy", metrics=["accuracy"])
-record("split", losses(model, callbacks=[watch], validation_split=0.3))
+record("split", losses(model, callbacks=[watch, keras.callbacks.LambdaCallback(on_batch_end=lambda b, l: watch.seen.append(b))], validation_split=0.3))
 record("generator", model.fit_generator(batches(), 2.5, 2, verbose=0, callbacks=[watch], validation_data=(x, y), class_weight=[{0: 2, 1: 1, 2: 1}]).history)
 record("sequence", model.fit_generator(Rows(), samples_per_epoch=17, nb_epoch=2, validation_data=Rows(), shuffle=False).history)
 record("seen", watch.seen)
@@ -139,3 +149,8 @@ record("on the board", sorted({value.tag for event in events for value in event.
 model.save("model.keras")
 model = load_model("model.keras")
 record("resumed", losses(model))
+model = fix_weights(Sequential([Dense(3, input_dim=4, activation="softmax")]))
+model.compile("adam", "binary_crossentropy", metrics=["accuracy"])
+losses(model)
+model.save("other.h5")
+record("resumed with its loss", losses(load_model("other.h5")))
