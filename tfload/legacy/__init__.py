@@ -18,7 +18,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     ),
     "files": ("open", "StringIO", "text_file"),
     "frames": ("append_rows", "ix"),
-    "functions": ("filter", "map", "stable_order", "apply", "execfile", "getargspec"),
+    "functions": ("filter", "map", "stable_order", "apply", "execfile", "getargspec", "resource_filename"),
     "sampling": ("Random", "choice", "randint", "randrange", "sample", "shuffle"),
     "scikit_learn": (
         *("KFold", "StratifiedKFold", "LeaveOneOut", "ShuffleSplit", "StratifiedShuffleSplit"),
@@ -49,6 +49,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
         *("set_image_dim_ordering", "backend"),
     ),
     "old_keras.compiling": ("compile",),
+    "old_keras.datasets": ("load_imdb",),
     "old_keras.initializations": ("initializations", "initializer"),
     "old_keras.layers": (
         *("BatchStatistics", "BatchSum", "Bidirectional", "CornerUpSampling2D", "InstanceNormalization"),

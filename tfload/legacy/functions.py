@@ -2,6 +2,7 @@
 
 import builtins
 import collections
+import importlib
 import inspect
 import itertools
 import numbers
@@ -57,3 +58,8 @@ def execfile(path: str, globals: dict[str, Any] | None = None, locals: Any = Non
 
 def getargspec(function: Callable[..., Any]) -> Any:
     return _ArgSpec(*inspect.getfullargspec(function)[:4])
+
+
+def resource_filename(module_name: str, resource: str) -> str:
+    """pkg_resources's, which setuptools no longer brings: a file beside a module."""
+    return str(Path(importlib.import_module(module_name).__file__ or "").parent / resource)

@@ -17,7 +17,7 @@ _V1 = "tensorflow.compat.v1"
 _FROM = re.compile(r"from[\s\\]*((?:[\w.]|[ \t]+(?!import\b))*?)[\s\\]*import\b")
 # Modules that importing their package does not load.
 _SUBMODULE = re.compile(
-    r"(?:urllib\.(?:request|parse|error)|collections\.abc|(?:tf_slim\.nets|sklearn|tensorboard\.plugins)\.\w+)\b"
+    r"(?:urllib\.(?:request|parse|error)|collections\.abc|packaging\.version|(?:tf_slim\.nets|sklearn|tensorboard\.plugins)\.\w+)\b"
 )
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.migrate.support import TF, becomes, run, unchanged
+from tests.migrate.support import TF, becomes, migrated, run, unchanged
 from tests.support import run_forked
 
 
@@ -81,3 +81,8 @@ def test_an_unused_import_of_a_removed_name_goes():
 )
 def test_todays_paths(text):
     unchanged(text)
+
+
+def test_a_name_that_stays_removed_does_not_start_a_second_migration():
+    text = "from keras import backend as K, layers\nlayers.Highway, K.mean.__name__\nm.save_weights(path)\n"
+    assert [note.rule for note in migrated({"a.py": text}, keras="2")["a.py"].notes] == ["removed-api"]

@@ -126,3 +126,23 @@ def test_python_3_6():
     becomes(code, mended, beside=LEGACY)
     unchanged(code)
     unchanged("def f(x):\n    while next(x):\n        yield 1\n", (2, "old-libraries", "StopIteration"), beside=LEGACY)
+
+
+def test_word_vectors():
+    head = "from gensim.models import Word2Vec\n"
+    becomes(
+        f"{head}m = Word2Vec(s, size=3)\nm[w] if w in m else other[w]\nlen(m.vocab), m.wv.index2word, other.vocab\n",
+        f"{head}m = Word2Vec(s, vector_size=3)\nm.wv[w] if w in m.wv else other[w]\n"
+        "len(m.wv.key_to_index), m.wv.index_to_key, other.vocab\n",
+        beside=LEGACY,
+    )
+
+
+def test_a_file_beside_a_module():
+    names = run("from pkg_resources import resource_filename\nprint 1\nresult = resource_filename('json', 'tool.py')")
+    assert names["result"] == pkgutil.resolve_name("json.tool").__file__
+
+
+def test_a_grid_is_a_list():
+    names = run("import numpy as np\nprint 1\ngrid = np.meshgrid([1, 2], [3])\nresult = np.block(grid).tolist()")
+    assert names["result"] == [[1, 2, 3, 3]]

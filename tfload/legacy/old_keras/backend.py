@@ -7,6 +7,7 @@ import tensorflow as tf
 from tfload.legacy.old_keras import package
 
 keras = package.current()
+NAME = "tensorflow"
 _FORMATS = {"th": "channels_first", "tf": "channels_last"}
 
 

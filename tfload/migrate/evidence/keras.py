@@ -25,10 +25,22 @@ def clues(module: Module) -> Iterator[Clue]:
         yield Clue("keras", ("3",), f"{module.path.name} is migrated")
         return
     seen = set()
-    for versions, what, is_proof in (*_names(module), *_calls(module), *_methods(module), *_habits(module)):
+    for versions, what, is_proof in (
+        *_todays(module),
+        *_names(module),
+        *_calls(module),
+        *_methods(module),
+        *_habits(module),
+    ):
         if (versions, is_proof) not in seen:
             seen.add((versions, is_proof))
             yield Clue("keras", versions, f"{what} in {module.path.name}", is_proof)
+
+
+def _todays(module: Module) -> Iterator[_Found]:
+    is_migrated = any(within(item.target, "tfload") for item in module.names.imported)
+    if module.keras_names and (is_migrated or any(within(name, *_KERAS_3_NAMES) for _, name in module.keras_names)):
+        yield ("3",), "today's names", False
 
 
 def _names(module: Module) -> Iterator[_Found]:
@@ -45,7 +57,8 @@ def _names(module: Module) -> Iterator[_Found]:
             yield _UP_TO_2_3, f"keras.{name}", True
             yield ("1",), f"keras.{name}", False
         elif not tables.has("3", name) and target.SETTING not in module.source.text:
-            yield _BEFORE_3, f"keras.{name}", True
+            # A name with no successor is still there after a migration, so it is only a sign.
+            yield _BEFORE_3, f"keras.{name}", new.startswith("=") or tables.has("v1", new or name)
         is_new_layer = new.startswith("layers.") and tables.signature("2", new) and not tables.signature("1", new)
         if is_new_layer or within(name, *_KERAS_2_NAMES):
             yield _SINCE_2, f"keras.{name}", True
@@ -117,10 +130,6 @@ def _habits(module: Module) -> Iterator[_Found]:
     targets = [item.target for item in module.names.imported]
     if module.looks_like_tf2:
         yield ("tf", "3"), "TensorFlow 2 code", False
-    if any(within(name, "tfload") for name in targets) or any(
-        within(name, *_KERAS_3_NAMES) for _, name in module.keras_names
-    ):
-        yield ("3",), "today's names", False
     for call, name in calls.of_names(module):
         old, new = (tables.signature(version, name) for version in ("2", "3"))
         added = (new.defaults.keys() - old.defaults.keys() - _SINCE_2_3) if old and new else set()

@@ -36,6 +36,10 @@ def changes(module: Module) -> Iterator[Edit]:
             is_bare = span[1] == source.span(call)[1]
             function = writing.spell(module, "builtins.list", call)
             yield from source.wrap((span[0] + is_bare, span[1] - is_bare), f"{function}(", ")")
+    # These gave lists before NumPy 2.
+    for call in _open(module, "numpy.meshgrid", "numpy.broadcast_arrays"):
+        if not _is_only_read(module, call):
+            yield from writing.wrap(module, call, "builtins.list")
     for call in _open(module, "numpy.set_printoptions"):
         threshold = value(Arguments(source, call).get("threshold", 1))
         if threshold and source.text_of(threshold).strip("'\"").rpartition(".")[2] == "nan":
@@ -73,6 +77,12 @@ def _is_iterator(module: Module, node: ast.expr) -> bool:
     # In Python 2 these are made lists anyway.
     is_lazy = usage.builtin(module, node) in ("map", "zip") or usage.last_name(node) == "values"
     return is_lazy and not guards.is_python2(module)
+
+
+def _is_only_read(module: Module, call: ast.Call) -> bool:
+    parent = module.names.parent[call]
+    is_unpacked = isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Tuple | ast.List)
+    return is_unpacked or isinstance(parent, ast.Subscript | ast.Starred) or usage.builtin(module, parent) == "list"
 
 
 def _may_be_an_array(module: Module, node: ast.expr) -> bool:

@@ -88,6 +88,12 @@ SUCCESSORS = {
     **_moved("collections", "collections.abc", _ABSTRACT),
     **_moved("base64", "base64", "encodestring:encodebytes decodestring:decodebytes"),
     **{"time.clock": "time.process_time", "inspect.getargspec": f"{_LEGACY}.getargspec", "fractions.gcd": "math.gcd"},
+    **_moved("pkg_resources", _LEGACY, "resource_filename"),
+    **{"pkg_resources.parse_version": "packaging.version.parse"},
+    **{
+        f"gensim.models{module}.Word2Vec.load_word2vec_format": "gensim.models.KeyedVectors.load_word2vec_format"
+        for module in ("", ".word2vec")
+    },
     **{"os.errno": "errno", "cgi.escape": "html.escape"},
     **{
         f"{package}.{name}": "numpy" if package == "numpy.lib" else package
@@ -98,6 +104,10 @@ SUCCESSORS = {
 # What to use for a removed name that has no faithful successor.
 REMEDIES = {
     "scipy.misc": "",
+    **{
+        f"pkg_resources.{name}": "Use importlib.resources or importlib.metadata."
+        for name in ("get_distribution", "require", "resource_stream", "resource_string", "resource_listdir")
+    },
     "sklearn.datasets.fetch_mldata": "Use sklearn.datasets.fetch_openml.",
     "sklearn.preprocessing.Imputer": "Use sklearn.impute.SimpleImputer.",
     "sklearn.mixture.GMM": "Use sklearn.mixture.GaussianMixture.",

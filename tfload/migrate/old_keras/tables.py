@@ -38,6 +38,7 @@ _BY_HAND = {
         for module in ("", ".normalization", ".normalization.instancenormalization")
     },
     **{f"backend.control_flow_ops.{name}": f"=tensorflow.compat.v1.{name}" for name in ("while_loop", "cond")},
+    "backend._BACKEND": "=tfload.legacy.backend.NAME",
     "applications.imagenet_utils._obtain_input_shape": "src.applications.imagenet_utils.obtain_input_shape",
     **{f"{module}.conv_utils": "src.utils.conv_utils" for module in ("utils", "layers")},
 }
@@ -88,8 +89,9 @@ def is_old_name(name: str) -> bool:
 
 def has(target: str, name: str) -> bool:
     roots = ("keras", "tensorflow.keras") if target == "3" else (f"tf_keras.{target}",)
-    is_private = re.search(r"\b_(?!_version__)", name)
-    return not is_private and any(exists(f"{root}.{name}".rstrip(".")) for root in roots)
+    # `exists` lets any private name pass. In a module, none is there any more.
+    name = re.sub(r"\b_(?!_)", "private_", name)
+    return any(exists(f"{root}.{name}".rstrip(".")) for root in roots)
 
 
 @functools.cache

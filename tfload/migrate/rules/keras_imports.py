@@ -139,6 +139,10 @@ def _moved_to_tf(module: Module) -> set[str]:
 
 def _by_place(module: Module) -> Iterator[Edit]:
     """Names whose successor depends on how they are used."""
+    for call, name in calls.of_names(module) if module.dialect.keras != "3" else ():
+        has_no_start = any(one.arg == "start_char" and constant(one) is None for one in call.keywords)
+        if name == "datasets.imdb.load_data" and has_no_start:
+            yield from _respelled(module, call.func, "tfload.legacy.load_imdb")
     if module.keras_target == "3" or module.dialect.keras not in ("1", "2"):
         return
     for node, name in calls.named(module):
@@ -155,7 +159,12 @@ def _by_place(module: Module) -> Iterator[Edit]:
             new = "tfload.legacy.CornerUpSampling2D"
         elif call and _SPATIAL.fullmatch(name) and sources.mentions(module, _CHANNELS_FIRST):
             yield from writing.wrap(module, node, "on_any_device")
-        if new and not module.silenced(node, NAME):
-            module.handled.add(node)
-            module.importing.respelled.add(node)
-            yield module.source.replace(node, module.importing.spell(new, node))
+        if new:
+            yield from _respelled(module, node, new)
+
+
+def _respelled(module: Module, node: ast.expr, new: str) -> Iterator[Edit]:
+    if not module.silenced(node, NAME):
+        module.handled.add(node)
+        module.importing.respelled.add(node)
+        yield module.source.replace(node, module.importing.spell(new, node))

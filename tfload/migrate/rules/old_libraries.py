@@ -13,6 +13,7 @@ from tfload.migrate.libraries import (
     signatures,
     small_integers,
     splitting,
+    word_vectors,
 )
 from tfload.migrate.module import Module
 from tfload.migrate.source import Edit, Note
@@ -31,4 +32,5 @@ def check(module: Module) -> Iterator[Edit | Note]:
     yield from generators.changes(module)
     yield from ragged.changes(module)
     yield from frames.changes(module)
+    yield from word_vectors.changes(module)
     yield from signatures.changes(module)

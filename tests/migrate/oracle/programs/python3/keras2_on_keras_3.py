@@ -1,11 +1,13 @@
 """A plain Keras 2 program: nothing in it needs tf-keras."""
 import glob
 import os
+import sys
 
 import keras
 import numpy as np
 from keras import backend as K
 from keras.callbacks import EarlyStopping, ModelCheckpoint
+from keras.datasets import imdb
 from keras.layers import GRU, LSTM, Conv2D, Conv2DTranspose, Conv3D, Embedding, Input, LeakyReLU, AveragePooling2D
 from keras.layers.core import Activation, Dense
 from keras.models import Model, Sequential
@@ -124,3 +126,9 @@ for path in sorted(glob.glob("best*")) + ["weights", "last.h5", "whole.model"]:
     model = small()
     model.load_weights(path)
     record("loaded from " + path, model.get_weights()[-1])
+
+texts = np.array([[1, 5, 2], [9, 3, 6], [4, 4, 0]])
+np.savez("imdb.npz", x_train=texts, y_train=[0, 1, 2], x_test=texts[:2], y_test=[0, 1])
+sys.modules[imdb.load_data.__module__].get_file = lambda *_, **__: "imdb.npz"
+parts = imdb.load_data(num_words=5, start_char=None, oov_char=None, index_from=None)
+record("reviews", [sorted(zip(labels.tolist(), map(list, texts))) for texts, labels in parts])
