@@ -109,5 +109,5 @@ def test_an_error_starts_with_our_sentence(tmp_path):
 
 def test_any_other_error_is_left_as_it_is(tmp_path):
     data = tfload.from_fixed_records(numbered(tmp_path, [3]), "i8").map(lambda x: tf.ensure_shape(x, [7]))
-    with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)user-defined function.*not compatible"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)IteratorGetNext.*not compatible"):
         list(data)

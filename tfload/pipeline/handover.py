@@ -128,6 +128,18 @@ class Dataset(tf.data.Dataset):  # type: ignore[misc]
             looks.mark()
         return length
 
+    @property
+    def _variant_tensor(self) -> tf.Tensor:
+        """Earlier releases of tf-keras ask through tf.data.experimental.cardinality, which reads this."""
+        if self._origin.rest is not None and tf.executing_eagerly():
+            reader = sys._getframe(1)
+            is_tf_keras = reader.f_back and reader.f_back.f_globals.get("__name__", "").startswith("tf_keras.")
+            if is_tf_keras and reader.f_code.co_name == "cardinality":
+                length = self._for_tf_keras(self._chain.cardinality())
+                if length >= 0:
+                    return tf.data.experimental.to_variant(tf.data.Dataset.range(length))
+        return super()._variant_tensor
+
     def _for_tf_keras(self, length: tf.Tensor) -> tf.Tensor:
         """It stops training at an epoch that is too short, but outside a strategy it asks again before each."""
         if length == tf.data.INFINITE_CARDINALITY or self._origin.has_resumed():
