@@ -108,3 +108,11 @@ def sum(items: Any) -> Any:
     for item in items:
         total = total + widen(item, total)
     return total
+
+
+def mend_numpy() -> None:
+    """Put back the removed names that imgaug takes from NumPy. None that exists is changed."""
+    kinds = {"int": "int8 int16 int32 int64", "uint": "uint8 uint16 uint32 uint64", "float": "float16 float32 float64"}
+    types = {kind: [getattr(np, name) for name in names.split()] for kind, names in kinds.items()}
+    for name, value in {"sctypes": types, "bool": bool, "int": int, "float": float, "complex": complex}.items():
+        vars(np).setdefault(name, value)

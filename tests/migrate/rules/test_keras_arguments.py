@@ -53,6 +53,7 @@ def test_todays_arguments_and_namesakes(code):
         ("1", "Conv2D(8, nb_col=a, nb_row=b)", "Conv2D(8, kernel_size=(b, a))"),
         ("1", "Conv2DTranspose(8, 3, 3, (1, 2, 2, 8))", "Conv2DTranspose(8, (3, 3))"),
         ("1", "MaxPooling2D(dim_ordering='th')", 'MaxPooling2D(data_format="channels_first")'),
+        ("2", "Input(shape=(2,), batch_shape=(1, 2))", "Input(batch_shape=(1, 2))"),
         ("2", "optimizers.Adadelta()", "optimizers.Adadelta(learning_rate=1.0)"),
         ("2", "optimizers.Adadelta(rate)", "optimizers.Adadelta(rate)"),
         ("tf", "optimizers.Adadelta(clipnorm=1)", "optimizers.Adadelta(clipnorm=1)"),

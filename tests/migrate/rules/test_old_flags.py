@@ -14,6 +14,8 @@ HEAD = f"{TF}flags = tf.app.flags\nFLAGS = flags.FLAGS\nflags.DEFINE_integer('si
         ("flags.DEFINE_integer('most', 1e5, '')", True),
         ("flags.DEFINE_string('verbosity', '', '')", True),
         ("print(FLAGS.__flags.items())", True),
+        ("for k, v in FLAGS.__flags.items():\n    d[k] = v\nsummary.value.add(d.values())", True),
+        ("for k, v in FLAGS.__flags.items():\n    d[k] = v.value", False),
         ("FLAGS.size = 4", False),
         ("FLAGS.other = flags.DEFINE_enum", False),
     ],

@@ -6,6 +6,7 @@ import pytest
 
 import tfload
 from tests.migrate.support import becomes, migrated, run, unchanged
+from tests.support import run_python
 from tfload.migrate.libraries.successors import SUCCESSORS
 
 LEGACY = {"old.py": "import tensorflow as tf\ntf.placeholder()\n"}
@@ -146,3 +147,9 @@ def test_a_file_beside_a_module():
 def test_a_grid_is_a_list():
     names = run("import numpy as np\nprint 1\ngrid = np.meshgrid([1, 2], [3])\nresult = np.block(grid).tolist()")
     assert names["result"] == [[1, 2, 3, 3]]
+
+
+def test_imgaug_gets_the_names_that_it_needs():
+    mending = "import tfload\ntfload.legacy.mend_numpy()\n"
+    becomes("from imgaug import augmenters\n", f"{mending}from imgaug import augmenters\n", beside=LEGACY)
+    assert run_python("-c", f"{mending}import numpy\nprint(numpy.float32 in numpy.sctypes['float'])").stdout == "True\n"

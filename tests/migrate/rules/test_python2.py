@@ -256,3 +256,12 @@ def test_values_that_have_not_changed(code):
 def test_a_seed_that_is_no_integer():
     code = "import random\nrandom.seed('a')\n"
     becomes(code + OLD, code + NEW, (2, "python2", "other numbers"))
+
+
+def test_the_text_of_an_example():
+    names = run(
+        "import numpy as np, types\n"
+        "feature = types.SimpleNamespace(bytes_list=types.SimpleNamespace(value=[b'a b']))\n"
+        "text, pixels = feature.bytes_list.value[0], np.fromstring(feature.bytes_list.value[0], 'u1')\nprint text\n"
+    )
+    assert (names["text"].index(" "), names["pixels"].tolist()) == (1, [97, 32, 98])

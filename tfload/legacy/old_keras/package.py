@@ -28,6 +28,9 @@ def use_tf_keras(graph_mode: bool = True) -> None:
         backend = importlib.import_module("tf_keras.src.backend")
         _share_the_session(backend)
         _initialize_all_variables(backend)
+        # A saved model would get TensorFlow 2's layers of these names, which have other defaults.
+        names = ("BatchNormalization", "GRU", "GRUCell", "LSTM", "LSTMCell")
+        current().utils.get_custom_objects().update({name: getattr(current().layers, name) for name in names})
 
 
 def _share_the_session(backend: Any) -> None:

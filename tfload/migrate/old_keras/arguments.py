@@ -74,6 +74,8 @@ class Call:
         literal = constant(self.given[parameter])
         if parameter == "epsilon" and literal is None:
             return True
+        if parameter == "shape" and self._name.endswith("Input"):
+            return "batch_shape" in self.given and constant(self.given["batch_shape"]) is not None
         if parameter in self._new.defaults or not self._was_known(parameter):
             return False
         if parameter == "batch_size":

@@ -13,6 +13,7 @@ _OPENERS = (
     *(f"{package}.urlopen" for package in ("urllib", "urllib2", "six.moves.urllib.request")),
 )
 _GIVE_DATA = ("subprocess.check_output", "zlib.decompress", "bz2.decompress")
+_PARSERS = ("fromstring", "frombuffer", "BytesIO", "loads", "unpack", "ParseFromString", "FromString")
 _CONVERTERS = ("text_file", "text_or_bytes", "as_str", "as_text", "TextIOWrapper", "copyfileobj")
 
 
@@ -38,6 +39,20 @@ def changes(module: Module) -> Iterator[Edit]:
     for call in data:
         if _is_open(module, call, list(usage.uses(module, call))) and not files.is_bytes(module, call):
             yield from writing.wrap(module, call, "text_or_bytes")
+    for feature in _features(module):
+        uses = list(usage.uses(module, feature))
+        is_parsed = any(usage.last_name(usage.receiving_call(module, use)) in _PARSERS for use in uses)
+        if _is_open(module, feature, uses) and not is_parsed:
+            yield from writing.wrap(module, feature, "text_or_bytes")
+
+
+def _features(module: Module) -> Iterator[ast.expr]:
+    """Each `....bytes_list.value[i]` that is read from an Example."""
+    for node in module.attributes.get("value", ()):
+        parent = module.names.parent.get(node)
+        is_read = isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Load)
+        if isinstance(parent, ast.expr) and is_read and getattr(node.value, "attr", "") == "bytes_list":
+            yield parent
 
 
 def _attributes(module: Module, call: ast.Call) -> list[ast.Attribute]:

@@ -88,6 +88,7 @@ def check(module: Module) -> Iterator[Edit]:
         same = (full_name, full_name.replace(".compat.v1", "")) if target == "3" else (full_name,)
         return None if new in same else new
 
+    yield from _imdb(module)
     yield from _by_place(module)
     for item in module.names.imported:
         # `import keras.layers` gives a name to `keras` too.
@@ -137,12 +138,15 @@ def _moved_to_tf(module: Module) -> set[str]:
     return moved
 
 
-def _by_place(module: Module) -> Iterator[Edit]:
-    """Names whose successor depends on how they are used."""
+def _imdb(module: Module) -> Iterator[Edit]:
     for call, name in calls.of_names(module) if module.dialect.keras != "3" else ():
         has_no_start = any(one.arg == "start_char" and constant(one) is None for one in call.keywords)
         if name == "datasets.imdb.load_data" and has_no_start:
             yield from _respelled(module, call.func, "tfload.legacy.load_imdb")
+
+
+def _by_place(module: Module) -> Iterator[Edit]:
+    """Names whose successor depends on how they are used."""
     if module.keras_target == "3" or module.dialect.keras not in ("1", "2"):
         return
     for node, name in calls.named(module):

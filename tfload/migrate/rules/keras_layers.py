@@ -3,9 +3,10 @@
 import ast
 from collections.abc import Iterator
 
-from tfload.migrate import sources
+from tfload.migrate import sources, usage
 from tfload.migrate.catalog import below_keras
 from tfload.migrate.module import Module
+from tfload.migrate.names import Binding, is_none
 from tfload.migrate.old_keras import tables
 from tfload.migrate.source import Edit
 
@@ -23,6 +24,22 @@ def check(module: Module) -> Iterator[Edit]:
             start = module.source.span(kind)[0]
             decorator = module.importing.spell("tfload.legacy.layer", kind)
             yield Edit(start, start, f"@{decorator}{module.source.newline}{module.source.indent(kind)}", (2,))
+            yield from _tests_of_weights(module, kind)
+
+
+def _tests_of_weights(module: Module, kind: ast.ClassDef) -> Iterator[Edit]:
+    """`if self.bias:` asked whether there is one. Today's variables answer with their value."""
+    for node in ast.walk(kind):
+        test = node.test if isinstance(node, ast.If | ast.IfExp) else None
+        values = (
+            [one for one in module.names.values(test) if not is_none(one)] if isinstance(test, ast.Attribute) else []
+        )
+        if test and values and all(map(_makes_a_weight, values)):
+            yield from module.source.wrap(module.source.span(test), "", " is not None")
+
+
+def _makes_a_weight(value: Binding) -> bool:
+    return isinstance(value, ast.Call) and usage.last_name(value) in ("add_weight", "variable")
 
 
 def _is_layer(module: Module, kind: ast.ClassDef, depth: int = 0) -> bool:

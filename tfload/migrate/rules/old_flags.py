@@ -61,7 +61,8 @@ def _needs_old_flags(module: Module) -> bool:
     text = module.source.text
     if module.dialect.tensorflow == "0" or "_parse_flags" in module.attributes:
         return True
-    if ("__flags" in module.attributes or "'__flags'" in text or '"__flags"' in text) and ".value" not in text:
+    # Abseil's entries are objects, whose `value` the next few lines would take.
+    if any(not re.search(r"\.value\b(?!\.)", lines) for lines in re.findall(r"\b__flags\b(?:.*\n?){1,4}", text)):
         return True
     for call, function, name in _definitions(module):
         default = value(Arguments(module.source, call).get("default", 1))

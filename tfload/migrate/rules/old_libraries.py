@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tfload.migrate.catalog import within
 from tfload.migrate.libraries import (
     RULE,
     frames,
@@ -33,4 +34,11 @@ def check(module: Module) -> Iterator[Edit | Note]:
     yield from ragged.changes(module)
     yield from frames.changes(module)
     yield from word_vectors.changes(module)
+    yield from _before_imgaug(module)
     yield from signatures.changes(module)
+
+
+def _before_imgaug(module: Module) -> Iterator[Edit]:
+    first = next((item.statement for item in module.names.imported if within(item.target, "imgaug")), None)
+    if first and module.source.is_alone(first) and "mend_numpy" not in module.source.text:
+        yield module.source.add_before(first, "import tfload", "tfload.legacy.mend_numpy()")

@@ -1,5 +1,6 @@
 """What Keras 2 programs did that takes a graph, or that Keras 3 lacks."""
 import glob
+import json
 
 import keras
 import keras.backend as K
@@ -55,6 +56,8 @@ class Scale(Layer):
         self.beta = self.add_weight((input_shape[-1],), initializer="zero", name="beta")
 
     def call(self, inputs, mask=None):
+        if self.beta:
+            inputs = 2 * inputs
         return K.reshape(inputs * self.gamma + self.beta, (K.shape(inputs)[0], -1))
 
     def compute_output_shape(self, input_shape):
@@ -154,3 +157,6 @@ model.compile("adam", "binary_crossentropy", metrics=["accuracy"])
 losses(model)
 model.save("other.h5")
 record("resumed with its loss", losses(load_model("other.h5")))
+config = json.loads(Sequential([GRU(2, input_shape=(3, 2))]).to_json())
+config["config"]["layers"][-1]["config"].pop("reset_after")  # As before Keras 2.1.5.
+record("older GRU", fix_weights(keras.models.model_from_json(json.dumps(config))).predict(fixed((1, 3, 2))))
