@@ -85,6 +85,13 @@ def test_what_ran_on_both_pythons_is_python_3(write, text, version):
     assert json.loads(migrate("--diff", "--json", ".").stdout)["files"][0]["dialect"]["python"] == version
 
 
+def test_one_program_has_one_dialect(write):
+    layers = "from keras.layers import Conv2D\n"
+    write(a=f"{layers}import b\nm.fit_generator(g)\n", b=f"{layers}Conv2D(8, 3, 2, trainable=False)\n")
+    files = json.loads(migrate("--diff", "--json", ".").stdout)["files"]
+    assert files[0]["dialect"] == files[1]["dialect"]
+
+
 def test_unrelated_programs_keep_their_own_dialects(write):
     write(old="import shared\nprint 1\n", shared="", new="import other\nf'{1}'\n", other="")
     files = json.loads(migrate("--diff", "--json", ".").stdout)["files"]

@@ -59,7 +59,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     "old_keras.own_layers": ("Lambda", "interfaces", "layer"),
     "old_keras.models": (
         *("get_input_at", "get_input_shape_at", "get_output_at", "get_output_shape_at"),
-        *("class_weight", "multi_gpu_model", "pop_layer", "predict_classes", "predict_proba"),
+        *("add_loss", "add_metric", "class_weight", "multi_gpu_model", "pop_layer", "predict_classes", "predict_proba"),
     ),
     "old_keras.merging": ("Merge", "Sequential", "merge"),
     "old_keras.optimizers": ("Nadam", "optimizer"),

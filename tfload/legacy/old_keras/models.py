@@ -4,6 +4,8 @@ import functools
 import warnings
 from typing import Any
 
+import tensorflow as tf
+
 from tfload.legacy.old_keras import package
 
 keras = package.current()
@@ -33,6 +35,23 @@ def _at_node(what: str, layer: Any, node_index: int) -> Any:
 get_input_at, get_input_shape_at, get_output_at, get_output_shape_at = (
     functools.partial(_at_node, what) for what in ("input", "input_shape", "output", "output_shape")
 )
+
+
+def add_loss(model: Any, losses: Any, inputs: Any = None) -> None:
+    """`model.add_loss`, for tensors that any ops have made. tf-keras would try to turn those into layers."""
+    if not isinstance(model, keras.Model) or callable(losses):
+        model.add_loss(losses, *[inputs] * (inputs is not None))
+        return
+    for loss in tf.nest.flatten(losses):
+        mean = tf.reduce_mean(loss)
+        mean._unconditional_loss = True
+        model._losses.append(mean)
+
+
+def add_metric(model: Any, name: str, tensor: Any) -> None:
+    """What appending to a compiled model's `metrics_names` and `metrics_tensors` did."""
+    model._symbolic_add_metric(tensor, "mean", name)
+    model.train_function = model.test_function = None
 
 
 def multi_gpu_model(model: Any, *_: Any, **__: Any) -> Any:

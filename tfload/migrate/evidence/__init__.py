@@ -31,7 +31,8 @@ def decide(modules: Sequence[Module], chosen: Mapping[str, str]) -> None:
     for module in modules:
         clues = [clue for scope in _scopes(module) for clue in scopes[scope].values()]
         proofs = [clue for clue in clues if clue.is_proof]
-        signs = [clue for clue in clues if not clue.is_proof]
+        # A file's own habits do not set it apart from its program.
+        signs = [clue for scope in _scopes(module)[1:] for clue in scopes[scope].values() if not clue.is_proof]
         module.dialect = _dialect([*flags, *proofs, *stated, *signs], scopes[id(module.group)].values())
 
 

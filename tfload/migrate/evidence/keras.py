@@ -14,7 +14,6 @@ _KERAS_1_KEYWORDS = ("nb_epoch", "samples_per_epoch", "nb_val_samples", "val_sam
 _KERAS_2_KEYWORDS = ("epochs", "steps_per_epoch", "validation_steps", "steps", "workers")
 _KERAS_2_NAMES = ("initializers", "losses", "utils.Sequence", "utils.to_categorical", "backend.image_data_format")
 _KERAS_3_NAMES = ("ops", "random", "saving", "Variable", "Layer", "config")
-_SINCE_2_3 = {"learning_rate", "from_logits", "label_smoothing", "axis", "name", "weights", "clipnorm", "clipvalue"}
 # Sizes that are far likelier a kernel and its stride than a kernel's two sides.
 _STRIDED = {(size, 2) for size in range(3, 8)}
 _Found = tuple[tuple[str, ...], str, bool]
@@ -132,7 +131,7 @@ def _habits(module: Module) -> Iterator[_Found]:
         yield ("tf", "3"), "TensorFlow 2 code", False
     for call, name in calls.of_names(module):
         old, new = (tables.signature(version, name) for version in ("2", "3"))
-        added = (new.defaults.keys() - old.defaults.keys() - _SINCE_2_3) if old and new else set()
+        added = (new.defaults.keys() - old.defaults.keys()) if old and new and name.startswith("callbacks.") else set()
         if any(keyword.arg in added for keyword in call.keywords):
             yield ("tf", "3"), "an argument of Keras 2.4 or later", False
         if arguments.has_keras_1_kernel(call, name) and (constant(call.args[1]), constant(call.args[2])) in _STRIDED:

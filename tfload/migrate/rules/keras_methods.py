@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from tfload.migrate import sources, writing
 from tfload.migrate.lists import Arguments
 from tfload.migrate.module import Module
+from tfload.migrate.names import dotted
 from tfload.migrate.old_keras import calls
 from tfload.migrate.source import Edit, Level, Note
 
@@ -17,7 +18,7 @@ _CALLBACKS_NEED = r"\bself\.validation_data\b(?!\s*=[^=])|\bon_batch_end\b"
 _AT_A_NODE = ("get_input_at", "get_input_shape_at", "get_output_at", "get_output_shape_at")
 _GONE = {
     "to_yaml": "Keras no longer writes YAML. Use to_json, and model_from_json.",
-    "metrics_tensors": "This is gone. Before compile, call add_metric(tensor, name=name, aggregation='mean').",
+    "metrics_tensors": "This is gone. Call tfload.legacy.add_metric(model, name, tensor) in place of both appends.",
 }
 _NUMBERED = re.compile(
     r"(?:dense|conv[123]d|activation|dropout|flatten|lstm|gru|batch_normalization|embedding|input|max_pooling[123]d)_\d+"
@@ -38,11 +39,41 @@ def check(module: Module) -> Iterator[Edit | Note]:
     for node in module.attributes.get("lr", ()) if module.keras_target == "3" else ():
         if getattr(node.value, "attr", "") == "optimizer":
             yield source.rename(node, "learning_rate")
+    if module.keras_target == "v1" and module.dialect.keras != "tf":
+        yield from _added(module)
     for name, message in _GONE.items():
         if name != "to_yaml" or "import yaml" not in source.text:
-            yield from (source.note(node, NAME, message) for node in module.attributes.get(name, ()))
+            yield from (
+                source.note(node, NAME, message)
+                for node in module.attributes.get(name, ())
+                if node not in module.handled
+            )
     if module.dialect.keras != "tf":
         yield from _layers(module)
+
+
+def _added(module: Module) -> Iterator[Edit]:
+    """A model's own losses, and metrics that two statements in a row append to its lists."""
+    for call, method in calls.of_methods(module, "add_loss"):
+        if dotted(method.value) != ["self"]:
+            yield from writing.as_function(module, call, "add_loss")
+    source, appends = module.source, {}
+    for call, method in module.method_calls("append"):
+        if isinstance(method.value, ast.Attribute) and len(call.args) == 1:
+            appends[method.value.attr, source.text_of(method.value.value), call.lineno] = call, method.value
+    for (attribute, model, line), (call, tensors) in appends.items():
+        naming = next(filter(None, (appends.get(("metrics_names", model, line + step)) for step in (-1, 1))), None)
+        statement = module.names.parent[naming[0]] if naming else None
+        if (
+            attribute == "metrics_tensors"
+            and naming
+            and isinstance(statement, ast.Expr)
+            and statement not in module.handled
+        ):
+            module.handled.update((tensors, statement))
+            name, tensor = (module.take(source.span(one.args[0])) for one in (naming[0], call))
+            yield source.remove(statement)
+            yield source.replace(call, f"{writing.spell(module, 'add_metric', call)}({model}, {name}, {tensor})")
 
 
 def _fit(module: Module) -> Iterator[Edit]:

@@ -160,3 +160,13 @@ record("resumed with its loss", losses(load_model("other.h5")))
 config = json.loads(Sequential([GRU(2, input_shape=(3, 2))]).to_json())
 config["config"]["layers"][-1]["config"].pop("reset_after")  # As before Keras 2.1.5.
 record("older GRU", fix_weights(keras.models.model_from_json(json.dumps(config))).predict(fixed((1, 3, 2))))
+
+given, wanted = Input((4,)), Input((None,), dtype="int32")
+scores = Dense(3)(given)
+model = fix_weights(Model([given, wanted], scores))
+errors = tf.nn.sparse_softmax_cross_entropy_with_logits(labels=wanted[:, 0], logits=scores)
+model.add_loss([K.mean(errors)])
+model.compile("sgd", None)
+model.metrics_names.append("worst")
+model.metrics_tensors.append(K.max(errors))
+record("added", losses(model, [x, y.argmax(1)[:, None]], None))
