@@ -55,6 +55,7 @@ def test_flows_with_one_seed_are_reshuffled_alike():
 
 
 PROGRAM = """
+# tfload: ignore-file[tf-keras]
 import keras, numpy as np
 from keras.utils import Sequence
 x = np.linspace(-1, 1, 64, dtype="float32").reshape(-1, 1)

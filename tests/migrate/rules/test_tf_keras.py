@@ -108,3 +108,9 @@ def test_layers_cells_and_slim_train(tmp_path):
     assert done.returncode == 0, done.stderr
     first, last = map(float, done.stdout.split())
     assert last < first / 10
+
+
+def test_todays_program_with_names_that_old_ones_had_too():
+    unchanged(
+        "import keras\nlayer = keras.layers.LSTM(1)\nlayer.reset_states(), options.input_names, layer.trainable\n"
+    )

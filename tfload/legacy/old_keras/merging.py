@@ -37,9 +37,9 @@ def Merge(
 
 
 def _cosine(tensors: Any, axes: Any) -> Any:
-    from tf_keras import layers  # A saved Lambda keeps no globals.
+    import tensorflow.compat.v1 as tf  # A saved Lambda keeps no globals.
 
-    return layers.Dot(axes, normalize=True)(tensors)[:, None]
+    return tf.keras.layers.Dot(axes, normalize=True)(tensors)[:, None]
 
 
 def merge(inputs: Any, *arguments: Any, **keywords: Any) -> Any:

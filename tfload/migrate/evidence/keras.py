@@ -78,7 +78,7 @@ def _calls(module: Module) -> Iterator[_Found]:
                 in_1, in_2, in_3 = keyword in ("input", "output"), keyword.endswith("puts"), keyword.endswith("puts")
             if keyword in ("input_dim", "input_length", "weights", "name"):
                 continue
-            if in_1 and not in_2:
+            if in_1 and not in_2 and not in_3:
                 yield _UP_TO_2_3 if keyword != "epsilon" else _BEFORE_3, f"{keyword}=", True
                 yield ("1",), f"{keyword}=", False
             elif in_2 and first and not in_1:

@@ -18,10 +18,12 @@ from tfload.migrate.old_keras import arguments, calls, tables
 # Of models, layers, optimizers and tensors. Only programs from before Keras 3 have these.
 REMOVED_ATTRIBUTES = (
     *(f"get_{side}{kind}_at" for side in ("input", "output") for kind in ("", "_shape", "_mask")),
-    *("_keras_shape", "_keras_history", "_make_predict_function", "_make_train_function", "_inbound_nodes"),
-    *("inbound_nodes", "outbound_nodes", "get_updates", "add_update", "metrics_tensors", "reset_states", "input_names"),
+    *("_keras_shape", "_make_predict_function", "_make_train_function", "metrics_tensors"),
 )
+# Today's code has these names too.
 _CHANGED_ATTRIBUTES = (
+    *("_keras_history", "_inbound_nodes", "inbound_nodes", "outbound_nodes", "get_updates", "add_update"),
+    *("reset_states", "input_names"),
     *("output_shape", "input_shape", "get_shape", "trainable", "metrics_names", "add_loss", "add_metric", "to_json"),
     *("train_on_batch", "test_on_batch", "get_config", "updates", "validation_data"),
 )
@@ -205,7 +207,7 @@ def _is_self_contained(module: Module, op: ast.expr) -> bool:
         return True
     function = next((one for one in module.names.ancestors(op) if isinstance(one, Function | ast.Lambda)), None)
     if function is None:
-        return bool(call) and call is not None and all(module.target(getattr(one, "func", one)) for one in call.args)
+        return call is not None and all(module.target(getattr(one, "func", one)) for one in call.args)
     if len(function.args.args) - len(function.args.defaults) > 2:
         return False
     nodes = list(ast.walk(function))

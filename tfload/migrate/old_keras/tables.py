@@ -31,7 +31,7 @@ _BY_HAND = {
     **{"backend.get_variable_shape": "backend.int_shape", "backend.slice": "=tensorflow.compat.v1.slice"},
     **{f"backend{module}.tf": "=tensorflow.compat.v1" for module in ("", ".tensorflow_backend")},
     **{"backend.is_tensor": "=tensorflow.compat.v1.is_tensor", "optimizers.experimental": "optimizers"},
-    **{"applications.resnet50": "applications.resnet50", "applications.mobilenetv2": "applications.mobilenet_v2"},
+    "applications.mobilenetv2": "applications.mobilenet_v2",
     **dict.fromkeys(("legacy.interfaces", "layers.interfaces", "optimizers.interfaces"), "=tfload.legacy.interfaces"),
     **{
         f"contrib.layers{module}.InstanceNormalization": "=tfload.legacy.InstanceNormalization"
