@@ -12,7 +12,7 @@ from benchmarks import legacy_inputs
 from benchmarks.consumers import Run, in_session
 from benchmarks.harness import Entry, alternate, case_options, fastest, share_imports
 from benchmarks.report import figures, rate, table
-from tfload.resources.cpus import available_cpus
+from tfload.runtime.cpus import available_cpus
 
 # The function in legacy_inputs.py, and the batch size.
 CASES = {

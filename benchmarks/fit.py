@@ -17,7 +17,7 @@ from benchmarks import legacy_inputs, native, python_sources
 from benchmarks.consumers import Run
 from benchmarks.harness import Entry, alternate, case_options, fastest, median, share_imports
 from benchmarks.report import rate, table
-from tfload.resources.cpus import available_cpus
+from tfload.runtime.cpus import available_cpus
 
 EPOCHS = 2
 # The function in plain_tf1.py, the batch size, and the steps of an epoch.

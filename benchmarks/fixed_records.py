@@ -16,7 +16,7 @@ from typing import Any
 from benchmarks.harness import Entry, alternate, fastest, median, share_imports
 from benchmarks.report import FIGURES, figures, rate, table
 from benchmarks.workloads import LARGE, SMALL, Workload
-from tfload.resources.cpus import available_cpus
+from tfload.runtime.cpus import available_cpus
 
 OURS, TUNED = "tfload.from_fixed_records", "Hand-tuned tf.data"
 CONSTANT, GATHER = "Bound: a constant Dataset", "Bound: a bare NumPy gather"

@@ -11,7 +11,7 @@ from typing import Any
 from benchmarks import python_sources
 from benchmarks.harness import Entry, alternate, fastest, share_imports
 from benchmarks.report import FIGURES, figures, rate, table
-from tfload.resources.cpus import available_cpus
+from tfload.runtime.cpus import available_cpus
 
 CPUS = available_cpus()
 TF_DATA, BARE = "tf.data from_generator", f"Bound: {CPUS} bare processes"

@@ -19,7 +19,7 @@ import numpy as np
 import tfload
 from benchmarks.harness import family_bytes
 from benchmarks.report import table
-from tfload.resources.memory import budget_bytes
+from tfload.runtime.memory import budget_bytes
 
 MB = 10**6
 _FLAT_BYTES = 8 * MB

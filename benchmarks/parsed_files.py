@@ -16,7 +16,7 @@ from benchmarks.consumers import Run, draining
 from benchmarks.harness import Entry, alternate, case_options, fastest, share_imports
 from benchmarks.legacy_inputs import POOL
 from benchmarks.report import FIGURES, figures, rate, table
-from tfload.resources.cpus import available_cpus
+from tfload.runtime.cpus import available_cpus
 
 AUTOTUNE = tf.data.AUTOTUNE
 FEATURES = {"x": tf.io.FixedLenFeature([8], tf.float32), "label": tf.io.FixedLenFeature([], tf.int64)}

@@ -49,7 +49,7 @@ def epoch(name: str, way: str, together: int) -> Callable[[], int]:
     import tfload
     from benchmarks import training
     from tfload.distribute import ports
-    from tfload.pipeline import batches
+    from tfload.engine import batches
 
     stack = contextlib.ExitStack()
     if way != "local":

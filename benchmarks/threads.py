@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks import harness, report
 from tfload.diagnose.tuning.settings import ONEDNN, Settings, by_rule
-from tfload.resources.cpus import survey
+from tfload.runtime.cpus import survey
 
 PROGRAMS = ("dense", "convolutional", "input-bound")
 _ASK = "from tensorflow.python.util import _pywrap_util_port as port; print(int(port.IsMklEnabled()))"

@@ -11,8 +11,8 @@ import tfload
 from tests.migrate.support import becomes
 from tests.support import ROOT
 from tfload.cli import app
+from tfload.engine.options import Shared
 from tfload.migrate.rules import DEFAULT_RULES, NATIVE
-from tfload.pipeline.options import Shared
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -49,20 +49,20 @@ __all__ = [
 _HOMES = {
     "Monitor": "tfload.diagnose.monitor.callback",
     "fit": "tfload.distribute.fitting",
-    "from_fixed_records": "tfload.files.fixed",
-    "from_generator": "tfload.generators.loaders",
-    "from_queue_pipeline": "tfload.v1.eager",
-    "from_sequence": "tfload.generators.loaders",
-    "from_files": "tfload.files.whole",
-    "from_text_lines": "tfload.files.text",
-    "from_tfrecords": "tfload.files.tfrecords",
-    "get_next": "tfload.v1.given",
+    "from_fixed_records": "tfload.sources.fixed_length.source",
+    "from_generator": "tfload.sources.python.loaders",
+    "from_queue_pipeline": "tfload.v1.api.eager",
+    "from_sequence": "tfload.sources.python.loaders",
+    "from_files": "tfload.sources.whole_file",
+    "from_text_lines": "tfload.sources.text.source",
+    "from_tfrecords": "tfload.sources.tfrecord.source",
+    "get_next": "tfload.v1.api.given",
     "remote": "tfload.distribute.remote",
-    "steps_for": "tfload.generators.steps",
+    "steps_for": "tfload.sources.python.steps",
     "strategy": "tfload.distribute.strategies",
     "tune_threads": "tfload.diagnose.threads",
     "via_service": "tfload.distribute.service",
-    "write_fixed_records": "tfload.files.write",
+    "write_fixed_records": "tfload.sources.fixed_length.write",
 }
 
 if TYPE_CHECKING:
@@ -73,15 +73,15 @@ if TYPE_CHECKING:
     from tfload.distribute.remote import remote
     from tfload.distribute.service import via_service
     from tfload.distribute.strategies import strategy
-    from tfload.files.fixed import from_fixed_records
-    from tfload.files.text import from_text_lines
-    from tfload.files.tfrecords import from_tfrecords
-    from tfload.files.whole import from_files
-    from tfload.files.write import write_fixed_records
-    from tfload.generators.loaders import from_generator, from_sequence
-    from tfload.generators.steps import steps_for
-    from tfload.v1.eager import from_queue_pipeline
-    from tfload.v1.given import get_next
+    from tfload.sources.fixed_length.source import from_fixed_records
+    from tfload.sources.fixed_length.write import write_fixed_records
+    from tfload.sources.python.loaders import from_generator, from_sequence
+    from tfload.sources.python.steps import steps_for
+    from tfload.sources.text.source import from_text_lines
+    from tfload.sources.tfrecord.source import from_tfrecords
+    from tfload.sources.whole_file import from_files
+    from tfload.v1.api.eager import from_queue_pipeline
+    from tfload.v1.api.given import get_next
 else:
 
     def __getattr__(name: str) -> object:

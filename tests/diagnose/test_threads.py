@@ -10,14 +10,14 @@ from tests.support import run_python
 from tfload.diagnose import threads
 from tfload.diagnose.tuning import profile
 from tfload.diagnose.tuning.settings import Settings, by_rule, why
-from tfload.resources.cpus import Cpus, survey
+from tfload.runtime.cpus import Cpus, survey
 
 PROGRAM = """
 import os, warnings
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
 import tfload
 from tfload.diagnose.tuning import profile, settings
-from tfload.resources.cpus import survey
+from tfload.runtime.cpus import survey
 measured = settings.Settings(3, 5, {"TF_ENABLE_ONEDNN_OPTS": "1"})
 profile.save(profile.Path(profile.NAME), profile.Entry("train.py", profile.hardware(survey()), measured))
 chosen = tfload.tune_threads()

@@ -42,7 +42,7 @@ def reads_alike(make_reader, names, up_to, seed):
     **reading,
 )
 def test_fixed_length(tmp_path, monkeypatch, record, edges, sizes, compression, constant, up_to, seed):
-    monkeypatch.setattr("tfload.files.blocks.BLOCK_BYTES", 2000)
+    monkeypatch.setattr("tfload.sources.fixed_length.blocks.BLOCK_BYTES", 2000)
     paths = [
         write(tmp_path / f"{n}", np.random.default_rng(n).bytes(size + 18), compression) for n, size in enumerate(sizes)
     ]
@@ -53,7 +53,7 @@ def test_fixed_length(tmp_path, monkeypatch, record, edges, sizes, compression, 
 @few
 @given(st.lists(st.lists(st.binary(max_size=20), max_size=9), min_size=1, max_size=3), COMPRESSIONS, st.data())
 def test_tfrecords(tmp_path, monkeypatch, files, compression, data):
-    monkeypatch.setattr("tfload.v1.records._MOST_ROWS", 4)
+    monkeypatch.setattr("tfload.v1.lowering.records._MOST_ROWS", 4)
     paths = [write_tfrecords(tmp_path / f"{n}", records, compression) for n, records in enumerate(files)]
     options = tf.io.TFRecordOptions(compression)
     reads_alike(lambda api: api.TFRecordReader(options=options), paths, *map(data.draw, reading.values()))
@@ -62,8 +62,8 @@ def test_tfrecords(tmp_path, monkeypatch, files, compression, data):
 @few
 @given(st.lists(TEXTS, min_size=1, max_size=3), st.integers(0, 2), st.data())
 def test_text_lines(tmp_path, monkeypatch, texts, skipped, data):
-    monkeypatch.setattr("tfload.v1.records._MOST_ROWS", 4)
-    monkeypatch.setattr("tfload.files.lines.WHOLE_BYTES", 12)
+    monkeypatch.setattr("tfload.v1.lowering.records._MOST_ROWS", 4)
+    monkeypatch.setattr("tfload.sources.text.lines.WHOLE_BYTES", 12)
     paths = [write(tmp_path / f"数 {n}", text.encode()) for n, text in enumerate(texts)]
     reads_alike(lambda api: api.TextLineReader(skipped), paths, *map(data.draw, reading.values()))
 
@@ -248,8 +248,8 @@ def test_one_reader_of_whole_files_for_two_queues(tmp_path):
 
 @pytest.mark.parametrize("whole_bytes", [1, 1000])
 def test_carriage_returns(tmp_path, monkeypatch, whole_bytes):
-    monkeypatch.setattr("tfload.v1.records._MOST_ROWS", 1)
-    monkeypatch.setattr("tfload.files.lines.WHOLE_BYTES", whole_bytes)
+    monkeypatch.setattr("tfload.v1.lowering.records._MOST_ROWS", 1)
+    monkeypatch.setattr("tfload.sources.text.lines.WHOLE_BYTES", whole_bytes)
     texts = [b"a\rb\n\xff\r\r\n\r\n\r", b"\r\r", b"\xc3\r\nb\r", b"", b"\r", b"\n\n"]
     paths = [write(tmp_path / f"{n}", text) for n, text in enumerate(texts)]
     assert len(reads_alike(lambda api: api.TextLineReader(), paths, None, 1)) == 16

@@ -29,10 +29,10 @@ def inspect(
 ) -> None:
     """Show what a data file holds, what looks wrong with it, and the call that loads it."""
     # NumPy, Pillow and protobuf would slow the start of every other command.
-    from tfload.files.storage import urls
     from tfload.inspection import render, saving, survey
     from tfload.inspection import sheet as sheets
     from tfload.inspection.request import Request
+    from tfload.sources.filesystem.storage import urls
 
     errors: list[str] = []
     written: dict[str, str | None] = {"sheet": None, "sidecar": None}

@@ -13,7 +13,7 @@ from typing import Any
 from tfload.diagnose.tuning import profile, settings
 from tfload.diagnose.tuning.settings import Settings
 from tfload.errors import DataError, warn
-from tfload.resources.cpus import Cpus, survey
+from tfload.runtime.cpus import Cpus, survey
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,12 +66,12 @@ def tune_threads() -> Threads:
 def _apply(intra_op: int, inter_op: int) -> bool:
     import tensorflow as tf
 
-    from tfload.pipeline import private
+    from tfload.runtime import tf_internals
 
     pools = tf.config.threading
     if (pools.get_intra_op_parallelism_threads(), pools.get_inter_op_parallelism_threads()) == (intra_op, inter_op):
         return True
-    if not private.has_made_a_session():
+    if not tf_internals.has_made_a_session():
         with contextlib.suppress(RuntimeError):
             pools.set_intra_op_parallelism_threads(intra_op)
             pools.set_inter_op_parallelism_threads(inter_op)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tfload.errors import OptionError
-from tfload.resources import tf_config
+from tfload.runtime import tf_config
 
 _ADDRESS = re.compile(r"(?:grpc://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):([0-9]{1,5})")
 _JOBS = ("chief", "worker", "ps")

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import tensorflow as tf
 
 from tfload.distribute import packing
-from tfload.resources.memory import MIB
+from tfload.runtime.memory import MIB
 
 # Long against a round trip, and short for a progress bar and Ctrl-C.
 _GROUP_SECONDS = 0.25

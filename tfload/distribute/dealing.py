@@ -14,10 +14,10 @@ import tensorflow as tf
 from tfload.distribute import packing, shipped
 from tfload.distribute.mirror import op_types
 from tfload.distribute.team import Team
+from tfload.engine.dataset import recipes
+from tfload.engine.options import Part
 from tfload.errors import DataError, RemoteError, caller, warn
-from tfload.pipeline import recipes
-from tfload.pipeline.options import Part
-from tfload.resources.memory import MIB
+from tfload.runtime.memory import MIB
 
 # The workers confer once for this much.
 _MOST_STEPS, _MOST_BYTES, _MOST_SECONDS = 64, 4 * MIB, 0.25

@@ -14,8 +14,8 @@ import tensorflow as tf
 from tfload.distribute.link import Link
 from tfload.distribute.packing import array
 from tfload.errors import RemoteError, caller
-from tfload.pipeline import private
-from tfload.resources.memory import KIB, MIB
+from tfload.runtime import tf_internals
+from tfload.runtime.memory import KIB, MIB
 
 # Each set of variables that is sent costs the server a new graph, so small ones always go.
 _SMALL_BYTES, _MESSAGE_BYTES = KIB, 64 * MIB
@@ -63,7 +63,7 @@ class Mirror:
             function.add_to_graph()
             kinds = [output.dtype for output in function.outputs]
             results = tf.raw_ops.StatefulPartitionedCall(args=inputs, Tout=kinds, f=function)
-        read = private.only_read(function)
+        read = tf_internals.only_read(function)
         return results, list(copies.values()), [copy for place, copy in copies.items() if place not in read]
 
     def _copy(self, variable: tf.Variable) -> Copy:
@@ -155,7 +155,7 @@ def op_types(graph: Any) -> set[str]:
 
 def _require_no_python(function: Any) -> None:
     types = op_types(function.graph.as_graph_def())
-    if types & private.PYTHON_OPS:
+    if types & tf_internals.PYTHON_OPS:
         raise RemoteError(
             f"{caller()}: the model, its loss or a metric calls Python (tf.py_function or tf.numpy_function), which a "
             "server cannot run. Write it with TensorFlow's ops, or move it into the data or a callback."

@@ -12,7 +12,7 @@ from tfload.distribute import packing, shipped, takeover
 from tfload.distribute.convoy import Program
 from tfload.distribute.link import Link
 from tfload.distribute.mirror import Copy, Mirror
-from tfload.pipeline import private
+from tfload.runtime import tf_internals
 
 # The local views of datasets that are on a server, with that server.
 on_server: "weakref.WeakKeyDictionary[tf.data.Dataset, tuple[object, shipped.Shipped]]" = weakref.WeakKeyDictionary()
@@ -109,7 +109,7 @@ class Offload:
 
         def step(batch: Any) -> Any:
             result = own(batch)
-            private.count_step(model, kind)
+            tf_internals.count_step(model, kind)
             return result
 
         def make(spec: Any, reader: shipped.Reader | None = None) -> _Steps:
@@ -122,7 +122,7 @@ class Offload:
     def cargo(self, iterator: Any) -> Iterator[tuple[Program, packing.Arrays]]:
         # tfload.Monitor wraps the iterator.
         inner = getattr(iterator, "inner", iterator)
-        dataset = private.dataset_of(inner)
+        dataset = tf_internals.dataset_of(inner)
         server, data = (None, None) if dataset is None else on_server.get(dataset, (None, None))
         if data is not None and server is self._station.server:
             return self._tickets(data, inner)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfload.pipeline import private
+from tfload.runtime import tf_internals
 
 Arrays = list[np.ndarray[Any, Any]]
 # From a step's number, to whether it has a batch and a function that gives the batch's tensors.
@@ -168,7 +168,7 @@ class Variants:
 
     def cargo(self, batches: Any) -> Iterator[tuple[Any, Arrays]]:
         """For each batch, its trace and its arrays."""
-        flat = private.flat_elements(batches)
+        flat = tf_internals.flat_elements(batches)
         if flat is None:
             yield from ((self._find(spec_of(batch)), arrays(batch)) for batch in map(cleaned, batches))
             return

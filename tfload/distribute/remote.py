@@ -12,8 +12,8 @@ from tfload.distribute.cluster import Address, is_loopback
 from tfload.distribute.link import Host
 from tfload.distribute.server_files import ServerFiles
 from tfload.errors import OptionError, RemoteError, caller, warn
-from tfload.files import storage
-from tfload.resources.memory import budget_bytes
+from tfload.runtime.memory import budget_bytes
+from tfload.sources.filesystem import storage
 
 
 class Server:

@@ -12,8 +12,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.distribute.link import Host, cause
-from tfload.files.storage.store import Status, open_in_ranges
-from tfload.pipeline import private
+from tfload.runtime import tf_internals
+from tfload.sources.filesystem.storage.store import Status, open_in_ranges
 
 _SIZE = re.compile(r"body length (\d+) bytes|Dataset was empty")
 
@@ -74,7 +74,7 @@ class ServerFiles:
         with contextlib.closing(self._host.link()) as link:
             with link.graph.as_default(), tf.device("CPU:0"):
                 mapped = tf.raw_ops.ImmutableConst(dtype=tf.uint8, shape=[stop], memory_region_name=os.fsencode(path))
-                piece = tf.slice(private.never_fold(mapped), np.array([start]), np.array([stop - start]))
+                piece = tf.slice(tf_internals.never_fold(mapped), np.array([start]), np.array([stop - start]))
             try:
                 return link.run(piece).tobytes()
             except tf.errors.OpError as error:

@@ -12,9 +12,10 @@ from tfload.distribute import dealing, peers, shipped
 from tfload.distribute.cluster import Address
 from tfload.distribute.link import Link
 from tfload.distribute.roll_call import RollCall
+from tfload.engine import batches
+from tfload.engine.dataset import recipes, wrapper
 from tfload.errors import OptionError, RemoteError, caller, warn
-from tfload.pipeline import batches, handover, recipes
-from tfload.resources.memory import budget_bytes
+from tfload.runtime.memory import budget_bytes
 
 _PLACE = "the data workers"
 # TensorFlow deals out the elements of a source. That is right if there is one, and nothing after it counts elements.
@@ -79,7 +80,7 @@ def via_service(dataset: tf.data.Dataset, address: str, *, memory_budget: int | 
     if length != tf.data.UNKNOWN_CARDINALITY:
         local = local.apply(tf.data.experimental.assert_cardinality(length))
     local = local.repeat(repeat)
-    return handover.sealed(batches.Pipeline(local, int(local.cardinality()), settings))
+    return wrapper.sealed(batches.Pipeline(local, int(local.cardinality()), settings))
 
 
 def _divided(dataset: tf.data.Dataset, graph: Any, workers: int) -> tuple[tf.data.Dataset, int, int | None]:

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tfload.distribute import peers, ports
 from tfload.distribute.cluster import Address
-from tfload.resources.cpus import available_cpus
+from tfload.runtime.cpus import available_cpus
 
 _OPTION = "--listen {}"
 VERSION: str = tf.__version__

@@ -12,9 +12,10 @@ from tfload.distribute import packing
 from tfload.distribute.convoy import Convoy
 from tfload.distribute.link import Link, cause
 from tfload.distribute.mirror import op_types
+from tfload.engine.batches import Pipeline, chain_settings
+from tfload.engine.dataset import wrapper
 from tfload.errors import OptionError, RemoteError, caller
-from tfload.pipeline import handover, lean, pumped
-from tfload.pipeline.batches import Pipeline, chain_settings
+from tfload.runtime import dataset_ops, py_dataset
 
 _as_it_is = tf.autograph.experimental.do_not_convert
 _CALLS_PYTHON = re.compile(r"callback.*pyfunc_\d+")
@@ -32,7 +33,7 @@ def definition(dataset: Any, place: str) -> Any:
     if not isinstance(dataset, tf.data.Dataset):
         raise OptionError(f"{caller()}: {type(dataset).__name__} cannot run on {place}. Give a tf.data.Dataset.")
     try:
-        graph = tf.compat.v1.GraphDef.FromString(serialised(handover.alone(dataset)))
+        graph = tf.compat.v1.GraphDef.FromString(serialised(wrapper.alone(dataset)))
         # An inner dataset that cannot be serialised is left as a constant, with no error.
         is_opaque = any(node.op == "Const" and node.attr["dtype"].type == tf.variant for node in graph.node)
         if not is_opaque and "GeneratorDataset" not in op_types(graph):
@@ -78,7 +79,7 @@ def explaining(place: str) -> Iterator[None]:
 class Shipped:
     def __init__(self, dataset: tf.data.Dataset, place: str) -> None:
         self.spec, self.place = dataset.element_spec, place
-        self.flat = handover.alone(dataset).map(_as_it_is(lambda *element: tuple(packing.tensors(element))))
+        self.flat = wrapper.alone(dataset).map(_as_it_is(lambda *element: tuple(packing.tensors(element))))
         self.graph = serialised(self.flat)
 
 
@@ -87,7 +88,7 @@ class Reader:
 
     def __init__(self, data: Shipped, link: Link) -> None:
         self.data, self.link = data, link
-        self._types = lean.signature(data.flat.element_spec)
+        self._types = dataset_ops.signature(data.flat.element_spec)
         with link.graph.as_default(), tf.device("CPU:0"):
             name, graph = link.graph.unique_name("tfload_data"), tf.compat.v1.placeholder(tf.string, [])
             kept = tf.raw_ops.VarHandleOp(dtype=tf.variant, shape=[], shared_name=name)
@@ -160,10 +161,10 @@ class Copying:
 
 def fetched(data: Shipped, one_pass: Callable[[], Generator[Any, None, None]]) -> tf.data.Dataset:
     """A local Dataset of the flat elements that `one_pass` yields."""
-    flat = pumped.stream(one_pass, [], *packing.tensors(data.spec))
-    return lean.keeping(flat.map(_as_it_is(lambda *parts: packing.rebuilt(data.spec, parts))), flat)
+    flat = py_dataset.stream(one_pass, [], *packing.tensors(data.spec))
+    return dataset_ops.keeping(flat.map(_as_it_is(lambda *parts: packing.rebuilt(data.spec, parts))), flat)
 
 
 def view(data: Shipped, one_pass: Callable[[], Generator[Any, None, None]], length: int) -> tf.data.Dataset:
     """`fetched`, as the user gets it."""
-    return handover.sealed(Pipeline(fetched(data, one_pass), length, chain_settings(own_threads=False)))
+    return wrapper.sealed(Pipeline(fetched(data, one_pass), length, chain_settings(own_threads=False)))

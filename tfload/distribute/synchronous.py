@@ -16,7 +16,7 @@ import tensorflow as tf
 from tfload.distribute import dealing, packing, patching, takeover
 from tfload.distribute.team import Team
 from tfload.errors import OptionError, caller
-from tfload.pipeline import private
+from tfload.runtime import tf_internals
 
 _STATISTICS = ("moving_mean", "moving_variance", "moving_stddev", "renorm_mean", "renorm_stddev")
 
@@ -32,7 +32,7 @@ class Stepper:
     def __call__(self, iterator: Any) -> Any:
         if iterator is not self._iterator:
             # A callback may evaluate on data of its own, which has not been divided.
-            is_dealt = self._kind == "train" or private.dataset_of(iterator) is self._how.data
+            is_dealt = self._kind == "train" or tf_internals.dataset_of(iterator) is self._how.data
             how = self._how if is_dealt else dealing.Deal(None, self._team.size == 1)
             self._iterator, self._steps = iterator, dealing.steps(self._team, how, iterator)
         logs = None
@@ -90,7 +90,7 @@ class Stepper:
 def build(model: Any, strategy: tf.distribute.Strategy, spec: Any) -> None:
     """A strategy cannot make variables in the middle of a step."""
     with strategy.scope():
-        private.build_for(model, packing.cleaned(spec))
+        tf_internals.build_for(model, packing.cleaned(spec))
 
 
 def _any_rows(spec: Any) -> Any:
@@ -156,7 +156,7 @@ def _by_shares(own_share: Callable[[], tf.Tensor | None]) -> Iterator[None]:
     scalers = "compute_average_loss", "scale_regularization_loss"
     with contextlib.ExitStack() as stack:
         for owner, values in [
-            *private.replica_arithmetic(),
+            *tf_internals.replica_arithmetic(),
             *((optimizer, {"apply": apply}) for optimizer in optimizers),
             (keras.losses.Loss, {"__call__": loss}),
             (keras.Variable, {"assign": assign}),

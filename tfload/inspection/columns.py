@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfload.files.layout import Field, Layout
 from tfload.inspection import byte_order, labels
 from tfload.inspection.report import Report
 from tfload.inspection.values import Range
+from tfload.sources.fixed_length.layout import Field, Layout
 
 _SAMPLE = 4096
 _LONGEST_LABEL = 256

@@ -7,17 +7,18 @@ import shlex
 import numpy as np
 
 from tfload.errors import DataError, LayoutError
-from tfload.files import formats, other_kinds, ranges, signatures
-from tfload.files.compression import Content, parse_compression
-from tfload.files.formats import Description
-from tfload.files.layout import parse_layout
-from tfload.files.measuring import RecordFile, local_copy
 from tfload.inspection.columns import Column
 from tfload.inspection.pictures import MOST_PICTURES, Gallery
 from tfload.inspection.report import FIRST_RECORDS, Report
 from tfload.inspection.request import Request
 from tfload.inspection.values import Range, glimpse
-from tfload.resources.memory import MIB
+from tfload.runtime.memory import MIB
+from tfload.sources import file_types, other_kinds
+from tfload.sources.compression import Content, parse_compression
+from tfload.sources.fixed_length import formats, ranges
+from tfload.sources.fixed_length.formats import Description
+from tfload.sources.fixed_length.layout import parse_layout
+from tfload.sources.fixed_length.measuring import RecordFile, local_copy
 
 BLOCK_BYTES = 2 * MIB
 MOST_RECORD_BYTES = 64 * MIB
@@ -90,10 +91,10 @@ def _check_size(request: Request, content: Content, found: Description, report: 
 
 def _check_own_format(request: Request, content: Content, report: Report) -> None:
     found, kind = formats.proven_by_header(content), other_kinds.kind_of(content)
-    if found or kind is signatures.TFRECORD:
+    if found or kind is file_types.TFRECORD:
         name = found.format if found else "TFRecord"
         report.problem("own-format", f"this file is {name}, and its header is read as records. Leave out --layout.")
-    elif kind and kind is not signatures.IDX and parse_compression(request.compression):
+    elif kind and kind is not file_types.IDX and parse_compression(request.compression):
         report.problem(
             "own-format",
             f"this is {kind.name}. {kind.remedy} If these bytes really are records, pass --compression none.",

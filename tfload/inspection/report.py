@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from tfload.files import storage
+from tfload.sources.filesystem import storage
 
 FIRST_RECORDS, FIRST_VALUES = 3, 8
 

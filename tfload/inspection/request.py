@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Callable
 
 from tfload.errors import LayoutError
-from tfload.files.compression import parse_compression
-from tfload.files.layout import parse_layout
+from tfload.sources.compression import parse_compression
+from tfload.sources.fixed_length.layout import parse_layout
 
 # Told the stage, the bytes done in it, and their total if that is known.
 Progress = Callable[[str, int, int | None], None]

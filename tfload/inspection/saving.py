@@ -2,9 +2,10 @@
 
 from tfload import atomic
 from tfload.errors import DataError, LayoutError, cause
-from tfload.files import sidecar, storage
-from tfload.files.measuring import RecordFile
 from tfload.inspection.report import Report
+from tfload.sources.filesystem import storage
+from tfload.sources.fixed_length import sidecar
+from tfload.sources.fixed_length.measuring import RecordFile
 
 _KEEP = "Keep the layout in the call, or write the arrays with tfload.write_fixed_records."
 

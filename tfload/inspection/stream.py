@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from tfload.files import compression
-from tfload.files.compression import Content
 from tfload.inspection.request import Progress
+from tfload.sources import compression
+from tfload.sources.compression import Content
 
 
 def pieces(content: Content, progress: Progress) -> Iterator[bytes]:

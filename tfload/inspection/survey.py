@@ -4,14 +4,17 @@ import dataclasses
 import warnings
 
 from tfload.errors import DataError, LayoutError
-from tfload.files import compression, formats, other_kinds, signatures, storage, tfrecord
-from tfload.files.compression import HEAD_BYTES, Content
-from tfload.files.layout import parse_layout
-from tfload.files.measuring import RecordFile
 from tfload.inspection import fixed, text, tfrecords, unknown
 from tfload.inspection.pictures import Gallery
 from tfload.inspection.report import Report
 from tfload.inspection.request import Request
+from tfload.sources import compression, file_types, other_kinds
+from tfload.sources.compression import HEAD_BYTES, Content
+from tfload.sources.filesystem import storage
+from tfload.sources.fixed_length import formats
+from tfload.sources.fixed_length.layout import parse_layout
+from tfload.sources.fixed_length.measuring import RecordFile
+from tfload.sources.tfrecord import framing
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +70,7 @@ def _read(request: Request, content: Content, report: Report, gallery: Gallery) 
     if request.layout is not None:
         given = formats.Description("fixed-length", parse_layout(request.layout), request.header_bytes)
         return fixed.read(request, content, given, report, gallery)
-    found, is_tfrecord = formats.describe(content), tfrecord.starts_with_record(content.head)
+    found, is_tfrecord = formats.describe(content), framing.starts_with_record(content.head)
     # A checksum outweighs the few bytes by which IDX and CIFAR are known.
     if found and (found.format == "sidecar" or not is_tfrecord):
         return fixed.read(request, content, found, report, gallery)
@@ -88,9 +91,9 @@ def _read(request: Request, content: Content, report: Report, gallery: Gallery) 
     return None
 
 
-def _other_kind(content: Content) -> signatures.Kind | None:
+def _other_kind(content: Content) -> file_types.Kind | None:
     kind = other_kinds.kind_of(content)
-    is_page = kind is signatures.HTML and signatures.is_named_as_page(compression.plain_name(content.path))
-    if is_page or kind is signatures.IDX:
+    is_page = kind is file_types.HTML and file_types.is_named_as_page(compression.plain_name(content.path))
+    if is_page or kind is file_types.IDX:
         return None
     return kind

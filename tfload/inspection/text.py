@@ -8,11 +8,11 @@ import re
 import numpy as np
 
 from tfload.errors import DataError
-from tfload.files.compression import HEAD_BYTES, Content
-from tfload.files.encodings import ends_in_cr, head_text, normalised, utf8_mark_bytes, wide_encoding
 from tfload.inspection import stream
 from tfload.inspection.report import Report
 from tfload.inspection.request import Request
+from tfload.sources.compression import HEAD_BYTES, Content
+from tfload.sources.text.encodings import ends_in_cr, head_text, normalised, utf8_mark_bytes, wide_encoding
 
 FIRST_LINES, _SHOWN_CHARACTERS = 5, 100
 _ODD = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f\x7f]")

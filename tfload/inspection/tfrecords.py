@@ -3,14 +3,14 @@
 from typing import Any
 
 from tfload.errors import DataError
-from tfload.files import tfrecord
-from tfload.files.compression import Content
 from tfload.inspection import example_proto, labels, stream
 from tfload.inspection.features import MOST_FEATURES, Features, name_of
 from tfload.inspection.pictures import MOST_PICTURES, Gallery
 from tfload.inspection.report import FIRST_RECORDS, Report
 from tfload.inspection.request import Request
 from tfload.inspection.values import Range, glimpse
+from tfload.sources.compression import Content
+from tfload.sources.tfrecord import framing
 
 _NAMED_FAULTS = 5
 
@@ -26,14 +26,14 @@ def read(request: Request, content: Content, report: Report, gallery: Gallery) -
             report.problem("damage", error)
 
     try:
-        for offset, record in tfrecord.records(content.path, stream.pieces(content, request.progress), on_corrupt):
+        for offset, record in framing.records(content.path, stream.pieces(content, request.progress), on_corrupt):
             size, (example, has_lists) = len(record), example_proto.decode(record) or (None, False)
             sizes.low, sizes.high = (min(sizes.low, size), max(sizes.high, size)) if count else (size, size)
             if example is not None:
                 features.add(example)
             if count < MOST_PICTURES:
                 _show({b"record": ("bytes", [record])} if example is None else example, count, report, gallery)
-            count, end, sequences = count + 1, offset + size + tfrecord.FRAME_BYTES, sequences + has_lists
+            count, end, sequences = count + 1, offset + size + framing.FRAME_BYTES, sequences + has_lists
         end = content.size
     except DataError as error:
         report.problem("damage", error)

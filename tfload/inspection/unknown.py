@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tfload.files.compression import Content
-from tfload.files.layout import EXAMPLE
-from tfload.files.signatures import Kind
 from tfload.inspection.report import FIRST_RECORDS, Report, Suggestion
+from tfload.sources.compression import Content
+from tfload.sources.file_types import Kind
+from tfload.sources.fixed_length.layout import EXAMPLE
 
 _MOST_SUGGESTIONS, _ROW = 5, 16
 _CIFAR_SIZES = {3073: "CIFAR-10", 3074: "CIFAR-100"}

@@ -3,7 +3,7 @@
 Whatever cannot be converted exactly stays on TensorFlow's own queues and says so, or is refused.
 """
 
-from tfload.v1.batching import (
+from tfload.v1.api.batching import (
     batch,
     batch_join,
     maybe_batch,
@@ -13,9 +13,9 @@ from tfload.v1.batching import (
     shuffle_batch,
     shuffle_batch_join,
 )
-from tfload.v1.bucketing import bucket_by_sequence_length
-from tfload.v1.meta_graph import import_meta_graph
-from tfload.v1.producers import (
+from tfload.v1.api.bucketing import bucket_by_sequence_length
+from tfload.v1.api.meta_graph import import_meta_graph
+from tfload.v1.api.producers import (
     input_producer,
     limit_epochs,
     match_filenames_once,
@@ -23,10 +23,16 @@ from tfload.v1.producers import (
     slice_input_producer,
     string_input_producer,
 )
-from tfload.v1.queues import FIFOQueue, PaddingFIFOQueue, RandomShuffleQueue
-from tfload.v1.readers import FixedLengthRecordReader, IdentityReader, TextLineReader, TFRecordReader, WholeFileReader
-from tfload.v1.runners import QueueRunner, add_queue_runner, start_queue_runners
-from tfload.v1.slim import DatasetDataProvider, mend_slim, parallel_read, prefetch_queue
+from tfload.v1.api.queues import FIFOQueue, PaddingFIFOQueue, RandomShuffleQueue
+from tfload.v1.api.readers import (
+    FixedLengthRecordReader,
+    IdentityReader,
+    TextLineReader,
+    TFRecordReader,
+    WholeFileReader,
+)
+from tfload.v1.api.runners import QueueRunner, add_queue_runner, start_queue_runners
+from tfload.v1.api.slim import DatasetDataProvider, mend_slim, parallel_read, prefetch_queue
 
 __all__ = [
     "DatasetDataProvider",

@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterator
 
 import tensorflow as tf
 
+from tfload.engine import checks
+from tfload.engine.batches import chain_settings
+from tfload.engine.budget import Budget
 from tfload.errors import ConversionError
-from tfload.pipeline import checks, lean, private
-from tfload.pipeline.batches import chain_settings
-from tfload.pipeline.budget import Budget
-from tfload.resources.memory import BUDGET_VARIABLE, budget_bytes
-from tfload.v1 import plan
-from tfload.v1.leftovers import Leftovers
-from tfload.v1.lowering import Lowering, tuned
-from tfload.v1.stream import Stream
-from tfload.v1.survey import Survey
+from tfload.runtime import dataset_ops, tf_internals
+from tfload.runtime.memory import BUDGET_VARIABLE, budget_bytes
+from tfload.v1.graph import plan
+from tfload.v1.graph.survey import Survey
+from tfload.v1.lowering.leftovers import Leftovers
+from tfload.v1.lowering.nodes import Lowering, tuned
+from tfload.v1.lowering.stream import Stream
 
 
 @dataclasses.dataclass
@@ -41,7 +42,7 @@ class Iterators:
     def next(self, node: plan.Node, survey: Survey) -> list[tf.Tensor]:
         # The plain op hands every call to another thread and back, which is a fifth of a small step.
         handle = self._iterator(node, survey).handle
-        return tf.raw_ops.IteratorGetNextSync(iterator=handle, **lean.signature(plan.specs_of(node)))
+        return tf.raw_ops.IteratorGetNextSync(iterator=handle, **dataset_ops.signature(plan.specs_of(node)))
 
     def refresh(self, survey: Survey) -> None:
         for node in [node for node in self._made if node in survey.upstream]:
@@ -72,14 +73,14 @@ class Iterators:
                 # A Dataset of the user's keeps its own autotuning.
                 dataset = dataset.with_options(chain_settings()) if isinstance(node, plan.Given) else tuned(dataset)
                 with tf.control_dependencies(claims):
-                    return lean.restructured(dataset, plan.specs_of(node))
+                    return dataset_ops.restructured(dataset, plan.specs_of(node))
 
-            factory, spec = lean.trace(make)
-            lean.keeping(streams[0].dataset, budget)
+            factory, spec = dataset_ops.trace(make)
+            dataset_ops.keeping(streams[0].dataset, budget)
             with tf.control_dependencies(host.handed_over):
-                handle = tf.raw_ops.OneShotIterator(dataset_factory=factory, **lean.signature(spec))
+                handle = tf.raw_ops.OneShotIterator(dataset_factory=factory, **dataset_ops.signature(spec))
             if old is not None:
-                private.redirect(old.handle.op, 0, handle)
+                tf_internals.redirect(old.handle.op, 0, handle)
             self._made[node] = _Iterator(old.handle if old else tf.identity(handle), basis, streams[0], name)
         return self._made[node]
 

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfload.pipeline import private
+from tfload.runtime import tf_internals
 
 
 class Waits:
@@ -11,7 +11,7 @@ class Waits:
         self._summaries: dict[tf.Operation, tf.Tensor] = {}
 
     def timed(self, take: tf.Operation, start: tf.Tensor, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
-        private.run_first(start.op, tensors[0].op)
+        tf_internals.run_first(start.op, tensors[0].op)
         # A table, unlike a variable, needs no initialiser and is in no checkpoint.
         last = tf.raw_ops.MutableHashTableV2(key_dtype=tf.int64, value_dtype=tf.float64, use_node_name_sharing=True)
         slot = tf.constant(0, tf.int64)

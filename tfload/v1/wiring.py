@@ -11,10 +11,10 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.errors import warn
-from tfload.pipeline import private
-from tfload.v1 import fallback, plan, recognise, subgraph
+from tfload.runtime import tf_internals
+from tfload.v1.graph import fallback, plan, recognise, subgraph
+from tfload.v1.graph.survey import Survey
 from tfload.v1.iterators import Iterators, on_own_cpu
-from tfload.v1.survey import Survey
 from tfload.v1.waits import Waits
 
 # Not a string, so that it stays out of saved meta graphs.
@@ -41,7 +41,7 @@ class Wiring:
         self._said: set[str] = set()
         self._unwatched: list[tf.Operation] = []
         graph.add_to_collection(_KEY, self)
-        private.on_collecting(graph, self._on_collected)
+        tf_internals.on_collecting(graph, self._on_collected)
 
     @classmethod
     def of(cls, graph: tf.Graph | None = None) -> "Wiring":
@@ -104,13 +104,13 @@ class Wiring:
         if outlet not in self._conditional and not isinstance(node, plan.Counter):
             tensors = self._waits.timed(outlet, start, tensors)
         for index, tensor in enumerate(tensors):
-            private.redirect(outlet, index, tensor)
+            tf_internals.redirect(outlet, index, tensor)
 
     def detach(self, outlet: tf.Operation, tensors: Sequence[tf.Tensor]) -> None:
         """Undo `attach`, so that the op hands `tensors` on."""
         if self.takes.pop(outlet, None) is not None:
             for index, tensor in enumerate(tensors):
-                private.redirect(outlet, index, tensor)
+                tf_internals.redirect(outlet, index, tensor)
             self._waits.drop(outlet)
 
     def depends_on(self, feed: plan.Feed, ops: Collection[tf.Operation]) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfload.errors import OptionError, WorkerError
-from tfload.resources import processes
+from tfload.runtime import child_process
 
 _PROGRAM = Path(__file__).with_name("probe") / "tfload_probe.py"
 _START_SECONDS = 300
@@ -104,7 +104,7 @@ class Probe:
 
     def _kill(self) -> None:
         if (process := self._process) is not None:
-            processes.kill(process)
+            child_process.kill(process)
 
     def stop(self) -> None:
         self._kill()

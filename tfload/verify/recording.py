@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfload.resources.memory import MIB
+from tfload.runtime.memory import MIB
 
 Array = NDArray[Any]
 WIDTH = 8

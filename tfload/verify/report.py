@@ -4,7 +4,7 @@ import dataclasses
 import enum
 from collections.abc import Iterator
 
-from tfload.resources.memory import format_bytes
+from tfload.runtime.memory import format_bytes
 from tfload.terminal import shown
 
 

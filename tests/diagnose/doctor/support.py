@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from tfload.cli import app
 from tfload.diagnose.doctor import cards, cuda, machine
-from tfload.resources import cpus, memory
+from tfload.runtime import cpus, memory
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="the imitations are shell scripts")
 RTX_3090, T4, RTX_5090 = ("GeForce RTX 3090", "8.6"), ("Tesla T4", "7.5"), ("GeForce RTX 5090", "12.0")

@@ -8,7 +8,7 @@ from tests.diagnose.doctor.support import CPUS, put
 from tfload.diagnose.doctor import machine
 from tfload.diagnose.doctor.environment import Package
 from tfload.diagnose.doctor.report import Report
-from tfload.resources import cpus, memory
+from tfload.runtime import cpus, memory
 
 pytestmark = pytest.mark.usefixtures("place")
 QUOTA, VNNI = {"quota": 1.5, "usable": 2}, "avx avx2 avx512f avx512_vnni"

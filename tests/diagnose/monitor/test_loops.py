@@ -10,7 +10,7 @@ from tests.diagnose.monitor.support import charts, loop, sleeping
 from tfload.diagnose.monitor.clock import examples_in
 from tfload.diagnose.monitor.rivalry import Rivalry
 from tfload.diagnose.monitor.verdict import Measured, judge
-from tfload.pipeline import budget
+from tfload.engine import budget
 
 v1 = tf.compat.v1
 

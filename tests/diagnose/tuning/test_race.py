@@ -8,7 +8,7 @@ from tfload.diagnose.tuning import report
 from tfload.diagnose.tuning.race import Race
 from tfload.diagnose.tuning.settings import ONEDNN, Settings
 from tfload.diagnose.tuning.trial import OutOfTime, Trial, TrialError, steps_per_second
-from tfload.resources.cpus import Cpus
+from tfload.runtime.cpus import Cpus
 
 DEFAULT = Settings(16, 16)
 

@@ -11,8 +11,8 @@ import psutil
 from tfload.diagnose.doctor.build import text
 from tfload.diagnose.doctor.environment import Package, numbers
 from tfload.diagnose.doctor.report import Report
-from tfload.resources import cpus, memory
-from tfload.resources.memory import GIB, MIB, format_bytes
+from tfload.runtime import cpus, memory
+from tfload.runtime.memory import GIB, MIB, format_bytes
 
 CPUINFO, SHARED_MEMORY = Path("/proc/cpuinfo"), "/dev/shm"
 NO_AVX = (

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tfload.diagnose import signals
-from tfload.resources import processes
+from tfload.runtime import child_process
 
 _MARK = "tfload:"
 
@@ -69,7 +69,7 @@ def run(
                 if watch:
                     watch(_text(out))
         finally:
-            processes.kill(child, leads_group=True)
+            child_process.kill(child, leads_group=True)
             # A process that is stuck in a driver cannot die, and must not take us with it.
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(2)

@@ -6,7 +6,7 @@ from typing import Any
 
 from tfload.diagnose.doctor import releases
 from tfload.diagnose.doctor.report import Report
-from tfload.resources.memory import format_bytes
+from tfload.runtime.memory import format_bytes
 
 _FITS = {
     "native": "native (the build has machine code for it)",

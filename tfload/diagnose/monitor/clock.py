@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfload.pipeline import private
+from tfload.runtime import tf_internals
 
 _numbers = itertools.count()
 _NESTS = (tuple, dict, list)
@@ -59,8 +59,8 @@ def examples_in(batch: Any) -> Any:
         if isinstance(batch, list) and not isinstance(first, dict) and not getattr(first, "ndim", 0):
             return len(batch)
         batch = first
-    if type(batch) is private.EagerTensor:
-        return private.first_dimension(batch)
+    if type(batch) is tf_internals.EagerTensor:
+        return tf_internals.first_dimension(batch)
     if isinstance(batch, tf.distribute.DistributedValues):
         return sum(map(examples_in, batch.values))
     if not (shape := getattr(batch, "shape", None)) or not len(shape):

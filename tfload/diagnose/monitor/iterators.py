@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.diagnose.monitor.clock import Clock, examples_in
-from tfload.pipeline import private
+from tfload.runtime import tf_internals
 
 
 class TimedIterator(tf.data.Iterator):  # type: ignore[misc]
@@ -129,7 +129,7 @@ def _after(op: tf.Operation, value: Any) -> Any:
 
 def buffer_fill(iterator: Any) -> dict[str, float]:
     """Of the last buffer in a pipeline. Only TensorFlow's autotuner keeps count."""
-    dataset = private.dataset_of(iterator)
+    dataset = tf_internals.dataset_of(iterator)
     if dataset is None or dataset.options().autotune.enabled is False:
         return {}
     try:

@@ -14,11 +14,11 @@ from tfload.diagnose.monitor.charts import Charts
 from tfload.diagnose.monitor.clock import Clock, Totals
 from tfload.diagnose.monitor.rivalry import Rivalry
 from tfload.diagnose.monitor.tracer import Tracer
+from tfload.engine import budget
 from tfload.errors import warn
-from tfload.pipeline import budget
-from tfload.resources.cpus import survey
-from tfload.resources.memory import MIB, memory_left, memory_limit
-from tfload.resources.usage import Gauge
+from tfload.runtime.cpus import survey
+from tfload.runtime.memory import MIB, memory_left, memory_limit
+from tfload.runtime.memory_usage import Gauge
 
 _FIRST_SAMPLE, _LONGEST_GAP = 0.2, 30.0
 _WORTH_A_TRACE = 0.9 * verdict.INPUT_BOUND_SHARE

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfload.diagnose.monitor.clock import Clock, examples_in
 from tfload.diagnose.monitor.stages import AFTER, Stage
 from tfload.errors import OptionError, caller
-from tfload.pipeline import private
+from tfload.runtime import tf_internals
 
 _TAKES = ("IteratorGetNext", "QueueDequeue", "ReaderRead", "MultiDeviceIteratorGetNext")
 # A queue that is less full than this keeps its consumer waiting.
@@ -39,7 +39,7 @@ class SessionInput:
         with tensors[0].graph.as_default(), tf.name_scope("monitor"), tf.device("CPU:0"):
             start = tf.timestamp()
             for take in takes:
-                private.run_first(start.op, take)
+                tf_internals.run_first(start.op, take)
             with tf.control_dependencies([clock.graph_add(start, tensors, examples_in(batch), 1)]):
                 self.batch = tf.nest.pack_sequence_as(batch, list(map(tf.identity, tensors)), expand_composites=True)
             self._totals = clock.graph_totals()

@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tfload.diagnose.monitor.trace import Activity, Route, Spans, Trace, consumer
-from tfload.pipeline.lean import Part
+from tfload.runtime.dataset_ops import Part
 
 _MOMENTS = 2000
 _ON_THREADS = ("ParallelMap", "MapAndBatch", "ParallelBatch", "ParallelFilter")

@@ -13,11 +13,11 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from tfload.pipeline import private
+from tfload.runtime import tf_internals
 
 # These number their inputs. Other stages number the datasets that they open, which are all alike.
 _TURN = re.compile(r"(?<!Zip)(?<!Concatenate)(?<!DirectedInterleave)\[-?\d+\]")
-_PYTHON_OPS = tuple(f":{name}" for name in private.PYTHON_OPS)
+_PYTHON_OPS = tuple(f":{name}" for name in tf_internals.PYTHON_OPS)
 
 Route = tuple[str, ...]
 
@@ -89,7 +89,7 @@ class Recording:
 
 def _read(profiles: list[bytes]) -> Trace:
     trace: Trace = collections.defaultdict(Activity)
-    for plane in (plane for profile in profiles for plane in private.profile_planes(profile)):
+    for plane in (plane for profile in profiles for plane in tf_internals.profile_planes(profile)):
         reader = _Reader(plane, trace)
         for line in plane.lines:
             reader.read_thread(line)

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from tfload.diagnose.monitor.stages import AFTER, Stage
-from tfload.resources.memory import MIB, format_bytes
+from tfload.runtime.memory import MIB, format_bytes
 
 INPUT_BOUND_SHARE = 0.2
 _LEAK_BYTES = 4 * MIB

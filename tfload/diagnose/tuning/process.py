@@ -15,8 +15,8 @@ import psutil
 from tfload.diagnose.tuning import profile, trial
 from tfload.diagnose.tuning.settings import Settings
 from tfload.diagnose.tuning.trial import Trial, TrialError
-from tfload.resources import processes
-from tfload.resources.memory import memory_left
+from tfload.runtime import child_process
+from tfload.runtime.memory import memory_left
 
 _PROBE = Path(__file__).with_name("probe")
 _TAIL_BYTES, _TAIL_LINES = 4096, 12
@@ -67,7 +67,7 @@ class Copy:
     def turn(self, limit: float) -> Trial | None:
         """None if the program has come to its end, after an earlier turn."""
         (self._folder / f"go{self._turn}").touch()
-        processes.each(self._paused, psutil.Process.resume)
+        child_process.each(self._paused, psutil.Process.resume)
         deadline = time.monotonic() + limit
         while True:
             status = self._process.poll()
@@ -75,8 +75,8 @@ class Copy:
             timed = next((report for report in reports if report["gaps"]), None)
             # A program that ends by itself reports first, and may then turn out to have failed.
             if timed and (timed["is_waiting"] or status == 0):
-                self._turn, self._paused = self._turn + 1, processes.family(self._process)
-                processes.each(self._paused, psutil.Process.suspend)
+                self._turn, self._paused = self._turn + 1, child_process.family(self._process)
+                child_process.each(self._paused, psutil.Process.suspend)
                 return trial.from_report(timed, self._environment, self._timing.pause)
             if status == 0 and self._turn:
                 return None
@@ -95,8 +95,8 @@ class Copy:
         return not ports and 0 < 2 * used < memory_left()
 
     def end(self) -> None:
-        processes.kill(self._process, leads_group=True)
-        processes.each(self._paused, psutil.Process.kill)
+        child_process.kill(self._process, leads_group=True)
+        child_process.each(self._paused, psutil.Process.kill)
         self._process.wait()
         self._temporary.cleanup()
 

@@ -14,7 +14,7 @@ from typing import Any
 from tfload import atomic
 from tfload.diagnose.tuning.settings import READ_BY, Settings
 from tfload.errors import DataError
-from tfload.resources.cpus import Cpus
+from tfload.runtime.cpus import Cpus
 
 NAME, VARIABLE, VERSION = "tfload-profile.json", "TFLOAD_PROFILE", 1
 _MOST_THREADS = 4096

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 
-from tfload.resources.cpus import Cpus
+from tfload.runtime.cpus import Cpus
 
 INTRA, INTER = "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"
 ONEDNN = "TF_ENABLE_ONEDNN_OPTS"

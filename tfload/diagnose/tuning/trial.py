@@ -9,7 +9,7 @@ from typing import Any
 from tfload.diagnose.tuning import settings
 from tfload.diagnose.tuning.settings import Settings
 from tfload.errors import Error
-from tfload.resources.cpus import Cpus, survey
+from tfload.runtime.cpus import Cpus, survey
 
 WATCHED = (settings.INTRA, settings.INTER, *settings.READ_BY)
 

@@ -25,7 +25,7 @@ _SEEDS = _module("tensorflow.python.framework.random_seed")
 _DRAWS = _module("tensorflow.python.ops.gen_random_ops")
 _DATASETS = _module("tensorflow.python.data.ops.dataset_ops") if hasattr(tf, "data") else None
 try:
-    _DROP_INS, _OPTIONS = _module("tfload.v1.producers"), _module("tfload.pipeline.options").Options
+    _DROP_INS, _OPTIONS = _module("tfload.v1.api.producers"), _module("tfload.engine.options").Options
 except (ImportError, SyntaxError, TypeError, AttributeError):  # Another Python, which need not have it.
     _DROP_INS = _OPTIONS = None
 
@@ -74,7 +74,7 @@ class Patches(object):
             # type: (Any, Any, Any) -> Any
             self.uses_tfload |= home is _DROP_INS
             # A drop-in tries its arguments on TensorFlow's own function first.
-            is_trial = home is _INPUT and _is_tfloads_own("tfload.v1.fallback")
+            is_trial = home is _INPUT and _is_tfloads_own("tfload.v1.graph.fallback")
             return limit(tensor, num_epochs if is_trial else self._epochs(num_epochs), name)
 
         home.limit_epochs = limit_epochs

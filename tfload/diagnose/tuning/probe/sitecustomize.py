@@ -139,7 +139,7 @@ def surroundings() -> dict[str, Any]:
         facts["is_on_cpu"] = not re.search(r"/dev/(nvidia|kfd|dxg|dri|accel|vfio)", mapped)
     with contextlib.suppress(Exception):
         # A wrapper such as taskset may have changed them.
-        facts["cpus"] = vars(importlib.import_module("tfload.resources.cpus").survey())
+        facts["cpus"] = vars(importlib.import_module("tfload.runtime.cpus").survey())
     return facts
 
 

@@ -1,0 +1,234 @@
+"""The same batches for any number of workers, no draw twice, and the user's own random state left alone."""
+
+import itertools
+import os
+import random
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfload
+from tests.sources.python import sources
+from tests.sources.python.sources import Augmenting, Items
+from tests.sources.python.support import STRICT, fails, listed
+from tests.support import joined
+
+pytestmark = STRICT
+
+
+def is_distinct(draws):
+    return len(np.unique(draws)) == np.size(draws)
+
+
+@pytest.mark.parametrize("kind", ["sequence", "shards"])
+def test_any_number_of_workers_gives_the_same_batches(kind):
+    def epochs(workers):
+        source, shards = (Augmenting(), None) if kind == "sequence" else (Augmenting().shard, 8)
+        dataset = tfload.from_generator(source, shards=shards, workers=workers, batch_size=2, shuffle=True, seed=5)
+        return listed(dataset), listed(dataset)
+
+    first, second = epochs(0)
+    for epoch in (first, second):
+        assert sorted(index for indices, _ in epoch for index in indices) == list(range(24))
+    assert is_distinct([draws for _, draws in first + second])
+    for workers in (1, 2, 8):
+        assert epochs(workers) == (first, second)
+
+
+def test_a_buffer_of_ragged_rows_gives_the_same_order_in_workers():
+    def order(workers):
+        dataset = tfload.from_generator(
+            lambda shard: (np.full(40_000 + number, number) for number in range(shard, 150, 3)),
+            shards=3,
+            workers=workers,
+            signature=tf.TensorSpec([None], tf.int64),
+            shuffle=True,
+            seed=1,
+            memory_budget="50MB",
+        )
+        return [row[0] for row in dataset.as_numpy_iterator()]
+
+    assert order(0) == order(2)
+
+
+def test_a_source_that_seldom_draws():
+    """Its first elements suggest that it needs no seed for each index."""
+
+    def values(**options):
+        source = Items(400, lambda index: np.random.rand() if index % 100 in (51, 52) else -1.0)
+        return joined(tfload.from_sequence(source, seed=1, **options)).tolist()
+
+    single = values(batch_size=1, workers=0, signature=tf.TensorSpec([], tf.float64))
+    assert len(set(single)) == 9
+    assert values(batch_size=7, workers=0) == values(batch_size=64, workers=2) == single
+
+
+def test_generators_that_are_in_step_stay_in_step():
+    images, masks = np.random.default_rng(3), np.random.default_rng(3)
+    pairs = listed(tfload.from_sequence(Items(10, lambda _: (images.random(), masks.random())), workers=2))
+    assert all(image == mask for image, mask in pairs)
+    assert len(set(pairs)) == 10
+
+
+@pytest.mark.parametrize("workers", [0, 3])
+def test_a_restartable_generator_never_repeats(workers):
+    dataset = tfload.from_generator(Augmenting().endless, restart=True, workers=workers, batch_size=4)
+    assert dataset.cardinality() == tf.data.INFINITE_CARDINALITY
+    assert is_distinct([joined(dataset.take(30))[1] for _ in range(2)])
+
+
+def test_restart_refuses_a_generator_that_would_repeat_or_ends():
+    def fixed():
+        rng = np.random.default_rng(0)
+        while True:
+            yield rng.random()
+
+    with pytest.raises(tfload.Error, match="whatever the seed"):
+        tfload.from_generator(fixed, restart=True)
+    fails(tfload.from_generator(lambda: np.random.rand(20), restart=True), "ended after 20 elements")
+
+
+def test_a_plain_generator_is_not_cloned():
+    with pytest.warns(UserWarning, match="runs in 1 worker and not 4"):
+        dataset = tfload.from_generator(lambda: ((n, os.getpid(), np.random.rand()) for n in range(50)), workers=4)
+    numbers, pids, draws = zip(*listed(dataset), *listed(dataset), strict=True)
+    assert numbers == (*range(50), *range(50))
+    assert os.getpid() not in pids
+    assert is_distinct(draws)
+    with pytest.warns(UserWarning, match="an iterator cannot move"):
+        assert listed(tfload.from_generator(iter(range(50)), workers=4)) == list(range(50))
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("kind", ["sequence", "shards", "function"])
+def test_the_users_random_state_is_left_alone(kind, workers):
+    class Hooked(Items):
+        def on_epoch_end(self):
+            np.random.rand(), random.random()
+
+    def draw(_):
+        return np.random.randn() + random.random()
+
+    source, shards = {
+        "sequence": (Hooked(9, draw), None),
+        "shards": (lambda shard: map(draw, range(3)), 3),
+        "function": (lambda: map(draw, range(9)), None),
+    }[kind]
+    np.random.seed(1), random.seed(1)
+    dataset = tfload.from_generator(source, shards=shards, workers=workers, shuffle=True)
+    seen = [(np.random.randn(), random.random()) for _ in dataset]
+    numpy, python = np.random.RandomState(1), random.Random(1)
+    assert seen == [(numpy.randn(), python.random()) for _ in range(9)]
+
+
+def test_a_sequence_that_ignores_its_index_stays_in_this_process():
+    class Walking:
+        position = 0
+
+        def __len__(self):
+            return 10
+
+        def __getitem__(self, _):
+            self.position += 1
+            return self.position
+
+    with pytest.warns(UserWarning, match="not in workers: what it gives depends on"):
+        assert listed(tfload.from_sequence(Walking(), workers=2)) == list(range(1, 11))
+
+
+@pytest.mark.parametrize("table", [list, np.array])
+@pytest.mark.parametrize("at", [0, 19])
+def test_a_sequence_that_reshuffles_as_it_is_read_stays_in_this_process(table, at):
+    class Reshuffling(Items):
+        def __getitem__(self, index):
+            if index == at == 0:
+                np.random.shuffle(self.order)
+            value = self.order[index]
+            if index == at == 19:
+                self.order = table(np.random.permutation(20))
+            return value
+
+    source = Reshuffling(20, None)
+    source.order = table(range(20))
+    with pytest.warns(UserWarning, match="not in workers: what it gives depends on `source.order`"):
+        assert sorted(listed(tfload.from_sequence(source, workers=2, seed=1))) == list(range(20))
+
+
+@pytest.mark.parametrize("shards", [None, 3])
+def test_elements_that_inference_took_for_good_are_reported(shards):
+    numbers = itertools.count()
+    source = Items(3, lambda _: next(numbers)) if shards is None else lambda _: [next(numbers)]
+    with pytest.warns(UserWarning, match="are not read again"):
+        tfload.from_generator(source, shards=shards, workers="auto")
+
+
+@pytest.mark.parametrize("options", [{}, {"seed": 1, "shuffle": True}])
+def test_shards_that_are_used_up_lose_nothing_in_this_process(options):
+    def read(shard):
+        while shard:
+            yield shard.pop()
+
+    shards = [list(range(start, start + 50)) for start in range(0, 400, 50)]
+    assert sorted(listed(tfload.from_generator(read, shards=shards, **options))) == list(range(400))
+
+
+def test_shards_that_are_used_up_are_reported_if_workers_may_read_them():
+    with pytest.warns(UserWarning, match="first elements are lost: pass workers=0"):
+        tfload.from_generator(lambda shard: iter(shard.pop, 0), shards=[list(range(99))], workers="auto")
+
+
+@pytest.mark.parametrize("table", [list, np.array])
+@pytest.mark.parametrize("kind", ["sequence", "shards", "plain"])
+def test_a_source_that_edits_its_data_is_reported(kind, table):
+    data = table([np.full(3, 255.0) for _ in range(1000)])
+
+    def read(index):
+        data[index] /= 255
+        return data[index]
+
+    source, options = {
+        "sequence": (Items(1000, read), {}),
+        "shards": (lambda shard: [read(shard)], {"shards": 1000}),
+        "plain": (lambda: map(read, range(1000)), {}),
+    }[kind]
+    with pytest.warns(UserWarning, match="changes `data` in place"):
+        tfload.from_generator(source, workers="auto", **options)
+
+
+@pytest.mark.parametrize("shards", [None, 3])
+def test_state_that_cannot_be_seeded_is_reported(shards):
+    source = Items(3, lambda _: os.urandom(8)) if shards is None else lambda _: [os.urandom(8)]
+    with pytest.warns(UserWarning, match="state that tfload cannot seed"):
+        tfload.from_generator(source, shards=shards, workers=2)
+
+
+def test_a_count_that_only_a_worker_advances_is_reported():
+    class Counting:
+        def __init__(self):
+            self.epoch = 0
+
+        def __iter__(self):
+            yield from np.random.default_rng(self.epoch).random(100)
+            self.epoch += 1
+
+    with pytest.warns(UserWarning, match="reading changes `source.epoch`, but only in a worker's copy"):
+        listed(tfload.from_generator(Counting(), workers=1))
+
+
+def test_changes_reach_the_workers_by_the_next_epoch(monkeypatch):
+    class Changing(Items):
+        def __getitem__(self, index):
+            return sources.scaled(self.order[index]) + self.offset
+
+        def on_epoch_end(self):
+            self.order = self.order[::-1]
+
+    source = Changing(3, None)
+    source.order, source.offset = np.arange(3), 0
+    dataset = tfload.from_sequence(source, workers=2)
+    assert listed(dataset) == [0, 1, 2]
+    assert listed(dataset) == [2, 1, 0]
+    source.offset = 10
+    monkeypatch.setattr(sources, "SCALE", 100)
+    assert listed(dataset) == [10, 110, 210]

@@ -1,0 +1,73 @@
+"""How a loader's Dataset was made, so that each of several workers can make its share of it."""
+
+import collections
+import dataclasses
+import os
+import traceback
+import weakref
+import zlib
+
+import tensorflow as tf
+
+from tfload.engine.batches import Build
+from tfload.engine.dataset import wrapper
+from tfload.engine.options import Options, Part
+from tfload.errors import caller
+from tfload.runtime.local_workers import synchronous_workers
+
+
+@dataclasses.dataclass
+class Recipe:
+    build: Build
+    options: Options
+    # Whether all machines find the same order, whatever their memory and CPUs, and `build` heeds `Options.part`.
+    has_parts: bool
+    # Kept, so that a second `fit` goes on to new orders.
+    _shares: dict[tuple[int, int, int], tf.data.Dataset] = dataclasses.field(default_factory=dict)
+
+    def share(self, index: int, count: int, seed: int) -> tf.data.Dataset:
+        """One worker's examples, in batches that together are as large as the whole's."""
+        if (index, count, seed) not in self._shares:
+            part = Part.of(index, count, self.options.step_size)
+            options = dataclasses.replace(self.options, seed=seed, batch_size=part.stop - part.start)
+            if self.has_parts:
+                options = dataclasses.replace(options, part=part, drop_remainder=False)
+            else:
+                options = dataclasses.replace(options, shard=(index, count))
+            self._shares[index, count, seed] = wrapper.part_of_loaded(self.build, options)
+        return self._shares[index, count, seed]
+
+
+_known: "weakref.WeakKeyDictionary[tf.data.Dataset, Recipe]" = weakref.WeakKeyDictionary()
+_calls: collections.Counter[str] = collections.Counter()
+
+
+def made(build: Build, options: Options, has_parts: bool, can_count: bool = True) -> tf.data.Dataset:
+    """The user's Dataset, with its recipe kept."""
+    dataset, options = wrapper.loaded(build, agreed(options), can_count)
+    _known[dataset] = Recipe(build, options, has_parts and options.on_error == "raise")
+    return dataset
+
+
+def of(dataset: object) -> Recipe | None:
+    return _known.get(dataset) if isinstance(dataset, tf.data.Dataset) else None
+
+
+def workers() -> int:
+    return max(1, len(synchronous_workers()))
+
+
+def agreed(options: Options) -> Options:
+    """With a seed that is the same on all workers. A strategy that divides their streams needs them to be alike."""
+    shuffles = options.shuffle or options.shuffle_files
+    if not shuffles or options.seed is not None or options.shard is not None or workers() == 1:
+        return options
+    # There nothing divides the streams, so with one seed all workers would train on the same batches.
+    if any(
+        frame.f_code.co_name.endswith("distribute_datasets_from_function") for frame, _ in traceback.walk_stack(None)
+    ):
+        return options
+    # Each loader needs a seed of its own, and one that only the chief makes must not shift the others.
+    place = os.path.basename(caller())
+    _calls[place] += 1
+    return dataclasses.replace(options, seed=zlib.crc32(repr((synchronous_workers(), place, _calls[place])).encode()))

@@ -1,0 +1,37 @@
+"""Look at many files at the call."""
+
+import concurrent.futures
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from tfload.errors import DataError, warn
+from tfload.runtime.cpus import available_cpus
+from tfload.sources.filesystem import storage
+
+_Result = TypeVar("_Result")
+
+
+def in_parallel(function: Callable[..., _Result], paths: list[str], *more: Sequence[Any]) -> list[_Result]:
+    """Inflating releases the GIL, so compressed files are checked on all cores. Requests mostly wait."""
+    threads = 16 if storage.is_far(paths[0]) else min(available_cpus(), 16)
+    with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, paths, *more))
+
+
+def sound(look: Callable[[str], _Result], paths: list[str], skip: bool, is_quick: bool = False) -> dict[str, _Result]:
+    """What `look` finds in each file. With `skip`, those on which it fails are left out, unless that is all."""
+
+    def one(path: str) -> _Result | DataError:
+        try:
+            return look(path)
+        except DataError as error:
+            if not skip or storage.is_outage(error):
+                raise
+            return error
+
+    found = list(map(one, paths)) if is_quick else in_parallel(one, paths)
+    if faults := [each for each in found if isinstance(each, DataError)]:
+        if len(faults) == len(paths):
+            raise faults[0]
+        warn(f'on_error="skip" leaves out {len(faults):,} of {len(paths):,} files. The first fault is {faults[0]}')
+    return {path: each for path, each in zip(paths, found, strict=True) if not isinstance(each, DataError)}

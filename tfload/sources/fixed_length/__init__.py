@@ -1,0 +1,1 @@
+"""Files whose records all have one size."""

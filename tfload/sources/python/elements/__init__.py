@@ -1,0 +1,1 @@
+"""What a Python source yields: signatures, arrays, and blocks of them."""

@@ -1,0 +1,167 @@
+"""Blocks: a run of elements, checked and stored field by field, and the batches that are cut from them."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfload.errors import DataError
+from tfload.sources.python.elements import arrays
+from tfload.sources.python.elements.arrays import STRING, Array, Misfit
+from tfload.sources.python.elements.signature import Field, Tree, fields, flattener
+
+# An array of rows for a field of fixed shape, and a list of arrays for any other.
+Column = Any
+
+
+@dataclasses.dataclass
+class Block:
+    columns: list[Column]
+    rows: int
+    # Why each element that `on_error="skip"` left out was left out.
+    skipped: Sequence[str] = ()
+    # Whether the reader has no more for this task.
+    is_last: bool = True
+
+    @property
+    def taken(self) -> int:
+        return self.rows + len(self.skipped)
+
+    @property
+    def size(self) -> int:
+        return sum(arrays.size_of(each) for part in self.columns for each in (part if type(part) is list else [part]))
+
+    def cut(self, start: int, stop: int) -> "Block":
+        return Block([column[start:stop] for column in self.columns], min(stop, self.rows) - start)
+
+
+@dataclasses.dataclass(frozen=True)
+class Failure:
+    """Stands for an element whose source raised an exception."""
+
+    text: str
+
+
+class Collector:
+    """Checks elements against the signature, and copies each at once, since a source may reuse its buffer."""
+
+    def __init__(self, tree: Tree, pad: bool, skip: bool) -> None:
+        self._tree, self._pad, self._skip = tree, pad, skip
+        self._fields = list(fields(tree))
+        self._flatten = flattener(tree)
+        # The length of a tuple that needs no flattening.
+        self._width = len(tree) if isinstance(tree, tuple) and all(isinstance(part, Field) for part in tree) else None
+        # NumPy compares its own instance of a dtype fastest.
+        self._checks = [
+            (number, _scalar_types(each), None if each.dtype == STRING else each.shape, np.dtype(each.dtype.type), each)
+            for number, each in enumerate(self._fields)
+        ]
+        self.empties: Callable[..., list[Array]] = _empties
+
+    def collect(self, elements: Iterable[Any], rows: int, place: Callable[[int], str], copy: bool = True) -> Block:
+        """Up to `rows` elements. Without `copy`, a single element may stay in the source's memory."""
+        made = iter(self.empties([((rows, *field.least_shape), field.dtype) for field in self._fields if field.fixed]))
+        columns: list[Column] = [next(made) if field.fixed else [None] * rows for field in self._fields]
+        slots = [(column, *checks) for column, checks in zip(columns, self._checks, strict=True)]
+        flatten, width, ndarray, row = self._flatten, self._width, np.ndarray, 0
+        skipped: list[str] = []
+        for element in itertools.islice(elements, rows):
+            try:
+                values = element if type(element) is tuple and len(element) == width else flatten(element)
+                for column, number, scalars, shape, dtype, field in slots:
+                    value = values[number]
+                    kind = type(value)
+                    if value.shape == shape and value.dtype == dtype if kind is ndarray else kind in scalars:
+                        column[row] = value
+                    elif field.fixed:
+                        column[row, ...] = field.conform(value, self._pad)
+                    else:
+                        array = field.conform(value, self._pad)
+                        column[row] = arrays.copied(array) if copy or rows > 1 else array
+                row += 1
+            except (Misfit, OverflowError) as misfit:
+                text = self._fault(element, misfit, place(row + len(skipped)))
+                if not self._skip:
+                    raise DataError(text) from None
+                skipped.append(text)
+        return Block(columns if row == rows else [column[:row] for column in columns], row, skipped)
+
+    def _fault(self, element: Any, misfit: Exception, place: str) -> str:
+        if isinstance(element, Failure):
+            return element.text
+        cause = misfit if isinstance(misfit, Misfit) else "a whole number is too large for its field"
+        return (
+            f"{place}: {cause}. Mend the source, or pass a signature= that fits every element, with None for each "
+            f"size that varies. The present one is {self._tree!r}."
+        )
+
+
+def _empties(specs: Sequence[tuple[tuple[int, ...], np.dtype[Any]]]) -> list[Array]:
+    return [arrays.empty(*spec) for spec in specs]
+
+
+def _scalar_types(field: Field) -> tuple[type, ...]:
+    """The types that can be stored in this field unchecked."""
+    if field.shape or field.dtype == STRING:
+        return ()
+    return (field.dtype.type, *{"l": (int,), "d": (float,), "?": (bool,)}.get(field.dtype.char, ()))
+
+
+def recut(blocks: Iterable[Block], rows: int) -> Iterator[Block]:
+    """The same rows in blocks of `rows`, and a shorter last one. It asks for no block before it needs it."""
+    parts: list[Block] = []
+    held = 0
+    for block in blocks:
+        start = 0
+        while start < block.rows:
+            stop = min(block.rows, start + rows - held)
+            parts.append(block if stop - start == block.rows else block.cut(start, stop))
+            held, start = held + stop - start, stop
+            if held == rows:
+                yield _joined(parts)
+                held = 0
+    if parts:
+        yield _joined(parts)
+
+
+def _joined(parts: list[Block]) -> Block:
+    """Empties `parts`, so that they are not kept while the result is in use."""
+    if len(parts) == 1:
+        return parts.pop()
+    rows = sum(part.rows for part in parts)
+    columns: list[Column] = []
+    for pieces in zip(*(part.columns for part in parts), strict=True):
+        if isinstance(pieces[0], list):
+            columns.append(list(itertools.chain(*pieces)))
+        else:
+            columns.append(np.concatenate(pieces, out=arrays.empty((rows, *pieces[0].shape[1:]), pieces[0].dtype)))
+    parts.clear()
+    return Block(columns, rows)
+
+
+def are_close(one: Block, other: Block) -> bool:
+    """For blocks of one row. A library may round differently on one thread than on many."""
+    return all(
+        a.shape == b.shape
+        and (np.allclose(a, b, 1e-3, 1e-4, equal_nan=True) if a.dtype.kind in "fc" else np.array_equal(a, b))
+        for a, b in zip(as_element(one), as_element(other), strict=True)
+    )
+
+
+def as_element(block: Block) -> list[Array]:
+    return [column[0] if isinstance(column, list) else column[0, ...] for column in block.columns]
+
+
+def as_batch(block: Block, tree: Tree, pad: bool, step: int) -> list[Array]:
+    batch = list(block.columns)
+    for number, column in enumerate(batch):
+        if isinstance(column, list):
+            if not pad and len(shapes := sorted({array.shape for array in column})) > 1:
+                raise DataError(
+                    f"Batch {step}: {list(fields(tree))[number].name} has the shapes {shapes[0]} and {shapes[-1]} in "
+                    "one batch. Pass pad=True to pad each batch to its longest example."
+                )
+            batch[number] = arrays.padded(column)
+    return batch

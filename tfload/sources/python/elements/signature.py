@@ -1,0 +1,107 @@
+"""What an element looks like: tuples and dicts of fields, each with a shape and a dtype."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfload.sources.python.elements.arrays import Array, Misfit, as_array, converted, dtype_name
+
+
+@dataclasses.dataclass(frozen=True)
+class Field:
+    name: str
+    shape: tuple[int | None, ...]
+    dtype: np.dtype[Any]
+
+    @functools.cached_property
+    def fixed(self) -> bool:
+        return None not in self.shape
+
+    @functools.cached_property
+    def least_shape(self) -> tuple[int, ...]:
+        return tuple(size or 0 for size in self.shape)
+
+    def conform(self, value: Any, pad: bool) -> Array:
+        try:
+            array = as_array(value, pad)
+            if array.shape == (0,) and len(self.shape) > 1:  # An empty list does not show its other dimensions.
+                array = array.reshape(0, *self.least_shape[1:])
+            if array.ndim != len(self.shape) or any(
+                wanted is not None and wanted != size for wanted, size in zip(self.shape, array.shape, strict=True)
+            ):
+                raise Misfit(f"has shape {array.shape}, where {self.shape} is expected")
+            return converted(array, self.dtype)
+        except Misfit as misfit:
+            raise Misfit(f"{self.name} {misfit}") from None
+
+    def __repr__(self) -> str:
+        return f'tf.TensorSpec({self.shape}, "{dtype_name(self.dtype)}")'
+
+
+# A Field, or a tuple or dict of trees.
+Tree = Any
+ROOT = "element"
+
+
+def fields(tree: Tree) -> Iterator[Field]:
+    if isinstance(tree, Field):
+        yield tree
+    else:
+        for part in tree.values() if isinstance(tree, dict) else tree:
+            yield from fields(part)
+
+
+def mapped(tree: Tree, function: Callable[[Field], Any]) -> Any:
+    """The same nesting around `function(field)`, which is called in the order of `fields`."""
+    if isinstance(tree, Field):
+        return function(tree)
+    if isinstance(tree, dict):
+        return {key: mapped(part, function) for key, part in tree.items()}
+    return tuple_like(tree, [mapped(part, function) for part in tree])
+
+
+def tuple_like(model: Any, parts: Sequence[Any]) -> tuple[Any, ...]:
+    is_named = hasattr(model, "_fields") and len(model) == len(parts)
+    return type(model)(*parts) if is_named else tuple(parts)
+
+
+def is_absent(value: Any) -> bool:
+    """Keras sources write "no sample weights" as None, [] or [None]."""
+    return value is None or (isinstance(value, list) and all(item is None for item in value))
+
+
+def flattener(tree: Tree, name: str = ROOT) -> Callable[[Any], Sequence[Any]]:
+    """A function that lists an element's values in the order of `fields`, or raises Misfit."""
+    if isinstance(tree, Field):
+        return lambda value: (value,)
+    keys = list(tree) if isinstance(tree, dict) else range(len(tree))
+    size = len(keys)
+
+    def of_tuple(value: Any) -> Sequence[Any]:
+        if type(value) is tuple and len(value) == size:
+            return value
+        if isinstance(value, tuple | list) and len(value) >= size and all(map(is_absent, value[size:])):
+            return value[:size]
+        raise Misfit(f"{name} is {described(value)}, where a tuple of {size} is expected")
+
+    def of_dict(value: Any) -> Sequence[Any]:
+        if (type(value) is dict or isinstance(value, Mapping)) and value.keys() == tree.keys():
+            return [value[key] for key in keys]
+        raise Misfit(f"{name} is {described(value)}, where a dict with the keys {keys} is expected")
+
+    children = of_dict if isinstance(tree, dict) else of_tuple
+    if all(isinstance(tree[key], Field) for key in keys):
+        return children
+    parts = [flattener(tree[key], f"{name}[{key!r}]") for key in keys]
+    return lambda value: [leaf for part, child in zip(parts, children(value), strict=True) for leaf in part(child)]
+
+
+def described(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"a dict with the keys {list(value)}"
+    if isinstance(value, tuple | list):
+        return f"a {type(value).__name__} of {len(value)}"
+    return "None" if value is None else f"a {type(value).__name__}"

@@ -1,0 +1,133 @@
+"""Finds the line at which a source's memory grows, by tracing a few elements, and says what to do about it."""
+
+import collections
+import dataclasses
+import linecache
+import os
+import re
+import tracemalloc
+from typing import Any
+
+import tfload
+from tfload.runtime.memory import format_bytes
+from tfload.runtime.memory_usage import Gauge
+from tfload.sources.python.reach import is_users_file, reach
+from tfload.sources.python.sources import Kind, Source
+
+_FRAMES = 32
+_OURS = (os.path.dirname(tfload.__file__) + os.sep, "<tfload")
+_NOISE_BYTES = 2**20
+_OUTWEIGHED = 200
+_Lines = collections.Counter[tuple[str, int]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    # What the source kept between `mark` and `finish`.
+    size: int
+    place: str
+
+
+class Trace:
+    """Tracing slows every allocation, so it runs only once memory has grown, and only for a moment."""
+
+    def __init__(self, roots: Any, gauge: Gauge) -> None:
+        self._roots, self._gauge = roots, gauge
+        self._is_ours = not tracemalloc.is_tracing()
+        if self._is_ours:
+            tracemalloc.start(_FRAMES)
+        self._lines = _Lines()
+
+    def mark(self) -> None:
+        """Call it after one traced element, so that the element in hand is on both sides of the comparison."""
+        self._containers = {path: (each, len(each)) for path, each in reach(self._roots).containers.items()}
+        self._lines, _ = _lines()
+        self._before = self._gauge.read(exact=True) - tracemalloc.get_tracemalloc_memory()
+        self._descendants = self._gauge.descendants
+
+    def finish(self, in_hand: int = 0) -> Finding:
+        """`in_hand` is the size of the elements that the caller has kept since `mark`."""
+        grown = self._gauge.read(exact=True) - tracemalloc.get_tracemalloc_memory() - self._before - 2 * in_hand
+        lines, largest = _lines()
+        lines -= self._lines
+        self.stop()
+        elsewhere, traced = self._gauge.descendants - self._descendants, lines.total()
+        if elsewhere > max(traced, _NOISE_BYTES):
+            return Finding(elsewhere, "The memory is in the processes that the source has started.")
+        if grown > max(4 * traced, _NOISE_BYTES):
+            return Finding(grown, "The memory belongs to no Python object, so a C library that it calls keeps it.")
+        if not lines:
+            return Finding(0, "It did not grow while it was traced, so it may simply need this much.")
+        # A large array that is replaced at each element, and its forerunner, can outweigh a leak of small ones.
+        lasting = lines - largest - largest
+        (file, number), _ = (lasting if lasting.total() > traced // _OUTWEIGHED else lines).most_common(1)[0]
+        return Finding(traced, f"The memory is allocated at {_quoted(file, number)}{self._holder(file, number)}.")
+
+    def stop(self) -> None:
+        if self._is_ours:
+            self._is_ours = False
+            tracemalloc.stop()
+
+    def _holder(self, file: str, near: int) -> str:
+        gains = {path: len(each) - length for path, (each, length) in self._containers.items() if len(each) > length}
+        for path in sorted(gains, key=lambda path: -gains[path]):
+            name = re.escape(re.sub(r"\[.*?\]", "", path).rpartition(".")[2])
+            adds = re.compile(rf"\b{name}(\[.*\])?(\.(append|extend|add|insert|update|setdefault)| *\+=|(?<=\]) *=)")
+            numbers = [at for at, line in enumerate(linecache.getlines(file), 1) if adds.search(line)]
+            if numbers and (number := min(numbers, key=lambda at: abs(at - near))) != near:
+                return f", and kept at {_quoted(file, number)}"
+            if numbers:
+                return ", and kept there"
+        return f", and `{max(gains, key=lambda path: gains[path])}` gets longer" if gains else ""
+
+
+def _lines() -> tuple[_Lines, _Lines]:
+    """Live bytes, and the largest block, by the innermost line of the user's code. tfload's own are left out."""
+    lines, largest, snapshot = _Lines(), _Lines(), tracemalloc.take_snapshot()
+    large = {each.traceback: each.size for each in sorted(filter(_is_large, snapshot.traces), key=lambda at: at.size)}
+    for group in snapshot.statistics("traceback"):
+        frames: list[tracemalloc.Frame] = []
+        for frame in reversed(group.traceback):
+            if frame.filename.startswith(_OURS):
+                is_for_source = not frame.filename.endswith(
+                    ("leaks.py", "reach.py", "arrays.py", "usage.py", "arena.py")
+                )
+                frames = frames if is_for_source else []
+                break
+            frames.append(frame)
+        if frames:
+            chosen = next((frame for frame in frames if is_users_file(frame.filename)), frames[-1])
+            line = chosen.filename, chosen.lineno
+            lines[line] += group.size
+            largest[line] = max(largest[line], large.get(group.traceback, 0))
+    return lines, largest
+
+
+def _is_large(trace: tracemalloc.Trace) -> bool:
+    return trace.size > _NOISE_BYTES
+
+
+def _quoted(file: str, number: int) -> str:
+    text = linecache.getline(file, number).strip()
+    return f"{file}:{number}" + (f" (`{text}`)" if text else "")
+
+
+def diagnosis(source: Source, grown: int, elements: int, seconds: float, finding: Finding) -> str:
+    return (
+        f"{source.name} has grown by {format_bytes(grown)} in {elements:,} elements: "
+        f"{format_bytes(grown // max(elements, 1))} an element, {format_bytes(int(grown / max(seconds, 1e-3)))} a "
+        f"second. {finding.place}"
+    )
+
+
+def remedy(source: Source, in_worker: bool) -> str:
+    workers = "" if in_worker else " with workers=1 or more"
+    if source.kind is Kind.ONE_SHOT:
+        workers += ", and the function that makes the generator in place of the generator"
+    if source.kind in (Kind.ONE_SHOT, Kind.REPEATABLE):
+        way = f"pass shards= (or restart=True, if it is endless and random){workers}"
+    elif in_worker:
+        way = "make the shards smaller"
+    else:
+        way = "run it in workers (workers=1 or more)"
+    return f"Mend that line; or {way}, so that a worker that has grown can be replaced; or raise memory_budget."

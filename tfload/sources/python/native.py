@@ -1,0 +1,60 @@
+"""A source that is a tf.data.Dataset already gets the shared options, and never passes through Python."""
+
+import copy
+import dataclasses
+
+import tensorflow as tf
+
+from tfload.engine.batches import Pipeline, batch_examples, user_map
+from tfload.engine.budget import Budget, element_bytes
+from tfload.engine.dataset import wrapper
+from tfload.engine.epochs import TRANSFORM, Epochs
+from tfload.engine.options import Options
+from tfload.engine.shuffle import plan_pool
+from tfload.errors import OptionError, log
+from tfload.runtime.memory import MIB, budget_bytes
+from tfload.sources.python.elements.shuffling import MOST_ROWS
+
+# For an element whose size its shapes do not give.
+_GUESS = MIB // 8
+
+
+def with_options(dataset: tf.data.Dataset, options: Options) -> tf.data.Dataset:
+    if options.on_error != "raise":
+        raise OptionError('on_error="skip" is for Python sources. For a Dataset, call its own `ignore_errors`.')
+    with Budget(budget_bytes(options.memory_budget)) as budget:
+        batches = _batched(dataset, options, budget)
+    length = tf.get_static_value(batches.cardinality())
+    length = tf.data.UNKNOWN_CARDINALITY if length is None else int(length)
+    # The source's own stages are as they were without us.
+    settings = batches.options().merge(tf.data.Options())
+    settings.autotune.enabled = settings.autotune.enabled is not False
+
+    def build(options: Options) -> Pipeline:
+        result = batches
+        if options.start_step or options.first_epoch:
+            # Only reading the epochs that are over moves a shuffle on to its next order.
+            result = batches.repeat(options.first_epoch + 1).skip(options.first_epoch * length + options.start_step)
+        if options.transform is not None:
+            with copy.deepcopy(budget) as room:
+                result = user_map(result, options.transform, TRANSFORM, options, room, _GUESS)
+        return Pipeline(result, length, settings)
+
+    if not options.start_step:
+        return build(dataclasses.replace(options, epochs=Epochs(options.seed))).batches
+    return wrapper.loaded(build, options, can_count=False)[0]
+
+
+def _batched(dataset: tf.data.Dataset, options: Options, budget: Budget) -> tf.data.Dataset:
+    if options.shard is not None:
+        dataset = dataset.shard(*reversed(options.shard))
+    if options.shuffle:
+        size = element_bytes(dataset.element_spec, otherwise=_GUESS)
+        rows = plan_pool(MOST_ROWS, size, len(tf.nest.flatten(dataset.element_spec)), budget)
+        log.info(f"Dataset: the shuffle buffer holds {rows:,} elements.")
+        dataset = dataset.shuffle(rows, options.seed)
+    if options.repeat != 1:
+        dataset = dataset.repeat(options.repeat)
+    if options.batch_size is not None:
+        dataset = batch_examples(dataset, options, budget, _GUESS)
+    return dataset

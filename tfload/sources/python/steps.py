@@ -1,0 +1,74 @@
+"""`steps_for`: Keras 1 counted samples where later versions count batches."""
+
+import dataclasses
+import math
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.errors import OptionError, warn
+from tfload.sources.python.sampling import Sample
+
+
+@dataclasses.dataclass(frozen=True)
+class _Batches:
+    # The rows of those that were looked at. If there is a length, the second is the last of a pass.
+    sizes: list[int]
+    length: int | None = None
+
+
+_known: "weakref.WeakKeyDictionary[tf.data.Dataset, _Batches]" = weakref.WeakKeyDictionary()
+
+
+def remember(dataset: tf.data.Dataset, batch_size: int | None, seen: Sample, length: int | None) -> None:
+    """Keep what the loader saw, because a second look would take a batch from a generator."""
+    if batch_size is not None:
+        _known[dataset] = _Batches([batch_size])
+    elif (sizes := [_rows(batch) for batch in seen.elements.values()]) and all(sizes):
+        _known[dataset] = _Batches(sizes, length if len(sizes) > 1 else None)
+
+
+def steps_for(dataset: tf.data.Dataset, samples: float) -> int:
+    """How many batches of `dataset` it takes to reach a number of samples.
+
+    >>> batches = from_generator(generate(batch_size=32))
+    >>> model.fit(batches, steps_per_epoch=steps_for(batches, 20_000))
+
+    Args:
+        dataset: What `from_generator` or `from_sequence` returned, or a Dataset with a static batch size.
+        samples: Keras 1's `samples_per_epoch`, `nb_val_samples` or `val_samples`.
+    """
+    if samples is None:
+        return samples  # Keras 1 took None for a count that it did not need.
+    known = _known.get(dataset) or _from_shapes(dataset)
+    if len(set(known.sizes)) > 2:
+        size = sum(known.sizes) / len(known.sizes)
+        warn(
+            f"The first batches hold from {min(known.sizes)} to {max(known.sizes)} samples, so "
+            f"{math.ceil(samples / size):,} steps only come near {samples:,} samples. Give the number of steps instead."
+        )
+        return math.ceil(samples / size)
+    size = max(known.sizes)
+    if known.length is None:
+        return math.ceil(samples / size)
+    passes, rest = divmod(samples, (known.length - 1) * size + known.sizes[1])
+    return int(passes) * known.length + math.ceil(rest / size)
+
+
+def _from_shapes(dataset: tf.data.Dataset) -> _Batches:
+    shape = tf.nest.flatten(dataset.element_spec)[0].shape
+    if not shape.rank or not shape[0]:
+        raise OptionError(
+            f"steps_for cannot tell the batch size of a Dataset with the shape {shape}. "
+            "Pass it what from_generator or from_sequence returned, or divide the samples by the batch size yourself."
+        )
+    return _Batches([shape[0]])
+
+
+def _rows(batch: Any) -> int:
+    """Of the first array. A list of arrays is a model's inputs, and a list of anything else is one input."""
+    while isinstance(batch, Mapping | tuple) or (isinstance(batch, list) and batch and hasattr(batch[0], "shape")):
+        batch = next(iter(batch.values() if isinstance(batch, Mapping) else batch), None)
+    return len(batch) if isinstance(batch, list) or getattr(batch, "ndim", 0) > 0 else 0

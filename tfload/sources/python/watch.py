@@ -1,0 +1,87 @@
+"""Watches a source that runs in this process, where memory also grows for reasons that are not its fault."""
+
+import collections
+import time
+from collections.abc import Container, Generator, Iterator
+
+from tfload.errors import MemoryBudgetError, warn
+from tfload.runtime import memory
+from tfload.runtime.memory import MIB, format_bytes
+from tfload.runtime.memory_usage import Gauge
+from tfload.sources.python import leaks
+from tfload.sources.python.elements.blocks import Block
+from tfload.sources.python.reading import Reader
+
+_INTERVAL = 0.02
+_TRACED_BLOCKS, _TRACED_SECONDS = 32, 0.5
+
+
+class Watch:
+    def __init__(self, budget: int, early: bool, workers: Container[int]) -> None:
+        """`early` looks for growth well before the budget is spent, while it is still worth moving to workers."""
+        self._budget, self._gauge = budget, Gauge(workers)
+        self._next_trace = budget // 4 if early else budget
+        self._base: int | None = None
+        self._elements = self._grown = self._traced_at = 0
+        self._due = self._start = 0.0
+        self._warned = self._is_short = False
+        # How much of the growth is the source's, as far as is known.
+        self.blamed = 0
+
+    def watched(self, blocks: Iterator[Block], reader: Reader) -> Generator[Block, None, None]:
+        for block in blocks:
+            self._elements += block.taken
+            yield block
+            if time.monotonic() >= self._due and self._is_suspect():
+                yield from self._traced(blocks, reader)
+
+    def _is_suspect(self) -> bool:
+        used, self._due = self._gauge.read(), time.monotonic() + _INTERVAL
+        if self._base is None:
+            self._base, self._start, self._elements = used, time.monotonic(), 0
+        step, self._grown = max(0, used - self._base - self._grown), used - self._base
+        if self._grown < self._traced_at + MIB:
+            return False
+        self._is_short = memory.is_running_out(step) and self._grown > self._traced_at + 16 * MIB
+        return self._is_short or (not self._warned and self._grown > self._next_trace)
+
+    def _traced(self, blocks: Iterator[Block], reader: Reader) -> Iterator[Block]:
+        """Reads a few blocks in one go, so that nothing else runs and all growth is the source's."""
+        held: collections.deque[Block] = collections.deque()
+        trace, stop, size = leaks.Trace(reader.roots, self._gauge), time.monotonic() + _TRACED_SECONDS, 0
+        failure = None
+        try:
+            for block in blocks:
+                held.append(block)
+                if len(held) == 1:
+                    trace.mark()
+                    continue
+                size += block.size
+                spent = max(size, self._gauge.read() - (self._base or 0) - self._grown)
+                if len(held) > _TRACED_BLOCKS or spent > min(self._budget // 16, 32 * MIB) or time.monotonic() > stop:
+                    break
+            finding = trace.finish(size) if len(held) > 1 else None
+        except Exception as error:
+            finding, failure = None, error
+        finally:
+            trace.stop()
+        self._elements += sum(block.taken for block in held)
+        if finding is not None:
+            self._judge(reader, finding, sum(block.taken for block in held) - held[0].taken)
+        while held:
+            yield held.popleft()
+        if failure is not None:
+            raise failure
+
+    def _judge(self, reader: Reader, finding: leaks.Finding, elements: int) -> None:
+        source, grown = reader.job.source, self._grown
+        self._traced_at, self._next_trace = grown, grown + max(self._budget, grown) // 4
+        self.blamed = min(grown, finding.size * self._elements // max(elements, 1))
+        is_fatal = self._is_short and self.blamed > grown // 4
+        text = leaks.diagnosis(source, self.blamed, self._elements, time.monotonic() - self._start, finding)
+        if not self._warned and (is_fatal or (grown > self._budget and self.blamed > self._budget // 2)):
+            self._warned = True
+            warn(f"{text} memory_budget is {format_bytes(self._budget)}. {leaks.remedy(source, False)}")
+        if is_fatal:
+            left = format_bytes(memory.memory_left())
+            raise MemoryBudgetError(f"{text} Only {left} of memory is left. {leaks.remedy(source, False)}")

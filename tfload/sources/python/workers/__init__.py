@@ -1,0 +1,1 @@
+"""Reading a Python source in other processes."""

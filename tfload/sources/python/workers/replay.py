@@ -1,0 +1,42 @@
+"""Takes up a generator where a dead worker left it, by running it again, and checks that it ran the same way."""
+
+import zlib
+from collections.abc import Iterator
+
+from tfload.errors import WorkerError
+from tfload.sources.python.elements.arrays import STRING, Array
+from tfload.sources.python.elements.blocks import Block
+from tfload.sources.python.reading import Reader, Task
+from tfload.sources.python.sources import Kind
+
+# Enough to tell one element from another, and no cost beside copying it.
+_VALUES_A_ROW = 64
+
+
+def resumed(reader: Reader, task: Task) -> Iterator[tuple[Block, list[int]]]:
+    """The blocks that are still due, each with a digest of the task up to its end."""
+    if reader.job.source.kind not in (Kind.SHARDED, Kind.REPEATABLE):
+        yield from ((block, []) for block in reader.blocks(task))
+        return
+    taken, digest = 0, list[int]()
+    for block in reader.blocks(task):
+        digest = [_digested(column, digest[at] if digest else 0) for at, column in enumerate(block.columns)]
+        if taken >= task.delivered:
+            yield block, digest
+        elif (taken + block.taken == task.delivered and digest != task.digest) or block.is_last:
+            raise WorkerError(
+                f"{reader.job.source.place(task.number, task.delivered)}: a worker died, and its work cannot "
+                "be redone, because the source gave other elements the second time. Draw its random numbers from "
+                "`random` or `np.random`, which tfload seeds."
+            )
+        taken += block.taken
+
+
+def _digested(column: Array | list[Array], digest: int) -> int:
+    """A checksum that does not depend on where blocks are cut."""
+    for rows in (array[None] for array in column) if isinstance(column, list) else [column]:
+        if rows.size:
+            values = rows.reshape(len(rows), -1)
+            values = values[:, :: values.shape[1] // _VALUES_A_ROW | 1]
+            digest = zlib.crc32(b"".join(values.flat) if rows.dtype == STRING else values.tobytes(), digest)
+    return digest

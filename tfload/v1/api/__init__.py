@@ -1,0 +1,1 @@
+"""TF1's names, with TF1's signatures."""

@@ -1,0 +1,1 @@
+"""Reading the legacy graph, and cutting the per-example computation out of it."""

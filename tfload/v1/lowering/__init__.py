@@ -1,0 +1,1 @@
+"""From the plan of a legacy pipeline to a Dataset."""

@@ -1,0 +1,79 @@
+"""What a shuffling queue did, in a pool that fits the budget."""
+
+import functools
+
+import tensorflow as tf
+
+from tfload.engine import order
+from tfload.engine.budget import Budget
+from tfload.engine.shuffle import plan_pool, plan_window
+from tfload.errors import warn
+from tfload.runtime import dataset_ops, malloc_trim, tf_internals
+from tfload.runtime.memory import KIB, format_bytes
+from tfload.v1.graph import plan
+from tfload.v1.lowering.stream import Stream
+
+# A window moves many examples at a time, which pays for many small ones.
+_WINDOW_LEAST_ROWS, _WINDOW_MOST_ROW_BYTES = 512, 16 * KIB
+
+
+def shuffled(stream: Stream, queue: plan.Queue, twin: bool, earlier: tf.Tensor | None, budget: Budget) -> Stream:
+    """`earlier` counts the iterators before this one, each of which is to get an order of its own."""
+    pool = queue.pool
+    if pool is None:
+        return stream
+    skipped = tf.constant(0, tf.int64) if earlier is None else earlier
+    # Drawn as the iterator starts, so that a repeated Dataset gets a new order.
+    key = _draws([2], pool, 1, 2**31 - 1) + skipped
+    # Twins get the same order only from the same algorithm and size, whatever their examples are.
+    wanted, each = pool.least + 1 if twin else pool.most, stream.example_bytes
+    repeatable = pool.seeds is not None and not stream.endless
+    pays = wanted >= _WINDOW_LEAST_ROWS and each <= _WINDOW_MOST_ROW_BYTES
+    if (
+        (pays or repeatable)
+        and 4 * wanted * each < budget.left
+        and not twin
+        and stream.can_be_blocks
+        and not stream.frugal
+    ):
+        window = plan_window(wanted, each, pool.least + 1, budget)
+        if any(spec.dtype == tf.string for spec in stream.specs):
+            malloc_trim.between_epochs(budget, window.rows * each, spare=0)
+        blocks = stream.dataset if stream.blocks else stream.in_blocks(window.swap_rows)
+        ending = functools.partial(_ending_as_in_tf1, pool, skipped) if repeatable else None
+        return stream.of(window.shuffled(blocks, key, ending), blocks=True)
+    size = plan_pool(wanted, each, len(queue.specs), budget)
+    if size <= pool.least:
+        warn(
+            f"min_after_dequeue={pool.least:,} examples of {format_bytes(each)} do not fit the memory budget of "
+            f"{format_bytes(budget.total)}, so the shuffle pool of the queue {queue.place} holds {size:,}. "
+            "No example is lost, but they are mixed less. "
+            f"{budget.raised_to(budget.total * (pool.least + 1) // size * 9 // 8)} to keep them all."
+        )
+    return stream.of(dataset_ops.shuffle(stream.examples(), size, key))
+
+
+def _draws(shape: object, pool: plan.Pool, least: int, stop: int) -> tf.Tensor:
+    first, second = pool.seeds or (0, 0)
+    bounds = {"minval": tf.constant(least, tf.int64), "maxval": tf.constant(stop, tf.int64)}
+    return tf.raw_ops.RandomUniformInt(shape=shape, seed=first, seed2=second, **bounds)
+
+
+def _ending_as_in_tf1(pool: plan.Pool, skipped: tf.Tensor, count: tf.Tensor, usual: tf.data.Dataset) -> tf.data.Dataset:
+    """A queue that never got past min_after_dequeue gave nothing until it closed, so its seed fixed its order."""
+    exact = tf.cast(count <= pool.least, tf.int64)
+    count *= exact
+    # The generator's own 32-bit words, from a draw over all of int64.
+    pairs = tf.bitwise.bitwise_xor(_draws([count + skipped], pool, -(2**63), 2**63 - 1), -(2**63))
+    words = tf.cast(tf.reshape(tf.bitcast(pairs, tf.uint32), [-1]), tf.int64)[skipped:][:count]
+    places = tf_internals.new_variable(tf.range(count))
+
+    def take(word: tf.Tensor, left: tf.Tensor) -> tf.Tensor:
+        """The queue took one at random, and moved its last into the gap."""
+        chosen = [word % left]
+        both = tf.raw_ops.ResourceGather(resource=places, indices=[*chosen, left - 1], dtype=tf.int64)
+        tf.raw_ops.ResourceScatterUpdate(resource=places, indices=chosen, updates=both[1:])
+        return tf.reshape(both[0], [])
+
+    taken = dataset_ops.apply(tf.data.Dataset.from_tensor_slices((words, count - tf.range(count))), take)
+    return taken.batch(order.WINDOW).concatenate(usual.take(exact - 1))
