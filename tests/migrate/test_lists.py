@@ -3,8 +3,8 @@ import ast
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfload.migrate.lists import Arguments
-from tfload.migrate.source import Source
+from tfload.migrate.text.lists import Arguments
+from tfload.migrate.text.source import Source
 
 GAPS = st.sampled_from(["", " ", "\n  ", "  # é, (c)\n  "])
 ARGUMENTS = st.tuples(GAPS, st.sampled_from(["a", "(a)", "((a), ')')", "( # (c)\n f(a))"]), GAPS, st.booleans())

@@ -12,8 +12,9 @@ import typer
 
 from tfload.cli.output import echo
 from tfload.errors import ConversionError
-from tfload.migrate import disk, journal, report, saving
+from tfload.migrate import report
 from tfload.migrate.dialect import VERSIONS
+from tfload.migrate.files import disk, journal, saving
 from tfload.migrate.rules import DEFAULT_RULES, NATIVE, OPT_IN, RULES, Rule
 from tfload.terminal import masked
 

@@ -50,18 +50,18 @@ _NAMES: dict[str, tuple[str, ...]] = {
     ),
     "old_keras.compiling": ("compile",),
     "old_keras.datasets": ("load_imdb",),
-    "old_keras.initializations": ("initializations", "initializer"),
-    "old_keras.layers": (
+    "old_keras.layers.initializations": ("initializations", "initializer"),
+    "old_keras.layers.changed": (
         *("BatchStatistics", "BatchSum", "Bidirectional", "CornerUpSampling2D", "InstanceNormalization"),
         "on_any_device",
     ),
     "old_keras.losses": ("losses",),
-    "old_keras.own_layers": ("Lambda", "interfaces", "layer"),
+    "old_keras.layers.own_layers": ("Lambda", "interfaces", "layer"),
     "old_keras.models": (
         *("get_input_at", "get_input_shape_at", "get_output_at", "get_output_shape_at"),
         *("add_loss", "add_metric", "class_weight", "multi_gpu_model", "pop_layer", "predict_classes", "predict_proba"),
     ),
-    "old_keras.merging": ("Merge", "Sequential", "merge"),
+    "old_keras.layers.merging": ("Merge", "Sequential", "merge"),
     "old_keras.optimizers": ("Nadam", "optimizer"),
     "old_keras.package": ("use_tf_keras",),
     "old_keras.saving": ("ModelCheckpoint", "load_model", "load_weights", "save_model", "save_weights"),

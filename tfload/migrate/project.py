@@ -7,18 +7,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfload.errors import ConversionError
-from tfload.migrate import entry_points, evidence, links, nearby, source
+from tfload.migrate import evidence
+from tfload.migrate.analysis import entry_points, links, nearby
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import TOO_DEEP
 from tfload.migrate.dialect import Dialect
-from tfload.migrate.draft import Draft
-from tfload.migrate.module import Module
-from tfload.migrate.names import TOO_DEEP
-from tfload.migrate.notebook import MAGICS, UNREADABLE, Notebook, is_notebook
 from tfload.migrate.old_keras import target
 from tfload.migrate.python2.syntax import as_python3
-from tfload.migrate.rules import DEFAULT_RULES, NATIVE, RULES, Rule, python2, tf_keras
-from tfload.migrate.script import MOST_BYTES, Parser, Script
-from tfload.migrate.silence import Silences
-from tfload.migrate.source import Level, Note, Source
+from tfload.migrate.rules import DEFAULT_RULES, NATIVE, RULES, Rule, python2
+from tfload.migrate.rules.keras import tf_keras
+from tfload.migrate.text import source
+from tfload.migrate.text.draft import Draft
+from tfload.migrate.text.notebook import MAGICS, UNREADABLE, Notebook, is_notebook
+from tfload.migrate.text.script import MOST_BYTES, Parser, Script
+from tfload.migrate.text.silence import Silences
+from tfload.migrate.text.source import Level, Note, Source
 
 OTHER_FILES, COMMENTS = "other-files", "comments"
 _MOST_TURNS = 6

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tfload.migrate.dialect import VERSIONS, Dialect
 from tfload.migrate.project import Outcome
-from tfload.migrate.source import Level, Note
+from tfload.migrate.text.source import Level, Note
 from tfload.terminal import masked
 
 _FRAME_WIDTH = 160

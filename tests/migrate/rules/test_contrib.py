@@ -5,7 +5,7 @@ import pytest
 
 import tfload
 from tests.migrate.support import TF, TF1, becomes, migrated, run, unchanged
-from tfload.migrate.rules.contrib import STAND_INS, SUCCESSORS
+from tfload.migrate.rules.tensorflow.contrib import STAND_INS, SUCCESSORS
 
 MEND = "import tfload\ntfload.v1.mend_slim()\n"
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.migrate.support import becomes, run, unchanged
-from tfload.migrate.rules import fit_generator
+from tfload.migrate.rules.keras import fit_generator
 
 HEAD = "import tfload\ndef gen():\n    yield\nclass Seq:\n    def __len__(s): ...\n    def __getitem__(s, i): ...\n"
 GEN, END = "tfload.from_generator(gen())", "shuffle=False)"

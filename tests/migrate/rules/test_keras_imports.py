@@ -49,7 +49,7 @@ if sys.argv[1] == "v1":
     tfload.legacy.use_tf_keras()
 import tensorflow, tf_keras
 from tfload.migrate.old_keras import tables
-from tfload.migrate.rules.keras_imports import successor
+from tfload.migrate.rules.keras.keras_imports import successor
 names = {successor(f"keras.{old}".removesuffix(".*"), sys.argv[1]) for old in tables._successors()} - {None}
 for name in names:
     first, *rest = name.split(".")

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tests.migrate.support import TF, TF1, becomes, migrated, run, unchanged
 from tfload.migrate.catalog import BEFORE_1_0, exists, removed_private_names
-from tfload.migrate.rules.old_names import MOVED
+from tfload.migrate.rules.tensorflow.old_names import MOVED
 
 
 def test_the_result_computes_what_the_original_did():

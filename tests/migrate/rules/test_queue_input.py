@@ -4,7 +4,7 @@ import tfload
 from tests.migrate.support import TF, TF1, becomes, migrated, unchanged
 from tests.support import run_forked
 from tfload.migrate.rules import DEFAULT_RULES, NATIVE
-from tfload.migrate.rules.queue_input import DROP_INS
+from tfload.migrate.rules.pipelines.queue_input import DROP_INS
 
 
 def test_each_drop_in():

@@ -1,7 +1,8 @@
 import pytest
 
 from tests.migrate.support import TF, TF1, becomes, migrated, unchanged
-from tfload.migrate.rules import DEFAULT_RULES, tf_keras
+from tfload.migrate.rules import DEFAULT_RULES
+from tfload.migrate.rules.keras import tf_keras
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ import collections
 import dataclasses
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
+from tfload.migrate.analysis.module import Module
 from tfload.migrate.dialect import VERSIONS, Clue, Dialect
 from tfload.migrate.evidence import documents, keras, python, tensorflow
-from tfload.migrate.module import Module
 
 _PROJECT = "project"
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from tfload.migrate.analysis.module import Module
 from tfload.migrate.dialect import VERSIONS, Clue
-from tfload.migrate.disk import regular_bytes
-from tfload.migrate.module import Module
+from tfload.migrate.files.disk import regular_bytes
 
 _MOST_BYTES = 2**18
 _DOCUMENT = re.compile(r"(?i)requirements.*\.txt|environment\.ya?ml|pipfile|setup\.py|readme(\.(md|rst|txt))?")

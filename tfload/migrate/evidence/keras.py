@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Iterator
 
+from tfload.migrate.analysis.module import Module
 from tfload.migrate.catalog import within
 from tfload.migrate.dialect import Clue
-from tfload.migrate.lists import constant, ending
-from tfload.migrate.module import Module
 from tfload.migrate.old_keras import arguments, calls, needs, tables, target
+from tfload.migrate.text.lists import constant, ending
 
 _BEFORE_3, _UP_TO_2_3, _SINCE_2 = ("1", "2", "tf"), ("1", "2"), ("2", "tf", "3")
 _KERAS_1_KEYWORDS = ("nb_epoch", "samples_per_epoch", "nb_val_samples", "val_samples", "nb_worker", "show_accuracy")

@@ -7,11 +7,12 @@ import ast
 import dataclasses
 from collections.abc import Iterator
 
-from tfload.migrate import usage
+from tfload.migrate.analysis import usage
+from tfload.migrate.analysis.module import Module
 from tfload.migrate.catalog import within
 from tfload.migrate.dialect import Clue
-from tfload.migrate.module import Module
-from tfload.migrate.python2 import classes, division, guards, methods, numbers, renames, sequences, statements
+from tfload.migrate.python2 import classes, guards, methods, renames, sequences, statements
+from tfload.migrate.python2.arithmetic import division, numbers
 
 _SYNTAX = {
     **{ast.JoinedStr: "an f-string", ast.AnnAssign: "an annotation", ast.Nonlocal: "nonlocal"},

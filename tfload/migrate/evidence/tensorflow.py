@@ -4,10 +4,10 @@ import ast
 import re
 from collections.abc import Iterator
 
+from tfload.migrate.analysis.module import Module
 from tfload.migrate.catalog import BEFORE_1_0
 from tfload.migrate.dialect import Clue
-from tfload.migrate.lists import constant
-from tfload.migrate.module import Module
+from tfload.migrate.text.lists import constant
 
 # New in 1.0, or later.
 _SINCE_1_0 = (

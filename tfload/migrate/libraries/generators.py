@@ -5,12 +5,12 @@ import re
 import sys
 from collections.abc import Iterator
 
-from tfload.migrate import usage
+from tfload.migrate.analysis import usage
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Function, dotted
 from tfload.migrate.libraries import RULE
-from tfload.migrate.module import Module
-from tfload.migrate.names import Function, dotted
 from tfload.migrate.python2 import guards
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.text.source import Edit, Note
 
 _CATCHING = re.compile(r"\b(?:StopIteration|Exception|BaseException)\b")
 _MOST_VALUES = 10

@@ -3,12 +3,14 @@
 import ast
 from collections.abc import Iterator
 
-from tfload.migrate import usage, writing
+from tfload.migrate.analysis import usage
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
-from tfload.migrate.lists import Arguments, value
-from tfload.migrate.module import Module
-from tfload.migrate.python2 import guards, numbers
-from tfload.migrate.source import Edit
+from tfload.migrate.python2 import guards
+from tfload.migrate.python2.arithmetic import numbers
+from tfload.migrate.text.lists import Arguments, value
+from tfload.migrate.text.source import Edit
 
 _STACKS = tuple(f"numpy.{name}" for name in ("stack", "vstack", "hstack", "dstack", "column_stack", "row_stack"))
 _HISTOGRAMS = ("numpy.histogram", "numpy.histogram2d", "numpy.histogramdd", "matplotlib.pyplot.hist")

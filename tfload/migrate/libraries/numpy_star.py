@@ -5,13 +5,14 @@ import builtins
 import itertools
 from collections.abc import Iterator
 
-from tfload.migrate import links, usage, writing
+from tfload.migrate.analysis import links, usage
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Imported
+from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.libraries.successors import removed_part, successor
-from tfload.migrate.module import Module
-from tfload.migrate.names import Imported
 from tfload.migrate.python2 import guards
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.text.source import Edit, Note
 
 _HIDDEN_NOW = ("abs", "bool", "max", "min", "pow", "round")
 _NEVER_BROUGHT = {*dir(builtins), "long", "unicode", "sys", "warnings"}

@@ -3,11 +3,12 @@
 import ast
 from collections.abc import Iterator
 
-from tfload.migrate import usage, writing
+from tfload.migrate.analysis import usage
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
-from tfload.migrate.module import Module
-from tfload.migrate.python2 import numbers
-from tfload.migrate.source import Edit
+from tfload.migrate.python2.arithmetic import numbers
+from tfload.migrate.text.source import Edit
 
 _MOST_DEPTH = 4
 _MOST_VALUES = 20

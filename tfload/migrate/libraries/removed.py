@@ -5,13 +5,13 @@ import collections
 import functools
 from collections.abc import Iterator
 
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Imported
+from tfload.migrate.editing.redirect import redirect
 from tfload.migrate.libraries import RULE
 from tfload.migrate.libraries.successors import PACKAGES, REMEDIES, removed_part, successor
-from tfload.migrate.module import Module
-from tfload.migrate.names import Imported
 from tfload.migrate.python2.guards import runs_on_python3
-from tfload.migrate.redirect import redirect
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.text.source import Edit, Note
 
 
 def changes(module: Module) -> Iterator[Edit | Note]:

@@ -4,13 +4,14 @@ import ast
 import re
 from collections.abc import Iterator
 
-from tfload.migrate import usage, writing
+from tfload.migrate.analysis import usage
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.libraries.successors import successor
-from tfload.migrate.lists import Arguments, constant, value
-from tfload.migrate.module import Module
 from tfload.migrate.python2 import guards, sets
-from tfload.migrate.source import Edit
+from tfload.migrate.text.lists import Arguments, constant, value
+from tfload.migrate.text.source import Edit
 
 # How many arguments may still come by position, and the names of those after them.
 _BY_NAME = {

@@ -4,12 +4,13 @@ import ast
 import re
 from collections.abc import Iterator
 
-from tfload.migrate import usage, writing
+from tfload.migrate.analysis import usage
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE, numpy_star
-from tfload.migrate.lists import constant
-from tfload.migrate.module import Module
-from tfload.migrate.python2 import numbers
-from tfload.migrate.source import Edit
+from tfload.migrate.python2.arithmetic import numbers
+from tfload.migrate.text.lists import constant
+from tfload.migrate.text.source import Edit
 
 _MOST_DEPTH = 20
 _MOST_VALUES = 20

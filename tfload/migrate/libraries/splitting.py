@@ -7,12 +7,13 @@ import sys
 import warnings
 from collections.abc import Iterator
 
-from tfload.migrate import usage, writing
+from tfload.migrate.analysis import usage
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
-from tfload.migrate.lists import Arguments, constant, value
-from tfload.migrate.module import Module
 from tfload.migrate.python2 import guards
-from tfload.migrate.source import Edit
+from tfload.migrate.text.lists import Arguments, constant, value
+from tfload.migrate.text.source import Edit
 
 # Only the parser of `re` tells how long a match can be.
 _PARSER = importlib.import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")

@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Iterator
 
-from tfload.migrate import sources, usage
-from tfload.migrate.lists import Arguments
-from tfload.migrate.module import Module
-from tfload.migrate.names import Dotted
-from tfload.migrate.source import Edit
+from tfload.migrate.analysis import sources, usage
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Dotted
+from tfload.migrate.text.lists import Arguments
+from tfload.migrate.text.source import Edit
 
 _KEYWORDS = {"size": "vector_size", "iter": "epochs"}
 _RENAMED = {"vocab": "key_to_index", "index2word": "index_to_key", "syn0": "vectors"}

@@ -2,9 +2,9 @@
 
 import ast
 
-from tfload.migrate import links
-from tfload.migrate.module import Module
-from tfload.migrate.names import Function
+from tfload.migrate.analysis import links
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Function
 from tfload.migrate.native import flow, heads, legacy, purity, tails, text
 from tfload.migrate.native.flow import Refused
 from tfload.migrate.native.heads import Head

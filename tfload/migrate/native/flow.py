@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterable, Iterator, Sequence
 
-from tfload.migrate import links
-from tfload.migrate.module import Module
-from tfload.migrate.names import Function
+from tfload.migrate.analysis import links
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Function
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)

@@ -5,15 +5,15 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
-from tfload.migrate.lists import constant
-from tfload.migrate.module import Module
+from tfload.migrate.analysis.module import Module
 from tfload.migrate.native import flow, helpers, legacy, text
 from tfload.migrate.native.flow import Refused
 from tfload.migrate.native.helpers import Called, Successor
 from tfload.migrate.native.kinds import Kind
 from tfload.migrate.native.origins import require_python
 from tfload.migrate.native.purity import Purity, may_change
-from tfload.migrate.source import Edit
+from tfload.migrate.text.lists import constant
+from tfload.migrate.text.source import Edit
 
 
 @dataclasses.dataclass

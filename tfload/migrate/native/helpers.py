@@ -5,11 +5,11 @@ import copy
 import dataclasses
 from collections.abc import Collection, Sequence
 
-from tfload.migrate.module import Module
-from tfload.migrate.names import dotted
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import dotted
 from tfload.migrate.native import flow, legacy, purity, text
 from tfload.migrate.native.flow import Refused
-from tfload.migrate.source import Edit
+from tfload.migrate.text.source import Edit
 
 
 @dataclasses.dataclass(frozen=True)

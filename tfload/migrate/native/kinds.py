@@ -5,8 +5,8 @@ import enum
 import re
 from collections.abc import Mapping, Sequence
 
-from tfload.migrate.module import Module
-from tfload.migrate.names import Function
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Function
 from tfload.migrate.native import flow, purity
 
 _LISTS = re.compile(r"(io\.)?decode_csv|unstack|split|meshgrid|dynamic_partition|identity_n|shape_n")

@@ -3,11 +3,11 @@
 import ast
 import dataclasses
 
-from tfload.migrate.lists import constant
-from tfload.migrate.module import Module
-from tfload.migrate.names import is_none
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import is_none
 from tfload.migrate.native.flow import Refused
 from tfload.migrate.native.purity import is_harmless
+from tfload.migrate.text.lists import constant
 
 _PRODUCER = "source num_epochs shuffle seed capacity shared_name name cancel_op"
 _REST = "allow_smaller_final_batch shared_name name"

@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Collection, Iterator
 
-from tfload.migrate.module import Module
-from tfload.migrate.names import Function, dotted
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Function, dotted
 from tfload.migrate.native import flow, purity
 from tfload.migrate.native.flow import Refused
 

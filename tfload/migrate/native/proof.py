@@ -3,14 +3,14 @@
 import ast
 import re
 
-from tfload.migrate.lists import constant
-from tfload.migrate.module import Module
-from tfload.migrate.names import Function
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Function
 from tfload.migrate.native import flow, helpers, legacy, origins, purity, tails
 from tfload.migrate.native.flow import Refused
 from tfload.migrate.native.heads import Head
 from tfload.migrate.native.pipeline import Pipeline
 from tfload.migrate.native.tails import Tail
+from tfload.migrate.text.lists import constant
 
 
 def prove(module: Module, pipeline: Pipeline, results: list[ast.expr]) -> None:

@@ -5,10 +5,10 @@ import builtins
 import re
 from collections.abc import Iterator
 
-from tfload.migrate import links
+from tfload.migrate.analysis import links
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Function, dotted, is_none
 from tfload.migrate.catalog import below_tf
-from tfload.migrate.module import Module
-from tfload.migrate.names import Function, dotted, is_none
 from tfload.migrate.native import flow
 from tfload.migrate.native.flow import Refused
 

@@ -4,11 +4,11 @@ import ast
 import dataclasses
 from collections.abc import Sequence
 
-from tfload.migrate.module import Module
+from tfload.migrate.analysis.module import Module
 from tfload.migrate.native import flow, helpers, legacy, purity, text
 from tfload.migrate.native.flow import Refused
 from tfload.migrate.native.helpers import Called, Successor
-from tfload.migrate.source import Edit
+from tfload.migrate.text.source import Edit
 
 
 @dataclasses.dataclass

@@ -5,11 +5,11 @@ import io
 import re
 import tokenize
 
-from tfload.migrate.lists import BLANK
-from tfload.migrate.module import Module
+from tfload.migrate.analysis.module import Module
 from tfload.migrate.native import flow
-from tfload.migrate.source import Edit, Source, Span, split_lines
-from tfload.migrate.statements import logical_lines
+from tfload.migrate.text.lists import BLANK
+from tfload.migrate.text.source import Edit, Source, Span, split_lines
+from tfload.migrate.text.statements import logical_lines
 
 _WIDTH = 100
 _COLON = re.compile(rf"(?:{BLANK}[,()])*{BLANK}:")

@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
-from tfload.migrate.lists import constant
-from tfload.migrate.module import Module
+from tfload.migrate.analysis.module import Module
 from tfload.migrate.native import flow, legacy, tails, text
 from tfload.migrate.native.kinds import Kind, Kinds
 from tfload.migrate.native.pipeline import Pipeline
-from tfload.migrate.source import Edit
+from tfload.migrate.text.lists import constant
+from tfload.migrate.text.source import Edit
 
 _LOADERS = {
     "FixedLengthRecordReader": "from_fixed_records",

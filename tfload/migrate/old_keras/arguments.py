@@ -4,9 +4,8 @@ import ast
 import re
 from collections.abc import Iterator
 
-from tfload.migrate import sources
-from tfload.migrate.lists import Argument, Arguments, constant, value
-from tfload.migrate.module import Module
+from tfload.migrate.analysis import sources
+from tfload.migrate.analysis.module import Module
 from tfload.migrate.old_keras import tables
 from tfload.migrate.old_keras.parameters import (
     adds_epsilon_under_root,
@@ -16,7 +15,8 @@ from tfload.migrate.old_keras.parameters import (
     with_defaults,
     written_for,
 )
-from tfload.migrate.source import Edit
+from tfload.migrate.text.lists import Argument, Arguments, constant, value
+from tfload.migrate.text.source import Edit
 
 _KERNEL_SIDES = ("nb_row", "nb_col", "kernel_dim1", "kernel_dim2", "kernel_dim3")
 _CONVOLUTION = re.compile(r"layers\.\w*(?:Conv|Connected)\w*([23])D\w*")

@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
-from tfload.migrate import sources, usage
+from tfload.migrate.analysis import sources, usage
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Binding, dotted
 from tfload.migrate.catalog import within
-from tfload.migrate.module import Module
-from tfload.migrate.names import Binding, dotted
 from tfload.migrate.old_keras import tables
 
 GENERATOR_METHODS = ("fit_generator", "evaluate_generator", "predict_generator")

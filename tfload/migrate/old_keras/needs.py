@@ -8,12 +8,12 @@ import collections
 import re
 from collections.abc import Iterator
 
-from tfload.migrate import sources
+from tfload.migrate.analysis import sources
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Dotted, Function, Imported, dotted
 from tfload.migrate.catalog import within
-from tfload.migrate.lists import Arguments, constant, ending, value
-from tfload.migrate.module import Module
-from tfload.migrate.names import Dotted, Function, Imported, dotted
 from tfload.migrate.old_keras import arguments, calls, tables
+from tfload.migrate.text.lists import Arguments, constant, ending, value
 
 # Of models, layers, optimizers and tensors. Only programs from before Keras 3 have these.
 REMOVED_ATTRIBUTES = (

@@ -4,9 +4,9 @@ import ast
 import functools
 from collections.abc import Iterator
 
-from tfload.migrate.module import Module
+from tfload.migrate.analysis.module import Module
 from tfload.migrate.old_keras import tables
-from tfload.migrate.source import Edit
+from tfload.migrate.text.source import Edit
 
 # An old name, and what it may have become. The first that the new signature has is taken.
 _RENAMED = {

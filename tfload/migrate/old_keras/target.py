@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from tfload.migrate import sources
-from tfload.migrate.module import Module
+from tfload.migrate.analysis import sources
+from tfload.migrate.analysis.module import Module
 from tfload.migrate.old_keras import calls, needs
 
 MARKER = "use_tf_keras("

@@ -4,12 +4,13 @@ import ast
 import re
 from collections.abc import Iterator
 
-from tfload.migrate import usage, writing
-from tfload.migrate.lists import Arguments
-from tfload.migrate.module import Module
-from tfload.migrate.names import Function, dotted
+from tfload.migrate.analysis import usage
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Function, dotted
+from tfload.migrate.editing import writing
 from tfload.migrate.python2 import guards
-from tfload.migrate.source import Edit, Level, Note
+from tfload.migrate.text.lists import Arguments
+from tfload.migrate.text.source import Edit, Level, Note
 
 _SPECIAL_METHODS = {
     **{"next": "__next__", "__nonzero__": "__bool__", "__div__": "__truediv__"},

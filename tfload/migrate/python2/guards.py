@@ -3,8 +3,8 @@
 import ast
 import re
 
-from tfload.migrate.module import Module
-from tfload.migrate.usage import once_per_module
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.usage import once_per_module
 
 RULE = "python2"
 _VERSION_TEST = re.compile(r"version|\b_?(?:is_?)?PY(?:THON)?_?[23]|__package__", re.IGNORECASE)

@@ -3,12 +3,13 @@
 import ast
 from collections.abc import Iterator
 
-from tfload.migrate import sources, usage, writing
-from tfload.migrate.lists import Arguments
-from tfload.migrate.module import Module
-from tfload.migrate.names import dotted
+from tfload.migrate.analysis import sources, usage
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import dotted
+from tfload.migrate.editing import writing
 from tfload.migrate.python2 import guards, sequences
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.text.lists import Arguments
+from tfload.migrate.text.source import Edit, Note
 
 _VIEWS = {f"{old}{kind}": kind for old in ("iter", "view") for kind in sequences.VIEWS}
 

@@ -4,11 +4,11 @@ import ast
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfload.migrate import links, usage
-from tfload.migrate.module import Module
-from tfload.migrate.names import Import, Imported
+from tfload.migrate.analysis import links, usage
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Import, Imported
 from tfload.migrate.python2 import guards
-from tfload.migrate.source import Edit
+from tfload.migrate.text.source import Edit
 
 
 @usage.once_per_module

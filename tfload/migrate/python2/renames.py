@@ -4,13 +4,14 @@ import ast
 import functools
 from collections.abc import Iterator
 
-from tfload.migrate import links, usage, writing
+from tfload.migrate.analysis import links, usage
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Imported
 from tfload.migrate.catalog import renamed
-from tfload.migrate.module import Module
-from tfload.migrate.names import Imported
+from tfload.migrate.editing import writing
+from tfload.migrate.editing.redirect import redirect
 from tfload.migrate.python2 import guards
-from tfload.migrate.redirect import redirect
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.text.source import Edit, Note
 
 _BUILTINS = {
     **{"xrange": "builtins.range", "unicode": "builtins.str", "basestring": "builtins.str", "long": "builtins.int"},

@@ -5,10 +5,10 @@ import bisect
 import collections
 from collections.abc import Iterator
 
-from tfload.migrate import usage
-from tfload.migrate.module import Module
+from tfload.migrate.analysis import usage
+from tfload.migrate.analysis.module import Module
 from tfload.migrate.python2 import guards
-from tfload.migrate.source import Level, Note
+from tfload.migrate.text.source import Level, Note
 
 Setter = ast.ListComp | ast.ExceptHandler
 

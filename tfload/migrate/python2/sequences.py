@@ -4,12 +4,13 @@ import ast
 import re
 from collections.abc import Iterator
 
-from tfload.migrate import sources, usage, writing
-from tfload.migrate.lists import constant
-from tfload.migrate.module import Module
-from tfload.migrate.names import dotted
+from tfload.migrate.analysis import sources, usage
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import dotted
+from tfload.migrate.editing import writing
 from tfload.migrate.python2 import guards
-from tfload.migrate.source import Edit
+from tfload.migrate.text.lists import constant
+from tfload.migrate.text.source import Edit
 
 LAZY = ("map", "filter", "zip", "range")
 VIEWS = ("keys", "values", "items")

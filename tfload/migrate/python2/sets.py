@@ -3,10 +3,11 @@
 import ast
 from collections.abc import Iterator
 
-from tfload.migrate import usage, writing
-from tfload.migrate.module import Module
+from tfload.migrate.analysis import usage
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.editing import writing
 from tfload.migrate.python2 import guards
-from tfload.migrate.source import Edit
+from tfload.migrate.text.source import Edit
 
 _SET_METHODS = ("union", "intersection", "difference", "symmetric_difference", "copy")
 _MOST_VALUES = 20

@@ -4,11 +4,12 @@ import ast
 import re
 from collections.abc import Iterator
 
-from tfload.migrate import usage, writing
-from tfload.migrate.module import Module
-from tfload.migrate.names import dotted
+from tfload.migrate.analysis import usage
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import dotted
+from tfload.migrate.editing import writing
 from tfload.migrate.python2 import guards
-from tfload.migrate.source import Edit
+from tfload.migrate.text.source import Edit
 
 SHEBANG = re.compile(r"#!.*\bpython([23](?:\.\d+)*)")
 

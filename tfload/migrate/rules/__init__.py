@@ -7,34 +7,37 @@ They run in this order: a name that one has handled is closed to the later ones,
 from collections.abc import Iterator
 from typing import Protocol
 
-from tfload.migrate.module import Module
-from tfload.migrate.rules import (
-    compat_import,
-    contrib,
-    dead_coordinator,
-    feeder_threads,
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.rules import old_libraries, python2
+from tfload.migrate.rules.keras import (
     fit_generator,
-    graph_mode,
     keras_arguments,
     keras_files,
     keras_imports,
     keras_layers,
     keras_methods,
     keras_metrics,
+    tf_keras,
+)
+from tfload.migrate.rules.pipelines import (
+    dead_coordinator,
+    feeder_threads,
     native,
-    old_flags,
-    old_libraries,
-    old_names,
-    python2,
     queue_input,
     remote_fit,
-    removed_api,
-    rnn_cells,
-    tf_keras,
     thread_settings,
     tune_threads,
 )
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.rules.tensorflow import (
+    compat_import,
+    contrib,
+    graph_mode,
+    old_flags,
+    old_names,
+    removed_api,
+    rnn_cells,
+)
+from tfload.migrate.text.source import Edit, Note
 
 
 class Rule(Protocol):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tfload.migrate.analysis.module import Module
 from tfload.migrate.catalog import within
 from tfload.migrate.libraries import (
     RULE,
@@ -16,8 +17,7 @@ from tfload.migrate.libraries import (
     splitting,
     word_vectors,
 )
-from tfload.migrate.module import Module
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.text.source import Edit, Note
 
 NAME = RULE
 

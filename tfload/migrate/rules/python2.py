@@ -2,27 +2,11 @@
 
 from collections.abc import Iterator
 
-from tfload.migrate.module import Module
-from tfload.migrate.python2 import (
-    binary,
-    classes,
-    division,
-    files,
-    floats,
-    guards,
-    methods,
-    ordering,
-    packages,
-    renames,
-    scopes,
-    seeds,
-    sequences,
-    sets,
-    statements,
-    streams,
-    text,
-)
-from tfload.migrate.source import Edit, Note
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.python2 import classes, guards, methods, packages, renames, scopes, sequences, sets, statements
+from tfload.migrate.python2.arithmetic import division, floats, ordering, seeds
+from tfload.migrate.python2.strings import binary, files, streams, text
+from tfload.migrate.text.source import Edit, Note
 
 NAME = guards.RULE
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.python2.syntax import expressions, indents, parameters, statements
 from tfload.migrate.python2.syntax.code import Code
-from tfload.migrate.source import Edit, parse
+from tfload.migrate.text.source import Edit, parse
 
 # Python 3 parses this, and then fails.
 _REDIRECTION = re.compile(r"print[ \t]*>>")

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Iterable, Iterator
 
-from tfload.migrate.source import Edit, Span
+from tfload.migrate.text.source import Edit, Span
 
 _OPAQUE = re.compile(
     r"""\#[^\r\n]* | \\(?:\r\n|\r|\n)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.python2.syntax import strings
 from tfload.migrate.python2.syntax.code import Code
-from tfload.migrate.source import Edit
+from tfload.migrate.text.source import Edit
 
 _NUMBER = re.compile(r"\d(?<![\w.]\d)(?<![\d.][eE][-+]\d)(?:[xXoObB][\da-fA-F]+|\d*)[lL]?(?![\w.])")
 _MAY_DIFFER = re.compile(r"\\[uUN]|[uU][rR][\"']")

@@ -2,7 +2,7 @@
 
 import re
 
-from tfload.migrate.statements import logical_lines
+from tfload.migrate.text.statements import logical_lines
 
 _INDENT = re.compile(r"[ \t]*(?=[^\s#])")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tfload.migrate.python2.syntax.code import STATEMENT_END, Code
-from tfload.migrate.source import Edit, Span
+from tfload.migrate.text.source import Edit, Span
 
 _SIGNATURE = re.compile(r"def\s+\w+\s*\((?=[^:()]*\()")
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")

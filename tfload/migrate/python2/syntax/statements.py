@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.python2.syntax.code import STATEMENT_END, Code
 from tfload.migrate.python2.syntax.parameters import at_start_of_body
-from tfload.migrate.source import Edit
+from tfload.migrate.text.source import Edit
 
 _PRINT_FUNCTION = re.compile(r"^from\s+__future__\s+import[\w\s,(]*?\bprint_function\b", re.MULTILINE)
 

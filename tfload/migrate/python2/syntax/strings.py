@@ -2,7 +2,7 @@
 
 import re
 
-from tfload.migrate.source import parse
+from tfload.migrate.text.source import parse
 
 
 def converted(literal: str) -> str:

@@ -1,0 +1,1 @@
+"""Layers that are gone or have changed, and what a program's own layers could rely on."""

@@ -1,0 +1,170 @@
+"""Where a value goes, and what a call calls."""
+
+import ast
+import bisect
+import collections
+import functools
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from tfload.migrate.analysis.module import Module
+
+_Result = TypeVar("_Result")
+
+
+def once_per_module(function: Callable[[Module], _Result]) -> Callable[[Module], _Result]:
+    """The result is kept on the module, so that it lives no longer."""
+    key = f"{function.__module__}.{function.__name__}"
+
+    @functools.wraps(function)
+    def cached(module: Module) -> _Result:
+        results = module.__dict__
+        if key not in results:
+            results[key] = function(module)
+        return results[key]
+
+    return cached
+
+
+def last_name(call: ast.AST | None) -> str:
+    """`load` for `pickle.load(...)` and for `load(...)`. Nothing for what is not a call."""
+    function = getattr(call, "func", None)
+    return getattr(function, "attr", "") or getattr(function, "id", "")
+
+
+@once_per_module
+def _calls(module: Module) -> dict[str, list[ast.Call]]:
+    calls = collections.defaultdict(list)
+    for call in module.names.nodes(ast.Call):
+        calls[last_name(call)].append(call)
+    return calls
+
+
+def calls_named(module: Module, *names: str) -> list[ast.Call]:
+    calls = _calls(module)
+    return [call for name in names for call in calls.get(name, ())]
+
+
+def builtin(module: Module, call: ast.AST | None) -> str:
+    """The name of the built-in that is called, or nothing."""
+    if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and not module.names.values(call.func):
+        return call.func.id
+    return ""
+
+
+def builtin_calls(module: Module, *names: str) -> list[ast.Call]:
+    return [call for call in calls_named(module, *names) if builtin(module, call)]
+
+
+@once_per_module
+def _imported_calls(module: Module) -> dict[str, list[ast.Call]]:
+    calls = collections.defaultdict(list)
+    for reference in module.references:
+        call = module.names.parent.get(reference.node)
+        if isinstance(call, ast.Call) and call.func is reference.node and not reference.unsure:
+            calls[reference.targets[0]].append(call)
+    return calls
+
+
+def calls_to(module: Module, *targets: str) -> list[ast.Call]:
+    """By full name, such as `numpy.load`."""
+    calls = _imported_calls(module)
+    return [call for target in targets for call in calls.get(target, ())]
+
+
+def receiving_call(module: Module, node: ast.AST) -> ast.Call | None:
+    """The call that has the node as an argument."""
+    parent = module.names.parent.get(node)
+    if isinstance(parent, ast.keyword):
+        parent = module.names.parent[parent]
+    return parent if isinstance(parent, ast.Call) and parent.func is not node else None
+
+
+def attribute_of(module: Module, node: ast.AST) -> str:
+    """The attribute or method that is taken from the value, or nothing."""
+    return getattr(module.names.parent.get(node), "attr", "")
+
+
+@once_per_module
+def reads(module: Module) -> dict[str, list[ast.Name]]:
+    """Each place where a name is read."""
+    places = collections.defaultdict(list)
+    for name in module.names.nodes(ast.Name):
+        if type(name.ctx) is ast.Load:
+            places[name.id].append(name)
+    for attribute in module.names.nodes(ast.Attribute):
+        first: ast.expr = attribute
+        while isinstance(first, ast.Attribute) and type(attribute.ctx) is ast.Load:
+            first = first.value
+        if isinstance(first, ast.Name):
+            places[first.id].append(first)
+    return places
+
+
+@once_per_module
+def _reads_by_scope(module: Module) -> Callable[[str], dict[ast.AST | None, list[ast.Name]]]:
+    @functools.cache
+    def grouped(name: str) -> dict[ast.AST | None, list[ast.Name]]:
+        groups: dict[ast.AST | None, list[ast.Name]] = collections.defaultdict(list)
+        for node in sorted(reads(module).get(name, ()), key=position):
+            groups[module.names.enclosing(node)].append(node)
+        return groups
+
+    return grouped
+
+
+def position(node: ast.expr | ast.stmt) -> tuple[int, int]:
+    return node.lineno, node.col_offset
+
+
+@once_per_module
+def _assignments(module: Module) -> dict[tuple[ast.AST | None, str], list[tuple[int, int]]]:
+    """Where each variable of each function takes a new value."""
+    places = collections.defaultdict(list)
+    for name in module.names.nodes(ast.Name):
+        if type(name.ctx) is ast.Store and not isinstance(module.names.parent[name], ast.AugAssign):
+            statement = module.names.parent[name]
+            places[module.names.enclosing(name), name.id].append(_end(statement, name))
+    return {key: sorted(ends) for key, ends in places.items()}
+
+
+def _end(statement: ast.AST, name: ast.Name) -> tuple[int, int]:
+    last = statement if isinstance(statement, ast.Assign) else name
+    return last.end_lineno or 0, last.end_col_offset or 0
+
+
+def uses(module: Module, node: ast.expr) -> Iterator[ast.expr]:
+    """The node, or else the reads of the variable that it is assigned to, up to its next assignment."""
+    parent = module.names.parent.get(node)
+    target = parent.targets[0] if isinstance(parent, ast.Assign) else getattr(parent, "optional_vars", None)
+    if parent is None or not isinstance(target, ast.Name):
+        yield node
+        return
+    scope, start = module.names.enclosing(node), _end(parent, target)
+    places = _reads_by_scope(module)(target.id).get(scope, [])
+    ends = _assignments(module)[scope, target.id]
+    turn = bisect.bisect(ends, start)
+    following = ends[turn : turn + 1]
+    for index in range(bisect.bisect_left(places, start, key=position), len(places)):
+        if following and position(places[index]) > following[0]:
+            return
+        yield places[index]
+
+
+def defined_methods(module: Module) -> set[str]:
+    """The names of all functions in the program."""
+    return _functions_of_group(module.group[0])
+
+
+@once_per_module
+def _functions_of_group(first: Module) -> set[str]:
+    return {function.name for module in first.group for function in module.names.nodes(ast.FunctionDef)}
+
+
+def program_imports(module: Module, package: str) -> bool:
+    return package in _packages_of_group(module.group[0])
+
+
+@once_per_module
+def _packages_of_group(first: Module) -> set[str]:
+    return {item.target.partition(".")[0] for module in first.group for item in module.names.imported}

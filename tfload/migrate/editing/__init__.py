@@ -1,0 +1,1 @@
+"""Edits that many rules need: changing imports, redirecting names, and wrapping values in calls."""

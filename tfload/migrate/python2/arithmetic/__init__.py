@@ -1,0 +1,1 @@
+"""Python 2's numbers: division, rounding, comparison and random draws."""

@@ -1,0 +1,74 @@
+"""fit_generator and its kin become fit, evaluate and predict over tfload.from_generator or from_sequence."""
+
+import ast
+from collections.abc import Iterator
+
+from tfload.migrate.analysis import sources
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import dotted
+from tfload.migrate.catalog import within
+from tfload.migrate.editing import writing
+from tfload.migrate.old_keras.generator_call import WORKER_OPTIONS, GeneratorCall, Unclear
+from tfload.migrate.text.lists import Arguments
+from tfload.migrate.text.source import Edit, Note
+
+NAME = "fit-generator"
+
+_METHODS = ("fit", "evaluate", "predict")
+_OLD_METHODS = tuple(f"{name}_generator" for name in _METHODS)
+# Their models have methods of these names too.
+_OTHER_LIBRARIES = ("torch", "poutyne", "pytoune", "torchsample", "deepchem")
+
+
+def check(module: Module) -> Iterator[Edit | Note]:
+    called = set()
+    for call, method in module.method_calls(*_OLD_METHODS, *_METHODS):
+        called.add(method)
+        if module.silenced(call, NAME) or not _is_keras(module, call, method):
+            continue
+        if module.keras_target != "3":
+            yield from _on_tf_keras(module, call, method)
+            continue
+        try:
+            if method.attr in _OLD_METHODS:
+                _check_owner(module, method)
+            yield from list(GeneratorCall(module, call, method, NAME).rewritten())
+        except Unclear as why:
+            remedy = f"Call {method.attr.removesuffix('_generator')} on tfload.from_generator(...) by hand."
+            yield module.source.note(call, NAME, f"This {method.attr} is unchanged, because {why}. {remedy}")
+    for node in module.names.nodes(ast.Attribute) if "_generator" in module.source.text else ():
+        is_gone = node.attr in _OLD_METHODS and module.keras_target == "3" and not module.target(node)
+        if is_gone and node not in called and not sources.defines(module.project, node.attr):
+            message = f"Keras 3 has no {node.attr}, and it is not called here. Mend the place where it is."
+            yield module.source.note(node, NAME, message)
+
+
+def _on_tf_keras(module: Module, call: ast.Call, method: ast.Attribute) -> Iterator[Edit]:
+    """tf-keras has tf.keras's methods. Those of Keras 1 and 2 differed from them."""
+    is_super = dotted(getattr(method.value, "func", None)) == ["super"]
+    if (
+        method.attr in _OLD_METHODS
+        and module.dialect.keras in ("1", "2")
+        and module.keras_target == "v1"
+        and not is_super
+    ):
+        yield from writing.as_function(module, call, method.attr)
+        if module.dialect.keras == "1":
+            yield Arguments(module.source, call).append('counts="samples"')
+
+
+def _is_keras(module: Module, call: ast.Call, method: ast.Attribute) -> bool:
+    if method.attr in _METHODS:
+        # Keras 2.3 to 2.15 took the workers in `fit` itself.
+        options = {keyword.arg for keyword in call.keywords} & set(WORKER_OPTIONS)
+        return bool(options - {"workers"} or (options and module.uses_keras))
+    others = (within(item.target, *_OTHER_LIBRARIES) for item in module.names.imported)
+    return (bool(module.keras_names) or not any(others)) and not sources.is_own_method(module, method)
+
+
+def _check_owner(module: Module, method: ast.Attribute) -> None:
+    inside = module.names.enclosing(method)
+    home, values = sources.values_of(module, method.value)
+    is_model = any(isinstance(value, ast.Call) and "keras" in home.target(value.func) for value in values)
+    if sources.defines(module.project, method.attr) and not is_model and not (inside and inside.name == method.attr):
+        raise Unclear(f"the project has a {method.attr} of its own, which this may be")

@@ -1,0 +1,138 @@
+"""Mend what a model no longer has or takes, such as `predict_classes` and old forms of `class_weight`."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from tfload.migrate.analysis import sources
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import dotted
+from tfload.migrate.editing import writing
+from tfload.migrate.old_keras import calls
+from tfload.migrate.text.lists import Arguments
+from tfload.migrate.text.source import Edit, Level, Note
+
+NAME = "keras-methods"
+
+# What only old Keras's loop gave to a callback.
+_CALLBACKS_NEED = r"\bself\.validation_data\b(?!\s*=[^=])|\bon_batch_end\b"
+_AT_A_NODE = ("get_input_at", "get_input_shape_at", "get_output_at", "get_output_shape_at")
+_GONE = {
+    "to_yaml": "Keras no longer writes YAML. Use to_json, and model_from_json.",
+    "metrics_tensors": "This is gone. Call tfload.legacy.add_metric(model, name, tensor) in place of both appends.",
+}
+_NUMBERED = re.compile(
+    r"(?:dense|conv[123]d|activation|dropout|flatten|lstm|gru|batch_normalization|embedding|input|max_pooling[123]d)_\d+"
+)
+_RENUMBERED = (
+    "Old Keras numbered the layers that had no name from 1, and today's first has no number. Give the layer a name, "
+    "unless the model is loaded from an old file."
+)
+
+
+def check(module: Module) -> Iterator[Edit | Note]:
+    if module.dialect.keras == "3" or not module.is_beside_keras:
+        return
+    source = module.source
+    for call, method in calls.of_methods(module, "predict_classes", "predict_proba"):
+        yield from writing.as_function(module, call, method.attr)
+    yield from _fit(module)
+    for node in module.attributes.get("lr", ()) if module.keras_target == "3" else ():
+        if getattr(node.value, "attr", "") == "optimizer":
+            yield source.rename(node, "learning_rate")
+    if module.keras_target == "v1" and module.dialect.keras != "tf":
+        yield from _added(module)
+    for name, message in _GONE.items():
+        if name != "to_yaml" or "import yaml" not in source.text:
+            yield from (
+                source.note(node, NAME, message)
+                for node in module.attributes.get(name, ())
+                if node not in module.handled
+            )
+    if module.dialect.keras != "tf":
+        yield from _layers(module)
+
+
+def _added(module: Module) -> Iterator[Edit]:
+    """A model's own losses, and metrics that two statements in a row append to its lists."""
+    for call, method in calls.of_methods(module, "add_loss"):
+        if dotted(method.value) != ["self"]:
+            yield from writing.as_function(module, call, "add_loss")
+    source, appends = module.source, {}
+    for call, method in module.method_calls("append"):
+        if isinstance(method.value, ast.Attribute) and len(call.args) == 1:
+            appends[method.value.attr, source.text_of(method.value.value), call.lineno] = call, method.value
+    for (attribute, model, line), (call, tensors) in appends.items():
+        naming = next(filter(None, (appends.get(("metrics_names", model, line + step)) for step in (-1, 1))), None)
+        statement = module.names.parent[naming[0]] if naming else None
+        if (
+            attribute == "metrics_tensors"
+            and naming
+            and isinstance(statement, ast.Expr)
+            and statement not in module.handled
+        ):
+            module.handled.update((tensors, statement))
+            name, tensor = (module.take(source.span(one.args[0])) for one in (naming[0], call))
+            yield source.remove(statement)
+            yield source.replace(call, f"{writing.spell(module, 'add_metric', call)}({model}, {name}, {tensor})")
+
+
+def _fit(module: Module) -> Iterator[Edit]:
+    has_old_loop = module.keras_target == "v1" and module.dialect.keras != "tf"
+    for call, method in calls.of_methods(module, "fit", "fit_generator"):
+        if has_old_loop and method.attr == "fit_generator":
+            continue
+        if has_old_loop and sources.mentions(module, _CALLBACKS_NEED):
+            yield from writing.as_function(module, call, "fit")
+            continue
+        arguments = Arguments(module.source, call)
+        weights = arguments.keywords.get("class_weight")
+        if weights and not _is_plain(module, weights.value):
+            function = module.importing.spell("tfload.legacy.class_weight", call)
+            yield from module.source.wrap(arguments.value_span(weights), f"{function}(", ")")
+
+
+def _is_plain(module: Module, weights: ast.expr) -> bool:
+    """Whether it is from classes to weights, which is all that today's Keras takes."""
+    if module.target(getattr(weights, "func", weights)) == "tfload.legacy.class_weight":
+        return True
+    values = sources.values_of(module, weights)[1] or [weights]
+    keys = [key for one in values for key in (one.keys if isinstance(one, ast.Dict) else [None])]
+    return all(isinstance(key, ast.Constant) and isinstance(key.value, int) for key in keys)
+
+
+def _layers(module: Module) -> Iterator[Edit | Note]:
+    source = module.source
+    for node in module.attributes.get("_keras_shape", ()):
+        if isinstance(node.ctx, ast.Load) and module.keras_target != "3":
+            function = module.importing.spell("tensorflow.compat.v1.keras.backend.int_shape", node)
+            start, stop = source.span(node)
+            dot = source.text.rindex(".", 0, stop)
+            yield from source.wrap((start, dot), f"{function}(", "")
+            yield Edit(dot, stop, ")")
+    for call, method in calls.of_methods(module, *_AT_A_NODE) if module.keras_target != "3" else ():
+        yield from writing.as_function(module, call, method.attr)
+    for call, method in module.method_calls("pop"):
+        layers = method.value
+        if (
+            isinstance(layers, ast.Attribute)
+            and layers.attr == "layers"
+            and not call.args
+            and module.keras_target != "3"
+        ):
+            start, stop = source.span(call)
+            dot = source.text.rindex(".", 0, source.span(layers)[1])
+            yield from source.wrap((start, dot), module.importing.spell("tfload.legacy.pop_layer", call) + "(", "")
+            yield Edit(dot, stop, ")")
+    for node in module.attributes.get("name", ()) if module.keras_target != "3" else ():
+        if not isinstance(node.ctx, ast.Store):
+            continue
+        makers = (getattr(one, "func", node) for one in sources.values_of(module, node.value)[1])
+        is_layer = "layer" in source.text_of(node.value) or any("keras" in module.target(one) for one in makers)
+        if is_layer:
+            yield source.rename(node, "_name")
+    for call, _ in module.method_calls("get_layer"):
+        name = next((one.value for one in ast.walk(call) if isinstance(one, ast.Constant)), None)
+        is_given = name in sources.captures(module, r"""name\s*=\s*["'](\w+)["'](?!\s*\)\s*\.)""")
+        if isinstance(name, str) and _NUMBERED.fullmatch(name) and not is_given:
+            yield source.note(call, NAME, _RENUMBERED, Level.RESULTS)

@@ -1,0 +1,1 @@
+"""The rules for input pipelines, their threads, and remote hosts."""

@@ -1,0 +1,159 @@
+"""Remove Coordinators and start_queue_runners from a program that provably has no queue left."""
+
+import ast
+import re
+import sys
+from collections.abc import Iterator
+
+from tfload.migrate.analysis import links
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import dotted
+from tfload.migrate.native import flow, text
+from tfload.migrate.text.source import Edit, Level, Note
+
+NAME = "dead-coordinator"
+
+_STARTING = "start_queue_runners"
+# Anything here may add a queue runner to the graph.
+_QUEUEING = re.compile(
+    r"(?i)queue|_producer|reader$|(\.|maybe_|shuffle_)batch(_join)?$|bucket_by|contrib|slim|meta_graph|saved_model|^tfload\.v1"
+)
+# Packages that add none.
+_KNOWN = {
+    *sys.stdlib_module_names,
+    *("tensorflow", "tfload", "keras", "numpy", "scipy", "pandas", "matplotlib", "pylab", "PIL", "cv2", "skimage"),
+    *("sklearn", "six", "absl", "tqdm", "h5py", "imageio", "yaml", "seaborn", "requests", "IPython"),
+}
+
+
+def check(module: Module) -> Iterator[Edit | Note]:
+    starts = [call for call in module.names.nodes(ast.Call) if module.target(call.func).endswith(f".{_STARTING}")]
+    if not starts:
+        return
+    program = links.program(module)
+    targets = [reference.targets[0] for one in program for reference in one.references]
+    own = [target for target in targets if target.startswith(("tensorflow.", "tfload.", "tf_slim"))]
+    if "tfload.get_next" not in own or any(_QUEUEING.search(one) for one in own if not one.endswith(_STARTING)):
+        return
+    strangers = [
+        item.target.lstrip(".").partition(".")[0]
+        for one in program
+        for item in one.names.imported
+        if item not in one.links and item.target.partition(".")[0] not in _KNOWN
+    ]
+    for call in starts:
+        statement = flow.statement_of(module, call)
+        why = f"{min(strangers)}, which is not at hand, may add a queue runner" if strangers else ""
+        edits = None if why else _Removal(module, call).edits()
+        if module.silenced(statement, NAME) or any(module.silences.cover(one.stop - 1, NAME) for one in edits or ()):
+            continue
+        if edits is None:
+            why = why or "the call, its threads or its Coordinator may serve for more than the queues"
+            message = f"This starts nothing of tfload's, but stays, because {why}."
+            yield module.source.note(call, NAME, message, Level.ADVICE)
+        else:
+            yield from edits
+
+
+class _Removal:
+    def __init__(self, module: Module, start: ast.Call) -> None:
+        self._module, self._start = module, start
+        self._dead: list[ast.stmt] = []
+        self._tests: list[ast.expr] = []
+
+    def edits(self) -> list[Edit] | None:
+        module, source = self._module, self._module.source
+        if not self._find() or not all(map(source.is_alone, self._dead)):
+            return None
+        edits = [source.replace(test, "True") for test in self._tests]
+        blocks = {id(block): block for block in (flow.block_of(module, one) for one in self._dead)}
+        emptied = [block for block in blocks.values() if set(block) <= set(self._dead)]
+        for block in blocks.values():
+            edits += [self._without(one) for one in block if one in self._dead and block not in emptied]
+        for block in emptied:
+            owner = module.names.parent[block[0]]
+            if isinstance(owner, ast.Try) and block is owner.finalbody:
+                edits = self._without_finally(owner, edits)
+            else:
+                edits += [source.replace(block[0], "pass"), *map(self._without, block[1:])]
+        return edits
+
+    def _without(self, statement: ast.stmt) -> Edit:
+        return text.without(self._module.source, statement)
+
+    def _without_finally(self, guarded: ast.Try, edits: list[Edit]) -> list[Edit]:
+        source = self._module.source
+        last = (guarded.orelse or (guarded.handlers[-1].body if guarded.handlers else guarded.body))[-1]
+        start, stop = text.lines_of(source, guarded)
+        middle = text.lines_of(source, last)[1]
+        remarks = "".join(
+            source.indent(guarded) + one + source.newline for one in text.comments(source, (middle, stop))
+        )
+        if guarded.handlers:
+            return [*edits, Edit(middle, stop, remarks)]
+        span = source.offset(guarded.lineno + 1, 1), middle
+        within = [edit for edit in edits if span[0] <= edit.start and edit.stop <= span[1]]
+        margins = source.indent(guarded.body[0]), source.indent(guarded)
+        body = text.shifted(source.edited(within, span), *margins)
+        return [*(edit for edit in edits if edit not in within), Edit(start, stop, body + remarks)]
+
+    def _find(self) -> bool:
+        """Collect what goes, and say whether all of it can."""
+        module, start = self._module, self._start
+        statement = flow.statement_of(module, start)
+        threads = flow.sole_target(statement)
+        if module.names.parent[start] is not statement or not (threads or isinstance(statement, ast.Expr)):
+            return False
+        if any(isinstance(one, ast.Call) for one in flow.inside([*start.args, *start.keywords])):
+            return False
+        self._dead.append(statement)
+        given = [*start.args[1:2], *(one.value for one in start.keywords if one.arg == "coord")]
+        if given and not self._find_coordinator(statement, given[0]):
+            return False
+        return flow.inside(self._dead).issuperset(flow.reached(module, statement, threads) if threads else ())
+
+    def _find_coordinator(self, starting: ast.stmt, name: ast.expr) -> bool:
+        module = self._module
+        made = flow.assignment(module, starting, name.id) if isinstance(name, ast.Name) else None
+        if not made or module.tf_name(getattr(made.value, "func", made)) != "train.Coordinator":
+            return False
+        self._dead.append(made)
+        asks, stops = [], []
+        for use in flow.reached(module, made, flow.sole_target(made)):
+            if use is name:
+                continue
+            method = module.names.parent.get(use)
+            call = module.names.parent.get(method) if method else None
+            if not isinstance(call, ast.Call) or flow.scope_of(module, call) is not flow.scope_of(module, made):
+                return False
+            statement, action = flow.statement_of(module, call), (dotted(call.func) or [""])[1:]
+            is_bare = isinstance(statement, ast.Expr) and statement.value is call
+            if (
+                is_bare
+                and action == ["join"]
+                and {ast.unparse(one) for one in call.args[:1]} <= {flow.sole_target(starting)}
+            ):
+                self._dead.append(statement)
+            elif is_bare and action == ["request_stop"] and not (call.args or call.keywords):
+                stops.append(statement)
+            elif action == ["should_stop"] and self._find_test(statement, call):
+                asks.append(statement)
+            else:
+                return False
+        self._dead += stops
+        return not any(self._can_follow(ask, stop) for ask in asks for stop in stops)
+
+    def _find_test(self, statement: ast.stmt, call: ast.Call) -> bool:
+        if isinstance(statement, ast.While) and ast.unparse(statement.test) == f"not {ast.unparse(call)}":
+            self._tests.append(statement.test)
+            return True
+        is_elif = self._module.source.text_of(statement).startswith("elif")
+        if isinstance(statement, ast.If) and statement.test is call and not statement.orelse and not is_elif:
+            self._dead.append(statement)
+            return True
+        return False
+
+    def _can_follow(self, ask: ast.stmt, stop: ast.stmt) -> bool:
+        around = self._module.names.ancestors
+        loops = {one for one in (ask, *around(ask)) if isinstance(one, ast.For | ast.While)}
+        return stop.lineno < ask.lineno or not loops.isdisjoint(around(stop))

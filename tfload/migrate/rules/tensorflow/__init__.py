@@ -1,0 +1,1 @@
+"""The rules for TensorFlow's own names and modes."""

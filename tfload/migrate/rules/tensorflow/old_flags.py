@@ -1,0 +1,95 @@
+"""Keep flags working that Abseil, which took over tf.app.flags in TensorFlow 1.5, refuses or reads otherwise."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from tfload.migrate.analysis import sources
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import dotted
+from tfload.migrate.catalog import below_tf, renamed, within
+from tfload.migrate.editing.redirect import redirect
+from tfload.migrate.text.lists import Arguments, constant, value
+from tfload.migrate.text.source import Edit, Note
+
+NAME = "old-flags"
+
+_FLAGS = ("app.flags", "flags", "python.platform.flags")
+_STAND_INS = dict.fromkeys(_FLAGS, "tfload.legacy.flags")
+_STAND_INS |= dict.fromkeys(("app.run", "python.platform.app.run"), "tfload.legacy.flags.run")
+_HAS = (
+    "",
+    "FLAGS",
+    "mark_flag_as_required",
+    *(f"DEFINE_{kind}" for kind in ("string", "integer", "float", "bool", "boolean", "list")),
+)
+# Abseil defines these itself.
+_ABSEILS_FLAGS = (
+    *("log_dir", "logtostderr", "alsologtostderr", "verbosity", "v", "stderrthreshold", "logger_levels"),
+    *("pdb", "profile_file", "run_with_profiling", "test_tmpdir", "test_srcdir", "test_random_seed"),
+)
+_TAKEN = {"DEFINE_string": (str,), "DEFINE_integer": (int, str, bool), "DEFINE_float": (float, int, str)}
+
+
+def check(module: Module) -> Iterator[Edit | Note]:
+    if module.dialect.tensorflow == "2" or not module.using("app", "flags", "python.platform"):
+        return
+    needs_old = module.group_has("old flags", _needs_old_flags)
+    if needs_old and not module.group_has("Abseil's flags", _needs_abseil):
+        yield from redirect(module, NAME, lambda target: renamed((below_tf(target) or ("",))[0], _STAND_INS))
+        return
+    for call, _, name in _definitions(module):
+        arguments = Arguments(module.source, call)
+        if name not in _ABSEILS_FLAGS or "allow_override" in arguments.keywords:
+            continue
+        # Abseil reads this one only if it is told to log to files. It would obey the others.
+        if name == "log_dir" and not arguments.is_unpacked:
+            yield arguments.append("allow_override=True")
+        else:
+            yield module.source.note(call, NAME, f"Abseil has a flag --{name} now, so this fails. Rename the flag.")
+
+
+def _definitions(module: Module) -> Iterator[tuple[ast.Call, str, object]]:
+    """Each call, the name of its function, and that of its flag."""
+    for call in module.calls(*{use.name for use in module.using(*_FLAGS) if ".DEFINE_" in use.name}):
+        arguments = Arguments(module.source, call)
+        name = constant(arguments.get("name", 0) or arguments.get("flag_name"))
+        yield call, module.tf_name(call.func).rpartition(".")[2], name
+
+
+def _needs_old_flags(module: Module) -> bool:
+    text = module.source.text
+    if module.dialect.tensorflow == "0" or "_parse_flags" in module.attributes:
+        return True
+    # Abseil's entries are objects, whose `value` the next few lines would take.
+    if any(not re.search(r"\.value\b(?!\.)", lines) for lines in re.findall(r"\b__flags\b(?:.*\n?){1,4}", text)):
+        return True
+    for call, function, name in _definitions(module):
+        default = value(Arguments(module.source, call).get("default", 1))
+        literal = float("inf") if (dotted(default) or [""])[-1] == "inf" else constant(default)
+        is_refused = literal not in (None, ...) and not isinstance(literal, _TAKEN.get(function, object))
+        if is_refused or (name in _ABSEILS_FLAGS and name != "log_dir"):
+            return True
+    defined = r"""DEFINE_\w+\(\s*(?:\w+\s*=\s*)?["'](\w+)["']"""
+    return any(name not in sources.captures(module, defined) for name in _assigned(module))
+
+
+def _assigned(module: Module) -> Iterator[str]:
+    """The attributes that are set on FLAGS, also in a function that is given it."""
+    owners = {"FLAGS"}
+    for call in module.names.nodes(ast.Call) if module.group_has("flags", lambda one: one.using(*_FLAGS)) else ():
+        for place, argument in enumerate(call.args):
+            if (dotted(argument) or [""])[-1] == "FLAGS":
+                called = (one for one in sources.values_of(module, call.func)[1] if isinstance(one, ast.FunctionDef))
+                owners |= {one.arg for function in called for one in function.args.args[place : place + 1]}
+    for node in module.names.nodes(ast.Attribute):
+        if isinstance(node.ctx, ast.Store):
+            is_flags = (dotted(node.value) or [""])[-1] in owners or module.tf_name(node.value).endswith("flags.FLAGS")
+            yield from [node.attr] * is_flags
+
+
+def _needs_abseil(module: Module) -> bool:
+    members = (re.sub(r".*?\bflags\.?", "", use.name).partition(".")[0] for use in module.using(*_FLAGS))
+    return any(member not in _HAS for member in members) or any(
+        within(item.target, "absl") for item in module.names.imported
+    )

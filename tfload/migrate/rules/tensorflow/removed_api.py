@@ -1,0 +1,124 @@
+"""Report what today's TensorFlow and Keras lack, and no other rule has mended."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.catalog import below_keras, below_tf, exists, status, within
+from tfload.migrate.rules.keras import keras_imports
+from tfload.migrate.text.lists import constant
+from tfload.migrate.text.source import Edit, Located, Note
+
+NAME = "removed-api"
+
+_ESTIMATOR = "is gone with Estimator. Rewrite the model for Keras. tfload.from_queue_pipeline takes its input."
+_SEQ2SEQ = (
+    "is gone, and has no successor. Write the decoder's steps in a tf.while_loop, or on keras.layers.RNN and Attention."
+)
+_DEAD_PACKAGES = (
+    "tflearn",
+    "prettytensor",
+    "sugartensor",
+    "tensorlayer",
+    "theano",
+    "lasagne",
+    "recurrentshop",
+    "skflow",
+)
+_OLD_PROTOBUF = "Today's protobuf refuses what an old protoc wrote. Write its files again, with protoc --python_out."
+_STAND_IN = "tfload.legacy.Removed"
+_REMEDIES = {
+    "contrib": "is gone with the rest of tf.contrib, and has no exact successor. Rewrite this part.",
+    **dict.fromkeys(("estimator", "contrib.learn", "contrib.timeseries", "python.estimator"), _ESTIMATOR),
+    "examples": "is gone with TensorFlow's tutorials. Copy that file from TensorFlow 1.15 into the project.",
+    **dict.fromkeys(("contrib.seq2seq", "contrib.legacy_seq2seq", "nn.seq2seq"), _SEQ2SEQ),
+    "python": "was private to TensorFlow, and is gone. Rewrite this part on public names.",
+}
+_KERAS_REMEDIES = {
+    **dict.fromkeys(("KerasClassifier", "KerasRegressor"), "Use its namesake in the scikeras package."),
+    **dict.fromkeys(
+        ("convert_kernel", "convert_all_kernels_in_model"), "It served Theano's weights: flip each kernel with np.flip."
+    ),
+    **{"TimeDistributedDense": "Use TimeDistributed(Dense(...)).", "HDF5Matrix": "Use an h5py dataset."},
+    **{"model_from_yaml": "Use model_from_json.", "Recurrent": "Write a cell for keras.layers.RNN."},
+}
+
+
+def check(module: Module) -> Iterator[Edit | Note]:
+    found: list[tuple[Located, str]] = [
+        (reference.node, reference.targets[0]) for reference in module.references if len(reference.targets) == 1
+    ]
+    for node, target in found:
+        if node not in module.handled and not _is_expected_to_fail(module, node):
+            yield from _notes(module, node, _stood_for(module, node) if target == _STAND_IN else target)
+    for statement, other in module.imports:
+        if other.is_generated and "_descriptor.FieldDescriptor(" in other.source.text:
+            yield module.source.note(statement, NAME, _OLD_PROTOBUF)
+    for item in module.names.imported:
+        if (
+            item.alias in module.handled
+            or not _message(module, item.target)
+            or _is_expected_to_fail(module, item.statement)
+        ):
+            continue
+        users = module.references_through(item)
+        if not users or item.name == "*" or item.value != item.target:
+            yield from _notes(module, item.alias, item.target)
+        elif not module.silenced(item.alias, NAME):
+            stand_in = module.importing.spell(_STAND_IN, item.statement, [item])
+            module.importing.replace(item, f'{item.name} = {stand_in}("{item.target}")')
+
+
+def _notes(module: Module, node: Located, target: str) -> Iterator[Note]:
+    if message := _message(module, target):
+        yield module.source.note(node, NAME, message)
+
+
+def _stood_for(module: Module, node: Located) -> str:
+    """The name whose import an earlier run put off."""
+    arguments = getattr(module.names.parent[node], "args", [])
+    return str(constant(arguments[0])) if arguments else ""
+
+
+def _is_expected_to_fail(module: Module, node: ast.AST) -> bool:
+    """Whether it is one of two ways that the program tries."""
+    inner = node
+    for outer in module.names.ancestors(node):
+        if isinstance(outer, ast.Try) and (inner in outer.body or inner in outer.handlers) and len(outer.body) <= 8:
+            caught = [ast.unparse(handler.type) if handler.type else "Exception" for handler in outer.handlers]
+            is_import = isinstance(node, ast.stmt)
+            if re.search("ImportError|Exception" if is_import else "AttributeError", " ".join(caught)):
+                return True
+        inner = outer
+    return False
+
+
+def _message(module: Module, target: str) -> str | None:
+    if (name := below_keras(target)) is not None:
+        is_private = ".python." in target and module.dialect.keras == "3"
+        return (
+            None if is_private or not keras_imports.is_gone(target, module.keras_target) else _for_keras(name, target)
+        )
+    if (package := target.partition(".")[0]) in _DEAD_PACKAGES and not any(
+        item.target.startswith(package) for item in module.links
+    ):
+        return f"The {package} package does not run on today's TensorFlow. Rewrite this part for Keras."
+    if within(target, "tf_slim"):
+        return None if exists(target) else f"tf-slim has no {target.removeprefix('tf_slim.')}. Rewrite this part."
+    name = (below_tf(target) or ("",))[0]
+    if not within(target, "tensorflow") or not (status(name) == "gone" or within(name, "contrib", "estimator")):
+        return None
+    family = max((prefix for prefix in _REMEDIES if within(name, prefix)), key=len, default="")
+    if _REMEDIES.get(family) in (_ESTIMATOR, _SEQ2SEQ):
+        name = family  # It is one cause, however many of its names are used.
+    return f"tf.{name} " + _REMEDIES.get(family, "is not in today's TensorFlow. Replace it with its successor.")
+
+
+def _for_keras(name: str, target: str) -> str:
+    if within(target, "keras_contrib"):
+        return "The keras-contrib package does not run today. Copy this part of it into the project, and migrate again."
+    if keras_imports.successor(target, "v1") and not keras_imports.successor(target, "3"):
+        return f"Keras 3 has no keras.{name}. tf-keras has: let the rule tf-keras move the project there."
+    remedy = _KERAS_REMEDIES.get(name.rpartition(".")[2], "Nothing does the same, so rewrite this part.")
+    return f"Neither Keras 3 nor tf-keras has keras.{name}. {remedy}"

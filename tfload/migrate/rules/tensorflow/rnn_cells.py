@@ -1,0 +1,45 @@
+"""Give an RNN cell that is used twice two sets of weights, as it had before TensorFlow 1.1."""
+
+import ast
+from collections.abc import Iterator
+
+from tfload.migrate.analysis import sources
+from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Binding, dotted
+from tfload.migrate.text.lists import Arguments, value
+from tfload.migrate.text.source import Edit, Level, Note
+
+NAME = "rnn-cells"
+
+_UNDECIDED = (
+    "Up to TensorFlow 1.0 each of these layers had weights of its own, as they now have again. From 1.2 on they "
+    "shared one set. If the project relied on that, remove separate_cells."
+)
+
+
+def check(module: Module) -> Iterator[Edit | Note]:
+    if module.dialect.tensorflow == "2":
+        return
+    for call in module.calls(*{use.name for use in module.uses if use.name.endswith(".MultiRNNCell")}):
+        arguments = Arguments(module.source, call)
+        cells = arguments.get("cells", 0)
+        if cells and _repeats_a_cell(module, value(cells)):
+            function = module.importing.spell("tfload.legacy.separate_cells", call)
+            yield from module.source.wrap(arguments.value_span(cells), f"{function}(", ")")
+            if module.dialect.tensorflow == "1":
+                yield module.source.note(call, NAME, _UNDECIDED, Level.RESULTS)
+    if module.dialect.tensorflow != "0":
+        return
+    for call in module.calls(*{use.name for use in module.uses if "bidirectional" in use.name}):
+        if len(call.args) > 1 and dotted(call.args[0]) and dotted(call.args[0]) == dotted(call.args[1]):
+            function = module.importing.spell("tfload.legacy.separate", call)
+            yield from module.source.wrap(module.source.span(call.args[1]), f"{function}(", ")")
+
+
+def _repeats_a_cell(module: Module, cells: Binding) -> bool:
+    for node in sources.values_of(module, cells)[1] or [cells]:
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
+            return True
+        if isinstance(node, ast.ListComp) and isinstance(node.elt, ast.Name):
+            return all(dotted(loop.target) != [node.elt.id] for loop in node.generators)
+    return False

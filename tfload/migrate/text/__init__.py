@@ -1,0 +1,1 @@
+"""A script's or notebook's text: parse it, locate things in it, and apply edits to it."""

@@ -1,0 +1,101 @@
+"""Edit the items between commas, a call's arguments above all, and keep the comments among them."""
+
+import ast
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from tfload.migrate.text.source import Edit, Source, Span
+
+Argument = ast.expr | ast.keyword
+
+BLANK = r"(?:[\s\\]|#[^\r\n]*(?![^\r\n]))*"
+_OPENING = re.compile(rf"(?:{BLANK}\))*{BLANK}\(")
+_TO_ITEM = re.compile(rf"{BLANK}(?:,{BLANK})?")
+_CLOSING = re.compile(rf"(?:{BLANK}\))*")
+_COMMA = re.compile(rf"{BLANK}(,[ \t]*)")
+
+
+def removing(text: str, spans: Sequence[Span], unwanted: Collection[Span]) -> Iterator[Edit]:
+    """Each unwanted item goes with one comma: the one before it, unless a comment is in the way."""
+    comma_left, done = False, 0
+    for start, stop in spans:
+        if (start, stop) not in unwanted:
+            comma_left = True
+        elif comma_left and "#" not in text[done:start]:
+            yield Edit(done, stop, "")
+        else:
+            comma, comma_left = _COMMA.match(text, stop), False
+            yield Edit(start, stop, "")
+            yield from [Edit(*comma.span(1), "")] if comma else []
+        done = stop
+
+
+class Arguments:
+    def __init__(self, source: Source, call: ast.Call) -> None:
+        self._source, self._call = source, call
+        self.keywords = {keyword.arg: keyword for keyword in call.keywords if keyword.arg}
+        self.is_unpacked = len(self.keywords) < len(call.keywords) or any(isinstance(a, ast.Starred) for a in call.args)
+        # Where each one lies, with any brackets around it.
+        self.spans: dict[Argument, Span] = {}
+        given: list[Argument] = [*call.args, *call.keywords]
+        self._opening = done = self._end(_OPENING, source.span(call.func)[1])
+        last = source.span(call)[1] - 1
+        for argument in sorted(given, key=source.span):
+            start, stop = self._end(_TO_ITEM, done), min(source.span(argument)[1], last)
+            done = self._end(_CLOSING, stop, last)
+            self.spans[argument] = (start, done)
+
+    def _end(self, pattern: re.Pattern[str], start: int, stop: int | None = None) -> int:
+        found = pattern.match(self._source.text, start, stop or len(self._source.text))
+        return found.end() if found else start
+
+    def get(self, name: str, position: int | None = None) -> Argument | None:
+        if position is not None and position < len(self._call.args):
+            return self._call.args[position]
+        return self.keywords.get(name)
+
+    def value_span(self, argument: Argument) -> Span:
+        start, stop = self.spans[argument]
+        if isinstance(argument, ast.keyword):
+            start = self._end(_TO_ITEM, self._source.text.index("=", start) + 1)
+        return start, stop
+
+    def remove(self, *unwanted: Argument) -> Iterator[Edit]:
+        return removing(self._source.text, list(self.spans.values()), {self.spans[argument] for argument in unwanted})
+
+    def name(self, argument: Argument, name: str) -> Edit:
+        """Pass an argument by this name."""
+        if isinstance(argument, ast.keyword):
+            return self._source.rename(argument, name)
+        return Edit(self.spans[argument][0], self.spans[argument][0], f"{name}=")
+
+    def append(self, *new: str, removed: Collection[Argument] = ()) -> Edit:
+        stops = [stop for argument, (_, stop) in self.spans.items() if argument not in removed]
+        place = max(stops, default=self._opening)
+        return Edit(place, place, ", ".join([""] * bool(stops and new) + list(new)))
+
+
+def value(argument: Argument | None) -> ast.expr | None:
+    return argument.value if isinstance(argument, ast.keyword) else argument
+
+
+def constant(argument: Argument | None) -> object:
+    """The value of a literal, or Ellipsis for anything else."""
+    node = value(argument)
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub) and type(inner := constant(node.operand)) is int:
+        return -inner
+    return node.value if isinstance(node, ast.Constant) else ...
+
+
+def ending(path: ast.expr) -> str | None:
+    """The literal text with which a file name ends, if it ends with some."""
+    if isinstance(path, ast.BinOp):
+        return ending(path.left if isinstance(path.op, ast.Mod) else path.right)
+    if isinstance(path, ast.JoinedStr) and path.values:
+        return ending(path.values[-1])
+    if isinstance(path, ast.Call) and isinstance(path.func, ast.Attribute):
+        if path.func.attr == "format":
+            return ending(path.func.value)
+        return ending(path.args[-1]) if path.func.attr == "join" and len(path.args) > 1 else None
+    text = constant(path)
+    return text if isinstance(text, str) and not re.search(r"(%s|\})$", text) else None
