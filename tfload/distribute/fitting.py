@@ -14,7 +14,7 @@ from tfload.distribute import dealing, parameter_server, patching, peers, synchr
 from tfload.distribute.convoy import Ahead, Convoy
 from tfload.distribute.team import Team, team_of
 from tfload.errors import OptionError, RemoteError, caller
-from tfload.runtime import tf_internals
+from tfload.runtime import keras_patches, tf_internals
 from tfload.runtime.memory import budget_bytes
 
 _LOST = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError, tf.errors.DeadlineExceededError)
@@ -59,7 +59,7 @@ def fit(model: Any, data: Any = None, *arguments: Any, **options: Any) -> Any:
         raise OptionError(f"{caller()}: tfload.fit divides the data itself. Give the plain Dataset.")
     build = functools.partial(synchronous.build, model, strategy)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(patching.attributes(model, **tf_internals.as_if_local(takeover.default_strategy(), build)))
+        stack.enter_context(patching.attributes(model, **keras_patches.as_if_local(takeover.default_strategy(), build)))
         if has_servers:
             tasks = [stack.enter_context(contextlib.closing(task)) for task in parameter_server.watched(strategy)]
             for kind, steps in (("train", "steps_per_epoch"), ("test", "validation_steps")):

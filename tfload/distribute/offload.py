@@ -12,7 +12,7 @@ from tfload.distribute import packing, shipped, takeover
 from tfload.distribute.convoy import Program
 from tfload.distribute.link import Link
 from tfload.distribute.mirror import Copy, Mirror
-from tfload.runtime import tf_internals
+from tfload.runtime import keras_patches, tf_internals
 
 # The local views of datasets that are on a server, with that server.
 on_server: "weakref.WeakKeyDictionary[tf.data.Dataset, tuple[object, shipped.Shipped]]" = weakref.WeakKeyDictionary()
@@ -109,7 +109,7 @@ class Offload:
 
         def step(batch: Any) -> Any:
             result = own(batch)
-            tf_internals.count_step(model, kind)
+            keras_patches.count_step(model, kind)
             return result
 
         def make(spec: Any, reader: shipped.Reader | None = None) -> _Steps:

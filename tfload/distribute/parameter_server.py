@@ -15,7 +15,7 @@ import tensorflow as tf
 from tfload.distribute import packing, patching, peers, strategies, synchronous, takeover
 from tfload.distribute.convoy import Program
 from tfload.errors import OptionError, caller
-from tfload.runtime import tf_internals
+from tfload.runtime import keras_patches, tf_internals
 
 
 class Coordination:
@@ -91,7 +91,7 @@ class _Steps:
                 patching.calls(takeover.this_trace(), keras.Variable, **_ATOMIC, constraint=lambda *_: None)
             )
             for variable in self._state:
-                stack.enter_context(patching.attributes(variable, **tf_internals.local_stand_in(variable)))
+                stack.enter_context(patching.attributes(variable, **keras_patches.local_stand_in(variable)))
             step, self._result = packing.traced(lambda batch: strategy.run(with_constraints, (batch,)), self._spec)
             results = packing.loop(step, *packing.unpacking(packed))
             return results, [variable.value.read_value() for variable in self._state]

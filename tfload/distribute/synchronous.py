@@ -16,7 +16,7 @@ import tensorflow as tf
 from tfload.distribute import dealing, packing, patching, takeover
 from tfload.distribute.team import Team
 from tfload.errors import OptionError, caller
-from tfload.runtime import tf_internals
+from tfload.runtime import keras_patches, tf_internals
 
 _STATISTICS = ("moving_mean", "moving_variance", "moving_stddev", "renorm_mean", "renorm_stddev")
 
@@ -90,7 +90,7 @@ class Stepper:
 def build(model: Any, strategy: tf.distribute.Strategy, spec: Any) -> None:
     """A strategy cannot make variables in the middle of a step."""
     with strategy.scope():
-        tf_internals.build_for(model, packing.cleaned(spec))
+        keras_patches.build_for(model, packing.cleaned(spec))
 
 
 def _any_rows(spec: Any) -> Any:
@@ -156,7 +156,7 @@ def _by_shares(own_share: Callable[[], tf.Tensor | None]) -> Iterator[None]:
     scalers = "compute_average_loss", "scale_regularization_loss"
     with contextlib.ExitStack() as stack:
         for owner, values in [
-            *tf_internals.replica_arithmetic(),
+            *keras_patches.replica_arithmetic(),
             *((optimizer, {"apply": apply}) for optimizer in optimizers),
             (keras.losses.Loss, {"__call__": loss}),
             (keras.Variable, {"assign": assign}),
