@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks import harness, report
 from benchmarks.remote import started
-from tfload.distribute.ports import free_port
+from tfload.distribute.network.ports import free_port
 
 BATCH, PHOTOS = 64, 3840
 # The width of two hidden layers, and the steps of a run.

@@ -48,7 +48,7 @@ def epoch(name: str, way: str, together: int) -> Callable[[], int]:
 
     import tfload
     from benchmarks import training
-    from tfload.distribute import ports
+    from tfload.distribute.network import ports
     from tfload.engine import batches
 
     stack = contextlib.ExitStack()

@@ -48,7 +48,7 @@ __all__ = [
 
 _HOMES = {
     "Monitor": "tfload.diagnose.monitor.callback",
-    "fit": "tfload.distribute.fitting",
+    "fit": "tfload.distribute.strategy.fit",
     "from_fixed_records": "tfload.sources.fixed_length.source",
     "from_generator": "tfload.sources.python.loaders",
     "from_queue_pipeline": "tfload.v1.api.eager",
@@ -57,11 +57,11 @@ _HOMES = {
     "from_text_lines": "tfload.sources.text.source",
     "from_tfrecords": "tfload.sources.tfrecord.source",
     "get_next": "tfload.v1.api.given",
-    "remote": "tfload.distribute.remote",
+    "remote": "tfload.distribute.remote.context",
     "steps_for": "tfload.sources.python.steps",
-    "strategy": "tfload.distribute.strategies",
+    "strategy": "tfload.distribute.strategy.factory",
     "tune_threads": "tfload.diagnose.threads",
-    "via_service": "tfload.distribute.service",
+    "via_service": "tfload.distribute.data_service",
     "write_fixed_records": "tfload.sources.fixed_length.write",
 }
 
@@ -69,10 +69,10 @@ if TYPE_CHECKING:
     from tfload import legacy, v1
     from tfload.diagnose.monitor.callback import Monitor
     from tfload.diagnose.threads import tune_threads
-    from tfload.distribute.fitting import fit
-    from tfload.distribute.remote import remote
-    from tfload.distribute.service import via_service
-    from tfload.distribute.strategies import strategy
+    from tfload.distribute.data_service import via_service
+    from tfload.distribute.remote.context import remote
+    from tfload.distribute.strategy.factory import strategy
+    from tfload.distribute.strategy.fit import fit
     from tfload.sources.fixed_length.source import from_fixed_records
     from tfload.sources.fixed_length.write import write_fixed_records
     from tfload.sources.python.loaders import from_generator, from_sequence

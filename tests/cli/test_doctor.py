@@ -5,9 +5,9 @@ import pytest
 
 from tests.diagnose.doctor.support import RTX_3090, Answer, doctor, place, posix_only, put  # noqa: F401
 from tests.support import ROOT, run_python
-from tfload.diagnose.doctor import releases
 from tfload.diagnose.doctor.build import dotted
 from tfload.diagnose.doctor.codes import CODES
+from tfload.diagnose.doctor.gpu import releases
 
 # ruff: noqa: F811
 pytestmark = pytest.mark.timeout(60)

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support import linux_only, run_python
 from tfload.diagnose.tuning import profile, trial
-from tfload.diagnose.tuning.copies import Copies
+from tfload.diagnose.tuning.process_pool import Copies
 from tfload.diagnose.tuning.settings import Settings
 
 STAND_IN = """\

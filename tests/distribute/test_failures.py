@@ -11,8 +11,8 @@ import tensorflow as tf
 import tfload
 from tests.distribute.support import QUIET, Served, X, Y, assert_same, model_of
 from tests.support import Forked, linux_only
-from tfload.distribute import peers
-from tfload.distribute.ports import free_port
+from tfload.distribute.network import peers
+from tfload.distribute.network.ports import free_port
 
 pytestmark = linux_only
 ENDLESS = {"steps_per_epoch": 10**8, **QUIET}

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from tests.support import write
-from tfload.inspection import survey
+from tfload.inspection import dispatch
 from tfload.inspection.request import Request
 
 POINTS = "x:float32[2],label:int32"
@@ -21,7 +21,7 @@ def points(count=500, order="<"):
 
 def look(path, data=None, *arguments, **options):
     """The report on a file, which is written first if there is data."""
-    return survey.inspect(Request(str(path) if data is None else write(path, data), *arguments, **options)).report
+    return dispatch.inspect(Request(str(path) if data is None else write(path, data), *arguments, **options)).report
 
 
 def kinds(report):

@@ -24,7 +24,7 @@ def examples():
 def test_what_tensorflow_wrote(path, examples, compression, monkeypatch):
     import tensorflow as tf
 
-    monkeypatch.setattr("tfload.inspection.features._HELD_VALUES", 3)
+    monkeypatch.setattr("tfload.inspection.tfrecord.features._HELD_VALUES", 3)
     with tf.io.TFRecordWriter(str(path), compression) as writer:
         for record in examples:
             writer.write(record)

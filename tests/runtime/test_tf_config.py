@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfload
-from tfload.distribute.cluster import Cluster
+from tfload.distribute.network.cluster import Cluster
 from tfload.runtime import tf_config
 from tfload.runtime.local_workers import neighbours, synchronous_workers
 

@@ -16,8 +16,8 @@ from PIL import Image
 import tfload
 from tests.sources.support import tfrecord_bytes, values
 from tests.support import idx_bytes
+from tfload.inspection.dispatch import inspect
 from tfload.inspection.request import Request
-from tfload.inspection.survey import inspect
 
 ARRAY = np.arange(64, dtype="uint8").reshape(8, 8)
 

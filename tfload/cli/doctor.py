@@ -28,14 +28,14 @@ def doctor(
 ) -> None:
     """Check a TensorFlow installation against its GPU, its packages and the machine, even if it cannot be imported."""
     # These would slow the start of every other command.
-    from tfload.diagnose.doctor import examine, render
+    from tfload.diagnose.doctor import checks, render
 
     if log == "-" and sys.stdin.isatty():
         typer.echo("Paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter).", err=True)
-    request = examine.Request(
+    request = checks.Request(
         python, gpu, tensorflow, log, run, time_limit, lambda stage: typer.echo(f"Trial run: {shown(stage)}", err=True)
     )
-    report = examine.examine(request)
+    report = checks.examine(request)
     if as_json:
         typer.echo(json.dumps(dataclasses.asdict(report), indent=2, allow_nan=False))
     elif text := "\n".join(map(shown, render.lines(report))):

@@ -29,8 +29,8 @@ def inspect(
 ) -> None:
     """Show what a data file holds, what looks wrong with it, and the call that loads it."""
     # NumPy, Pillow and protobuf would slow the start of every other command.
-    from tfload.inspection import render, saving, survey
-    from tfload.inspection import sheet as sheets
+    from tfload.inspection import contact_sheet, dispatch, render
+    from tfload.inspection.fixed_length import saving
     from tfload.inspection.request import Request
     from tfload.sources.filesystem.storage import urls
 
@@ -40,11 +40,11 @@ def inspect(
     with _noting(errors):
         with _progress() as progress:
             request = Request(path, layout, header_bytes, footer_bytes, compression, sheet is not None, progress)
-            found = survey.inspect(request)
+            found = dispatch.inspect(request)
         report = found.report
         if sheet is not None:
             with _noting(errors):
-                sheets.write(found.gallery, path, os.path.expanduser(sheet))
+                contact_sheet.write(found.gallery, path, os.path.expanduser(sheet))
                 written["sheet"] = sheet
         if save_sidecar:
             written["sidecar"] = saving.save_sidecar(report, found.file)

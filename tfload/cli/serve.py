@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from tfload.distribute.cluster import Address, Cluster
+from tfload.distribute.network.cluster import Address, Cluster
 from tfload.errors import Error, OptionError
 
 
@@ -43,7 +43,7 @@ def serve(
     """
     # TensorFlow holds the interpreter for long stretches, and there is nothing to save.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    from tfload.distribute import ssh
+    from tfload.distribute.network import ssh
 
     if until_input_ends:
         threading.Thread(target=_end_with_input, args=[ssh.ORPHAN_SECONDS], daemon=True).start()

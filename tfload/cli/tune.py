@@ -35,7 +35,7 @@ def tune(
     """
     # psutil would slow the start of every other command.
     from tfload.diagnose import signals
-    from tfload.diagnose.tuning import copies, profile, race, report
+    from tfload.diagnose.tuning import process_pool, profile, report, search
 
     def progress(text: str) -> None:
         typer.echo(f"[{time.monotonic() - start:4.0f} of {time_limit:.0f} s] {text}", err=True)
@@ -54,9 +54,9 @@ def tune(
         )
         with (
             signals.raising(),
-            contextlib.closing(copies.Copies(command, seconds, not one_at_a_time, progress)) as runner,
+            contextlib.closing(process_pool.Copies(command, seconds, not one_at_a_time, progress)) as runner,
         ):
-            result = race.Race(runner, time_limit, progress).finish()
+            result = search.Race(runner, time_limit, progress).finish()
         if result.is_decided:
             profile.save(path, report.entry(result))
             saved = path

@@ -4,8 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.distribute import peers, ports
-from tfload.distribute.cluster import Address
+from tfload.distribute.network import peers, ports
+from tfload.distribute.network.cluster import Address
 from tfload.runtime.cpus import available_cpus
 
 _OPTION = "--listen {}"

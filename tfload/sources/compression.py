@@ -156,7 +156,7 @@ def inflated(stored: Content) -> Content:
 def peek(path: str, compression: str) -> Content:
     """The size and head as they are stored, with the compression that the file has."""
     with storage.reading(path):
-        status = storage.status(path) if storage.is_far(path) else None
+        status = storage.status(path) if storage.is_remote(path) else None
         with storage.open_file(path, status) as file:
             head = file.read(HEAD_BYTES)
             stored = Content(path, "", file.seek(0, os.SEEK_END), head, status=status)
@@ -249,7 +249,7 @@ def pieces(
     path: str, compression: str, at_join: Callable[[], object] = lambda: None, known: storage.Status | None = None
 ) -> Generator[bytes, None, None]:
     """The file's bytes after inflating, a little at a time. Damage is a DataError that gives its offset."""
-    step = _REMOTE_STEP if storage.is_far(path) else _STEP
+    step = _REMOTE_STEP if storage.is_remote(path) else _STEP
     with storage.reading(path), storage.open_file(path, known) as file:
         if not compression:
             yield from iter(lambda: file.read(step), b"")

@@ -49,7 +49,7 @@ def from_files(path: Paths, parse: Callable[..., Any] | None = None, **shared: "
     paths = expand(path, FolderRule(has_subfolders=True, note_endings=()))
     tally = Tally() if options.on_error == "skip" else None
     storage.measure_together(paths)
-    statuses = checking.sound(_status, paths, tally is not None, is_quick=not storage.is_far(paths[0]))
+    statuses = checking.sound(_status, paths, tally is not None, is_quick=not storage.is_remote(paths[0]))
     paths = [path for path in paths if path in statuses]
     lengths = np.array([statuses[path].size for path in paths], np.int64)
     remote = any(map(storage.is_url, paths))

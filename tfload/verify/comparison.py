@@ -4,8 +4,8 @@ import dataclasses
 import math
 from collections.abc import Callable
 
-from tfload.verify import outline
-from tfload.verify.judging import LEAST_STEPS, Judge, Undecided
+from tfload.verify import structure
+from tfload.verify.content_check import LEAST_STEPS, Judge, Undecided
 from tfload.verify.process import TimedOut
 from tfload.verify.recording import Recording
 from tfload.verify.report import Cost, Report
@@ -33,17 +33,17 @@ def _check(runs: Runs, report: Report, seconds: float) -> None:
     runs.say("Timing both sides, as they are written")
     as_written = Run(pinned=False, record=False, seconds=seconds)
     old = runs.of(runs.old, as_written)
-    runs.cutting = outline.cutting(old)
+    runs.cutting = structure.cutting(old)
     new = runs.of(runs.new, as_written)
     report.costs = {"Old": _cost(old, runs.cutting.batch), "New": _cost(new, runs.cutting.batch)}
     if old.closing.uses_tfload and b"tfload" not in runs.old.path.read_bytes():
         report.doubt("old side", "It imports a file that has been migrated. Name it in a copy of the old project.")
-    if not outline.compare(old, new, report):
+    if not structure.compare(old, new, report):
         return
     epochs = old.opening.epochs
     runs.is_endless = not old.closing.has_ended and (old.closing.forced > 0 if epochs is None else epochs == 0)
     if runs.is_endless and new.closing.has_ended:
-        report.add("repetition", "", outline.ends_early(new))
+        report.add("repetition", "", structure.ends_early(new))
         return
     runs.say("Reading all the data")
     first = _first_round(runs, report)
@@ -82,7 +82,7 @@ def _first_round(runs: Runs, report: Report) -> Round | None:
         return None
     same = f"{steps:,} in {scale} epochs" if runs.is_endless else f"{steps:,}"
     same = same if old.closing.has_ended else f"Neither side ends within {steps:,} steps, and only those are compared."
-    name, difference = outline.step_difference(old, new, runs.is_endless)
+    name, difference = structure.step_difference(old, new, runs.is_endless)
     if not report.add(name, same, difference):
         return None
     again = runs.of_both(run)
@@ -95,5 +95,5 @@ def _repeats(runs: Runs, first: Round, timed: Recording, report: Report) -> bool
     if timed.closing.steps < steps:
         timed = runs.of(runs.new, Run(pinned=False, record=False, steps=steps))
     return report.add(
-        "repetition", "Both go on for ever.", outline.ends_early(timed) if timed.closing.has_ended else None
+        "repetition", "Both go on for ever.", structure.ends_early(timed) if timed.closing.has_ended else None
     )

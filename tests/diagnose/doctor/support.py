@@ -12,7 +12,8 @@ import pytest
 from typer.testing import CliRunner
 
 from tfload.cli import app
-from tfload.diagnose.doctor import cards, cuda, machine
+from tfload.diagnose.doctor import machine
+from tfload.diagnose.doctor.gpu import cuda, devices
 from tfload.runtime import cpus, memory
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="the imitations are shell scripts")
@@ -125,8 +126,8 @@ def place(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(made.tools))
     monkeypatch.setenv("LD_LIBRARY_PATH", _without_cuda(os.environ.get("LD_LIBRARY_PATH", "")))
-    monkeypatch.setattr(cards, "_ask_nvml", lambda: ([], ""))
-    monkeypatch.setattr(cards, "PCI_DEVICES", tmp_path / "pci")
+    monkeypatch.setattr(devices, "_ask_nvml", lambda: ([], ""))
+    monkeypatch.setattr(devices, "PCI_DEVICES", tmp_path / "pci")
     monkeypatch.setattr(cuda, "_system_libraries", list)
     monkeypatch.setattr(cuda, "TOOLKITS", tmp_path)
     monkeypatch.setattr(machine, "CPUINFO", put(tmp_path / "cpuinfo", "flags\t: sse2 avx\n"))

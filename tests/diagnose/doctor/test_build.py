@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.diagnose.doctor.support import HEADER, elf, fatbin, put
-from tfload.diagnose.doctor import build, releases
-from tfload.diagnose.doctor.fatbin import targets
+from tfload.diagnose.doctor import build
+from tfload.diagnose.doctor.gpu import releases
+from tfload.diagnose.doctor.gpu.fatbin import targets
 
 LIBRARY = elf(text=fatbin([30]), nv_fatbin=fatbin([60, 75], [75]) + bytes(16) + fatbin([60, 75], [75]))
 INFO, CONFIG = "python/platform/build_info.py", "include/external/local_config_cuda/cuda/cuda/cuda_config.h"

@@ -7,7 +7,7 @@ import pytest
 
 from tests.diagnose.doctor.support import Answer, doctor, put
 from tfload.diagnose.doctor import log
-from tfload.diagnose.doctor.messages import MESSAGES
+from tfload.diagnose.doctor.log_messages import MESSAGES
 from tfload.diagnose.doctor.report import Report
 
 STAMP = "2024-03-01 09:00:00.000001: W tensorflow/core/somewhere.cc:12] "

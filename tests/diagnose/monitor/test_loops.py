@@ -8,7 +8,7 @@ import tensorflow as tf
 import tfload
 from tests.diagnose.monitor.support import charts, loop, sleeping
 from tfload.diagnose.monitor.clock import examples_in
-from tfload.diagnose.monitor.rivalry import Rivalry
+from tfload.diagnose.monitor.cpu_contention import Rivalry
 from tfload.diagnose.monitor.verdict import Measured, judge
 from tfload.engine import budget
 

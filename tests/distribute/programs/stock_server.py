@@ -4,7 +4,7 @@ import sys
 
 import tensorflow as tf
 
-from tfload.distribute.ports import guarded
+from tfload.distribute.network.ports import guarded
 
 port, absent = sys.argv[1:]
 cluster = {"ps": [f"localhost:{absent}"], "trainer": [f"127.0.0.1:{absent}", f"localhost:{port}"]}

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import tfload
 from tests.distribute.support import QUIET, Census, X, Y, assert_same, loss_with_a_bystander, model_of
-from tfload.distribute.team import team_of
+from tfload.distribute.strategy.worker_group import team_of
 
 folder, spec, task, *cases = sys.argv[1:]
 folder, strategy = Path(folder), tfload.strategy(spec or None, task=task or None)

@@ -4,7 +4,7 @@ import dataclasses
 import re
 from pathlib import Path
 
-from tfload.diagnose.doctor import fatbin
+from tfload.diagnose.doctor.gpu import fatbin
 
 _HEADERS = "include/third_party/gpus/cuda", "include/external/local_config_cuda/cuda/cuda"
 _BINARIES = "libtensorflow_cc.so.?", "libtensorflow_framework.so.?", "python/_pywrap_tensorflow_internal.so"

@@ -6,9 +6,9 @@ import re
 import sys
 from collections.abc import Iterator
 
-from tfload.diagnose.doctor import fit
 from tfload.diagnose.doctor.build import dotted
-from tfload.diagnose.doctor.messages import MESSAGES
+from tfload.diagnose.doctor.gpu import compatibility
+from tfload.diagnose.doctor.log_messages import MESSAGES
 from tfload.diagnose.doctor.report import Report
 from tfload.errors import DataError
 
@@ -121,7 +121,14 @@ def _check_generation(clues: dict[str, list[_Clue]], warnings: list[str], report
         return
     capability, line = max((int("".join(digits)), line) for line, digits in clues["capability"])
     if clues["old_cuda"] and capability >= 80:
-        cause = f"CUDA 10 and older have no machine code for {dotted(capability)}. {fit.SYMPTOMS}"
-        report.add("gpu-newer-than-build", line, clues["old_cuda"][0][0], *warnings, cause, remedy=fit.cure(capability))
+        cause = f"CUDA 10 and older have no machine code for {dotted(capability)}. {compatibility.SYMPTOMS}"
+        report.add(
+            "gpu-newer-than-build",
+            line,
+            clues["old_cuda"][0][0],
+            *warnings,
+            cause,
+            remedy=compatibility.cure(capability),
+        )
     elif warnings:
-        report.add("gpu-newer-than-build", *warnings, fit.SYMPTOMS, remedy=fit.cure(capability))
+        report.add("gpu-newer-than-build", *warnings, compatibility.SYMPTOMS, remedy=compatibility.cure(capability))

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from tfload.diagnose.doctor import releases
+from tfload.diagnose.doctor.gpu import releases
 from tfload.diagnose.doctor.report import Report
 from tfload.runtime.memory import format_bytes
 

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfload.diagnose.monitor import stages, verdict
 from tfload.diagnose.monitor.charts import Charts
 from tfload.diagnose.monitor.clock import Clock, Totals
-from tfload.diagnose.monitor.rivalry import Rivalry
+from tfload.diagnose.monitor.cpu_contention import Rivalry
 from tfload.diagnose.monitor.tracer import Tracer
 from tfload.engine import budget
 from tfload.errors import warn

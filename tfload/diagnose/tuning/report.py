@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tfload.diagnose.tuning import profile, settings
-from tfload.diagnose.tuning.race import Result, Row
+from tfload.diagnose.tuning.search import Result, Row
 
 _NOISY = 0.2
 _NAMES = {settings.INTRA: "intra-op threads", settings.INTER: "inter-op threads"}

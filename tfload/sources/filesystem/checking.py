@@ -13,7 +13,7 @@ _Result = TypeVar("_Result")
 
 def in_parallel(function: Callable[..., _Result], paths: list[str], *more: Sequence[Any]) -> list[_Result]:
     """Inflating releases the GIL, so compressed files are checked on all cores. Requests mostly wait."""
-    threads = 16 if storage.is_far(paths[0]) else min(available_cpus(), 16)
+    threads = 16 if storage.is_remote(paths[0]) else min(available_cpus(), 16)
     with concurrent.futures.ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, paths, *more))
 

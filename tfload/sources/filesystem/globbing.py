@@ -51,7 +51,7 @@ class Tree:
 
     def children(self, folders: list[str]) -> list[Entry]:
         unlisted = [folder for folder in folders if folder not in self._listings]
-        if len(unlisted) > 1 and storage.is_far(unlisted[0]):
+        if len(unlisted) > 1 and storage.is_remote(unlisted[0]):
             self._listings.update(zip(unlisted, in_parallel(_listing, unlisted), strict=True))
         else:
             self._listings.update((folder, _listing(folder)) for folder in unlisted)
@@ -90,7 +90,7 @@ class Tree:
 
 
 def real_folder(path: str) -> str:
-    if storage.is_far(path):
+    if storage.is_remote(path):
         return path
     return os.path.realpath(path)
 

@@ -54,7 +54,7 @@ def select(paths: Paths, rule: FolderRule, argument: str) -> Selection:
     """Absolute names. A folder or glob is sorted by name; a list keeps its order."""
     paths = _without_tensor(paths, argument)
     names = _names(paths, argument)
-    each = in_parallel if storage.is_far(names[0]) else map
+    each = in_parallel if storage.is_remote(names[0]) else map
     groups = list(each(functools.partial(_files, rule=rule), names))
     is_listed = all(group == [name] for name, group in zip(names, groups, strict=True))
     if not is_listed:
@@ -91,7 +91,7 @@ def _without_tensor(paths: Paths, argument: str) -> Paths:
 
 
 def _absolute(name: str) -> str:
-    if storage.is_far(name):
+    if storage.is_remote(name):
         return name
     # A name that exists is taken literally, even with a tilde in it.
     if not os.path.exists(name):
@@ -114,7 +114,7 @@ def _files(name: str, rule: FolderRule) -> list[str]:
     elif parts:
         files = _matching(name, folder, parts, rule) if is_rooted else []
         problem = "no file matches this pattern. Check its spelling, and the working folder."
-    elif storage.is_far(name):
+    elif storage.is_remote(name):
         files, problem = [], "there is no such file or folder. Check its spelling."
     else:
         files, problem = [], "no such file. Check its spelling, and the working folder."
@@ -234,7 +234,7 @@ def _refuse_overlap(groups: dict[str, list[str]]) -> None:
     seen: dict[tuple[str, str], tuple[str, str]] = {}
     for name, files in groups.items():
         for path in files:
-            identity = (path, "") if storage.is_far(path) else (real_folder(_parent(path)), os.path.basename(path))
+            identity = (path, "") if storage.is_remote(path) else (real_folder(_parent(path)), os.path.basename(path))
             first_name, first_path = seen.setdefault(identity, (name, path))
             if first_name != name and not (first_path == first_name and path == name):
                 raise DataError(

@@ -98,7 +98,7 @@ def _read_seal(grid: _Grid, is_mapped: bool) -> bytes:
     with storage.open_file(grid.file.path) as file:
         file.seek(offset)
         seal = file.read(length)
-    if is_mapped and not storage.is_far(grid.file.path):
+    if is_mapped and not storage.is_remote(grid.file.path):
         bus_errors.watch(grid.file.path, offset, seal)
     return seal
 

@@ -14,12 +14,12 @@ import numpy as np
 
 from tfload.engine.options import Options
 from tfload.errors import DataError, warn
-from tfload.sources.python import flows
+from tfload.sources.python import keras_flows
 from tfload.sources.python.elements import shuffling
 from tfload.sources.python.elements.arrays import Array
 from tfload.sources.python.elements.blocks import Block, as_batch, as_element, recut
 from tfload.sources.python.elements.signature import fields
-from tfload.sources.python.reach import is_flow, reach
+from tfload.sources.python.reachable_state import is_flow, reach
 from tfload.sources.python.reading import Job, Task, raised
 from tfload.sources.python.runner import Runner
 from tfload.sources.python.seeding import Keys, Loan, Randomness, derive
@@ -148,7 +148,7 @@ class Feed:
             )
         order = order_of(sys.maxsize if length is None else length, self._options, self._keys, epoch)
         found = reach(self._source.value).flows
-        counts = flows.prepare(found, self._keys.of(epoch), self._flow_stride)
+        counts = keras_flows.prepare(found, self._keys.of(epoch), self._flow_stride)
         job = dataclasses.replace(job_for(self._job, epoch), counts=counts)
         position = jumped = min(jump, len(order))
         starts = range(position, len(order), job.rows)
@@ -227,7 +227,7 @@ class Feed:
         try:
             with Loan(Randomness(self._keys.of(epoch, name), {}), 0):
                 if is_flow(source):
-                    flows.seed_reshuffle(source)
+                    keras_flows.seed_reshuffle(source)
                 hook()
         except Exception as error:
             raise DataError(raised(f"{self._source.name}.{name}", error)) from error

@@ -11,7 +11,7 @@ from typing import Any
 import tfload
 from tfload.runtime.memory import format_bytes
 from tfload.runtime.memory_usage import Gauge
-from tfload.sources.python.reach import is_users_file, reach
+from tfload.sources.python.reachable_state import is_users_file, reach
 from tfload.sources.python.sources import Kind, Source
 
 _FRAMES = 32

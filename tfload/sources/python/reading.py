@@ -14,8 +14,8 @@ from tfload.errors import DataError, Error
 from tfload.sources.python import leftovers
 from tfload.sources.python.elements.blocks import Block, Collector, Failure
 from tfload.sources.python.elements.signature import Tree
-from tfload.sources.python.flows import Counts
-from tfload.sources.python.reach import reach
+from tfload.sources.python.keras_flows import Counts
+from tfload.sources.python.reachable_state import reach
 from tfload.sources.python.seeding import Keys, Loan, Randomness
 from tfload.sources.python.sources import Kind, Source
 

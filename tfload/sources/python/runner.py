@@ -10,10 +10,10 @@ from tfload.engine.budget import Budget
 from tfload.errors import WorkerError, log, warn
 from tfload.runtime.memory import format_bytes, memory_left
 from tfload.sources.python.elements.blocks import Block, are_close
+from tfload.sources.python.leak_monitor import Watch
 from tfload.sources.python.reading import Job, Reader, Task
 from tfload.sources.python.sampling import Sample
 from tfload.sources.python.sources import Kind
-from tfload.sources.python.watch import Watch
 from tfload.sources.python.workers import placement, process
 from tfload.sources.python.workers.placement import Timing
 from tfload.sources.python.workers.snapshot import Unsendable

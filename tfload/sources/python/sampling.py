@@ -9,10 +9,10 @@ import numpy as np
 
 from tfload.errors import DataError, OptionError, warn
 from tfload.runtime.memory_usage import anonymous_bytes
-from tfload.sources.python import flows, leftovers
+from tfload.sources.python import keras_flows, leftovers
 from tfload.sources.python.elements.blocks import Failure
 from tfload.sources.python.elements.signature import tuple_like
-from tfload.sources.python.reach import Reach
+from tfload.sources.python.reachable_state import Reach
 from tfload.sources.python.reading import Cursor, Job, Reader, Task, raised
 from tfload.sources.python.sources import Kind
 
@@ -150,7 +150,7 @@ def _read(cursor: Cursor, count: int, most_bytes: int) -> dict[str, Any]:
 def _of_sequence(job: Job, count: int, most_bytes: int) -> Sample:
     assert job.keys is not None
     found = Reader(job).reach
-    counts = flows.prepare(found.flows, job.keys, 1)
+    counts = keras_flows.prepare(found.flows, job.keys, 1)
     reader = Reader(dataclasses.replace(job, counts=counts))
     found, result = reader.reach, Sample(draws=False)
     before, length = _Before(found), job.source.length()

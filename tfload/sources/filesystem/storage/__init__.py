@@ -27,7 +27,7 @@ def is_outage(error: Exception) -> bool:
     return isinstance(error.__cause__, OutageError)
 
 
-def is_far(name: str) -> bool:
+def is_remote(name: str) -> bool:
     """Whether Python has to ask a store for it."""
     return is_url(name) or bool(_elsewhere)
 
@@ -118,7 +118,7 @@ def reading(path: str) -> Iterator[None]:
 
 
 def _store(path: str) -> Store:
-    if not is_far(path):
+    if not is_remote(path):
         return LocalStore()
     if not is_url(path):
         return _elsewhere[-1]

@@ -18,7 +18,7 @@ import numpy as np
 
 from tfload.runtime.memory import format_bytes
 from tfload.runtime.memory_file import nameless_file
-from tfload.sources.python.reach import GLOBAL_RANDOM, is_flow, is_live, reach
+from tfload.sources.python.reachable_state import GLOBAL_RANDOM, is_flow, is_live, reach
 from tfload.sources.python.reading import Job
 from tfload.sources.python.sources import Kind
 from tfload.sources.python.workers.arena import aligned

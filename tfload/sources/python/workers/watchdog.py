@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from tfload.runtime import memory
 from tfload.runtime.memory_usage import Gauge
-from tfload.sources.python.reach import is_users_file
+from tfload.sources.python.reachable_state import is_users_file
 from tfload.sources.python.workers.arena import OUT_OF_MEMORY, Arena
 
 _INTERVAL = 0.1

@@ -16,9 +16,9 @@ from tfload.sources.python import leaks
 from tfload.sources.python.reading import Reader, Task, raised
 from tfload.sources.python.sources import Kind
 from tfload.sources.python.workers import snapshot, watchdog
-from tfload.sources.python.workers.allowance import Allowance
 from tfload.sources.python.workers.arena import INDEX, Sender
 from tfload.sources.python.workers.channel import Channel
+from tfload.sources.python.workers.growth_limit import Allowance
 from tfload.sources.python.workers.replay import resumed
 
 # Between two looks at the memory: the time in which a quarter of the allowance could be filled, within limits.

@@ -1,0 +1,1 @@
+"""The machine's GPUs, and whether a TensorFlow build can use them."""

@@ -1,0 +1,102 @@
+"""A GPU against a build: whether it runs, what to expect if not, and which release cures it."""
+
+from tfload.diagnose.doctor.build import Build, dotted
+from tfload.diagnose.doctor.environment import numbers
+from tfload.diagnose.doctor.gpu import releases
+from tfload.diagnose.doctor.gpu.devices import Card
+from tfload.diagnose.doctor.report import Report
+
+GOOD = ("native", "compatible")
+SYMPTOMS = (
+    "Expect a start-up of 20 minutes or more while the driver compiles PTX, and then possibly a loss that is NaN or "
+    "does not move, with no error, or CUDA_ERROR_INVALID_PTX."
+)
+
+
+def fit(capability: int | None, build: Build | None) -> str:
+    if build and build.kind in ("cpu", "rocm"):
+        return "unusable"
+    if capability is None or build is None or not (build.machine_code or build.ptx):
+        return "unknown"
+    if capability in build.machine_code:
+        return "native"
+    # Machine code runs on later minor versions of its own generation, and PTX on anything later.
+    if any(target // 10 == capability // 10 and target < capability for target in build.machine_code):
+        return "compatible"
+    return "ptx-only" if any(target <= capability for target in build.ptx) else "unusable"
+
+
+def supporting(capability: int) -> tuple[str, str] | None:
+    """The first and last releases in the table that have machine code for it."""
+    rows = [row for row in releases.TABLE if fit(capability, row.build(row.first)) in GOOD]
+    return (rows[0].first, rows[-1].last) if rows else None
+
+
+def cure(capability: int, version: str = "") -> str:
+    if not (span := supporting(capability)):
+        if capability < min(releases.TABLE[-1].machine_code):
+            return f"No release since {releases.TABLE[0].first} supports it. Train on the CPU or on a newer GPU."
+        return (
+            f"No release up to {releases.NEWEST} has machine code for {dotted(capability)}. Use NVIDIA's TensorFlow "
+            f"container, or build from source for sm_{capability}. Otherwise take the newest release, check it with "
+            "`tfload doctor --run`, and set CUDA_CACHE_MAXSIZE=4294967296, which shortens later start-ups and no more."
+        )
+    first, last = span
+    if last != releases.NEWEST:
+        return f"Install TensorFlow {last}, the last release with machine code for {dotted(capability)}."
+    if numbers(version)[:2] >= numbers(first):
+        return f"Install the official Linux wheel: from {first} on, it has machine code for {dotted(capability)}."
+    remedy = f"Install TensorFlow {first} or later: no earlier one has machine code that runs on {dotted(capability)}."
+    return remedy + (" `tfload migrate` converts TensorFlow 1 code." if version.startswith("1.") else "")
+
+
+def check(cards: list[Card], build: Build | None, report: Report) -> None:
+    report.gpus = []
+    for card in cards:
+        level = card.capability
+        span = supporting(level) if level else None
+        facts = {"name": card.name, "capability": dotted(level) if level else None, "visible": card.visible}
+        report.gpus.append({**facts, "fit": fit(level, build), "releases": span and list(span)})
+    visible = [card for card in cards if card.visible]
+    if build:
+        # The newest first, as the release that cures it is the one to name.
+        for card in sorted(visible, key=lambda card: -(card.capability or 0)):
+            _check_card(card, build, report)
+    if len(names := dict.fromkeys(card.name for card in visible)) > 1:
+        remedy = (
+            "Training on all of them goes at the pace of the slowest. Choose alike ones with CUDA_VISIBLE_DEVICES, "
+            "and set CUDA_DEVICE_ORDER=PCI_BUS_ID so that its numbers are those of nvidia-smi."
+        )
+        report.add("mixed-gpus", ", ".join(names), remedy=remedy)
+
+
+def _check_card(card: Card, build: Build, report: Report) -> None:
+    level, verdict = card.capability, fit(card.capability, build)
+    if verdict in GOOD:
+        return
+    about = f"{card.name} has compute capability {dotted(level) if level else 'unknown'}."
+    if build.kind in ("cpu", "rocm"):
+        remedy = (
+            "To train on it, uninstall this build and `pip install 'tensorflow[and-cuda]'` (for 2.0 and older, "
+            "tensorflow-gpu). On Windows, releases after 2.10 use a GPU only under WSL2."
+        )
+        report.add("cpu-only-build", about, f"TensorFlow {build.version} is a {build.kind} build.", remedy=remedy)
+    elif level is None:
+        remedy = "Look up the card's compute capability, and pass it as in `tfload doctor --gpu 8.6`."
+        report.add("gpu-fit-unknown", f"The driver does not give the capability of {card.name}.", remedy=remedy)
+    elif verdict == "unknown":
+        evidence = f"The files of TensorFlow {build.version} do not say which GPUs it was built for."
+        report.add("gpu-fit-unknown", evidence, remedy="Try it with `tfload doctor --run`.")
+    else:
+        has = (
+            f"TensorFlow {build.version} has machine code for {dotted(*build.machine_code) or 'none'}, "
+            f"and {f'PTX up to {dotted(max(build.ptx))}' if build.ptx else 'no PTX'}."
+        )
+        if verdict == "ptx-only":
+            code, expect = "gpu-newer-than-build", SYMPTOMS
+        else:
+            newer = level > max(build.machine_code + build.ptx)
+            older = level < min(build.machine_code + build.ptx)
+            code = "gpu-newer-than-build" if newer else "gpu-older-than-build" if older else "no-kernel-for-gpu"
+            expect = 'It cannot run at all: expect the GPU to be ignored, or "no kernel image is available".'
+        report.add(code, about, has, expect, remedy=cure(level, build.version))

@@ -1,0 +1,1 @@
+"""Addresses, ports, SSH tunnels, and connections to other TensorFlow processes."""

@@ -1,0 +1,134 @@
+"""Ask a server whether it is there, and wait for it in a way that can end.
+
+TensorFlow's own calls wait for minutes, or for ever, and ignore Ctrl-C. So they run in threads that may be left behind.
+"""
+
+import concurrent.futures
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+import grpc
+import tensorflow as tf
+
+from tfload.distribute.network.cluster import Address
+from tfload.errors import RemoteError
+
+ABSENT_SECONDS, FROZEN_SECONDS = 5.0, 15.0
+# For the tasks of a cluster, which are all started at once.
+STARTING_SECONDS = 60.0
+LOOK_SECONDS = 1.0
+_CODES = grpc.StatusCode
+_Result = TypeVar("_Result")
+
+
+class Peer:
+    def __init__(self, address: Address, name: str) -> None:
+        self.address, self.name = address, name
+        # Not shared with other channels, which may be waiting to try a failed address again.
+        options = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_reconnect_backoff_ms", 1000)]
+        self._channel = grpc.insecure_channel(str(address), options)
+
+    def meet(self, remedy: str, patience: float = 0.0) -> None:
+        """With `patience`, wait that long for it to start."""
+        deadline = time.monotonic() + patience
+        while silence := self._silence(ABSENT_SECONDS):
+            if time.monotonic() >= deadline:
+                proxied = any(map(os.environ.get, ("grpc_proxy", "https_proxy", "http_proxy")))
+                proxy = f" A proxy is set, so {self.address.host} may have to be in no_proxy." * proxied
+                raise RemoteError(f"{self.name} cannot be reached: {silence}. {remedy}{proxy}")
+            time.sleep(0.2)
+
+    def check(self) -> None:
+        if silence := self._silence(FROZEN_SECONDS):
+            raise self.lost(silence)
+
+    def is_answering(self) -> bool:
+        return self._silence(2 * LOOK_SECONDS) is None
+
+    def lost(self, cause: str) -> RemoteError:
+        return RemoteError(f"{self.name} was lost: {cause}. See its log, start it again, and run this again.")
+
+    def _silence(self, seconds: float) -> str | None:
+        # gRPC refuses an unknown method by itself, however busy TensorFlow's threads are.
+        try:
+            self._channel.unary_unary("/tfload/Anyone")(b"", timeout=seconds)
+        except grpc.RpcError as error:
+            if error.code() == _CODES.DEADLINE_EXCEEDED:
+                return f"it did not answer for {seconds:.0f} s"
+            if error.code() != _CODES.UNIMPLEMENTED:
+                return "the connection was refused or broken, or the host is unknown"
+        return None
+
+    def task(self) -> str:
+        """The name that a tf.distribute.Server has in its own cluster."""
+        devices = self._listing("WorkerService/GetStatus", "a tf.distribute.Server", "worker")
+        return _first_fields(devices[0])[0].decode().partition("/device:")[0]
+
+    def version(self, task: str) -> str | None:
+        """No call asks for it, but a server names it as it refuses a graph from the future."""
+        graph = tf.compat.v1.GraphDef(versions={"min_consumer": 2**30}, node=[{"name": "nothing", "op": "NoOp"}])
+        config = tf.compat.v1.ConfigProto(device_filters=[task]).SerializeToString()
+        request = tf.train.BytesList(value=[graph.SerializeToString()]).SerializeToString()
+        try:
+            self._call("MasterService/CreateSession", request + b"\x12%c%b" % (len(config), config))
+        except grpc.RpcError as error:
+            if found := re.search(r"for TensorFlow (\d\S*\w)", error.details() or ""):
+                return found[1]
+        return None
+
+    def data_workers(self) -> list[Address]:
+        """All that ever joined a dispatcher."""
+        workers = self._listing("data.DispatcherService/GetWorkers", "a tf.data dispatcher", "dispatcher")
+        return [Address.parse(_first_fields(worker)[0].decode()) for worker in workers]
+
+    def _listing(self, method: str, kind: str, role: str) -> Sequence[bytes]:
+        try:
+            return _first_fields(self._call(method, b""))
+        except grpc.RpcError as error:
+            if error.code() == _CODES.UNIMPLEMENTED:
+                raise RemoteError(f"{self.name} is not {kind}. Start one with `tfload serve --role {role}`.") from None
+            self.check()
+            raise self.lost(error.details()) from None
+
+    def _call(self, method: str, request: bytes) -> bytes:
+        return self._channel.unary_unary(f"/tensorflow.{method}")(request, timeout=FROZEN_SECONDS)
+
+    def close(self) -> None:
+        self._channel.close()
+
+
+def _first_fields(message: bytes) -> Sequence[bytes]:
+    """Field 1 of any message. TensorFlow ships no Python classes for these."""
+    return tf.train.BytesList.FromString(message).value
+
+
+def background(work: Callable[[], _Result], after: Future[Any] | None = None) -> Future[_Result]:
+    """In a thread that does not hold up the program's exit. If `after` fails, so does this."""
+    future: Future[_Result] = Future()
+
+    def run() -> None:
+        nonlocal after
+        try:
+            if after is not None:
+                after.result()
+                # Or each would keep all earlier results alive.
+                after = None
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="tfload-remote", daemon=True).start()
+    return future
+
+
+def wait(future: Future[_Result], checks: Iterable[Callable[[], None]]) -> _Result:
+    """For as long as no check raises."""
+    while not concurrent.futures.wait([future], LOOK_SECONDS).done:
+        for check in checks:
+            check()
+    return future.result()

@@ -1,0 +1,99 @@
+"""A session on a tf.distribute.Server.
+
+Every call goes from the client to the server. So the client opens no port, one tunnel is enough, and a lost server
+leaves the process fit to use another. None of that holds for TensorFlow's eager connection.
+"""
+
+import concurrent.futures
+import contextlib
+import ctypes
+import re
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.distribute.network import peers
+from tfload.distribute.network.cluster import Address
+from tfload.errors import RemoteError
+
+_CLOSING_SECONDS = 1.0
+_GONE = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError)
+_UNKNOWN_TO_IT = re.compile(r"Op type not registered|NodeDef|No OpKernel|[Vv]alue for attr|GraphDef|No attr named")
+
+
+def cause(error: tf.errors.OpError) -> str:
+    """Without the client's stack before it, and the server's recent log after it, which is about other errors."""
+    return re.split(r"From /job:\S+\n", error.message, maxsplit=1)[-1].partition("\nRecent warning and error logs")[0]
+
+
+class Link:
+    """A graph, and a session that runs it. `check` raises if what the session depends on is lost."""
+
+    def __init__(self, target: str, config: Any, check: Callable[[], None], explain: Callable[[Any], None]) -> None:
+        self.graph = tf.Graph()
+        self._session = tf.compat.v1.Session(target, self.graph, config)
+        self._check, self._explain = check, explain
+        self.is_lost = False
+
+    def start(self, fetches: Any, feeds: Any = None, after: Future[Any] | None = None) -> Future[Any]:
+        return peers.background(lambda: self._session.run(fetches, feeds), after)
+
+    def wait(self, future: Future[Any]) -> Any:
+        try:
+            try:
+                return peers.wait(future, [self._check])
+            except tf.errors.OpError as error:
+                self._explain(error)
+                raise
+        except RemoteError:
+            self.is_lost = True
+            raise
+
+    def run(self, fetches: Any, feeds: Any = None) -> Any:
+        return self.wait(self.start(fetches, feeds))
+
+    def close(self) -> None:
+        """Ends the calls that are running, and frees what the session holds."""
+        if not concurrent.futures.wait([peers.background(self._session.close)], _CLOSING_SECONDS).done:
+            # Deleting it would wait for the server, at exit too.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
+
+
+class Host:
+    """A server that has answered."""
+
+    def __init__(self, address: Address, name: str) -> None:
+        self.peer = peers.Peer(address, name)
+        with contextlib.ExitStack() as stack:
+            stack.callback(self.peer.close)
+            self.peer.meet(
+                f"Start it with `tfload serve --port {address.port}`. That accepts only its own machine, so from "
+                'another, use tfload.remote("ssh://user@host") or serve with --listen.'
+            )
+            self._task = self.peer.task()
+            self.version = self.peer.version(self._task)
+            if self.version and self.version.startswith("1."):
+                raise self._mismatch("it lacks the ops that Keras needs")
+            stack.pop_all()
+
+    def link(self) -> Link:
+        # The filter leaves out the rest of its cluster, which need not be running.
+        config = tf.compat.v1.ConfigProto(
+            device_filters=[self._task], allow_soft_placement=True, isolate_session_state=True
+        )
+        return Link(f"grpc://{self.peer.address}", config, self.peer.check, self._explain)
+
+    def _explain(self, error: tf.errors.OpError) -> None:
+        if isinstance(error, _GONE):
+            self.peer.check()
+            raise self.peer.lost("it was restarted, or the connection broke") from error
+        if self.version != tf.__version__ and (found := _UNKNOWN_TO_IT.search(text := cause(error))):
+            raise self._mismatch(text[found.start() :].partition("\n")[0][:200].rstrip(". ")) from error
+
+    def _mismatch(self, problem: str) -> RemoteError:
+        return RemoteError(
+            f"{self.peer.name} has TensorFlow {self.version or 'of an unknown version'}, and cannot run what "
+            f"TensorFlow {tf.__version__} sends from here: {problem}. Install the same version on both."
+        )

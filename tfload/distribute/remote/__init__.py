@@ -1,0 +1,1 @@
+"""`tfload.remote`: run Keras steps and datasets on one server."""

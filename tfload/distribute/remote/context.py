@@ -1,0 +1,111 @@
+"""`tfload.remote`."""
+
+import contextlib
+import os
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.distribute import patching
+from tfload.distribute.network import ssh
+from tfload.distribute.network.cluster import Address, is_loopback
+from tfload.distribute.network.remote_session import Host
+from tfload.distribute.remote import remote_dataset, remote_steps, routing
+from tfload.distribute.remote.server_files import ServerFiles
+from tfload.errors import OptionError, RemoteError, caller, warn
+from tfload.runtime.memory import budget_bytes
+from tfload.sources.filesystem import storage
+
+
+class Server:
+    """What `with tfload.remote(...) as server` gives.
+
+    Attributes:
+        version: The server's TensorFlow version, or None if it does not tell.
+    """
+
+    def __init__(self, block: routing.Redirect, closing: contextlib.ExitStack) -> None:
+        self._block, self._closing = block, closing
+        self.version = block.host.version
+
+    def dataset(self, build: Callable[[], tf.data.Dataset]) -> tf.data.Dataset:
+        """A Dataset whose files are on the server, and which runs there.
+
+        >>> model.fit(server.dataset(lambda: tfload.from_fixed_records("/data/train.dat", shuffle=True)))
+
+        Args:
+            build: Makes the dataset, with tfload's file loaders or tf.data. Its paths are the server's.
+        """
+        block, place = self._block, "the server"
+        if not callable(build):
+            raise OptionError(f"{caller()}: give a function that makes the dataset, such as `lambda: tfload.from_...`.")
+        self._require_open()
+        with contextlib.closing(ServerFiles(block.host)) as files, storage.elsewhere(files):
+            made = build()
+        remote_dataset.definition(made, place)
+        data = remote_dataset.Shipped(made, place)
+        idle: list[remote_dataset.Copying] = []
+
+        def one_pass() -> Generator[Any, None, None]:
+            self._require_open()
+            if not idle:
+                link = self._closing.enter_context(contextlib.closing(block.host.link()))
+                idle.append(remote_dataset.Copying(data, link))
+            copying = idle.pop()
+            try:
+                yield from copying.one_pass(block.budget)
+            finally:
+                idle.append(copying)
+
+        dataset = remote_dataset.view(data, one_pass, int(made.cardinality()))
+        remote_steps.on_server[dataset] = block, data
+        block.was_used = True
+        return dataset
+
+    def _require_open(self) -> None:
+        if self._block not in routing.blocks:
+            raise RemoteError("The server's files can be read only inside its `with tfload.remote(...)` block.")
+
+
+@contextlib.contextmanager
+def remote(address: str, *, memory_budget: int | str | None = None, python: str | None = None) -> Iterator[Server]:
+    """Inside the block, Keras's fit, evaluate and predict compute on a server. The model and its data stay here.
+
+    >>> with tfload.remote("ssh://me@big-machine"):
+    ...     model = build_and_compile()
+    ...     model.fit(tfload.from_fixed_records("train.dat"), epochs=3)
+    >>> model.save("model.keras")
+
+    Args:
+        address: "host:port" of `tfload serve` or of any tf.distribute.Server, or "ssh://user@host" to start one.
+        memory_budget: For the batches that are on their way, on each side.
+        python: With ssh, the path of the server's Python that has tfload.
+
+    Raises:
+        tfload.RemoteError: If the server is absent, is lost or cannot run the model.
+    """
+    budget = budget_bytes(memory_budget)
+    if not tf.executing_eagerly():
+        raise OptionError(f'{caller()}: tfload.remote is for Keras. In session code, use Session("grpc://host:port").')
+    with contextlib.ExitStack() as stack:
+        if isinstance(address, str) and address.startswith("ssh://"):
+            target = stack.enter_context(ssh.tunnel(address, python))
+        elif python is not None:
+            raise OptionError(f"python={python!r} is for an ssh:// address. A running server has its Python already.")
+        else:
+            target = Address.parse(address)
+        if is_loopback(target.host):
+            # gRPC would send even this to a web proxy.
+            direct = next(filter(None, map(os.environ.get, ("no_grpc_proxy", "no_proxy"))), None)
+            stack.enter_context(patching.variable("no_grpc_proxy", ",".join(filter(None, (direct, target.host)))))
+        host = Host(target, f"The server {address}")
+        stack.callback(host.peer.close)
+        block = stack.enter_context(contextlib.closing(routing.Redirect(host, budget)))
+        stack.enter_context(routing.entered(block))
+        yield Server(block, stack)
+        if not block.was_used:
+            warn(
+                f"Nothing ran on {address}. Only a Keras model's fit, evaluate and predict do, inside the block and "
+                "in the thread that opened it."
+            )

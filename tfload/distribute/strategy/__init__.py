@@ -1,0 +1,1 @@
+"""`tfload.strategy` and `tfload.fit`: train under the strategies of tf.distribute."""

@@ -1,0 +1,134 @@
+"""Keras 3 steps under a ParameterServerStrategy. The chief reads the data, so each batch runs exactly once.
+
+Keras updates a variable by reading and then writing it, which loses the updates of other workers. So its `assign_add`
+is made atomic, and workers count their metrics apart, for the chief to add up.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfload.distribute import patching
+from tfload.distribute.network import peers
+from tfload.distribute.steps import keras_override, packing
+from tfload.distribute.steps.step_batcher import Program
+from tfload.distribute.strategy import factory, synchronous
+from tfload.errors import OptionError, caller
+from tfload.runtime import keras_patches, tf_internals
+
+
+class Coordination:
+    """The backend for one kind of step."""
+
+    def __init__(self, model: Any, kind: str, strategy: tf.distribute.Strategy, tasks: list[peers.Peer]) -> None:
+        if strategy.num_replicas_in_sync > 1:
+            raise OptionError(
+                f"{caller()}: each worker has {strategy.num_replicas_in_sync} GPUs, and tfload.fit uses one under "
+                "parameter servers. Start a `tfload serve` for each GPU, with CUDA_VISIBLE_DEVICES."
+            )
+        self.model, self.kind, self.strategy, self._tasks = model, kind, strategy, tasks
+        self.coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
+        self._variants = packing.Variants(lambda spec: _Steps(self, spec))
+
+    def cargo(self, iterator: Any) -> Iterator[tuple[Program, packing.Arrays]]:
+        return self._variants.cargo(iterator)
+
+    def constrained(self) -> list[tuple[Any, Callable[[Any], Any]]]:
+        trained = self.model.trainable_variables if self.kind == "train" else ()
+        return [(variable, variable.constraint) for variable in trained if variable.constraint is not None]
+
+    def settle(self) -> None:
+        self.check()
+        # Two workers may have made the same correction.
+        for variable, constraint in self.constrained():
+            variable.assign(constraint(variable))
+
+    def check(self) -> None:
+        """TensorFlow runs the steps of a lost worker again, so some may have been applied twice."""
+        for task in self._tasks:
+            task.check()
+
+    def wait(self, work: Callable[[], Any]) -> Any:
+        try:
+            return peers.wait(peers.background(work), [task.check for task in self._tasks])
+        except tf.errors.OpError:
+            self.check()
+            raise
+
+
+def watched(strategy: tf.distribute.Strategy) -> list[peers.Peer]:
+    cluster = tf_internals.cluster_of(strategy)
+    return [*factory.tasks(cluster, "ps"), *factory.tasks(cluster, "worker")]
+
+
+class _Steps:
+    """One trace, as a Program."""
+
+    def __init__(self, backend: Coordination, spec: Any) -> None:
+        self._backend, self._spec, self.pace = backend, spec, 1
+        model = backend.model
+        synchronous.build(model, backend.strategy, spec)
+        self._state = [one for metric in model.metrics for one in metric.variables if one.aggregation == "sum"]
+        self._result = None
+        self._function = tf.function(self._on_worker, packing.packed_specs(spec), autograph=False)
+        self._add = tf.function(self._on_chief, autograph=False)
+
+    def _on_worker(self, *packed: tf.Tensor) -> Any:
+        strategy, own = self._backend.strategy, getattr(self._backend.model, f"{self._backend.kind}_step")
+        constrained = self._backend.constrained()
+
+        def with_constraints(batch: Any) -> Any:
+            logs = own(batch)
+            for variable, constraint in constrained:
+                seen = variable.value.read_value()
+                variable.assign_add(constraint(seen) - seen)
+            return logs
+
+        with contextlib.ExitStack() as stack:
+            # Keras would write the whole of a constrained weight back, over what other workers have added.
+            stack.enter_context(
+                patching.calls(keras_override.this_trace(), keras.Variable, **_ATOMIC, constraint=lambda *_: None)
+            )
+            for variable in self._state:
+                stack.enter_context(patching.attributes(variable, **keras_patches.local_stand_in(variable)))
+            step, self._result = packing.traced(lambda batch: strategy.run(with_constraints, (batch,)), self._spec)
+            results = packing.loop(step, *packing.unpacking(packed))
+            return results, [variable.value.read_value() for variable in self._state]
+
+    def _on_chief(self, gains: list[tf.Tensor]) -> Any:
+        for variable, gain in zip(self._state, gains, strict=True):
+            variable.value.assign_add(gain)
+        return self._backend.model.get_metrics_result()
+
+    def start(self, batches: list[packing.Arrays]) -> Callable[[], list[Any]]:
+        specs = packing.packed_specs(self._spec)
+        packed = [tf.constant(part, spec.dtype) for part, spec in zip(packing.pack(batches), specs, strict=True)]
+        try:
+            value = self._backend.coordinator.schedule(self._function, packed)
+        except tf.errors.OpError:
+            self._backend.check()
+            raise
+
+        def fetch() -> list[Any]:
+            (done, *results), gains = value.fetch()
+            with self._backend.strategy.scope():
+                metrics = tf.nest.map_structure(np.asarray, self._add(list(map(tf.constant, gains))))
+            return [packing.Result(self._result, flat, metrics) for flat in packing.unpack(done, results)]
+
+        return lambda: self._backend.wait(fetch)
+
+
+def _atomic(name: str) -> Callable[..., Any]:
+    def update(_: Any, variable: Any, value: Any) -> Any:
+        target = variable.value
+        gain = tf.broadcast_to(keras.ops.convert_to_tensor(value, target.dtype.name), target.shape)
+        return getattr(target, name)(gain)
+
+    return update
+
+
+_ATOMIC = {name: _atomic(name) for name in ("assign_add", "assign_sub")}

@@ -1,0 +1,101 @@
+"""Find out which kind of file this is, and hand it to the module that reads that kind."""
+
+import dataclasses
+import warnings
+
+from tfload.errors import DataError, LayoutError
+from tfload.inspection import text, unknown
+from tfload.inspection.fixed_length import records
+from tfload.inspection.pictures import Gallery
+from tfload.inspection.report import Report
+from tfload.inspection.request import Request
+from tfload.inspection.tfrecord import tfrecords
+from tfload.sources import compression, file_types, other_kinds
+from tfload.sources.compression import HEAD_BYTES, Content
+from tfload.sources.filesystem import storage
+from tfload.sources.fixed_length import formats
+from tfload.sources.fixed_length.layout import parse_layout
+from tfload.sources.fixed_length.measuring import RecordFile
+from tfload.sources.tfrecord import framing
+
+
+@dataclasses.dataclass(frozen=True)
+class Inspection:
+    report: Report
+    gallery: Gallery
+    # If its records have a fixed length.
+    file: RecordFile | None
+
+
+def inspect(request: Request) -> Inspection:
+    """A fault in the file is a finding. Only a file that cannot be opened is a `tfload.Error`."""
+    path = storage.urls.canonical(request.path)
+    request = dataclasses.replace(request, path=path)
+    with storage.reading(path):
+        entry = storage.find(path)
+    if entry and entry.is_folder:
+        raise DataError(f"{path}: this is a folder. Name one file in it.")
+    stored = compression.peek(path, "")
+    report, gallery, file = Report(path, stored.size, stored.size), Gallery(request.wants_pictures), None
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.filterwarnings("always", category=UserWarning)
+        try:
+            file = _read(request, _content(request, report), report, gallery)
+        except (DataError, LayoutError) as error:
+            report.problem("unreadable", error)
+    for warning in caught:
+        report.advise("warning", warning.message)
+    if report.has("damage") or not report.records:
+        report.call = None
+    return Inspection(report, gallery, file)
+
+
+def _content(request: Request, report: Report) -> Content:
+    """Like `compression.examine`, but with progress, and keeping what comes before any damage."""
+    content = compression.peek(request.path, compression.parse_compression(request.compression))
+    if not content.compression:
+        return content
+    head, size = b"", 0
+    try:
+        for piece in compression.pieces(content.path, content.compression, known=content.status):
+            head += piece[: HEAD_BYTES - len(head)]
+            size += len(piece)
+            request.progress("Inflating", size, None)
+    except DataError as error:
+        report.problem("damage", error)
+    report.compression, report.bytes = content.compression.lower(), size
+    return dataclasses.replace(content, size=size, head=head)
+
+
+def _read(request: Request, content: Content, report: Report, gallery: Gallery) -> RecordFile | None:
+    if request.layout is not None:
+        given = formats.Description("fixed-length", parse_layout(request.layout), request.header_bytes)
+        return records.read(request, content, given, report, gallery)
+    found, is_tfrecord = formats.describe(content), framing.starts_with_record(content.head)
+    # A checksum outweighs the few bytes by which IDX and CIFAR are known.
+    if found and (found.format == "sidecar" or not is_tfrecord):
+        return records.read(request, content, found, report, gallery)
+    if not content.size:
+        if not report.has("damage"):
+            report.format, report.records = "empty", 0
+            report.problem("empty", "the file is empty. Check that the data was written.")
+    elif is_tfrecord:
+        tfrecords.read(request, content, report, gallery)
+    elif kind := _other_kind(content):
+        unknown.read(content, kind, report)
+    elif text.is_text(content):
+        text.read(request, content, report)
+    elif ".tfrec" in storage.file_name(content.path).lower():
+        tfrecords.read(request, content, report, gallery)
+    else:
+        unknown.read(content, None, report)
+    return None
+
+
+def _other_kind(content: Content) -> file_types.Kind | None:
+    kind = other_kinds.kind_of(content)
+    is_page = kind is file_types.HTML and file_types.is_named_as_page(compression.plain_name(content.path))
+    if is_page or kind is file_types.IDX:
+        return None
+    return kind

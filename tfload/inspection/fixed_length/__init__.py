@@ -1,0 +1,1 @@
+"""Inspect files of fixed-length records."""

@@ -1,0 +1,1 @@
+"""Inspect TFRecord files."""

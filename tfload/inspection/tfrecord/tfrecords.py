@@ -1,0 +1,72 @@
+"""TFRecord files."""
+
+from typing import Any
+
+from tfload.errors import DataError
+from tfload.inspection import labels, stream
+from tfload.inspection.pictures import MOST_PICTURES, Gallery
+from tfload.inspection.report import FIRST_RECORDS, Report
+from tfload.inspection.request import Request
+from tfload.inspection.tfrecord import example_proto
+from tfload.inspection.tfrecord.features import MOST_FEATURES, Features, name_of
+from tfload.inspection.values import Range, glimpse
+from tfload.sources.compression import Content
+from tfload.sources.tfrecord import framing
+
+_NAMED_FAULTS = 5
+
+
+def read(request: Request, content: Content, report: Report, gallery: Gallery) -> None:
+    features, sizes = Features(), Range()
+    count = corrupt = end = sequences = 0
+
+    def on_corrupt(error: DataError) -> None:
+        nonlocal corrupt
+        corrupt += 1
+        if corrupt <= _NAMED_FAULTS:
+            report.problem("damage", error)
+
+    try:
+        for offset, record in framing.records(content.path, stream.pieces(content, request.progress), on_corrupt):
+            size, (example, has_lists) = len(record), example_proto.decode(record) or (None, False)
+            sizes.low, sizes.high = (min(sizes.low, size), max(sizes.high, size)) if count else (size, size)
+            if example is not None:
+                features.add(example)
+            if count < MOST_PICTURES:
+                _show({b"record": ("bytes", [record])} if example is None else example, count, report, gallery)
+            count, end, sequences = count + 1, offset + size + framing.FRAME_BYTES, sequences + has_lists
+        end = content.size
+    except DataError as error:
+        report.problem("damage", error)
+    report.format, report.records, report.leftover_bytes = "TFRecord", count, content.size - end
+    report.details = {"checksums_passed": count, "checksums_failed": corrupt, "examples": features.examples}
+    parser, varies = features.parser() if features.examples == count else ("", False)
+    if features.examples < count:
+        sizes.tell(report, "record", "bytes", ())
+    features.tell(report)
+    if 0 < features.examples < count:
+        report.advise(
+            "not-examples",
+            f"only {features.examples:,} of {count:,} records are tf.train.Example, so the call gives raw records.",
+        )
+    if sequences:
+        report.advise(
+            "not-read",
+            f"{sequences:,} records look like tf.train.SequenceExample, and only their context is examined. "
+            "For their feature lists, use tf.io.parse_single_sequence_example.",
+        )
+    arguments = ["parse"] if parser else []
+    report.call = parser + request.call("from_tfrecords", *arguments, pad=varies, shuffle=report.has("sorted-labels"))
+
+
+def _show(example: dict[bytes, tuple[str, Any]], number: int, report: Report, gallery: Gallery) -> None:
+    named = {name_of(key): example[key] for key in sorted(example)[:MOST_FEATURES]}
+    if number < FIRST_RECORDS:
+        report.first_records.append({name: glimpse(values) for name, (_, values) in named.items()})
+    captions = (glimpse(values)[0] for name, (_, values) in named.items() if labels.is_label(name) and len(values) == 1)
+    caption = next(captions, None)
+    for name, (kind, values) in named.items():
+        if kind != "bytes":
+            gallery.add_array(name, values, (len(values),), number, caption)
+        elif len(values) == 1:
+            gallery.add_bytes(name, values[0], number, caption)
