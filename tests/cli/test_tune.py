@@ -12,7 +12,7 @@ import pytest
 
 from tests.support import linux_only, run_python
 from tfload.diagnose.tuning import profile, trial
-from tfload.diagnose.tuning.process_pool import Copies
+from tfload.diagnose.tuning.process_pool import TrialPool
 from tfload.diagnose.tuning.settings import Settings
 
 STAND_IN = """\
@@ -89,7 +89,7 @@ def test_a_setting_of_the_script_that_is_in_the_way(folder, monkeypatch):
 def test_a_program_that_must_be_alone(folder, line, reason):
     (folder / "train.py").write_text(TRAIN.format(line))
     said = []
-    with contextlib.closing(Copies([sys.executable, "train.py"], 0.05, True, said.append)) as copies:
+    with contextlib.closing(TrialPool([sys.executable, "train.py"], 0.05, True, said.append)) as copies:
         assert all(copies.turn(each, 60).trains for each in (None, Settings(1, 1), None))
     assert not copies.is_paired
     assert reason in said[0]
@@ -100,7 +100,7 @@ def test_a_copy_is_paused_between_turns_and_started_again_when_it_ends(folder):
     (folder / "train.py").write_text(
         TRAIN.format('open(f"{os.getpid()}.pid", "w"); ').replace("while True", "for _ in range(40)")
     )
-    with contextlib.closing(Copies([sys.executable, "train.py"], 0.05, True, print)) as copies:
+    with contextlib.closing(TrialPool([sys.executable, "train.py"], 0.05, True, print)) as copies:
         copies.turn(None, 60)
         (first,) = (psutil.Process(int(path.stem)) for path in folder.glob("*.pid"))
         while first.status() != psutil.STATUS_STOPPED:

@@ -19,7 +19,7 @@ import tfload
 from tfload.diagnose.tuning import profile, settings
 from tfload.runtime.cpus import survey
 measured = settings.Settings(3, 5, {"TF_ENABLE_ONEDNN_OPTS": "1"})
-profile.save(profile.Path(profile.NAME), profile.Entry("train.py", profile.hardware(survey()), measured))
+profile.save(profile.Path(profile.NAME), profile.ProfileEntry("train.py", profile.hardware(survey()), measured))
 chosen = tfload.tune_threads()
 import tensorflow as tf
 config = chosen.config_proto(allow_soft_placement=True)
@@ -77,7 +77,7 @@ def project(tmp_path, monkeypatch):
 
 
 def entry(settings, program="train.py", **hardware):
-    return profile.Entry(program, {**profile.hardware(survey()), **hardware}, settings)
+    return profile.ProfileEntry(program, {**profile.hardware(survey()), **hardware}, settings)
 
 
 def test_a_profile_serves_only_its_program_and_its_hardware(project, monkeypatch):

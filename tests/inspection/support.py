@@ -7,7 +7,7 @@ from PIL import Image
 
 from tests.support import write
 from tfload.inspection import dispatch
-from tfload.inspection.request import Request
+from tfload.inspection.request import InspectOptions
 
 POINTS = "x:float32[2],label:int32"
 
@@ -21,7 +21,9 @@ def points(count=500, order="<"):
 
 def look(path, data=None, *arguments, **options):
     """The report on a file, which is written first if there is data."""
-    return dispatch.inspect(Request(str(path) if data is None else write(path, data), *arguments, **options)).report
+    return dispatch.inspect(
+        InspectOptions(str(path) if data is None else write(path, data), *arguments, **options)
+    ).report
 
 
 def kinds(report):

@@ -6,7 +6,7 @@ from tests.inspection.support import example, framed, npy_bytes, png_bytes
 from tests.support import write
 from tfload.inspection import contact_sheet, dispatch
 from tfload.inspection.pictures import SIDE
-from tfload.inspection.request import Request
+from tfload.inspection.request import InspectOptions
 
 _DOWN, _ACROSS = np.mgrid[:16, :16]
 COLOUR = np.dstack([_DOWN * 17, _ACROSS * 17, 255 - _DOWN * 9]).astype("u1")
@@ -37,7 +37,9 @@ CASES = {
 def test_the_first_tile_is_the_image(tmp_path, name):
     make, image = CASES[name]
     path = write(tmp_path / "data", make())
-    contact_sheet.write(dispatch.inspect(Request(path, wants_pictures=True)).gallery, path, str(tmp_path / "sheet.png"))
+    contact_sheet.write(
+        dispatch.inspect(InspectOptions(path, wants_pictures=True)).gallery, path, str(tmp_path / "sheet.png")
+    )
     with Image.open(tmp_path / "sheet.png") as drawn:
         tile = np.asarray(drawn)[contact_sheet.GAP + contact_sheet.LINE :, contact_sheet.GAP :][
             : SIDE : SIDE // 16, : SIDE : SIDE // 16
@@ -48,6 +50,8 @@ def test_the_first_tile_is_the_image(tmp_path, name):
 def test_pictures_come_from_all_over_the_file_with_their_labels(tmp_path, monkeypatch):
     monkeypatch.setattr("tfload.inspection.fixed_length.records.BLOCK_BYTES", 1000)
     path = write(tmp_path / "data", np.arange(200, dtype="u1").repeat(65))
-    pictures = dispatch.inspect(Request(path, "label:uint8,x:uint8[8,8]", wants_pictures=True)).gallery.fields["x"]
+    pictures = dispatch.inspect(InspectOptions(path, "label:uint8,x:uint8[8,8]", wants_pictures=True)).gallery.fields[
+        "x"
+    ]
     assert (len(pictures), pictures[0].record, pictures[-1].record) == (64, 0, 199)
     assert all(one.record == one.label == one.pixels.max() for one in pictures)

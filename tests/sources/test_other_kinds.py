@@ -17,7 +17,7 @@ import tfload
 from tests.sources.support import tfrecord_bytes, values
 from tests.support import idx_bytes
 from tfload.inspection.dispatch import inspect
-from tfload.inspection.request import Request
+from tfload.inspection.request import InspectOptions
 
 ARRAY = np.arange(64, dtype="uint8").reshape(8, 8)
 
@@ -78,7 +78,7 @@ def test_it_is_named(tmp_path, kind, write, name):
         with pytest.raises(tfload.Error, match=f": this (file )?is [^,]*{kind}"):
             call(path)
     if kind not in ("npy", "IDX", "TFRecord"):
-        assert kind in inspect(Request(str(path))).report.findings[0].message
+        assert kind in inspect(InspectOptions(str(path))).report.findings[0].message
 
 
 def test_bytes_that_are_asked_for_are_given(tmp_path):

@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfload.verify import content, distributions, order
-from tfload.verify.recording import Component, Cutting, Opening, Recording
+from tfload.verify.recording import Component, ExampleSplit, Header, Recording
 
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
 
 
 def recorded(*columns):
     components = [Component(f"[{n}]", column.dtype.name, None, False) for n, column in enumerate(columns)]
-    recording = Recording(Opening(components, "", ""), Cutting(len(columns[0])), keeps_values=True)
+    recording = Recording(Header(components, "", ""), ExampleSplit(len(columns[0])), keeps_values=True)
     recording.add(columns)
     return recording
 

@@ -32,7 +32,7 @@ def doctor(
 
     if log == "-" and sys.stdin.isatty():
         typer.echo("Paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter).", err=True)
-    request = checks.Request(
+    request = checks.DoctorOptions(
         python, gpu, tensorflow, log, run, time_limit, lambda stage: typer.echo(f"Trial run: {shown(stage)}", err=True)
     )
     report = checks.examine(request)

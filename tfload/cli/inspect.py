@@ -31,7 +31,7 @@ def inspect(
     # NumPy, Pillow and protobuf would slow the start of every other command.
     from tfload.inspection import contact_sheet, dispatch, render
     from tfload.inspection.fixed_length import saving
-    from tfload.inspection.request import Request
+    from tfload.inspection.request import InspectOptions
     from tfload.sources.filesystem.storage import urls
 
     errors: list[str] = []
@@ -39,7 +39,7 @@ def inspect(
     path, report = file if os.path.exists(file) else os.path.expanduser(file), None
     with _noting(errors):
         with _progress() as progress:
-            request = Request(path, layout, header_bytes, footer_bytes, compression, sheet is not None, progress)
+            request = InspectOptions(path, layout, header_bytes, footer_bytes, compression, sheet is not None, progress)
             found = dispatch.inspect(request)
         report = found.report
         if sheet is not None:

@@ -54,9 +54,9 @@ def tune(
         )
         with (
             signals.raising(),
-            contextlib.closing(process_pool.Copies(command, seconds, not one_at_a_time, progress)) as runner,
+            contextlib.closing(process_pool.TrialPool(command, seconds, not one_at_a_time, progress)) as runner,
         ):
-            result = search.Race(runner, time_limit, progress).finish()
+            result = search.Search(runner, time_limit, progress).finish()
         if result.is_decided:
             profile.save(path, report.entry(result))
             saved = path

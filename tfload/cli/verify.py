@@ -39,8 +39,8 @@ def verify(
     """
     # NumPy would slow every other command down.
     from tfload.verify.comparison import compare
-    from tfload.verify.process import Probe
-    from tfload.verify.report import Verdict
+    from tfload.verify.process import ProbeProcess
+    from tfload.verify.report import CheckResult
     from tfload.verify.side import Side
 
     if old.samefile(new) and not new_call:
@@ -50,7 +50,7 @@ def verify(
     try:
         with contextlib.ExitStack() as stack:
             pythons = old_python or sys.executable, sys.executable
-            first, second = (stack.enter_context(contextlib.closing(Probe(python))) for python in pythons)
+            first, second = (stack.enter_context(contextlib.closing(ProbeProcess(python))) for python in pythons)
             report = compare(
                 Side(first, old, call, arguments or [], True, timeout),
                 Side(second, new, new_call or call, arguments or [], False, timeout),
@@ -62,4 +62,4 @@ def verify(
         typer.echo(shown(f"error: nothing was compared. {error} {remedy}".strip()), err=True)
         raise typer.Exit(2) from None
     echo(json.dumps(report.as_json(), indent=2) if as_json else "\n".join(report.lines()))
-    raise typer.Exit(report.verdict is not Verdict.SAME)
+    raise typer.Exit(report.verdict is not CheckResult.SAME)

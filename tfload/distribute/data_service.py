@@ -10,10 +10,10 @@ import tensorflow as tf
 
 from tfload.distribute.network import peers
 from tfload.distribute.network.cluster import Address
-from tfload.distribute.network.remote_session import Link
+from tfload.distribute.network.remote_session import RemoteSession
 from tfload.distribute.remote import remote_dataset
 from tfload.distribute.strategy import sharding
-from tfload.distribute.worker_heartbeat import RollCall
+from tfload.distribute.worker_heartbeat import WorkerHeartbeat
 from tfload.engine import batches
 from tfload.engine.dataset import recipes, wrapper
 from tfload.errors import OptionError, RemoteError, caller, warn
@@ -53,7 +53,7 @@ def via_service(dataset: tf.data.Dataset, address: str, *, memory_budget: int | 
                 f"`tfload serve --role data-worker --port 0 --dispatcher {address}`."
             )
         time.sleep(0.2)
-    RollCall(dispatcher).close()
+    WorkerHeartbeat(dispatcher).close()
     work, length, repeat = _divided(dataset, graph, len(workers))
     service = tf.data.experimental.service
     name = peers.wait(
@@ -67,12 +67,12 @@ def via_service(dataset: tf.data.Dataset, address: str, *, memory_budget: int | 
         work.element_spec,
         max_outstanding_requests=2 * len(workers),
     )
-    data = remote_dataset.Shipped(batches.without_autotuning(served), _PLACE)
+    data = remote_dataset.SerializedDataset(batches.without_autotuning(served), _PLACE)
 
     def one_pass() -> Generator[Any, None, None]:
-        with contextlib.closing(RollCall(dispatcher)) as roll:
-            with contextlib.closing(Link("", None, roll.check, lambda _: roll.check(at_once=True))) as link:
-                for element in remote_dataset.Copying(data, link).one_pass(budget):
+        with contextlib.closing(WorkerHeartbeat(dispatcher)) as roll:
+            with contextlib.closing(RemoteSession("", None, roll.check, lambda _: roll.check(at_once=True))) as link:
+                for element in remote_dataset.ElementFetcher(data, link).one_pass(budget):
                     roll.check()
                     yield element
             roll.check(at_once=True)

@@ -41,13 +41,13 @@ def calls(applies: Callable[[], bool], owner: Any, **replacements: Callable[...,
             case = applies, replacement
             with _lock:
                 if (owner, name) not in _switches:
-                    _switches[owner, name] = _Switch(owner, name)
+                    _switches[owner, name] = _Dispatcher(owner, name)
                 _switches[owner, name].cases += (case,)
             stack.callback(_withdraw, owner, name, case)
         yield
 
 
-class _Switch:
+class _Dispatcher:
     """Stands in for one attribute, for as long as any block replaces it."""
 
     def __init__(self, owner: Any, name: str) -> None:
@@ -70,7 +70,7 @@ class _Switch:
         return choose
 
 
-_switches: dict[tuple[Any, str], _Switch] = {}
+_switches: dict[tuple[Any, str], _Dispatcher] = {}
 _lock = threading.Lock()
 
 

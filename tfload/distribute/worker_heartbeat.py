@@ -8,7 +8,7 @@ from tfload.distribute.network.cluster import Address
 from tfload.errors import RemoteError
 
 
-class RollCall:
+class WorkerHeartbeat:
     """Holds a connection to each, because one that was started again answers as before."""
 
     def __init__(self, dispatcher: peers.Peer) -> None:

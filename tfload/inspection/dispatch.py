@@ -7,8 +7,8 @@ from tfload.errors import DataError, LayoutError
 from tfload.inspection import text, unknown
 from tfload.inspection.fixed_length import records
 from tfload.inspection.pictures import Gallery
-from tfload.inspection.report import Report
-from tfload.inspection.request import Request
+from tfload.inspection.report import FileReport
+from tfload.inspection.request import InspectOptions
 from tfload.inspection.tfrecord import tfrecords
 from tfload.sources import compression, file_types, other_kinds
 from tfload.sources.compression import HEAD_BYTES, Content
@@ -21,13 +21,13 @@ from tfload.sources.tfrecord import framing
 
 @dataclasses.dataclass(frozen=True)
 class Inspection:
-    report: Report
+    report: FileReport
     gallery: Gallery
     # If its records have a fixed length.
     file: RecordFile | None
 
 
-def inspect(request: Request) -> Inspection:
+def inspect(request: InspectOptions) -> Inspection:
     """A fault in the file is a finding. Only a file that cannot be opened is a `tfload.Error`."""
     path = storage.urls.canonical(request.path)
     request = dataclasses.replace(request, path=path)
@@ -36,7 +36,7 @@ def inspect(request: Request) -> Inspection:
     if entry and entry.is_folder:
         raise DataError(f"{path}: this is a folder. Name one file in it.")
     stored = compression.peek(path, "")
-    report, gallery, file = Report(path, stored.size, stored.size), Gallery(request.wants_pictures), None
+    report, gallery, file = FileReport(path, stored.size, stored.size), Gallery(request.wants_pictures), None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         warnings.filterwarnings("always", category=UserWarning)
@@ -51,7 +51,7 @@ def inspect(request: Request) -> Inspection:
     return Inspection(report, gallery, file)
 
 
-def _content(request: Request, report: Report) -> Content:
+def _content(request: InspectOptions, report: FileReport) -> Content:
     """Like `compression.examine`, but with progress, and keeping what comes before any damage."""
     content = compression.peek(request.path, compression.parse_compression(request.compression))
     if not content.compression:
@@ -68,7 +68,7 @@ def _content(request: Request, report: Report) -> Content:
     return dataclasses.replace(content, size=size, head=head)
 
 
-def _read(request: Request, content: Content, report: Report, gallery: Gallery) -> RecordFile | None:
+def _read(request: InspectOptions, content: Content, report: FileReport, gallery: Gallery) -> RecordFile | None:
     if request.layout is not None:
         given = formats.Description("fixed-length", parse_layout(request.layout), request.header_bytes)
         return records.read(request, content, given, report, gallery)

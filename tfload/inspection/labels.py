@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfload.inspection.report import Report
+from tfload.inspection.report import FileReport
 
 _NAME = re.compile(r"(.*[/_.])?(labels?|targets?|class|category)(_?id)?|y", re.IGNORECASE)
 # More different values than this are not classes.
@@ -18,7 +18,7 @@ def is_label(name: str) -> bool:
     return bool(_NAME.fullmatch(name))
 
 
-class Runs:
+class LabelRuns:
     """Compares how often the label changes with how often it would in a random order."""
 
     def __init__(self) -> None:
@@ -35,7 +35,7 @@ class Runs:
         classes, counts = (part[: _MOST_CLASSES + 1].tolist() for part in np.unique(labels, return_counts=True))
         self._counts.update(dict(zip(classes, counts, strict=True)))
 
-    def tell(self, report: Report, name: str) -> None:
+    def tell(self, report: FileReport, name: str) -> None:
         total, classes = self._counts.total(), len(self._counts)
         if not 1 < classes <= _MOST_CLASSES:
             return

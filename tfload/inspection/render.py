@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tfload.inspection.report import FieldSummary, Report
+from tfload.inspection.report import FieldSummary, FileReport
 from tfload.terminal import shown
 
 
-def lines(report: Report) -> list[str]:
+def lines(report: FileReport) -> list[str]:
     return [shown(line) for line in _lines(report)]
 
 
-def _lines(report: Report) -> Iterator[str]:
+def _lines(report: FileReport) -> Iterator[str]:
     size = f"{report.stored_bytes:,} bytes" + (f", {report.bytes:,} after inflating" if report.compression else "")
     counts = {"records": report.records, "leftover_bytes": report.leftover_bytes}
     facts = {"format": report.format, "compression": report.compression, "size": size}

@@ -9,7 +9,7 @@ FIRST_RECORDS, FIRST_VALUES = 3, 8
 
 
 @dataclasses.dataclass(frozen=True)
-class Finding:
+class FileFinding:
     kind: str
     message: str
     # Advice alone leaves the exit status 0.
@@ -38,7 +38,7 @@ class Suggestion:
 
 
 @dataclasses.dataclass
-class Report:
+class FileReport:
     path: str
     stored_bytes: int
     # After inflating.
@@ -52,19 +52,19 @@ class Report:
     fields: list[FieldSummary] = dataclasses.field(default_factory=list)
     first_records: list[Any] = dataclasses.field(default_factory=list)
     suggestions: list[Suggestion] = dataclasses.field(default_factory=list)
-    findings: list[Finding] = dataclasses.field(default_factory=list)
+    findings: list[FileFinding] = dataclasses.field(default_factory=list)
     call: str | None = None
 
     def problem(self, kind: str, message: object) -> None:
         """A store that is down is no finding about the file, so its error goes on."""
         if isinstance(message, Exception) and storage.is_outage(message):
             raise message
-        self._add(Finding(kind, str(message)))
+        self._add(FileFinding(kind, str(message)))
 
     def advise(self, kind: str, message: object) -> None:
-        self._add(Finding(kind, str(message), advice=True))
+        self._add(FileFinding(kind, str(message), advice=True))
 
-    def _add(self, finding: Finding) -> None:
+    def _add(self, finding: FileFinding) -> None:
         # The report names the file once, and a second pass meets the same damage as the first.
         message = finding.message.removeprefix(f"{self.path}: ").replace("\n", " ")
         if (finding := dataclasses.replace(finding, message=message)) not in self.findings:

@@ -12,7 +12,7 @@ Progress = Callable[[str, int, int | None], None]
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class InspectOptions:
     path: str
     layout: str | None = None
     header_bytes: int = 0

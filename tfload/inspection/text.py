@@ -9,8 +9,8 @@ import numpy as np
 
 from tfload.errors import DataError
 from tfload.inspection import stream
-from tfload.inspection.report import Report
-from tfload.inspection.request import Request
+from tfload.inspection.report import FileReport
+from tfload.inspection.request import InspectOptions
 from tfload.sources.compression import HEAD_BYTES, Content
 from tfload.sources.text.encodings import ends_in_cr, head_text, normalised, utf8_mark_bytes, wide_encoding
 
@@ -54,7 +54,7 @@ class _Lines:
         return not self.before.endswith((b"\n", b"\n\r"))
 
 
-def read(request: Request, content: Content, report: Report) -> None:
+def read(request: InspectOptions, content: Content, report: FileReport) -> None:
     report.format = "text"
     mark, has_cr = utf8_mark_bytes(content), ends_in_cr(content)
     lines = _scan(request, content, mark, has_cr, report)
@@ -77,7 +77,7 @@ def read(request: Request, content: Content, report: Report) -> None:
     report.call = request.call("from_text_lines", f"skip_header_lines={header}")
 
 
-def _scan(request: Request, content: Content, mark: int, has_cr: bool, report: Report) -> _Lines:
+def _scan(request: InspectOptions, content: Content, mark: int, has_cr: bool, report: FileReport) -> _Lines:
     lines, decoder, offset = _Lines(), codecs.getincrementaldecoder("utf-8")(), mark
 
     def check_encoding(piece: bytes) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tfload.inspection.report import FIRST_RECORDS, Report, Suggestion
+from tfload.inspection.report import FIRST_RECORDS, FileReport, Suggestion
 from tfload.sources.compression import Content
 from tfload.sources.file_types import Kind
 from tfload.sources.fixed_length.layout import EXAMPLE
@@ -12,7 +12,7 @@ _MOST_SUGGESTIONS, _ROW = 5, 16
 _CIFAR_SIZES = {3073: "CIFAR-10", 3074: "CIFAR-100"}
 
 
-def read(content: Content, kind: Kind | None, report: Report) -> None:
+def read(content: Content, kind: Kind | None, report: FileReport) -> None:
     head = content.head
     report.details = {"first_bytes": head[: FIRST_RECORDS * _ROW].hex(" ", -4)}
     if kind is not None:

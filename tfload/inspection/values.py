@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfload.inspection.report import FIRST_VALUES, FieldSummary, Report
+from tfload.inspection.report import FIRST_VALUES, FieldSummary, FileReport
 
 _SHOWN_BYTES = 32
 
@@ -36,7 +36,7 @@ class Range:
                 self.low = low if self.low is None else min(self.low, low)
                 self.high = high if self.high is None else max(self.high, high)
 
-    def tell(self, report: Report, name: str, dtype: str, shape: tuple[int | None, ...]) -> None:
+    def tell(self, report: FileReport, name: str, dtype: str, shape: tuple[int | None, ...]) -> None:
         report.fields.append(FieldSummary(name, dtype, shape, self.low, self.high, self.nan, self.infinite))
         if self.nan or self.infinite:
             report.advise(

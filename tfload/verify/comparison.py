@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable
 
 from tfload.verify import structure
-from tfload.verify.content_check import LEAST_STEPS, Judge, Undecided
+from tfload.verify.content_check import LEAST_STEPS, ContentCheck, Undecided
 from tfload.verify.process import TimedOut
 from tfload.verify.recording import Recording
-from tfload.verify.report import Cost, Report
+from tfload.verify.report import Cost, VerifyReport
 from tfload.verify.runs import NewFailed, Round, Runs
 from tfload.verify.side import Run, Side
 
@@ -17,9 +17,9 @@ _EXACT_EXAMPLES = 100_000
 _MOST_EPOCHS = 2**14
 
 
-def compare(old: Side, new: Side, seconds: float, say: Callable[[str], None] = lambda _: None) -> Report:
+def compare(old: Side, new: Side, seconds: float, say: Callable[[str], None] = lambda _: None) -> VerifyReport:
     """Each side is timed for `seconds`. Raises WorkerError if the old side cannot be run."""
-    report = Report()
+    report = VerifyReport()
     try:
         _check(Runs(old, new, say), report, seconds)
     except TimedOut as error:
@@ -29,7 +29,7 @@ def compare(old: Side, new: Side, seconds: float, say: Callable[[str], None] = l
     return report
 
 
-def _check(runs: Runs, report: Report, seconds: float) -> None:
+def _check(runs: Runs, report: VerifyReport, seconds: float) -> None:
     runs.say("Timing both sides, as they are written")
     as_written = Run(pinned=False, record=False, seconds=seconds)
     old = runs.of(runs.old, as_written)
@@ -50,13 +50,13 @@ def _check(runs: Runs, report: Report, seconds: float) -> None:
     if first is None or (runs.is_endless and not _repeats(runs, first, new, report)):
         return
     try:
-        Judge(runs, first, report, is_last=False).judge()
+        ContentCheck(runs, first, report, is_last=False).judge()
     except Undecided:
         batch, each = runs.cutting.batch, max(len(first.old[0].digests) // first.scale, 1)
         # Otherwise the dropped batch is at most a 64th of the data, and unlikely to hold all 7 copies of an example.
         scale = batch if each * batch <= _EXACT_EXAMPLES else min(batch, max(7, math.ceil(64 * batch / each)))
         runs.say(f"Reading it {scale} times over, to see past the dropped last batch")
-        Judge(runs, runs.round(scale), report, is_last=True).judge()
+        ContentCheck(runs, runs.round(scale), report, is_last=True).judge()
 
 
 def _cost(timed: Recording, batch: int) -> Cost:
@@ -65,7 +65,7 @@ def _cost(timed: Recording, batch: int) -> Cost:
     return Cost(timed.opening.version, timed.opening.engine, speed, closing.peak or None)
 
 
-def _first_round(runs: Runs, report: Report) -> Round | None:
+def _first_round(runs: Runs, report: VerifyReport) -> Round | None:
     """None if the steps differ."""
     scale = 2 if runs.is_endless else 1
     old = runs.of(runs.old, run := runs.scaled(scale), True)
@@ -89,7 +89,7 @@ def _first_round(runs: Runs, report: Report) -> Round | None:
     return Round(run, scale, [old, again[0]], [new, again[1]])
 
 
-def _repeats(runs: Runs, first: Round, timed: Recording, report: Report) -> bool:
+def _repeats(runs: Runs, first: Round, timed: Recording, report: VerifyReport) -> bool:
     """Whether the new side, left as it is written, goes on past the epochs that were compared."""
     steps = first.old[0].closing.steps * 3 // 2 + 2
     if timed.closing.steps < steps:

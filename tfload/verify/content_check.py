@@ -9,7 +9,7 @@ import numpy as np
 
 from tfload.verify import content, distributions, order
 from tfload.verify.recording import Recording
-from tfload.verify.report import Report
+from tfload.verify.report import VerifyReport
 from tfload.verify.runs import Round, Runs
 
 LEAST_STEPS = 8
@@ -24,8 +24,8 @@ class Undecided(Exception):
     """The runs differ by no more than a dropped last batch could explain."""
 
 
-class Judge:
-    def __init__(self, runs: Runs, made: Round, report: Report, is_last: bool) -> None:
+class ContentCheck:
+    def __init__(self, runs: Runs, made: Round, report: VerifyReport, is_last: bool) -> None:
         self._runs, self._round, self._report, self._is_last = runs, made, report, is_last
         self._old, self._new = old, new = made.old[0], made.new[0]
         self._facts, self._all = old.opening, range(len(old.opening.components))

@@ -26,7 +26,7 @@ class TimedOut(WorkerError):
     pass
 
 
-class Probe:
+class ProbeProcess:
     """It starts at once, since importing TensorFlow takes a while, and again after it has had to be killed."""
 
     def __init__(self, python: str = sys.executable) -> None:

@@ -31,7 +31,7 @@ class Component:
 
 
 @dataclasses.dataclass(frozen=True)
-class Opening:
+class Header:
     """What a side's graph shows. All after `engine` is known only for queue runners."""
 
     components: list[Component]
@@ -48,7 +48,7 @@ class Opening:
 
 
 @dataclasses.dataclass(frozen=True)
-class Closing:
+class Trailer:
     steps: int
     ending: str
     # From the first step to the last.
@@ -65,7 +65,7 @@ class Closing:
 
 
 @dataclasses.dataclass(frozen=True)
-class Cutting:
+class ExampleSplit:
     """How a step divides into examples. Both sides are cut alike."""
 
     # 0 if a step is one example.
@@ -75,9 +75,9 @@ class Cutting:
 
 
 class Recording:
-    closing: Closing
+    closing: Trailer
 
-    def __init__(self, opening: Opening, cutting: Cutting, keeps_values: bool) -> None:
+    def __init__(self, opening: Header, cutting: ExampleSplit, keeps_values: bool) -> None:
         self.opening, self.cutting = opening, cutting
         self.sizes: list[int] = []
         # Those of the first step.

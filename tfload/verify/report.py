@@ -8,7 +8,7 @@ from tfload.runtime.memory import format_bytes
 from tfload.terminal import shown
 
 
-class Verdict(str, enum.Enum):
+class CheckResult(str, enum.Enum):
     SAME = "same"
     DIFFERENT = "different"
     INCONCLUSIVE = "inconclusive"
@@ -17,7 +17,7 @@ class Verdict(str, enum.Enum):
 @dataclasses.dataclass(frozen=True)
 class Check:
     name: str
-    verdict: Verdict
+    verdict: CheckResult
     detail: str
 
 
@@ -31,22 +31,22 @@ class Cost:
 
 
 @dataclasses.dataclass
-class Report:
+class VerifyReport:
     checks: list[Check] = dataclasses.field(default_factory=list)
     costs: dict[str, Cost] = dataclasses.field(default_factory=dict)
 
     def add(self, name: str, same: str, difference: str | None = None) -> bool:
         """Returns whether there is no difference."""
-        self.checks.append(Check(name, Verdict.DIFFERENT if difference else Verdict.SAME, difference or same))
+        self.checks.append(Check(name, CheckResult.DIFFERENT if difference else CheckResult.SAME, difference or same))
         return not difference
 
     def doubt(self, name: str, why: str) -> None:
-        self.checks.append(Check(name, Verdict.INCONCLUSIVE, why))
+        self.checks.append(Check(name, CheckResult.INCONCLUSIVE, why))
 
     @property
-    def verdict(self) -> Verdict:
-        found = {check.verdict for check in self.checks} or {Verdict.INCONCLUSIVE}
-        return next(one for one in (Verdict.DIFFERENT, Verdict.INCONCLUSIVE, Verdict.SAME) if one in found)
+    def verdict(self) -> CheckResult:
+        found = {check.verdict for check in self.checks} or {CheckResult.INCONCLUSIVE}
+        return next(one for one in (CheckResult.DIFFERENT, CheckResult.INCONCLUSIVE, CheckResult.SAME) if one in found)
 
     def as_json(self) -> dict[str, object]:
         return {"verdict": self.verdict, **dataclasses.asdict(self)}

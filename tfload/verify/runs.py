@@ -8,7 +8,7 @@ import numpy as np
 
 from tfload.errors import WorkerError
 from tfload.verify.process import TimedOut
-from tfload.verify.recording import Cutting, Recording
+from tfload.verify.recording import ExampleSplit, Recording
 from tfload.verify.side import Run, Side
 
 
@@ -31,7 +31,7 @@ class Runs:
     old: Side
     new: Side
     say: Callable[[str], None]
-    cutting: Cutting = dataclasses.field(default_factory=Cutting)
+    cutting: ExampleSplit = dataclasses.field(default_factory=ExampleSplit)
     # Whether the old side is, and so both are given a last epoch.
     is_endless: bool = False
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tfload.errors import WorkerError
-from tfload.verify.process import Probe
-from tfload.verify.recording import Closing, Component, Cutting, Opening, Recording
+from tfload.verify.process import ProbeProcess
+from tfload.verify.recording import Component, ExampleSplit, Header, Recording, Trailer
 
 # Of a source that cannot be made to end, such as a generator.
 UNBOUNDED_STEPS = 500
@@ -35,7 +35,7 @@ class Run:
 
 class Side:
     def __init__(
-        self, probe: Probe, path: Path, call: str, arguments: Sequence[str], is_old: bool, timeout: float
+        self, probe: ProbeProcess, path: Path, call: str, arguments: Sequence[str], is_old: bool, timeout: float
     ) -> None:
         self.path, self._probe = path, probe
         self._fixed = {"path": os.path.abspath(path), "call": call, "arguments": list(arguments), "legacy": is_old}
@@ -44,7 +44,7 @@ class Side:
         self._modes = [is_old, not is_old]
         self._salts = itertools.count(1)
 
-    def run(self, run: Run, cutting: Cutting, keeps_values: bool = False) -> Recording:
+    def run(self, run: Run, cutting: ExampleSplit, keeps_values: bool = False) -> Recording:
         failures = []
         for graph in self._modes:
             request = {**self._fixed, **dataclasses.asdict(run), "graph": graph, "salt": next(self._salts)}
@@ -52,9 +52,9 @@ class Side:
             for message in self._probe.ask(request):
                 if facts := message.get("opening"):
                     components = [Component(**one) for one in facts["components"]]
-                    recording = Recording(Opening(**{**facts, "components": components}), cutting, keeps_values)
+                    recording = Recording(Header(**{**facts, "components": components}), cutting, keeps_values)
                 elif recording and "closing" in message:
-                    recording.closing = Closing(**message["closing"])
+                    recording.closing = Trailer(**message["closing"])
                 elif recording and message["arrays"]:
                     recording.add(message["arrays"])
                 failure = message.get("error")

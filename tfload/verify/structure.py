@@ -1,10 +1,10 @@
 """Compare what shows without looking at values: structure, dtypes, shapes and the count of steps."""
 
-from tfload.verify.recording import Component, Cutting, Recording
-from tfload.verify.report import Report
+from tfload.verify.recording import Component, ExampleSplit, Recording
+from tfload.verify.report import VerifyReport
 
 
-def cutting(old: Recording) -> Cutting:
+def cutting(old: Recording) -> ExampleSplit:
     """From the old side's first step."""
     leading, batch = [shape[0] if shape else 0 for shape in old.shapes], old.opening.batch
     if batch is None:
@@ -12,10 +12,10 @@ def cutting(old: Recording) -> Cutting:
     elif leading and batch not in leading and not (old.closing.steps == 1 and len(set(leading)) == 1):
         batch = 0
     shapes = (component.shape for component in old.opening.components)
-    return Cutting(batch, frozenset(number for number, shape in enumerate(shapes) if shape and None in shape[1:]))
+    return ExampleSplit(batch, frozenset(number for number, shape in enumerate(shapes) if shape and None in shape[1:]))
 
 
-def compare(old: Recording, new: Recording, report: Report) -> bool:
+def compare(old: Recording, new: Recording, report: VerifyReport) -> bool:
     """Returns whether the values can be compared."""
     before, after = old.opening.components, new.opening.components
     if before and not after:

@@ -8,7 +8,7 @@ import pytest
 from tests.diagnose.doctor.support import Answer, doctor, put
 from tfload.diagnose.doctor import log
 from tfload.diagnose.doctor.log_messages import MESSAGES
-from tfload.diagnose.doctor.report import Report
+from tfload.diagnose.doctor.report import DoctorReport
 
 STAMP = "2024-03-01 09:00:00.000001: W tensorflow/core/somewhere.cc:12] "
 PTX = "TensorFlow was not built with CUDA kernel binaries compatible with compute capability 9.0. CUDA kernels will be"
@@ -61,7 +61,7 @@ LINES = [
 
 
 def explained(*lines):
-    log.explain(io.StringIO("\n".join(lines) + "\n"), report := Report())
+    log.explain(io.StringIO("\n".join(lines) + "\n"), report := DoctorReport())
     return {finding.code: finding for finding in report.findings}
 
 

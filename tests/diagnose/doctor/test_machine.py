@@ -7,7 +7,7 @@ import pytest
 from tests.diagnose.doctor.support import CPUS, put
 from tfload.diagnose.doctor import machine
 from tfload.diagnose.doctor.environment import Package
-from tfload.diagnose.doctor.report import Report
+from tfload.diagnose.doctor.report import DoctorReport
 from tfload.runtime import cpus, memory
 
 pytestmark = pytest.mark.usefixtures("place")
@@ -15,7 +15,7 @@ QUOTA, VNNI = {"quota": 1.5, "usable": 2}, "avx avx2 avx512f avx512_vnni"
 
 
 def codes(tensorflow=None, has_gpu=False):
-    machine.check(tensorflow, has_gpu, report := Report())
+    machine.check(tensorflow, has_gpu, report := DoctorReport())
     return [finding.code for finding in report.findings]
 
 

@@ -15,7 +15,7 @@ import pytest
 from tests.diagnose.doctor.support import T4, doctor, posix_only, put
 from tests.support import ROOT
 from tfload.diagnose.doctor import process, render, trial
-from tfload.diagnose.doctor.report import Report
+from tfload.diagnose.doctor.report import DoctorReport
 from tfload.diagnose.doctor.scripts import try_training
 from tfload.diagnose.doctor.scripts.try_training import CPU
 
@@ -30,7 +30,9 @@ time.sleep(60)
 
 
 def judged(stdout, expects_gpu=False, stderr=""):
-    trial.judge(process.Outcome(0, stdout + '\ntfload:{"finished": true}', stderr), 9, expects_gpu, report := Report())
+    trial.judge(
+        process.Completed(0, stdout + '\ntfload:{"finished": true}', stderr), 9, expects_gpu, report := DoctorReport()
+    )
     json.dumps(report.run, allow_nan=False)
     return {finding.code: "\n".join(finding.evidence) for finding in report.findings}
 
@@ -56,7 +58,7 @@ def all_ended(pids):
 def test_the_real_tensorflow_passes(capsys):
     # In this process, where other tests have paid for the import.
     try_training.main()
-    trial.judge(process.Outcome(0, capsys.readouterr().out, ""), 9, False, report := Report())
+    trial.judge(process.Completed(0, capsys.readouterr().out, ""), 9, False, report := DoctorReport())
     assert (report.findings, report.run["finished"], report.run["stage"]) == ([], True, "loading Keras")
     assert len(report.run["comparisons"]) == 4 * (1 + len(report.run["gpus"]))
     assert report.run["first_op_seconds"] > 0

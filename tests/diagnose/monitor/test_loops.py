@@ -8,7 +8,7 @@ import tensorflow as tf
 import tfload
 from tests.diagnose.monitor.support import charts, loop, sleeping
 from tfload.diagnose.monitor.clock import examples_in
-from tfload.diagnose.monitor.cpu_contention import Rivalry
+from tfload.diagnose.monitor.cpu_contention import CpuContention
 from tfload.diagnose.monitor.verdict import Measured, judge
 from tfload.engine import budget
 
@@ -153,7 +153,7 @@ def test_epochs_of_two_steps_are_not_blamed_for_being_epochs():
 
 def test_the_cpu_time_of_an_iterators_threads_is_the_inputs():
     tf.ones(1) + 1
-    rivalry = Rivalry()
+    rivalry = CpuContention()
     iterator = iter(tf.data.Dataset.range(10**6).map(lambda _: tf.sort(tf.random.uniform([200_000]))).prefetch(1))
     end = time.process_time() + 0.6
     while time.process_time() < end:

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tfload.diagnose.tuning import report
-from tfload.diagnose.tuning.search import Race
+from tfload.diagnose.tuning.search import Search
 from tfload.diagnose.tuning.settings import ONEDNN, Settings
 from tfload.diagnose.tuning.trial import OutOfTime, Trial, TrialError, steps_per_second
 from tfload.runtime.cpus import Cpus
@@ -42,7 +42,7 @@ class Simulated:
 def race(request):
     def run(speed, noise=0.0, limit=600, seed=0, drift=1.0):
         copies = Simulated(speed, noise, seed, drift, request.param == "paired")
-        result = Race(copies, limit, len, lambda: copies.now).finish()
+        result = Search(copies, limit, len, lambda: copies.now).finish()
         assert copies.now <= limit + 1e-9
         return result
 
@@ -77,7 +77,7 @@ def test_a_real_gain_is_found_through_noise(race):
 @pytest.mark.parametrize("ageing", [0.9, 1.1])
 def test_steps_that_change_speed_as_a_run_goes_on(ageing):
     copies = Simulated(lambda each: ageing**copies.age * (1.15 if each.environment.get(ONEDNN) else 1), 0, 0, 1, True)
-    result = Race(copies, 600, len, lambda: copies.now).finish()
+    result = Search(copies, 600, len, lambda: copies.now).finish()
     assert result.winner.settings.environment == {ONEDNN: "1"}
     assert {round(row.speed, 2) for row in result.candidates} == {1, 1.15}
 
@@ -87,7 +87,7 @@ def test_a_few_slow_turns_do_not_lose_a_gain():
         return (0.93 if copies.age <= 4 else 1.2) if each.environment.get(ONEDNN) else 1
 
     copies = Simulated(speed, 0, 0, 1, True)
-    assert Race(copies, 600, len, lambda: copies.now).finish().winner.settings.environment == {ONEDNN: "1"}
+    assert Search(copies, 600, len, lambda: copies.now).finish().winner.settings.environment == {ONEDNN: "1"}
 
 
 def test_a_gain_too_small_to_matter_keeps_the_default(race):

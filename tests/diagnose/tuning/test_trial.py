@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tfload.diagnose.tuning import trial
-from tfload.diagnose.tuning.process import Copy, Timing
+from tfload.diagnose.tuning.process import TrialProcess, TurnDurations
 from tfload.diagnose.tuning.settings import ONEDNN, Settings
 
 SESSION = """\
@@ -42,7 +42,7 @@ def no_settings(monkeypatch):
 
 def run(folder, text, candidate):
     (folder / "train.py").write_text(text)
-    copy = Copy([sys.executable, str(folder / "train.py")], candidate, Timing(0.3, 0.1, 0.6, 3))
+    copy = TrialProcess([sys.executable, str(folder / "train.py")], candidate, TurnDurations(0.3, 0.1, 0.6, 3))
     try:
         copy.turn(200)
         time.sleep(0.3)

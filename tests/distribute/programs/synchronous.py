@@ -11,11 +11,11 @@ import tensorflow as tf
 
 import tfload
 from tests.distribute.support import QUIET, Census, X, Y, assert_same, loss_with_a_bystander, model_of
-from tfload.distribute.strategy.worker_group import team_of
+from tfload.distribute.strategy.worker_group import group_of
 
 folder, spec, task, *cases = sys.argv[1:]
 folder, strategy = Path(folder), tfload.strategy(spec or None, task=task or None)
-team = team_of(strategy)
+team = group_of(strategy)
 warnings.simplefilter("error", UserWarning)
 warnings.filterwarnings("ignore", "Your input ran out")
 

@@ -269,7 +269,7 @@ def test_files_on_the_server(server, records, monkeypatch):
         data, validation = remote.dataset(load), remote.dataset(lambda: tfload.from_fixed_records(records))
         with monkeypatch.context() as patch:
             # No batch comes here.
-            patch.delattr("tfload.distribute.remote.remote_dataset.Copying")
+            patch.delattr("tfload.distribute.remote.remote_dataset.ElementFetcher")
             assert_same(there, here, there.fit(data, validation_data=validation, **options), expected)
         np.testing.assert_array_equal(np.concatenate([x for x, _ in validation]), X)
     with pytest.raises(tf.errors.OpError, match="only inside its"):

@@ -21,7 +21,7 @@ def test_a_loop_gives_each_batch_its_own_result():
         packed = packing.pack([[matrix, np.array(text, object)] for matrix, text in batches])
         done, *results = run(*map(tf.constant, packed))
         for flat, (matrix, text) in zip(packing.unpack(done, list(map(packing.array, results))), batches, strict=True):
-            turned, louder = packing.Result(result, flat).outputs()
+            turned, louder = packing.StepResult(result, flat).outputs()
             np.testing.assert_array_equal(turned, matrix.T, strict=True)
             assert louder.numpy() == text + b"!"
 
@@ -29,7 +29,7 @@ def test_a_loop_gives_each_batch_its_own_result():
 
 
 def test_a_size_is_fixed_until_it_varies():
-    variants = packing.Variants(lambda spec: spec.shape.as_list())
+    variants = packing.TraceCache(lambda spec: spec.shape.as_list())
     batches = [np.zeros(shape) for shape in ((4, 2), (4, 2), (3, 2), (1, 2), (4, 2), (4,), (4, 5))]
     shapes = [made for made, _ in variants.cargo(batches)]
     assert shapes == [[4, 2], [4, 2], [None, 2], [None, 2], [4, 2], [4], [None, None]]
@@ -38,6 +38,6 @@ def test_a_size_is_fixed_until_it_varies():
 def test_sparse_and_ragged_batches_keep_their_values():
     dense = np.array([[1, 0], [0, 2], [0, 0]])
     data = tf.data.Dataset.from_tensors((tf.sparse.from_dense(dense), tf.ragged.constant([[1], [], [2, 3]])))
-    ((spec, flat),) = packing.Variants(lambda spec: spec).cargo(iter(data))
-    sparse, ragged = packing.Result(spec, flat).outputs()
+    ((spec, flat),) = packing.TraceCache(lambda spec: spec).cargo(iter(data))
+    sparse, ragged = packing.StepResult(spec, flat).outputs()
     assert (tf.sparse.to_dense(sparse).numpy().tolist(), ragged.to_list()) == (dense.tolist(), [[1], [], [2, 3]])

@@ -14,7 +14,7 @@ from tests.sources.support import loaded, values, written
 from tests.sources.web_server import served
 from tests.support import joined
 from tfload.inspection.dispatch import inspect
-from tfload.inspection.request import Request
+from tfload.inspection.request import InspectOptions
 
 KINDS = ("fixed", "tfrecords", "text", "files")
 HABITS = (
@@ -40,7 +40,7 @@ def test_the_right_records_from_any_server(tmp_path, habit):
         assert np.array_equal(joined(tfload.from_fixed_records(server.url, batch_size=50_000)), rows)
         (tmp_path / "c.npy.gz").write_bytes(gzip.compress((tmp_path / "c.npy").read_bytes()))
         for name in ("b.npy", "c.npy.gz"):
-            remote, local = (inspect(Request(f"{place}/{name}")).report for place in (server.url, tmp_path))
+            remote, local = (inspect(InspectOptions(f"{place}/{name}")).report for place in (server.url, tmp_path))
             assert (remote.records, remote.fields, remote.findings) == (local.records, local.fields, local.findings)
 
 
@@ -69,7 +69,7 @@ def test_fortran_order_without_ranges(tmp_path):
     np.save(tmp_path / "a.npy", array)
     with served(tmp_path, "http.server") as server:
         dataset = tfload.from_fixed_records(f"{server.url}/a.npy", batch_size=5000)
-        assert inspect(Request(f"{server.url}/a.npy")).report.fields[0].max == 59_999
+        assert inspect(InspectOptions(f"{server.url}/a.npy")).report.fields[0].max == 59_999
     assert np.array_equal(joined(dataset), array)
 
 
@@ -161,7 +161,7 @@ def test_a_presigned_url_works_and_its_secrets_are_not_shown(tmp_path):
         server.fault = fault
         url = server.url.replace("//", f"//me:{password}@") + "/%s?X-Amz-Expires=60&X-Amz-Signature="
         assert values(tfload.from_fixed_records(url % "a.npy" + signature)) == [1, 2]
-        shown = [repr(inspect(Request(url % "a.npy" + signature)).report)]
+        shown = [repr(inspect(InspectOptions(url % "a.npy" + signature)).report)]
         for layout, message in ((None, r"sidecar cannot be read.*403.*layout="), (4, "whole number")):
             with pytest.raises(tfload.LayoutError, match=message) as caught:
                 tfload.from_fixed_records(url % "a.dat" + signature, layout)
@@ -185,4 +185,4 @@ def test_a_page_is_not_data(tmp_path):
         assert values(tfload.from_files(f"{server.url}/index.html", lambda _, text: text)) == [page.encode()]
         (tmp_path / "folder").mkdir()
         with pytest.raises(tfload.DataError, match="this is a folder"):
-            inspect(Request(f"{server.url}/folder"))
+            inspect(InspectOptions(f"{server.url}/folder"))

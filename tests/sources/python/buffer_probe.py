@@ -7,14 +7,14 @@ import numpy as np
 
 from tfload.sources.python.elements.blocks import Block
 from tfload.sources.python.elements.shuffling import shuffled
-from tfload.sources.python.elements.signature import Field
+from tfload.sources.python.elements.signature import ElementField
 
 INT = np.dtype(np.int64)
 
 
 def through_buffer(length, block_rows, is_ragged, size):
     """Rows of a number and of copies of it."""
-    fields = [Field("number", (), INT), Field("copies", (None if is_ragged else 2,), INT)]
+    fields = [ElementField("number", (), INT), ElementField("copies", (None if is_ragged else 2,), INT)]
 
     def block(numbers):
         copies = [np.full(number % 7, number) for number in numbers] if is_ragged else np.stack([numbers] * 2, 1)

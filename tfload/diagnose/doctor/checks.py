@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 from tfload.diagnose.doctor import build, environment, log, machine, packages, trial
 from tfload.diagnose.doctor.gpu import compatibility, cuda, devices, releases
-from tfload.diagnose.doctor.report import Report
+from tfload.diagnose.doctor.report import DoctorReport
 from tfload.errors import Error, OptionError
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class DoctorOptions:
     python: str | None = None
     gpu: str | None = None
     tensorflow: str | None = None
@@ -21,8 +21,8 @@ class Request:
     progress: Callable[[str], None] = lambda stage: None
 
 
-def examine(request: Request) -> Report:
-    report = Report()
+def examine(request: DoctorOptions) -> DoctorReport:
+    report = DoctorReport()
     # A fault in one part does not keep the other from its answer.
     for part in (_examine_setup, _examine_log):
         try:
@@ -32,7 +32,7 @@ def examine(request: Request) -> Report:
     return report
 
 
-def _examine_setup(request: Request, report: Report) -> None:
+def _examine_setup(request: DoctorOptions, report: DoctorReport) -> None:
     if not 0 < request.time_limit <= 86_400:
         raise OptionError(f"--time-limit {request.time_limit:g}: give seconds, above 0 and at most 86400.")
     if request.gpu is not None or request.tensorflow is not None:
@@ -41,12 +41,12 @@ def _examine_setup(request: Request, report: Report) -> None:
         _check_installation(request, report)
 
 
-def _examine_log(request: Request, report: Report) -> None:
+def _examine_log(request: DoctorOptions, report: DoctorReport) -> None:
     if request.log is not None:
         log.explain_file(os.path.expanduser(request.log), report)
 
 
-def _check_installation(request: Request, report: Report) -> None:
+def _check_installation(request: DoctorOptions, report: DoctorReport) -> None:
     where = environment.examine(request.python)
     installed = _installed(where, report)
     packages.check(where, report)
@@ -61,7 +61,7 @@ def _check_installation(request: Request, report: Report) -> None:
         trial.run(where.python, request.time_limit, has_gpu, request.progress, report)
 
 
-def _installed(where: environment.Environment, report: Report) -> build.Build | None:
+def _installed(where: environment.Environment, report: DoctorReport) -> build.Build | None:
     report.python = {"path": where.python, "version": where.markers["python_full_version"]}
     if not where.root:
         return None
@@ -69,13 +69,13 @@ def _installed(where: environment.Environment, report: Report) -> build.Build | 
     return _noted(found, report)
 
 
-def _noted(found: build.Build, report: Report) -> build.Build:
+def _noted(found: build.Build, report: DoctorReport) -> build.Build:
     targets = {name: [build.dotted(one) for one in getattr(found, name)] for name in ("machine_code", "ptx")}
     report.build = dataclasses.asdict(found) | targets
     return found
 
 
-def _answer(request: Request, report: Report) -> None:
+def _answer(request: DoctorOptions, report: DoctorReport) -> None:
     """About a GPU or a release that need not be here. The half that is not named is this machine's."""
     if request.run:
         raise OptionError("--run tries what is installed, so it cannot go with --gpu or --tensorflow. Leave one out.")
@@ -91,7 +91,7 @@ def _answer(request: Request, report: Report) -> None:
     else:
         asked = _noted(releases.look_up(request.tensorflow), report)
     if request.gpu is not None:
-        compatibility.check([devices.Card("The GPU", devices.capability(request.gpu))], asked, report)
+        compatibility.check([devices.Gpu("The GPU", devices.capability(request.gpu))], asked, report)
     else:
         compatibility.check(devices.find(report), asked, report)
         if asked and report.driver:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from tfload.diagnose.doctor.build import dotted
 from tfload.diagnose.doctor.gpu import compatibility
 from tfload.diagnose.doctor.log_messages import MESSAGES
-from tfload.diagnose.doctor.report import Report
+from tfload.diagnose.doctor.report import DoctorReport
 from tfload.errors import DataError
 
 # The quoted line, and the groups of the pattern.
@@ -31,7 +31,7 @@ _CLUES = {
 }
 
 
-def explain_file(path: str, report: Report) -> None:
+def explain_file(path: str, report: DoctorReport) -> None:
     name = "standard input" if path == "-" else path
     try:
         if path == "-":
@@ -46,7 +46,7 @@ def explain_file(path: str, report: Report) -> None:
     report.log = {"path": name, "lines": lines}
 
 
-def _explain_bytes(file: io.BufferedReader, name: str, report: Report) -> int:
+def _explain_bytes(file: io.BufferedReader, name: str, report: DoctorReport) -> int:
     start = file.peek(512)[:512]
     # PowerShell's > writes UTF-16.
     encoding = json.detect_encoding(start)
@@ -58,7 +58,7 @@ def _explain_bytes(file: io.BufferedReader, name: str, report: Report) -> int:
     return explain(io.TextIOWrapper(file, encoding, "replace", newline="\n"), report)
 
 
-def explain(stream: io.TextIOBase, report: Report, label: str = "line") -> int:
+def explain(stream: io.TextIOBase, report: DoctorReport, label: str = "line") -> int:
     """Returns the number of lines."""
     hits: dict[str, dict[str, list[int]]] = {}
     clues: dict[str, list[_Clue]] = {name: [] for name in _CLUES}
@@ -115,7 +115,7 @@ def _evidence(quotes: dict[str, list[int]], label: str) -> list[str]:
     return [f"{label} {number}: {quote}" for number, quote in shown] + [f"and {more:,} more"] * bool(more)
 
 
-def _check_generation(clues: dict[str, list[_Clue]], warnings: list[str], report: Report) -> None:
+def _check_generation(clues: dict[str, list[_Clue]], warnings: list[str], report: DoctorReport) -> None:
     """Old releases give no warning, but log both the GPU's capability and the CUDA that they load."""
     if not clues["capability"]:
         return

@@ -10,7 +10,7 @@ import psutil
 
 from tfload.diagnose.doctor.build import text
 from tfload.diagnose.doctor.environment import Package, numbers
-from tfload.diagnose.doctor.report import Report
+from tfload.diagnose.doctor.report import DoctorReport
 from tfload.runtime import cpus, memory
 from tfload.runtime.memory import GIB, MIB, format_bytes
 
@@ -27,7 +27,7 @@ _NEURAL = ("avx512_vnni", "avx512_bf16", "avx_vnni", "amx_tile", "amx_int8", "am
 _VECTOR = ("avx", "avx2", "fma", "avx512f", *_NEURAL)
 
 
-def check(tensorflow: Package | None, has_gpu: bool, report: Report) -> None:
+def check(tensorflow: Package | None, has_gpu: bool, report: DoctorReport) -> None:
     report.machine = {
         **_check_threads(report),
         **_check_instructions(tensorflow, has_gpu, report),
@@ -35,7 +35,7 @@ def check(tensorflow: Package | None, has_gpu: bool, report: Report) -> None:
     }
 
 
-def _check_threads(report: Report) -> dict[str, object]:
+def _check_threads(report: DoctorReport) -> dict[str, object]:
     found = cpus.survey()
     values = {name: os.environ.get(name, "").partition(",")[0].strip() for name in _THREADS}
     counts = {name: int(value) for name, value in values.items() if value.isdecimal() and int(value)}
@@ -56,7 +56,7 @@ def _check_threads(report: Report) -> dict[str, object]:
     return {"cpus": found.allowed, "usable_cpus": found.usable, "cpu_quota": found.quota}
 
 
-def _check_instructions(tensorflow: Package | None, has_gpu: bool, report: Report) -> dict[str, object]:
+def _check_instructions(tensorflow: Package | None, has_gpu: bool, report: DoctorReport) -> dict[str, object]:
     # Only Linux on x86 has this line.
     if not (line := re.search(r"^flags\s*:(.*)", text(CPUINFO), re.MULTILINE)):
         return {"instructions": None, "onednn": None}
@@ -87,7 +87,7 @@ def _is_official(tensorflow: Package) -> bool:
     return from_index and "+" not in tensorflow.version and tensorflow.name.startswith(("tensorflow", "tf-nightly"))
 
 
-def _check_memory(report: Report) -> dict[str, object]:
+def _check_memory(report: DoctorReport) -> dict[str, object]:
     limit, total, shared = memory.memory_limit(), psutil.virtual_memory().total, None
     if 2 * limit < total or limit < 1.5 * GIB:
         report.add(

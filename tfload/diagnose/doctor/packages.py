@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 
 from tfload.diagnose.doctor import build
 from tfload.diagnose.doctor.environment import TENSORFLOWS, Environment, Package, numbers
-from tfload.diagnose.doctor.report import Report
+from tfload.diagnose.doctor.report import DoctorReport
 
 _SHOWN = ("keras", "tf-keras", "numpy", "protobuf", "tensorflow-io")
 # Those whose own requirements decide whether TensorFlow loads.
@@ -26,7 +26,7 @@ _CLASHES = (
 )
 
 
-def check(environment: Environment, report: Report) -> None:
+def check(environment: Environment, report: DoctorReport) -> None:
     tensorflows = environment.tensorflows
     shown = [*tensorflows, *filter(None, map(environment.package, _SHOWN))]
     report.packages = {one.name: one.version for one in shown}
@@ -66,7 +66,9 @@ def _allows(specifier: SpecifierSet, version: str) -> bool:
         return True
 
 
-def _requirements(tensorflow: Package, environment: Environment, report: Report) -> list[tuple[str, SpecifierSet, str]]:
+def _requirements(
+    tensorflow: Package, environment: Environment, report: DoctorReport
+) -> list[tuple[str, SpecifierSet, str]]:
     """What is asked of other packages. What is asked of TensorFlow itself is judged on the way."""
     release, found = numbers(tensorflow.version), []
     # A stub, as on Windows, leaves the requirements to the distribution that holds the files.
@@ -85,7 +87,7 @@ def _requirements(tensorflow: Package, environment: Environment, report: Report)
 
 
 def _check_companion(
-    owner: Package, wanted: Requirement, tensorflow: Package, environment: Environment, report: Report
+    owner: Package, wanted: Requirement, tensorflow: Package, environment: Environment, report: DoctorReport
 ) -> None:
     # It declares 2.16 alone, and loads on 2.17 too.
     specifier = SpecifierSet(">=2.16,<2.18") if str(owner) == "tensorflow-io 0.37.1" else wanted.specifier
@@ -107,7 +109,7 @@ def _tf_keras(tensorflow: Package) -> str:
     return f"tf-keras=={'.'.join(map(str, numbers(tensorflow.version)[:2]))}.*"
 
 
-def _check_files(environment: Environment, report: Report) -> None:
+def _check_files(environment: Environment, report: DoctorReport) -> None:
     tensorflows, root = environment.tensorflows, environment.root
     if not tensorflows:
         if not root:
@@ -131,7 +133,7 @@ def _check_files(environment: Environment, report: Report) -> None:
             report.add("tensorflow-damaged", *gone, remedy=remedy)
 
 
-def _check_protobuf(tensorflow: Package, environment: Environment, report: Report) -> None:
+def _check_protobuf(tensorflow: Package, environment: Environment, report: DoctorReport) -> None:
     variable, protobuf = "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", environment.package("protobuf")
     if os.environ.get(variable) == "python":
         remedy = "Building and saving graphs is much slower so. Install a protobuf that fits, and unset it."
@@ -148,7 +150,7 @@ def _check_protobuf(tensorflow: Package, environment: Environment, report: Repor
             )
 
 
-def _check_legacy_keras(tensorflow: Package, environment: Environment, report: Report) -> None:
+def _check_legacy_keras(tensorflow: Package, environment: Environment, report: DoctorReport) -> None:
     value = os.environ.get("TF_USE_LEGACY_KERAS", "")
     if numbers(tensorflow.version) < (2, 16) or value.lower() in ("", "0", "false", "no", "off"):
         return

@@ -18,7 +18,7 @@ _MARK = "tfload:"
 
 
 @dataclasses.dataclass(frozen=True)
-class Outcome:
+class Completed:
     # None if it ran out of time.
     status: int | None
     stdout: str
@@ -47,7 +47,7 @@ def run(
     seconds: float,
     variables: dict[str, str] | None = None,
     watch: Callable[[str], None] | None = None,
-) -> Outcome:
+) -> Completed:
     """`watch` is given the output so far, again and again. Raises OSError if the program cannot start."""
     # Files and not pipes, which a grandchild could hold open.
     with signals.raising(), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -73,7 +73,7 @@ def run(
             # A process that is stuck in a driver cannot die, and must not take us with it.
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(2)
-        return Outcome(status, _text(out), _text(err))
+        return Completed(status, _text(out), _text(err))
 
 
 def _text(path: Path) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfload.diagnose.doctor.gpu import releases
-from tfload.diagnose.doctor.report import Report
+from tfload.diagnose.doctor.report import DoctorReport
 from tfload.runtime.memory import format_bytes
 
 _FITS = {
@@ -17,7 +17,7 @@ _FITS = {
 _KINDS = {"cpu": "CPU only", "rocm": "for ROCm, which is not checked", "unknown": "an unknown build"}
 
 
-def lines(report: Report) -> Iterator[str]:
+def lines(report: DoctorReport) -> Iterator[str]:
     facts = list(_facts(report))
     for name, value in facts:
         yield f"{name:<{max(len(name) for name, _ in facts)}}  {value}"
@@ -38,7 +38,7 @@ def _wrapped(text: str, start: str) -> list[str]:
     return [one.replace("\ue000", " ") for one in textwrap.wrap("`".join(parts), 100, initial_indent=start, **options)]
 
 
-def _facts(report: Report) -> Iterator[tuple[str, str]]:
+def _facts(report: DoctorReport) -> Iterator[tuple[str, str]]:
     if report.python:
         yield "Python", "{version}, {path}".format(**report.python)
         if not report.build:

@@ -7,7 +7,7 @@ from tfload.diagnose.doctor.codes import CODES, SEVERITIES
 
 
 @dataclasses.dataclass
-class Finding:
+class DoctorFinding:
     code: str
     severity: str
     summary: str
@@ -16,10 +16,10 @@ class Finding:
 
 
 @dataclasses.dataclass
-class Report:
+class DoctorReport:
     """A part that was not examined is None."""
 
-    findings: list[Finding] = dataclasses.field(default_factory=list)
+    findings: list[DoctorFinding] = dataclasses.field(default_factory=list)
     python: dict[str, str] | None = None
     build: dict[str, Any] | None = None
     packages: dict[str, str] | None = None
@@ -35,7 +35,7 @@ class Report:
         """A code is reported once, with all its evidence. Its first remedy stands, being the most specific."""
         finding = next((one for one in self.findings if one.code == code), None)
         if finding is None:
-            self.findings.append(finding := Finding(code, *CODES[code], [], remedy))
+            self.findings.append(finding := DoctorFinding(code, *CODES[code], [], remedy))
             self.findings.sort(key=lambda one: SEVERITIES.index(one.severity))
         finding.evidence += [line for line in dict.fromkeys(evidence) if line and line not in finding.evidence]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from tfload.diagnose.doctor import log, process
 from tfload.diagnose.doctor.machine import NO_AVX
-from tfload.diagnose.doctor.report import Report
+from tfload.diagnose.doctor.report import DoctorReport
 
 SLOW_SECONDS = 30
 # Of the largest value. GPUs since Ampere multiply float32 with 10 bits, which gives errors of about 0.001.
@@ -21,7 +21,7 @@ _DISTRUST = (
 )
 
 
-def run(python: str, seconds: float, expects_gpu: bool, progress: Callable[[str], None], report: Report) -> None:
+def run(python: str, seconds: float, expects_gpu: bool, progress: Callable[[str], None], report: DoctorReport) -> None:
     shown: list[str] = []
 
     def watch(stdout: str) -> None:
@@ -34,7 +34,7 @@ def run(python: str, seconds: float, expects_gpu: bool, progress: Callable[[str]
     judge(process.run(command, seconds, {"TF_CPP_MIN_LOG_LEVEL": "0"}, watch), seconds, expects_gpu, report)
 
 
-def judge(outcome: process.Outcome, seconds: float, expects_gpu: bool, report: Report) -> None:
+def judge(outcome: process.Completed, seconds: float, expects_gpu: bool, report: DoctorReport) -> None:
     said = process.messages(outcome.stdout)
     facts = {key: value for message in said for key, value in message.items()}
     stage = facts.get("stage", "starting Python")
@@ -67,7 +67,7 @@ def judge(outcome: process.Outcome, seconds: float, expects_gpu: bool, report: R
             evidence = "On {device}, the loss went from {first_loss:.3g} to {last_loss:.3g} in {steps} steps."
             report.add("cannot-overfit", evidence.format(**one), remedy=_DISTRUST)
 
-    logged = Report()
+    logged = DoctorReport()
     log.explain(io.StringIO(outcome.stderr), logged, "the run's log, line")
     for finding in logged.findings:
         # A CUDA build misses its libraries on every machine without a GPU.
@@ -81,7 +81,7 @@ def _for_json(message: dict[str, Any]) -> dict[str, Any]:
     return {key: None if isinstance(one, float) and not math.isfinite(one) else one for key, one in message.items()}
 
 
-def _judge_ending(outcome: process.Outcome, seconds: float, stage: str, report: Report) -> None:
+def _judge_ending(outcome: process.Completed, seconds: float, stage: str, report: DoctorReport) -> None:
     if outcome.status is None:
         remedy = "Allow more time with `--time-limit`."
         if stage not in ("starting Python", "importing TensorFlow", "loading Keras"):

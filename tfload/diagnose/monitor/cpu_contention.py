@@ -8,7 +8,7 @@ import psutil
 _LEAST_SECONDS = 0.3
 
 
-class Rivalry:
+class CpuContention:
     """Make it before the iterator. The threads that exist by then are the model's, and later ones the input's."""
 
     def __init__(self) -> None:

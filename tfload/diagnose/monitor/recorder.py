@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfload.diagnose.monitor import stages, verdict
 from tfload.diagnose.monitor.charts import Charts
 from tfload.diagnose.monitor.clock import Clock, Totals
-from tfload.diagnose.monitor.cpu_contention import Rivalry
+from tfload.diagnose.monitor.cpu_contention import CpuContention
 from tfload.diagnose.monitor.tracer import Tracer
 from tfload.engine import budget
 from tfload.errors import warn
@@ -30,14 +30,14 @@ class Recorder:
     def __init__(self, log_dir: str | None, clock: Clock) -> None:
         self.clock = clock
         self.fills: Callable[[], dict[str, float]] = dict
-        self.known_stage: Callable[[], stages.Stage | None] = lambda: None
+        self.known_stage: Callable[[], stages.Bottleneck | None] = lambda: None
         self.may_trace = True
         # Time inside Keras's train function.
         self.inside: float | None = None
         self.due = 0.0
         self._charts = None if log_dir is None else Charts(log_dir)
         # A session makes its threads later, and runs queues on the model's.
-        self._rivalry = Rivalry() if tf.executing_eagerly() else None
+        self._rivalry = CpuContention() if tf.executing_eagerly() else None
         self._gauge, self._limit = Gauge(), memory_limit()
         self._start: Totals | None = None
         self._last = Totals()

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.diagnose.monitor.clock import Clock, examples_in
-from tfload.diagnose.monitor.stages import AFTER, Stage
+from tfload.diagnose.monitor.stages import AFTER, Bottleneck
 from tfload.errors import OptionError, caller
 from tfload.runtime import tf_internals
 
@@ -18,7 +18,7 @@ _STARVED = 0.5
 
 
 @dataclasses.dataclass
-class _Queue:
+class _QueueGauge:
     name: str
     fill: tf.Tensor
     # The queues that its threads read.
@@ -66,7 +66,7 @@ class SessionInput:
             queue.total += fill
         return {queue.name: float(fill) for queue, fill in zip(self._queues.values(), fills, strict=False)}
 
-    def slowest(self) -> Stage | None:
+    def slowest(self) -> Bottleneck | None:
         """The threads between a queue that runs empty and queues that do not."""
         found, ahead, seen = None, self._last, set()
         while starved := [op for op in ahead if op not in seen and self._queues[op].total < _STARVED * self._looks]:
@@ -75,11 +75,11 @@ class SessionInput:
         if found is None:
             return AFTER if self._looks and not self.has_iterators else None
         if not found.threads:
-            return Stage(
+            return Bottleneck(
                 f"the Python code that fills the queue {found.name}",
                 "Have that code yield its examples, and run it in workers with tfload.from_generator.",
             )
-        return Stage(
+        return Bottleneck(
             f"the {found.threads} thread{'s' * (found.threads > 1)} filling the queue {found.name}",
             "`tfload migrate` moves these queues to tf.data, which is faster. Or raise num_threads, if CPUs are idle.",
         )
@@ -112,9 +112,9 @@ def _queues_of(takes: list[tf.Operation]) -> list[tf.Operation]:
     return [tensor.op for take in takes for tensor in take.inputs if tensor.op.type.endswith("QueueV2")]
 
 
-def _survey(last: list[tf.Operation]) -> dict[tf.Operation, _Queue]:
+def _survey(last: list[tf.Operation]) -> dict[tf.Operation, _QueueGauge]:
     runners = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.QUEUE_RUNNERS)
-    queues, pending = dict[tf.Operation, _Queue](), list(last)
+    queues, pending = dict[tf.Operation, _QueueGauge](), list(last)
     while pending:
         if (op := pending.pop()) in queues:
             continue
@@ -125,6 +125,6 @@ def _survey(last: list[tf.Operation]) -> dict[tf.Operation, _Queue]:
         least = op.get_attr("min_after_dequeue") if op.type == "RandomShuffleQueueV2" else 0
         room = max(1, op.get_attr("capacity") - least)
         spare = tf.cast(tf.raw_ops.QueueSizeV2(handle=handle) - least, tf.float32)
-        queues[op] = _Queue(op.name, tf.clip_by_value(spare / room, 0, 1), sources, len(threads))
+        queues[op] = _QueueGauge(op.name, tf.clip_by_value(spare / room, 0, 1), sources, len(threads))
         pending += sources
     return queues

@@ -25,16 +25,16 @@ Weights = npt.NDArray[Any]
 
 
 @dataclasses.dataclass(frozen=True)
-class Stage:
+class Bottleneck:
     name: str
     remedy: str
 
 
-PYTHON_SOURCE = Stage(
+PYTHON_SOURCE = Bottleneck(
     "the Python code that makes the batches",
     "Run it in worker processes, with tfload.from_generator(..., shards=, workers=) or tfload.from_sequence.",
 )
-AFTER = Stage(
+AFTER = Bottleneck(
     "what comes after the last buffer: taking a batch, and any ops between that and the model",
     "Move such ops before the batch call or into the pipeline, where they run ahead. If there are none, use larger "
     "batches.",
@@ -45,23 +45,25 @@ _ONE_AT_A_TIME = (
 )
 _CHEAPER = "Make it cheaper, store its results once beforehand, or give the process more CPUs."
 _OURS = {
-    Part.READ: Stage("tfload's reading and shuffling", "Use a local disk and uncompressed files, or several files."),
-    Part.PARSE: Stage("the parse function", _CHEAPER),
-    Part.TRANSFORM: Stage("the transform function", _CHEAPER),
-    Part.EXAMPLE: Stage("the code between the reader and the batch call", _CHEAPER),
-    Part.SOURCE: Stage(
+    Part.READ: Bottleneck(
+        "tfload's reading and shuffling", "Use a local disk and uncompressed files, or several files."
+    ),
+    Part.PARSE: Bottleneck("the parse function", _CHEAPER),
+    Part.TRANSFORM: Bottleneck("the transform function", _CHEAPER),
+    Part.EXAMPLE: Bottleneck("the code between the reader and the batch call", _CHEAPER),
+    Part.SOURCE: Bottleneck(
         "the generator or sequence",
         "Pass workers= (a generator needs shards= or restart=True too), or raise it while CPUs are idle.",
     ),
 }
 _READERS = {"TFRecord": "from_tfrecords", "TextLine": "from_text_lines", "FixedLengthRecord": "from_fixed_records"}
-_SPREAD = Stage(
+_SPREAD = Bottleneck(
     "none alone, as the time is spread over several",
     "Each element costs time at each stage. Batch earlier and map whole batches, or use one of tfload's loaders.",
 )
 
 
-def slowest(trace: Trace, wait: float = 0.0) -> Stage | None:
+def slowest(trace: Trace, wait: float = 0.0) -> Bottleneck | None:
     """None if the trace lacks the calls that account for most of the `wait`, in seconds."""
     seen = {route: activity.calls for route, activity in trace.items() if activity.calls.starts}
     # Those nearest to the consumer. A trace that ends within one long wait lacks the last stages' calls.
@@ -70,8 +72,8 @@ def slowest(trace: Trace, wait: float = 0.0) -> Stage | None:
         return None
     if sum(sum(calls.ends) - sum(calls.starts) for calls in tops) < wait * 1e9 / 4:
         return AFTER
-    tree = _Tree(trace, _moments(tops))
-    blamed, in_python = collections.Counter[Stage](), collections.Counter[Stage]()
+    tree = _StageTree(trace, _moments(tops))
+    blamed, in_python = collections.Counter[Bottleneck](), collections.Counter[Bottleneck]()
     for route, weights in tree.blame((), np.ones(_MOMENTS)):
         if weights.any():
             blamed[stage := _stage(trace, route)] += weights.sum()
@@ -82,7 +84,7 @@ def slowest(trace: Trace, wait: float = 0.0) -> Stage | None:
     if share < _MOSTLY * blamed.total():
         return _SPREAD
     if stage not in (PYTHON_SOURCE, _OURS[Part.SOURCE], _OURS[Part.READ]) and in_python[stage] > share / 2:
-        return Stage(stage.name, _ONE_AT_A_TIME)
+        return Bottleneck(stage.name, _ONE_AT_A_TIME)
     return stage
 
 
@@ -96,7 +98,7 @@ def _moments(waits: list[Spans]) -> Weights:
     return starts[call] + lengths[call] - (sums[call] - along)
 
 
-class _Tree:
+class _StageTree:
     def __init__(self, trace: Trace, moments: Weights) -> None:
         self._trace, self._moments = trace, moments
         self._calls = {route: activity.calls for route, activity in trace.items() if activity.calls.starts}
@@ -147,7 +149,7 @@ class _Tree:
         return sum(map(self._busy, self._inputs[route]), np.zeros(_MOMENTS))
 
 
-def _stage(trace: Trace, route: Route) -> Stage:
+def _stage(trace: Trace, route: Route) -> Bottleneck:
     line = [route]
     while consumer(line[-1]):
         line.append(consumer(line[-1]))
@@ -161,7 +163,7 @@ def _stage(trace: Trace, route: Route) -> Stage:
     return _users(route, names[0])
 
 
-def _users(route: Route, name: str) -> Stage:
+def _users(route: Route, name: str) -> Bottleneck:
     kinds = [re.sub(r"V\d+|\[.*", "", kind) for kind in route]
     kind = kinds[-1]
     if kind == "Generator":
@@ -179,4 +181,4 @@ def _users(route: Route, name: str) -> Stage:
         remedy = "Opening its datasets is slow. Use interleave with num_parallel_calls, or fewer and larger files."
     else:
         remedy = "Have it handle fewer and larger elements, or use one of tfload's loaders."
-    return Stage(f"{kind}{called} ({place})" if place != kind else f"{kind}{called}", remedy)
+    return Bottleneck(f"{kind}{called} ({place})" if place != kind else f"{kind}{called}", remedy)

@@ -55,7 +55,7 @@ def consumer(route: Route) -> Route:
     return (*route[:-2], route[-2].partition("[")[0]) if route[1:] else ()
 
 
-class Recording:
+class ProfilerRun:
     """Raises AlreadyExistsError if the program is profiling itself. It stops by itself after `seconds`."""
 
     def __init__(self, seconds: float) -> None:
@@ -90,14 +90,14 @@ class Recording:
 def _read(profiles: list[bytes]) -> Trace:
     trace: Trace = collections.defaultdict(Activity)
     for plane in (plane for profile in profiles for plane in tf_internals.profile_planes(profile)):
-        reader = _Reader(plane, trace)
+        reader = _TraceParser(plane, trace)
         for line in plane.lines:
             reader.read_thread(line)
         reader.assign_ops()
     return dict(trace)
 
 
-class _Reader:
+class _TraceParser:
     def __init__(self, plane: Any, trace: Trace) -> None:
         self._trace, self._texts = trace, {number: each.name for number, each in plane.stat_metadata.items()}
         names = {number: each.name for number, each in plane.event_metadata.items()}

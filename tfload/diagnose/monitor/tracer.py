@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfload.diagnose.monitor import stages
 from tfload.diagnose.monitor.clock import Totals
-from tfload.diagnose.monitor.trace import Recording
+from tfload.diagnose.monitor.trace import ProfilerRun
 
 # A trace is long enough when it holds this much waiting, and this many times its longest wait.
 _LEAST_WAIT, _LEAST_BURSTS = 0.05, 4
@@ -16,8 +16,8 @@ _LONGEST_SECONDS, _FILLING_SECONDS = 2.0, 0.3
 
 
 @dataclasses.dataclass
-class _Window:
-    recording: Recording
+class _TraceWindow:
+    recording: ProfilerRun
     start: Totals
     # The wait for a batch that it has to account for, and the run's age when it began.
     usual: float
@@ -36,15 +36,15 @@ class _Window:
 
 class Tracer:
     def __init__(self) -> None:
-        self.window: _Window | None = None
-        self._found: tuple[_Window, stages.Stage] | None = None
+        self.window: _TraceWindow | None = None
+        self._found: tuple[_TraceWindow, stages.Bottleneck] | None = None
         self._not_before = 0.0
         # A trace of an epoch's first step with the wait that it should hold, and the stage that it found.
-        self._filling: tuple[Recording, float] | None = None
-        self.filler: stages.Stage | None = None
+        self._filling: tuple[ProfilerRun, float] | None = None
+        self.filler: stages.Bottleneck | None = None
         self._has_traced_filling = False
 
-    def stage(self, usual: float) -> stages.Stage | None:
+    def stage(self, usual: float) -> stages.Bottleneck | None:
         """None is better than an answer from before the long waits began."""
         return self._found[1] if self._found and self._found[0].explains(0.75 * usual) else None
 
@@ -55,14 +55,14 @@ class Tracer:
         if seconds >= self._not_before and not (last and last.explains(usual) and usual < 2 * last.usual):
             self._not_before = 3 * seconds
             with contextlib.suppress(tf.errors.OpError, OSError):
-                recording = Recording(max(_LONGEST_SECONDS, 2 * _LEAST_BURSTS * step))
-                self.window = _Window(recording, totals, usual, seconds, totals)
+                recording = ProfilerRun(max(_LONGEST_SECONDS, 2 * _LEAST_BURSTS * step))
+                self.window = _TraceWindow(recording, totals, usual, seconds, totals)
 
     def begin_filling(self, wait: float) -> None:
         if not self._has_traced_filling and not self.window:
             self._has_traced_filling = True
             with contextlib.suppress(tf.errors.OpError, OSError):
-                self._filling = Recording(_FILLING_SECONDS), min(wait, _FILLING_SECONDS)
+                self._filling = ProfilerRun(_FILLING_SECONDS), min(wait, _FILLING_SECONDS)
 
     def stepped(self, totals: Totals) -> None:
         if window := self.window:

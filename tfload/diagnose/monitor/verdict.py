@@ -5,20 +5,20 @@ import statistics
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from tfload.diagnose.monitor.stages import AFTER, Stage
+from tfload.diagnose.monitor.stages import AFTER, Bottleneck
 from tfload.runtime.memory import MIB, format_bytes
 
 INPUT_BOUND_SHARE = 0.2
 _LEAK_BYTES = 4 * MIB
 _SHORT_STEP = 0.002
 
-_RESTART = Stage(
+_RESTART = Bottleneck(
     "the start of each epoch, when the pipeline is built and its buffers fill",
     "Repeat the data and pass steps_per_epoch, so that one pipeline runs on. A shuffle buffer fills only as fast as "
     "the stages before it, so speed those up, or shuffle before them.",
 )
-_UNKNOWN = Stage("not known, as no wait could be traced", "Train for longer, with no other profiler running.")
-_CALLBACKS = Stage(
+_UNKNOWN = Bottleneck("not known, as no wait could be traced", "Train for longer, with no other profiler running.")
+_CALLBACKS = Bottleneck(
     "the callbacks, or a Sequence's on_epoch_end",
     "Most of the time passes outside the model's steps. Have these do less, or do it less often.",
 )
@@ -34,7 +34,7 @@ class Measured:
     first_waits: float
     # In Keras, the time outside the train function.
     between: float | None
-    stage: Stage | None
+    stage: Bottleneck | None
     # CPU seconds. In a session they all count as the model's.
     model_cpu: float
     input_cpu: float
@@ -44,7 +44,7 @@ class Measured:
     growth: Sequence[int]
     memory_left: int
     # The stage that an epoch's first step waited for.
-    filler: Stage | None = None
+    filler: Bottleneck | None = None
 
     @property
     def is_crowded(self) -> bool:
@@ -92,24 +92,24 @@ def judge(run: Measured) -> Verdict:
     return Verdict(text, bound, stage.name, share, gain, rate, growth)
 
 
-def _input(run: Measured) -> Stage:
+def _input(run: Measured) -> Bottleneck:
     if run.first_waits <= run.wait / 2:
         return run.stage or _UNKNOWN
     if run.filler is None or run.filler is AFTER:
         return _RESTART
-    return Stage(f"{run.filler.name}, at the start of each epoch", run.filler.remedy)
+    return Bottleneck(f"{run.filler.name}, at the start of each epoch", run.filler.remedy)
 
 
-def _model(run: Measured) -> Stage:
+def _model(run: Measured) -> Bottleneck:
     if run.between is not None and run.between > (run.seconds - run.wait) / 2:
         return _CALLBACKS
     step = (run.seconds - run.wait) / run.batches
     if step < _SHORT_STEP:
         how = "larger batches" if run.between is None else "larger batches, or compile(steps_per_execution=32)"
-        return Stage("the model", f"A step takes {step * 1e3:.2f} ms, of which much is overhead. Use {how}.")
+        return Bottleneck("the model", f"A step takes {step * 1e3:.2f} ms, of which much is overhead. Use {how}.")
     if run.has_gpu:
-        return Stage("the model", "Try mixed precision, jit_compile=True or larger batches.")
-    return Stage(
+        return Bottleneck("the model", "Try mixed precision, jit_compile=True or larger batches.")
+    return Bottleneck(
         "the model",
         f"It kept {run.model_cpu / run.seconds:.1f} of {run.cpus} CPUs busy. `tfload tune` finds the best thread "
         "settings. Beyond that, it needs a smaller model or more hardware.",

@@ -23,7 +23,7 @@ _TAIL_BYTES, _TAIL_LINES = 4096, 12
 
 
 @dataclasses.dataclass(frozen=True)
-class Timing:
+class TurnDurations:
     """In seconds: a turn, the warm-up before the first, what counts as a pause, and how long to look for gradients."""
 
     seconds: float
@@ -32,10 +32,10 @@ class Timing:
     patience: float
 
 
-class Copy:
+class TrialProcess:
     """A run of the command that trains in turns, and is paused between them. With no `candidate`, it runs as it is."""
 
-    def __init__(self, command: Sequence[str], candidate: Settings | None, timing: Timing) -> None:
+    def __init__(self, command: Sequence[str], candidate: Settings | None, timing: TurnDurations) -> None:
         self._timing, self._turn = timing, 0
         self._temporary = tempfile.TemporaryDirectory(prefix="tfload-tune-", ignore_cleanup_errors=True)
         self._folder, forced = Path(self._temporary.name), candidate.variables() if candidate else {}

@@ -7,18 +7,18 @@ short turns, with the other paused. Where a second copy is not safe, each turn i
 import dataclasses
 from collections.abc import Callable, Sequence
 
-from tfload.diagnose.tuning.process import Copy, Timing
+from tfload.diagnose.tuning.process import TrialProcess, TurnDurations
 from tfload.diagnose.tuning.settings import Settings
 from tfload.diagnose.tuning.trial import OutOfTime, Trial, TrialError
 
 _TURNS_A_RUN = 8
 
 
-class Copies:
+class TrialPool:
     def __init__(self, command: Sequence[str], seconds: float, may_pair: bool, progress: Callable[[str], None]) -> None:
         self._command, self._progress = command, progress
-        self._timing = Timing(seconds, seconds / 3, seconds / 5, 10 * seconds)
-        self._alive: dict[str, Copy] = {}
+        self._timing = TurnDurations(seconds, seconds / 3, seconds / 5, 10 * seconds)
+        self._alive: dict[str, TrialProcess] = {}
         self._is_first = True
         self.is_paired = may_pair
 
@@ -43,7 +43,9 @@ class Copies:
         while trial is None:
             if name not in self._alive:
                 seconds = self._timing.seconds / (_TURNS_A_RUN if self.is_paired else 1)
-                self._alive[name] = Copy(self._command, candidate, dataclasses.replace(self._timing, seconds=seconds))
+                self._alive[name] = TrialProcess(
+                    self._command, candidate, dataclasses.replace(self._timing, seconds=seconds)
+                )
             if (trial := self._alive[name].turn(limit)) is None:
                 self._alive.pop(name).end()
         if self._is_first:

@@ -21,7 +21,7 @@ _MOST_THREADS = 4096
 
 
 @dataclasses.dataclass(frozen=True)
-class Entry:
+class ProfileEntry:
     # The script's file name, or "" for code that has none.
     program: str
     hardware: dict[str, Any]
@@ -50,7 +50,7 @@ def places() -> Iterator[Path]:
         yield from filter(os.path.isfile, [Path(NAME), *([main.with_name(NAME)] if (main := script()) else [])])
 
 
-def read(path: Path) -> list[Entry]:
+def read(path: Path) -> list[ProfileEntry]:
     try:
         stored = json.loads(path.read_bytes())
         if stored["version"] != VERSION:
@@ -74,7 +74,7 @@ def check_writable(path: Path) -> None:
         )
 
 
-def save(path: Path, entry: Entry) -> None:
+def save(path: Path, entry: ProfileEntry) -> None:
     """The entries for other programs and other hardware stay."""
     earlier = read(path) if path.exists() else []
     entries = [*(old for old in earlier if (old.program, old.hardware) != (entry.program, entry.hardware)), entry]
@@ -86,7 +86,7 @@ def save(path: Path, entry: Entry) -> None:
         raise DataError(f"{path} cannot be written: {error.strerror}. Name another with --profile.") from None
 
 
-def _entry(stored: dict[str, Any]) -> Entry:
+def _entry(stored: dict[str, Any]) -> ProfileEntry:
     given = stored["settings"]
     settings = Settings(given["intra_op"], given["inter_op"], dict(given.get("environment", {})))
     for count in (settings.intra_op, settings.inter_op):
@@ -96,7 +96,7 @@ def _entry(stored: dict[str, Any]) -> Entry:
         if name not in READ_BY or not isinstance(value, str) or not value.isalnum():
             raise ValueError(f"a profile cannot set {name!r} to {value!r}")
     notes = stored.get("tensorflow", ""), stored.get("gain", 1.0)
-    return Entry(str(stored["program"]), dict(stored["hardware"]), settings, *notes)
+    return ProfileEntry(str(stored["program"]), dict(stored["hardware"]), settings, *notes)
 
 
 def _values(key: str, *paths: Path) -> list[str]:

@@ -7,26 +7,26 @@ from pathlib import Path
 from typing import Any
 
 from tfload.diagnose.tuning import profile, settings
-from tfload.diagnose.tuning.search import Result, Row
+from tfload.diagnose.tuning.search import Candidate, SearchResult
 
 _NOISY = 0.2
 _NAMES = {settings.INTRA: "intra-op threads", settings.INTER: "inter-op threads"}
 
 
-def entry(result: Result) -> profile.Entry:
+def entry(result: SearchResult) -> profile.ProfileEntry:
     first, winner = result.first, result.winner
     chosen, gain = (winner.settings, round(winner.speed or 1, 3)) if winner else (result.default.settings, 1.0)
-    return profile.Entry(first.program, profile.hardware(first.cpus), chosen, first.tensorflow, gain)
+    return profile.ProfileEntry(first.program, profile.hardware(first.cpus), chosen, first.tensorflow, gain)
 
 
-def is_overridden(result: Result) -> bool:
+def is_overridden(result: SearchResult) -> bool:
     """Whether the program's own settings stand in the way of the winner's."""
     wanted = result.winner.settings.variables() if result.winner else {}
     return any(wanted.get(each.variable, each.value) != each.value for each in result.first.overrides)
 
 
-def facts(result: Result, saved: Path | None) -> dict[str, Any]:
-    def row_facts(row: Row) -> dict[str, Any]:
+def facts(result: SearchResult, saved: Path | None) -> dict[str, Any]:
+    def row_facts(row: Candidate) -> dict[str, Any]:
         return {
             **dataclasses.asdict(row.settings),
             "steps_per_second": row.rate or None,
@@ -48,7 +48,7 @@ def facts(result: Result, saved: Path | None) -> dict[str, Any]:
     }
 
 
-def lines(result: Result, saved: Path | None) -> Iterator[str]:
+def lines(result: SearchResult, saved: Path | None) -> Iterator[str]:
     kind = "training steps" if result.first.trains else "calls, which compute no gradients,"
     yield f"Timed the {kind} at {result.first.place}, after warm-up."
     yield ""
@@ -68,7 +68,7 @@ def lines(result: Result, saved: Path | None) -> Iterator[str]:
     yield from _conclusion(result, saved)
 
 
-def _conclusion(result: Result, saved: Path | None) -> Iterator[str]:
+def _conclusion(result: SearchResult, saved: Path | None) -> Iterator[str]:
     first, winner = result.first, result.winner
     if winner:
         yield f"Fastest: {winner.settings}, at {winner.speed:.2f} times the default."

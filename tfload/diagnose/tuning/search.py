@@ -10,7 +10,7 @@ import statistics
 import time
 from collections.abc import Callable
 
-from tfload.diagnose.tuning.process_pool import Copies
+from tfload.diagnose.tuning.process_pool import TrialPool
 from tfload.diagnose.tuning.settings import ONEDNN, Settings, by_rule
 from tfload.diagnose.tuning.trial import OutOfTime, Trial, TrialError
 
@@ -23,7 +23,7 @@ _T = dict(enumerate([31.82, 6.96, 4.54, 3.75, 3.36, 3.14, 3.00, 2.90, 2.82, 2.76
 
 
 @dataclasses.dataclass(eq=False)
-class Row:
+class Candidate:
     settings: Settings
     rates: list[float] = dataclasses.field(default_factory=list)
     # Over the default's, and for the finalist the factor within which that is known.
@@ -41,7 +41,7 @@ class Row:
 
 
 @dataclasses.dataclass
-class _Duel:
+class _PairedRounds:
     """The logarithm of the challenger's speed over the holder's, in each round."""
 
     logs: list[float] = dataclasses.field(default_factory=list)
@@ -67,30 +67,34 @@ class _Duel:
 
 
 @dataclasses.dataclass(frozen=True)
-class Result:
+class SearchResult:
     first: Trial
-    default: Row
-    candidates: list[Row]
-    winner: Row | None
+    default: Candidate
+    candidates: list[Candidate]
+    winner: Candidate | None
     # Whether the time limit left candidates untried, and whether it left enough to decide on.
     is_cut_short: bool
     is_decided: bool
 
 
-class Race:
+class Search:
     def __init__(
-        self, copies: Copies, limit: float, progress: Callable[[str], None], clock: Callable[[], float] = time.monotonic
+        self,
+        copies: TrialPool,
+        limit: float,
+        progress: Callable[[str], None],
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._copies, self._progress, self._clock = copies, progress, clock
         self._deadline = (start := clock()) + limit
         progress("Starting it as it is.")
         self._first = copies.turn(None, limit)
         self._run_seconds = clock() - start
-        self._best = self._default = Row(self._first.in_effect, [self._first.steps_per_second], 1.0)
-        self._candidates: list[Row] = []
+        self._best = self._default = Candidate(self._first.in_effect, [self._first.steps_per_second], 1.0)
+        self._candidates: list[Candidate] = []
         progress(f"{self._default.settings}: {self._default.rate:,.4g} steps/s.")
 
-    def finish(self) -> Result:
+    def finish(self) -> SearchResult:
         is_cut_short, changes = False, _changes(self._first)
         for number, change in enumerate(changes):
             if (settings := change(self._best.settings)) in (
@@ -100,7 +104,7 @@ class Race:
             spare = self._runs_left() - (3 if self._copies.is_paired else _FINAL_RUNS) * bool(self._candidates)
             if is_cut_short := spare < 2 + self._copies.is_paired * bool(self._candidates):
                 break
-            self._candidates.append(row := Row(settings))
+            self._candidates.append(row := Candidate(settings))
             self._challenge(
                 row, _MOST_ROUNDS if self._copies.is_paired else max(1, spare // 2 // (len(changes) - number + 1))
             )
@@ -113,9 +117,9 @@ class Race:
                     row.speed = row.speed and row.speed * duel.gain / (finalist.speed or 1)
                 finalist.speed, finalist.margin = duel.gain, min(duel.margin(), 100)
                 winner = finalist if duel.is_won else None
-        return Result(self._first, self._default, self._candidates, winner, is_cut_short, is_decided)
+        return SearchResult(self._first, self._default, self._candidates, winner, is_cut_short, is_decided)
 
-    def _challenge(self, row: Row, rounds: int) -> None:
+    def _challenge(self, row: Candidate, rounds: int) -> None:
         holder = self._best
         duel = self._duel(row, holder, rounds)
         if duel.logs:
@@ -126,8 +130,8 @@ class Race:
         if holder.failure:
             self._best = self._default
 
-    def _duel(self, row: Row, holder: Row, rounds: int) -> _Duel:
-        duel = _Duel()
+    def _duel(self, row: Candidate, holder: Candidate, rounds: int) -> _PairedRounds:
+        duel = _PairedRounds()
         # Both start afresh, since steps can grow faster or slower as a run goes on.
         self._copies.close()
         self._progress(
@@ -150,18 +154,18 @@ class Race:
                     break
         if row.failure or holder.failure:
             self._progress(f"  {row.failure or holder.failure}.")
-            return _Duel()
+            return _PairedRounds()
         if duel.logs:
             self._progress(f"  {duel.gain:.2f} times as fast, over {len(duel.logs)} rounds.")
         return duel
 
-    def _forced(self, row: Row) -> Settings | None:
+    def _forced(self, row: Candidate) -> Settings | None:
         return None if row is self._default else row.settings
 
     def _runs_left(self) -> int:
         return int((self._deadline - self._clock()) / self._run_seconds)
 
-    def _measure(self, row: Row) -> bool:
+    def _measure(self, row: Candidate) -> bool:
         """False if it failed, or the time is up."""
         left, patience = self._deadline - self._clock(), 5 * self._run_seconds + 20
         if left <= 0:

@@ -28,7 +28,7 @@ def cause(error: tf.errors.OpError) -> str:
     return re.split(r"From /job:\S+\n", error.message, maxsplit=1)[-1].partition("\nRecent warning and error logs")[0]
 
 
-class Link:
+class RemoteSession:
     """A graph, and a session that runs it. `check` raises if what the session depends on is lost."""
 
     def __init__(self, target: str, config: Any, check: Callable[[], None], explain: Callable[[Any], None]) -> None:
@@ -61,7 +61,7 @@ class Link:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
 
 
-class Host:
+class ServerConnection:
     """A server that has answered."""
 
     def __init__(self, address: Address, name: str) -> None:
@@ -78,12 +78,12 @@ class Host:
                 raise self._mismatch("it lacks the ops that Keras needs")
             stack.pop_all()
 
-    def link(self) -> Link:
+    def link(self) -> RemoteSession:
         # The filter leaves out the rest of its cluster, which need not be running.
         config = tf.compat.v1.ConfigProto(
             device_filters=[self._task], allow_soft_placement=True, isolate_session_state=True
         )
-        return Link(f"grpc://{self.peer.address}", config, self.peer.check, self._explain)
+        return RemoteSession(f"grpc://{self.peer.address}", config, self.peer.check, self._explain)
 
     def _explain(self, error: tf.errors.OpError) -> None:
         if isinstance(error, _GONE):

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfload.distribute import patching
 from tfload.distribute.network import ssh
 from tfload.distribute.network.cluster import Address, is_loopback
-from tfload.distribute.network.remote_session import Host
+from tfload.distribute.network.remote_session import ServerConnection
 from tfload.distribute.remote import remote_dataset, remote_steps, routing
 from tfload.distribute.remote.server_files import ServerFiles
 from tfload.errors import OptionError, RemoteError, caller, warn
@@ -25,7 +25,7 @@ class Server:
         version: The server's TensorFlow version, or None if it does not tell.
     """
 
-    def __init__(self, block: routing.Redirect, closing: contextlib.ExitStack) -> None:
+    def __init__(self, block: routing.Router, closing: contextlib.ExitStack) -> None:
         self._block, self._closing = block, closing
         self.version = block.host.version
 
@@ -44,14 +44,14 @@ class Server:
         with contextlib.closing(ServerFiles(block.host)) as files, storage.elsewhere(files):
             made = build()
         remote_dataset.definition(made, place)
-        data = remote_dataset.Shipped(made, place)
-        idle: list[remote_dataset.Copying] = []
+        data = remote_dataset.SerializedDataset(made, place)
+        idle: list[remote_dataset.ElementFetcher] = []
 
         def one_pass() -> Generator[Any, None, None]:
             self._require_open()
             if not idle:
                 link = self._closing.enter_context(contextlib.closing(block.host.link()))
-                idle.append(remote_dataset.Copying(data, link))
+                idle.append(remote_dataset.ElementFetcher(data, link))
             copying = idle.pop()
             try:
                 yield from copying.one_pass(block.budget)
@@ -99,9 +99,9 @@ def remote(address: str, *, memory_budget: int | str | None = None, python: str 
             # gRPC would send even this to a web proxy.
             direct = next(filter(None, map(os.environ.get, ("no_grpc_proxy", "no_proxy"))), None)
             stack.enter_context(patching.variable("no_grpc_proxy", ",".join(filter(None, (direct, target.host)))))
-        host = Host(target, f"The server {address}")
+        host = ServerConnection(target, f"The server {address}")
         stack.callback(host.peer.close)
-        block = stack.enter_context(contextlib.closing(routing.Redirect(host, budget)))
+        block = stack.enter_context(contextlib.closing(routing.Router(host, budget)))
         stack.enter_context(routing.entered(block))
         yield Server(block, stack)
         if not block.was_used:

@@ -8,10 +8,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.distribute.network.remote_session import Link, cause
+from tfload.distribute.network.remote_session import RemoteSession, cause
 from tfload.distribute.remote.variable_mirror import op_types
 from tfload.distribute.steps import packing
-from tfload.distribute.steps.step_batcher import Convoy
+from tfload.distribute.steps.step_batcher import StepBatcher
 from tfload.engine.batches import Pipeline, chain_settings
 from tfload.engine.dataset import wrapper
 from tfload.errors import OptionError, RemoteError, caller
@@ -76,17 +76,17 @@ def explaining(place: str) -> Iterator[None]:
         ) from None
 
 
-class Shipped:
+class SerializedDataset:
     def __init__(self, dataset: tf.data.Dataset, place: str) -> None:
         self.spec, self.place = dataset.element_spec, place
         self.flat = wrapper.alone(dataset).map(_as_it_is(lambda *element: tuple(packing.tensors(element))))
         self.graph = serialised(self.flat)
 
 
-class Reader:
+class RemoteIterator:
     """The dataset in one session. It lives as long, so that each pass has a new order."""
 
-    def __init__(self, data: Shipped, link: Link) -> None:
+    def __init__(self, data: SerializedDataset, link: RemoteSession) -> None:
         self.data, self.link = data, link
         self._types = dataset_ops.signature(data.flat.element_spec)
         with link.graph.as_default(), tf.device("CPU:0"):
@@ -117,10 +117,12 @@ class Reader:
         return tf.function(steps, autograph=False).get_concrete_function(*specs)
 
 
-class Drawing:
+class DatasetLoop:
     """A program whose batches are in the session already. `call` puts a function into the session's graph."""
 
-    def __init__(self, reader: Reader, step: Any, call: Callable[[Any, list[tf.Tensor]], list[tf.Tensor]]) -> None:
+    def __init__(
+        self, reader: RemoteIterator, step: Any, call: Callable[[Any, list[tf.Tensor]], list[tf.Tensor]]
+    ) -> None:
         self.reader, self.pace = reader, 1
         self._last: Future[Any] | None = None
         with reader.link.graph.as_default():
@@ -138,20 +140,20 @@ class Drawing:
         return wait
 
 
-class Copying:
+class ElementFetcher:
     """Brings the elements of a shipped dataset here."""
 
-    def __init__(self, data: Shipped, link: Link) -> None:
+    def __init__(self, data: SerializedDataset, link: RemoteSession) -> None:
         def call(function: Any, given: list[tf.Tensor]) -> list[tf.Tensor]:
             with link.graph.as_default():
                 return function(*given)
 
         step, _ = packing.traced(lambda element: element, data.spec)
-        self._program = Drawing(Reader(data, link), step, call)
+        self._program = DatasetLoop(RemoteIterator(data, link), step, call)
 
     def one_pass(self, budget: int) -> Iterator[packing.Arrays]:
         self._program.reader.restart()
-        convoy = Convoy(budget)
+        convoy = StepBatcher(budget)
         while not convoy.has_ended:
             convoy.add(self._program, [])
             while convoy.results:
@@ -159,12 +161,12 @@ class Copying:
         convoy.finish()
 
 
-def fetched(data: Shipped, one_pass: Callable[[], Generator[Any, None, None]]) -> tf.data.Dataset:
+def fetched(data: SerializedDataset, one_pass: Callable[[], Generator[Any, None, None]]) -> tf.data.Dataset:
     """A local Dataset of the flat elements that `one_pass` yields."""
     flat = py_dataset.stream(one_pass, [], *packing.tensors(data.spec))
     return dataset_ops.keeping(flat.map(_as_it_is(lambda *parts: packing.rebuilt(data.spec, parts))), flat)
 
 
-def view(data: Shipped, one_pass: Callable[[], Generator[Any, None, None]], length: int) -> tf.data.Dataset:
+def view(data: SerializedDataset, one_pass: Callable[[], Generator[Any, None, None]], length: int) -> tf.data.Dataset:
     """`fetched`, as the user gets it."""
     return wrapper.sealed(Pipeline(fetched(data, one_pass), length, chain_settings(own_threads=False)))

@@ -8,22 +8,24 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.distribute.network.remote_session import Link
+from tfload.distribute.network.remote_session import RemoteSession
 from tfload.distribute.remote import remote_dataset
-from tfload.distribute.remote.variable_mirror import Copy, Mirror
+from tfload.distribute.remote.variable_mirror import VariableCopy, VariableMirror
 from tfload.distribute.steps import keras_override, packing
-from tfload.distribute.steps.step_batcher import Program
+from tfload.distribute.steps.step_batcher import TracedStep
 from tfload.runtime import keras_patches, tf_internals
 
 # The local views of datasets that are on a server, with that server.
-on_server: "weakref.WeakKeyDictionary[tf.data.Dataset, tuple[object, remote_dataset.Shipped]]" = weakref.WeakKeyDictionary()
+on_server: "weakref.WeakKeyDictionary[tf.data.Dataset, tuple[object, remote_dataset.SerializedDataset]]" = (
+    weakref.WeakKeyDictionary()
+)
 tracing = threading.local()
 
 
-class _Fed:
+class _FedLoop:
     """A program whose batches come from here. One group crosses the network while the one before it runs."""
 
-    def __init__(self, link: Link, step: Any, spec: Any, call: Callable[[Any, list[tf.Tensor]], Any]) -> None:
+    def __init__(self, link: RemoteSession, step: Any, spec: Any, call: Callable[[Any, list[tf.Tensor]], Any]) -> None:
         self._link = link
         self._sent: Future[Any] | None = None
         specs = packing.packed_specs(spec)
@@ -40,20 +42,20 @@ class _Fed:
         return [self._sent, self._link.start(self._results, after=after)]
 
 
-class _Steps:
+class _RemoteStep:
     """One trace of a step, as a Program."""
 
-    def __init__(self, station: "Station", step: Callable[[Any], Any], spec: Any, jit: bool, reader: Any) -> None:
+    def __init__(self, station: "RemoteModel", step: Callable[[Any], Any], spec: Any, jit: bool, reader: Any) -> None:
         self._station, self.pace = station, 1
-        self.used: list[Copy] = []
-        self.written: list[Copy] = []
+        self.used: list[VariableCopy] = []
+        self.written: list[VariableCopy] = []
         tracing.is_on = True
         try:
             traced, self._result = packing.traced(step, spec, jit)
         finally:
             tracing.is_on = False
-        self._drawing = remote_dataset.Drawing(reader, traced, self._call) if reader else None
-        self._fed = None if reader else _Fed(station.link, traced, spec, self._call)
+        self._drawing = remote_dataset.DatasetLoop(reader, traced, self._call) if reader else None
+        self._fed = None if reader else _FedLoop(station.link, traced, spec, self._call)
 
     def _call(self, function: Any, given: list[tf.Tensor]) -> list[tf.Tensor]:
         results, self.used, self.written = self._station.mirror.call(function, given)
@@ -75,23 +77,23 @@ class _Steps:
                 _, (done, *packed) = map(station.link.wait, futures)
                 return packing.unpack(done, packed)
 
-        return lambda: [packing.Result(self._result, result) for result in flat()]
+        return lambda: [packing.StepResult(self._result, result) for result in flat()]
 
 
-class Station:
+class RemoteModel:
     """All that one model has on a server."""
 
-    def __init__(self, link: Link, server: object) -> None:
-        self.link, self.mirror, self.server = link, Mirror(link), server
+    def __init__(self, link: RemoteSession, server: object) -> None:
+        self.link, self.mirror, self.server = link, VariableMirror(link), server
         # The programs whose variables have been sent since the model was last up to date.
-        self.supplied: set[_Steps] = set()
+        self.supplied: set[_RemoteStep] = set()
         self.last: Future[Any] | None = None
-        self._backends: dict[str, tuple[Any, Offload]] = {}
+        self._backends: dict[str, tuple[Any, RemoteBackend]] = {}
 
-    def backend(self, model: Any, kind: str, stock: Any) -> "Offload":
+    def backend(self, model: Any, kind: str, stock: Any) -> "RemoteBackend":
         """Traces last as long as Keras's own function, `stock`, does."""
         if kind not in self._backends or self._backends[kind][0] is not stock:
-            self._backends[kind] = stock, Offload(self, model, kind)
+            self._backends[kind] = stock, RemoteBackend(self, model, kind)
         return self._backends[kind][1]
 
     def settle(self) -> None:
@@ -99,10 +101,10 @@ class Station:
         self.supplied.clear()
 
 
-class Offload:
+class RemoteBackend:
     """The backend for one kind of step."""
 
-    def __init__(self, station: Station, model: Any, kind: str) -> None:
+    def __init__(self, station: RemoteModel, model: Any, kind: str) -> None:
         self._station, self.settle = station, station.settle
         own = getattr(model, f"{kind}_step")
         # Only tf-keras lets AutoGraph convert a step.
@@ -113,14 +115,14 @@ class Offload:
             keras_patches.count_step(model, kind)
             return result
 
-        def make(spec: Any, reader: remote_dataset.Reader | None = None) -> _Steps:
-            return _Steps(station, step, spec, bool(model.jit_compile), reader)
+        def make(spec: Any, reader: remote_dataset.RemoteIterator | None = None) -> _RemoteStep:
+            return _RemoteStep(station, step, spec, bool(model.jit_compile), reader)
 
-        self._make, self._variants = make, packing.Variants(make)
-        self._drawn: dict[remote_dataset.Shipped, tuple[remote_dataset.Reader, _Steps]] = {}
+        self._make, self._variants = make, packing.TraceCache(make)
+        self._drawn: dict[remote_dataset.SerializedDataset, tuple[remote_dataset.RemoteIterator, _RemoteStep]] = {}
         self._iterator: Callable[[], Any] = lambda: None
 
-    def cargo(self, iterator: Any) -> Iterator[tuple[Program, packing.Arrays]]:
+    def cargo(self, iterator: Any) -> Iterator[tuple[TracedStep, packing.Arrays]]:
         # tfload.Monitor wraps the iterator.
         inner = getattr(iterator, "inner", iterator)
         dataset = tf_internals.dataset_of(inner)
@@ -129,10 +131,12 @@ class Offload:
             return self._tickets(data, inner)
         return self._variants.cargo(iterator)
 
-    def _tickets(self, data: remote_dataset.Shipped, iterator: Any) -> Iterator[tuple[Program, packing.Arrays]]:
+    def _tickets(
+        self, data: remote_dataset.SerializedDataset, iterator: Any
+    ) -> Iterator[tuple[TracedStep, packing.Arrays]]:
         """Keras's own iterator is never read. A new one means that it wants a new pass."""
         if data not in self._drawn:
-            reader = remote_dataset.Reader(data, self._station.link)
+            reader = remote_dataset.RemoteIterator(data, self._station.link)
             self._drawn[data] = reader, self._make(data.spec, reader)
         reader, program = self._drawn[data]
         if self._iterator() is not iterator:

@@ -14,11 +14,11 @@ import tensorflow as tf
 
 from tfload.distribute import patching
 from tfload.distribute.network import peers
-from tfload.distribute.network.remote_session import Host
+from tfload.distribute.network.remote_session import ServerConnection
 from tfload.distribute.remote import callback_analysis, remote_steps
-from tfload.distribute.remote.remote_steps import Station
+from tfload.distribute.remote.remote_steps import RemoteModel
 from tfload.distribute.steps import keras_override
-from tfload.distribute.steps.step_batcher import Ahead, Convoy
+from tfload.distribute.steps.step_batcher import BatchedStepFunction, StepBatcher
 from tfload.errors import RemoteError, caller, warn
 
 _KINDS = {
@@ -31,11 +31,11 @@ _RESCUE_SECONDS = 3.0
 
 
 # The blocks that are open, the latest last.
-blocks: list["Redirect"] = []
+blocks: list["Router"] = []
 
 
 @contextlib.contextmanager
-def entered(block: "Redirect") -> Iterator[None]:
+def entered(block: "Router") -> Iterator[None]:
     """Send this thread's calls to the block's server. Other threads' models stay as they are."""
     classes = {tf.keras.Model, *(sys.modules[name].Model for name in ("keras", "tf_keras") if name in sys.modules)}
     methods = {name: functools.partial(_route, name) for name in _KINDS}
@@ -67,13 +67,13 @@ def _local_gradient(stock: Callable[..., Any], /, *given: Any, **named: Any) -> 
     return stock(*given, **named)
 
 
-class Redirect:
-    def __init__(self, host: Host, budget: int) -> None:
+class Router:
+    def __init__(self, host: ServerConnection, budget: int) -> None:
         self.host, self.budget, self.was_used = host, budget, False
         self._thread = threading.current_thread()
         # Those that have run on the server, by their ids.
         self.models: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-        self._stations: dict[int, tuple[Any, Station]] = {}
+        self._stations: dict[int, tuple[Any, RemoteModel]] = {}
         self._busy: collections.Counter[int] = collections.Counter()
         # For each model that is in a call, the thread that made the outermost, and its method.
         self._callers: dict[int, tuple[int, str]] = {}
@@ -100,7 +100,9 @@ class Redirect:
                 f"The callback {watcher} may use or stop the model after each batch, so each step waits for the server "
                 "and fetches the weights. To be faster, do that once an epoch, or compile with steps_per_execution."
             )
-        run = _Run(model, kind, Convoy(self.budget), lambda: keras_override.step_limit(model, name, options))
+        run = _MethodCall(
+            model, kind, StepBatcher(self.budget), lambda: keras_override.step_limit(model, name, options)
+        )
         run.in_step = bool(watcher) or name.endswith("_on_batch")
         with (
             self._turn(model, name),
@@ -132,10 +134,10 @@ class Redirect:
                 self._changed.notify_all()
 
     @contextlib.contextmanager
-    def _station(self, model: Any, run: "_Run") -> Iterator[Station]:
+    def _station(self, model: Any, run: "_MethodCall") -> Iterator[RemoteModel]:
         key = id(model)
         with self._changed:
-            station = self._stations.pop(key)[1] if key in self._stations else Station(self.host.link(), self)
+            station = self._stations.pop(key)[1] if key in self._stations else RemoteModel(self.host.link(), self)
             self._stations[key] = model, station
             for other in list(self._stations)[:-_MOST_MODELS]:
                 if not self._busy[other]:
@@ -156,7 +158,7 @@ class Redirect:
             self._busy[key] -= 1
 
 
-def _rescue(run: "_Run", station: Station) -> None:
+def _rescue(run: "_MethodCall", station: RemoteModel) -> None:
     """Keep what was learnt before an error or Ctrl-C, as a local model does."""
     with contextlib.suppress(RemoteError, tf.errors.OpError):
         # Another thread may be left behind, but it must not write the weights later.
@@ -167,12 +169,12 @@ def _rescue(run: "_Run", station: Station) -> None:
             warn("The server did not finish its steps in time, so the model has the weights of the last epoch's end.")
 
 
-class _Run:
+class _MethodCall:
     """One call of a model's method."""
 
-    def __init__(self, model: Any, kind: str, convoy: Convoy, limit: Callable[[], int | None]) -> None:
+    def __init__(self, model: Any, kind: str, convoy: StepBatcher, limit: Callable[[], int | None]) -> None:
         self._model, self._kind, self.convoy, self._limit = model, kind, convoy, limit
-        self._ahead: Ahead | None = None
+        self._ahead: BatchedStepFunction | None = None
         self._outputs: collections.deque[Any] | None = None
         self.in_step = False
 
@@ -180,7 +182,7 @@ class _Run:
         if self._ahead:
             self._ahead.settle()
 
-    def maker(self, station: Station) -> Callable[[Any], Callable[..., Any]]:
+    def maker(self, station: RemoteModel) -> Callable[[Any], Callable[..., Any]]:
         model = self._model
 
         def make(stock: Any) -> Callable[..., Any]:
@@ -188,7 +190,9 @@ class _Run:
             backend = station.backend(model, self._kind, stock)
             if self._kind == "predict" and keras_override.is_keras_3(model):
                 return functools.partial(self._predict, backend)
-            self._ahead = ahead = Ahead(backend, self.convoy, lambda: keras_override.together(model), self._limit())
+            self._ahead = ahead = BatchedStepFunction(
+                backend, self.convoy, lambda: keras_override.together(model), self._limit()
+            )
             ahead.in_step = self.in_step
             return lambda iterator: _joined(ahead(iterator)) if self._kind == "predict" else ahead(iterator)[-1].logs()
 
@@ -198,7 +202,7 @@ class _Run:
     def is_deferring(self) -> bool:
         return self._kind == "predict" and keras_override.is_keras_3(self._model) and not self.in_step
 
-    def _predict(self, backend: remote_steps.Offload, batches: list[Any]) -> Any:
+    def _predict(self, backend: remote_steps.RemoteBackend, batches: list[Any]) -> Any:
         """Keras 3 hands over batches, not an iterator. So it gets a blank for each, and the results afterwards."""
         if self._outputs is not None:
             return _joined([self._outputs.popleft() for _ in batches])

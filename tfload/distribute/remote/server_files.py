@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import tensorflow as tf
 
-from tfload.distribute.network.remote_session import Host, cause
+from tfload.distribute.network.remote_session import ServerConnection, cause
 from tfload.runtime import tf_internals
 from tfload.sources.filesystem.storage.store import Status, open_in_ranges
 
@@ -19,7 +19,7 @@ _SIZE = re.compile(r"body length (\d+) bytes|Dataset was empty")
 
 
 class ServerFiles:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: ServerConnection) -> None:
         self._host, self._link = host, host.link()
         self._sizes: dict[str, int] = {}
 

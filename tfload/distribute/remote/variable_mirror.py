@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfload.distribute.network.remote_session import Link
+from tfload.distribute.network.remote_session import RemoteSession
 from tfload.distribute.steps.packing import array
 from tfload.errors import RemoteError, caller
 from tfload.runtime import tf_internals
@@ -25,7 +25,7 @@ _TABLE_TYPES = (tf.string, tf.int64, tf.int32, tf.float32, tf.float64, tf.bool)
 
 
 @dataclasses.dataclass(eq=False)
-class Copy:
+class VariableCopy:
     variable: tf.Variable
     handle: tf.Tensor
     value: tf.Tensor
@@ -39,14 +39,16 @@ class Copy:
         return (self.variable.shape.num_elements() or 1) * self.variable.dtype.size
 
 
-class Mirror:
-    def __init__(self, link: Link) -> None:
+class VariableMirror:
+    def __init__(self, link: RemoteSession) -> None:
         self.link = link
-        self._copies: dict[int, Copy] = {}
+        self._copies: dict[int, VariableCopy] = {}
         # Those that the server may have changed. A dict keeps their order.
-        self._ahead: dict[Copy, None] = {}
+        self._ahead: dict[VariableCopy, None] = {}
 
-    def call(self, function: Any, given: list[tf.Tensor]) -> tuple[list[tf.Tensor], list[Copy], list[Copy]]:
+    def call(
+        self, function: Any, given: list[tf.Tensor]
+    ) -> tuple[list[tf.Tensor], list[VariableCopy], list[VariableCopy]]:
         """A concrete function's results in the session's graph, the variables that it uses, and those it may write."""
         _require_no_python(function)
         variables = {id(variable.handle): variable for variable in function.variables}
@@ -66,14 +68,16 @@ class Mirror:
         read = tf_internals.only_read(function)
         return results, list(copies.values()), [copy for place, copy in copies.items() if place not in read]
 
-    def _copy(self, variable: tf.Variable) -> Copy:
+    def _copy(self, variable: tf.Variable) -> VariableCopy:
         if id(variable) not in self._copies:
             with self.link.graph.as_default():
                 kind = {"dtype": variable.dtype, "shape": variable.shape}
                 handle = tf.raw_ops.VarHandleOp(shared_name=f"tfload_{len(self._copies)}", **kind)
                 given = tf.compat.v1.placeholder(**kind)
                 value = tf.raw_ops.ReadVariableOp(resource=handle, dtype=variable.dtype)
-                copy = Copy(variable, handle, value, given, tf.raw_ops.AssignVariableOp(resource=handle, value=given))
+                copy = VariableCopy(
+                    variable, handle, value, given, tf.raw_ops.AssignVariableOp(resource=handle, value=given)
+                )
             if copy.size > _MOST_BYTES:
                 raise RemoteError(f"{caller()}: {variable.name} is over 2 GiB, which TensorFlow cannot send. Split it.")
             self._copies[id(variable)] = copy
@@ -108,7 +112,7 @@ class Mirror:
             "table, such as a summary writer or an iterator. Move that to a callback, or into the data."
         )
 
-    def push(self, used: list[Copy], written: list[Copy]) -> None:
+    def push(self, used: list[VariableCopy], written: list[VariableCopy]) -> None:
         """Before steps that use these."""
         changed = [copy for copy in used if copy not in self._ahead and _has_changed(copy)]
         for group in _messages(changed):
@@ -128,14 +132,14 @@ class Mirror:
         self._ahead = {}
 
 
-def _has_changed(copy: Copy) -> bool:
+def _has_changed(copy: VariableCopy) -> bool:
     if copy.agreed is None or copy.size <= _SMALL_BYTES:
         return True
     return not np.array_equal(array(copy.agreed), array(copy.variable.value()))
 
 
-def _messages(copies: Iterable[Copy]) -> Iterator[list[Copy]]:
-    group: list[Copy] = []
+def _messages(copies: Iterable[VariableCopy]) -> Iterator[list[VariableCopy]]:
+    group: list[VariableCopy] = []
     size = 0
     for copy in copies:
         if group and size + copy.size > _MESSAGE_BYTES:

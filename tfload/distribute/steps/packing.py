@@ -138,7 +138,7 @@ def loop(step: Any, count: tf.Tensor, source: Source) -> list[tf.Tensor]:
     return [done, *map(joined, stores)]
 
 
-class Result(list[Any]):
+class StepResult(list[Any]):
     """A step's flat arrays, and how they nest. `better` replaces those of its logs that have the same names."""
 
     def __init__(self, spec: Any, flat: Arrays, better: dict[str, Any] | None = None) -> None:
@@ -159,7 +159,7 @@ class Result(list[Any]):
         return rebuilt(self._spec, [tf.constant(part, spec.dtype) for part, spec in parts])
 
 
-class Variants:
+class TraceCache:
     """What has been traced for the shapes seen so far. As in Keras, a size stays fixed until it is seen to vary."""
 
     def __init__(self, make: Callable[[Any], Any]) -> None:

@@ -17,7 +17,7 @@ _MOST_STEPS, _MOST_BYTES = 512, 8 * MIB
 _COPIES = 8
 
 
-class Program(Protocol):
+class TracedStep(Protocol):
     """A step that has been traced for some shapes."""
 
     # How many steps make a good group.
@@ -27,18 +27,18 @@ class Program(Protocol):
         """Gives a function that waits for each step's result."""
 
 
-class Convoy:
+class StepBatcher:
     def __init__(self, budget: int, depth: int = 2) -> None:
         self.results: collections.deque[Any] = collections.deque()
         # Whether a program that has its own batches has run out.
         self.has_ended = False
         self._depth, self._most_bytes = depth, min(_MOST_BYTES, budget // (_COPIES * (depth + 1)))
-        self._program: Program | None = None
+        self._program: TracedStep | None = None
         self._group: list[packing.Arrays] = []
         self._bytes, self._opened, self._landed = 0, 0.0, 0.0
-        self._flying: collections.deque[tuple[Program, int, float, Callable[[], list[Any]]]] = collections.deque()
+        self._flying: collections.deque[tuple[TracedStep, int, float, Callable[[], list[Any]]]] = collections.deque()
 
-    def add(self, program: Program, batch: packing.Arrays) -> None:
+    def add(self, program: TracedStep, batch: packing.Arrays) -> None:
         size = packing.size(batch)
         if program is not self._program or self._bytes + size > self._most_bytes:
             self._send()
@@ -83,19 +83,19 @@ class Convoy:
 
 
 class Backend(Protocol):
-    def cargo(self, iterator: Any) -> Iterator[tuple[Program, packing.Arrays]]:
+    def cargo(self, iterator: Any) -> Iterator[tuple[TracedStep, packing.Arrays]]:
         """The steps that are left in `iterator`. Each takes a batch from it."""
 
     def settle(self) -> None:
         """All results are in. Make the model show them."""
 
 
-class Ahead:
+class BatchedStepFunction:
     """Stands in for a train or test function. Each call gives the result of a step that has run elsewhere."""
 
-    def __init__(self, backend: Backend, convoy: Convoy, together: Callable[[], int], limit: int | None) -> None:
+    def __init__(self, backend: Backend, convoy: StepBatcher, together: Callable[[], int], limit: int | None) -> None:
         self._backend, self._convoy, self._together, self._limit = backend, convoy, together, limit
-        self._cargo: Iterator[tuple[Program, packing.Arrays]] | None = None
+        self._cargo: Iterator[tuple[TracedStep, packing.Arrays]] | None = None
         self._taken = 0
         # For callbacks that have to see, and may change, the model between steps.
         self.in_step = False

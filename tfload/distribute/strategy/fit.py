@@ -13,9 +13,9 @@ import tensorflow as tf
 from tfload.distribute import patching
 from tfload.distribute.network import peers
 from tfload.distribute.steps import keras_override
-from tfload.distribute.steps.step_batcher import Ahead, Convoy
+from tfload.distribute.steps.step_batcher import BatchedStepFunction, StepBatcher
 from tfload.distribute.strategy import parameter_server, sharding, synchronous
-from tfload.distribute.strategy.worker_group import Team, team_of
+from tfload.distribute.strategy.worker_group import WorkerGroup, group_of
 from tfload.errors import OptionError, RemoteError, caller
 from tfload.runtime import keras_patches, tf_internals
 from tfload.runtime.memory import budget_bytes
@@ -70,17 +70,19 @@ def fit(model: Any, data: Any = None, *arguments: Any, **options: Any) -> Any:
             for kind, steps in (("train", "steps_per_epoch"), ("test", "validation_steps")):
                 stack.enter_context(_coordinated(model, kind, strategy, tasks, named.get(steps)))
             return model.fit(data, *arguments, **options)
-        team = team_of(strategy)
+        team = group_of(strategy)
         stack.enter_context(_naming_losses(team.size))
         _check_outputs(team, keras_override.callbacks_in(named.get("callbacks")))
-        training = sharding.deal(team, data)
-        validation = sharding.deal(team, named.get("validation_data"))
+        training = sharding.plan_sharding(team, data)
+        validation = sharding.plan_sharding(team, named.get("validation_data"))
         if "validation_data" in options:
             options["validation_data"] = validation.data
         elif validation.data is not None:
             arguments = tuple(validation.data if one is named["validation_data"] else one for one in arguments)
         for kind, how in (("train", training), ("test", validation)):
-            make = functools.partial(lambda kind, how, _: synchronous.Stepper(model, kind, team, how), kind, how)
+            make = functools.partial(
+                lambda kind, how, _: synchronous.SynchronousStepFunction(model, kind, team, how), kind, how
+            )
             stack.enter_context(keras_override.taken_over(model, kind, make, lambda: None))
         return model.fit(training.data, *arguments, **options)
 
@@ -107,7 +109,7 @@ def _check_for_tf_keras(data: Any, named: dict[str, Any], replicas: int) -> None
         )
 
 
-def _check_outputs(team: Team, callbacks: list[Any]) -> None:
+def _check_outputs(team: WorkerGroup, callbacks: list[Any]) -> None:
     """Keras 3 runs the callbacks on every worker, and two that write one file at once can ruin it."""
     paths = [callback.filepath for callback in callbacks if isinstance(callback, keras.callbacks.ModelCheckpoint)]
     paths += [callback.backup_dir for callback in callbacks if isinstance(callback, keras.callbacks.BackupAndRestore)]
@@ -123,7 +125,7 @@ def _check_outputs(team: Team, callbacks: list[Any]) -> None:
 def _coordinated(
     model: Any, kind: str, strategy: tf.distribute.Strategy, tasks: list[peers.Peer], steps: int | None
 ) -> contextlib.AbstractContextManager[None]:
-    ahead: Ahead | None = None
+    ahead: BatchedStepFunction | None = None
 
     def settle() -> None:
         if ahead:
@@ -133,9 +135,9 @@ def _coordinated(
         nonlocal ahead
         settle()
         # Each worker has a group in hand, and one more is on its way.
-        convoy = Convoy(budget_bytes(None), len(tf_internals.cluster_of(strategy)["worker"]) + 1)
-        backend = parameter_server.Coordination(model, kind, strategy, tasks)
-        ahead = step = Ahead(
+        convoy = StepBatcher(budget_bytes(None), len(tf_internals.cluster_of(strategy)["worker"]) + 1)
+        backend = parameter_server.ParameterServerBackend(model, kind, strategy, tasks)
+        ahead = step = BatchedStepFunction(
             backend,
             convoy,
             lambda: keras_override.together(model),

@@ -15,13 +15,13 @@ import tensorflow as tf
 from tfload.distribute import patching
 from tfload.distribute.network import peers
 from tfload.distribute.steps import keras_override, packing
-from tfload.distribute.steps.step_batcher import Program
+from tfload.distribute.steps.step_batcher import TracedStep
 from tfload.distribute.strategy import factory, synchronous
 from tfload.errors import OptionError, caller
 from tfload.runtime import keras_patches, tf_internals
 
 
-class Coordination:
+class ParameterServerBackend:
     """The backend for one kind of step."""
 
     def __init__(self, model: Any, kind: str, strategy: tf.distribute.Strategy, tasks: list[peers.Peer]) -> None:
@@ -32,9 +32,9 @@ class Coordination:
             )
         self.model, self.kind, self.strategy, self._tasks = model, kind, strategy, tasks
         self.coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
-        self._variants = packing.Variants(lambda spec: _Steps(self, spec))
+        self._variants = packing.TraceCache(lambda spec: _ScheduledStep(self, spec))
 
-    def cargo(self, iterator: Any) -> Iterator[tuple[Program, packing.Arrays]]:
+    def cargo(self, iterator: Any) -> Iterator[tuple[TracedStep, packing.Arrays]]:
         return self._variants.cargo(iterator)
 
     def constrained(self) -> list[tuple[Any, Callable[[Any], Any]]]:
@@ -65,10 +65,10 @@ def watched(strategy: tf.distribute.Strategy) -> list[peers.Peer]:
     return [*factory.tasks(cluster, "ps"), *factory.tasks(cluster, "worker")]
 
 
-class _Steps:
+class _ScheduledStep:
     """One trace, as a Program."""
 
-    def __init__(self, backend: Coordination, spec: Any) -> None:
+    def __init__(self, backend: ParameterServerBackend, spec: Any) -> None:
         self._backend, self._spec, self.pace = backend, spec, 1
         model = backend.model
         synchronous.build(model, backend.strategy, spec)
@@ -117,7 +117,7 @@ class _Steps:
             (done, *results), gains = value.fetch()
             with self._backend.strategy.scope():
                 metrics = tf.nest.map_structure(np.asarray, self._add(list(map(tf.constant, gains))))
-            return [packing.Result(self._result, flat, metrics) for flat in packing.unpack(done, results)]
+            return [packing.StepResult(self._result, flat, metrics) for flat in packing.unpack(done, results)]
 
         return lambda: self._backend.wait(fetch)
 

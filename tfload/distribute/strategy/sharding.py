@@ -14,7 +14,7 @@ import tensorflow as tf
 from tfload.distribute.remote import remote_dataset
 from tfload.distribute.remote.variable_mirror import op_types
 from tfload.distribute.steps import packing
-from tfload.distribute.strategy.worker_group import Team
+from tfload.distribute.strategy.worker_group import WorkerGroup
 from tfload.engine.dataset import recipes
 from tfload.engine.options import Part
 from tfload.errors import DataError, RemoteError, caller, warn
@@ -26,7 +26,7 @@ _SAMPLED_ROWS = 64
 
 
 @dataclasses.dataclass(frozen=True)
-class Deal:
+class Sharding:
     # What Keras is given.
     data: Any
     # Otherwise the chief reads for all.
@@ -35,9 +35,9 @@ class Deal:
     least: int = 1
 
 
-def deal(team: Team, data: Any) -> Deal:
+def plan_sharding(team: WorkerGroup, data: Any) -> Sharding:
     if team.size == 1:
-        return Deal(data, True)
+        return Sharding(data, True)
     recipe, is_dataset = recipes.of(data), isinstance(data, tf.data.Dataset)
     is_own = is_dataset and _is_sharded(data)
     length = int(data.cardinality()) if is_dataset else None
@@ -53,15 +53,15 @@ def deal(team: Team, data: Any) -> Deal:
             "data, or give each its own with shard=(index, count)."
         )
     if is_own:
-        return Deal(_as_long_as_any(team, data), True)
+        return Sharding(_as_long_as_any(team, data), True)
     if recipe and can_share:
         share, options = recipe.share(team.index, team.size, seeds[0]), recipe.options
         if recipe.has_parts:
-            return Deal(_said_to_have(share, lengths[0]), True, options.step_size if options.drop_remainder else 1)
-        return Deal(_as_long_as_any(team, share), True)
+            return Sharding(_said_to_have(share, lengths[0]), True, options.step_size if options.drop_remainder else 1)
+        return Sharding(_as_long_as_any(team, share), True)
     if len(set(prints)) > 1:
         warn("The workers were given different arrays. Only the chief's are used, and are divided among all.")
-    return Deal(data, False)
+    return Sharding(data, False)
 
 
 def declines_sharding(dataset: tf.data.Dataset) -> bool:
@@ -86,7 +86,7 @@ def _fingerprint(data: Any) -> int:
     return zlib.crc32(repr(samples).encode())
 
 
-def _as_long_as_any(team: Team, share: tf.data.Dataset) -> tf.data.Dataset:
+def _as_long_as_any(team: WorkerGroup, share: tf.data.Dataset) -> tf.data.Dataset:
     lengths = team.tell(int(share.cardinality()))
     return _said_to_have(share, max(lengths) if min(lengths) >= 0 else min(lengths))
 
@@ -120,14 +120,14 @@ def sliced(batch: Any, start: Any, stop: Any) -> Any:
     return tf.nest.map_structure(cut, batch)
 
 
-def steps(team: Team, how: Deal, iterator: Any) -> Iterator[tuple[Any, int]]:
+def steps(team: WorkerGroup, how: Sharding, iterator: Any) -> Iterator[tuple[Any, int]]:
     """For each step, this worker's batch or None, and the rows of all workers. It ends on all of them at once."""
     for batch, rows in (_own if how.is_own else _from_chief)(team, iterator):
         if rows >= how.least:
             yield batch, rows
 
 
-def _own(team: Team, iterator: Any) -> Iterator[tuple[Any, int]]:
+def _own(team: WorkerGroup, iterator: Any) -> Iterator[tuple[Any, int]]:
     if team.size == 1:
         yield from ((batch, rows_in(batch)) for batch in map(packing.cleaned, iterator))
         return
@@ -144,7 +144,7 @@ def _own(team: Team, iterator: Any) -> Iterator[tuple[Any, int]]:
             return
 
 
-def _warn_of_twins(team: Team, waiting: collections.deque[Any]) -> None:
+def _warn_of_twins(team: WorkerGroup, waiting: collections.deque[Any]) -> None:
     first = packing.arrays(waiting[0]) if waiting else []
     prints = team.tell(_fingerprint(first) if first else None)
     if prints[0] is not None and len(set(prints)) == 1:
@@ -154,7 +154,7 @@ def _warn_of_twins(team: Team, waiting: collections.deque[Any]) -> None:
         )
 
 
-def _from_chief(team: Team, iterator: Any) -> Iterator[tuple[Any, int]]:
+def _from_chief(team: WorkerGroup, iterator: Any) -> Iterator[tuple[Any, int]]:
     spec = packing.cleaned(iterator.element_spec)
     kinds = [one.dtype for one in packing.tensors(spec)]
     while True:
@@ -170,7 +170,7 @@ def _from_chief(team: Team, iterator: Any) -> Iterator[tuple[Any, int]]:
             yield sliced(batch, start, stop) if stop > start else None, rows
 
 
-def _read_together(team: Team, iterator: Any, waiting: collections.deque[Any]) -> bool:
+def _read_together(team: WorkerGroup, iterator: Any, waiting: collections.deque[Any]) -> bool:
     """Top up `waiting`, and say whether the data has ended. If one worker fails, all do, and none is left waiting."""
     size, deadline = sum(packing.size(packing.arrays(batch)) for batch in waiting), time.monotonic() + _MOST_SECONDS
     batch = failure = None

@@ -16,17 +16,17 @@ import tensorflow as tf
 from tfload.distribute import patching
 from tfload.distribute.steps import keras_override, packing
 from tfload.distribute.strategy import sharding
-from tfload.distribute.strategy.worker_group import Team
+from tfload.distribute.strategy.worker_group import WorkerGroup
 from tfload.errors import OptionError, caller
 from tfload.runtime import keras_patches, tf_internals
 
 _STATISTICS = ("moving_mean", "moving_variance", "moving_stddev", "renorm_mean", "renorm_stddev")
 
 
-class Stepper:
+class SynchronousStepFunction:
     """Stands in for a train or test function."""
 
-    def __init__(self, model: Any, kind: str, team: Team, how: sharding.Deal) -> None:
+    def __init__(self, model: Any, kind: str, team: WorkerGroup, how: sharding.Sharding) -> None:
         self._model, self._kind, self._team, self._how = model, kind, team, how
         self._iterator = self._function = self._filler = None
         self._steps: Iterator[tuple[Any, int]] = iter(())
@@ -35,7 +35,7 @@ class Stepper:
         if iterator is not self._iterator:
             # A callback may evaluate on data of its own, which has not been divided.
             is_dealt = self._kind == "train" or tf_internals.dataset_of(iterator) is self._how.data
-            how = self._how if is_dealt else sharding.Deal(None, self._team.size == 1)
+            how = self._how if is_dealt else sharding.Sharding(None, self._team.size == 1)
             self._iterator, self._steps = iterator, sharding.steps(self._team, how, iterator)
         logs = None
         for batch, total in itertools.islice(self._steps, keras_override.together(self._model)):

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-_teams: "weakref.WeakKeyDictionary[tf.distribute.Strategy, Team]" = weakref.WeakKeyDictionary()
+_teams: "weakref.WeakKeyDictionary[tf.distribute.Strategy, WorkerGroup]" = weakref.WeakKeyDictionary()
 
 
-def team_of(strategy: tf.distribute.Strategy) -> "Team":
+def group_of(strategy: tf.distribute.Strategy) -> "WorkerGroup":
     if strategy not in _teams:
-        _teams[strategy] = Team(strategy)
+        _teams[strategy] = WorkerGroup(strategy)
     return _teams[strategy]
 
 
-class Team:
+class WorkerGroup:
     """All workers have to make the same calls, in the same order."""
 
     def __init__(self, strategy: tf.distribute.Strategy) -> None:

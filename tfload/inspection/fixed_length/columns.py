@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tfload.inspection import labels
 from tfload.inspection.fixed_length import byte_order
-from tfload.inspection.report import Report
+from tfload.inspection.report import FileReport
 from tfload.inspection.values import Range
 from tfload.sources.fixed_length.layout import Field, Layout
 
@@ -24,7 +24,7 @@ class Column:
         alone = len(layout.fields) == 1 and width == 1 and kind in "iub"
         short = field.dtype.itemsize <= _LONGEST_LABEL and (width == 1 or (len(field.shape) == 1 and kind in "iufb"))
         self.is_label = alone or (self._named_label and short and kind != "c")
-        self._range, self._runs = Range(), labels.Runs()
+        self._range, self._runs = Range(), labels.LabelRuns()
         self._sample: list[NDArray[Any]] = []
         self._share = _SAMPLE / max(1, records * width)
         self._random = np.random.default_rng(0)
@@ -60,7 +60,7 @@ class Column:
             return sample.byteswap()
         return None
 
-    def tell(self, report: Report) -> None:
+    def tell(self, report: FileReport) -> None:
         dtype = self.field.dtype
         name = f"S{dtype.itemsize}" if dtype.kind == "S" else ">" * (not dtype.isnative) + dtype.name
         self._range.tell(report, self.field.name, name, self.shape)

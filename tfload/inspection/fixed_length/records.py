@@ -9,8 +9,8 @@ import numpy as np
 from tfload.errors import DataError, LayoutError
 from tfload.inspection.fixed_length.columns import Column
 from tfload.inspection.pictures import MOST_PICTURES, Gallery
-from tfload.inspection.report import FIRST_RECORDS, Report
-from tfload.inspection.request import Request
+from tfload.inspection.report import FIRST_RECORDS, FileReport
+from tfload.inspection.request import InspectOptions
 from tfload.inspection.values import Range, glimpse
 from tfload.runtime.memory import MIB
 from tfload.sources import file_types, other_kinds
@@ -24,7 +24,9 @@ BLOCK_BYTES = 2 * MIB
 MOST_RECORD_BYTES = 64 * MIB
 
 
-def read(request: Request, content: Content, found: Description, report: Report, gallery: Gallery) -> RecordFile:
+def read(
+    request: InspectOptions, content: Content, found: Description, report: FileReport, gallery: Gallery
+) -> RecordFile:
     layout, record = found.layout, found.layout.record_bytes
     body = max(0, content.size - found.header_bytes - request.footer_bytes)
     count = body // record if found.records is None else min(body // record, found.records)
@@ -62,7 +64,7 @@ def read(request: Request, content: Content, found: Description, report: Report,
     return file
 
 
-def _check_size(request: Request, content: Content, found: Description, report: Report) -> None:
+def _check_size(request: InspectOptions, content: Content, found: Description, report: FileReport) -> None:
     record, left, outside = found.layout.record_bytes, report.leftover_bytes, found.header_bytes + request.footer_bytes
     if found.size is not None and found.size != content.size:
         how = f"is cut off at byte {content.size:,}" if content.size < found.size else f"goes on to {content.size:,}"
@@ -89,7 +91,7 @@ def _check_size(request: Request, content: Content, found: Description, report: 
         report.problem("empty", "there are no records in it. Check that the data was written.")
 
 
-def _check_own_format(request: Request, content: Content, report: Report) -> None:
+def _check_own_format(request: InspectOptions, content: Content, report: FileReport) -> None:
     found, kind = formats.proven_by_header(content), other_kinds.kind_of(content)
     if found or kind is file_types.TFRECORD:
         name = found.format if found else "TFRecord"
@@ -101,7 +103,9 @@ def _check_own_format(request: Request, content: Content, report: Report) -> Non
         )
 
 
-def _scan(request: Request, file: RecordFile, columns: list[Column], report: Report, gallery: Gallery) -> None:
+def _scan(
+    request: InspectOptions, file: RecordFile, columns: list[Column], report: FileReport, gallery: Gallery
+) -> None:
     # From all over the file, so that sorted data shows every class.
     pictured = np.unique(np.linspace(0, file.count - 1, MOST_PICTURES if gallery.wanted else 0).astype(np.int64))
     label = min((one for one in columns if one.is_label), key=lambda one: one.field.name != "label", default=None)
@@ -132,7 +136,7 @@ def _check_markers(file: RecordFile, rows: ranges.Rows, done: int) -> None:
         raise DataError(f"the vector at byte {offset:,} is not as long as the first. Pad them to one length.")
 
 
-def _check_byte_order(request: Request, file: RecordFile, columns: list[Column], report: Report) -> None:
+def _check_byte_order(request: InspectOptions, file: RecordFile, columns: list[Column], report: FileReport) -> None:
     samples = {one.field: sample for one in columns if (sample := one.reversed_sample()) is not None}
     if not samples:
         return

@@ -2,7 +2,7 @@
 
 from tfload import atomic
 from tfload.errors import DataError, LayoutError, cause
-from tfload.inspection.report import Report
+from tfload.inspection.report import FileReport
 from tfload.sources.filesystem import storage
 from tfload.sources.fixed_length import sidecar
 from tfload.sources.fixed_length.measuring import RecordFile
@@ -10,7 +10,7 @@ from tfload.sources.fixed_length.measuring import RecordFile
 _KEEP = "Keep the layout in the call, or write the arrays with tfload.write_fixed_records."
 
 
-def save_sidecar(report: Report, file: RecordFile | None) -> str:
+def save_sidecar(report: FileReport, file: RecordFile | None) -> str:
     """Returns its name. One that is there is replaced."""
     name = storage.urls.with_suffix(report.path, sidecar.SUFFIX)
     if file is None:
@@ -27,7 +27,7 @@ def save_sidecar(report: Report, file: RecordFile | None) -> str:
     return name
 
 
-def _obstacle(report: Report, file: RecordFile) -> str | None:
+def _obstacle(report: FileReport, file: RecordFile) -> str | None:
     """Version 1 says only: packed fields, from the first stored byte to the last."""
     padding = file.layout.record_bytes - sum(field.size for field in file.layout.fields)
     beyond = {

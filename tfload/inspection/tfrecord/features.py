@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tfload.inspection import labels
-from tfload.inspection.report import Report
+from tfload.inspection.report import FileReport
 from tfload.inspection.values import Range
 
 MOST_FEATURES = 1000
@@ -23,7 +23,7 @@ class _Feature:
         self.shortest = self.longest = length
         self.records = 0
         self.is_label = labels.is_label(name_of(key))
-        self.range, self.runs = Range(), labels.Runs()
+        self.range, self.runs = Range(), labels.LabelRuns()
         self._values: list[Any] = []
         self._labels: list[Any] = []
 
@@ -76,7 +76,7 @@ class Features:
             for feature in self._features.values():
                 feature.flush()
 
-    def tell(self, report: Report) -> None:
+    def tell(self, report: FileReport) -> None:
         for key, feature in sorted(self._features.items()):
             name = name_of(key)
             feature.flush()

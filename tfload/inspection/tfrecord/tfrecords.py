@@ -5,8 +5,8 @@ from typing import Any
 from tfload.errors import DataError
 from tfload.inspection import labels, stream
 from tfload.inspection.pictures import MOST_PICTURES, Gallery
-from tfload.inspection.report import FIRST_RECORDS, Report
-from tfload.inspection.request import Request
+from tfload.inspection.report import FIRST_RECORDS, FileReport
+from tfload.inspection.request import InspectOptions
 from tfload.inspection.tfrecord import example_proto
 from tfload.inspection.tfrecord.features import MOST_FEATURES, Features, name_of
 from tfload.inspection.values import Range, glimpse
@@ -16,7 +16,7 @@ from tfload.sources.tfrecord import framing
 _NAMED_FAULTS = 5
 
 
-def read(request: Request, content: Content, report: Report, gallery: Gallery) -> None:
+def read(request: InspectOptions, content: Content, report: FileReport, gallery: Gallery) -> None:
     features, sizes = Features(), Range()
     count = corrupt = end = sequences = 0
 
@@ -59,7 +59,7 @@ def read(request: Request, content: Content, report: Report, gallery: Gallery) -
     report.call = parser + request.call("from_tfrecords", *arguments, pad=varies, shuffle=report.has("sorted-labels"))
 
 
-def _show(example: dict[bytes, tuple[str, Any]], number: int, report: Report, gallery: Gallery) -> None:
+def _show(example: dict[bytes, tuple[str, Any]], number: int, report: FileReport, gallery: Gallery) -> None:
     named = {name_of(key): example[key] for key in sorted(example)[:MOST_FEATURES]}
     if number < FIRST_RECORDS:
         report.first_records.append({name: glimpse(values) for name, (_, values) in named.items()})

@@ -43,7 +43,7 @@ def is_hidden(entry: Entry) -> bool:
     return storage.file_name(entry.path).startswith(".")
 
 
-class Tree:
+class FolderTree:
     """Lists each folder once."""
 
     def __init__(self) -> None:

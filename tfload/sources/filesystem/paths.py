@@ -136,7 +136,7 @@ def _literal(name: str) -> Entry | None:
 
 
 def _in_folder(folder: str, rule: FolderRule) -> list[str]:
-    levels = map(_possible_data, globbing.Tree().levels(folder))
+    levels = map(_possible_data, globbing.FolderTree().levels(folder))
     if rule.has_subfolders:
         return [path for level in levels for path in level]
     files = _without_notes(next(levels), rule, folder)
@@ -148,7 +148,7 @@ def _in_folder(folder: str, rule: FolderRule) -> list[str]:
 
 
 def _matching(pattern: str, folder: str, parts: list[str], rule: FolderRule) -> list[str]:
-    tree = globbing.Tree()
+    tree = globbing.FolderTree()
     entries = tree.matches(folder, parts)
     files = [entry.path for entry in entries if not entry.is_folder and not _is_sidecar(entry.path)]
     # A lone * says "the files at this level", as a folder's name does for its own.

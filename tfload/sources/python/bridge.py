@@ -15,14 +15,14 @@ from tfload.engine.options import Options
 from tfload.errors import Error, OptionError
 from tfload.runtime import dataset_ops
 from tfload.sources.python.elements.arrays import STRING, Array
-from tfload.sources.python.elements.signature import ROOT, Field, Tree, fields, mapped, tuple_like
-from tfload.sources.python.feed import Batches, Feed
+from tfload.sources.python.elements.signature import ROOT, ElementField, Tree, fields, mapped, tuple_like
+from tfload.sources.python.feed import Batches, BatchFeed
 
 
 class _Iterators:
     """The open iterators of one Dataset, which alone keeps this alive."""
 
-    def __init__(self, feed: Feed) -> None:
+    def __init__(self, feed: BatchFeed) -> None:
         self.feed = feed
         self.open: dict[int, Batches | str] = {}
 
@@ -75,7 +75,7 @@ def _next(handle: Any) -> list[Array]:
     raise RuntimeError(iterators.open[number])
 
 
-def as_dataset(feed: Feed, tree: Tree, options: Options, skipped: int) -> tf.data.Dataset:
+def as_dataset(feed: BatchFeed, tree: Tree, options: Options, skipped: int) -> tf.data.Dataset:
     """Each iterator leaves out `skipped` batches."""
     iterators, number = _Iterators(feed), next(_numbers)
     _datasets[number] = iterators
@@ -91,7 +91,7 @@ def as_dataset(feed: Feed, tree: Tree, options: Options, skipped: int) -> tf.dat
     def fetch(handle: tf.Tensor) -> Any:
         tensors = iter(tf.numpy_function(_next, [handle], [_dtype(field) for field in fields(tree)]))
 
-        def shaped(field: Field) -> tf.Tensor:
+        def shaped(field: ElementField) -> tf.Tensor:
             (tensor := next(tensors)).set_shape([*batch, *field.shape])
             return tensor
 
@@ -110,7 +110,7 @@ def as_dataset(feed: Feed, tree: Tree, options: Options, skipped: int) -> tf.dat
     return dataset
 
 
-def _dtype(field: Field) -> tf.DType:
+def _dtype(field: ElementField) -> tf.DType:
     return tf.string if field.dtype == STRING else tf.as_dtype(field.dtype)
 
 
@@ -125,4 +125,4 @@ def as_tree(signature: Any, name: str = ROOT) -> Tree:
             'in tuples and dicts like those of an element, or give "open".'
         )
     dtype = STRING if signature.dtype == tf.string else np.dtype(signature.dtype.as_numpy_dtype)
-    return Field(name, tuple(signature.shape.as_list()), dtype)
+    return ElementField(name, tuple(signature.shape.as_list()), dtype)

@@ -22,8 +22,8 @@ from tfload.sources.python.elements.signature import fields
 from tfload.sources.python.reachable_state import is_flow, reach
 from tfload.sources.python.reading import Job, Task, raised
 from tfload.sources.python.runner import Runner
-from tfload.sources.python.seeding import Keys, Loan, Randomness, derive
-from tfload.sources.python.sources import Kind
+from tfload.sources.python.seeding import Keys, Randomness, RngScope, derive
+from tfload.sources.python.sources import Access
 
 Batches = Generator[list[Array], None, None]
 # With on_error="skip", a source that gives nothing but faults would otherwise be read for ever.
@@ -43,7 +43,7 @@ def order_of(length: int, options: Options, keys: Keys, epoch: int) -> Any:
     return order
 
 
-class Feed:
+class BatchFeed:
     """Nothing here reads ahead of the consumer, and a pass starts only when its first element is asked for.
 
     So an iterator that Keras makes and drops costs nothing, and a pass sees what callbacks did after the last one.
@@ -62,9 +62,9 @@ class Feed:
 
     @property
     def endless(self) -> bool:
-        if self._source.kind is Kind.INDEXED and self._length is None:
+        if self._source.kind is Access.INDEXED and self._length is None:
             return True
-        return self._source.kind is Kind.RESTARTABLE or (self._options.repeat is None and self.steps != 0)
+        return self._source.kind is Access.RESTARTABLE or (self._options.repeat is None and self.steps != 0)
 
     @functools.cached_property
     def steps(self) -> int | None:
@@ -74,7 +74,7 @@ class Feed:
 
     def iterate(self, iterator: int, skipped: int) -> Batches:
         """`iterator` has the same number as the last one if that was only a look."""
-        if self._source.kind is Kind.ONE_SHOT:
+        if self._source.kind is Access.ONE_SHOT:
             return self._continued(skipped)
         if iterator == self._last_iterator:
             self._next_epoch = self._last_start
@@ -106,7 +106,7 @@ class Feed:
         """Returns the number of steps, with those that were left out."""
         options, steps = self._options, self.steps
         # A sequence can leave out the first steps without reading them.
-        jumped = skipped if self._source.kind is Kind.INDEXED and not self._job.skip else 0
+        jumped = skipped if self._source.kind is Access.INDEXED and not self._job.skip else 0
         step = 0
         with contextlib.closing(self._passes(jumped * options.step_size)) as blocks:
             for step, block in enumerate(recut(blocks, options.step_size), jumped + 1):
@@ -127,7 +127,7 @@ class Feed:
         repeat = self._options.repeat
         for _ in itertools.count() if repeat is None else range(repeat):
             epoch, self._next_epoch = self._next_epoch, self._next_epoch + 1
-            if self._source.kind is Kind.INDEXED:
+            if self._source.kind is Access.INDEXED:
                 jump -= yield from self._indexed(epoch, jump)
             elif self._buffer:
                 seed = derive(self._keys.numpy, epoch, "buffer")
@@ -173,9 +173,9 @@ class Feed:
     def _generated(self, epoch: int) -> Generator[Block, None, None]:
         kind, name = self._source.kind, self._source.name
         tasks: Iterable[Task] = [Task()]
-        if kind is Kind.SHARDED:
+        if kind is Access.SHARDED:
             tasks = map(Task, map(int, order_of(len(self._source.shards), self._options, self._keys, epoch)))
-        elif kind is Kind.RESTARTABLE:
+        elif kind is Access.RESTARTABLE:
             index, count = self._options.shard or (0, 1)
             tasks = map(Task, itertools.count(index, count))
         due = None if self.steps is None else len(self._options.share(self._length or 0))
@@ -191,7 +191,7 @@ class Feed:
                 f"{name} has length {self._length}, but yields {'more' if taken > due else 'fewer'} elements. "
                 "Mend its `__len__`, or pass `lambda: iter(source)`, whose length is unknown."
             )
-        if not taken and kind is Kind.ONE_SHOT:
+        if not taken and kind is Access.ONE_SHOT:
             raise DataError(
                 f"{name} is spent: an iterator can be read only once. For more than one epoch, pass the function "
                 "that makes it, such as `lambda: read(path)` in place of `read(path)`."
@@ -225,7 +225,7 @@ class Feed:
         if (hook := getattr(source, name, None)) is None:
             return
         try:
-            with Loan(Randomness(self._keys.of(epoch, name), {}), 0):
+            with RngScope(Randomness(self._keys.of(epoch, name), {}), 0):
                 if is_flow(source):
                     keras_flows.seed_reshuffle(source)
                 hook()

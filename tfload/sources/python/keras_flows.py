@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfload.sources.python.seeding import Keys, Loan, Randomness
+from tfload.sources.python.seeding import Keys, Randomness, RngScope
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +29,7 @@ def prepare(flows: Mapping[str, Any], keys: Keys, stride: int) -> Counts:
         if flow.index_array is None and len(flow):
             count = flow.total_batches_seen
             # The permutation comes before the first batch is read, so a fault in that batch can wait for its turn.
-            with Loan(Randomness(keys.of(path), {}), 0), contextlib.suppress(Exception):
+            with RngScope(Randomness(keys.of(path), {}), 0), contextlib.suppress(Exception):
                 flow[0]
             flow.total_batches_seen = count
     return Counts({path: flow.total_batches_seen for path, flow in flows.items()} if stride else {}, stride)

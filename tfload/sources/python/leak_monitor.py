@@ -10,13 +10,13 @@ from tfload.runtime.memory import MIB, format_bytes
 from tfload.runtime.memory_usage import Gauge
 from tfload.sources.python import leaks
 from tfload.sources.python.elements.blocks import Block
-from tfload.sources.python.reading import Reader
+from tfload.sources.python.reading import SourceReader
 
 _INTERVAL = 0.02
 _TRACED_BLOCKS, _TRACED_SECONDS = 32, 0.5
 
 
-class Watch:
+class LeakMonitor:
     def __init__(self, budget: int, early: bool, workers: Container[int]) -> None:
         """`early` looks for growth well before the budget is spent, while it is still worth moving to workers."""
         self._budget, self._gauge = budget, Gauge(workers)
@@ -28,7 +28,7 @@ class Watch:
         # How much of the growth is the source's, as far as is known.
         self.blamed = 0
 
-    def watched(self, blocks: Iterator[Block], reader: Reader) -> Generator[Block, None, None]:
+    def watched(self, blocks: Iterator[Block], reader: SourceReader) -> Generator[Block, None, None]:
         for block in blocks:
             self._elements += block.taken
             yield block
@@ -45,7 +45,7 @@ class Watch:
         self._is_short = memory.is_running_out(step) and self._grown > self._traced_at + 16 * MIB
         return self._is_short or (not self._warned and self._grown > self._next_trace)
 
-    def _traced(self, blocks: Iterator[Block], reader: Reader) -> Iterator[Block]:
+    def _traced(self, blocks: Iterator[Block], reader: SourceReader) -> Iterator[Block]:
         """Reads a few blocks in one go, so that nothing else runs and all growth is the source's."""
         held: collections.deque[Block] = collections.deque()
         trace, stop, size = leaks.Trace(reader.roots, self._gauge), time.monotonic() + _TRACED_SECONDS, 0
@@ -73,7 +73,7 @@ class Watch:
         if failure is not None:
             raise failure
 
-    def _judge(self, reader: Reader, finding: leaks.Finding, elements: int) -> None:
+    def _judge(self, reader: SourceReader, finding: leaks.Leak, elements: int) -> None:
         source, grown = reader.job.source, self._grown
         self._traced_at, self._next_trace = grown, grown + max(self._budget, grown) // 4
         self.blamed = min(grown, finding.size * self._elements // max(elements, 1))

@@ -12,7 +12,7 @@ import tfload
 from tfload.runtime.memory import format_bytes
 from tfload.runtime.memory_usage import Gauge
 from tfload.sources.python.reachable_state import is_users_file, reach
-from tfload.sources.python.sources import Kind, Source
+from tfload.sources.python.sources import Access, PythonSource
 
 _FRAMES = 32
 _OURS = (os.path.dirname(tfload.__file__) + os.sep, "<tfload")
@@ -22,7 +22,7 @@ _Lines = collections.Counter[tuple[str, int]]
 
 
 @dataclasses.dataclass(frozen=True)
-class Finding:
+class Leak:
     # What the source kept between `mark` and `finish`.
     size: int
     place: str
@@ -45,7 +45,7 @@ class Trace:
         self._before = self._gauge.read(exact=True) - tracemalloc.get_tracemalloc_memory()
         self._descendants = self._gauge.descendants
 
-    def finish(self, in_hand: int = 0) -> Finding:
+    def finish(self, in_hand: int = 0) -> Leak:
         """`in_hand` is the size of the elements that the caller has kept since `mark`."""
         grown = self._gauge.read(exact=True) - tracemalloc.get_tracemalloc_memory() - self._before - 2 * in_hand
         lines, largest = _lines()
@@ -53,15 +53,15 @@ class Trace:
         self.stop()
         elsewhere, traced = self._gauge.descendants - self._descendants, lines.total()
         if elsewhere > max(traced, _NOISE_BYTES):
-            return Finding(elsewhere, "The memory is in the processes that the source has started.")
+            return Leak(elsewhere, "The memory is in the processes that the source has started.")
         if grown > max(4 * traced, _NOISE_BYTES):
-            return Finding(grown, "The memory belongs to no Python object, so a C library that it calls keeps it.")
+            return Leak(grown, "The memory belongs to no Python object, so a C library that it calls keeps it.")
         if not lines:
-            return Finding(0, "It did not grow while it was traced, so it may simply need this much.")
+            return Leak(0, "It did not grow while it was traced, so it may simply need this much.")
         # A large array that is replaced at each element, and its forerunner, can outweigh a leak of small ones.
         lasting = lines - largest - largest
         (file, number), _ = (lasting if lasting.total() > traced // _OUTWEIGHED else lines).most_common(1)[0]
-        return Finding(traced, f"The memory is allocated at {_quoted(file, number)}{self._holder(file, number)}.")
+        return Leak(traced, f"The memory is allocated at {_quoted(file, number)}{self._holder(file, number)}.")
 
     def stop(self) -> None:
         if self._is_ours:
@@ -112,7 +112,7 @@ def _quoted(file: str, number: int) -> str:
     return f"{file}:{number}" + (f" (`{text}`)" if text else "")
 
 
-def diagnosis(source: Source, grown: int, elements: int, seconds: float, finding: Finding) -> str:
+def diagnosis(source: PythonSource, grown: int, elements: int, seconds: float, finding: Leak) -> str:
     return (
         f"{source.name} has grown by {format_bytes(grown)} in {elements:,} elements: "
         f"{format_bytes(grown // max(elements, 1))} an element, {format_bytes(int(grown / max(seconds, 1e-3)))} a "
@@ -120,11 +120,11 @@ def diagnosis(source: Source, grown: int, elements: int, seconds: float, finding
     )
 
 
-def remedy(source: Source, in_worker: bool) -> str:
+def remedy(source: PythonSource, in_worker: bool) -> str:
     workers = "" if in_worker else " with workers=1 or more"
-    if source.kind is Kind.ONE_SHOT:
+    if source.kind is Access.ONE_SHOT:
         workers += ", and the function that makes the generator in place of the generator"
-    if source.kind in (Kind.ONE_SHOT, Kind.REPEATABLE):
+    if source.kind in (Access.ONE_SHOT, Access.REPEATABLE):
         way = f"pass shards= (or restart=True, if it is endless and random){workers}"
     elif in_worker:
         way = "make the shards smaller"

@@ -22,12 +22,12 @@ from tfload.sources.python import bridge, native, steps
 from tfload.sources.python.elements import shuffling
 from tfload.sources.python.elements.inference import Samples, infer
 from tfload.sources.python.elements.signature import Tree, fields
-from tfload.sources.python.feed import Feed, job_for, order_of
+from tfload.sources.python.feed import BatchFeed, job_for, order_of
 from tfload.sources.python.reading import Job, Task
 from tfload.sources.python.runner import Runner
 from tfload.sources.python.sampling import Sample, sample
 from tfload.sources.python.seeding import Keys
-from tfload.sources.python.sources import Kind, Source, classify, is_indexed
+from tfload.sources.python.sources import Access, PythonSource, classify, is_indexed
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -81,16 +81,16 @@ def from_generator(
             raise OptionError("signature= is for Python sources. A Dataset has its own.")
         return native.with_options(source, _options(shared, shuffle, False))
     known = classify(source, shards, restart)
-    options = _options(shared, shuffle, known.kind is Kind.INDEXED and known.length() is not None)
+    options = _options(shared, shuffle, known.kind is Access.INDEXED and known.length() is not None)
     build = _Builder(known, _workers(workers), signature)
     # Ready batches cannot be divided before they are made, and a generator only by running all of it.
-    is_divisible = options.batch_size is not None and known.kind in (Kind.INDEXED, Kind.SHARDED, Kind.RESTARTABLE)
-    is_divisible &= known.kind is not Kind.SHARDED or len(known.shards) >= recipes.workers()
+    is_divisible = options.batch_size is not None and known.kind in (Access.INDEXED, Access.SHARDED, Access.RESTARTABLE)
+    is_divisible &= known.kind is not Access.SHARDED or len(known.shards) >= recipes.workers()
     if is_divisible:
         dataset = recipes.made(build, options, has_parts=False, can_count=False)
     else:
         dataset, _ = wrapper.loaded(build, recipes.agreed(options), can_count=False)
-    steps.remember(dataset, options.batch_size, build.seen, known.length() if known.kind is Kind.INDEXED else None)
+    steps.remember(dataset, options.batch_size, build.seen, known.length() if known.kind is Access.INDEXED else None)
     return dataset
 
 
@@ -143,7 +143,7 @@ def _workers(workers: Any) -> int | None:
 class _Builder:
     """The epoch that is resumed and those after it are built from one Feed, which looks at the source once."""
 
-    def __init__(self, source: Source, workers: int | None, signature: Any) -> None:
+    def __init__(self, source: PythonSource, workers: int | None, signature: Any) -> None:
         self._prepare = functools.partial(_prepared, source, workers, signature)
         self._builds: dict[Epochs, Build] = {}
         self.seen = Sample(flow_stride=1)
@@ -155,29 +155,31 @@ class _Builder:
         return whole
 
 
-def _prepared(source: Source, workers: int | None, signature: Any, options: Options) -> tuple[Pipeline, Build, Sample]:
+def _prepared(
+    source: PythonSource, workers: int | None, signature: Any, options: Options
+) -> tuple[Pipeline, Build, Sample]:
     """The pipeline for whole epochs, the way to one for the rest of an epoch, and what was seen of the source."""
     if options.shard is not None and options.seed is None:
         # A source that shuffles itself has to do so alike for all shards, or they would overlap.
         options = dataclasses.replace(options, seed=0)
     kind, keys = source.kind, Keys.from_seed(options.seed)
-    if options.shuffle and kind is Kind.INDEXED and source.length() is None:
+    if options.shuffle and kind is Access.INDEXED and source.length() is None:
         raise OptionError(f"{source.name} is endless, so its indices cannot be shuffled. Pass shuffle=False.")
     job = Job(
         source,
-        keys=None if kind is Kind.ONE_SHOT and options.seed is None else keys,
-        reseed_owned=kind is not Kind.ONE_SHOT
-        and (workers != 0 or options.seed is not None or kind is Kind.RESTARTABLE),
+        keys=None if kind is Access.ONE_SHOT and options.seed is None else keys,
+        reseed_owned=kind is not Access.ONE_SHOT
+        and (workers != 0 or options.seed is not None or kind is Access.RESTARTABLE),
         pad=options.pad,
         skip=options.on_error == "skip",
-        share=options.shard if options.shard and kind in (Kind.REPEATABLE, Kind.ONE_SHOT) else (0, 1),
+        share=options.shard if options.shard and kind in (Access.REPEATABLE, Access.ONE_SHOT) else (0, 1),
     )
     budget = Budget(budget_bytes(options.memory_budget))
     tree = None if signature in (None, "open") else bridge.as_tree(signature)
     seen = Sample(flow_stride=1)
-    if tree is None or workers != 0 or kind is Kind.RESTARTABLE:
+    if tree is None or workers != 0 or kind is Access.RESTARTABLE:
         # The first pass can go on from the look only if that was at its first shard.
-        numbers = order_of(len(source.shards), options, keys, 0) if kind is Kind.SHARDED else ()
+        numbers = order_of(len(source.shards), options, keys, 0) if kind is Access.SHARDED else ()
         for first in map(Task, map(int, itertools.chain(numbers, range(len(source.shards) or 1)))):
             most = min(budget.total // 8, _MOST_SAMPLE_BYTES)
             if (seen := sample(job_for(job, 0), first, options.batch_size is None, most, workers != 0)).elements:
@@ -193,15 +195,15 @@ def _prepared(source: Source, workers: int | None, signature: Any, options: Opti
     with budget:
         budget.reserve(_BATCHES_HELD * step_bytes, f"{_BATCHES_HELD} batches of {format_bytes(step_bytes)} in flight")
         buffer = 0
-        if options.shuffle and kind is not Kind.INDEXED:
+        if options.shuffle and kind is not Access.INDEXED:
             # The same for any number of workers, since the order depends on it.
             buffer = max(budget.total // 3, 4 * element_bytes + 1024)
             budget.reserve(buffer, "the shuffle buffer", "pass shuffle=False")
             shuffling.announce(source.name, list(fields(tree)), buffer, element_bytes)
         runner = Runner(job, workers, seen, step_bytes)
-        feed = Feed(job, options, keys, runner, buffer, seen.flow_stride)
+        feed = BatchFeed(job, options, keys, runner, buffer, seen.flow_stride)
         # A parallel map reads ahead, past the end of an epoch and while the user's own code draws random numbers.
-        is_parallel = runner.in_workers and (kind is not Kind.INDEXED or options.repeat == 1)
+        is_parallel = runner.in_workers and (kind is not Access.INDEXED or options.repeat == 1)
 
         def build(options: Options, room: Budget) -> Pipeline:
             skipped = options.first_epoch * (feed.steps or 0) + options.start_step
@@ -223,18 +225,18 @@ def _prepared(source: Source, workers: int | None, signature: Any, options: Opti
     return whole, lambda resumed: build(resumed, Budget(before)), seen
 
 
-def _settings(kind: Kind, options: Options) -> tf.data.Options:
+def _settings(kind: Access, options: Options) -> tf.data.Options:
     settings = chain_settings(is_shard=options.shard is not None)
-    if kind is Kind.ONE_SHOT:
+    if kind is Access.ONE_SHOT:
         # What TensorFlow read ahead unasked would be lost with each iterator.
         settings.experimental_optimization.inject_prefetch = False
         settings.experimental_optimization.map_parallelization = False
     return settings
 
 
-def _inferred(source: Source, samples: Samples, options: Options, open_inner: bool) -> Tree:
+def _inferred(source: PythonSource, samples: Samples, options: Options, open_inner: bool) -> Tree:
     if not samples:
-        spent = ", or is spent" if source.kind is Kind.ONE_SHOT else ""
+        spent = ", or is spent" if source.kind is Access.ONE_SHOT else ""
         raise DataError(f"{source.name} has no elements{spent}, so there is nothing to infer a signature from.")
 
     def tree(chosen: Samples) -> Tree:

@@ -29,7 +29,7 @@ GLOBAL_RANDOM = {"numpy": np.random.rand.__self__, "python": random.random.__sel
 
 
 @dataclasses.dataclass
-class Reach:
+class ReachableState:
     """What was found, mostly by the expression that leads to it, such as "source.rng"."""
 
     randoms: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -90,8 +90,8 @@ def _has_moved(holder: Any, key: str, old: Any) -> bool:
     return now is not old and not (isinstance(now, int | float | np.number) and now == old)
 
 
-def reach(source: Any) -> Reach:
-    found = Reach()
+def reach(source: Any) -> ReachableState:
+    found = ReachableState()
     seen = {id(each): each for each in (source, *GLOBAL_RANDOM.values())}
     queue = collections.deque([("source", source)])
     while queue:
@@ -165,7 +165,7 @@ def _defaults(kind: type) -> dict[str, Any]:
     return {key: each for space in spaces for key, each in space.items() if type(each) in (int, float)}
 
 
-def _children(path: str, value: Any, found: Reach) -> Iterator[tuple[str, Any, str, Any]]:
+def _children(path: str, value: Any, found: ReachableState) -> Iterator[tuple[str, Any, str, Any]]:
     """Each thing that `value` refers to: its path, what holds it under which attribute, if anything, and itself."""
     if isinstance(value, types.ModuleType):
         return
@@ -203,7 +203,7 @@ def _children(path: str, value: Any, found: Reach) -> Iterator[tuple[str, Any, s
                     yield f"{path}.{key}", value, key, getattr(value, key, None)
 
 
-def _named_by(function: types.FunctionType, found: Reach) -> Iterator[tuple[str, Any, str, Any]]:
+def _named_by(function: types.FunctionType, found: ReachableState) -> Iterator[tuple[str, Any, str, Any]]:
     for key, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
             yield key, cell, "cell_contents", cell.cell_contents

@@ -16,8 +16,8 @@ from tfload.sources.python.elements.blocks import Block, Collector, Failure
 from tfload.sources.python.elements.signature import Tree
 from tfload.sources.python.keras_flows import Counts
 from tfload.sources.python.reachable_state import reach
-from tfload.sources.python.seeding import Keys, Loan, Randomness
-from tfload.sources.python.sources import Kind, Source
+from tfload.sources.python.seeding import Keys, Randomness, RngScope
+from tfload.sources.python.sources import Access, PythonSource
 
 _FIRST = operator.itemgetter(0)
 _QUICK_SECONDS = 0.002
@@ -27,7 +27,7 @@ _QUICK_SECONDS = 0.002
 class Job:
     """One pass over a source."""
 
-    source: Source
+    source: PythonSource
     # None leaves all random state alone.
     keys: Keys | None
     reseed_owned: bool
@@ -65,8 +65,8 @@ class Task:
 class Cursor:
     """A generator that is being read, with its own random state."""
 
-    def __init__(self, source: Source, number: int, loan: contextlib.AbstractContextManager[None]) -> None:
-        self.loan, self.position = loan, 0
+    def __init__(self, source: PythonSource, number: int, rng_scope: contextlib.AbstractContextManager[None]) -> None:
+        self.rng_scope, self.position = rng_scope, 0
         # Elements that were read to infer the signature, and are still due.
         self.held: leftovers.Held = leftovers.Held()
         self._source, self.number = source, number
@@ -75,7 +75,7 @@ class Cursor:
     def fresh(self) -> Iterator[Any]:
         if self.iterator is None:
             self.iterator = self._source.open(self.number)
-            self.held = leftovers.find(self._source.value if self._source.kind is Kind.ONE_SHOT else self.iterator)
+            self.held = leftovers.find(self._source.value if self._source.kind is Access.ONE_SHOT else self.iterator)
         return self.iterator
 
     def elements(self) -> Iterator[Any]:
@@ -86,7 +86,7 @@ class Cursor:
         return self._source.place(self.number, index)
 
 
-class Reader:
+class SourceReader:
     def __init__(self, job: Job, in_worker: bool = False) -> None:
         self.job, self._in_worker = job, in_worker
         self.reach = reach(job.source.value)
@@ -100,9 +100,9 @@ class Reader:
 
     def blocks(self, task: Task, cursor: Cursor | None = None) -> Generator[Block, None, None]:
         job = self.job
-        if job.source.kind is Kind.INDEXED:
+        if job.source.kind is Access.INDEXED:
             yield self._indexed_block(task)
-        elif job.source.kind is Kind.RESTARTABLE:
+        elif job.source.kind is Access.RESTARTABLE:
             self.cursor = self.cursor or self.open(task)
             if (block := self._next_block(self.cursor, job.rows)).taken < job.rows:
                 raise DataError(
@@ -132,15 +132,15 @@ class Reader:
     def collector(self) -> Collector:
         return Collector(self.job.tree, self.job.pad, self.job.skip)
 
-    def loan(self, number: int | None) -> contextlib.AbstractContextManager[None]:
+    def rng_scope(self, number: int | None) -> contextlib.AbstractContextManager[None]:
         if self._randomness is not None and not self._in_worker:
-            return Loan(self._randomness, number)
+            return RngScope(self._randomness, number)
         if self._randomness is not None and number is not None:
             self._randomness.seed(number)
         return contextlib.nullcontext()
 
     def open(self, task: Task) -> Cursor:
-        return Cursor(self.job.source, task.number, self.loan(task.number))
+        return Cursor(self.job.source, task.number, self.rng_scope(task.number))
 
     def items(self, task: Task) -> Iterator[Any]:
         source = self.job.source.value
@@ -168,7 +168,7 @@ class Reader:
             elements, rows = self.pace(self.items(task)), len(task.indices)
             return self.collector.collect(elements, rows, lambda at: self.place(task.indices[at]), not self._in_worker)
 
-        with self.loan(None):
+        with self.rng_scope(None):
             if not self._draws:
                 # Seeding costs far more than a small example does. If it was needed after all, read again.
                 self.randomness.seed(task.indices[0])
@@ -185,7 +185,7 @@ class Reader:
         # zip stops before it counts when the source fails, which gives the index at the speed of C.
         counter = itertools.count(start)
         try:
-            with cursor.loan:
+            with cursor.rng_scope:
                 elements = self.pace(map(_FIRST, zip(cursor.elements(), counter, strict=False)))
                 if stride > 1:
                     first = (first - start) % stride

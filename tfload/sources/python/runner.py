@@ -10,14 +10,14 @@ from tfload.engine.budget import Budget
 from tfload.errors import WorkerError, log, warn
 from tfload.runtime.memory import format_bytes, memory_left
 from tfload.sources.python.elements.blocks import Block, are_close
-from tfload.sources.python.leak_monitor import Watch
-from tfload.sources.python.reading import Job, Reader, Task
+from tfload.sources.python.leak_monitor import LeakMonitor
+from tfload.sources.python.reading import Job, SourceReader, Task
 from tfload.sources.python.sampling import Sample
-from tfload.sources.python.sources import Kind
+from tfload.sources.python.sources import Access
 from tfload.sources.python.workers import placement, process
-from tfload.sources.python.workers.placement import Timing
+from tfload.sources.python.workers.placement import WaitTimer
 from tfload.sources.python.workers.snapshot import Unsendable
-from tfload.sources.python.workers.worker_pool import Crew, Sizes
+from tfload.sources.python.workers.worker_pool import Sizes, WorkerPool
 
 # Those with workers="auto" that are in the middle of a pass. They divide the CPUs between them.
 _reading: "weakref.WeakSet[Runner]" = weakref.WeakSet()
@@ -34,21 +34,21 @@ class Runner:
         self._cursor, self._sample_growth = sample.cursor, sample.grown
         # Speed alone does not justify hiding from the user what reading does to the source, or to its randomness.
         self._may_hurry = sample.repeatable and not sample.changed
-        self._is_unverified = self._kind is Kind.INDEXED and sample.repeatable
-        self._here, self._there = Timing(), Timing()
-        self._idle: list[Crew] = []
+        self._is_unverified = self._kind is Access.INDEXED and sample.repeatable
+        self._here, self._there = WaitTimer(), WaitTimer()
+        self._idle: list[WorkerPool] = []
         if self._workers and (reason := placement.obstacle(job, sample, not self._is_automatic)):
             self._stay(reason)
         if self.in_workers:
             self._cursor = None
-        if not sample.repeatable and (self.in_workers or (self._kind is Kind.SHARDED and not sample.stateful)):
+        if not sample.repeatable and (self.in_workers or (self._kind is Access.SHARDED and not sample.stateful)):
             warn(
                 f"{self._name} gives other values each time that it is read, from state that tfload cannot seed. "
                 "Runs will not repeat, and if that state is copied, workers repeat one another. Draw from `random`, "
                 "`np.random`, or a NumPy Generator that the source has as an attribute. If reading uses up its "
                 "input, the first elements are lost: pass workers=0."
             )
-        if self._kind is Kind.REPEATABLE and self._workers > 1:
+        if self._kind is Access.REPEATABLE and self._workers > 1:
             if self.in_workers:
                 warn(
                     f"{self._name} runs in 1 worker and not {self._workers}, since copies of a generator would repeat "
@@ -69,7 +69,7 @@ class Runner:
             budget.reserve(least, "one worker's batches and growth", "pass workers=0")
         elif self._workers and self._size < least:
             self._stay(f"memory_budget leaves only {format_bytes(max(self._size, 0))} for workers")
-        self._watch = Watch(budget.total, bool(self._workers), process.running)
+        self._watch = LeakMonitor(budget.total, bool(self._workers), process.running)
         if self.in_workers and self._size >= least and (fit := self._sizes().workers) < self._workers:
             warn(
                 f"{self._name} runs in {fit} workers and not {self._workers}, since each needs {format_bytes(least)} "
@@ -77,34 +77,36 @@ class Runner:
             )
 
     def blocks(self, job: Job, tasks: Iterator[Task]) -> Generator[Block, None, None]:
-        # Another iterator may be in the middle of a pass with the usual crew.
-        crew = self._idle.pop() if self._idle else Crew()
+        # Another iterator may be in the middle of a pass with the usual pool.
+        pool = self._idle.pop() if self._idle else WorkerPool()
         if self._is_automatic and self._workers:
             _reading.add(self)
         try:
             # A plain generator cannot move in the middle of a pass, so it has to wait for its worker.
-            waits = self._kind is Kind.REPEATABLE or self._there.blocks
-            has_moved = self.in_workers or (self._wants_workers() and (waits or self._is_ready(crew, job)))
+            waits = self._kind is Access.REPEATABLE or self._there.blocks
+            has_moved = self.in_workers or (self._wants_workers() and (waits or self._is_ready(pool, job)))
             if not has_moved:
-                reader, moved = Reader(job), list[bool]()
-                yield from self._watch.watched(self._timed(self._local(reader, tasks, crew, moved), self._here), reader)
+                reader, moved = SourceReader(job), list[bool]()
+                yield from self._watch.watched(self._timed(self._local(reader, tasks, pool, moved), self._here), reader)
                 has_moved = bool(moved)
             if has_moved:
-                yield from self._remote(crew, job, tasks)
+                yield from self._remote(pool, job, tasks)
         except GeneratorExit:
             raise
         except BaseException:
-            crew.dismiss()
+            pool.dismiss()
             raise
         finally:
             _reading.discard(self)
-            crew.end()
+            pool.end()
             if self._idle or not self._workers:
-                crew.dismiss()
+                pool.dismiss()
             else:
-                self._idle.append(crew)
+                self._idle.append(pool)
 
-    def _local(self, reader: Reader, tasks: Iterator[Task], crew: Crew, moved: list[bool]) -> Iterator[Block]:
+    def _local(
+        self, reader: SourceReader, tasks: Iterator[Task], pool: WorkerPool, moved: list[bool]
+    ) -> Iterator[Block]:
         for task in tasks:
             cursor = None
             if self._cursor is not None and self._cursor.number == task.number:
@@ -112,11 +114,11 @@ class Runner:
             yield from reader.blocks(task, cursor)
             if self._wants_workers() and reader.reach.moved():
                 self._may_hurry = False
-            if self._wants_workers() and self._is_ready(crew, reader.job):
+            if self._wants_workers() and self._is_ready(pool, reader.job):
                 moved.append(True)
                 return
 
-    def _remote(self, crew: Crew, job: Job, tasks: Iterator[Task]) -> Iterator[Block]:
+    def _remote(self, pool: WorkerPool, job: Job, tasks: Iterator[Task]) -> Iterator[Block]:
         if (first := next(tasks, None)) is None:
             return
         # Until a worker has given a block, the pass can still be read here.
@@ -130,8 +132,8 @@ class Runner:
                 yield task
 
         def read() -> Iterator[Block]:
-            self._begin(crew, job)
-            yield from crew.blocks(dealing())
+            self._begin(pool, job)
+            yield from pool.blocks(dealing())
 
         try:
             for block in self._timed(read(), self._there):
@@ -142,14 +144,14 @@ class Runner:
         except Unsendable as reason:
             if dealt is None:
                 raise WorkerError(f"{self._name}: {reason}. To run it in this process, pass workers=0.") from None
-            crew.dismiss()
+            pool.dismiss()
             self._stay(str(reason))
             yield from self.blocks(job, itertools.chain(dealt, tasks))
 
     def _verify(self, job: Job, task: Task, block: Block) -> None:
         """A worker lacks what the program did to libraries, such as a patch or a setting. One element may show it."""
         self._is_unverified = False
-        (ours,) = Reader(job).blocks(dataclasses.replace(task, indices=task.indices[:1]))
+        (ours,) = SourceReader(job).blocks(dataclasses.replace(task, indices=task.indices[:1]))
         if ours.rows and not block.skipped and not are_close(ours, block.cut(0, 1)):
             reason = f"index {task.indices[0]} has other values in a worker than in this process"
             if self._is_automatic:
@@ -169,20 +171,20 @@ class Runner:
     def _grows(self) -> bool:
         return self._watch.blamed > self._total // 8
 
-    def _is_ready(self, crew: Crew, job: Job) -> bool:
+    def _is_ready(self, pool: WorkerPool, job: Job) -> bool:
         """Reading goes on here while the workers start, unless it leaks."""
         try:
-            self._begin(crew, job)
-            return self._grows or crew.is_ready()
+            self._begin(pool, job)
+            return self._grows or pool.is_ready()
         except Unsendable as reason:
-            crew.dismiss()
+            pool.dismiss()
             self._stay(str(reason))
             return False
 
-    def _begin(self, crew: Crew, job: Job) -> None:
-        if not crew.has_begun:
+    def _begin(self, pool: WorkerPool, job: Job) -> None:
+        if not pool.has_begun:
             most = memory_left() // 2
-            crew.begin(job, self._sizes(), most if self.in_workers or self._grows else min(most, self._total))
+            pool.begin(job, self._sizes(), most if self.in_workers or self._grows else min(most, self._total))
 
     def _stay(self, reason: str) -> None:
         self._workers = 0
@@ -197,7 +199,7 @@ class Runner:
         workers = max(1, self._workers // (1 + rivals))
         return placement.divide(self._size, workers, self._block_bytes, self._kind, spent)
 
-    def _timed(self, blocks: Iterator[Block], timing: Timing) -> Iterator[Block]:
+    def _timed(self, blocks: Iterator[Block], timing: WaitTimer) -> Iterator[Block]:
         start = time.perf_counter()
         for block in blocks:
             # The first block pays for imports and caches.

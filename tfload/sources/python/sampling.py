@@ -12,9 +12,9 @@ from tfload.runtime.memory_usage import anonymous_bytes
 from tfload.sources.python import keras_flows, leftovers
 from tfload.sources.python.elements.blocks import Failure
 from tfload.sources.python.elements.signature import tuple_like
-from tfload.sources.python.reachable_state import Reach
-from tfload.sources.python.reading import Cursor, Job, Reader, Task, raised
-from tfload.sources.python.sources import Kind
+from tfload.sources.python.reachable_state import ReachableState
+from tfload.sources.python.reading import Cursor, Job, SourceReader, Task, raised
+from tfload.sources.python.sources import Access
 
 # How many elements to look at, if they are examples, ready batches of a generator, or those of a sequence.
 _EXAMPLES, _BATCHES, _INDEXED_BATCHES = 32, 8, 4
@@ -47,12 +47,12 @@ class Sample:
 class _Before:
     """What a source's state was like before it was read."""
 
-    def __init__(self, found: Reach) -> None:
+    def __init__(self, found: ReachableState) -> None:
         self._found, self._lengths = found, self._present_lengths(found)
         self._tables, self._totals = found.glimpse(), found.totals()
 
     @staticmethod
-    def _present_lengths(found: Reach) -> dict[str, int]:
+    def _present_lengths(found: ReachableState) -> dict[str, int]:
         return {path: len(container) for path, container in found.containers.items()}
 
     def resized(self, shrunk: bool = False) -> list[str]:
@@ -69,7 +69,7 @@ class _Before:
 def sample(job: Job, first: Task, ready: bool, most_bytes: int, may_move: bool) -> Sample:
     """`may_move` says that workers may read the source, so that it matters whether it can be read again."""
     before = anonymous_bytes()
-    if job.source.kind is Kind.INDEXED:
+    if job.source.kind is Access.INDEXED:
         result = _of_sequence(job, _INDEXED_BATCHES if ready else _EXAMPLES, most_bytes)
     else:
         result = _of_generator(job, first, _BATCHES if ready else _EXAMPLES, most_bytes, may_move)
@@ -78,7 +78,7 @@ def sample(job: Job, first: Task, ready: bool, most_bytes: int, may_move: bool) 
 
 
 def _of_generator(job: Job, first: Task, count: int, most_bytes: int, may_move: bool) -> Sample:
-    reader, kind = Reader(job), job.source.kind
+    reader, kind = SourceReader(job), job.source.kind
     before, cursor = _Before(reader.reach), reader.open(first)
     result = Sample(_read(cursor, count, most_bytes))
 
@@ -86,32 +86,32 @@ def _of_generator(job: Job, first: Task, count: int, most_bytes: int, may_move: 
         again = _read(reader.open(task), len(result.elements), most_bytes)
         return _same(list(again.values()), list(result.elements.values()))
 
-    result.borrows = bool(reader.reach.iterators) or kind is Kind.ONE_SHOT
+    result.borrows = bool(reader.reach.iterators) or kind is Access.ONE_SHOT
     result.changed = next(iter(reader.reach.moved() or before.resized()), None)
-    if kind is Kind.RESTARTABLE:
+    if kind is Access.RESTARTABLE:
         reader.reach.rewind()  # As a copy in another worker would be.
         if result.elements and gives_the_same(Task(first.number + 1)):
             raise OptionError(
                 f"{job.source.name} starts with the same {len(result.elements)} elements whatever the seed, so "
                 "restart=True would repeat them. Take the fixed seed out of it, or drop restart=True and pass shards=."
             )
-    elif kind is Kind.SHARDED and may_move:
+    elif kind is Access.SHARDED and may_move:
         result.repeatable = gives_the_same(first)
         _find_state(result, job, reader.reach, before, "shard")
     else:
         result.cursor = cursor
-        if kind is Kind.ONE_SHOT:
+        if kind is Access.ONE_SHOT:
             leftovers.keep(job.source.value, cursor.held)
         if moved := reader.reach.moved() or before.resized(shrunk=True):
             result.stateful = f"reading it changes `{moved[0]}`"
-        elif kind is Kind.REPEATABLE and may_move and before.edited():
+        elif kind is Access.REPEATABLE and may_move and before.edited():
             # A worker starts again, which does no harm if the array is only a buffer.
             result.cursor, result.repeatable = None, gives_the_same(first)
             _find_state(result, job, reader.reach, before, "epoch")
     return result
 
 
-def _find_state(result: Sample, job: Job, found: Reach, before: _Before, unit: str) -> None:
+def _find_state(result: Sample, job: Job, found: ReachableState, before: _Before, unit: str) -> None:
     """Why reading the same index or shard again gave something else."""
     if result.repeatable:
         return
@@ -119,7 +119,7 @@ def _find_state(result: Sample, job: Job, found: Reach, before: _Before, unit: s
     if cause := moved or lost or edited or before.shuffled():
         result.stateful = f"what it gives depends on `{cause[0]}`, and not on the {unit} alone"
         found.rewind()
-    remedy = "signature= and workers=0" if job.source.kind is Kind.INDEXED else "workers=0"
+    remedy = "signature= and workers=0" if job.source.kind is Access.INDEXED else "workers=0"
     if lost:
         warn(
             f"{job.source.name}: {result.stateful}, so the elements that were read to infer its signature are "
@@ -134,7 +134,7 @@ def _find_state(result: Sample, job: Job, found: Reach, before: _Before, unit: s
 
 def _read(cursor: Cursor, count: int, most_bytes: int) -> dict[str, Any]:
     try:
-        with cursor.loan:
+        with cursor.rng_scope:
             fresh, size = cursor.fresh(), sum(map(_size, cursor.held))
             while len(cursor.held) < count and (size < most_bytes or len(cursor.held) < 2):
                 if not (taken := list(itertools.islice(fresh, 1))):
@@ -149,9 +149,9 @@ def _read(cursor: Cursor, count: int, most_bytes: int) -> dict[str, Any]:
 
 def _of_sequence(job: Job, count: int, most_bytes: int) -> Sample:
     assert job.keys is not None
-    found = Reader(job).reach
+    found = SourceReader(job).reach
     counts = keras_flows.prepare(found.flows, job.keys, 1)
-    reader = Reader(dataclasses.replace(job, counts=counts))
+    reader = SourceReader(dataclasses.replace(job, counts=counts))
     found, result = reader.reach, Sample(draws=False)
     before, length = _Before(found), job.source.length()
     length = count if length is None else length
@@ -159,7 +159,7 @@ def _of_sequence(job: Job, count: int, most_bytes: int) -> Sample:
     spread = [0, length - 1, *(length * part // (count - 1) for part in range(1, count - 1)), *range(_MOST_TRIES)]
 
     def fetch(index: int) -> Any:
-        with reader.loan(None):
+        with reader.rng_scope(None):
             element = next(reader.items(Task(0, [index])))
             result.draws |= not reader.randomness.is_unused(index)
             return element if isinstance(element, Failure) else _frozen(element)

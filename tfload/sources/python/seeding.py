@@ -80,8 +80,8 @@ class Randomness:
             _set(each, state)
 
 
-class Loan:
-    """Within `with loan:` the generators are the source's. Afterwards they are as the user left them.
+class RngScope:
+    """Within `with rng_scope:` the generators are the source's. Afterwards they are as the user left them.
 
     With a `number` they start from that seed, and each use goes on where the last one stopped.
     """

@@ -16,7 +16,7 @@ _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 200
 
 
-class Kind(enum.Enum):
+class Access(enum.Enum):
     INDEXED = "at any index"
     SHARDED = "between shards"
     RESTARTABLE = "anywhere, with a new seed"
@@ -25,27 +25,27 @@ class Kind(enum.Enum):
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class PythonSource:
     value: Any
-    kind: Kind
+    kind: Access
     name: str
     shards: Sequence[Any] = ()
 
     def length(self) -> int | None:
         """Elements in a pass, if the source says."""
-        if self.kind is Kind.INDEXED and not isinstance(self.value, Sized):
+        if self.kind is Access.INDEXED and not isinstance(self.value, Sized):
             return None if self.value.num_batches is None else int(self.value.num_batches)
-        if self.kind in (Kind.INDEXED, Kind.REPEATABLE) and isinstance(self.value, Sized):
+        if self.kind in (Access.INDEXED, Access.REPEATABLE) and isinstance(self.value, Sized):
             return len(self.value)
         return None
 
     def place(self, number: int, index: int) -> str:
         """For messages. `number` is the shard's, if there are shards."""
-        shard = f"shard {_BRIEF.repr(self.shards[number])}, " if self.kind is Kind.SHARDED else ""
+        shard = f"shard {_BRIEF.repr(self.shards[number])}, " if self.kind is Access.SHARDED else ""
         return f"{self.name}, {shard}index {index}"
 
     def open(self, number: int) -> Iterator[Any]:
-        if self.kind is Kind.SHARDED:
+        if self.kind is Access.SHARDED:
             made = self.value(self.shards[number])
         else:
             made = self.value if _is_iterable(self.value) else self.value()
@@ -61,7 +61,7 @@ def is_indexed(value: Any) -> bool:
     return hasattr(kind, "__getitem__") and (hasattr(kind, "__len__") or hasattr(kind, "num_batches"))
 
 
-def classify(value: Any, shards: Any, restart: bool) -> Source:
+def classify(value: Any, shards: Any, restart: bool) -> PythonSource:
     name, sharded = _name(value), shards is not None
     if isinstance(value, str | bytes | Mapping | tuple):
         raise OptionError(
@@ -75,16 +75,16 @@ def classify(value: Any, shards: Any, restart: bool) -> Source:
             option, example = ("shards", "lambda shard: read(shard)") if sharded else ("restart=True", "lambda: read()")
             raise OptionError(f"{name}: {option} needs a function that makes the generator, such as `{example}`.")
         if sharded:
-            return Source(value, Kind.SHARDED, name, _shard_list(shards))
-        return Source(value, Kind.RESTARTABLE, name)
+            return PythonSource(value, Access.SHARDED, name, _shard_list(shards))
+        return PythonSource(value, Access.RESTARTABLE, name)
     if is_indexed(value):
         if not isinstance(value, Sized) and not _states_batches(value):
             raise OptionError(f"{name} has no length. Give it a `__len__`, or a `num_batches` of None if endless.")
-        return Source(value, Kind.INDEXED, name)
+        return PythonSource(value, Access.INDEXED, name)
     if _is_cursor(value):
-        return Source(value, Kind.ONE_SHOT, name)
+        return PythonSource(value, Access.ONE_SHOT, name)
     if isinstance(value, Iterable) or callable(value):
-        return Source(value, Kind.REPEATABLE, name)
+        return PythonSource(value, Access.REPEATABLE, name)
     raise OptionError(
         f"The source is a {type(value).__name__}, which cannot be read. Give a generator function, an iterator, "
         "or an object with `__len__` and `__getitem__`."

@@ -13,21 +13,21 @@ from tfload.sources.python.sampling import Sample
 
 
 @dataclasses.dataclass(frozen=True)
-class _Batches:
+class _BatchSizes:
     # The rows of those that were looked at. If there is a length, the second is the last of a pass.
     sizes: list[int]
     length: int | None = None
 
 
-_known: "weakref.WeakKeyDictionary[tf.data.Dataset, _Batches]" = weakref.WeakKeyDictionary()
+_known: "weakref.WeakKeyDictionary[tf.data.Dataset, _BatchSizes]" = weakref.WeakKeyDictionary()
 
 
 def remember(dataset: tf.data.Dataset, batch_size: int | None, seen: Sample, length: int | None) -> None:
     """Keep what the loader saw, because a second look would take a batch from a generator."""
     if batch_size is not None:
-        _known[dataset] = _Batches([batch_size])
+        _known[dataset] = _BatchSizes([batch_size])
     elif (sizes := [_rows(batch) for batch in seen.elements.values()]) and all(sizes):
-        _known[dataset] = _Batches(sizes, length if len(sizes) > 1 else None)
+        _known[dataset] = _BatchSizes(sizes, length if len(sizes) > 1 else None)
 
 
 def steps_for(dataset: tf.data.Dataset, samples: float) -> int:
@@ -57,14 +57,14 @@ def steps_for(dataset: tf.data.Dataset, samples: float) -> int:
     return int(passes) * known.length + math.ceil(rest / size)
 
 
-def _from_shapes(dataset: tf.data.Dataset) -> _Batches:
+def _from_shapes(dataset: tf.data.Dataset) -> _BatchSizes:
     shape = tf.nest.flatten(dataset.element_spec)[0].shape
     if not shape.rank or not shape[0]:
         raise OptionError(
             f"steps_for cannot tell the batch size of a Dataset with the shape {shape}. "
             "Pass it what from_generator or from_sequence returned, or divide the samples by the batch size yourself."
         )
-    return _Batches([shape[0]])
+    return _BatchSizes([shape[0]])
 
 
 def _rows(batch: Any) -> int:

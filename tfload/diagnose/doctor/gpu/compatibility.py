@@ -3,8 +3,8 @@
 from tfload.diagnose.doctor.build import Build, dotted
 from tfload.diagnose.doctor.environment import numbers
 from tfload.diagnose.doctor.gpu import releases
-from tfload.diagnose.doctor.gpu.devices import Card
-from tfload.diagnose.doctor.report import Report
+from tfload.diagnose.doctor.gpu.devices import Gpu
+from tfload.diagnose.doctor.report import DoctorReport
 
 GOOD = ("native", "compatible")
 SYMPTOMS = (
@@ -50,7 +50,7 @@ def cure(capability: int, version: str = "") -> str:
     return remedy + (" `tfload migrate` converts TensorFlow 1 code." if version.startswith("1.") else "")
 
 
-def check(cards: list[Card], build: Build | None, report: Report) -> None:
+def check(cards: list[Gpu], build: Build | None, report: DoctorReport) -> None:
     report.gpus = []
     for card in cards:
         level = card.capability
@@ -70,7 +70,7 @@ def check(cards: list[Card], build: Build | None, report: Report) -> None:
         report.add("mixed-gpus", ", ".join(names), remedy=remedy)
 
 
-def _check_card(card: Card, build: Build, report: Report) -> None:
+def _check_card(card: Gpu, build: Build, report: DoctorReport) -> None:
     level, verdict = card.capability, fit(card.capability, build)
     if verdict in GOOD:
         return

@@ -9,7 +9,7 @@ from pathlib import Path
 from tfload.diagnose.doctor import process
 from tfload.diagnose.doctor.build import Build
 from tfload.diagnose.doctor.environment import Environment, numbers
-from tfload.diagnose.doctor.report import Report
+from tfload.diagnose.doctor.report import DoctorReport
 
 # The oldest driver branch for each CUDA, from NVIDIA's "CUDA Compatibility"; before 10.0, from copies of its table.
 _DRIVERS = {(8,): 367, (9,): 384, (9, 1): 390, (9, 2): 396, (10,): 410, (10, 1): 418, (10, 2): 440}
@@ -19,7 +19,7 @@ _AND_CUDA = (2, 14)
 TOOLKITS = Path("/usr/local")
 
 
-def check_driver(build: Build, driver: str, report: Report) -> None:
+def check_driver(build: Build, driver: str, report: DoctorReport) -> None:
     needed = max((branch for cuda, branch in _DRIVERS.items() if cuda <= numbers(build.cuda or "")), default=0)
     # NVIDIA's forward-compatibility package brings a newer libcuda to an old driver.
     if numbers(driver) < (needed,) and not any("compat" in path.parts for path in _loadable().get("libcuda.so.1", [])):
@@ -31,7 +31,7 @@ def check_driver(build: Build, driver: str, report: Report) -> None:
         )
 
 
-def check_libraries(build: Build, environment: Environment, report: Report) -> None:
+def check_libraries(build: Build, environment: Environment, report: DoctorReport) -> None:
     if environment.markers["sys_platform"] not in ("linux", "linux2") or not environment.root:
         return
     from_pip = list(environment.root.parent.glob("nvidia/*/lib"))

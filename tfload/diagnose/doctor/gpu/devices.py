@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tfload.diagnose.doctor import process
 from tfload.diagnose.doctor.build import text
-from tfload.diagnose.doctor.report import Report
+from tfload.diagnose.doctor.report import DoctorReport
 
 # Without persistence mode, a healthy machine with eight cards takes several seconds.
 SECONDS = 15
@@ -23,7 +23,7 @@ REPAIR_DRIVER = (
 
 
 @dataclasses.dataclass(frozen=True)
-class Card:
+class Gpu:
     name: str
     capability: int | None
     uuid: str = ""
@@ -36,7 +36,7 @@ def capability(words: str) -> int | None:
     return int(match[1] + match[2]) if match else None
 
 
-def find(report: Report) -> list[Card]:
+def find(report: DoctorReport) -> list[Gpu]:
     """Notes the driver's version, and what is wrong with the driver or with the choice of cards."""
     rows, fault = _ask_smi()
     # A driver that hung nvidia-smi would hang NVML too.
@@ -53,7 +53,7 @@ def find(report: Report) -> list[Card]:
             report.add("gpu-without-driver", *on_bus, "Neither nvidia-smi nor NVML lists a GPU.", remedy=remedy)
         return []
     report.driver = rows[0][1]
-    return _choose([Card(name, capability(level), uuid) for uuid, _, name, level in rows], report)
+    return _choose([Gpu(name, capability(level), uuid) for uuid, _, name, level in rows], report)
 
 
 def _ask_smi() -> tuple[list[list[str]], str]:
@@ -93,7 +93,7 @@ def _on_the_bus() -> list[str]:
     return []
 
 
-def _choose(cards: list[Card], report: Report) -> list[Card]:
+def _choose(cards: list[Gpu], report: DoctorReport) -> list[Gpu]:
     value = os.environ.get(_VISIBLE)
     # The parts of a divided card have identifiers of their own, which the list of cards lacks.
     if value is None or value.startswith("MIG-"):

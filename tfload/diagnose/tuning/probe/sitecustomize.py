@@ -24,7 +24,7 @@ TRAINING_OP = re.compile(r"Apply|^Scatter(Sub|Add)|^ResourceScatter(Sub|Add)|Bac
 LEAST_STEPS = 5
 
 
-class Probe:
+class StepTimer:
     def __init__(self, orders: dict[str, Any]) -> None:
         self.orders, self.pid = orders, os.getpid()
         self.facts: dict[str, Any] = {"overrides": {}, "counts": {}, "calls_tune_threads": False}
@@ -150,7 +150,7 @@ def wrap(owner: Any, name: str, wrapper: Any) -> None:
         setattr(owner, name, functools.wraps(original)(lambda *given, **named: wrapper(original, *given, **named)))
 
 
-def watch_variables(probe: Probe) -> None:
+def watch_variables(probe: StepTimer) -> None:
     def putenv(original: Any, name: Any, value: Any) -> None:
         text = os.fsdecode(name)
         # TensorFlow reads its thread counts at the first op, and the others as it is imported.
@@ -161,7 +161,7 @@ def watch_variables(probe: Probe) -> None:
     wrap(os, "putenv", putenv)
 
 
-def watch_counts(probe: Probe, tf: Any, session: Any) -> None:
+def watch_counts(probe: StepTimer, tf: Any, session: Any) -> None:
     fields = {
         "TF_NUM_INTRAOP_THREADS": "intra_op_parallelism_threads",
         "TF_NUM_INTEROP_THREADS": "inter_op_parallelism_threads",
@@ -186,7 +186,7 @@ def watch_counts(probe: Probe, tf: Any, session: Any) -> None:
     wrap(session.BaseSession, "__init__", start)
 
 
-def watch_sessions(probe: Probe, tf: Any, session: Any) -> None:
+def watch_sessions(probe: StepTimer, tf: Any, session: Any) -> None:
     @functools.lru_cache(maxsize=256)
     def trains(graph: Any, fetches: tuple[Any, ...]) -> bool:
         pending, seen = [], set()
@@ -231,7 +231,7 @@ def watch_sessions(probe: Probe, tf: Any, session: Any) -> None:
     wrap(getattr(session.BaseSession, "_Callable", None), "__call__", call)
 
 
-def watch_functions(probe: Probe, tf: Any) -> None:
+def watch_functions(probe: StepTimer, tf: Any) -> None:
     """Keras's steps are among these, as are those of a loop of one's own."""
     # The main thread's outermost call. Under a strategy, other threads do its tracing.
     running: list[Any] = []
@@ -259,7 +259,7 @@ def watch_functions(probe: Probe, tf: Any) -> None:
 
 
 class AfterImport:
-    def __init__(self, probe: Probe) -> None:
+    def __init__(self, probe: StepTimer) -> None:
         self.probe, self.is_finding = probe, False
 
     def find_spec(self, name: str, *_: Any) -> Any:
@@ -292,7 +292,7 @@ def run_the_real_one() -> None:
 
 
 def main() -> None:
-    probe = Probe(json.loads(os.environ["TFLOAD_TRIAL"]))
+    probe = StepTimer(json.loads(os.environ["TFLOAD_TRIAL"]))
     probe.write("started")
     watch_variables(probe)
     sys.meta_path.insert(0, AfterImport(probe))

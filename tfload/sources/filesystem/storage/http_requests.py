@@ -20,7 +20,7 @@ _CONNECTIONS = 200
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)", re.IGNORECASE)
 
 
-class RefusedError(PermissionError):
+class HttpRefusedError(PermissionError):
     """The server will not send this, and does not say that it is missing."""
 
 
@@ -73,7 +73,7 @@ class Reply:
             if seconds.isdecimal():
                 return OutageError(answer, min(int(seconds), _LONGEST_RETRY_AFTER))
             return OutageError(answer)
-        return RefusedError(answer)
+        return HttpRefusedError(answer)
 
     @property
     def is_whole(self) -> bool:

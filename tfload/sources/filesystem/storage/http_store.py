@@ -9,7 +9,7 @@ from tfload.errors import DataError
 from tfload.runtime.memory import KIB, MIB
 from tfload.sources import file_types
 from tfload.sources.filesystem.storage import http_index, urls
-from tfload.sources.filesystem.storage.http_requests import RefusedError, Reply
+from tfload.sources.filesystem.storage.http_requests import HttpRefusedError, Reply
 from tfload.sources.filesystem.storage.store import OutageError, RemoteFile, Status, replaced, retried
 
 _PROBE = range(4 * KIB)
@@ -46,7 +46,7 @@ def _refuse_page(url: str, head: bytes) -> None:
     """A page in place of a file whose name promises something else, as from a login or a missing file."""
     promised = mimetypes.guess_type(urls.file_name(url))[0] or "html"
     if "html" not in promised and file_types.identify(head) is file_types.HTML and not http_index.is_index(head):
-        raise RefusedError("the server sent an HTML page, such as a login or an error page, in place of the file")
+        raise HttpRefusedError("the server sent an HTML page, such as a login or an error page, in place of the file")
 
 
 def _children(folder: str) -> list[tuple[str, bool]]:

@@ -14,7 +14,7 @@ ALIGNMENT = 64
 _WORTH_ALIGNING = 2**16
 
 
-class Misfit(Exception):
+class SignatureMismatch(Exception):
     """A value is not what the signature says. The text continues a sentence whose subject is the field."""
 
 
@@ -24,7 +24,7 @@ def as_array(value: Any, pad: bool = False) -> Array:
         array = np.asarray(value)
     except ValueError:
         if not pad or not isinstance(value, list | tuple):
-            raise Misfit("is a list whose items differ in shape, which needs pad=True") from None
+            raise SignatureMismatch("is a list whose items differ in shape, which needs pad=True") from None
         return padded([as_array(item, pad) for item in value])
     if array.dtype.kind in "biufc" or array.dtype.name == "bfloat16":
         return array
@@ -37,7 +37,7 @@ def as_array(value: Any, pad: bool = False) -> Array:
         if items.ndim and not isinstance(value, list | tuple):
             return as_array(items.tolist(), pad)
     what = "None" if value is None else f"a {type(value).__name__}"
-    raise Misfit(f"is {what}, and not an array of numbers or one of strings")
+    raise SignatureMismatch(f"is {what}, and not an array of numbers or one of strings")
 
 
 def converted(array: Array, dtype: np.dtype[Any]) -> Array:
@@ -54,7 +54,7 @@ def converted(array: Array, dtype: np.dtype[Any]) -> Array:
                     return result
             elif np.array_equal(result, array) and np.array_equal(result.astype(array.dtype), array):
                 return result
-    raise Misfit(f"holds {dtype_name(array.dtype)} values that {dtype_name(dtype)} cannot hold")
+    raise SignatureMismatch(f"holds {dtype_name(array.dtype)} values that {dtype_name(dtype)} cannot hold")
 
 
 def dtype_name(dtype: np.dtype[Any]) -> str:
@@ -81,7 +81,7 @@ def padded(arrays: Sequence[Array]) -> Array:
     """The arrays as rows of one, each filled up with zeros or empty strings."""
     filled = [array for array in arrays if array.size] or arrays
     if len({(array.ndim, array.dtype == STRING) for array in filled}) > 1:
-        raise Misfit("is a list whose items differ in rank or kind")
+        raise SignatureMismatch("is a list whose items differ in rank or kind")
     shapes = [array.shape for array in arrays if array.ndim == filled[0].ndim]
     dtype = np.result_type(*{array.dtype for array in filled})
     result = empty((len(arrays), *map(max, zip(*shapes, strict=True))), dtype)

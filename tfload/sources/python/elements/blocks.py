@@ -9,8 +9,8 @@ import numpy as np
 
 from tfload.errors import DataError
 from tfload.sources.python.elements import arrays
-from tfload.sources.python.elements.arrays import STRING, Array, Misfit
-from tfload.sources.python.elements.signature import Field, Tree, fields, flattener
+from tfload.sources.python.elements.arrays import STRING, Array, SignatureMismatch
+from tfload.sources.python.elements.signature import ElementField, Tree, fields, flattener
 
 # An array of rows for a field of fixed shape, and a list of arrays for any other.
 Column = Any
@@ -52,7 +52,9 @@ class Collector:
         self._fields = list(fields(tree))
         self._flatten = flattener(tree)
         # The length of a tuple that needs no flattening.
-        self._width = len(tree) if isinstance(tree, tuple) and all(isinstance(part, Field) for part in tree) else None
+        self._width = (
+            len(tree) if isinstance(tree, tuple) and all(isinstance(part, ElementField) for part in tree) else None
+        )
         # NumPy compares its own instance of a dtype fastest.
         self._checks = [
             (number, _scalar_types(each), None if each.dtype == STRING else each.shape, np.dtype(each.dtype.type), each)
@@ -81,7 +83,7 @@ class Collector:
                         array = field.conform(value, self._pad)
                         column[row] = arrays.copied(array) if copy or rows > 1 else array
                 row += 1
-            except (Misfit, OverflowError) as misfit:
+            except (SignatureMismatch, OverflowError) as misfit:
                 text = self._fault(element, misfit, place(row + len(skipped)))
                 if not self._skip:
                     raise DataError(text) from None
@@ -91,7 +93,7 @@ class Collector:
     def _fault(self, element: Any, misfit: Exception, place: str) -> str:
         if isinstance(element, Failure):
             return element.text
-        cause = misfit if isinstance(misfit, Misfit) else "a whole number is too large for its field"
+        cause = misfit if isinstance(misfit, SignatureMismatch) else "a whole number is too large for its field"
         return (
             f"{place}: {cause}. Mend the source, or pass a signature= that fits every element, with None for each "
             f"size that varies. The present one is {self._tree!r}."
@@ -102,7 +104,7 @@ def _empties(specs: Sequence[tuple[tuple[int, ...], np.dtype[Any]]]) -> list[Arr
     return [arrays.empty(*spec) for spec in specs]
 
 
-def _scalar_types(field: Field) -> tuple[type, ...]:
+def _scalar_types(field: ElementField) -> tuple[type, ...]:
     """The types that can be stored in this field unchecked."""
     if field.shape or field.dtype == STRING:
         return ()

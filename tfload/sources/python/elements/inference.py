@@ -7,8 +7,17 @@ from typing import Any
 import numpy as np
 
 from tfload.errors import DataError
-from tfload.sources.python.elements.arrays import STRING, Array, Misfit, as_array, dtype_name
-from tfload.sources.python.elements.signature import ROOT, Field, Tree, described, fields, is_absent, mapped, tuple_like
+from tfload.sources.python.elements.arrays import STRING, Array, SignatureMismatch, as_array, dtype_name
+from tfload.sources.python.elements.signature import (
+    ROOT,
+    ElementField,
+    Tree,
+    described,
+    fields,
+    is_absent,
+    mapped,
+    tuple_like,
+)
 
 # Samples are keyed by their place in the source, for messages.
 Samples = dict[str, Any]
@@ -24,7 +33,7 @@ def infer(samples: Samples, ready: bool, pad: bool, open_inner: bool = False) ->
         raise DataError(f"{next(iter(samples))} is empty. Yield arrays, or tuples or dicts of them.")
     open_first = ready or (pad and all(field.fixed for field in fields(tree)))
 
-    def opened(field: Field) -> Field:
+    def opened(field: ElementField) -> ElementField:
         # A row of integers is mostly tokens, as many as the text has.
         is_tokens = field.dtype.kind in "iu" and len(field.shape) == 1 + ready
         last = len(field.shape) - (not is_tokens)
@@ -62,12 +71,12 @@ def _tree(values: Samples, name: str, batch: int | None, pad: bool) -> Tree:
     return dict(zip(keys, parts, strict=True)) if isinstance(first, Mapping) else tuple_like(first, parts)
 
 
-def _field(values: Samples, name: str, pad: bool) -> Field:
+def _field(values: Samples, name: str, pad: bool) -> ElementField:
     arrays: dict[str, Array] = {}
     for place, value in values.items():
         try:
             arrays[place] = as_array(value, pad)
-        except Misfit as misfit:
+        except SignatureMismatch as misfit:
             raise _unfit(place, f"{name} {misfit}") from None
     # An empty list shows neither its dtype nor its rank.
     telling = {at: array for at, array in arrays.items() if array.shape != (0,)} or arrays
@@ -80,7 +89,7 @@ def _field(values: Samples, name: str, pad: bool) -> Field:
     if sizes and len(telling) < len(arrays):
         sizes[0].add(0)
     dtype = np.result_type(*{array.dtype for array in telling.values()}).newbyteorder("=")
-    return Field(name, tuple(axis.pop() if len(axis) == 1 else None for axis in sizes), dtype)
+    return ElementField(name, tuple(axis.pop() if len(axis) == 1 else None for axis in sizes), dtype)
 
 
 def _unfit(place: str, cause: str) -> DataError:

@@ -13,7 +13,7 @@ from tfload.errors import MemoryBudgetError, log
 from tfload.runtime.memory import MIB, format_bytes
 from tfload.sources.python.elements.arrays import STRING, Array
 from tfload.sources.python.elements.blocks import Block, recut
-from tfload.sources.python.elements.signature import Field
+from tfload.sources.python.elements.signature import ElementField
 
 # More would mix no better, and the buffer has to fill before the first batch.
 MOST_ROWS = 2**20
@@ -22,13 +22,13 @@ _SWAP_ROWS, _SWAP_BYTES = 1024, MIB
 _INDEX_BYTES = 32
 
 
-def shuffled(blocks: Iterable[Block], fields: Sequence[Field], size: int, seed: int) -> Iterator[Block]:
+def shuffled(blocks: Iterable[Block], fields: Sequence[ElementField], size: int, seed: int) -> Iterator[Block]:
     if _is_dense(fields):
         return _dense(blocks, fields, _dense_rows(fields, size), seed)
     return _packed(blocks, fields, size, seed)
 
 
-def announce(name: str, fields: Sequence[Field], size: int, element_bytes: int) -> None:
+def announce(name: str, fields: Sequence[ElementField], size: int, element_bytes: int) -> None:
     if _is_dense(fields):
         rows = _dense_rows(fields, size)
         log.info(f"{name}: the shuffle buffer holds {rows:,} elements in {format_bytes(rows * _row_bytes(fields))}.")
@@ -37,19 +37,19 @@ def announce(name: str, fields: Sequence[Field], size: int, element_bytes: int) 
         log.info(f"{name}: the shuffle buffer holds about {rows:,} elements in at most {format_bytes(size)}.")
 
 
-def _is_dense(fields: Sequence[Field]) -> bool:
+def _is_dense(fields: Sequence[ElementField]) -> bool:
     return all(field.fixed and field.dtype != STRING for field in fields)
 
 
-def _row_bytes(fields: Sequence[Field]) -> int:
+def _row_bytes(fields: Sequence[ElementField]) -> int:
     return sum(math.prod(field.least_shape) * field.dtype.itemsize for field in fields)
 
 
-def _dense_rows(fields: Sequence[Field], size: int) -> int:
+def _dense_rows(fields: Sequence[ElementField], size: int) -> int:
     return max(2, min(MOST_ROWS, size // (_row_bytes(fields) + 8)))
 
 
-def _dense(blocks: Iterable[Block], fields: Sequence[Field], rows: int, seed: int) -> Iterator[Block]:
+def _dense(blocks: Iterable[Block], fields: Sequence[ElementField], rows: int, seed: int) -> Iterator[Block]:
     """One array a field, in which new rows take the places of rows chosen at random."""
     swap = max(1, min(_SWAP_ROWS, _SWAP_BYTES // max(_row_bytes(fields), 1), rows // 16))
     stores = [np.empty((rows, *field.least_shape), field.dtype) for field in fields]
@@ -69,7 +69,7 @@ def _dense(blocks: Iterable[Block], fields: Sequence[Field], rows: int, seed: in
         yield Block([store[places] for store in stores], len(places))
 
 
-def _packed(blocks: Iterable[Block], fields: Sequence[Field], size: int, seed: int) -> Iterator[Block]:
+def _packed(blocks: Iterable[Block], fields: Sequence[ElementField], size: int, seed: int) -> Iterator[Block]:
     """Rows of any size, as records in one run of bytes."""
     heap, rng = _Heap(size), random.Random(seed)
 
@@ -95,7 +95,7 @@ def _packed(blocks: Iterable[Block], fields: Sequence[Field], size: int, seed: i
         yield any_row()
 
 
-def _unpacked(field: Field, shape: tuple[int, ...], data: Any) -> Array:
+def _unpacked(field: ElementField, shape: tuple[int, ...], data: Any) -> Array:
     return (np.array(data, STRING) if field.dtype == STRING else np.frombuffer(data, field.dtype)).reshape(shape)
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tfload.sources.python.elements.arrays import Array, Misfit, as_array, converted, dtype_name
+from tfload.sources.python.elements.arrays import Array, SignatureMismatch, as_array, converted, dtype_name
 
 
 @dataclasses.dataclass(frozen=True)
-class Field:
+class ElementField:
     name: str
     shape: tuple[int | None, ...]
     dtype: np.dtype[Any]
@@ -32,10 +32,10 @@ class Field:
             if array.ndim != len(self.shape) or any(
                 wanted is not None and wanted != size for wanted, size in zip(self.shape, array.shape, strict=True)
             ):
-                raise Misfit(f"has shape {array.shape}, where {self.shape} is expected")
+                raise SignatureMismatch(f"has shape {array.shape}, where {self.shape} is expected")
             return converted(array, self.dtype)
-        except Misfit as misfit:
-            raise Misfit(f"{self.name} {misfit}") from None
+        except SignatureMismatch as misfit:
+            raise SignatureMismatch(f"{self.name} {misfit}") from None
 
     def __repr__(self) -> str:
         return f'tf.TensorSpec({self.shape}, "{dtype_name(self.dtype)}")'
@@ -46,17 +46,17 @@ Tree = Any
 ROOT = "element"
 
 
-def fields(tree: Tree) -> Iterator[Field]:
-    if isinstance(tree, Field):
+def fields(tree: Tree) -> Iterator[ElementField]:
+    if isinstance(tree, ElementField):
         yield tree
     else:
         for part in tree.values() if isinstance(tree, dict) else tree:
             yield from fields(part)
 
 
-def mapped(tree: Tree, function: Callable[[Field], Any]) -> Any:
+def mapped(tree: Tree, function: Callable[[ElementField], Any]) -> Any:
     """The same nesting around `function(field)`, which is called in the order of `fields`."""
-    if isinstance(tree, Field):
+    if isinstance(tree, ElementField):
         return function(tree)
     if isinstance(tree, dict):
         return {key: mapped(part, function) for key, part in tree.items()}
@@ -75,7 +75,7 @@ def is_absent(value: Any) -> bool:
 
 def flattener(tree: Tree, name: str = ROOT) -> Callable[[Any], Sequence[Any]]:
     """A function that lists an element's values in the order of `fields`, or raises Misfit."""
-    if isinstance(tree, Field):
+    if isinstance(tree, ElementField):
         return lambda value: (value,)
     keys = list(tree) if isinstance(tree, dict) else range(len(tree))
     size = len(keys)
@@ -85,15 +85,15 @@ def flattener(tree: Tree, name: str = ROOT) -> Callable[[Any], Sequence[Any]]:
             return value
         if isinstance(value, tuple | list) and len(value) >= size and all(map(is_absent, value[size:])):
             return value[:size]
-        raise Misfit(f"{name} is {described(value)}, where a tuple of {size} is expected")
+        raise SignatureMismatch(f"{name} is {described(value)}, where a tuple of {size} is expected")
 
     def of_dict(value: Any) -> Sequence[Any]:
         if (type(value) is dict or isinstance(value, Mapping)) and value.keys() == tree.keys():
             return [value[key] for key in keys]
-        raise Misfit(f"{name} is {described(value)}, where a dict with the keys {keys} is expected")
+        raise SignatureMismatch(f"{name} is {described(value)}, where a dict with the keys {keys} is expected")
 
     children = of_dict if isinstance(tree, dict) else of_tuple
-    if all(isinstance(tree[key], Field) for key in keys):
+    if all(isinstance(tree[key], ElementField) for key in keys):
         return children
     parts = [flattener(tree[key], f"{name}[{key!r}]") for key in keys]
     return lambda value: [leaf for part, child in zip(parts, children(value), strict=True) for leaf in part(child)]

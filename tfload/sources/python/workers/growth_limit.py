@@ -6,7 +6,7 @@ import time
 from tfload.runtime.memory_usage import Gauge, release_freed
 
 
-class Allowance:
+class GrowthLimit:
     """A *unit* is the work between two safe points: an element, a shard or a pass."""
 
     def __init__(self) -> None:

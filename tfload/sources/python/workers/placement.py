@@ -8,7 +8,7 @@ from tfload.runtime.cpus import available_cpus
 from tfload.runtime.memory import GIB, MIB, memory_left
 from tfload.sources.python.reading import Job
 from tfload.sources.python.sampling import Sample
-from tfload.sources.python.sources import Kind
+from tfload.sources.python.sources import Access
 from tfload.sources.python.workers import snapshot
 from tfload.sources.python.workers.worker_pool import Sizes
 
@@ -25,7 +25,7 @@ _EVIDENCE_SECONDS = 0.5
 
 def obstacle(job: Job, sample: Sample, thorough: bool) -> str | None:
     """Why the source cannot run in workers, if it cannot."""
-    if job.source.kind is Kind.ONE_SHOT:
+    if job.source.kind is Access.ONE_SHOT:
         return "an iterator cannot move to another process; pass the function that makes it, with shards="
     if os.name != "posix" or not sys.executable or getattr(sys, "frozen", False):
         return "workers need Linux or macOS, and a Python interpreter"
@@ -48,7 +48,7 @@ def least_bytes(block_bytes: int) -> int:
     return (2 + _BLOCKS_HELD) * block_bytes + _LEAST_GROWTH + MIB
 
 
-def divide(size: int, workers: int, block_bytes: int, kind: Kind, spent: int) -> Sizes:
+def divide(size: int, workers: int, block_bytes: int, kind: Access, spent: int) -> Sizes:
     """`spent` is what the source has grown by in this process."""
     size = max(size, least_bytes(block_bytes))
     workers = max(1, min(workers, size // least_bytes(block_bytes)))
@@ -56,7 +56,7 @@ def divide(size: int, workers: int, block_bytes: int, kind: Kind, spent: int) ->
     charged = min(spent + workers * _INTERPRETER_BYTES, (size - workers * least_bytes(block_bytes)) * 3 // 4)
     size, interpreter = size - charged, max(0, charged - spent) // workers
     arena = max(size // 3 // workers, 2 * block_bytes + MIB // 2)
-    if kind is not Kind.SHARDED or workers == 1:
+    if kind is not Access.SHARDED or workers == 1:
         # Only a worker that is a whole shard ahead has use for more.
         arena = min(arena, (_DEPTH + 1) * block_bytes + MIB // 2)
     # A tenth is for what a worker grows by between two looks, and while a leak is traced.
@@ -64,7 +64,7 @@ def divide(size: int, workers: int, block_bytes: int, kind: Kind, spent: int) ->
 
 
 @dataclasses.dataclass
-class Timing:
+class WaitTimer:
     """How long the consumer has waited for blocks."""
 
     seconds: float = 0.0
@@ -76,5 +76,5 @@ class Timing:
         sending = self.blocks * _SECONDS_A_BLOCK
         return self.seconds > max(_EVIDENCE_SECONDS / (10 if is_guess else 1), 2 * sending) and available_cpus() > 1
 
-    def is_slower_than(self, other: "Timing") -> bool:
+    def is_slower_than(self, other: "WaitTimer") -> bool:
         return self.seconds > 2 * _EVIDENCE_SECONDS and self.seconds * other.elements > other.seconds * self.elements

@@ -38,7 +38,7 @@ _PATIENCE = 5.0
 running: set[int] = set()
 
 
-class Process:
+class WorkerProcess:
     """A pass is a "load", some "task"s and a "stop". The answers are "loaded", and "block"s or "failed".
 
     Each block is acknowledged as "received". A worker that an abandoned pass has left too large says "spent". One that

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from tfload.errors import WorkerError
 from tfload.sources.python.elements.arrays import STRING, Array
 from tfload.sources.python.elements.blocks import Block
-from tfload.sources.python.reading import Reader, Task
-from tfload.sources.python.sources import Kind
+from tfload.sources.python.reading import SourceReader, Task
+from tfload.sources.python.sources import Access
 
 # Enough to tell one element from another, and no cost beside copying it.
 _VALUES_A_ROW = 64
 
 
-def resumed(reader: Reader, task: Task) -> Iterator[tuple[Block, list[int]]]:
+def resumed(reader: SourceReader, task: Task) -> Iterator[tuple[Block, list[int]]]:
     """The blocks that are still due, each with a digest of the task up to its end."""
-    if reader.job.source.kind not in (Kind.SHARDED, Kind.REPEATABLE):
+    if reader.job.source.kind not in (Access.SHARDED, Access.REPEATABLE):
         yield from ((block, []) for block in reader.blocks(task))
         return
     taken, digest = 0, list[int]()

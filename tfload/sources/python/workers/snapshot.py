@@ -20,7 +20,7 @@ from tfload.runtime.memory import format_bytes
 from tfload.runtime.memory_file import nameless_file
 from tfload.sources.python.reachable_state import GLOBAL_RANDOM, is_flow, is_live, reach
 from tfload.sources.python.reading import Job
-from tfload.sources.python.sources import Kind
+from tfload.sources.python.sources import Access
 from tfload.sources.python.workers.arena import aligned
 from tfload.sources.python.workers.views import Views
 
@@ -98,7 +98,7 @@ def _dump(job: Job, file: Any) -> list[memoryview]:
         buffers.clear()
         file.seek(0)
         pickler = _Pickler(file, 5, in_band)
-        pickler.indexed, pickler.views = job.source.value if job.source.kind is Kind.INDEXED else None, views
+        pickler.indexed, pickler.views = job.source.value if job.source.kind is Access.INDEXED else None, views
         pickler.dump((job, settings, definitions))
 
     try:

@@ -13,12 +13,12 @@ from typing import Any
 from tfload.errors import Error, MemoryBudgetError, WorkerError
 from tfload.runtime.memory import MIB, format_bytes
 from tfload.sources.python import leaks
-from tfload.sources.python.reading import Reader, Task, raised
-from tfload.sources.python.sources import Kind
+from tfload.sources.python.reading import SourceReader, Task, raised
+from tfload.sources.python.sources import Access
 from tfload.sources.python.workers import snapshot, watchdog
 from tfload.sources.python.workers.arena import INDEX, Sender
 from tfload.sources.python.workers.channel import Channel
-from tfload.sources.python.workers.growth_limit import Allowance
+from tfload.sources.python.workers.growth_limit import GrowthLimit
 from tfload.sources.python.workers.replay import resumed
 
 # Between two looks at the memory: the time in which a quarter of the allowance could be filled, within limits.
@@ -46,9 +46,9 @@ def main(parent: int, messages: int, files: int, pipe: int, memory: int) -> None
     watchdog.end()
 
 
-def _is_spent(reader: Reader, allowance: Allowance) -> bool:
+def _is_spent(reader: SourceReader, allowance: GrowthLimit) -> bool:
     # The next shard or pass may be larger than any so far.
-    is_long = reader.job.source.kind in (Kind.SHARDED, Kind.REPEATABLE)
+    is_long = reader.job.source.kind in (Access.SHARDED, Access.REPEATABLE)
     return allowance.is_spent(allowance.limit // 2 if is_long else 0)
 
 
@@ -57,8 +57,8 @@ class _Worker:
         self._channel, self._files = channel, files
         self.arena = Sender(memory, lambda: self._listen(wait=True))
         self._inbox: collections.deque[Any] = collections.deque()
-        self._reader: Reader | None = None
-        self._allowance: Allowance | None = None
+        self._reader: SourceReader | None = None
+        self._allowance: GrowthLimit | None = None
         self._trace: leaks.Trace | None = None
         self._traced_from: tuple[int, float] | None = None
         self._environment = dict(os.environ)
@@ -113,20 +113,20 @@ class _Worker:
         try:
             with file:
                 os.chdir(folder)
-                self._reader = Reader(snapshot.load(snapshot.Snapshot(file.fileno(), places)), in_worker=True)
+                self._reader = SourceReader(snapshot.load(snapshot.Snapshot(file.fileno(), places)), in_worker=True)
         except (Exception, SystemExit) as error:
             self._channel.send("loaded", number, f"{type(error).__name__}: {error}")
             return
         self._reader.pace, self._reader.progress = self._paced, self.arena.numbers
         self._reader.collector.empties = self.arena.empties
-        self._allowance = self._allowance or Allowance()
+        self._allowance = self._allowance or GrowthLimit()
         self._allowance.limit, self._is_alone = limit, is_alone
         self._channel.send("loaded", number, None)
         if self._allowance.has_started and _is_spent(self._reader, self._allowance):
             self._channel.send("spent")
             self._reader = None
 
-    def _run(self, reader: Reader, allowance: Allowance, task: Task) -> None:
+    def _run(self, reader: SourceReader, allowance: GrowthLimit, task: Task) -> None:
         try:
             for block, digest in resumed(reader, task):
                 parcel, retiring = self.arena.pack(block), None
@@ -141,7 +141,7 @@ class _Worker:
             self._channel.send("failed", failure)
             self._reader = None
 
-    def _look_for_change(self, reader: Reader) -> None:
+    def _look_for_change(self, reader: SourceReader) -> None:
         if (now := time.monotonic()) >= self._change_due:
             self._change_due = now + _CHANGE_INTERVAL
             if moved := reader.reach.moved():
@@ -152,23 +152,25 @@ class _Worker:
         reader, allowance, clock = self._reader, self._allowance, time.monotonic
         assert reader is not None and allowance is not None
         kind, progress = reader.job.source.kind, self.arena.numbers
-        step = int(kind is not Kind.INDEXED)
+        step = int(kind is not Access.INDEXED)
         for element in elements:
             self._elements += 1
             progress[INDEX] += step
             if clock() >= self._due:
                 self._listen()
-                if kind is Kind.INDEXED and allowance.is_spent():
+                if kind is Access.INDEXED and allowance.is_spent():
                     self._must_retire = True
                     yield element
                     return
-                if kind in (Kind.SHARDED, Kind.REPEATABLE) and (allowance.measure() > allowance.limit or self._trace):
+                if kind in (Access.SHARDED, Access.REPEATABLE) and (
+                    allowance.measure() > allowance.limit or self._trace
+                ):
                     self._overdrawn(reader, allowance)
                 seconds = (allowance.limit // 4 - allowance.grown) / _FASTEST_GROWTH
                 self._due = clock() + min(_MOST_INTERVAL, max(_LEAST_INTERVAL, seconds))
             yield element
 
-    def _overdrawn(self, reader: Reader, allowance: Allowance) -> None:
+    def _overdrawn(self, reader: SourceReader, allowance: GrowthLimit) -> None:
         """Far from a safe point. First get the other workers' share, and then find the leak."""
         if not self._is_alone:
             self._channel.send("overdrawn")

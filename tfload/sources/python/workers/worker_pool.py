@@ -14,7 +14,7 @@ from tfload.sources.python.elements.blocks import Block
 from tfload.sources.python.reading import Job, Task
 from tfload.sources.python.workers import snapshot
 from tfload.sources.python.workers.arena import INDEX, OUT_OF_MEMORY
-from tfload.sources.python.workers.process import Process
+from tfload.sources.python.workers.process import WorkerProcess
 
 STALL_SECONDS = 60.0
 _POLL_SECONDS = 0.2
@@ -43,12 +43,12 @@ class _Assignment:
     has_failed: bool = False
 
 
-class Crew:
+class WorkerPool:
     """Serves one pass at a time, between `begin` and `end`. Its processes last from pass to pass."""
 
     def __init__(self) -> None:
         self._count = 0
-        self._workers: dict[int, Process] = {}
+        self._workers: dict[int, WorkerProcess] = {}
         self._loaded: set[int] = set()
         self._pending: collections.deque[_Assignment] = collections.deque()
         self._snapshot: snapshot.Snapshot | None = None
@@ -131,11 +131,11 @@ class Crew:
             self._pending.append(_Assignment(task, next(self._lanes)))
             self._worker(self._pending[-1].lane).channel.send("task", task)
 
-    def _worker(self, lane: int) -> Process:
+    def _worker(self, lane: int) -> WorkerProcess:
         assert self._snapshot is not None
         if lane not in self._loaded:
             if lane not in self._workers or self._workers[lane].is_dead:
-                self._workers[lane] = Process(self._sizes.arena_bytes)
+                self._workers[lane] = WorkerProcess(self._sizes.arena_bytes)
             self._workers[lane].load(self._snapshot, self._sizes.share(self._count), self._count == 1)
             self._loaded.add(lane)
         return self._workers[lane]
@@ -181,7 +181,7 @@ class Crew:
                 "epoch and each new worker. If the elements or the program depend on it, pass workers=0."
             )
 
-    def _await(self, worker: Process, task: Task) -> Any:
+    def _await(self, worker: WorkerProcess, task: Task) -> Any:
         start, patience = time.monotonic(), STALL_SECONDS
         while (message := worker.receive(_POLL_SECONDS)) is None:
             if (waited := time.monotonic() - start) > patience:
@@ -192,7 +192,7 @@ class Crew:
                 )
         return message
 
-    def _redo(self, worker: Process, head: _Assignment) -> None:
+    def _redo(self, worker: WorkerProcess, head: _Assignment) -> None:
         place, cause = self._place(worker, head.task), worker.cause_of_death()
         if used := worker.arena.numbers[OUT_OF_MEMORY]:
             raise MemoryBudgetError(
@@ -209,7 +209,7 @@ class Crew:
         self._dismiss(head.lane)
         self._restaff()
 
-    def _place(self, worker: Process, task: Task) -> str:
+    def _place(self, worker: WorkerProcess, task: Task) -> str:
         if not worker.is_loaded:
             return f"{self._name}, while it was loaded"
         return self._source.place(task.number, worker.arena.numbers[INDEX])
