@@ -49,7 +49,7 @@ def epoch(name: str, way: str, together: int) -> Callable[[], int]:
     import tfload
     from benchmarks import training
     from tfload.distribute.network import ports
-    from tfload.engine import batches
+    from tfload.engine import pipeline
 
     stack = contextlib.ExitStack()
     if way != "local":
@@ -65,7 +65,7 @@ def epoch(name: str, way: str, together: int) -> Callable[[], int]:
         stack.enter_context(tfload.remote(address))
     model, data = training.PROGRAMS[name]()
     # The end of an epoch would wait for the autotuner's thread to wake.
-    data = batches.without_autotuning(data)
+    data = pipeline.without_autotuning(data)
     model.compile("adam", model.loss, steps_per_execution=together)
 
     def run() -> int:

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import tfload
 from tests.support import joined, numbered, write
-from tfload.engine import order
+from tfload.engine.read import order
 
 SOURCES = {
     "one plain file": ([300_000], ""),

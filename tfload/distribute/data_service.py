@@ -14,7 +14,7 @@ from tfload.distribute.network.remote_session import RemoteSession
 from tfload.distribute.remote import remote_dataset
 from tfload.distribute.strategy import sharding
 from tfload.distribute.worker_heartbeat import WorkerHeartbeat
-from tfload.engine import batches
+from tfload.engine import pipeline
 from tfload.engine.dataset import recipes, wrapper
 from tfload.errors import OptionError, RemoteError, caller, warn
 from tfload.runtime.memory import budget_bytes
@@ -67,7 +67,7 @@ def via_service(dataset: tf.data.Dataset, address: str, *, memory_budget: int | 
         work.element_spec,
         max_outstanding_requests=2 * len(workers),
     )
-    data = remote_dataset.SerializedDataset(batches.without_autotuning(served), _PLACE)
+    data = remote_dataset.SerializedDataset(pipeline.without_autotuning(served), _PLACE)
 
     def one_pass() -> Generator[Any, None, None]:
         with contextlib.closing(WorkerHeartbeat(dispatcher)) as roll:
@@ -77,12 +77,12 @@ def via_service(dataset: tf.data.Dataset, address: str, *, memory_budget: int | 
                     yield element
             roll.check(at_once=True)
 
-    settings = batches.chain_settings(sharding.declines_sharding(dataset), own_threads=False)
+    settings = pipeline.chain_settings(sharding.declines_sharding(dataset), own_threads=False)
     local = remote_dataset.fetched(data, one_pass)
     if length != tf.data.UNKNOWN_CARDINALITY:
         local = local.apply(tf.data.experimental.assert_cardinality(length))
     local = local.repeat(repeat)
-    return wrapper.sealed(batches.Pipeline(local, int(local.cardinality()), settings))
+    return wrapper.sealed(pipeline.Pipeline(local, int(local.cardinality()), settings))
 
 
 def _divided(dataset: tf.data.Dataset, graph: Any, workers: int) -> tuple[tf.data.Dataset, int, int | None]:
@@ -113,7 +113,7 @@ def _divided(dataset: tf.data.Dataset, graph: Any, workers: int) -> tuple[tf.dat
 def _one_after_another(pieces: list[tf.data.Dataset]) -> tf.data.Dataset:
     same = tf.autograph.experimental.do_not_convert(lambda piece: piece)
     work = tf.data.Dataset.from_tensor_slices(pieces).flat_map(same)
-    return batches.without_autotuning(work).with_options(batches.chain_settings())
+    return pipeline.without_autotuning(work).with_options(pipeline.chain_settings())
 
 
 def _can_be_dealt(graph: Any) -> bool:

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfload.engine import checks, error_handling, order
-from tfload.engine.batches import Extent, Pipeline, finish
+from tfload.engine import checks, error_handling
 from tfload.engine.budget import Budget
 from tfload.engine.dataset import recipes
+from tfload.engine.map.block_map import STRING_BYTES, Parsing, Records
 from tfload.engine.map.parser import Parser
-from tfload.engine.map.parsing import STRING_BYTES, Parsing, Records
+from tfload.engine.map.skip_counter import Tally
 from tfload.engine.options import Options
-from tfload.engine.shuffle import plan_window
-from tfload.engine.skipping import Tally
+from tfload.engine.pipeline import Extent, Pipeline, finish
+from tfload.engine.read import order
+from tfload.engine.read.shuffle import plan_window
 from tfload.errors import DataError, warn
 from tfload.runtime import dataset_ops, malloc_trim, tf_internals
 from tfload.runtime.cpus import available_cpus

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tensorflow as tf
 
-from tfload.engine import checks, error_handling, order
-from tfload.engine.batches import Extent, Pipeline, finish
+from tfload.engine import checks, error_handling
 from tfload.engine.budget import Budget
 from tfload.engine.dataset import recipes
+from tfload.engine.map.block_map import STRING_BYTES, Parsing, Records
 from tfload.engine.map.parser import Parser
-from tfload.engine.map.parsing import STRING_BYTES, Parsing, Records
+from tfload.engine.map.skip_counter import Tally
 from tfload.engine.options import Options, Shared, check_function
-from tfload.engine.skipping import Tally
+from tfload.engine.pipeline import Extent, Pipeline, finish
+from tfload.engine.read import order
 from tfload.errors import DataError
 from tfload.runtime import dataset_ops, py_dataset
 from tfload.runtime.memory import MIB, budget_bytes

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 import tensorflow as tf
 
 from tfload.engine import checks
-from tfload.engine.batches import chain_settings
 from tfload.engine.budget import Budget
+from tfload.engine.pipeline import chain_settings
 from tfload.errors import ConversionError
 from tfload.runtime import dataset_ops, tf_internals
 from tfload.runtime.memory import BUDGET_VARIABLE, budget_bytes

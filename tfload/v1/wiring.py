@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfload.errors import warn
 from tfload.runtime import tf_internals
-from tfload.v1.graph import fallback, plan, recognise, subgraph
+from tfload.v1.graph import fallback, plan, queue_ops, subgraph
 from tfload.v1.graph.survey import Survey
 from tfload.v1.iterators import Iterators, on_own_cpu
 from tfload.v1.waits import Waits
@@ -153,7 +153,7 @@ class Wiring:
         pending = [take]
         while pending:
             op = pending.pop()
-            if "Summary" in op.type or (op.type in recognise.ENQUEUES and op not in self.bypassed):
+            if "Summary" in op.type or (op.type in queue_ops.ENQUEUES and op not in self.bypassed):
                 return True
             users = {user for tensor in op.outputs for user in tensor.consumers()} - found
             found |= users

@@ -12,8 +12,8 @@ from tfload.distribute.network.remote_session import RemoteSession, cause
 from tfload.distribute.remote.variable_mirror import op_types
 from tfload.distribute.steps import packing
 from tfload.distribute.steps.step_batcher import StepBatcher
-from tfload.engine.batches import Pipeline, chain_settings
 from tfload.engine.dataset import wrapper
+from tfload.engine.pipeline import Pipeline, chain_settings
 from tfload.errors import OptionError, RemoteError, caller
 from tfload.runtime import dataset_ops, py_dataset
 

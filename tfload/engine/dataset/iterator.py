@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.data.ops.iterator_ops import OwnedIterator
 
-from tfload.engine.epochs import WATCHED, Epochs
+from tfload.engine.dataset.epochs import WATCHED, Epochs
 
 # A loop that takes one batch from each new iterator has to move on in the end.
 _MOST_LOOKS = 10

@@ -9,9 +9,9 @@ import zlib
 
 import tensorflow as tf
 
-from tfload.engine.batches import Build
 from tfload.engine.dataset import wrapper
 from tfload.engine.options import Options, Part
+from tfload.engine.pipeline import Build
 from tfload.errors import caller
 from tfload.runtime.local_workers import synchronous_workers
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfload.engine import error_handling
-from tfload.engine.batches import Build, Pipeline
-from tfload.engine.epochs import RESUMED, WATCHED, Epochs
+from tfload.engine.dataset.epochs import RESUMED, WATCHED, Epochs
 from tfload.engine.options import Options
+from tfload.engine.pipeline import Build, Pipeline
 from tfload.runtime import dataset_ops
 
 # More batches than any stage reads ahead. An iterator that Python cannot watch is a look until it has given these.

@@ -14,11 +14,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.engine.batches import Build, Pipeline
 from tfload.engine.dataset import resuming
+from tfload.engine.dataset.epochs import RESUMED, STAGES, Epochs
 from tfload.engine.dataset.iterator import Iterator, Looks
-from tfload.engine.epochs import RESUMED, STAGES, Epochs
 from tfload.engine.options import Options
+from tfload.engine.pipeline import Build, Pipeline
 from tfload.errors import OptionError
 from tfload.runtime import bus_errors, dataset_ops
 

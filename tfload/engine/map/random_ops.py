@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfload.engine import epochs
+from tfload.engine.dataset import epochs
 from tfload.engine.options import Options
 from tfload.runtime import dataset_ops, graph_copy, tf_internals
 

@@ -19,8 +19,8 @@ import tensorflow as tf
 from tfload.engine import checks
 from tfload.engine.budget import Budget
 from tfload.engine.chunks import plan_chunks, roomy_chunk_bytes
-from tfload.engine.indexed import Gather, indexed_chunks
 from tfload.engine.options import Options
+from tfload.engine.read.indexed import Gather, indexed_chunks
 from tfload.errors import DataError
 from tfload.runtime import bus_errors, dataset_ops
 from tfload.runtime.memory import KIB, MIB

@@ -8,9 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.engine import order
 from tfload.engine.budget import Budget
 from tfload.engine.options import Options
+from tfload.engine.read import order
 from tfload.runtime import dataset_ops, py_dataset
 from tfload.runtime.memory import MIB, format_bytes
 from tfload.sources.fixed_length import ranges

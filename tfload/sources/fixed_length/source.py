@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import tensorflow as tf
 
 from tfload.engine import checks
-from tfload.engine.batches import Extent, Pipeline, batch_chunks, finish
 from tfload.engine.budget import Budget
 from tfload.engine.dataset import recipes
+from tfload.engine.map.block_map import Parsing, Records
 from tfload.engine.map.parser import Parser
-from tfload.engine.map.parsing import Parsing, Records
+from tfload.engine.map.skip_counter import Tally
 from tfload.engine.options import Options, Shared, check_function, whole_number
-from tfload.engine.skipping import Tally
+from tfload.engine.pipeline import Extent, Pipeline, batch_chunks, finish
 from tfload.errors import DataError, LayoutError, OptionError, warn
 from tfload.runtime import dataset_ops
 from tfload.runtime.memory import budget_bytes

@@ -8,11 +8,11 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfload.engine import order
 from tfload.engine.budget import Budget
 from tfload.engine.chunks import Chunking, plan_chunks
 from tfload.engine.options import Options
-from tfload.engine.shuffle import Window, plan_window
+from tfload.engine.read import order
+from tfload.engine.read.shuffle import Window, plan_window
 from tfload.errors import warn
 from tfload.runtime import dataset_ops
 from tfload.runtime.cpus import available_cpus

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfload.engine import epochs
+from tfload.engine.dataset import epochs
 from tfload.engine.options import Options
 from tfload.errors import Error, OptionError
 from tfload.runtime import dataset_ops

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import tensorflow as tf
 
-from tfload.engine.batches import Build, Pipeline, chain_settings, user_map
 from tfload.engine.budget import Budget
 from tfload.engine.dataset import recipes, wrapper
-from tfload.engine.epochs import TRANSFORM, Epochs
+from tfload.engine.dataset.epochs import TRANSFORM, Epochs
 from tfload.engine.options import Options, SharedButShuffle
+from tfload.engine.pipeline import Build, Pipeline, chain_settings, user_map
 from tfload.errors import DataError, OptionError, warn
 from tfload.runtime import dataset_ops
 from tfload.runtime.memory import MIB, budget_bytes, format_bytes

@@ -5,12 +5,12 @@ import dataclasses
 
 import tensorflow as tf
 
-from tfload.engine.batches import Pipeline, batch_examples, user_map
 from tfload.engine.budget import Budget, element_bytes
 from tfload.engine.dataset import wrapper
-from tfload.engine.epochs import TRANSFORM, Epochs
+from tfload.engine.dataset.epochs import TRANSFORM, Epochs
 from tfload.engine.options import Options
-from tfload.engine.shuffle import plan_pool
+from tfload.engine.pipeline import Pipeline, batch_examples, user_map
+from tfload.engine.read.shuffle import plan_pool
 from tfload.errors import OptionError, log
 from tfload.runtime.memory import MIB, budget_bytes
 from tfload.sources.python.elements.shuffling import MOST_ROWS

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tensorflow as tf
 
+from tfload.engine.map.skip_counter import Tally
 from tfload.engine.options import Options, Shared, check_function, whole_number
-from tfload.engine.skipping import Tally
 from tfload.errors import DataError
 from tfload.runtime import dataset_ops, py_dataset
 from tfload.sources import compression, file_types, other_kinds, variable_length

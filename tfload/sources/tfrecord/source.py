@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.engine import error_handling
+from tfload.engine.map.skip_counter import Tally
 from tfload.engine.options import Options, Shared, check_function
-from tfload.engine.skipping import Tally
 from tfload.errors import DataError
 from tfload.runtime import dataset_ops, py_dataset, tf_internals
 from tfload.runtime.memory import budget_bytes

@@ -7,15 +7,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.engine.batches import Pipeline, chain_settings
 from tfload.engine.budget import Budget
 from tfload.engine.dataset import wrapper
+from tfload.engine.pipeline import Pipeline, chain_settings
 from tfload.errors import ConversionError, OptionError, caller, warn
 from tfload.runtime import dataset_ops
 from tfload.runtime.memory import budget_bytes, default_budget
 from tfload.v1.graph import fallback, plan, subgraph
 from tfload.v1.graph.fallback import NotConvertible
-from tfload.v1.graph.recognise import Recogniser
+from tfload.v1.graph.queue_ops import Recogniser
 from tfload.v1.graph.survey import Survey
 from tfload.v1.lowering.nodes import Lowering, tuned
 from tfload.v1.lowering.stream import Stream

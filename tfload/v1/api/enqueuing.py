@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.errors import caller
-from tfload.v1.graph import fallback, plan, recognise
+from tfload.v1.graph import fallback, plan, queue_ops
 from tfload.v1.graph.fallback import NotConvertible
 from tfload.v1.wiring import Wiring
 
@@ -21,7 +21,7 @@ def batched(original: Callable[..., Any], call: dict[str, Any]) -> Any:
     wiring = Wiring.of()
     try:
         queue, like = described(original, call)
-        node = recognise.batches(queue, call["batch_size"], call["allow_smaller_final_batch"])
+        node = queue_ops.batches(queue, call["batch_size"], call["allow_smaller_final_batch"])
     except NotConvertible as reason:
         result = original(**call)
         wiring.announce(kind, reason)
@@ -42,8 +42,8 @@ def described(original: Callable[..., Any], call: dict[str, Any]) -> tuple[plan.
         raise NotConvertible("it has a shared_name")
     if tf.no_op().control_inputs:
         raise NotConvertible("it is called under a condition or a control dependency")
-    queue_op = next(op for op in scratch.get_operations() if op.type in recognise.QUEUES)
-    queue = recognise.queue(queue_op, f"at {caller()}")
+    queue_op = next(op for op in scratch.get_operations() if op.type in queue_ops.QUEUES)
+    queue = queue_ops.queue(queue_op, f"at {caller()}")
     sparse = [isinstance(item, tf.SparseTensor) for item in _listed(branches[0])]
     queue.specs = tuple(_SPARSE_SPEC if is_so else spec for is_so, spec in zip(sparse, queue.specs, strict=True))
     if queue.pool is not None:

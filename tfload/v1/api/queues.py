@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfload.errors import ConversionError, caller
 from tfload.v1.api import stand_in
-from tfload.v1.graph import plan, recognise
+from tfload.v1.graph import plan, queue_ops
 from tfload.v1.graph.fallback import NotConvertible
 from tfload.v1.iterators import on_own_cpu
 from tfload.v1.wiring import Wiring
@@ -132,12 +132,12 @@ class HandBuilt(tf.queue.QueueBase):  # type: ignore[misc]
         try:
             if self._lasting_reason:
                 raise NotConvertible(self._lasting_reason)
-            feeds, enqueues = recognise.feeds(self._op, wiring.runners)
+            feeds, enqueues = queue_ops.feeds(self._op, wiring.runners)
             wiring.require_portable(feeds)
-            node = self._node or recognise.queue(self._op, self._place)
+            node = self._node or queue_ops.queue(self._op, self._place)
             if any(wiring.depends_on(feed, self._outlets) for feed in feeds):
                 raise NotConvertible("it feeds itself")
-            takes = {outlet: recognise.dequeue(real, node) for outlet, real in self._outlets.items()}
+            takes = {outlet: queue_ops.dequeue(real, node) for outlet, real in self._outlets.items()}
             node.feeds = node.feeds or feeds
             wiring.require_exact(taken for outlet, taken in takes.items() if outlet not in wiring.takes)
         except NotConvertible as reason:

@@ -10,7 +10,7 @@ from tfload.engine.options import whole_number
 from tfload.errors import ConversionError, caller
 from tfload.v1.api.queues import HandBuilt
 from tfload.v1.api.stand_in import QueueStandIn
-from tfload.v1.graph import fallback, names, plan, recognise
+from tfload.v1.graph import fallback, names, plan, queue_ops
 from tfload.v1.graph.fallback import NotConvertible
 from tfload.v1.wiring import Wiring
 
@@ -24,7 +24,7 @@ class _Reader:
     def __init__(self, original: type, **call: Any) -> None:
         self._kind = original.__name__
         fallback.require_graph_mode(self._kind)
-        self._reader = recognise.reader(fallback.rehearse(original, call)[0].reader_ref.op)
+        self._reader = queue_ops.reader(fallback.rehearse(original, call)[0].reader_ref.op)
         self._original = functools.partial(original, **call)
         self._node: plan.Records | None = None
         self._read_at = ""

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.errors import ConversionError, caller, warn
-from tfload.v1.graph import fallback, plan, recognise
+from tfload.v1.graph import fallback, plan, queue_ops
 from tfload.v1.wiring import Wiring
 
 
@@ -39,10 +39,10 @@ class QueueStandIn(tf.queue.QueueBase):  # type: ignore[misc]
         return self._take("dequeue", lambda: self._node, name)
 
     def dequeue_many(self, n: Any, name: str | None = None) -> Any:
-        return self._take("dequeue_many", lambda: recognise.batches(self._node, n, False), n, name)
+        return self._take("dequeue_many", lambda: queue_ops.batches(self._node, n, False), n, name)
 
     def dequeue_up_to(self, n: Any, name: str | None = None) -> Any:
-        return self._take("dequeue_up_to", lambda: recognise.batches(self._node, n, True), n, name)
+        return self._take("dequeue_up_to", lambda: queue_ops.batches(self._node, n, True), n, name)
 
     def enqueue(self, vals: Any, name: str | None = None) -> Any:
         return self._as_real("the program enqueues into it").enqueue(vals, name)

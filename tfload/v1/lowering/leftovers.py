@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tfload.engine import order
+from tfload.engine.read import order
 from tfload.runtime import dataset_ops, tf_internals
 from tfload.runtime.named_table import NamedTable
 

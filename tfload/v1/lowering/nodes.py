@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.engine import order
-from tfload.engine.batches import chain_settings, without_autotuning
 from tfload.engine.budget import Budget
+from tfload.engine.pipeline import chain_settings, without_autotuning
+from tfload.engine.read import order
 from tfload.runtime import dataset_ops
 from tfload.runtime.memory import format_bytes
 from tfload.v1.graph import names, plan, splitting, subgraph

@@ -4,9 +4,9 @@ import functools
 
 import tensorflow as tf
 
-from tfload.engine import order
 from tfload.engine.budget import Budget
-from tfload.engine.shuffle import plan_pool, plan_window
+from tfload.engine.read import order
+from tfload.engine.read.shuffle import plan_pool, plan_window
 from tfload.errors import warn
 from tfload.runtime import dataset_ops, malloc_trim, tf_internals
 from tfload.runtime.memory import KIB, format_bytes

@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfload.engine import checks, order
+from tfload.engine import checks
 from tfload.engine.budget import Budget
+from tfload.engine.read import order
 from tfload.errors import DataError
 from tfload.runtime import dataset_ops
 from tfload.runtime.memory import KIB, MIB

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfload.engine import epochs
 from tfload.engine.budget import Budget, element_bytes
+from tfload.engine.dataset import epochs
 from tfload.engine.map import random_ops
 from tfload.engine.options import Options
 from tfload.runtime import dataset_ops, malloc_trim

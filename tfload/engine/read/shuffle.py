@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from tfload.engine import order
 from tfload.engine.budget import Budget
+from tfload.engine.read import order
 from tfload.runtime import dataset_ops, malloc_trim, tf_internals
 from tfload.runtime.memory import KIB, MIB
 

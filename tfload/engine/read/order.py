@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.engine import epochs
+from tfload.engine.dataset import epochs
 from tfload.engine.options import Options, Part
 from tfload.runtime import dataset_ops
 

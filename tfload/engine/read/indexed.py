@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.engine import order
 from tfload.engine.chunks import Chunking
 from tfload.engine.options import Options
+from tfload.engine.read import order
 from tfload.runtime import dataset_ops
 
 Gather = Callable[[tf.Tensor], Any]

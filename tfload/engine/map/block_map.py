@@ -11,14 +11,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfload.engine import epochs, error_handling, order
-from tfload.engine.batches import batch_examples
+from tfload.engine import error_handling
 from tfload.engine.budget import Budget, element_bytes
+from tfload.engine.dataset import epochs
 from tfload.engine.error_handling import Attempt, Block
 from tfload.engine.map import random_ops
 from tfload.engine.map.parser import Parser, result_bytes
+from tfload.engine.map.skip_counter import Tally
 from tfload.engine.options import Options
-from tfload.engine.skipping import Tally
+from tfload.engine.pipeline import batch_examples
+from tfload.engine.read import order
 from tfload.errors import OptionError
 from tfload.runtime import dataset_ops, py_dataset, shutdown, tf_internals
 from tfload.runtime.cpus import available_cpus

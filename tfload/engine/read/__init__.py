@@ -1,0 +1,1 @@
+"""From a source to chunks of rows: which rows, in which order."""
