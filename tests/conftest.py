@@ -59,7 +59,7 @@ def example_data(tmp_path_factory):
 @pytest.fixture(scope="session")
 def probes():
     """The processes of `tfload verify`."""
-    from tfload.verify.process import ProbeProcess
+    from tfload.verify.probe_client import ProbeProcess
 
     with contextlib.closing(ProbeProcess()) as old, contextlib.closing(ProbeProcess()) as new:
         yield old, new

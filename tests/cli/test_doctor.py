@@ -86,7 +86,7 @@ def test_the_manual_lists_every_code():
 
 
 def test_every_code_is_raised_somewhere():
-    source = "".join(path.read_text() for path in ROOT.glob("tfload/diagnose/doctor/*.py") if path.stem != "codes")
+    source = "".join(path.read_text() for path in ROOT.glob("tfload/diagnose/doctor/**/*.py") if path.stem != "codes")
     assert [code for code in CODES if f'"{code}"' not in source] == []
 
 

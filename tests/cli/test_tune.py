@@ -12,8 +12,8 @@ import pytest
 
 from tests.support import linux_only, run_python
 from tfload.diagnose.tuning import profile, trial
-from tfload.diagnose.tuning.process_pool import TrialPool
 from tfload.diagnose.tuning.settings import Settings
+from tfload.diagnose.tuning.trial_pool import TrialPool
 
 STAND_IN = """\
 import types

@@ -40,9 +40,9 @@ def __getattr__(name: str) -> "typer.Typer":
 
 
 def main() -> None:
-    named = [name for name in sys.argv[1:2] if name in _COMMANDS]
-    if named == ["migrate"]:
+    requested = [name for name in sys.argv[1:2] if name in _COMMANDS]
+    if requested == ["migrate"]:
         # The trees live to the end, and searching them for cycles, at exit too, would take a third of the time.
         gc.disable()
         atexit.register(gc.freeze)
-    _app(named or _COMMANDS)(prog_name="tfload")
+    _app(requested or _COMMANDS)(prog_name="tfload")

@@ -1,14 +1,12 @@
 """`tfload doctor`."""
 
 import dataclasses
-import json
 import sys
 from typing import Annotated
 
 import typer
 
 from tfload.cli import output
-from tfload.terminal import shown
 
 
 def doctor(
@@ -28,18 +26,18 @@ def doctor(
 ) -> None:
     """Check a TensorFlow installation against its GPU, its packages and the machine, even if it cannot be imported."""
     # These would slow the start of every other command.
-    from tfload.diagnose.doctor import checks, render
+    from tfload.cli.reports import doctor as view
+    from tfload.diagnose.doctor import checks
+
+    def progress(stage: str) -> None:
+        output.print_report([f"Trial run: {stage}"], err=True)
 
     if log == "-" and sys.stdin.isatty():
         typer.echo("Paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter).", err=True)
-    request = checks.DoctorOptions(
-        python, gpu, tensorflow, log, run, time_limit, lambda stage: typer.echo(f"Trial run: {shown(stage)}", err=True)
-    )
-    report = checks.examine(request)
+    report = checks.examine(checks.DoctorOptions(python, gpu, tensorflow, log, run, time_limit, progress))
     if as_json:
-        typer.echo(json.dumps(dataclasses.asdict(report), indent=2, allow_nan=False))
-    elif text := "\n".join(map(shown, render.lines(report))):
-        output.echo(text)
-    for error in report.errors:
-        typer.echo(shown(f"error: {error}"), err=True)
+        output.print_json(dataclasses.asdict(report))
+    else:
+        output.print_report(view.blocks(report))
+    output.print_errors(report.errors)
     raise typer.Exit(report.status)

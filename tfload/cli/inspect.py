@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -12,7 +11,6 @@ import typer
 
 from tfload.cli import output
 from tfload.errors import Error
-from tfload.terminal import shown
 
 
 def inspect(
@@ -29,37 +27,41 @@ def inspect(
 ) -> None:
     """Show what a data file holds, what looks wrong with it, and the call that loads it."""
     # NumPy, Pillow and protobuf would slow the start of every other command.
-    from tfload.inspection import contact_sheet, dispatch, render
+    from tfload.cli.reports import inspect as view
+    from tfload.inspection import contact_sheet, dispatch
     from tfload.inspection.fixed_length import saving
     from tfload.inspection.request import InspectOptions
     from tfload.sources.filesystem.storage import urls
 
     errors: list[str] = []
     written: dict[str, str | None] = {"sheet": None, "sidecar": None}
-    path, report = file if os.path.exists(file) else os.path.expanduser(file), None
-    with _noting(errors):
+    path = file if os.path.exists(file) else os.path.expanduser(file)
+    report = None
+    with _collecting(errors):
         with _progress() as progress:
-            request = InspectOptions(path, layout, header_bytes, footer_bytes, compression, sheet is not None, progress)
-            found = dispatch.inspect(request)
-        report = found.report
+            options = InspectOptions(path, layout, header_bytes, footer_bytes, compression, sheet is not None, progress)
+            inspection = dispatch.inspect(options)
+        report = inspection.report
         if sheet is not None:
-            with _noting(errors):
-                contact_sheet.write(found.gallery, path, os.path.expanduser(sheet))
+            with _collecting(errors):
+                contact_sheet.write(inspection.gallery, path, os.path.expanduser(sheet))
                 written["sheet"] = sheet
         if save_sidecar:
-            written["sidecar"] = saving.save_sidecar(report, found.file)
+            written["sidecar"] = saving.save_sidecar(report, inspection.file)
     if as_json:
         facts = dataclasses.asdict(report) if report else {"path": urls.masked(path)}
-        typer.echo(json.dumps({**facts, **written, "errors": errors}, indent=2, allow_nan=False))
+        output.print_json({**facts, **written, "errors": errors})
     elif report:
-        output.echo("\n".join(render.lines(report)))
-    for line in (*(f"Wrote {name}" for name in written.values() if name), *(f"error: {one}" for one in errors)):
-        typer.echo(shown(line), err=True)
-    raise typer.Exit(2 if errors or not report else int(report.needs_a_person))
+        output.print_report(view.blocks(report))
+    output.print_report([f"Wrote {name}" for name in written.values() if name], err=True)
+    output.print_errors(errors)
+    if errors or not report:
+        raise typer.Exit(2)
+    raise typer.Exit(int(report.needs_a_person))
 
 
 @contextlib.contextmanager
-def _noting(errors: list[str]) -> Iterator[None]:
+def _collecting(errors: list[str]) -> Iterator[None]:
     try:
         yield
     except Error as error:

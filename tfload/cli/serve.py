@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from tfload.cli import output
 from tfload.distribute.network.cluster import Address, Cluster
 from tfload.errors import Error, OptionError
 
@@ -49,24 +50,28 @@ def serve(
         threading.Thread(target=_end_with_input, args=[ssh.ORPHAN_SECONDS], daemon=True).start()
     warnings.showwarning = lambda message, *_, **__: typer.echo(f"warning: {message}", err=True)
     try:
-        name, index, default = role.value if role else "worker", 0, 2222
+        job = role.value if role else "worker"
+        index, default_port = 0, 2222
         cluster = None if role or until_input_ends else Cluster.from_environment()
         if cluster and cluster.task and cluster.own and cluster.task[0] in ("worker", "ps"):
-            (name, index), default = cluster.task, cluster.own.port
+            job, index = cluster.task
+            default_port = cluster.own.port
         if (role is Role.DATA_WORKER) != (dispatcher is not None):
             raise OptionError("--role data-worker and --dispatcher HOST:PORT go together. Give both or neither.")
-        joined = None if dispatcher is None else Address.parse(dispatcher)
+        dispatcher_address = None if dispatcher is None else Address.parse(dispatcher)
+        port = default_port if port is None else port
         from tfload.distribute import serving
 
-        _server, address = serving.start(name, index, default if port is None else port, listen, joined)
+        _server, address = serving.start(job, index, port, listen, dispatcher_address)
     except Error as error:
-        typer.echo(f"error: {error}", err=True)
+        output.print_errors([error])
         raise typer.Exit(2) from None
-    typer.echo(f"tfload {name} {ssh.READY} {address}, with TensorFlow {serving.VERSION}.")
+    typer.echo(f"tfload {job} {ssh.READY} {address}, with TensorFlow {serving.VERSION}.")
     threading.Event().wait()
 
 
 def _end_with_input(patience: float) -> None:
+    """Exit when standard input closes, or stays silent for `patience` seconds: the ssh client is gone."""
     lines: queue.Queue[bytes] = queue.Queue()
 
     def read() -> None:

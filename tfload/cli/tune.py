@@ -1,7 +1,6 @@
 """`tfload tune`."""
 
 import contextlib
-import json
 import os
 import time
 from pathlib import Path
@@ -11,7 +10,6 @@ import typer
 
 from tfload.cli import output
 from tfload.errors import Error
-from tfload.terminal import shown
 
 
 def tune(
@@ -34,8 +32,9 @@ def tune(
     Whatever it writes, such as checkpoints and logs, it writes each time.
     """
     # psutil would slow the start of every other command.
-    from tfload.diagnose import signals
-    from tfload.diagnose.tuning import process_pool, profile, report, search
+    from tfload.cli.reports import tune as view
+    from tfload.diagnose.tuning import profile, search, trial_pool
+    from tfload.runtime import child_process
 
     def progress(text: str) -> None:
         typer.echo(f"[{time.monotonic() - start:4.0f} of {time_limit:.0f} s] {text}", err=True)
@@ -45,27 +44,27 @@ def tune(
     result = saved = failure = None
     try:
         profile.check_writable(path)
-        typer.echo(
+        notice = (
             f"Your command will run several times, for up to {time_limit:.0f} s in all. It is killed after some "
             "seconds of training each time, and writes whatever it writes until then."
-            + " Two copies may be alive at once, taking turns."
-            * (not one_at_a_time),
-            err=True,
         )
-        with (
-            signals.raising(),
-            contextlib.closing(process_pool.TrialPool(command, seconds, not one_at_a_time, progress)) as runner,
-        ):
-            result = search.Search(runner, time_limit, progress).finish()
+        if not one_at_a_time:
+            notice += " Two copies may be alive at once, taking turns."
+        typer.echo(notice, err=True)
+        pool = trial_pool.TrialPool(command, seconds, not one_at_a_time, progress)
+        with child_process.exit_on_termination(), contextlib.closing(pool):
+            result = search.Search(pool, time_limit, progress).finish()
         if result.is_decided:
-            profile.save(path, report.entry(result))
+            profile.save(path, result.profile_entry())
             saved = path
     except Error as error:
         failure = str(error)
     if as_json:
-        typer.echo(json.dumps({**(report.facts(result, saved) if result else {}), "error": failure}, indent=2))
+        facts = view.facts(result, saved) if result else {}
+        output.print_json({**facts, "error": failure})
     elif result:
-        output.echo("\n".join(map(shown, "\n".join(report.lines(result, saved)).split("\n"))))
-    if failure:
-        typer.echo("\n".join(map(shown, f"error: {failure}".split("\n"))), err=True)
-    raise typer.Exit(2 if failure or not result else int(report.is_overridden(result) or not result.is_decided))
+        output.print_report(view.blocks(result, saved))
+    if failure or not result:
+        output.print_report(f"error: {failure}".split("\n"), err=True)
+        raise typer.Exit(2)
+    raise typer.Exit(int(result.is_overridden or not result.is_decided))

@@ -1,16 +1,15 @@
 """`tfload verify`."""
 
 import contextlib
-import json
+import dataclasses
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from tfload.cli.output import echo
+from tfload.cli import output
 from tfload.errors import Error
-from tfload.terminal import shown
 
 _FILE = {"exists": True, "dir_okay": False, "show_default": False}
 _TIMING_SECONDS = 2.0
@@ -38,8 +37,9 @@ def verify(
     Both files are imported, and so run, in the working folder.
     """
     # NumPy would slow every other command down.
+    from tfload.cli.reports import verify as view
     from tfload.verify.comparison import compare
-    from tfload.verify.process import ProbeProcess
+    from tfload.verify.probe_client import ProbeProcess
     from tfload.verify.report import CheckResult
     from tfload.verify.side import Side
 
@@ -48,18 +48,22 @@ def verify(
             "OLD and NEW are one file. Name the original, such as NAME.py.orig, or give --new-call."
         )
     try:
-        with contextlib.ExitStack() as stack:
-            pythons = old_python or sys.executable, sys.executable
-            first, second = (stack.enter_context(contextlib.closing(ProbeProcess(python))) for python in pythons)
+        with (
+            contextlib.closing(ProbeProcess(old_python or sys.executable)) as old_probe,
+            contextlib.closing(ProbeProcess()) as new_probe,
+        ):
             report = compare(
-                Side(first, old, call, arguments or [], True, timeout),
-                Side(second, new, new_call or call, arguments or [], False, timeout),
+                Side(old_probe, old, call, arguments or [], True, timeout),
+                Side(new_probe, new, new_call or call, arguments or [], False, timeout),
                 _TIMING_SECONDS,
                 lambda step: typer.echo(f"{step} ...", err=True),
             )
     except Error as error:
         remedy = next((text for sign, text in _REMEDIES.items() if sign in str(error)), "")
-        typer.echo(shown(f"error: nothing was compared. {error} {remedy}".strip()), err=True)
+        output.print_errors([f"nothing was compared. {error} {remedy}".strip()])
         raise typer.Exit(2) from None
-    echo(json.dumps(report.as_json(), indent=2) if as_json else "\n".join(report.lines()))
+    if as_json:
+        output.print_json({"verdict": report.verdict, **dataclasses.asdict(report)})
+    else:
+        output.print_report(view.blocks(report))
     raise typer.Exit(report.verdict is not CheckResult.SAME)

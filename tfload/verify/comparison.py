@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from tfload.verify import structure
 from tfload.verify.content_check import LEAST_STEPS, ContentCheck, Undecided
-from tfload.verify.process import TimedOut
+from tfload.verify.probe_client import TimedOut
 from tfload.verify.recording import Recording
 from tfload.verify.report import Cost, VerifyReport
 from tfload.verify.runs import NewFailed, Round, Runs

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tfload.errors import WorkerError
-from tfload.verify.process import TimedOut
+from tfload.verify.probe_client import TimedOut
 from tfload.verify.recording import ExampleSplit, Recording
 from tfload.verify.side import Run, Side
 

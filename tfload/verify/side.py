@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tfload.errors import WorkerError
-from tfload.verify.process import ProbeProcess
+from tfload.verify.probe_client import ProbeProcess
 from tfload.verify.recording import Component, ExampleSplit, Header, Recording, Trailer
 
 # Of a source that cannot be made to end, such as a generator.

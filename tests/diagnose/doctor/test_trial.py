@@ -14,10 +14,13 @@ import pytest
 
 from tests.diagnose.doctor.support import T4, doctor, posix_only, put
 from tests.support import ROOT
-from tfload.diagnose.doctor import process, render, trial
+from tfload.cli.output import render
+from tfload.cli.reports.doctor import blocks
+from tfload.diagnose.doctor import trial
 from tfload.diagnose.doctor.report import DoctorReport
 from tfload.diagnose.doctor.scripts import try_training
 from tfload.diagnose.doctor.scripts.try_training import CPU
+from tfload.runtime.child_process import Completed
 
 pytestmark = pytest.mark.timeout(120)
 HANG = """
@@ -30,9 +33,8 @@ time.sleep(60)
 
 
 def judged(stdout, expects_gpu=False, stderr=""):
-    trial.judge(
-        process.Completed(0, stdout + '\ntfload:{"finished": true}', stderr), 9, expects_gpu, report := DoctorReport()
-    )
+    report = DoctorReport()
+    trial.judge(Completed(0, stdout + '\ntfload:{"finished": true}', stderr), 9, expects_gpu, report)
     json.dumps(report.run, allow_nan=False)
     return {finding.code: "\n".join(finding.evidence) for finding in report.findings}
 
@@ -58,11 +60,11 @@ def all_ended(pids):
 def test_the_real_tensorflow_passes(capsys):
     # In this process, where other tests have paid for the import.
     try_training.main()
-    trial.judge(process.Completed(0, capsys.readouterr().out, ""), 9, False, report := DoctorReport())
+    trial.judge(Completed(0, capsys.readouterr().out, ""), 9, False, report := DoctorReport())
     assert (report.findings, report.run["finished"], report.run["stage"]) == ([], True, "loading Keras")
     assert len(report.run["comparisons"]) == 4 * (1 + len(report.run["gpus"]))
     assert report.run["first_op_seconds"] > 0
-    assert re.search(r"^One batch +loss from 1.6 to 0.00", "\n".join(render.lines(report)), re.MULTILINE)
+    assert re.search(r"^One batch +loss from 1.6 to 0.00", render(blocks(report)), re.MULTILINE)
 
 
 @pytest.fixture

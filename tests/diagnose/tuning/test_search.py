@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from tfload.diagnose.tuning import report
+from tfload.cli.output import render
+from tfload.cli.reports import tune
 from tfload.diagnose.tuning.search import Search
 from tfload.diagnose.tuning.settings import ONEDNN, Settings
 from tfload.diagnose.tuning.trial import OutOfTime, Trial, TrialError, steps_per_second
@@ -92,14 +93,14 @@ def test_a_few_slow_turns_do_not_lose_a_gain():
 
 def test_a_gain_too_small_to_matter_keeps_the_default(race):
     result = race(lambda each: 1 if each == DEFAULT else 1.02)
-    assert (result.winner, result.is_decided, report.entry(result).settings) == (None, True, DEFAULT)
+    assert (result.winner, result.is_decided, result.profile_entry().settings) == (None, True, DEFAULT)
 
 
 @pytest.mark.parametrize("limit", [15, 25, 75, 95])
 def test_the_time_limit_holds_and_one_run_proves_nothing(race, limit):
     result = race(lambda each: 1 if each == DEFAULT else 2, limit=limit)
     assert bool(result.winner) == result.is_decided == (limit >= 65)
-    assert "time limit" in "\n".join(report.lines(result, None))
+    assert "time limit" in render(tune.blocks(result, None))
 
 
 def test_a_candidate_that_fails_is_shown_and_the_others_go_on(race):
@@ -110,7 +111,7 @@ def test_a_candidate_that_fails_is_shown_and_the_others_go_on(race):
 
     result = race(speed)
     assert result.winner.settings.intra_op == 1
-    assert "It hung." in "\n".join(report.lines(result, None))
+    assert "It hung." in render(tune.blocks(result, None))
 
 
 def test_a_pause_is_left_out_and_bursts_are_not():

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from tfload.diagnose.tuning import trial
-from tfload.diagnose.tuning.process import TrialProcess, TurnDurations
 from tfload.diagnose.tuning.settings import ONEDNN, Settings
+from tfload.diagnose.tuning.trial_process import TrialProcess, TurnDurations
 
 SESSION = """\
 import os, time
@@ -48,7 +48,7 @@ def run(folder, text, candidate):
         time.sleep(0.3)
         return copy.turn(20)
     finally:
-        copy.end()
+        copy.close()
 
 
 def test_a_session_loop_whose_own_settings_give_way_to_a_candidate(tmp_path):

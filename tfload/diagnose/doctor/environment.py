@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from tfload.diagnose.doctor import build, process
+from tfload.diagnose.doctor import build, script_runner
 from tfload.errors import OptionError
 
 SECONDS = 20
@@ -83,13 +83,13 @@ def numbers(version: str) -> tuple[int, ...]:
 def examine(python: str | None) -> Environment:
     interpreter = sys.executable if python is None else _interpreter(python)
     try:
-        outcome = process.run([interpreter, process.script("describe_python")], SECONDS)
+        outcome = script_runner.run([interpreter, script_runner.script("describe_python")], SECONDS)
     except OSError as error:
         raise OptionError(f"--python {interpreter}: it cannot be run ({error.strerror}). {_HINT}") from None
     if outcome.status is None:
         raise OptionError(f"--python {interpreter}: no answer in {SECONDS} s. Check that it starts by itself.")
-    if not (said := process.messages(outcome.stdout)):
-        words = f": {outcome.last_words}" if outcome.last_words else ""
+    if not (said := script_runner.messages(outcome.stdout)):
+        words = f": {outcome.last_error_line}" if outcome.last_error_line else ""
         raise OptionError(f"--python {interpreter}: not a working Python (status {outcome.status}{words}). {_HINT}")
     paths = [Path(path) for path in dict.fromkeys(map(os.path.realpath, said[0]["paths"]))]
     root = next((path / "tensorflow" for path in paths if os.path.isfile(path / "tensorflow/__init__.py")), None)

@@ -6,9 +6,10 @@ import signal
 from collections.abc import Callable
 from typing import Any
 
-from tfload.diagnose.doctor import log, process
+from tfload.diagnose.doctor import log, script_runner
 from tfload.diagnose.doctor.machine import NO_AVX
 from tfload.diagnose.doctor.report import DoctorReport
+from tfload.runtime.child_process import Completed
 
 SLOW_SECONDS = 30
 # Of the largest value. GPUs since Ampere multiply float32 with 10 bits, which gives errors of about 0.001.
@@ -25,17 +26,18 @@ def run(python: str, seconds: float, expects_gpu: bool, progress: Callable[[str]
     shown: list[str] = []
 
     def watch(stdout: str) -> None:
-        for stage in [one["stage"] for one in process.messages(stdout) if "stage" in one][len(shown) :]:
+        for stage in [one["stage"] for one in script_runner.messages(stdout) if "stage" in one][len(shown) :]:
             shown.append(stage)
             progress(stage)
 
-    command = [python, process.script("try_training"), str(math.ceil(seconds) + 10)]
+    command = [python, script_runner.script("try_training"), str(math.ceil(seconds) + 10)]
     # A user's setting may hide the very messages that explain a failure.
-    judge(process.run(command, seconds, {"TF_CPP_MIN_LOG_LEVEL": "0"}, watch), seconds, expects_gpu, report)
+    outcome = script_runner.run(command, seconds, watch, TF_CPP_MIN_LOG_LEVEL="0")
+    judge(outcome, seconds, expects_gpu, report)
 
 
-def judge(outcome: process.Completed, seconds: float, expects_gpu: bool, report: DoctorReport) -> None:
-    said = process.messages(outcome.stdout)
+def judge(outcome: Completed, seconds: float, expects_gpu: bool, report: DoctorReport) -> None:
+    said = script_runner.messages(outcome.stdout)
     facts = {key: value for message in said for key, value in message.items()}
     stage = facts.get("stage", "starting Python")
     comparisons, trainings = ([one for one in said if key in one] for key in ("op", "steps"))
@@ -81,7 +83,7 @@ def _for_json(message: dict[str, Any]) -> dict[str, Any]:
     return {key: None if isinstance(one, float) and not math.isfinite(one) else one for key, one in message.items()}
 
 
-def _judge_ending(outcome: process.Completed, seconds: float, stage: str, report: DoctorReport) -> None:
+def _judge_ending(outcome: Completed, seconds: float, stage: str, report: DoctorReport) -> None:
     if outcome.status is None:
         remedy = "Allow more time with `--time-limit`."
         if stage not in ("starting Python", "importing TensorFlow", "loading Keras"):
@@ -95,9 +97,11 @@ def _judge_ending(outcome: process.Completed, seconds: float, stage: str, report
         remedy = _REINSTALL
         if cause == "SIGKILL":
             remedy = "That is most often the memory limit: `dmesg` tells. Allow at least 1 GiB."
-        report.add("run-crashed", f"{cause} ended it while {stage}.", outcome.last_words, remedy=remedy)
+        report.add("run-crashed", f"{cause} ended it while {stage}.", outcome.last_error_line, remedy=remedy)
     else:
         # The exception's own line, which advice or a log message may follow.
         _, found, trace = outcome.stderr.rpartition("Traceback (most recent call last):\n")
-        raised = next((line[:300] for line in trace.splitlines() if found and line[:1].strip()), outcome.last_words)
+        raised = next(
+            (line[:300] for line in trace.splitlines() if found and line[:1].strip()), outcome.last_error_line
+        )
         report.add("run-failed", f"It ended with status {outcome.status} while {stage}.", raised, remedy=_REINSTALL)

@@ -10,9 +10,10 @@ import statistics
 import time
 from collections.abc import Callable
 
-from tfload.diagnose.tuning.process_pool import TrialPool
+from tfload.diagnose.tuning import profile
 from tfload.diagnose.tuning.settings import ONEDNN, Settings, by_rule
 from tfload.diagnose.tuning.trial import OutOfTime, Trial, TrialError
+from tfload.diagnose.tuning.trial_pool import TrialPool
 
 LEAST_GAIN = 1.03
 _MOST_ROUNDS, _FINAL_RUNS = 24, 6
@@ -75,6 +76,17 @@ class SearchResult:
     # Whether the time limit left candidates untried, and whether it left enough to decide on.
     is_cut_short: bool
     is_decided: bool
+
+    @property
+    def is_overridden(self) -> bool:
+        """Whether the program's own settings stand in the way of the winner's."""
+        wanted = self.winner.settings.variables() if self.winner else {}
+        return any(wanted.get(override.variable, override.value) != override.value for override in self.first.overrides)
+
+    def profile_entry(self) -> profile.ProfileEntry:
+        first, best = self.first, self.winner or self.default
+        gain = round(best.speed or 1.0, 3)
+        return profile.ProfileEntry(first.program, profile.hardware(first.cpus), best.settings, first.tensorflow, gain)
 
 
 class Search:

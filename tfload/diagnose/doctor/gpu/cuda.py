@@ -6,7 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
-from tfload.diagnose.doctor import process
+from tfload.diagnose.doctor import script_runner
 from tfload.diagnose.doctor.build import Build
 from tfload.diagnose.doctor.environment import Environment, numbers
 from tfload.diagnose.doctor.report import DoctorReport
@@ -73,6 +73,6 @@ def _files(folder: Path) -> list[Path]:
 
 def _system_libraries() -> list[Path]:
     with contextlib.suppress(OSError):
-        cache = process.run([shutil.which("ldconfig") or "/sbin/ldconfig", "-p"], 5).stdout
+        cache = script_runner.run([shutil.which("ldconfig") or "/sbin/ldconfig", "-p"], 5).stdout
         return [Path(path) for path in re.findall(r"=> (.*/libcu.*)", cache)]
     return []

@@ -8,7 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from tfload.diagnose.doctor import process
+from tfload.diagnose.doctor import script_runner
 from tfload.diagnose.doctor.build import text
 from tfload.diagnose.doctor.report import DoctorReport
 
@@ -61,7 +61,7 @@ def _ask_smi() -> tuple[list[list[str]], str]:
     # Before driver 510 or so, there is no compute_cap.
     for fields in ("uuid,driver_version,name,compute_cap", "uuid,driver_version,name") if program else ():
         try:
-            outcome = process.run([str(program), f"--query-gpu={fields}", "--format=csv,noheader"], SECONDS)
+            outcome = script_runner.run([str(program), f"--query-gpu={fields}", "--format=csv,noheader"], SECONDS)
         except OSError:
             return [], ""
         if outcome.status is None:
@@ -76,10 +76,10 @@ def _ask_smi() -> tuple[list[list[str]], str]:
 
 
 def _ask_nvml() -> tuple[list[list[str]], str]:
-    outcome = process.run([sys.executable, "-I", "-S", process.script("ask_nvml")], SECONDS)
+    outcome = script_runner.run([sys.executable, "-I", "-S", script_runner.script("ask_nvml")], SECONDS)
     if outcome.status is None:
         return [], f"NVML gave no answer in {SECONDS} s."
-    said = next(iter(process.messages(outcome.stdout)), {})
+    said = next(iter(script_runner.messages(outcome.stdout)), {})
     return said.get("rows", []), said.get("fault", "")
 
 

@@ -8,11 +8,11 @@ import json
 import os
 import signal
 import socket
-import subprocess
 import sys
 import weakref
 from typing import Any
 
+from tfload.runtime.child_process import ChildProcess
 from tfload.runtime.memory_file import nameless_file
 from tfload.sources.python.workers.arena import Receiver
 from tfload.sources.python.workers.channel import Channel
@@ -33,7 +33,6 @@ _DEFAULTS = {
     # Or glibc returns each example's temporary arrays to the system, and fetching them again takes a fifth of the time.
     **dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**25)),
 }
-_PATIENCE = 5.0
 
 running: set[int] = set()
 
@@ -47,26 +46,23 @@ class WorkerProcess:
     """
 
     def __init__(self, arena_bytes: int) -> None:
-        with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
+        with contextlib.ExitStack() as child_ends, contextlib.ExitStack() as parent_ends:
             messages, files = socket.socketpair(), socket.socketpair()
             pipe, memory = os.pipe(), nameless_file("tfload")
-            for stack, end, numbers in ((ours, 0, [pipe[1]]), (theirs, 1, [pipe[0], memory])):
+            for stack, end, numbers in ((parent_ends, 0, [pipe[1]]), (child_ends, 1, [pipe[0], memory])):
                 stack.enter_context(messages[end])
                 stack.enter_context(files[end])
                 for number in numbers:
                     stack.callback(os.close, number)
             self.arena, self.channel, self._files = Receiver(memory, arena_bytes), Channel(messages[0]), files[0]
             passed = [messages[1].fileno(), files[1].fileno(), pipe[0], memory]
-            self._process = subprocess.Popen(
-                [sys.executable, "-u", "-c", _PROGRAM, json.dumps([list(map(str, sys.path)), [os.getpid(), *passed]])],
-                stdin=subprocess.DEVNULL,
-                env=_environment(),
-                pass_fds=passed,
-                # Its own group, which Ctrl-C does not reach, and which one signal ends with all that it started.
-                start_new_session=True,
-            )
+            arguments = json.dumps([list(map(str, sys.path)), [os.getpid(), *passed]])
+            command = [sys.executable, "-u", "-c", _PROGRAM, arguments]
+            self._process = ChildProcess(command, "session", env=_environment(), pass_fds=passed)
             running.add(self._process.pid)
-            self.end = weakref.finalize(self, _end, self._process, os.getpid(), ours.pop_all())
+            parent_ends.callback(running.discard, self._process.pid)
+            parent_ends.callback(self._process.close)
+            self.end = weakref.finalize(self, parent_ends.pop_all().close)
         self._loads = 0
         self.is_loaded = False
 
@@ -99,19 +95,10 @@ class WorkerProcess:
     def cause_of_death(self) -> str:
         self.end()
         status = self._process.returncode or 0
-        return f"was ended by signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exited with {status}"
+        if status < 0:
+            return f"was ended by signal {-status} ({signal.strsignal(-status)})"
+        return f"exited with {status}"
 
 
 def _environment() -> dict[str, str]:
     return {**_DEFAULTS, **os.environ, **_NO_GPU, **dict.fromkeys(_ONE_THREAD, "1")}
-
-
-def _end(process: "subprocess.Popen[bytes]", owner: int, files: contextlib.ExitStack) -> None:
-    with files:
-        # A fork of the main process has these objects too.
-        if os.getpid() == owner:
-            with contextlib.suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(_PATIENCE)
-            running.discard(process.pid)

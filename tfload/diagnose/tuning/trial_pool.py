@@ -7,9 +7,9 @@ short turns, with the other paused. Where a second copy is not safe, each turn i
 import dataclasses
 from collections.abc import Callable, Sequence
 
-from tfload.diagnose.tuning.process import TrialProcess, TurnDurations
 from tfload.diagnose.tuning.settings import Settings
 from tfload.diagnose.tuning.trial import OutOfTime, Trial, TrialError
+from tfload.diagnose.tuning.trial_process import TrialProcess, TurnDurations
 
 _TURNS_A_RUN = 8
 
@@ -36,7 +36,7 @@ class TrialPool:
     def close(self) -> None:
         """The next turn starts a new copy."""
         while self._alive:
-            self._alive.popitem()[1].end()
+            self._alive.popitem()[1].close()
 
     def _turn(self, candidate: Settings | None, limit: float) -> Trial:
         name, trial = str(candidate), None
@@ -47,7 +47,7 @@ class TrialPool:
                     self._command, candidate, dataclasses.replace(self._timing, seconds=seconds)
                 )
             if (trial := self._alive[name].turn(limit)) is None:
-                self._alive.pop(name).end()
+                self._alive.pop(name).close()
         if self._is_first:
             self._is_first = False
             self._timing = self._timing if trial.trains else dataclasses.replace(self._timing, patience=0)
