@@ -12,31 +12,37 @@ _LEAST_EXAMPLES = 30
 
 
 def _by_appearance(identities: Array) -> Array:
+    """The distinct identities, in the order of their first appearance."""
     return identities[np.sort(np.unique(identities, return_index=True)[1])]
 
 
-def spread(one: Array, other: Array) -> float | None:
-    """How far apart, in `other`, are examples that are neighbours in `one`: the median.
+def spread(first: Array, second: Array) -> float | None:
+    """The median distance, in `second`, between examples that are neighbours in `first`.
 
     It is 1 if at most the files are shuffled, and about the size of a shuffling pool. None if too few examples differ.
     """
-    one, other = _by_appearance(one), _by_appearance(other)
-    one, other = one[np.isin(one, other)], other[np.isin(other, one)]
-    if len(one) < _LEAST_EXAMPLES:
+    first, second = _by_appearance(first), _by_appearance(second)
+    first, second = first[np.isin(first, second)], second[np.isin(second, first)]
+    if len(first) < _LEAST_EXAMPLES:
         return None
-    order = np.argsort(other)
-    return float(np.median(np.abs(np.diff(order[np.searchsorted(other[order], one)]))))
+    order = np.argsort(second)
+    return float(np.median(np.abs(np.diff(order[np.searchsorted(second[order], first)]))))
 
 
 def spread_between_epochs(identities: Array) -> float | None:
     """The same for each example's first and second appearance. None unless nearly all appear equally often."""
     _, firsts, times = np.unique(identities, return_index=True, return_counts=True)
     usual = np.median(times) if len(times) else 0
-    return spread(identities, np.delete(identities, firsts)) if usual > 1 and np.mean(times > usual) < 0.05 else None
+    if usual <= 1 or np.mean(times > usual) >= 0.05:
+        return None
+    return spread(identities, np.delete(identities, firsts))
 
 
 def difference(old: list[Array], new: list[Array], may_mix: bool) -> str | None:
-    """Each side's identities in two runs. Without `may_mix`, the old graph has neither a pool nor a race."""
+    """Say how the new side shuffles otherwise than the old, given each side's identities in two runs.
+
+    `may_mix` is False if the old graph has neither a shuffling queue nor racing threads.
+    """
     before, after = spread(*old), spread(*new)
     if before is None or after is None:
         return None
@@ -55,13 +61,17 @@ def difference(old: list[Array], new: list[Array], may_mix: bool) -> str | None:
 
 
 def lost_interleaving(in_files: Array, old: Iterable[Array], new: Array) -> str | None:
-    """`in_files` is the order of one reader alone. The runs of `old` are drawn until one shows turns."""
+    """Say so if the old side's readers take turns and the new side reads file after file.
 
-    def kept(identities: Array) -> float:
+    `in_files` is the order of one reader alone. Runs are taken from `old` until one shows turns.
+    """
+
+    def neighbours_kept(identities: Array) -> float:
         pairs = set(itertools.pairwise(_by_appearance(identities).tolist()))
         return len(pairs & neighbours) / len(neighbours)
 
     neighbours = set(itertools.pairwise(_by_appearance(in_files).tolist()))
-    if len(neighbours) >= _LEAST_EXAMPLES and kept(new) > 0.95 and any(kept(one) < 0.8 for one in old):
+    is_sequential = len(neighbours) >= _LEAST_EXAMPLES and neighbours_kept(new) > 0.95
+    if is_sequential and any(neighbours_kept(run) < 0.8 for run in old):
         return "The old side's readers take turns, and the new side reads one file after another."
     return None

@@ -51,7 +51,7 @@ class ProbeProcess:
                 child.stdin.flush()
                 is_complete = False
                 while (message := _read(child.stdout)) is not None and "exit" not in message:
-                    is_complete = "closing" in message or "error" in message
+                    is_complete = "trailer" in message or "error" in message
                     yield message
                 if not is_complete:
                     raise self._failure("crashed")

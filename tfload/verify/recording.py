@@ -21,6 +21,8 @@ _MOST_PAIRED = 5
 
 @dataclasses.dataclass(frozen=True)
 class Component:
+    """One tensor of a step's output."""
+
     name: str
     dtype: str
     shape: list[int | None] | None
@@ -49,12 +51,15 @@ class Header:
 
 @dataclasses.dataclass(frozen=True)
 class Trailer:
+    """What the probe reports at the end of a run."""
+
     steps: int
     ending: str
     # From the first step to the last.
     seconds: float
     peak: int
     passes: int
+    # How many endless repeats were given an end, and how many random ops were pinned.
     forced: int
     draws: int
     uses_tfload: bool
@@ -75,76 +80,97 @@ class ExampleSplit:
 
 
 class Recording:
-    closing: Trailer
+    """A digest of every example tells whether it is equal to another, and a sketch how near it is."""
 
-    def __init__(self, opening: Header, cutting: ExampleSplit, keeps_values: bool) -> None:
-        self.opening, self.cutting = opening, cutting
+    trailer: Trailer
+
+    def __init__(self, header: Header, split: ExampleSplit, keeps_values: bool) -> None:
+        self.header, self.split = header, split
         self.sizes: list[int] = []
         # Those of the first step.
         self.shapes: list[tuple[int, ...]] = []
         self.values: dict[int, Array] = {}
-        self._room = _KEPT_BYTES * keeps_values
+        self._bytes_left = _KEPT_BYTES * keeps_values
         self._digests: list[Array] = []
         self._sketches: list[Array] = []
-        self._likenesses: dict[tuple[int, int], list[Array]] = {}
+        self._correlations: dict[tuple[int, int], list[Array]] = {}
 
     def add(self, arrays: Sequence[Array]) -> None:
-        given = iter(arrays)
-        parts = [list(itertools.islice(given, 3 if one.sparse else 1)) for one in self.opening.components]
-        shapes = [tuple(part[2].tolist()) if part[1:] else part[0].shape for part in parts]
+        """Record one step. A sparse component has three arrays: indices, values and dense shape."""
+        remaining = iter(arrays)
+        parts, shapes = [], []
+        for component in self.header.components:
+            if component.sparse:
+                parts.append(list(itertools.islice(remaining, 3)))
+                shapes.append(tuple(parts[-1][2].tolist()))
+            else:
+                parts.append([next(remaining)])
+                shapes.append(parts[-1][0].shape)
         self.shapes = self.shapes or shapes
-        leading = [shape[0] for shape in shapes if shape and 0 < shape[0] <= self.cutting.batch]
-        count = self.cutting.batch if self.cutting.batch in leading else max(leading, key=leading.count, default=0)
-        columns = [
-            _rows(part, count, number in self.cutting.padded) if count and shape[:1] == (count,) else [_whole(part)]
-            for number, (part, shape) in enumerate(zip(parts, shapes, strict=True))
-        ]
-        self.sizes.append(count := max(count, 1))
-        digests = [np.broadcast_to(self._digested(rows), count) for rows in columns]
-        self._digests.append(np.stack(digests, 1))
-        self._sketches.append(np.stack([np.broadcast_to(_sketched(rows), (count, WIDTH)) for rows in columns], 1))
-        large = [number for number, rows in enumerate(columns) if rows[0].dtype != object and rows[0].size > WIDTH]
-        for one, other in itertools.combinations(large[:_MOST_PAIRED], 2):
-            found = map(_likeness, columns[one], columns[other])
-            self._likenesses.setdefault((one, other), []).append(np.fromiter(found, float))
 
-    def _digested(self, rows: Sequence[Array] | Array) -> Array:
-        found = []
+        count = self._batch_size(shapes)
+        columns = []
+        for index, (part, shape) in enumerate(zip(parts, shapes, strict=True)):
+            if count and shape[:1] == (count,):
+                columns.append(_rows(part, count, index in self.split.padded))
+            else:
+                columns.append([_whole(part)])
+        count = max(count, 1)
+        self.sizes.append(count)
+        self._digests.append(np.stack([np.broadcast_to(self._digest(rows), count) for rows in columns], 1))
+        self._sketches.append(np.stack([np.broadcast_to(_sketch(rows), (count, WIDTH)) for rows in columns], 1))
+        large = [index for index, rows in enumerate(columns) if rows[0].dtype != object and rows[0].size > WIDTH]
+        for first, second in itertools.combinations(large[:_MOST_PAIRED], 2):
+            correlations = np.fromiter(map(_correlation, columns[first], columns[second]), float)
+            self._correlations.setdefault((first, second), []).append(correlations)
+
+    def _batch_size(self, shapes: list[tuple[int, ...]]) -> int:
+        """The number of examples in a step, which is less in a short last batch. 0 if it is no batch."""
+        leading = [shape[0] for shape in shapes if shape and 0 < shape[0] <= self.split.batch]
+        if self.split.batch in leading:
+            return self.split.batch
+        return max(leading, key=leading.count, default=0)
+
+    def _digest(self, rows: Sequence[Array] | Array) -> Array:
+        digests = []
         for row in map(np.asarray, rows):
             data = repr(row.tolist()).encode() if row.dtype == object else row.tobytes()
             digest = hashlib.blake2b(data + repr(row.shape).encode(), digest_size=8).digest()
-            found.append(number := int.from_bytes(digest, "little", signed=True))
-            if self._room > 0 and number not in self.values:
+            number = int.from_bytes(digest, "little", signed=True)
+            digests.append(number)
+            if self._bytes_left > 0 and number not in self.values:
                 self.values[number] = row.copy()
-                self._room -= len(data) + 250
-        return np.array(found, np.int64)
+                self._bytes_left -= len(data) + 250
+        return np.array(digests, np.int64)
 
     @functools.cached_property
     def digests(self) -> Array:
         """By example and component."""
-        return np.concatenate(self._digests or [np.zeros((0, len(self.opening.components)), np.int64)])
+        return np.concatenate(self._digests or [np.zeros((0, len(self.header.components)), np.int64)])
 
     @functools.cached_property
     def sketches(self) -> Array:
         """By example, component and statistic."""
-        return np.concatenate(self._sketches or [np.zeros((0, len(self.opening.components), WIDTH))])
+        return np.concatenate(self._sketches or [np.zeros((0, len(self.header.components), WIDTH))])
 
     @property
-    def likenesses(self) -> dict[tuple[int, int], Array]:
+    def correlations(self) -> dict[tuple[int, int], Array]:
         """For pairs of large components, how alike they are in each example."""
-        return {pair: np.concatenate(parts) for pair, parts in self._likenesses.items()}
+        return {pair: np.concatenate(parts) for pair, parts in self._correlations.items()}
 
     def identities(self, components: Sequence[int]) -> Array:
         """One number for each example, which these components decide."""
-        found = np.zeros(len(self.digests), np.int64)
-        for number in components:
-            found = found * 6364136223846793005 + self.digests[:, number]
-        return found
+        identities = np.zeros(len(self.digests), np.int64)
+        for index in components:
+            identities = identities * 6364136223846793005 + self.digests[:, index]
+        return identities
 
     def place(self, example: int) -> str:
         ends = np.cumsum(self.sizes)
         step = int(np.searchsorted(ends, example, "right"))
-        return f"step {step + 1:,}" + f", row {example - ends[step] + self.sizes[step]:,}" * bool(self.cutting.batch)
+        if not self.split.batch:
+            return f"step {step + 1:,}"
+        return f"step {step + 1:,}, row {example - ends[step] + self.sizes[step]:,}"
 
 
 def _whole(part: Sequence[Array]) -> Array:
@@ -159,16 +185,18 @@ def _entries(indices: Array, values: Array) -> Array:
 def _rows(part: Sequence[Array], count: int, is_padded: bool) -> list[Array]:
     if part[1:]:
         indices, values, _ = part
-        return [
-            _entries(indices[chosen, 1:], values[chosen]) for chosen in (indices[:, 0] == row for row in range(count))
-        ]
+        masks = (indices[:, 0] == row for row in range(count))
+        return [_entries(indices[mask, 1:], values[mask]) for mask in masks]
     rows = [part[0][row, ...] for row in range(count)]
     return list(map(_unpadded, rows)) if is_padded else rows
 
 
 def _unpadded(row: Array) -> Array:
-    used = np.nonzero(np.atleast_1d(row != (b"" if row.dtype == object else 0)))
-    return row[tuple(slice(places.max(initial=-1) + 1) for places in used)] if row.ndim else row
+    """Cut trailing zeros or empty strings from every axis."""
+    if not row.ndim:
+        return row
+    padding = b"" if row.dtype == object else 0
+    return row[tuple(slice(indices.max(initial=-1) + 1) for indices in np.nonzero(row != padding))]
 
 
 @functools.lru_cache(64)
@@ -177,13 +205,13 @@ def _directions(size: int) -> Array:
     return np.vstack([signs, np.linspace(-1, 1, size)]).T / np.sqrt(size)
 
 
-def _sketched(rows: Sequence[Array]) -> Array:
+def _sketch(rows: Sequence[Array]) -> Array:
     """A small example's own values, or a large one's mean, spread, projections, extremes and size."""
     if any(row.shape != rows[0].shape for row in rows):
-        return np.concatenate([_sketched([row]) for row in rows])
+        return np.concatenate([_sketch([row]) for row in rows])
     flat = np.stack(rows).reshape(len(rows), rows[0].size)
     if flat.dtype == object:
-        flat = np.array([[len(one) if isinstance(one, bytes) else one for one in row] for row in flat], float)
+        flat = np.array([[len(item) if isinstance(item, bytes) else item for item in row] for row in flat], float)
     flat = np.nan_to_num(np.real(flat).astype(float), posinf=1e30, neginf=-1e30)
     if flat.shape[1] <= WIDTH:
         return np.hstack([flat, np.zeros((len(flat), WIDTH - flat.shape[1]))])
@@ -193,15 +221,16 @@ def _sketched(rows: Sequence[Array]) -> Array:
     )
 
 
-def _likeness(one: Array, other: Array) -> float:
-    """The correlation of two images or series over their places, whatever their channels."""
-    shared = len(
-        list(itertools.takewhile(lambda sizes: sizes[0] == sizes[1], zip(one.shape[:2], other.shape, strict=False)))
-    )
-    places = int(np.prod(one.shape[:shared]))
-    if places < 2 or not one.size or not other.size:
+def _correlation(first: Array, second: Array) -> float:
+    """The correlation of two images or series over their positions, whatever their channels."""
+    positions = 1
+    for size, second_size in zip(first.shape[:2], second.shape, strict=False):
+        if size != second_size:
+            break
+        positions *= size
+    if positions < 2 or not first.size or not second.size:
         return 0.0
     with np.errstate(all="ignore"):
-        first, second = (np.real(part).reshape(places, -1).mean(1, dtype=float) for part in (one, other))
+        first, second = (np.real(array).reshape(positions, -1).mean(1, dtype=float) for array in (first, second))
         first, second = first - first.mean(), second - second.mean()
         return float(np.nan_to_num(first @ second / np.sqrt((first @ first) * (second @ second))))

@@ -13,7 +13,7 @@ from tfload.verify.side import Run, Side
 
 
 class NewFailed(Exception):
-    """That is a finding. If the old side fails, there is nothing to compare with."""
+    """The new side raised an error, which is a finding. If the old side does, nothing can be compared."""
 
 
 @dataclasses.dataclass
@@ -28,43 +28,54 @@ class Round:
 
 @dataclasses.dataclass
 class Runs:
+    """Starts runs of either side, and holds what has been learnt about how to run them."""
+
     old: Side
     new: Side
-    say: Callable[[str], None]
-    cutting: ExampleSplit = dataclasses.field(default_factory=ExampleSplit)
-    # Whether the old side is, and so both are given a last epoch.
+    progress: Callable[[str], None]
+    split: ExampleSplit = dataclasses.field(default_factory=ExampleSplit)
+    # The old side repeats for ever, so both sides are given a last epoch.
     is_endless: bool = False
 
     def of(self, side: Side, run: Run, keeps_values: bool = False) -> Recording:
         try:
-            return side.run(run, self.cutting, keeps_values)
+            return side.run(run, self.split, keeps_values)
         except WorkerError as error:
             if side is self.new and not isinstance(error, TimedOut):
                 raise NewFailed(error) from error
             raise
 
     def of_both(self, run: Run, keeps_values: bool = False) -> tuple[Recording, Recording]:
+        """Run the old and the new side at the same time."""
         pool = concurrent.futures.ThreadPoolExecutor(1)
-        other = pool.submit(self.of, self.new, run, keeps_values)
+        new_run = pool.submit(self.of, self.new, run, keeps_values)
         # After Ctrl-C, it ends when its process is killed.
         pool.shutdown(wait=False)
         try:
-            return self.of(self.old, run, keeps_values), other.result()
+            return self.of(self.old, run, keeps_values), new_run.result()
         except WorkerError:
-            concurrent.futures.wait([other])
+            concurrent.futures.wait([new_run])
             raise
 
     def scaled(self, scale: int) -> Run:
+        """A run over `scale` times the data."""
         return Run(epochs=scale) if self.is_endless else Run(times=scale)
 
     def round(self, scale: int) -> Round:
         run = self.scaled(scale)
-        (old, new), again = self.of_both(run, True), self.of_both(run)
-        return Round(run, scale, [old, again[0]], [new, again[1]])
+        old, new = self.of_both(run, keeps_values=True)
+        old_again, new_again = self.of_both(run)
+        return Round(run, scale, [old, old_again], [new, new_again])
 
-    def ever_varies(self, side: Side, made: Round, components: Sequence[int], tries: int) -> bool:
-        """Whether its order differs between runs. Two files often come in the same order twice."""
-        first, second = (one.identities(components) for one in (made.old if side is self.old else made.new))
-        opening = dataclasses.replace(made.run, steps=1)
-        starts = (self.of(side, opening).identities(components) for _ in range(tries))
-        return not np.array_equal(first, second) or any(not np.array_equal(one, first[: len(one)]) for one in starts)
+    def ever_varies(self, side: Side, round_: Round, components: Sequence[int], tries: int) -> bool:
+        """Whether the side's order differs between runs.
+
+        Two files often come in the same order twice, so up to `tries` more runs of one step are made.
+        """
+        recordings = round_.old if side is self.old else round_.new
+        first, second = (recording.identities(components) for recording in recordings)
+        if not np.array_equal(first, second):
+            return True
+        one_step = dataclasses.replace(round_.run, steps=1)
+        starts = (self.of(side, one_step).identities(components) for _ in range(tries))
+        return any(not np.array_equal(start, first[: len(start)]) for start in starts)

@@ -1,4 +1,4 @@
-"""One of the two programs, and its runs."""
+"""The old or the new program, and how to run it once."""
 
 import dataclasses
 import itertools
@@ -15,12 +15,14 @@ from tfload.verify.recording import Component, ExampleSplit, Header, Recording, 
 UNBOUNDED_STEPS = 500
 
 
-class Failed(WorkerError):
+class ProgramFailed(WorkerError):
     """The user's program raised an error."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
+    """What the probe is to do in one run. These fields are part of its request."""
+
     # What an endless repeat becomes, and what a counted one is multiplied by.
     epochs: int | None = None
     times: int = 1
@@ -37,38 +39,42 @@ class Side:
     def __init__(
         self, probe: ProbeProcess, path: Path, call: str, arguments: Sequence[str], is_old: bool, timeout: float
     ) -> None:
-        self.path, self._probe = path, probe
-        self._fixed = {"path": os.path.abspath(path), "call": call, "arguments": list(arguments), "legacy": is_old}
-        self._fixed |= {"folder": os.getcwd(), "timeout": timeout, "unbounded_steps": UNBOUNDED_STEPS}
-        # Whether it needs graph mode shows only when it is tried.
-        self._modes = [is_old, not is_old]
+        self.path = path
+        self._probe = probe
+        self._request = {"path": os.path.abspath(path), "call": call, "arguments": list(arguments), "legacy": is_old}
+        self._request |= {"folder": os.getcwd(), "timeout": timeout, "unbounded_steps": UNBOUNDED_STEPS}
+        # Whether the program needs graph mode shows only when it is tried. The likelier answer comes first.
+        self._graph_modes = [is_old, not is_old]
         self._salts = itertools.count(1)
 
-    def run(self, run: Run, cutting: ExampleSplit, keeps_values: bool = False) -> Recording:
+    def run(self, run: Run, split: ExampleSplit, keeps_values: bool = False) -> Recording:
+        """Record one run. Raises ProgramFailed if the program raises."""
         failures = []
-        for graph in self._modes:
-            request = {**self._fixed, **dataclasses.asdict(run), "graph": graph, "salt": next(self._salts)}
-            recording, failure = None, None
+        for graph in self._graph_modes:
+            request = {**self._request, **dataclasses.asdict(run), "graph": graph, "salt": next(self._salts)}
+            recording = failure = None
             for message in self._probe.ask(request):
-                if facts := message.get("opening"):
-                    components = [Component(**one) for one in facts["components"]]
-                    recording = Recording(Header(**{**facts, "components": components}), cutting, keeps_values)
-                elif recording and "closing" in message:
-                    recording.closing = Trailer(**message["closing"])
+                if header := message.get("header"):
+                    header["components"] = [Component(**component) for component in header["components"]]
+                    recording = Recording(Header(**header), split, keeps_values)
+                elif recording and "trailer" in message:
+                    recording.trailer = Trailer(**message["trailer"])
                 elif recording and message["arrays"]:
                     recording.add(message["arrays"])
                 failure = message.get("error")
             if recording and not failure:
-                self._modes = [graph]
+                self._graph_modes = [graph]
                 return recording
-            failures.append(self._described(failure or {}))
+            failures.append(self._describe(failure or {}))
             if recording:
-                raise Failed(failures[-1])
-        in_wrong_mode = any(word in failures[0] for word in ("TF1 graph", "eager", "no tensor of a graph"))
-        raise Failed(failures[-1] if in_wrong_mode else failures[0])
+                raise ProgramFailed(failures[-1])
+        in_wrong_mode = any(words in failures[0] for words in ("TF1 graph", "eager", "no tensor of a graph"))
+        raise ProgramFailed(failures[-1] if in_wrong_mode else failures[0])
 
-    def _described(self, failure: dict[str, Any]) -> str:
+    def _describe(self, failure: dict[str, Any]) -> str:
         path, line = failure["place"]
+        place = f"{path}:{line}" if path and line else self.path
         text = " ".join(failure["text"].partition("Original stack trace")[0].split())
-        text = text if len(text) < 600 else f"{text[:200]} ... {text[-400:]}"
-        return f"{f'{path}:{line}' if path and line else self.path}: {failure['kind']}: {text.rstrip('.')}."
+        if len(text) >= 600:
+            text = f"{text[:200]} ... {text[-400:]}"
+        return f"{place}: {failure['kind']}: {text.rstrip('.')}."

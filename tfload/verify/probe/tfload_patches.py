@@ -60,6 +60,7 @@ class Patches(object):
 
     def _epochs(self, count):
         # type: (Any) -> Any
+        """The count to repeat with, in place of the program's `count`. None is endless."""
         if count is None:
             self.forced += 1
             return self._request["epochs"]
@@ -83,52 +84,56 @@ class Patches(object):
         # type: () -> None
         make = _OPTIONS.from_keywords
 
-        def from_keywords(given):
+        def from_keywords(keywords):
             # type: (Any) -> Any
             self.uses_tfload = True
-            return make(dict(given, repeat=self._epochs(given.get("repeat", 1))))
+            return make(dict(keywords, repeat=self._epochs(keywords.get("repeat", 1))))
 
         _OPTIONS.from_keywords = from_keywords
 
     def _patch_repeat(self, dataset):
         # type: (Any) -> None
-        stock = dataset.repeat
+        original = dataset.repeat
 
         def repeat(data, count=None, **more):
             # type: (Any, Any, **Any) -> Any
             if not _is_tfloads_own():
                 count = self._epochs(None if isinstance(count, int) and count < 0 else count)
-            return stock(data, count, **more)
+            return original(data, count, **more)
 
         dataset.repeat = repeat
 
     def _patch_seeds(self):
         # type: () -> None
         """Each run has other seeds, and those that were equal stay equal."""
-        stock = _SEEDS.get_seed
+        original = _SEEDS.get_seed
 
         def get_seed(op_seed):
             # type: (Any) -> Any
-            first, second = stock(op_seed)
-            return (None if first is None else (first + self._request["salt"]) % (2**31 - 1)), second
+            first, second = original(op_seed)
+            if first is not None:
+                first = (first + self._request["salt"]) % (2**31 - 1)
+            return first, second
 
         _SEEDS.get_seed = v1.get_seed = get_seed
 
     def _patch_pools(self):
         # type: () -> None
         """A queue promises to mix only `min_after_dequeue` examples. How many more it holds depends on timing."""
-        stock = v1.RandomShuffleQueue.__init__
+        original = v1.RandomShuffleQueue.__init__
 
-        def start(queue, capacity, min_after_dequeue, *given, **named):
+        def start(queue, capacity, min_after_dequeue, *args, **kwargs):
             # type: (Any, Any, Any, *Any, **Any) -> None
             most = min_after_dequeue + max(min_after_dequeue // 16, 4)
-            stock(queue, min(capacity, most) if capacity > 0 else most, min_after_dequeue, *given, **named)
+            original(queue, min(capacity, most) if capacity > 0 else most, min_after_dequeue, *args, **kwargs)
 
         if self._request["legacy"]:
             v1.RandomShuffleQueue.__init__ = start
 
     def _patch_draws(self):
         # type: () -> None
+        """Make every random op of the user's give one fixed value."""
+
         def whole(shape, minval, maxval, **_):
             # type: (Any, Any, Any, **Any) -> Any
             return minval + tf.cast(tf.cast(maxval - minval, tf.float64) * _UNIFORM, minval.dtype)
@@ -140,13 +145,13 @@ class Patches(object):
 
     def _pin(self, name, value):
         # type: (str, Any) -> None
-        stock = getattr(_DRAWS, name)
+        original = getattr(_DRAWS, name)
 
-        def draw(shape, *given, **named):
+        def draw(shape, *args, **kwargs):
             # type: (Any, *Any, **Any) -> Any
             if _is_tfloads_own():
-                return stock(shape, *given, **named)
+                return original(shape, *args, **kwargs)
             self.draws += 1
-            return tf.fill(shape, value(shape, *given, **named), name=PINNED)
+            return tf.fill(shape, value(shape, *args, **kwargs), name=PINNED)
 
         setattr(_DRAWS, name, draw)

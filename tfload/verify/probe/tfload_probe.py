@@ -27,8 +27,9 @@ def send(channel, message, arrays=()):
     pieces = []  # type: list[bytes]
     for array in map(np.asarray, arrays):
         if array.dtype.kind in "OSU":
-            texts = [one if isinstance(one, bytes) else one.encode("utf-8") for one in array.ravel().tolist()]
-            kind, data = "string", np.array([len(one) for one in texts], "<i8").tobytes() + b"".join(texts)
+            texts = [text if isinstance(text, bytes) else text.encode("utf-8") for text in array.ravel().tolist()]
+            lengths = np.array([len(text) for text in texts], "<i8")
+            kind, data = "string", lengths.tobytes() + b"".join(texts)
         else:
             # bfloat16 is no type of NumPy's own.
             array = array.astype("f4") if array.dtype.kind == "V" else array
@@ -39,15 +40,15 @@ def send(channel, message, arrays=()):
     channel.flush()
 
 
-class Peak(threading.Thread):
-    """Of anonymous memory, since mapped files are the page cache's. Only Linux tells that."""
+class PeakMemory(threading.Thread):
+    """Tracks the peak of anonymous memory. Mapped files belong to the page cache, and do not count on Linux."""
 
     def __init__(self):
         # type: () -> None
         threading.Thread.__init__(self)
         self.daemon, self.most = True, 0
 
-    def look(self):
+    def sample(self):
         # type: () -> int
         if CAN_FORK:
             with open("/proc/self/status") as status:
@@ -61,7 +62,7 @@ class Peak(threading.Thread):
 
     def run(self):
         # type: () -> None
-        while self.look():
+        while self.sample():
             time.sleep(0.05)
 
 
@@ -73,11 +74,12 @@ def _seed_python(seed):
 
 def answer(request, channel):
     # type: (dict[str, Any], IO[bytes]) -> None
+    """Evaluate the user's call, and send a header, the arrays of each step, and a trailer."""
     import tfload_streams
     import tfload_subject
     from tfload_patches import Patches
 
-    peak = Peak()
+    peak = PeakMemory()
     peak.start()
     patches = Patches(request)
     # What the program draws while it builds, such as a split of its files, is alike in all runs. Later draws are not.
@@ -89,7 +91,7 @@ def answer(request, channel):
     most = request["steps"] or (request["unbounded_steps"] if stream.is_unbounded else sys.maxsize)
     for arrays in (arrays for _ in range(passes) for arrays in stream.one_pass()):
         if not steps:
-            send(channel, {"opening": stream.describe()})
+            send(channel, {"header": stream.describe()})
             first = time.time()
         steps += 1
         if request["record"] or steps == 1:
@@ -99,25 +101,31 @@ def answer(request, channel):
             break
     seconds = time.time() - first
     if not steps:
-        send(channel, {"opening": stream.describe()})
-    facts = {"steps": steps, "ending": ending, "seconds": seconds, "peak": peak.look(), "passes": passes}
-    send(channel, {"closing": dict(facts, forced=patches.forced, draws=patches.draws, uses_tfload=patches.uses_tfload)})
+        send(channel, {"header": stream.describe()})
+    facts = {"steps": steps, "ending": ending, "seconds": seconds, "peak": peak.sample(), "passes": passes}
+    facts.update(forced=patches.forced, draws=patches.draws, uses_tfload=patches.uses_tfload)
+    send(channel, {"trailer": facts})
+
+
+def _users_line(path):
+    # type: (str) -> Any
+    """The innermost file and line of the current exception that is in the project of the file at `path`."""
+    folder = os.path.dirname(path) + os.sep
+    for name, line, _, _ in reversed(traceback.extract_tb(sys.exc_info()[2])):
+        if name.startswith(folder) and "site-packages" not in name and "tfload_" not in os.path.basename(name):
+            return name, line
+    return None
 
 
 def attempt(request, channel):
     # type: (dict[str, Any], IO[bytes]) -> None
-    """Never returns, so that no thread or exit handler of the user's program can hold it up."""
+    """Answer, or send the error. It never returns, so that no thread or exit handler of the user's can hold it up."""
     try:
         if hasattr(signal, "alarm"):  # In case nobody is left to stop it.
             signal.alarm(int(request["timeout"]) + 30)
         answer(request, channel)
     except BaseException as error:
-        frames = traceback.extract_tb(sys.exc_info()[2])
-        own = [frame for frame in frames if frame[0].startswith(os.path.dirname(request["path"]) + os.sep)]
-        own = [
-            frame for frame in own if "site-packages" not in frame[0] and "tfload_" not in os.path.basename(frame[0])
-        ]
-        place = own[-1][:2] if own else (getattr(error, "filename", None), getattr(error, "lineno", None))
+        place = _users_line(request["path"]) or (getattr(error, "filename", None), getattr(error, "lineno", None))
         text = getattr(error, "message", None) or str(error)
         send(channel, {"error": {"kind": type(error).__name__, "text": str(text), "place": list(place)}})
     finally:

@@ -43,7 +43,10 @@ class Iterated(object):
         # type: (Any) -> None
         self._source, self._first = source, []  # type: Any, list[tuple[str, Any]]
         self._is_dataset = hasattr(source, "element_spec")
-        self.is_unbounded = int(source.cardinality()) == -1 if self._is_dataset else not hasattr(source, "__len__")
+        if self._is_dataset:
+            self.is_unbounded = int(source.cardinality()) == -1
+        else:
+            self.is_unbounded = not hasattr(source, "__len__")
         # Keras's image iterators never end, though they have a length.
         self.is_unbounded |= hasattr(source, "__next__") or hasattr(source, "next")
 
@@ -53,9 +56,9 @@ class Iterated(object):
         if hasattr(source, "__getitem__") and not self.is_unbounded:
             source = (self._source[index] for index in range(len(self._source)))
         for element in source:
-            found = [(name, value) for name, value in leaves(element) if value is not None]
-            self._first = self._first or found
-            yield [part for _, value in found for part in _parts(value)]
+            values = [(name, value) for name, value in leaves(element) if value is not None]
+            self._first = self._first or values
+            yield [part for _, value in values for part in _parts(value)]
 
     def describe(self):
         # type: () -> dict[str, Any]
@@ -78,7 +81,8 @@ class Fetched(object):
         self._graph = self._fetches[0].graph
         with self._graph.as_default():
             self._setup = [v1.global_variables_initializer(), v1.local_variables_initializer(), v1.tables_initializer()]
-        self._setup += [] if setup is None else [setup]
+        if setup is not None:
+            self._setup.append(setup)
         self._runners = self._graph.get_collection(v1.GraphKeys.QUEUE_RUNNERS)
         self._last = self._ops = _upstream([tensor.op for tensor in self._fetches])
         if request["legacy"]:
@@ -93,12 +97,13 @@ class Fetched(object):
         needed = []  # type: list[Any]
         while True:
             reached = set(self._ops)
-            more = [one for one in self._runners if one not in needed and one.queue.queue_ref.op in reached]
+            more = [runner for runner in self._runners if runner not in needed and runner.queue.queue_ref.op in reached]
             if not more:
                 break
             needed += more
-            self._ops = _upstream(self._ops + [getattr(op, "op", op) for one in more for op in one.enqueue_ops])
-        self._runners, filled = needed, [one.queue.queue_ref.op for one in needed]
+            enqueues = [getattr(op, "op", op) for runner in more for op in runner.enqueue_ops]
+            self._ops = _upstream(self._ops + enqueues)
+        self._runners, filled = needed, [runner.queue.queue_ref.op for runner in needed]
         for op in self._ops:
             if op.type.endswith(("Queue", "QueueV2")) and op not in filled:
                 raise ValueError("no queue runner fills the queue %s, so it would wait for ever" % op.name)
@@ -128,6 +133,7 @@ class Fetched(object):
         shuffles = [op for op in self._ops if op.type == "RandomShuffle"]
         takes = [op.inputs[-1].op for op in self._ops if op.type in ("ReaderRead", "ReaderReadV2")]
         queues = [runner.queue for runner in self._runners] + takes
+        has_branches = any(len(set(runner.enqueue_ops)) > 1 for runner in self._runners)
         return dict(
             facts,
             engine="queue runners",
@@ -135,21 +141,21 @@ class Fetched(object):
             epochs=max([0] + [op.get_attr("limit") for op in self._ops if op.type.endswith("CountUpTo")]),
             pool=any(op.type.startswith("RandomShuffleQueue") for op in self._ops),
             shuffles=any(op.inputs[0].get_shape()[:1].num_elements() != 1 for op in shuffles),
-            races=len(set(queues)) < len(queues) or any(len(set(one.enqueue_ops)) > 1 for one in self._runners),
+            races=len(set(queues)) < len(queues) or has_branches,
             draws_by_batch=bool(sizes) and any(map(_may_draw, self._last)),
         )
 
 
 def _upstream(ops):
     # type: (list[Any]) -> list[Any]
-    """The nearest first."""
-    found, seen = list(ops), set(ops)
-    for op in found:
+    """These ops and all that they depend on, the nearest first."""
+    upstream, seen = list(ops), set(ops)
+    for op in upstream:
         for parent in [tensor.op for tensor in op.inputs] + list(op.control_inputs):
             if parent not in seen:
                 seen.add(parent)
-                found.append(parent)
-    return found
+                upstream.append(parent)
+    return upstream
 
 
 def _may_draw(op):
@@ -164,6 +170,7 @@ def _value(size):
 
 def of(result, request):
     # type: (Any, dict[str, Any]) -> Any
+    """Wrap what the user's call returned in an object with `one_pass` and `describe`."""
     is_dataset = hasattr(result, "prefetch")
     if is_dataset and not (hasattr(tf, "executing_eagerly") and tf.executing_eagerly()):
         make = getattr(v1.data, "make_initializable_iterator", lambda data: data.make_initializable_iterator())

@@ -39,19 +39,20 @@ def _run(module, path):
 def _redirect_imports(folder, as_tf1, originals):
     # type: (str, bool, bool) -> None
     """For the user's files alone: TensorFlow is its TF1 API, and a file beside this one is its backup."""
-    stock = _BUILTINS.__import__
+    original = _BUILTINS.__import__
 
-    def import_(name, *given, **named):
+    def import_(name, *args, **kwargs):
         # type: (str, *Any, **Any) -> Any
-        importer = ((given[0] if given else named.get("globals")) or {}).get("__file__") or "-packages"
-        if "-packages" not in importer:
+        importer_globals = args[0] if args else kwargs.get("globals")
+        importer = (importer_globals or {}).get("__file__")
+        if importer and "-packages" not in importer:
             backup = os.path.join(folder, name + ".py.orig")
             if as_tf1 and name == "tensorflow":
                 return v1
             if originals and name not in sys.modules and os.path.isfile(backup):
                 sys.modules[name] = types.ModuleType(name)
                 _run(sys.modules[name], backup)
-        return stock(name, *given, **named)
+        return original(name, *args, **kwargs)
 
     _BUILTINS.__import__ = import_
 
