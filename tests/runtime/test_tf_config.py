@@ -59,7 +59,7 @@ def test_it_takes_all_that_tensorflow_takes(odd, data):
 )
 def test_the_loaders_and_the_cluster_agree(cluster, task, workers, own):
     with environment({"cluster": cluster, "task": task}):
-        assert (synchronous_workers(), str(Cluster.from_environment().own)) == (workers, own)
+        assert (synchronous_workers(), str(Cluster.from_environment().own_address)) == (workers, own)
 
 
 def test_an_evaluator_joins_no_cluster():

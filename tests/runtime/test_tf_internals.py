@@ -114,7 +114,7 @@ def test_a_session_is_noticed():
 
 
 def test_what_remote_training_reads():
-    """The Keras attributes are pinned by tests/distribute/strategy/test_strategies.py, whose results are wrong without each."""
+    """tests/distribute/strategy pins the attributes of Keras, since its results are wrong without each."""
     iterator = iter(tf.data.Dataset.range(3).map(lambda number: {"b": -number, "a": (number,)}))
     next(iterator)
     assert [list(map(int, parts)) for parts in tf_internals.flat_elements(iterator)] == [[1, -1], [2, -2]]

@@ -53,9 +53,9 @@ def serve(
         job = role.value if role else "worker"
         index, default_port = 0, 2222
         cluster = None if role or until_input_ends else Cluster.from_environment()
-        if cluster and cluster.task and cluster.own and cluster.task[0] in ("worker", "ps"):
+        if cluster and cluster.task and cluster.own_address and cluster.task[0] in ("worker", "ps"):
             job, index = cluster.task
-            default_port = cluster.own.port
+            default_port = cluster.own_address.port
         if (role is Role.DATA_WORKER) != (dispatcher is not None):
             raise OptionError("--role data-worker and --dispatcher HOST:PORT go together. Give both or neither.")
         dispatcher_address = None if dispatcher is None else Address.parse(dispatcher)

@@ -26,12 +26,12 @@ class Threads:
     data: int = 1
     applied: bool = True
 
-    def config_proto(self, **others: Any) -> Any:
+    def config_proto(self, **fields: Any) -> Any:
         """A `tf.compat.v1.ConfigProto` with these counts, and any other fields that you name."""
         import tensorflow as tf
 
         counts = {"intra_op_parallelism_threads": self.intra_op, "inter_op_parallelism_threads": self.inter_op}
-        return tf.compat.v1.ConfigProto(**{**counts, **others})
+        return tf.compat.v1.ConfigProto(**{**counts, **fields})
 
     def data_options(self) -> Any:
         """`tf.data.Options` for a pipeline of your own. tfload's loaders need none."""
@@ -53,12 +53,15 @@ def tune_threads() -> Threads:
     >>> tf.compat.v1.Session(config=tune_threads().config_proto())  # session code
     """
     cpus = survey()
-    measured, note = _measured(cpus)
-    chosen, reason = (measured, note) if measured else (settings.by_rule(cpus), f"{settings.why(cpus)} {note}".strip())
+    chosen, reason = _measured(cpus)
+    if chosen is None:
+        chosen = settings.by_rule(cpus)
+        reason = f"{settings.why(cpus)} {reason}".strip()
     counts = {settings.INTRA: chosen.intra_op, settings.INTER: chosen.inter_op}
     for name in counts:
         if (value := os.environ.get(name, "")).isdecimal() and int(value) not in (0, counts[name]):
-            counts[name], reason = int(value), f"{reason} {name}={value} overrides that."
+            counts[name] = int(value)
+            reason += f" {name}={value} overrides that."
     intra_op, inter_op = counts.values()
     return Threads(intra_op, inter_op, reason, cpus.usable, _apply(intra_op, inter_op))
 
@@ -94,19 +97,21 @@ def _measured(cpus: Cpus) -> tuple[Settings | None, str]:
             continue
         # A notebook's kernel runs a file that is not the user's.
         is_named = main is not None and "ipykernel" not in sys.modules
-        fitting = [each for each in entries if each.hardware == here]
-        own = [each for each in fitting if not is_named or each.program == (main and main.name)]
-        if not own:
+        fitting = [entry for entry in entries if entry.hardware == here]
+        for_this_program = [entry for entry in fitting if not is_named or entry.program == (main and main.name)]
+        if not for_this_program:
             note = f"{path} was measured {'for another program' if fitting else 'on other hardware'}."
-        elif _set_variables(own[-1].settings):
-            return own[-1].settings, f"`tfload tune` measured them on this hardware, and saved them in {path}."
+        elif _set_variables(for_this_program[-1].settings):
+            return for_this_program[
+                -1
+            ].settings, f"`tfload tune` measured them on this hardware, and saved them in {path}."
         else:
             return None, f"The settings in {path} came too late."
     return None, note
 
 
 def _set_variables(chosen: Settings) -> bool:
-    """Those that the user has set stay as they are."""
+    """Set the profile's variables, except those that the user has set. Returns False if it is too late."""
     unset = {name: value for name, value in chosen.environment.items() if name not in os.environ}
     if late := [settings.READ_BY[name] for name in unset if settings.READ_BY[name] in sys.modules]:
         variables = shlex.join(f"{name}={value}" for name, value in unset.items())

@@ -20,7 +20,7 @@ from tfload.errors import OptionError, RemoteError, caller, warn
 from tfload.runtime.memory import budget_bytes
 
 _PLACE = "the data workers"
-# TensorFlow deals out the elements of a source. That is right if there is one, and nothing after it counts elements.
+# TensorFlow splits the elements of a source. That is right if there is one, and nothing after it counts elements.
 _SOURCES = ("TensorSlice", "Range")
 _STAGES = (
     *("Map", "ParallelMap", "FlatMap", "Interleave", "ParallelInterleave", "Filter", "IgnoreErrors", "Shuffle"),
@@ -42,9 +42,9 @@ def via_service(dataset: tf.data.Dataset, address: str, *, memory_budget: int | 
     Raises:
         tfload.RemoteError: If the dispatcher or a worker is absent, or is lost during a pass.
     """
-    budget, graph = budget_bytes(memory_budget), remote_dataset.definition(dataset, _PLACE)
+    budget, graph = budget_bytes(memory_budget), remote_dataset.portable_graph(dataset, _PLACE)
     dispatcher = peers.Peer(Address.parse(address), f"The dispatcher {address}")
-    dispatcher.meet("Start it with `tfload serve --role dispatcher`.")
+    dispatcher.connect("Start it with `tfload serve --role dispatcher`.")
     deadline = time.monotonic() + peers.ABSENT_SECONDS
     while not (workers := dispatcher.data_workers()):
         if time.monotonic() > deadline:
@@ -54,7 +54,7 @@ def via_service(dataset: tf.data.Dataset, address: str, *, memory_budget: int | 
             )
         time.sleep(0.2)
     WorkerHeartbeat(dispatcher).close()
-    work, length, repeat = _divided(dataset, graph, len(workers))
+    work, length, repeat = _splittable(dataset, graph, len(workers))
     service = tf.data.experimental.service
     name = peers.wait(
         peers.background(lambda: service.register_dataset(str(dispatcher.address), work, None)), [dispatcher.check]
@@ -70,23 +70,24 @@ def via_service(dataset: tf.data.Dataset, address: str, *, memory_budget: int | 
     data = remote_dataset.SerializedDataset(pipeline.without_autotuning(served), _PLACE)
 
     def one_pass() -> Generator[Any, None, None]:
-        with contextlib.closing(WorkerHeartbeat(dispatcher)) as roll:
-            with contextlib.closing(RemoteSession("", None, roll.check, lambda _: roll.check(at_once=True))) as link:
-                for element in remote_dataset.ElementFetcher(data, link).one_pass(budget):
-                    roll.check()
+        with contextlib.closing(WorkerHeartbeat(dispatcher)) as heartbeat:
+            session = RemoteSession("", None, heartbeat.check, explain=lambda _: heartbeat.check(now=True))
+            with contextlib.closing(session):
+                for element in remote_dataset.ElementFetcher(data, session).one_pass(budget):
+                    heartbeat.check()
                     yield element
-            roll.check(at_once=True)
+            heartbeat.check(now=True)
 
     settings = pipeline.chain_settings(sharding.declines_sharding(dataset), own_threads=False)
-    local = remote_dataset.fetched(data, one_pass)
+    local = remote_dataset.local_dataset(data, one_pass)
     if length != tf.data.UNKNOWN_CARDINALITY:
         local = local.apply(tf.data.experimental.assert_cardinality(length))
     local = local.repeat(repeat)
     return wrapper.sealed(pipeline.Pipeline(local, int(local.cardinality()), settings))
 
 
-def _divided(dataset: tf.data.Dataset, graph: Any, workers: int) -> tuple[tf.data.Dataset, int, int | None]:
-    """A Dataset whose source TensorFlow may deal out, its length, and how often to read it."""
+def _splittable(dataset: tf.data.Dataset, graph: Any, workers: int) -> tuple[tf.data.Dataset, int, int | None]:
+    """A Dataset whose source TensorFlow may split among the workers, its length, and how often to read it."""
     if recipe := recipes.of(dataset):
         options = recipe.options
         if options.start_step or options.first_epoch:
@@ -98,10 +99,12 @@ def _divided(dataset: tf.data.Dataset, graph: Any, workers: int) -> tuple[tf.dat
         shards = [options.shard] if options.shard else [(index, workers) for index in range(workers)]
         pieces = [recipe.build(dataclasses.replace(whole, shard=shard)).batches for shard in shards]
         lengths = [int(piece.cardinality()) for piece in pieces]
-        return _one_after_another(pieces), sum(lengths) if min(lengths) >= 0 else min(lengths), options.repeat
-    if _can_be_dealt(graph):
+        length = sum(lengths) if min(lengths) >= 0 else min(lengths)
+        return _one_after_another(pieces), length, options.repeat
+    if _can_be_split(graph):
         is_endless = dataset.cardinality() == tf.data.INFINITE_CARDINALITY
-        return dataset, int(dataset.cardinality()) if is_endless else tf.data.UNKNOWN_CARDINALITY, 1
+        length = tf.data.INFINITE_CARDINALITY if is_endless else tf.data.UNKNOWN_CARDINALITY
+        return dataset, length, 1
     if workers > 1:
         warn(
             "This dataset cannot be divided without changing its examples, so one data worker runs all of it. Give a "
@@ -116,7 +119,7 @@ def _one_after_another(pieces: list[tf.data.Dataset]) -> tf.data.Dataset:
     return pipeline.without_autotuning(work).with_options(pipeline.chain_settings())
 
 
-def _can_be_dealt(graph: Any) -> bool:
+def _can_be_split(graph: Any) -> bool:
     stages = [node for node in graph.node if "Dataset" in node.op]
     if any(b"tfload_" in node.attr["metadata"].s for node in stages if "metadata" in node.attr):
         return False

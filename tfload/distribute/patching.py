@@ -1,4 +1,4 @@
-"""Changes that last for one block."""
+"""Replace attributes, methods and environment variables for the length of a `with` block."""
 
 import contextlib
 import functools
@@ -15,7 +15,7 @@ _Case = tuple[Callable[[], bool], Callable[..., Any]]
 
 @contextlib.contextmanager
 def attributes(instance: Any, **values: Any) -> Iterator[None]:
-    """Of one object. Keras does not see them, so it neither tracks nor saves them."""
+    """Set attributes of one object. Keras does not notice them, so it neither tracks nor saves them."""
     before = {name: vars(instance).get(name, _ABSENT) for name in values}
     for name, value in values.items():
         object.__setattr__(instance, name, value)
@@ -40,55 +40,55 @@ def calls(applies: Callable[[], bool], owner: Any, **replacements: Callable[...,
         for name, replacement in replacements.items():
             case = applies, replacement
             with _lock:
-                if (owner, name) not in _switches:
-                    _switches[owner, name] = _Dispatcher(owner, name)
-                _switches[owner, name].cases += (case,)
+                if (owner, name) not in _dispatchers:
+                    _dispatchers[owner, name] = _Dispatcher(owner, name)
+                _dispatchers[owner, name].cases += (case,)
             stack.callback(_withdraw, owner, name, case)
         yield
 
 
 class _Dispatcher:
-    """Stands in for one attribute, for as long as any block replaces it."""
+    """Stands in for one attribute while any block replaces it, and picks the replacement for each call."""
 
     def __init__(self, owner: Any, name: str) -> None:
         self.cases: tuple[_Case, ...] = ()
         self.before = vars(owner).get(name, _ABSENT)
-        stock = inspect.getattr_static(owner, name)
-        if isinstance(stock, property) and stock.fget:
-            setattr(owner, name, stock.getter(self._choosing(stock.fget)))
+        original = inspect.getattr_static(owner, name)
+        if isinstance(original, property) and original.fget:
+            setattr(owner, name, original.getter(self._choosing(original.fget)))
         else:
-            setattr(owner, name, self._choosing(stock))
+            setattr(owner, name, self._choosing(original))
 
-    def _choosing(self, stock: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(stock)
-        def choose(*given: Any, **named: Any) -> Any:
+    def _choosing(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(original)
+        def choose(*args: Any, **kwargs: Any) -> Any:
             for applies, replacement in reversed(self.cases):
                 if applies():
-                    return replacement(stock, *given, **named)
-            return stock(*given, **named)
+                    return replacement(original, *args, **kwargs)
+            return original(*args, **kwargs)
 
         return choose
 
 
-_switches: dict[tuple[Any, str], _Dispatcher] = {}
+_dispatchers: dict[tuple[Any, str], _Dispatcher] = {}
 _lock = threading.Lock()
 
 
 def _withdraw(owner: Any, name: str, case: _Case) -> None:
     with _lock:
-        switch = _switches[owner, name]
-        switch.cases = tuple(other for other in switch.cases if other is not case)
-        if switch.cases:
+        dispatcher = _dispatchers[owner, name]
+        dispatcher.cases = tuple(remaining for remaining in dispatcher.cases if remaining is not case)
+        if dispatcher.cases:
             return
-        del _switches[owner, name]
-        if switch.before is _ABSENT:
+        del _dispatchers[owner, name]
+        if dispatcher.before is _ABSENT:
             delattr(owner, name)
         else:
-            setattr(owner, name, switch.before)
+            setattr(owner, name, dispatcher.before)
 
 
 @contextlib.contextmanager
-def variable(name: str, value: str) -> Iterator[None]:
+def environment_variable(name: str, value: str) -> Iterator[None]:
     before = os.environ.get(name)
     os.environ[name] = value
     try:

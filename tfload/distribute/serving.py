@@ -13,12 +13,12 @@ VERSION: str = tf.__version__
 
 
 def start(role: str, index: int, port: int, listen: str | None, dispatcher: Address | None) -> tuple[Any, Address]:
-    """The server, which runs for as long as it is kept, and the address at which others find it."""
+    """Start a server. Returns the object that keeps it alive, and the address at which others find it."""
     address = ports.own_address(listen, port)
     service = tf.data.experimental.service
     if dispatcher:
         peer = peers.Peer(dispatcher, f"The dispatcher {dispatcher}")
-        peer.meet("Start it with `tfload serve --role dispatcher`.", peers.STARTING_SECONDS)
+        peer.connect("Start it with `tfload serve --role dispatcher`.", peers.STARTING_SECONDS)
         peer.data_workers()
         peer.close()
     with ports.guarded(address.port, listen, _OPTION):

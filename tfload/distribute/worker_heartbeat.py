@@ -9,46 +9,47 @@ from tfload.errors import RemoteError
 
 
 class WorkerHeartbeat:
-    """Holds a connection to each, because one that was started again answers as before."""
+    """Keeps a connection open to each worker: one that was restarted answers as before, but has closed it."""
 
     def __init__(self, dispatcher: peers.Peer) -> None:
         self._dispatcher = dispatcher
         self._peers: dict[Address, peers.Peer] = {dispatcher.address: dispatcher}
-        self._lines: dict[Address, socket.socket] = {}
+        self._sockets: dict[Address, socket.socket] = {}
         self._failure: RemoteError | None = None
         self._lock, self._closed = threading.Lock(), threading.Event()
         try:
-            self.check(at_once=True)
+            self.check(now=True)
         finally:
-            threading.Thread(target=self._watch, name="tfload-roll-call", daemon=True).start()
+            threading.Thread(target=self._watch, name="tfload-heartbeat", daemon=True).start()
 
-    def check(self, at_once: bool = False) -> None:
-        if at_once and not self._failure:
+    def check(self, now: bool = False) -> None:
+        """Raise RemoteError if a worker is known to be lost. With `now`, ask them all first."""
+        if now and not self._failure:
             with self._lock:
                 try:
-                    self._call()
+                    self._check_all()
                 except RemoteError as error:
                     self._failure = self._failure or error
         if self._failure:
             raise self._failure
 
-    def _call(self) -> None:
+    def _check_all(self) -> None:
         for address in self._dispatcher.data_workers():
             if address not in self._peers:
                 peer = self._peers[address] = peers.Peer(address, f"The data worker {address}")
-                peer.meet(
+                peer.connect(
                     "The dispatcher would wait for it. Start it again on that port, or restart the whole service."
                 )
         for address, peer in self._peers.items():
-            old = self._lines.pop(address, None)
+            previous = self._sockets.pop(address, None)
             try:
                 # A server closes a connection that stays silent, so a new one takes over each time.
-                self._lines[address] = socket.create_connection((address.host.strip("[]"), address.port), 5)
-                is_there = old is None or _is_open(old)
+                self._sockets[address] = socket.create_connection((address.host.strip("[]"), address.port), 5)
+                is_there = previous is None or _is_open(previous)
             except OSError:
                 is_there = False
-            if old:
-                old.close()
+            if previous:
+                previous.close()
             if not is_there:
                 raise peer.lost("it ended during a pass, which would therefore lack examples")
             peer.check()
@@ -56,12 +57,12 @@ class WorkerHeartbeat:
     def _watch(self) -> None:
         while not self._failure and not self._closed.wait(2 * peers.LOOK_SECONDS):
             try:
-                self.check(at_once=True)
+                self.check(now=True)
             except RemoteError:
                 break
         with self._lock:
-            for line in self._lines.values():
-                line.close()
+            for connection in self._sockets.values():
+                connection.close()
             for peer in self._peers.values():
                 if peer is not self._dispatcher:
                     peer.close()
@@ -70,11 +71,11 @@ class WorkerHeartbeat:
         self._closed.set()
 
 
-def _is_open(line: socket.socket) -> bool:
-    """The server's greeting comes before the end."""
-    line.setblocking(False)
+def _is_open(connection: socket.socket) -> bool:
+    """Whether the server has kept the connection. Its greeting has to be read before a close would show."""
+    connection.setblocking(False)
     try:
-        while line.recv(4096):
+        while connection.recv(4096):
             pass
     except BlockingIOError:
         return True

@@ -47,14 +47,16 @@ def _grid(name: str, pictures: list[Picture]) -> Image.Image:
     for number, picture in enumerate(pictures):
         left, top = GAP + number % COLUMNS * across, GAP + LINE + number // COLUMNS * down
         grid.paste(_tile(picture, low, high), (left, top))
-        caption = f"#{picture.record}" + ("" if picture.label is None else f": {picture.label}")
+        caption = f"#{picture.record}"
+        if picture.label is not None:
+            caption += f": {picture.label}"
         draw.text((left, top + SIDE + 1), caption[:17], _INK)
     return grid
 
 
 def _levels(pictures: list[Picture]) -> tuple[float, float]:
-    """One scale for the whole field, so that a dark picture looks dark."""
-    finite = [values for one in pictures if (values := one.pixels[np.isfinite(one.pixels)]).size]
+    """The values to draw as black and white. They hold for the whole field, so that a dark picture looks dark."""
+    finite = [values for picture in pictures if (values := picture.pixels[np.isfinite(picture.pixels)]).size]
     low = min((float(values.min()) for values in finite), default=0)
     high = max((float(values.max()) for values in finite), default=0)
     return (0, 255) if pictures[0].pixels.dtype == np.uint8 and 127 < high <= 255 else (low, high)

@@ -27,21 +27,23 @@ class Inspection:
     file: RecordFile | None
 
 
-def inspect(request: InspectOptions) -> Inspection:
-    """A fault in the file is a finding. Only a file that cannot be opened is a `tfload.Error`."""
-    path = storage.urls.canonical(request.path)
-    request = dataclasses.replace(request, path=path)
+def inspect(options: InspectOptions) -> Inspection:
+    """Read a whole file and report on it. A fault in it is a finding; only one that cannot be opened is an error."""
+    path = storage.urls.canonical(options.path)
+    options = dataclasses.replace(options, path=path)
     with storage.reading(path):
         entry = storage.find(path)
     if entry and entry.is_folder:
         raise DataError(f"{path}: this is a folder. Name one file in it.")
     stored = compression.peek(path, "")
-    report, gallery, file = FileReport(path, stored.size, stored.size), Gallery(request.wants_pictures), None
+    report = FileReport(path, stored.size, stored.size)
+    gallery = Gallery(options.wants_pictures)
+    file = None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         warnings.filterwarnings("always", category=UserWarning)
         try:
-            file = _read(request, _content(request, report), report, gallery)
+            file = _read(options, _content(options, report), report, gallery)
         except (DataError, LayoutError) as error:
             report.problem("unreadable", error)
     for warning in caught:
@@ -51,9 +53,9 @@ def inspect(request: InspectOptions) -> Inspection:
     return Inspection(report, gallery, file)
 
 
-def _content(request: InspectOptions, report: FileReport) -> Content:
+def _content(options: InspectOptions, report: FileReport) -> Content:
     """Like `compression.examine`, but with progress, and keeping what comes before any damage."""
-    content = compression.peek(request.path, compression.parse_compression(request.compression))
+    content = compression.peek(options.path, compression.parse_compression(options.compression))
     if not content.compression:
         return content
     head, size = b"", 0
@@ -61,33 +63,33 @@ def _content(request: InspectOptions, report: FileReport) -> Content:
         for piece in compression.pieces(content.path, content.compression, known=content.status):
             head += piece[: HEAD_BYTES - len(head)]
             size += len(piece)
-            request.progress("Inflating", size, None)
+            options.progress("Inflating", size, None)
     except DataError as error:
         report.problem("damage", error)
     report.compression, report.bytes = content.compression.lower(), size
     return dataclasses.replace(content, size=size, head=head)
 
 
-def _read(request: InspectOptions, content: Content, report: FileReport, gallery: Gallery) -> RecordFile | None:
-    if request.layout is not None:
-        given = formats.Description("fixed-length", parse_layout(request.layout), request.header_bytes)
-        return records.read(request, content, given, report, gallery)
-    found, is_tfrecord = formats.describe(content), framing.starts_with_record(content.head)
+def _read(options: InspectOptions, content: Content, report: FileReport, gallery: Gallery) -> RecordFile | None:
+    if options.layout is not None:
+        layout = formats.Description("fixed-length", parse_layout(options.layout), options.header_bytes)
+        return records.read(options, content, layout, report, gallery)
+    description, is_tfrecord = formats.describe(content), framing.starts_with_record(content.head)
     # A checksum outweighs the few bytes by which IDX and CIFAR are known.
-    if found and (found.format == "sidecar" or not is_tfrecord):
-        return records.read(request, content, found, report, gallery)
+    if description and (description.format == "sidecar" or not is_tfrecord):
+        return records.read(options, content, description, report, gallery)
     if not content.size:
         if not report.has("damage"):
             report.format, report.records = "empty", 0
             report.problem("empty", "the file is empty. Check that the data was written.")
     elif is_tfrecord:
-        tfrecords.read(request, content, report, gallery)
+        tfrecords.read(options, content, report, gallery)
     elif kind := _other_kind(content):
         unknown.read(content, kind, report)
     elif text.is_text(content):
-        text.read(request, content, report)
+        text.read(options, content, report)
     elif ".tfrec" in storage.file_name(content.path).lower():
-        tfrecords.read(request, content, report, gallery)
+        tfrecords.read(options, content, report, gallery)
     else:
         unknown.read(content, None, report)
     return None

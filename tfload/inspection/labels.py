@@ -35,7 +35,7 @@ class LabelRuns:
         classes, counts = (part[: _MOST_CLASSES + 1].tolist() for part in np.unique(labels, return_counts=True))
         self._counts.update(dict(zip(classes, counts, strict=True)))
 
-    def tell(self, report: FileReport, name: str) -> None:
+    def add_to(self, report: FileReport, name: str) -> None:
         total, classes = self._counts.total(), len(self._counts)
         if not 1 < classes <= _MOST_CLASSES:
             return

@@ -25,6 +25,8 @@ class Picture:
 
 @dataclasses.dataclass
 class Gallery:
+    """Small pictures by field name, for the contact sheet. It keeps none unless they are `wanted`."""
+
     wanted: bool
     fields: dict[str, list[Picture]] = dataclasses.field(default_factory=dict)
 
@@ -35,7 +37,8 @@ class Gallery:
         if not self._has_room(name) or (pixels := _as_image(np.asarray(values), shape)) is None:
             return
         step = math.ceil(max(pixels.shape[:2]) / (2 * SIDE))
-        small = pixels[::step, ::step, : 3 if pixels.shape[2] >= 3 else 1].copy()
+        channels = 3 if pixels.shape[2] >= 3 else 1
+        small = pixels[::step, ::step, :channels].copy()
         self.fields.setdefault(name, []).append(Picture(small, record, label))
 
     def add_bytes(self, name: str, data: bytes, record: int, label: object) -> None:

@@ -13,6 +13,7 @@ from tfload.inspection.report import FileReport
 from tfload.inspection.request import InspectOptions
 from tfload.sources.compression import HEAD_BYTES, Content
 from tfload.sources.text.encodings import ends_in_cr, head_text, normalised, utf8_mark_bytes, wide_encoding
+from tfload.terminal import shortened
 
 FIRST_LINES, _SHOWN_CHARACTERS = 5, 100
 _ODD = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f\x7f]")
@@ -54,18 +55,21 @@ class _Lines:
         return not self.before.endswith((b"\n", b"\n\r"))
 
 
-def read(request: InspectOptions, content: Content, report: FileReport) -> None:
+def read(options: InspectOptions, content: Content, report: FileReport) -> None:
     report.format = "text"
     mark, has_cr = utf8_mark_bytes(content), ends_in_cr(content)
-    lines = _scan(request, content, mark, has_cr, report)
-    total, head = lines.ended + lines.is_open, head_text(content).replace("\r", "\n" if has_cr else "\r")
+    lines = _scan(options, content, mark, has_cr, report)
+    total, head = lines.ended + lines.is_open, head_text(content)
     ends = {"LF": lines.ended - lines.crlf, "CRLF": lines.crlf, "CR": lines.returns - lines.crlf}
+    if has_cr:
+        head = head.replace("\r", "\n")
+        ends = {"LF": 0, "CRLF": 0, "CR": lines.ended}
     report.records, report.first_records = total - lines.blank, _first_lines(head)
     report.details = {
         "lines": total,
         "blank_lines": lines.blank,
         "bom": "UTF-8" if mark else wide_encoding(content),
-        "line_ends": {"LF": 0, "CRLF": 0, "CR": lines.ended} if has_cr else ends,
+        "line_ends": ends,
         "last_line_ended": not lines.is_open,
     }
     if not report.records:
@@ -74,10 +78,10 @@ def read(request: InspectOptions, content: Content, report: FileReport) -> None:
     header = head.count("\n") - body.count("\n") + 1 if _has_header(body) else 0
     if header:
         report.advise("header-line", "the first line looks like column names, so the call skips it.")
-    report.call = request.call("from_text_lines", f"skip_header_lines={header}")
+    report.call = options.call("from_text_lines", f"skip_header_lines={header}")
 
 
-def _scan(request: InspectOptions, content: Content, mark: int, has_cr: bool, report: FileReport) -> _Lines:
+def _scan(options: InspectOptions, content: Content, mark: int, has_cr: bool, report: FileReport) -> _Lines:
     lines, decoder, offset = _Lines(), codecs.getincrementaldecoder("utf-8")(), mark
 
     def check_encoding(piece: bytes) -> None:
@@ -92,7 +96,7 @@ def _scan(request: InspectOptions, content: Content, mark: int, has_cr: bool, re
             )
 
     try:
-        for piece in normalised(content, stream.pieces(content, request.progress), has_cr):
+        for piece in normalised(content, stream.pieces(content, options.progress), has_cr):
             lines.add(piece.replace(b" ", b""))
             check_encoding(piece)
             if b"\0" in piece and not report.has("zero-byte"):
@@ -110,7 +114,7 @@ def _scan(request: InspectOptions, content: Content, mark: int, has_cr: bool, re
 
 def _first_lines(head: str) -> list[str]:
     lines = [text for line in head.split("\n") if (text := line.removesuffix("\r")).strip(" ")][:FIRST_LINES]
-    return [line[:_SHOWN_CHARACTERS] + "..." * (len(line) > _SHOWN_CHARACTERS) for line in lines]
+    return [shortened(line, _SHOWN_CHARACTERS) for line in lines]
 
 
 def _has_header(head: str) -> bool:

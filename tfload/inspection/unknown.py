@@ -52,15 +52,15 @@ def _periods(data: NDArray[np.uint8]) -> dict[int, float]:
     marks = (kinds == kind for kind in np.unique(kinds))
     power = sum(np.abs(np.fft.rfft(mark - mark.mean(), 2 * count)) ** 2 for mark in marks)
     agreement = np.fft.irfft(power)[: 2 * most + 1] / np.arange(count, count - 2 * most - 1, -1)
-    found, to_beat = {}, np.zeros(most + 1)
+    scores, to_beat = {}, np.zeros(most + 1)
     for size in range(1, most + 1):
         multiples = agreement[size::size]
         score = float(multiples.mean())
         noise = 3 / (count * len(multiples)) ** 0.5
         if size > 1 and score > 1.03 * to_beat[size] + noise:
             # Two records that happen to be alike make a large size score well on its few multiples.
-            found[size] = (score - noise) * (1 - 1 / len(multiples))
+            scores[size] = (score - noise) * (1 - 1 / len(multiples))
         to_beat[size::size] = np.maximum(to_beat[size::size], score)
     # A size near a true one, or sharing a large factor with it, scores a little too.
-    best = max(found.values(), default=0)
-    return {size: score for size, score in found.items() if score > best / 2}
+    best = max(scores.values(), default=0)
+    return {size: score for size, score in scores.items() if score > best / 2}

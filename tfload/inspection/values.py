@@ -30,13 +30,16 @@ class Range:
             self.nan += nan
             self.infinite += values.size - int(np.count_nonzero(finite)) - nan
             values = values[finite]
-        for part in (values.real, values.imag) if values.dtype.kind == "c" else (values,):
+        parts = (values.real, values.imag) if values.dtype.kind == "c" else (values,)
+        for part in parts:
             if part.size:
-                low, high = part.min().item(), part.max().item()
-                self.low = low if self.low is None else min(self.low, low)
-                self.high = high if self.high is None else max(self.high, high)
+                self.include(part.min().item(), part.max().item())
 
-    def tell(self, report: FileReport, name: str, dtype: str, shape: tuple[int | None, ...]) -> None:
+    def include(self, low: float, high: float) -> None:
+        self.low = low if self.low is None else min(self.low, low)
+        self.high = high if self.high is None else max(self.high, high)
+
+    def add_to(self, report: FileReport, name: str, dtype: str, shape: tuple[int | None, ...]) -> None:
         report.fields.append(FieldSummary(name, dtype, shape, self.low, self.high, self.nan, self.infinite))
         if self.nan or self.infinite:
             report.advise(
@@ -48,13 +51,14 @@ class Range:
 
 def glimpse(values: Sequence[Any] | NDArray[Any]) -> list[Any]:
     """The first few in a form that JSON can hold, and "..." if there are more."""
-    return [*map(_plain, values[:FIRST_VALUES]), *["..."] * (len(values) > FIRST_VALUES)]
+    first = list(map(_plain, values[:FIRST_VALUES]))
+    return [*first, "..."] if len(values) > FIRST_VALUES else first
 
 
 def _plain(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, bytes):
-        return repr(value[:_SHOWN_BYTES]) + "..." * (len(value) > _SHOWN_BYTES)
+        return f"{value[:_SHOWN_BYTES]!r}..." if len(value) > _SHOWN_BYTES else repr(value)
     if isinstance(value, complex) or not math.isfinite(value):
         return f"{value:.6g}"
     return value

@@ -19,8 +19,8 @@ class _Mount(NamedTuple):
 
 
 def folders(root: Path, controller: str) -> list[Path]:
-    """Of this process's group and each visible one around it, since a limit can be set at any level."""
-    found = []
+    """The folders of this process's group and of each visible one around it: a limit can be set at any level."""
+    groups = []
     for controllers, path in _MEMBERSHIP.findall(_text(root / "proc/self/cgroup")):
         group = PurePosixPath(path)
         # With "..", the process has left the container's groups, so their limits are not its own.
@@ -29,8 +29,8 @@ def folders(root: Path, controller: str) -> list[Path]:
         for top, point in _places(root, controller, controllers):
             # A container may see its own group mounted as the top one.
             inner = group.relative_to(top if group.is_relative_to(top) else "/")
-            found += [root / point.lstrip("/") / level for level in (inner, *inner.parents)]
-    return found
+            groups += [root / point.lstrip("/") / level for level in (inner, *inner.parents)]
+    return groups
 
 
 def words(path: Path) -> list[str]:
@@ -43,7 +43,7 @@ def numbers(path: Path) -> list[int]:
 
 
 def table(path: Path) -> dict[str, int]:
-    """Of a file such as memory.stat."""
+    """The names and numbers in a file such as memory.stat."""
     return {name: int(number) for name, number in re.findall(r"(?m)^(\w+) (\d+)$", _text(path))}
 
 

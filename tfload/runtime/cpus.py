@@ -41,6 +41,7 @@ def available_cpus(root: Path = Path("/")) -> int:
 
 
 def _quota(root: Path) -> float | None:
+    """The tightest CPU quota of the process's groups, in CPUs, or None."""
     shares = []
     for group in cgroups.folders(root, "cpu"):
         # A group has the first file or the other two. With no quota, only the period is a number.
@@ -60,7 +61,7 @@ def _container(root: Path) -> int:
 
 
 def _count(ranges: str) -> int:
-    """Of a list such as 0-3,8."""
+    """The number of CPUs in a list such as 0-3,8."""
     return sum(int(last or first) - int(first) + 1 for first, last in re.findall(r"(\d+)(?:-(\d+))?", ranges))
 
 

@@ -10,7 +10,7 @@ from tfload.runtime.tf_internals import new_variable
 
 
 def count_step(model: Any, kind: str) -> None:
-    """tf-keras counts steps outside `train_step`, and its TensorBoard callback goes by that."""
+    """Advance tf-keras's own count of steps, which it keeps outside `train_step` for its TensorBoard callback."""
     if (counter := getattr(model, f"_{kind}_counter", None)) is not None:
         counter.assign_add(1)
 
@@ -29,9 +29,9 @@ def as_if_local(default_strategy: Any, build: Callable[[Any], None]) -> dict[str
 
 
 def replica_arithmetic() -> list[tuple[Any, dict[str, Any]]]:
-    """Functions, with their owners, that keep Keras 3 from dividing a loss among replicas and summing gradients.
+    """Replacements, by owner, that keep Keras 3 from dividing a loss among replicas and from summing gradients.
 
-    Each is given the one that it replaces, and then that one's arguments.
+    Each is given the function that it replaces, and then that one's arguments.
     """
     from keras.src.losses import loss
     from keras.src.optimizers import Optimizer
@@ -47,3 +47,12 @@ def local_stand_in(variable: Any) -> dict[str, Any]:
     shape, dtype = variable.value.shape, variable.value.dtype
     handle = new_variable(tf.zeros(shape, dtype))
     return {"_value": resource_variable_ops.BaseResourceVariable(False, shape, dtype, handle, handle_name="stand_in")}
+
+
+class NoBatchHooks:
+    """A mixin that tells tf-keras that a callback, which may be one of Keras 3, has no hooks for batches."""
+
+    def _implements_train_batch_hooks(self) -> bool:
+        return False
+
+    _implements_test_batch_hooks = _implements_predict_batch_hooks = _implements_train_batch_hooks

@@ -14,7 +14,7 @@ _LOOPBACK = re.compile(r"localhost|127\.[\d.]+|\[::1\]")
 
 
 def neighbours() -> tuple[int, str]:
-    """The count, with this process, and the variable that gave it."""
+    """The number of training processes on this host, this one included, and the variable that says so."""
     counts = {name: int(value) for name in _LOCAL_SIZES if (value := os.environ.get(name, "")).isdecimal()}
     counts |= {"SLURM_STEP_TASKS_PER_NODE": _slurm(), tf_config.VARIABLE: _tasks_on_this_host()}
     return next(((count, name) for name, count in counts.items() if count > 1), (1, ""))
@@ -29,7 +29,7 @@ def synchronous_workers() -> list[str]:
 
 
 def _slurm() -> int:
-    """From a list such as 4(x2),3. Only `srun` sets it: a batch script that runs one program is alone."""
+    """This node's tasks, from a list such as 4(x2),3. Only `srun` sets it: a plain batch script is alone."""
     runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))
     nodes = [int(tasks) for tasks, times in runs for _ in range(int(times or 1))]
     node = os.environ.get("SLURM_NODEID", "0")

@@ -9,9 +9,9 @@ _CLOSE_ON_EXEC = 1
 
 
 def nameless_file(label: str) -> int:
-    """In memory if the system can do that. Neither kind takes room in /dev/shm, which containers keep small.
+    """Open a file, in memory if the system can do that, and return its descriptor. `label` shows in /proc/self/maps.
 
-    `label` shows in /proc/self/maps.
+    It takes no room in /dev/shm, which containers keep small.
     """
     if (file := _in_memory(label)) < 0:
         file, path = tempfile.mkstemp(prefix=label)

@@ -15,6 +15,8 @@ _DESCENDANTS_SHARE = 0.01
 
 
 class Gauge:
+    """Reads the memory of this process and its descendants, apart from the `ignored` processes and theirs."""
+
     def __init__(self, ignored: Container[int] = ()) -> None:
         self._ignored = ignored
         self.descendants = 0
@@ -40,7 +42,7 @@ def release_freed() -> None:
 
 
 def trim() -> None:
-    """Only glibc can be asked to."""
+    """Have malloc return its free memory to the system. Only glibc can be asked to."""
     with contextlib.suppress(AttributeError, OSError, TypeError):
         ctypes.CDLL(None).malloc_trim(0)
 
@@ -64,15 +66,18 @@ def _private_bytes(pid: int) -> int:
 
 def _descendants(pid: int, ignored: Container[int]) -> list[int]:
     try:
-        children = [
-            each for task in os.listdir(f"/proc/{pid}/task") for each in _read(f"/proc/{pid}/task/{task}/children")
-        ]
+        tasks = os.listdir(f"/proc/{pid}/task")
+        children = [child for task in tasks for child in _read(f"/proc/{pid}/task/{task}/children")]
     except OSError:
         try:
             children = [child.pid for child in psutil.Process(pid).children()]
         except psutil.Error:
             return []
-    return [each for child in children if child not in ignored for each in (child, *_descendants(child, ignored))]
+    descendants = []
+    for child in children:
+        if child not in ignored:
+            descendants += [child, *_descendants(child, ignored)]
+    return descendants
 
 
 def _read(path: str) -> list[int]:

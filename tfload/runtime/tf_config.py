@@ -43,7 +43,7 @@ class TfConfig:
 
 
 def read() -> TfConfig:
-    """It has no jobs and no task if the variable is not set."""
+    """Parse TF_CONFIG. If it is not set, there are no jobs and no task."""
     try:
         config = _loaded()
         jobs = {job: _tasks(job, tasks) for job, tasks in (config.get("cluster") or {}).items()}

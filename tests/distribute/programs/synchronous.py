@@ -15,7 +15,7 @@ from tfload.distribute.strategy.worker_group import group_of
 
 folder, spec, task, *cases = sys.argv[1:]
 folder, strategy = Path(folder), tfload.strategy(spec or None, task=task or None)
-team = group_of(strategy)
+workers = group_of(strategy)
 warnings.simplefilter("error", UserWarning)
 warnings.filterwarnings("ignore", "Your input ran out")
 
@@ -47,7 +47,7 @@ def shuffled_records():
         return model_of(hidden, optimizer=keras.optimizers.Adam(0.01, global_clipnorm=0.5))
 
     model = matches(make, data, epochs=3)
-    if team.index == 0:
+    if workers.index == 0:
         model.save(folder / "model.keras")
         assert keras.models.load_model(folder / "model.keras").get_weights()[0].shape == (4, 3)
 
@@ -106,7 +106,7 @@ def each_example_once():
     def labelled(*batch):
         return batch[0], batch[1]
 
-    shard = team.index, team.size
+    shard = workers.index, workers.size
     sources = {
         "one file": lambda: tfload.from_fixed_records(folder / "numbers.dat", shuffle=True),
         "a stream": lambda: tfload.from_text_lines(folder / "*.txt", numbered, shuffle=True),
@@ -124,14 +124,14 @@ def each_example_once():
 def stock_distribution():
     loader = tfload.from_fixed_records(folder / "numbers.dat", shuffle=True, batch_size=50)
     parts = [strategy.experimental_local_results(y) for _, y in strategy.experimental_distribute_dataset(loader)]
-    seen = team.tell([int(number) for part in parts for labels in part for number in labels])
+    seen = workers.all_gather([int(number) for part in parts for labels in part for number in labels])
     assert sorted(np.concatenate(seen)) == list(range(203)) != list(np.concatenate(seen))
     assert all(seen)
     tf.random.set_seed(None)
     own = strategy.distribute_datasets_from_function(
         lambda _: tfload.from_fixed_records(folder / "numbers.dat", shuffle=True)
     )
-    first, second = team.tell(strategy.experimental_local_results(next(iter(own))[1])[0].numpy().tolist())
+    first, second = workers.all_gather(strategy.experimental_local_results(next(iter(own))[1])[0].numpy().tolist())
     assert first != second
 
 
@@ -139,14 +139,14 @@ def faults():
     with strategy.scope():
         model = model_of()
     with pytest.raises(tfload.DataError, match=r"different lengths \(1, 2 batches\)"):
-        tfload.fit(model, tf.data.Dataset.from_tensors((X, Y)).repeat(team.index + 1), **QUIET)
+        tfload.fit(model, tf.data.Dataset.from_tensors((X, Y)).repeat(workers.index + 1), **QUIET)
     with pytest.warns(UserWarning, match="began with the same batch"):
         tfload.fit(model, tfload.from_fixed_records(folder / "train.dat", shard=(0, 2)), **QUIET)
     with pytest.raises(tfload.Error, match=r"several workers would write .*best.keras"):
         tfload.fit(model, X, Y, callbacks=[keras.callbacks.ModelCheckpoint(folder / "best.keras")], **QUIET)
-    own = tf.data.Dataset.range(4).shard(2, team.index)
+    own = tf.data.Dataset.range(4).shard(2, workers.index)
     broken = own.map(lambda number: (tf.debugging.check_numerics(X / float(3 - number), "planted"), Y))
-    with pytest.raises((tfload.RemoteError, tf.errors.InvalidArgumentError)[team.index], match="planted"):
+    with pytest.raises((tfload.RemoteError, tf.errors.InvalidArgumentError)[workers.index], match="planted"):
         tfload.fit(model, broken, **QUIET)
 
 

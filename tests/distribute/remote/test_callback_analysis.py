@@ -68,7 +68,7 @@ def closing_over(value):
     ],
 )
 def test_steps_may_run_ahead_of(callback):
-    assert callback_analysis.first([callback], "train") is None
+    assert callback_analysis.first_stateful([callback], "train") is None
 
 
 @pytest.mark.parametrize(
@@ -87,5 +87,5 @@ def test_steps_may_run_ahead_of(callback):
     ],
 )
 def test_steps_wait_for(callback):
-    assert callback_analysis.first([callbacks.History(), callback], "train") == type(callback).__name__
-    assert callback_analysis.first([callback], "test") is None
+    assert callback_analysis.first_stateful([callbacks.History(), callback], "train") == type(callback).__name__
+    assert callback_analysis.first_stateful([callback], "test") is None

@@ -11,8 +11,8 @@ matrices = arrays.arrays("int16", arrays.array_shapes(min_dims=2, max_dims=2, mi
 
 
 def test_a_loop_gives_each_batch_its_own_result():
-    step, result = packing.traced(lambda batch: (tf.transpose(batch["a"]), batch["b"][0] + "!"), SPEC)
-    run = tf.function(lambda *packed: packing.loop(step, *packing.unpacking(packed)), autograph=False)
+    step, result = packing.trace_step(lambda batch: (tf.transpose(batch["a"]), batch["b"][0] + "!"), SPEC)
+    run = tf.function(lambda *packed: packing.run_steps(step, *packing.unpack_in_graph(packed)), autograph=False)
     run = run.get_concrete_function(*packing.packed_specs(SPEC))
 
     @settings(max_examples=60)
@@ -31,13 +31,13 @@ def test_a_loop_gives_each_batch_its_own_result():
 def test_a_size_is_fixed_until_it_varies():
     variants = packing.TraceCache(lambda spec: spec.shape.as_list())
     batches = [np.zeros(shape) for shape in ((4, 2), (4, 2), (3, 2), (1, 2), (4, 2), (4,), (4, 5))]
-    shapes = [made for made, _ in variants.cargo(batches)]
+    shapes = [made for made, _ in variants.steps(batches)]
     assert shapes == [[4, 2], [4, 2], [None, 2], [None, 2], [4, 2], [4], [None, None]]
 
 
 def test_sparse_and_ragged_batches_keep_their_values():
     dense = np.array([[1, 0], [0, 2], [0, 0]])
     data = tf.data.Dataset.from_tensors((tf.sparse.from_dense(dense), tf.ragged.constant([[1], [], [2, 3]])))
-    ((spec, flat),) = packing.TraceCache(lambda spec: spec).cargo(iter(data))
+    ((spec, flat),) = packing.TraceCache(lambda spec: spec).steps(iter(data))
     sparse, ragged = packing.StepResult(spec, flat).outputs()
     assert (tf.sparse.to_dense(sparse).numpy().tolist(), ragged.to_list()) == (dense.tolist(), [[1], [], [2, 3]])

@@ -63,7 +63,7 @@ def test_parameter_servers_lose_no_update():
 @pytest.mark.parametrize("options", [{}, {"library": tf_keras}])
 def test_one_device_is_keras_own_fit(options, monkeypatch):
     monkeypatch.delenv("TF_CONFIG", raising=False)
-    monkeypatch.delattr("tfload.distribute.steps.keras_override.taken_over")
+    monkeypatch.delattr("tfload.distribute.steps.keras_override.override_step")
     with tfload.strategy().scope():
         model = model_of(optimizer="sgd", **options)
     alone = model_of(optimizer="sgd", **options)

@@ -26,16 +26,18 @@ class Build:
 
 
 def dotted(*capabilities: int) -> str:
-    return ", ".join(f"{one // 10}.{one % 10}" for one in capabilities)
+    """Capabilities as NVIDIA writes them: "8.6" for 86."""
+    return ", ".join(f"{capability // 10}.{capability % 10}" for capability in capabilities)
 
 
 def contents(root: Path) -> Path:
-    """From 1.15 to 2.1 the `tensorflow` folder only forwards to another."""
+    """The folder with TensorFlow's files. From 1.15 to 2.1, `tensorflow` only forwards to another."""
     core = root.with_name("tensorflow_core")
     return core if core.is_dir() and not (root / "python").is_dir() else root
 
 
 def text(path: Path) -> str:
+    """A file's text, or "" if it cannot be read."""
     try:
         return path.read_text("utf-8", "replace")
     except OSError:
@@ -59,9 +61,10 @@ def read(root: Path, version: str) -> Build:
     if listed:
         # compute_80 stands for both machine code and PTX.
         machine_code = tuple(sorted({int(target) for _, target in listed}))
-        targets, source = (machine_code, tuple(int(one) for kind, one in listed if kind == "compute")), "build_info.py"
-    elif found := fatbin.targets(path for pattern in _BINARIES for path in root.glob(pattern)):
-        targets, source = found, "its binaries"
+        ptx = tuple(int(target) for kind, target in listed if kind == "compute")
+        targets, source = (machine_code, ptx), "build_info.py"
+    elif in_binaries := fatbin.targets(path for pattern in _BINARIES for path in root.glob(pattern)):
+        targets, source = in_binaries, "its binaries"
     elif not is_cuda:
         return Build(version, "unknown", "no build_info.py")
     else:
@@ -73,7 +76,7 @@ def read(root: Path, version: str) -> Build:
 
 
 def _setting(info: str, name: str) -> str:
-    """Whether written `name = value`, `'name': value` or `('name', value)`."""
+    """A value in build_info.py, whether written `name = value`, `'name': value` or `('name', value)`."""
     match = re.search(rf"\b{name}['\"]?\s*[=:,]\s*['\"]?([\w.]+)", info)
     return match[1] if match else ""
 

@@ -34,20 +34,20 @@ class Package:
         return build.text(self.info / name)
 
     def requirements(self, markers: dict[str, str], extra: str = "") -> list[Requirement]:
-        found = []
+        requirements = []
         try:
             lines = importlib.metadata.PathDistribution(self.info).requires or []
         except (OSError, ValueError, TypeError):
             return []
         for line in lines:
             try:
-                wanted = Requirement(line)
-                if not wanted.marker or wanted.marker.evaluate({**markers, "extra": extra}):
-                    found.append(wanted)
+                requirement = Requirement(line)
+                if not requirement.marker or requirement.marker.evaluate({**markers, "extra": extra}):
+                    requirements.append(requirement)
             except (InvalidRequirement, ValueError):
                 # Old wheels have requirements that today's grammar refuses.
                 continue
-        return found
+        return requirements
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -64,14 +64,14 @@ class Environment:
     root: Path | None
 
     def package(self, name: str) -> Package | None:
-        return next((one for one in self.installed if one.name == canonicalize_name(name)), None)
+        return next((package for package in self.installed if package.name == canonicalize_name(name)), None)
 
     @property
     def tensorflows(self) -> list[Package]:
-        """Those beside the module, the newest first. Copies further along sys.path are never loaded."""
-        found = [one for one in self.installed if TENSORFLOWS.fullmatch(one.name)]
-        found = [one for one in found if not self.root or one.info.parent == self.root.parent]
-        return sorted(found, key=lambda one: numbers(one.version), reverse=True)
+        """The TensorFlow distributions beside the module, the newest first. Those further along sys.path never load."""
+        packages = [package for package in self.installed if TENSORFLOWS.fullmatch(package.name)]
+        packages = [package for package in packages if not self.root or package.info.parent == self.root.parent]
+        return sorted(packages, key=lambda package: numbers(package.version), reverse=True)
 
 
 def numbers(version: str) -> tuple[int, ...]:
@@ -88,26 +88,26 @@ def examine(python: str | None) -> Environment:
         raise OptionError(f"--python {interpreter}: it cannot be run ({error.strerror}). {_HINT}") from None
     if outcome.status is None:
         raise OptionError(f"--python {interpreter}: no answer in {SECONDS} s. Check that it starts by itself.")
-    if not (said := script_runner.messages(outcome.stdout)):
+    if not (messages := script_runner.messages(outcome.stdout)):
         words = f": {outcome.last_error_line}" if outcome.last_error_line else ""
         raise OptionError(f"--python {interpreter}: not a working Python (status {outcome.status}{words}). {_HINT}")
-    paths = [Path(path) for path in dict.fromkeys(map(os.path.realpath, said[0]["paths"]))]
+    paths = [Path(path) for path in dict.fromkeys(map(os.path.realpath, messages[0]["paths"]))]
     root = next((path / "tensorflow" for path in paths if os.path.isfile(path / "tensorflow/__init__.py")), None)
     installed = [package for path in paths for package in _packages(path)]
-    return Environment(interpreter, Path(said[0]["prefix"]), said[0]["markers"], installed, root)
+    return Environment(interpreter, Path(messages[0]["prefix"]), messages[0]["markers"], installed, root)
 
 
-def _interpreter(given: str) -> str:
+def _interpreter(python: str) -> str:
     # Links are not followed: a virtual environment's python is a link out of it.
-    path = os.path.abspath(os.path.expanduser(given))
-    if given and os.path.isdir(path):
+    path = os.path.abspath(os.path.expanduser(python))
+    if python and os.path.isdir(path):
         for name in _INTERPRETERS:
             if os.path.isfile(inside := os.path.join(path, name)):
                 return inside
-        raise OptionError(f"--python {given}: this folder has no working bin/python or python.exe. {_HINT}")
-    if found := path if os.path.isfile(path) else shutil.which(given):
-        return found
-    raise OptionError(f"--python {given}: no such file, folder or command. {_HINT}")
+        raise OptionError(f"--python {python}: this folder has no working bin/python or python.exe. {_HINT}")
+    if interpreter := path if os.path.isfile(path) else shutil.which(python):
+        return interpreter
+    raise OptionError(f"--python {python}: no such file, folder or command. {_HINT}")
 
 
 def _packages(folder: Path) -> list[Package]:

@@ -19,7 +19,7 @@ _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LINE_END = re.compile(r"[\r\n]")
 _PREFIX = re.compile(r".*?\.cc:\d+\] ")
 # Each alone, because a pattern that starts with plain text is found many times faster than a choice of them.
-_PATTERNS = [(code, re.compile(one, re.MULTILINE)) for code, patterns, _ in MESSAGES for one in patterns]
+_PATTERNS = [(code, re.compile(regex, re.MULTILINE)) for code, patterns, _ in MESSAGES for regex in patterns]
 _REMEDIES = {code: remedy for code, _, remedy in MESSAGES}
 # Despite its words, this comes when libcudart is missing, with or without a driver.
 _NO_RUNTIME = "Could not find cuda drivers"
@@ -50,7 +50,8 @@ def _explain_bytes(file: io.BufferedReader, name: str, report: DoctorReport) -> 
     start = file.peek(512)[:512]
     # PowerShell's > writes UTF-16.
     encoding = json.detect_encoding(start)
-    if len(re.findall("[\x00-\x06\x0e-\x1a\ufffd]", text := start.decode(encoding, "replace"))) > 3 + len(text) / 3:
+    text = start.decode(encoding, "replace")
+    if len(re.findall("[\x00-\x06\x0e-\x1a\ufffd]", text)) > 3 + len(text) / 3:
         raise DataError(
             f"--log: {name} is not text. If it is compressed, unpack it: `zcat FILE | tfload doctor --log -`."
         )
@@ -59,7 +60,7 @@ def _explain_bytes(file: io.BufferedReader, name: str, report: DoctorReport) -> 
 
 
 def explain(stream: io.TextIOBase, report: DoctorReport, label: str = "line") -> int:
-    """Returns the number of lines."""
+    """Add a finding for each known message in the log. Returns the number of lines."""
     hits: dict[str, dict[str, list[int]]] = {}
     clues: dict[str, list[_Clue]] = {name: [] for name in _CLUES}
     count = 0
@@ -96,27 +97,33 @@ def explain(stream: io.TextIOBase, report: DoctorReport, label: str = "line") ->
 
 def _matches(pattern: re.Pattern[str], block: str, lines_before: int) -> Iterator[tuple[int, int, str, re.Match[str]]]:
     """The line number, where the line starts, and the message, for the first match in each line."""
-    number, counted, at = lines_before + 1, 0, 0
-    while match := pattern.search(block, at):
+    number, counted, position = lines_before + 1, 0, 0
+    while match := pattern.search(block, position):
         number, counted = number + block.count("\n", counted, match.start()), match.start()
-        start = max(at, block.rfind("\n", at, counted) + 1)
+        start = max(position, block.rfind("\n", position, counted) + 1)
         start = max(start, block.rfind("\r", start, counted) + 1)
         # Neither the time stamp nor a long lead-in may push the message itself out of the quotation.
         prefix = _PREFIX.match(block, start, counted)
         first = max(prefix.end() if prefix else start, counted - _WIDTH // 2)
-        at = end.end() if (end := _LINE_END.search(block, counted)) else len(block)
-        quote = block[first : min(at, first + _WIDTH)].strip() + "..." * (at > first + _WIDTH + 1)
+        line_end = _LINE_END.search(block, counted)
+        position = line_end.end() if line_end else len(block)
+        quote = block[first : min(position, first + _WIDTH)].strip()
+        if position > first + _WIDTH + 1:
+            quote += "..."
         yield number, start, quote, match
 
 
 def _evidence(quotes: dict[str, list[int]], label: str) -> list[str]:
     shown = sorted((numbers[0], quote) for quote, numbers in quotes.items())[:_QUOTED]
     more = sum(map(len, quotes.values())) - len(shown)
-    return [f"{label} {number}: {quote}" for number, quote in shown] + [f"and {more:,} more"] * bool(more)
+    lines = [f"{label} {number}: {quote}" for number, quote in shown]
+    if more:
+        lines.append(f"and {more:,} more")
+    return lines
 
 
 def _check_generation(clues: dict[str, list[_Clue]], warnings: list[str], report: DoctorReport) -> None:
-    """Old releases give no warning, but log both the GPU's capability and the CUDA that they load."""
+    """Find a GPU that is too new. Old releases give no warning, but log its capability and the CUDA that they load."""
     if not clues["capability"]:
         return
     capability, line = max((int("".join(digits)), line) for line, digits in clues["capability"])

@@ -13,6 +13,7 @@ from tfload.diagnose.doctor.environment import Package, numbers
 from tfload.diagnose.doctor.report import DoctorReport
 from tfload.runtime import cpus, memory
 from tfload.runtime.memory import GIB, MIB, format_bytes
+from tfload.terminal import counted
 
 CPUINFO, SHARED_MEMORY = Path("/proc/cpuinfo"), "/dev/shm"
 NO_AVX = (
@@ -36,24 +37,26 @@ def check(tensorflow: Package | None, has_gpu: bool, report: DoctorReport) -> No
 
 
 def _check_threads(report: DoctorReport) -> dict[str, object]:
-    found = cpus.survey()
+    survey = cpus.survey()
     values = {name: os.environ.get(name, "").partition(",")[0].strip() for name in _THREADS}
     counts = {name: int(value) for name, value in values.items() if value.isdecimal() and int(value)}
-    usable = f"this process can use {found.usable} CPU{'s' * (found.usable > 1)}"
-    if found.usable < found.allowed and _INTRA not in counts:
-        causes = [f"The container's quota is {found.quota:g} CPUs."] if found.quota else []
-        causes += [f"{found.launcher} says that {found.workers} workers share this host."] * (found.workers > 1)
-        evidence = f"TensorFlow counts {found.allowed} CPUs and starts a thread for each, but {usable}."
+    usable = f"this process can use {counted(survey.usable, 'CPU')}"
+    if survey.usable < survey.allowed and _INTRA not in counts:
+        causes = [f"The container's quota is {survey.quota:g} CPUs."] if survey.quota else []
+        if survey.workers > 1:
+            causes.append(f"{survey.launcher} says that {survey.workers} workers share this host.")
+        evidence = f"TensorFlow counts {survey.allowed} CPUs and starts a thread for each, but {usable}."
         report.add("cpu-quota", evidence, *causes, remedy=_TUNE)
     for name, count in counts.items():
         # Two ops at a time is a common and harmless choice, even on one CPU.
-        if count > max(found.usable, 2 * (name == "TF_NUM_INTEROP_THREADS")):
+        most = max(survey.usable, 2) if name == "TF_NUM_INTEROP_THREADS" else survey.usable
+        if count > most:
             report.add("too-many-threads", f"{name}={count}, but {usable}.", remedy=f"Unset it. {_TUNE}")
-        elif name in (_INTRA, "OMP_NUM_THREADS") and 2 * count <= min(found.usable, found.cores):
+        elif name in (_INTRA, "OMP_NUM_THREADS") and 2 * count <= min(survey.usable, survey.cores):
             reach = "each op" if name == _INTRA else "NumPy, and OpenMP builds of TensorFlow,"
             remedy = f"Unless other jobs need the CPUs, unset it. {_TUNE}"
             report.add("too-few-threads", f"{name}={count} holds {reach} to that, but {usable}.", remedy=remedy)
-    return {"cpus": found.allowed, "usable_cpus": found.usable, "cpu_quota": found.quota}
+    return {"cpus": survey.allowed, "usable_cpus": survey.usable, "cpu_quota": survey.quota}
 
 
 def _check_instructions(tensorflow: Package | None, has_gpu: bool, report: DoctorReport) -> dict[str, object]:
@@ -70,7 +73,8 @@ def _check_instructions(tensorflow: Package | None, has_gpu: bool, report: Docto
         report.add("cpu-lacks-instructions", evidence, remedy=NO_AVX)
     value = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower()
     asked = {"1": True, "true": True, "0": False, "false": False}.get(value)
-    is_on = release >= (2, 5) and (release >= (2, 9) and bool(neural) if asked is None else asked)
+    is_on_by_default = release >= (2, 9) and bool(neural)
+    is_on = is_on_by_default if asked is None else asked and release >= (2, 5)
     if not has_gpu and release < (2, 5) and "avx2" in flags:
         evidence = f"The CPU has {', '.join(flags[1:])}; most ops of {tensorflow} use nothing beyond AVX."
         remedy = "For speed on the CPU, move to TensorFlow 2.9 or later, whose oneDNN ops use what the CPU has."

@@ -29,7 +29,7 @@ _CLASHES = (
 def check(environment: Environment, report: DoctorReport) -> None:
     tensorflows = environment.tensorflows
     shown = [*tensorflows, *filter(None, map(environment.package, _SHOWN))]
-    report.packages = {one.name: one.version for one in shown}
+    report.packages = {package.name: package.version for package in shown}
     _check_files(environment, report)
     if not tensorflows:
         return
@@ -40,20 +40,22 @@ def check(environment: Environment, report: DoctorReport) -> None:
     wanted: dict[str, SpecifierSet] = {}
     for name, specifier, reason in _requirements(tensorflow, environment, report):
         wanted[name] = wanted.get(name, SpecifierSet()) & specifier
-        if not (found := environment.package(name)):
+        if not (installed := environment.package(name)):
             unmet.setdefault(name, []).append(f"{reason}, but it is not installed.")
-        elif not _allows(specifier, found.version):
-            unmet.setdefault(name, []).append(f"{found} is installed, but {reason}.")
-    others = [name for name in unmet if name not in _SHOWN]
+        elif not _allows(specifier, installed.version):
+            unmet.setdefault(name, []).append(f"{installed} is installed, but {reason}.")
+    minor = [name for name in unmet if name not in _SHOWN]
     for name, evidence in unmet.items():
-        code, names = ("requirement-unmet", others) if name in others else (f"{name}-mismatch", [name])
-        remedy = _install(environment, *(f"{one}{wanted[one]}" for one in names))
-        report.add(code, *evidence, remedy=f"If TensorFlow misbehaves: {remedy}" if name in others else remedy)
+        if name in minor:
+            remedy = _install(environment, *(f"{package}{wanted[package]}" for package in minor))
+            report.add("requirement-unmet", *evidence, remedy=f"If TensorFlow misbehaves: {remedy}")
+        else:
+            report.add(f"{name}-mismatch", *evidence, remedy=_install(environment, f"{name}{wanted[name]}"))
     _check_legacy_keras(tensorflow, environment, report)
 
 
 def _install(environment: Environment, *wanted: str) -> str:
-    quoted = " ".join(f'"{one}"' for one in wanted)
+    quoted = " ".join(f'"{requirement}"' for requirement in wanted)
     python = f'"{environment.python}"' if " " in environment.python else environment.python
     return f"Run `{python} -m pip install {quoted}`."
 
@@ -61,7 +63,7 @@ def _install(environment: Environment, *wanted: str) -> str:
 def _allows(specifier: SpecifierSet, version: str) -> bool:
     try:
         # A nightly build stands for the release that it leads to.
-        return any(specifier.contains(one, prereleases=True) for one in (version, Version(version).base_version))
+        return any(specifier.contains(form, prereleases=True) for form in (version, Version(version).base_version))
     except InvalidVersion:
         return True
 
@@ -69,21 +71,24 @@ def _allows(specifier: SpecifierSet, version: str) -> bool:
 def _requirements(
     tensorflow: Package, environment: Environment, report: DoctorReport
 ) -> list[tuple[str, SpecifierSet, str]]:
-    """What is asked of other packages. What is asked of TensorFlow itself is judged on the way."""
-    release, found = numbers(tensorflow.version), []
+    """The name, versions and reason of all that is asked of other packages. It checks TensorFlow's companions too."""
+    release, requirements = numbers(tensorflow.version), []
     # A stub, as on Windows, leaves the requirements to the distribution that holds the files.
-    owners = [one for one in environment.tensorflows if one.version == tensorflow.version]
+    owners = [package for package in environment.tensorflows if package.version == tensorflow.version]
     for owner in (*owners, *filter(None, map(environment.package, _WATCHED))):
-        for one in owner.requirements(environment.markers, "tensorflow" if owner.name == "tensorflow-io" else ""):
-            name = canonicalize_name(one.name)
+        extra = "tensorflow" if owner.name == "tensorflow-io" else ""
+        for requirement in owner.requirements(environment.markers, extra):
+            name = canonicalize_name(requirement.name)
             if not TENSORFLOWS.fullmatch(name):
-                found.append((str(name), one.specifier, f"{owner} requires {name}{one.specifier}"))
+                requirements.append(
+                    (str(name), requirement.specifier, f"{owner} requires {name}{requirement.specifier}")
+                )
             elif owner not in owners:
-                _check_companion(owner, one, tensorflow, environment, report)
+                _check_companion(owner, requirement, tensorflow, environment, report)
     for start, end, package, versions, what in _CLASHES:
         if start <= release < end and environment.package(package):
-            found.append((package, SpecifierSet(versions), f"{tensorflow} {what}"))
-    return found
+            requirements.append((package, SpecifierSet(versions), f"{tensorflow} {what}"))
+    return requirements
 
 
 def _check_companion(
@@ -99,8 +104,10 @@ def _check_companion(
         remedy = f"Uninstall it and read with tfload, which needs no plugin, or use tensorflow{specifier}."
         report.add("tensorflow-io-mismatch", evidence, expect, remedy=remedy)
     elif owner.name == "tf-keras":
-        remedy = _install(environment, _tf_keras(tensorflow)) if numbers(tensorflow.version) >= (2, 14) else ""
-        report.add("tf-keras-mismatch", evidence, remedy=remedy or "Uninstall tf-keras: this tf.keras is Keras 2.")
+        remedy = "Uninstall tf-keras: this tf.keras is Keras 2."
+        if numbers(tensorflow.version) >= (2, 14):
+            remedy = _install(environment, _tf_keras(tensorflow))
+        report.add("tf-keras-mismatch", evidence, remedy=remedy)
     else:
         report.add("tensorflow-mismatch", evidence, remedy=f"Install the {owner.name} that was made for {tensorflow}.")
 
@@ -116,10 +123,12 @@ def _check_files(environment: Environment, report: DoctorReport) -> None:
             remedy = "To examine the environment that you train in, pass `--python PATH`. Or install tensorflow here."
             report.add("tensorflow-missing", f"{environment.python} finds no module `tensorflow`.", remedy=remedy)
         return
-    records = {one: one.text("RECORD") for one in tensorflows}
+    records = {package: package.text("RECORD") for package in tensorflows}
     # tensorflow on Windows and Arm is a stub without files, which only requires another distribution.
-    owners = [one for one, record in records.items() if re.search(r"^tensorflow/__init__\.py,", record, re.MULTILINE)]
-    names = " ".join(dict.fromkeys(one.name for one in tensorflows))
+    owners = [
+        package for package, record in records.items() if re.search(r"^tensorflow/__init__\.py,", record, re.MULTILINE)
+    ]
+    names = " ".join(dict.fromkeys(package.name for package in tensorflows))
     remedy = f"Run `{environment.python} -m pip uninstall {names}` until none is left, then install just one."
     if len(owners) > 1:
         evidence = f"{' and '.join(map(str, owners))} both own {owners[0].info.parent / 'tensorflow'}."
@@ -128,7 +137,7 @@ def _check_files(environment: Environment, report: DoctorReport) -> None:
         report.add("tensorflow-damaged", f"{tensorflows[0]} is recorded, but its module is gone.", remedy=remedy)
     else:
         core = r"^(tensorflow\w*/(?:libtensorflow_|python/_pywrap_tensorflow_internal)[^,/]*),"
-        listed = [name for one in owners for name in re.findall(core, records[one], re.MULTILINE)]
+        listed = [name for package in owners for name in re.findall(core, records[package], re.MULTILINE)]
         if gone := [f"{root.parent / name} is gone." for name in listed if not os.path.exists(root.parent / name)]:
             report.add("tensorflow-damaged", *gone, remedy=remedy)
 

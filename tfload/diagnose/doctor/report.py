@@ -33,12 +33,15 @@ class DoctorReport:
 
     def add(self, code: str, *evidence: str, remedy: str) -> None:
         """A code is reported once, with all its evidence. Its first remedy stands, being the most specific."""
-        finding = next((one for one in self.findings if one.code == code), None)
+        finding = next((known for known in self.findings if known.code == code), None)
         if finding is None:
             self.findings.append(finding := DoctorFinding(code, *CODES[code], [], remedy))
-            self.findings.sort(key=lambda one: SEVERITIES.index(one.severity))
+            self.findings.sort(key=lambda known: SEVERITIES.index(known.severity))
         finding.evidence += [line for line in dict.fromkeys(evidence) if line and line not in finding.evidence]
 
     @property
     def status(self) -> int:
-        return 2 if self.errors else int(any(finding.severity == "problem" for finding in self.findings))
+        """The command's exit status."""
+        if self.errors:
+            return 2
+        return int(any(finding.severity == "problem" for finding in self.findings))

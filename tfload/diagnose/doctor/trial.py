@@ -26,7 +26,9 @@ def run(python: str, seconds: float, expects_gpu: bool, progress: Callable[[str]
     shown: list[str] = []
 
     def watch(stdout: str) -> None:
-        for stage in [one["stage"] for one in script_runner.messages(stdout) if "stage" in one][len(shown) :]:
+        for stage in [message["stage"] for message in script_runner.messages(stdout) if "stage" in message][
+            len(shown) :
+        ]:
             shown.append(stage)
             progress(stage)
 
@@ -37,10 +39,12 @@ def run(python: str, seconds: float, expects_gpu: bool, progress: Callable[[str]
 
 
 def judge(outcome: Completed, seconds: float, expects_gpu: bool, report: DoctorReport) -> None:
-    said = script_runner.messages(outcome.stdout)
-    facts = {key: value for message in said for key, value in message.items()}
+    """Add what the trial run reported to the report, with a finding for each fault."""
+    messages = script_runner.messages(outcome.stdout)
+    facts = {key: value for message in messages for key, value in message.items()}
     stage = facts.get("stage", "starting Python")
-    comparisons, trainings = ([one for one in said if key in one] for key in ("op", "steps"))
+    comparisons = [message for message in messages if "op" in message]
+    trainings = [message for message in messages if "steps" in message]
     report.run = {
         "finished": "finished" in facts,
         "stage": stage,
@@ -60,14 +64,14 @@ def judge(outcome: Completed, seconds: float, expects_gpu: bool, report: DoctorR
         )
         report.add("slow-first-op", f"It came {first:.0f} s after the import; a few seconds is usual.", remedy=remedy)
     # Both tests are written so that NaN fails them.
-    for one in comparisons:
-        if not one["error"] <= TOLERANCE:
-            evidence = "{op} on {device} differs from {against} by {error:.2g} of the largest value.".format(**one)
+    for result in comparisons:
+        if not result["error"] <= TOLERANCE:
+            evidence = "{op} on {device} differs from {against} by {error:.2g} of the largest value.".format(**result)
             report.add("results-differ", evidence, remedy=_DISTRUST)
-    for one in trainings:
-        if not 0 <= one["last_loss"] < one["first_loss"] / 10:
+    for result in trainings:
+        if not 0 <= result["last_loss"] < result["first_loss"] / 10:
             evidence = "On {device}, the loss went from {first_loss:.3g} to {last_loss:.3g} in {steps} steps."
-            report.add("cannot-overfit", evidence.format(**one), remedy=_DISTRUST)
+            report.add("cannot-overfit", evidence.format(**result), remedy=_DISTRUST)
 
     logged = DoctorReport()
     log.explain(io.StringIO(outcome.stderr), logged, "the run's log, line")
@@ -80,7 +84,9 @@ def judge(outcome: Completed, seconds: float, expects_gpu: bool, report: DoctorR
 
 
 def _for_json(message: dict[str, Any]) -> dict[str, Any]:
-    return {key: None if isinstance(one, float) and not math.isfinite(one) else one for key, one in message.items()}
+    return {
+        key: None if isinstance(value, float) and not math.isfinite(value) else value for key, value in message.items()
+    }
 
 
 def _judge_ending(outcome: Completed, seconds: float, stage: str, report: DoctorReport) -> None:
@@ -92,7 +98,7 @@ def _judge_ending(outcome: Completed, seconds: float, stage: str, report: Doctor
     elif outcome.status in _ILLEGAL_INSTRUCTION:
         report.add("cpu-lacks-instructions", f"An illegal instruction (SIGILL) ended it while {stage}.", remedy=NO_AVX)
     elif not 0 <= outcome.status < 256:
-        names = {-one.value: one.name for one in signal.Signals}
+        names = {-number.value: number.name for number in signal.Signals}
         cause = names.get(outcome.status, f"Status {outcome.status:#x}")
         remedy = _REINSTALL
         if cause == "SIGKILL":
@@ -100,8 +106,8 @@ def _judge_ending(outcome: Completed, seconds: float, stage: str, report: Doctor
         report.add("run-crashed", f"{cause} ended it while {stage}.", outcome.last_error_line, remedy=remedy)
     else:
         # The exception's own line, which advice or a log message may follow.
-        _, found, trace = outcome.stderr.rpartition("Traceback (most recent call last):\n")
+        _, has_traceback, trace = outcome.stderr.rpartition("Traceback (most recent call last):\n")
         raised = next(
-            (line[:300] for line in trace.splitlines() if found and line[:1].strip()), outcome.last_error_line
+            (line[:300] for line in trace.splitlines() if has_traceback and line[:1].strip()), outcome.last_error_line
         )
         report.add("run-failed", f"It ended with status {outcome.status} while {stage}.", raised, remedy=_REINSTALL)

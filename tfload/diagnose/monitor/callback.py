@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from time import perf_counter
 from typing import Any
 
@@ -15,11 +15,12 @@ from tfload.diagnose.monitor.recorder import Recorder
 from tfload.diagnose.monitor.sessions import SessionInput
 from tfload.diagnose.monitor.verdict import Verdict
 from tfload.errors import OptionError, caller
+from tfload.runtime.keras_patches import NoBatchHooks
 
 _ITERATORS = (tf.data.Iterator, tf.distribute.DistributedIterator)
 
 
-class Monitor(tf.keras.callbacks.Callback):  # type: ignore[misc]
+class Monitor(NoBatchHooks, tf.keras.callbacks.Callback):  # type: ignore[misc]
     """Measures how long training waits for its input, and ends by printing what to change.
 
     >>> model.fit(data, callbacks=[Monitor("logs")])
@@ -67,11 +68,13 @@ class Monitor(tf.keras.callbacks.Callback):  # type: ignore[misc]
         if parts and all(map(tf.is_symbolic_tensor, parts)) and not tf.inside_function():
             if self._input:
                 raise OptionError(f"{caller()}: a Monitor watches one batch. Give all its tensors in one tuple.")
-            self._input = found = SessionInput(data, self._clock)
-            recorder = self._begun()
-            self._clock.read_graph, recorder.may_trace = found.totals, found.has_iterators
-            recorder.fills, recorder.known_stage = found.fills, found.slowest
-            return found.batch
+            self._input = session_input = SessionInput(data, self._clock)
+            self._clock.read_graph = session_input.totals
+            recorder = self._ensure_recorder()
+            recorder.may_trace = session_input.has_iterators
+            recorder.fills = session_input.fills
+            recorder.known_stage = session_input.slowest
+            return session_input.batch
         if tf.inside_function() or (isinstance(data, tf.data.Dataset) and not tf.executing_eagerly()):
             raise OptionError(
                 f"{caller()}: a Monitor cannot loop in a graph. Loop in Python and call the tf.function for each "
@@ -79,7 +82,7 @@ class Monitor(tf.keras.callbacks.Callback):  # type: ignore[misc]
             )
         if not isinstance(data, Iterable) and not hasattr(data, "__getitem__"):
             raise OptionError(f"{caller()}: {type(data).__name__} has no batches. Give what your loop iterates over.")
-        return self._epoch(data, self._begun())
+        return self._timed_epoch(data, self._ensure_recorder())
 
     def step(self, session: Any) -> None:
         """In session code, call it after each training step."""
@@ -87,18 +90,18 @@ class Monitor(tf.keras.callbacks.Callback):  # type: ignore[misc]
             raise OptionError(f"{caller()}: `step` is for session code, after `batch = monitor.watch(batch)`.")
         if perf_counter() >= self._recorder.due:
             self._input.session = session
-            self._recorder.look()
+            self._recorder.measure()
 
     def end_epoch(self) -> None:
         """In session code, call it where an epoch ends, if you want memory growth for each."""
-        self._begun().end_epoch()
-        self._begun().begin_epoch()
+        self._ensure_recorder().end_epoch()
+        self._ensure_recorder().begin_epoch()
 
     def on_train_begin(self, logs: Any = None) -> None:
         if self._step:
             # The last fit ended with an error in a callback.
             self._finish()
-        self._step = _TimedStep(self, self._begun())
+        self._step = _TimedStep(self.model, self._ensure_recorder(), on_interrupt=self._finish)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         if self._step:
@@ -115,13 +118,7 @@ class Monitor(tf.keras.callbacks.Callback):  # type: ignore[misc]
     def on_train_end(self, logs: Any = None) -> None:
         self._finish()
 
-    # tf-keras asks these, and this class may come from Keras 3.
-    def _implements_train_batch_hooks(self) -> bool:
-        return False
-
-    _implements_test_batch_hooks = _implements_predict_batch_hooks = _implements_train_batch_hooks
-
-    def _begun(self) -> Recorder:
+    def _ensure_recorder(self) -> Recorder:
         self._recorder = self._recorder or Recorder(self.log_dir, self._clock)
         return self._recorder
 
@@ -129,29 +126,31 @@ class Monitor(tf.keras.callbacks.Callback):  # type: ignore[misc]
         obstacle = None
         if self._step:
             self._step.remove()
-            obstacle = None if self._step.has_run else "this `fit` took no batch from a tf.data iterator."
+            if not self._step.has_run:
+                obstacle = "this `fit` took no batch from a tf.data iterator."
         elif self._input and self._input.session is None:
             obstacle = "`monitor.step(session)` was never called."
-        self.verdict = self._begun().finish(obstacle)
+        self.verdict = self._ensure_recorder().finish(obstacle)
         self._recorder = self._step = self._input = None
         print(self.verdict)
 
-    def _epoch(self, data: Any, recorder: Recorder) -> Iterator[Any]:
+    def _timed_epoch(self, data: Any, recorder: Recorder) -> Iterator[Any]:
         clock = self._clock
         recorder.begin_epoch()
         try:
             start = perf_counter()
             iterator = iter(data)
-            recorder.may_trace = isinstance(iterator, (*_ITERATORS, tf.data.NumpyIterator))
+            is_native = isinstance(iterator, (*_ITERATORS, tf.data.NumpyIterator))
+            recorder.may_trace = is_native
             recorder.known_stage = lambda: None if is_native else stages.PYTHON_SOURCE
-            recorder.fills, is_native = lambda: buffer_fill(iterator), recorder.may_trace
+            recorder.fills = lambda: buffer_fill(iterator)
             for batch in iterator:
                 clock.wait += perf_counter() - start
                 clock.examples += examples_in(batch)
                 clock.batches += 1
                 yield batch
                 if perf_counter() >= recorder.due and recorder is self._recorder:
-                    recorder.look()
+                    recorder.measure()
                 start = perf_counter()
             clock.wait += perf_counter() - start
         finally:
@@ -162,9 +161,9 @@ class Monitor(tf.keras.callbacks.Callback):  # type: ignore[misc]
 class _TimedStep:
     """Stands in for the model's train function. A batch hook would make Keras wait for each step's result."""
 
-    def __init__(self, monitor: Monitor, recorder: Recorder) -> None:
-        self._monitor, self._recorder, self._model = monitor, recorder, monitor.model
-        self._history = getattr(self._model, "history", None)
+    def __init__(self, model: Any, recorder: Recorder, on_interrupt: Callable[[], None]) -> None:
+        self._model, self._recorder, self._on_interrupt = model, recorder, on_interrupt
+        self.history = getattr(self._model, "history", None)
         self._function: Any = None
         self._timed: TimedIterator | None = None
         self._began = self._collection_began = 0.0
@@ -172,20 +171,20 @@ class _TimedStep:
         recorder.inside = 0.0
 
     def begin_epoch(self) -> None:
-        other = getattr(self._model.train_function, "__self__", None)
-        if isinstance(other, _TimedStep) and other is not self:
-            other.remove()
-            if other._history is self._history:
+        installed = getattr(self._model.train_function, "__self__", None)
+        if isinstance(installed, _TimedStep) and installed is not self:
+            installed.remove()
+            if installed.history is self.history:
                 raise OptionError("This fit has two tfload.Monitor callbacks. Pass one.")
         # A callback may have compiled the model again.
         if (function := self._model.train_function) != self._call and function is not None:
             self._function, self._model.train_function = function, self._call
         self._recorder.begin_epoch()
         self._began = perf_counter()
-        if self._collecting not in gc.callbacks:
-            gc.callbacks.append(self._collecting)
+        if self._discount_collection not in gc.callbacks:
+            gc.callbacks.append(self._discount_collection)
 
-    def _collecting(self, phase: str, _: object) -> None:
+    def _discount_collection(self, phase: str, _: object) -> None:
         """Making an iterator can set off a collection of all that tracing left, which takes tenths of a second."""
         if phase == "start":
             self._collection_began = perf_counter()
@@ -193,8 +192,8 @@ class _TimedStep:
             self._began += perf_counter() - max(self._began, self._collection_began)
 
     def remove(self) -> None:
-        if self._collecting in gc.callbacks:
-            gc.callbacks.remove(self._collecting)
+        if self._discount_collection in gc.callbacks:
+            gc.callbacks.remove(self._discount_collection)
         if self._model.train_function == self._call:
             self._model.train_function = self._function
         self._timed = None
@@ -202,7 +201,7 @@ class _TimedStep:
     def _call(self, iterator: Any, *rest: Any) -> Any:
         recorder, start = self._recorder, perf_counter()
         if self._timed is None or self._timed.inner is not iterator:
-            if getattr(self._model, "history", None) is not self._history:
+            if getattr(self._model, "history", None) is not self.history:
                 # Another fit, after one that a callback's error ended.
                 self.remove()
             if rest or not isinstance(iterator, _ITERATORS) or self._model.train_function != self._call:
@@ -216,11 +215,12 @@ class _TimedStep:
         try:
             logs = self._function(self._timed)
         except KeyboardInterrupt:
-            self._monitor._finish()
+            self._on_interrupt()
             raise
-        recorder.inside = (recorder.inside or 0.0) + (now := perf_counter()) - start
+        now = perf_counter()
+        recorder.inside = (recorder.inside or 0.0) + now - start
         if now >= recorder.due:
-            recorder.look()
+            recorder.measure()
         return logs
 
 

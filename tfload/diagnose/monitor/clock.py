@@ -19,6 +19,8 @@ class Totals(NamedTuple):
 
 
 class Clock:
+    """Counts in Python attributes, and inside graphs in a lookup table. `read` gives the sum of both."""
+
     def __init__(self) -> None:
         # Python code adds to these itself, since a call would cost as much as the rest of a step's bookkeeping.
         self.wait, self.examples, self.batches = 0.0, 0, 0
@@ -31,7 +33,7 @@ class Clock:
 
     def graph_totals(self) -> tf.Tensor:
         with tf.device("CPU:0"):
-            return self._found(self._handle())
+            return self._lookup(self._handle())
 
     def graph_add(self, start: tf.Tensor, after: list[Any], examples: Any, batches: Any) -> tf.Operation:
         """Count the time from `start` until the tensors in `after` are ready."""
@@ -40,7 +42,7 @@ class Clock:
             with tf.control_dependencies(after):
                 wait = tf.timestamp() - start
             added = tf.stack([wait, tf.cast(examples, tf.float64), tf.cast(batches, tf.float64)])
-            return tf.raw_ops.LookupTableInsertV2(table_handle=table, keys=0, values=self._found(table) + added)
+            return tf.raw_ops.LookupTableInsertV2(table_handle=table, keys=0, values=self._lookup(table) + added)
 
     def _handle(self) -> tf.Tensor:
         # A table, unlike a variable, needs no initialiser and is in no checkpoint.
@@ -48,7 +50,7 @@ class Clock:
             key_dtype=tf.int32, value_dtype=tf.double, value_shape=[3], shared_name=self._table
         )
 
-    def _found(self, table: tf.Tensor) -> tf.Tensor:
+    def _lookup(self, table: tf.Tensor) -> tf.Tensor:
         return tf.raw_ops.LookupTableFindV2(table_handle=table, keys=0, default_value=tf.zeros([3], tf.float64))
 
 

@@ -13,14 +13,14 @@ class CpuContention:
 
     def __init__(self) -> None:
         self._process = psutil.Process()
-        self._models = set(self._threads())
+        self._model_threads = set(self._threads())
         self._start = self._read()
 
     def restart(self) -> None:
         self._start = self._read()
 
     def shares(self) -> tuple[float, float]:
-        """Of this process's CPU time: the part that is the input's, and how much its workers took besides."""
+        """The input's share of this process's CPU time, and its workers' CPU time relative to the process's."""
         model, total, workers = (now - then for now, then in zip(self._read(), self._start, strict=True))
         if total < _LEAST_SECONDS or not model:
             return 0.0, 0.0
@@ -31,10 +31,10 @@ class CpuContention:
         for child in self._process.children(recursive=True):
             with contextlib.suppress(psutil.Error):
                 workers += sum(child.cpu_times()[:2])
-        model = sum(seconds for number, seconds in self._threads().items() if number in self._models)
+        model = sum(seconds for number, seconds in self._threads().items() if number in self._model_threads)
         return model, times.user + times.system, workers + times.children_user + times.children_system
 
     def _threads(self) -> dict[int, float]:
         with contextlib.suppress(psutil.Error):
-            return {each.id: each.user_time + each.system_time for each in self._process.threads()}
+            return {thread.id: thread.user_time + thread.system_time for thread in self._process.threads()}
         return {}

@@ -1,6 +1,5 @@
 """An iterator that times another. Keras takes its batches in Python or in a tf.function, depending on its version."""
 
-import functools
 from time import perf_counter
 from typing import Any
 
@@ -8,22 +7,14 @@ import tensorflow as tf
 
 from tfload.diagnose.monitor.clock import Clock, examples_in
 from tfload.runtime import tf_internals
+from tfload.runtime.iterator_wrapper import IteratorWrapper
 
 
-class TimedIterator(tf.data.Iterator):  # type: ignore[misc]
-    def __init__(self, inner: Any, clock: Clock, is_eager: bool = True) -> None:
-        self.inner, self._clock, self._is_eager = inner, clock, is_eager
-
-    @property
-    def element_spec(self) -> Any:
-        return self.inner.element_spec
-
-    @functools.cached_property
-    def _type_spec(self) -> "_Spec":
-        return _Spec(tf.type_spec_from_value(self.inner), self._clock)
-
-    def __iter__(self) -> "TimedIterator":
-        return self
+class TimedIterator(IteratorWrapper):
+    def __init__(self, inner: Any, clock: Clock) -> None:
+        super().__init__(inner, clock)
+        self._clock = clock
+        self._is_eager = tf.executing_eagerly()
 
     def __next__(self) -> Any:
         return self._take(self.inner.__next__)
@@ -40,9 +31,9 @@ class TimedIterator(tf.data.Iterator):  # type: ignore[misc]
         start = _now()
         with tf.control_dependencies([start]):
             optional = self.inner.get_next_as_optional()
-        found = optional.has_value()
-        examples = tf.cond(found, lambda: examples_in(optional.get_value()), lambda: 0)
-        return _after(self._add(start, [found], examples, found), optional)
+        has_batch = optional.has_value()
+        examples = tf.cond(has_batch, lambda: examples_in(optional.get_value()), lambda: 0)
+        return _after(self._add(start, [has_batch], examples, has_batch), optional)
 
     def _take(self, take: Any) -> Any:
         if self._is_eager:
@@ -59,40 +50,6 @@ class TimedIterator(tf.data.Iterator):  # type: ignore[misc]
     def _add(self, *arguments: Any) -> tf.Operation:
         self._clock.read_graph = self._clock.graph_totals
         return self._clock.graph_add(*arguments)
-
-
-class _Spec(tf.TypeSpec):  # type: ignore[misc]
-    """Lets a tf.function take each epoch's iterator without being traced again."""
-
-    value_type = TimedIterator
-
-    def __init__(self, inner: Any, clock: Clock) -> None:
-        self._inner, self._clock = inner, clock
-
-    def _serialize(self) -> tuple[Any, Clock]:
-        return self._inner, self._clock
-
-    @property
-    def _component_specs(self) -> Any:
-        return self._inner
-
-    def _to_components(self, value: TimedIterator) -> Any:
-        return value.inner
-
-    def _from_components(self, inner: Any) -> TimedIterator:
-        return TimedIterator(inner, self._clock, tf.executing_eagerly())
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Spec) and self._serialize() == other._serialize()
-
-    def __hash__(self) -> int:
-        return id(self._clock)
-
-    def is_subtype_of(self, other: object) -> bool:
-        return self == other
-
-    def most_specific_common_supertype(self, others: list[object]) -> "_Spec | None":
-        return self if all(self == other for other in others) else None
 
 
 class _CountedOptional:
@@ -118,7 +75,7 @@ def _now() -> tf.Tensor:
 
 
 def _after(op: tf.Operation, value: Any) -> Any:
-    """Or a single thread could run the whole model before it reads the time."""
+    """Make `value` wait for `op`. Otherwise a single thread could run the whole model before it reads the time."""
 
     def delayed(part: Any) -> Any:
         return tf.identity(part) if isinstance(part, tf.Tensor) else part
@@ -128,7 +85,7 @@ def _after(op: tf.Operation, value: Any) -> Any:
 
 
 def buffer_fill(iterator: Any) -> dict[str, float]:
-    """Of the last buffer in a pipeline. Only TensorFlow's autotuner keeps count."""
+    """How full the last buffer of the pipeline is, from 0 to 1. Only TensorFlow's autotuner keeps count."""
     dataset = tf_internals.dataset_of(iterator)
     if dataset is None or dataset.options().autotune.enabled is False:
         return {}

@@ -1,8 +1,7 @@
-"""Keeps the accounts of one run. A step costs a comparison; everything else happens about once a second."""
+"""Collects the measurements of one run. A step costs a comparison; everything else happens about once a second."""
 
 import contextlib
 import itertools
-import math
 import time
 from collections.abc import Callable, Iterator
 from time import perf_counter
@@ -37,7 +36,7 @@ class Recorder:
         self.due = 0.0
         self._charts = None if log_dir is None else Charts(log_dir)
         # A session makes its threads later, and runs queues on the model's.
-        self._rivalry = CpuContention() if tf.executing_eagerly() else None
+        self._contention = CpuContention() if tf.executing_eagerly() else None
         self._gauge, self._limit = Gauge(), memory_limit()
         self._start: Totals | None = None
         self._last = Totals()
@@ -50,15 +49,15 @@ class Recorder:
         self._first_memory, self._epoch_memory = 0, list[int]()
         self.tracer = Tracer()
 
-    def look(self) -> None:
-        """Call it after each step that ends at or after `due`."""
+    def measure(self) -> None:
+        """Read the clock, and chart or trace if it is time to. Call it after each step that ends at or after `due`."""
         with self._uncounted():
             totals = self.clock.read()
             if self._start is None:
                 self._start = self._last = totals
                 self._seconds = self._cpu = 0.0
-                if self._rivalry:
-                    self._rivalry.restart()
+                if self._contention:
+                    self._contention.restart()
                 self.inside = None if self.inside is None else 0.0
                 self._first_memory, self._next_sample = self._gauge.read(), _FIRST_SAMPLE
             elif self._epoch_start is not None:
@@ -85,7 +84,9 @@ class Recorder:
 
     def end_epoch(self, may_validate: bool = True) -> None:
         """A trace goes on into the next epoch, unless it might take in another pipeline on the way."""
-        (self.pause if may_validate else self._stop_time)()
+        self._stop_time()
+        if may_validate:
+            self.tracer.end()
         if self._start is not None:
             before = (self._epoch_memory or [self._first_memory])[-1]
             self._epoch_memory.append(self._gauge.read())
@@ -110,7 +111,7 @@ class Recorder:
 
     def _measured(self, start: Totals, totals: Totals) -> verdict.Measured:
         usual = (totals.wait - start.wait - self._restart_wait(start, totals)) / (totals.batches - start.batches)
-        threads, workers = self._rivalry.shares() if self._rivalry else (0.0, 0.0)
+        threads, workers = self._contention.shares() if self._contention else (0.0, 0.0)
         return verdict.Measured(
             seconds=self._seconds,
             batches=int(totals.batches - start.batches),
@@ -130,9 +131,11 @@ class Recorder:
 
     def _restart_wait(self, start: Totals, totals: Totals) -> float:
         """What the first steps of epochs waited, beyond what as many other steps do."""
-        others = totals.batches - start.batches - self._first_batches
-        usual = (totals.wait - start.wait - self._first_waits) / others if others else math.inf
-        return max(0.0, self._first_waits - usual * self._first_batches) if self._first_batches else 0.0
+        other_steps = totals.batches - start.batches - self._first_batches
+        if not other_steps or not self._first_batches:
+            return 0.0
+        usual = (totals.wait - start.wait - self._first_waits) / other_steps
+        return max(0.0, self._first_waits - usual * self._first_batches)
 
     def _sample(self, totals: Totals, fills: dict[str, float]) -> None:
         seconds, wait = self._seconds - self._last_seconds, totals.wait - self._last.wait
@@ -146,13 +149,15 @@ class Recorder:
                 **{f"input/buffer_fill/{name}": fill for name, fill in fills.items()},
                 "memory/used_mib": used / MIB,
                 "memory/share_of_limit": used / self._limit,
-                **({"memory/share_of_budget": max(0, used - self._first_memory) / allowed} if allowed else {}),
             }
+            if allowed:
+                values["memory/share_of_budget"] = max(0, used - self._first_memory) / allowed
             self._chart(lambda charts: charts.scalars(int(totals.batches), values))
         self._last, self._last_seconds = totals, self._seconds
         self._next_sample = self._seconds + min(max(min(self._seconds, 1.0), self._seconds / 100), _LONGEST_GAP)
         if self.may_trace and (start := self._start):
-            wait, batches = totals.wait - start.wait - self._restart_wait(start, totals), totals.batches - start.batches
+            wait = totals.wait - start.wait - self._restart_wait(start, totals)
+            batches = totals.batches - start.batches
             if wait > self._seconds * _WORTH_A_TRACE:
                 self.tracer.begin(totals, wait / batches, self._seconds, self._seconds / batches)
 

@@ -11,6 +11,7 @@ from tfload.diagnose.monitor.clock import Clock, examples_in
 from tfload.diagnose.monitor.stages import AFTER, Bottleneck
 from tfload.errors import OptionError, caller
 from tfload.runtime import tf_internals
+from tfload.terminal import counted
 
 _TAKES = ("IteratorGetNext", "QueueDequeue", "ReaderRead", "MultiDeviceIteratorGetNext")
 # A queue that is less full than this keeps its consumer waiting.
@@ -44,43 +45,46 @@ class SessionInput:
                 self.batch = tf.nest.pack_sequence_as(batch, list(map(tf.identity, tensors)), expand_composites=True)
             self._totals = clock.graph_totals()
             self._last = _queues_of(takes)
-            self._queues = _survey(self._last)
+            self._queues = _gauges(self._last)
         self.has_iterators = any("Iterator" in take.type for take in takes)
         self.session: Any = None
-        self._looks = 0
+        self._readings = 0
         # The totals of earlier sessions, and of the one that was asked last.
         self._earlier, self._known, self._asked = np.zeros(3), np.zeros(3), None
 
     def totals(self) -> Any:
-        found = self._run(self._totals, self._known)
+        totals = self._run(self._totals, self._known)
         # A MonitoredSession replaces its session unasked.
-        if self.session is not self._asked or found[2] < self._known[2]:
+        if self.session is not self._asked or totals[2] < self._known[2]:
             self._earlier += self._known
-        self._known, self._asked = found, self.session
-        return self._earlier + found
+        self._known, self._asked = totals, self.session
+        return self._earlier + totals
 
     def fills(self) -> dict[str, float]:
-        fills = self._run([queue.fill for queue in self._queues.values()], []) if self._queues else []
-        self._looks += bool(fills)
-        for queue, fill in zip(self._queues.values(), fills, strict=False):
+        """How full each queue is now, from 0 to 1."""
+        queues = self._queues.values()
+        fills = self._run([queue.fill for queue in queues], []) if queues else []
+        self._readings += bool(fills)
+        for queue, fill in zip(queues, fills, strict=False):
             queue.total += fill
-        return {queue.name: float(fill) for queue, fill in zip(self._queues.values(), fills, strict=False)}
+        return {queue.name: float(fill) for queue, fill in zip(queues, fills, strict=False)}
 
     def slowest(self) -> Bottleneck | None:
         """The threads between a queue that runs empty and queues that do not."""
-        found, ahead, seen = None, self._last, set()
-        while starved := [op for op in ahead if op not in seen and self._queues[op].total < _STARVED * self._looks]:
-            seen.add(op := min(starved, key=lambda one: self._queues[one].total))
-            found, ahead = self._queues[op], self._queues[op].sources
-        if found is None:
-            return AFTER if self._looks and not self.has_iterators else None
-        if not found.threads:
+        starved = {op: queue for op, queue in self._queues.items() if queue.total < _STARVED * self._readings}
+        emptiest, upstream = None, self._last
+        while candidates := [op for op in upstream if op in starved]:
+            emptiest = starved.pop(min(candidates, key=lambda op: starved[op].total))
+            upstream = emptiest.sources
+        if emptiest is None:
+            return AFTER if self._readings and not self.has_iterators else None
+        if not emptiest.threads:
             return Bottleneck(
-                f"the Python code that fills the queue {found.name}",
+                f"the Python code that fills the queue {emptiest.name}",
                 "Have that code yield its examples, and run it in workers with tfload.from_generator.",
             )
         return Bottleneck(
-            f"the {found.threads} thread{'s' * (found.threads > 1)} filling the queue {found.name}",
+            f"the {counted(emptiest.threads, 'thread')} filling the queue {emptiest.name}",
             "`tfload migrate` moves these queues to tf.data, which is faster. Or raise num_threads, if CPUs are idle.",
         )
 
@@ -97,29 +101,30 @@ class SessionInput:
 
 def _takes(ops: Iterable[tf.Operation]) -> list[tf.Operation]:
     """The nearest ops above these that take from a queue or an iterator."""
-    pending, seen, found = list(ops), set(), []
+    pending, seen, takes = list(ops), set(), []
     while pending:
         if (op := pending.pop()) not in seen:
             seen.add(op)
             if op.type.startswith(_TAKES):
-                found.append(op)
+                takes.append(op)
             else:
                 pending += [tensor.op for tensor in op.inputs]
-    return found
+    return takes
 
 
 def _queues_of(takes: list[tf.Operation]) -> list[tf.Operation]:
     return [tensor.op for take in takes for tensor in take.inputs if tensor.op.type.endswith("QueueV2")]
 
 
-def _survey(last: list[tf.Operation]) -> dict[tf.Operation, _QueueGauge]:
+def _gauges(last: list[tf.Operation]) -> dict[tf.Operation, _QueueGauge]:
+    """A gauge for each of these queues, and for all that feed them."""
     runners = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.QUEUE_RUNNERS)
     queues, pending = dict[tf.Operation, _QueueGauge](), list(last)
     while pending:
         if (op := pending.pop()) in queues:
             continue
         handle = op.outputs[0]
-        threads = [each for runner in runners if runner.queue.queue_ref.op is op for each in runner.enqueue_ops]
+        threads = [enqueue for runner in runners if runner.queue.queue_ref.op is op for enqueue in runner.enqueue_ops]
         sources = _queues_of(_takes(user for user in handle.consumers() if user.type.startswith("QueueEnqueue")))
         # A shuffling queue gives nothing until it holds more than this.
         least = op.get_attr("min_after_dequeue") if op.type == "RandomShuffleQueueV2" else 0

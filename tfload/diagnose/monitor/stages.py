@@ -44,7 +44,7 @@ _ONE_AT_A_TIME = (
     "into the workers of tfload.from_generator."
 )
 _CHEAPER = "Make it cheaper, store its results once beforehand, or give the process more CPUs."
-_OURS = {
+_TFLOAD_STAGES = {
     Part.READ: Bottleneck(
         "tfload's reading and shuffling", "Use a local disk and uncompressed files, or several files."
     ),
@@ -64,7 +64,7 @@ _SPREAD = Bottleneck(
 
 
 def slowest(trace: Trace, wait: float = 0.0) -> Bottleneck | None:
-    """None if the trace lacks the calls that account for most of the `wait`, in seconds."""
+    """The stage that the consumer waited for. None if the trace does not account for most of `wait` seconds."""
     seen = {route: activity.calls for route, activity in trace.items() if activity.calls.starts}
     # Those nearest to the consumer. A trace that ends within one long wait lacks the last stages' calls.
     tops = [calls for route, calls in seen.items() if len(route) == min(map(len, seen))]
@@ -83,15 +83,18 @@ def slowest(trace: Trace, wait: float = 0.0) -> Bottleneck | None:
     ((stage, share),) = blamed.most_common(1)
     if share < _MOSTLY * blamed.total():
         return _SPREAD
-    if stage not in (PYTHON_SOURCE, _OURS[Part.SOURCE], _OURS[Part.READ]) and in_python[stage] > share / 2:
+    if (
+        stage not in (PYTHON_SOURCE, _TFLOAD_STAGES[Part.SOURCE], _TFLOAD_STAGES[Part.READ])
+        and in_python[stage] > share / 2
+    ):
         return Bottleneck(stage.name, _ONE_AT_A_TIME)
     return stage
 
 
 def _moments(waits: list[Spans]) -> Weights:
-    """Spread evenly over the time that the consumer waited."""
-    starts = np.concatenate([each.starts for each in waits])
-    lengths = np.concatenate([each.ends for each in waits]) - starts
+    """Points in time, spread evenly over the consumer's waits."""
+    starts = np.concatenate([spans.starts for spans in waits])
+    lengths = np.concatenate([spans.ends for spans in waits]) - starts
     sums = np.cumsum(lengths)
     along = ((np.arange(_MOMENTS) + 0.5) * sums[-1] / _MOMENTS).astype(np.int64)
     call = np.searchsorted(sums, along)
@@ -99,10 +102,14 @@ def _moments(waits: list[Spans]) -> Weights:
 
 
 class _StageTree:
+    """The stages of a pipeline, and how busy each was at the sampled `moments`."""
+
     def __init__(self, trace: Trace, moments: Weights) -> None:
         self._trace, self._moments = trace, moments
         self._calls = {route: activity.calls for route, activity in trace.items() if activity.calls.starts}
-        self._on_pool = {route: each.ops.under_way(moments) for route, each in trace.items() if each.ops.starts}
+        self._on_pool = {
+            route: activity.ops.under_way(moments) for route, activity in trace.items() if activity.ops.starts
+        }
         self._inputs: dict[Route, set[Route]] = collections.defaultdict(set)
         for route in self._calls:
             while route:
@@ -111,18 +118,19 @@ class _StageTree:
 
     def blame(self, route: Route, weights: Weights) -> Iterator[tuple[Route, Weights]]:
         """Pass each moment of waiting up the pipeline, as far as the stage that was at work then."""
-        inputs = {each: self._busy(each) for each in self._inputs[route]}
+        inputs = {source: self._busy(source) for source in self._inputs[route]}
         upstream = sum(inputs.values(), np.zeros(_MOMENTS))
         has_threads = bool(route) and route[-1].startswith(_ON_THREADS)
         if has_threads and not self._is_starved(route, weights, upstream):
             yield from self._own(route, weights)
             return
         is_passive = has_threads or not route or route[-1] in _PASSIVE
-        each_thread = weights / np.maximum(upstream if is_passive else np.maximum(upstream, self._busy(route)), 1)
+        threads = upstream if is_passive else np.maximum(upstream, self._busy(route))
+        per_thread = weights / np.maximum(threads, 1)
         if not is_passive:
-            yield from self._own(route, weights - each_thread * upstream)
-        for each, busy in inputs.items():
-            yield from self.blame(each, each_thread * busy)
+            yield from self._own(route, weights - per_thread * upstream)
+        for source, busy in inputs.items():
+            yield from self.blame(source, per_thread * busy)
 
     def in_python(self, route: Route) -> Weights:
         return np.minimum(self._trace.get(route, Activity()).python.under_way(self._moments), 1)
@@ -132,7 +140,7 @@ class _StageTree:
         if route in self._on_pool:
             pool = sum(self._on_pool.values(), np.zeros(_MOMENTS))
             queued = weights * (self._on_pool[route] == 0) * (pool > 0)
-            yield from ((other, queued * ops / np.maximum(pool, 1)) for other, ops in self._on_pool.items())
+            yield from ((stage, queued * ops / np.maximum(pool, 1)) for stage, ops in self._on_pool.items())
             weights = weights - queued
         yield route, weights
 
@@ -150,27 +158,28 @@ class _StageTree:
 
 
 def _stage(trace: Trace, route: Route) -> Bottleneck:
+    """Name the stage at the end of `route`, as the user knows it."""
     line = [route]
     while consumer(line[-1]):
         line.append(consumer(line[-1]))
-    names = [trace[each].name if each in trace else "" for each in line]
+    names = [trace[stage].name if stage in trace else "" for stage in line]
     # The stages inside one of ours do its work, and those that feed it are its reading.
     for nearer, name in reversed(list(zip([None, *line], names, strict=False))):
-        if name in _OURS and name != Part.READ and (nearer is None or nearer[-2].endswith("[]")):
-            return _OURS[Part(name)]
-    if any(name in _OURS and name != Part.TRANSFORM for name in names):
-        return _OURS[Part.READ]
-    return _users(route, names[0])
+        if name in _TFLOAD_STAGES and name != Part.READ and (nearer is None or nearer[-2].endswith("[]")):
+            return _TFLOAD_STAGES[Part(name)]
+    if any(name in _TFLOAD_STAGES and name != Part.TRANSFORM for name in names):
+        return _TFLOAD_STAGES[Part.READ]
+    return _users_stage(route, names[0])
 
 
-def _users(route: Route, name: str) -> Bottleneck:
+def _users_stage(route: Route, name: str) -> Bottleneck:
     kinds = [re.sub(r"V\d+|\[.*", "", kind) for kind in route]
     kind = kinds[-1]
     if kind == "Generator":
         return PYTHON_SOURCE
     # TensorFlow's own names are like "MapDataset:12", and it joins those of the stages that it fuses.
     called = "".join(f' "{part}"' for part in name.removeprefix("fused/").split("/") if part and ":" not in part)
-    place = " > ".join(each for each in reversed(kinds) if each not in ("Root", "Model"))
+    place = " > ".join(stage for stage in reversed(kinds) if stage not in ("Root", "Model"))
     if kind in _READERS:
         remedy = f"Read with tfload.{_READERS[kind]}, which works on blocks of records, and from a local disk."
     elif kind == "Map":
@@ -181,4 +190,6 @@ def _users(route: Route, name: str) -> Bottleneck:
         remedy = "Opening its datasets is slow. Use interleave with num_parallel_calls, or fewer and larger files."
     else:
         remedy = "Have it handle fewer and larger elements, or use one of tfload's loaders."
-    return Bottleneck(f"{kind}{called} ({place})" if place != kind else f"{kind}{called}", remedy)
+    if place != kind:
+        called += f" ({place})"
+    return Bottleneck(kind + called, remedy)

@@ -34,7 +34,8 @@ class Spans:
         self.ends.append(end)
 
     def under_way(self, times: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:
-        begun, ended = (np.searchsorted(np.sort(each), times) for each in (self.starts, self.ends))
+        """How many spans cover each of the `times`."""
+        begun, ended = (np.searchsorted(np.sort(edges), times) for edges in (self.starts, self.ends))
         return np.asarray(begun - ended, float)
 
 
@@ -52,20 +53,23 @@ Trace = dict[Route, Activity]
 
 
 def consumer(route: Route) -> Route:
+    """The route of the stage that reads from this one."""
     return (*route[:-2], route[-2].partition("[")[0]) if route[1:] else ()
 
 
 class ProfilerRun:
-    """Raises AlreadyExistsError if the program is profiling itself. It stops by itself after `seconds`."""
+    """TensorFlow's profiler, for at most `seconds`. Raises AlreadyExistsError if the program is profiling itself."""
 
     def __init__(self, seconds: float) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="tfload-")
         self._running = threading.Lock()
         self.is_over = False
         # Some versions log a warning for each option, so they are given only where they matter.
-        options = tf.profiler.experimental.ProfilerOptions(device_tracer_level=0)
+        options = None
+        if tf.config.get_visible_devices("GPU"):
+            options = tf.profiler.experimental.ProfilerOptions(device_tracer_level=0)
         try:
-            tf.profiler.experimental.start(self._folder.name, options if tf.config.get_visible_devices("GPU") else None)
+            tf.profiler.experimental.start(self._folder.name, options)
         except tf.errors.OpError:
             self._folder.cleanup()
             raise
@@ -99,8 +103,8 @@ def _read(profiles: list[bytes]) -> Trace:
 
 class _TraceParser:
     def __init__(self, plane: Any, trace: Trace) -> None:
-        self._trace, self._texts = trace, {number: each.name for number, each in plane.stat_metadata.items()}
-        names = {number: each.name for number, each in plane.event_metadata.items()}
+        self._trace, self._texts = trace, {number: metadata.name for number, metadata in plane.stat_metadata.items()}
+        names = {number: metadata.name for number, metadata in plane.event_metadata.items()}
         self._routes = {
             number: tuple(_TURN.sub("[]", name).replace("Impl::", "::").split("::")[1:])
             for number, name in names.items()
@@ -132,9 +136,10 @@ class _TraceParser:
                     # A parallel stage's own thread takes an input, and then starts the function.
                     self._owners[self._stat(event, "id")] = inside[-1][1] if inside else served
                     continue
-                activity = self._trace[route := self._routes[kind]]
+                route, end = self._routes[kind], start + event.duration_ps // 1000
+                activity = self._trace[route]
                 activity.name = activity.name or self._stat(event, "name") or ""
-                activity.calls.add(start, end := start + event.duration_ps // 1000)
+                activity.calls.add(start, end)
                 served = served if inside else consumer(route)
                 inside.append((end, route))
 
@@ -147,6 +152,9 @@ class _TraceParser:
 
     def _stat(self, event: Any, name: str) -> Any:
         for stat in event.stats:
-            if self._texts[stat.metadata_id] == name:
-                return self._texts[stat.ref_value] if stat.ref_value else getattr(stat, stat.WhichOneof("value"))
+            if self._texts[stat.metadata_id] != name:
+                continue
+            if stat.ref_value:
+                return self._texts[stat.ref_value]
+            return getattr(stat, stat.WhichOneof("value"))
         return None

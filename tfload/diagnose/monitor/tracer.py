@@ -30,14 +30,14 @@ class _TraceWindow:
         return self.latest.wait - self.start.wait
 
     def explains(self, usual: float) -> bool:
-        """It does not if the waits come in bursts, and it has missed them."""
+        """Whether it saw about the `usual` wait for a batch. It can miss waits that come in bursts."""
         return self.wait > _EXPLAINED * usual * (self.latest.batches - self.start.batches)
 
 
 class Tracer:
     def __init__(self) -> None:
         self.window: _TraceWindow | None = None
-        self._found: tuple[_TraceWindow, stages.Bottleneck] | None = None
+        self._latest_result: tuple[_TraceWindow, stages.Bottleneck] | None = None
         self._not_before = 0.0
         # A trace of an epoch's first step with the wait that it should hold, and the stage that it found.
         self._filling: tuple[ProfilerRun, float] | None = None
@@ -45,12 +45,15 @@ class Tracer:
         self._has_traced_filling = False
 
     def stage(self, usual: float) -> stages.Bottleneck | None:
-        """None is better than an answer from before the long waits began."""
-        return self._found[1] if self._found and self._found[0].explains(0.75 * usual) else None
+        """The bottleneck that the last trace found, unless it was made before waits grew to the `usual`."""
+        if self._latest_result is None:
+            return None
+        window, stage = self._latest_result
+        return stage if window.explains(0.75 * usual) else None
 
     def begin(self, totals: Totals, usual: float, seconds: float, step: float) -> None:
-        """Unless the last trace still accounts for the `usual` wait, or was only just made."""
-        last = self._found[0] if self._found else None
+        """Start a trace, unless the last one still accounts for the `usual` wait, or was only just made."""
+        last = self._latest_result[0] if self._latest_result else None
         # Tracing slows a pipeline, so a trace can seem to hold waits that had not begun.
         if seconds >= self._not_before and not (last and last.explains(usual) and usual < 2 * last.usual):
             self._not_before = 3 * seconds
@@ -59,12 +62,14 @@ class Tracer:
                 self.window = _TraceWindow(recording, totals, usual, seconds, totals)
 
     def begin_filling(self, wait: float) -> None:
+        """Trace the first step of an epoch, once in a run."""
         if not self._has_traced_filling and not self.window:
             self._has_traced_filling = True
             with contextlib.suppress(tf.errors.OpError, OSError):
                 self._filling = ProfilerRun(_FILLING_SECONDS), min(wait, _FILLING_SECONDS)
 
     def stepped(self, totals: Totals) -> None:
+        """Count a step, and end the trace if it has seen enough."""
         if window := self.window:
             if not (is_over := window.recording.is_over):
                 window.longest, window.latest = max(window.longest, totals.wait - window.latest.wait), totals
@@ -81,7 +86,7 @@ class Tracer:
         if window := self.window:
             self.window, trace = None, window.recording.finish()
             if window.explains(window.usual) and (stage := stages.slowest(trace, window.wait)):
-                self._found = window, stage
+                self._latest_result = window, stage
             elif window.wait < _LEAST_BURSTS * max(window.longest, window.usual):
                 # The epoch ended first.
                 self._not_before = 1.2 * window.seconds

@@ -75,10 +75,12 @@ def judge(run: Measured) -> Verdict:
     share = min(run.wait / run.seconds, 0.999)
     rate, working = run.examples / run.seconds, run.seconds * (1 - share)
     # All of the input's CPU time may have been taken from the model, which still needs its own.
-    alone = min(working, max(working - run.input_cpu, run.model_cpu / run.cpus)) if run.is_crowded else working
+    alone = working
+    if run.is_crowded:
+        alone = min(working, max(working - run.input_cpu, run.model_cpu / run.cpus))
     gain = run.seconds / alone
     bound = "input" if share >= INPUT_BOUND_SHARE else "model"
-    stage = _model(run) if bound == "model" else _input(run)
+    stage = _model_bottleneck(run) if bound == "model" else _input_bottleneck(run)
     growth = int(statistics.median(run.growth)) if run.growth else None
     lines = [
         f"tfload.Monitor: training is {bound}-bound. It waited for input {share:.0%} of the time, "
@@ -92,7 +94,7 @@ def judge(run: Measured) -> Verdict:
     return Verdict(text, bound, stage.name, share, gain, rate, growth)
 
 
-def _input(run: Measured) -> Bottleneck:
+def _input_bottleneck(run: Measured) -> Bottleneck:
     if run.first_waits <= run.wait / 2:
         return run.stage or _UNKNOWN
     if run.filler is None or run.filler is AFTER:
@@ -100,13 +102,15 @@ def _input(run: Measured) -> Bottleneck:
     return Bottleneck(f"{run.filler.name}, at the start of each epoch", run.filler.remedy)
 
 
-def _model(run: Measured) -> Bottleneck:
+def _model_bottleneck(run: Measured) -> Bottleneck:
     if run.between is not None and run.between > (run.seconds - run.wait) / 2:
         return _CALLBACKS
     step = (run.seconds - run.wait) / run.batches
     if step < _SHORT_STEP:
-        how = "larger batches" if run.between is None else "larger batches, or compile(steps_per_execution=32)"
-        return Bottleneck("the model", f"A step takes {step * 1e3:.2f} ms, of which much is overhead. Use {how}.")
+        fix = "larger batches"
+        if run.between is not None:
+            fix += ", or compile(steps_per_execution=32)"
+        return Bottleneck("the model", f"A step takes {step * 1e3:.2f} ms, of which much is overhead. Use {fix}.")
     if run.has_gpu:
         return Bottleneck("the model", "Try mixed precision, jit_compile=True or larger batches.")
     return Bottleneck(

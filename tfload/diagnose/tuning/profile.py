@@ -7,7 +7,6 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -43,11 +42,14 @@ def script() -> Path | None:
     return Path(path) if isinstance(path, str) and os.path.isfile(path) else None
 
 
-def places() -> Iterator[Path]:
+def places() -> list[Path]:
+    """Where `tune_threads` looks for a profile. If the variable is set but empty, nowhere."""
     if VARIABLE in os.environ:
-        yield from map(Path, filter(None, [os.environ[VARIABLE]]))
-    else:
-        yield from filter(os.path.isfile, [Path(NAME), *([main.with_name(NAME)] if (main := script()) else [])])
+        return [Path(os.environ[VARIABLE])] if os.environ[VARIABLE] else []
+    candidates = [Path(NAME)]
+    if main := script():
+        candidates.append(main.with_name(NAME))
+    return list(filter(os.path.isfile, candidates))
 
 
 def read(path: Path) -> list[ProfileEntry]:
@@ -75,7 +77,7 @@ def check_writable(path: Path) -> None:
 
 
 def save(path: Path, entry: ProfileEntry) -> None:
-    """The entries for other programs and other hardware stay."""
+    """Add or replace the entry for one program and hardware. All others stay."""
     earlier = read(path) if path.exists() else []
     entries = [*(old for old in earlier if (old.program, old.hardware) != (entry.program, entry.hardware)), entry]
     text = json.dumps({"version": VERSION, "entries": list(map(dataclasses.asdict, entries))}, indent=2)
@@ -87,8 +89,8 @@ def save(path: Path, entry: ProfileEntry) -> None:
 
 
 def _entry(stored: dict[str, Any]) -> ProfileEntry:
-    given = stored["settings"]
-    settings = Settings(given["intra_op"], given["inter_op"], dict(given.get("environment", {})))
+    fields = stored["settings"]
+    settings = Settings(fields["intra_op"], fields["inter_op"], dict(fields.get("environment", {})))
     for count in (settings.intra_op, settings.inter_op):
         if type(count) is not int or not 1 <= count <= _MOST_THREADS:
             raise ValueError(f"{count!r} is not a number of threads")
@@ -100,8 +102,8 @@ def _entry(stored: dict[str, Any]) -> ProfileEntry:
 
 
 def _values(key: str, *paths: Path) -> list[str]:
-    found = []
+    values = []
     for path in paths:
         with contextlib.suppress(OSError):
-            found += re.findall(rf"^{key}\s*:\s*(.+)$", path.read_text(errors="replace"), re.MULTILINE)
-    return found
+            values += re.findall(rf"^{key}\s*:\s*(.+)$", path.read_text(errors="replace"), re.MULTILINE)
+    return values

@@ -1,6 +1,6 @@
 """Which settings to try, in what order, and when one has really won.
 
-Each candidate has a duel with the best so far. The last survivor then meets the default afresh, and only that final
+Each candidate is compared with the best so far. The last survivor then meets the default afresh, and only that final
 decides, because the best of several noisy figures is partly luck.
 """
 
@@ -92,109 +92,118 @@ class SearchResult:
 class Search:
     def __init__(
         self,
-        copies: TrialPool,
+        pool: TrialPool,
         limit: float,
         progress: Callable[[str], None],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._copies, self._progress, self._clock = copies, progress, clock
-        self._deadline = (start := clock()) + limit
+        self._pool, self._progress, self._clock = pool, progress, clock
+        start = clock()
+        self._deadline = start + limit
         progress("Starting it as it is.")
-        self._first = copies.turn(None, limit)
+        self._first = pool.turn(None, limit)
         self._run_seconds = clock() - start
         self._best = self._default = Candidate(self._first.in_effect, [self._first.steps_per_second], 1.0)
         self._candidates: list[Candidate] = []
         progress(f"{self._default.settings}: {self._default.rate:,.4g} steps/s.")
 
     def finish(self) -> SearchResult:
-        is_cut_short, changes = False, _changes(self._first)
-        for number, change in enumerate(changes):
-            if (settings := change(self._best.settings)) in (
-                row.settings for row in (self._default, *self._candidates)
-            ):
-                continue
-            spare = self._runs_left() - (3 if self._copies.is_paired else _FINAL_RUNS) * bool(self._candidates)
-            if is_cut_short := spare < 2 + self._copies.is_paired * bool(self._candidates):
-                break
-            self._candidates.append(row := Candidate(settings))
-            self._challenge(
-                row, _MOST_ROUNDS if self._copies.is_paired else max(1, spare // 2 // (len(changes) - number + 1))
-            )
-        winner, is_decided = None, any(row.speed for row in self._candidates)
-        if (finalist := self._best) is not self._default:
-            duel = self._duel(finalist, self._default, 2 * _MOST_ROUNDS)
-            if is_decided := len(duel.logs) > 1:
+        is_cut_short = not self._try_candidates()
+        is_decided = any(candidate.speed for candidate in self._candidates)
+        finalist, winner = self._best, None
+        if finalist is not self._default:
+            final = self._compare(finalist, self._default, 2 * _MOST_ROUNDS)
+            is_decided = len(final.logs) > 1
+            if is_decided:
                 # Later candidates were measured against it.
-                for row in self._candidates[self._candidates.index(finalist) + 1 :]:
-                    row.speed = row.speed and row.speed * duel.gain / (finalist.speed or 1)
-                finalist.speed, finalist.margin = duel.gain, min(duel.margin(), 100)
-                winner = finalist if duel.is_won else None
+                for later in self._candidates[self._candidates.index(finalist) + 1 :]:
+                    later.speed = later.speed and later.speed * final.gain / (finalist.speed or 1)
+                finalist.speed, finalist.margin = final.gain, min(final.margin(), 100)
+                winner = finalist if final.is_won else None
         return SearchResult(self._first, self._default, self._candidates, winner, is_cut_short, is_decided)
 
-    def _challenge(self, row: Candidate, rounds: int) -> None:
+    def _try_candidates(self) -> bool:
+        """Compare each change with the best so far. Returns False if the time ran out first."""
+        changes = _changes(self._first)
+        for number, change in enumerate(changes):
+            settings = change(self._best.settings)
+            if any(settings == tried.settings for tried in (self._default, *self._candidates)):
+                continue
+            is_paired, spare_runs = self._pool.is_paired, self._runs_left()
+            if self._candidates:
+                # These are kept for the final.
+                spare_runs -= 3 if is_paired else _FINAL_RUNS
+            if spare_runs < (3 if is_paired and self._candidates else 2):
+                return False
+            rounds = _MOST_ROUNDS
+            if not is_paired:
+                rounds = max(1, spare_runs // 2 // (len(changes) - number + 1))
+            self._candidates.append(Candidate(settings))
+            self._challenge(self._candidates[-1], rounds)
+        return True
+
+    def _challenge(self, candidate: Candidate, rounds: int) -> None:
         holder = self._best
-        duel = self._duel(row, holder, rounds)
-        if duel.logs:
-            row.speed = duel.gain * (holder.speed or 1)
+        comparison = self._compare(candidate, holder, rounds)
+        if comparison.logs:
+            candidate.speed = comparison.gain * (holder.speed or 1)
             # A smaller lead is probably luck, and would add a setting that does nothing.
-            if duel.gain >= max(LEAST_GAIN, duel.margin(1.5) if self._copies.is_paired else 1):
-                self._best = row
+            noise = comparison.margin(1.5) if self._pool.is_paired else 1
+            if comparison.gain >= max(LEAST_GAIN, noise):
+                self._best = candidate
         if holder.failure:
             self._best = self._default
 
-    def _duel(self, row: Candidate, holder: Candidate, rounds: int) -> _PairedRounds:
-        duel = _PairedRounds()
+    def _compare(self, candidate: Candidate, holder: Candidate, rounds: int) -> _PairedRounds:
+        comparison = _PairedRounds()
         # Both start afresh, since steps can grow faster or slower as a run goes on.
-        self._copies.close()
-        self._progress(
-            f"Trying {row.settings} against {'the default' if holder is self._default else 'the best so far'}."
-        )
+        self._pool.close()
+        opponent = "the default" if holder is self._default else "the best so far"
+        self._progress(f"Trying {candidate.settings} against {opponent}.")
         # This round does not count: a copy that has just started can be slower than one that has rested.
-        if self._copies.is_paired and not all(map(self._measure, (row, holder))):
+        if self._pool.is_paired and not all(map(self._measure, (candidate, holder))):
             rounds = 0
-        least = _LEAST_PAIRED_ROUNDS if self._copies.is_paired else 0
-        while len(duel.logs) < rounds and (len(duel.logs) < least or not duel.is_settled):
+        least = _LEAST_PAIRED_ROUNDS if self._pool.is_paired else 0
+        while len(comparison.logs) < rounds and (len(comparison.logs) < least or not comparison.is_settled):
             # Each goes first as often as last, so that a drift in speed favours neither.
-            if not all(map(self._measure, (row, holder)[:: -1 if len(duel.logs) % 2 else 1])):
+            pair = (holder, candidate) if len(comparison.logs) % 2 else (candidate, holder)
+            if not all(map(self._measure, pair)):
                 break
-            duel.logs.append(math.log(row.rates[-1] / holder.rates[-1]))
-            if not self._copies.is_paired:
-                self._progress(
-                    f"  Round {len(duel.logs)}: {row.rates[-1]:,.4g} against {holder.rates[-1]:,.4g} steps/s."
-                )
-                if duel.gain < 1 / LEAST_GAIN**4 or len(duel.logs) >= max(_T):
+            comparison.logs.append(math.log(candidate.rates[-1] / holder.rates[-1]))
+            if not self._pool.is_paired:
+                rates = f"{candidate.rates[-1]:,.4g} against {holder.rates[-1]:,.4g}"
+                self._progress(f"  Round {len(comparison.logs)}: {rates} steps/s.")
+                if comparison.gain < 1 / LEAST_GAIN**4 or len(comparison.logs) >= max(_T):
                     break
-        if row.failure or holder.failure:
-            self._progress(f"  {row.failure or holder.failure}.")
+        if candidate.failure or holder.failure:
+            self._progress(f"  {candidate.failure or holder.failure}.")
             return _PairedRounds()
-        if duel.logs:
-            self._progress(f"  {duel.gain:.2f} times as fast, over {len(duel.logs)} rounds.")
-        return duel
-
-    def _forced(self, row: Candidate) -> Settings | None:
-        return None if row is self._default else row.settings
+        if comparison.logs:
+            self._progress(f"  {comparison.gain:.2f} times as fast, over {len(comparison.logs)} rounds.")
+        return comparison
 
     def _runs_left(self) -> int:
         return int((self._deadline - self._clock()) / self._run_seconds)
 
-    def _measure(self, row: Candidate) -> bool:
-        """False if it failed, or the time is up."""
+    def _measure(self, candidate: Candidate) -> bool:
+        """Time one turn. Returns False if it failed, or the time is up."""
         left, patience = self._deadline - self._clock(), 5 * self._run_seconds + 20
         if left <= 0:
             return False
+        forced = None if candidate is self._default else candidate.settings
         try:
-            row.rates.append(self._copies.turn(self._forced(row), min(left, patience)).steps_per_second)
+            candidate.rates.append(self._pool.turn(forced, min(left, patience)).steps_per_second)
         except TrialError as error:
             if isinstance(error, OutOfTime) and left < patience:
                 return False
-            if row is self._default:
+            if candidate is self._default:
                 raise TrialError("It worked at first, but not later", str(error)) from None
-            row.failure, row.speed = error.summary, None
-        return not row.failure
+            candidate.failure, candidate.speed = error.summary, None
+        return not candidate.failure
 
 
 def _changes(first: Trial) -> list[Callable[[Settings], Settings]]:
-    """Each is made to the best so far. The likeliest gains come first."""
+    """Changes to make to the best settings so far, the likeliest gains first."""
 
     def threads(intra_op: int, inter_op: int) -> Callable[[Settings], Settings]:
         return lambda best: Settings(intra_op, inter_op, best.environment)
@@ -207,10 +216,10 @@ def _changes(first: Trial) -> list[Callable[[Settings], Settings]]:
     counts = [(cores, cpus), (1, cpus), (cores, 1), (1, 1), (max(1, cores // 2), min(2, cpus)), (cores, 2)]
     # Under a quota, more threads can pay when they mostly wait. The rule comes twice, as oneDNN can change its worth.
     tried = [threads(*pair) for pair in dict.fromkeys([*counts, (allowed, allowed)])]
-    return [
-        *tried[:1] * (rule != first.in_effect),
-        *[variables(**{ONEDNN: str(int(not first.onednn))})] * (first.onednn is not None),
-        *tried,
-        variables(OMP_NUM_THREADS="1"),
-        *[variables(OMP_WAIT_POLICY="PASSIVE", KMP_BLOCKTIME="0")] * first.openmp,
-    ]
+    changes = tried[:1] if rule != first.in_effect else []
+    if first.onednn is not None:
+        changes.append(variables(**{ONEDNN: "0" if first.onednn else "1"}))
+    changes += [*tried, variables(OMP_NUM_THREADS="1")]
+    if first.openmp:
+        changes.append(variables(OMP_WAIT_POLICY="PASSIVE", KMP_BLOCKTIME="0"))
+    return changes

@@ -21,11 +21,13 @@ class Settings:
         return {INTRA: str(self.intra_op), INTER: str(self.inter_op), **self.environment}
 
     def __str__(self) -> str:
-        others = (
-            f"oneDNN {'on' if value == '1' else 'off'}" if name == ONEDNN else f"{name}={value}"
-            for name, value in self.environment.items()
-        )
-        return ", ".join([f"intra-op {self.intra_op}", f"inter-op {self.inter_op}", *others])
+        parts = [f"intra-op {self.intra_op}", f"inter-op {self.inter_op}"]
+        for name, value in self.environment.items():
+            if name == ONEDNN:
+                parts.append("oneDNN on" if value == "1" else "oneDNN off")
+            else:
+                parts.append(f"{name}={value}")
+        return ", ".join(parts)
 
 
 def by_rule(cpus: Cpus) -> Settings:
@@ -35,12 +37,17 @@ def by_rule(cpus: Cpus) -> Settings:
 
 
 def why(cpus: Cpus) -> str:
-    limits = [
-        *([f"its affinity mask has {cpus.allowed}"] if cpus.allowed < cpus.machine else []),
-        *([f"its container has a quota of {cpus.quota:.3g}"] if cpus.quota and cpus.quota < cpus.allowed else []),
-        *([f"{cpus.launcher} puts {cpus.workers} workers on this host"] if cpus.workers > 1 else []),
-    ]
+    """Explain the choice of `by_rule`."""
+    limits = []
+    if cpus.allowed < cpus.machine:
+        limits.append(f"its affinity mask has {cpus.allowed}")
+    if cpus.quota and cpus.quota < cpus.allowed:
+        limits.append(f"its container has a quota of {cpus.quota:.3g}")
+    if cpus.workers > 1:
+        limits.append(f"{cpus.launcher} puts {cpus.workers} workers on this host")
     text = f"This process may use {cpus.usable} of the machine's {cpus.machine} CPUs"
     text += f": {', and '.join(limits)}." if limits else "."
     cores = by_rule(cpus).intra_op
-    return text + f" They are {cores} cores, and one op gets a thread for each." * (cores < cpus.usable)
+    if cores < cpus.usable:
+        text += f" They are {cores} cores, and one op gets a thread for each."
+    return text

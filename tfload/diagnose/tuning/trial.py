@@ -10,12 +10,13 @@ from tfload.diagnose.tuning import settings
 from tfload.diagnose.tuning.settings import Settings
 from tfload.errors import Error
 from tfload.runtime.cpus import Cpus, survey
+from tfload.terminal import counted
 
 WATCHED = (settings.INTRA, settings.INTER, *settings.READ_BY)
 
 
 class TrialError(Error):
-    """`summary` is for a table."""
+    """A run of the command gave no timing. `summary` is short enough for a table."""
 
     def __init__(self, summary: str, detail: str = "") -> None:
         super().__init__(f"{summary}. {detail}".strip())
@@ -61,7 +62,7 @@ def steps_per_second(gaps: Sequence[float], pause: float) -> float:
 def failure(
     status: int | None, has_probe: bool, reports: list[dict[str, Any]], lines: list[str], limit: float
 ) -> TrialError:
-    """`status` is None if the command still runs, and `lines` are the last of its output."""
+    """Explain a run that gave no timing. `status` is None if it still runs, and `lines` end its output."""
     tail = "".join(f"\n    {line}" for line in lines)
     tail = tail and f" Its output ended with:{tail}"
     if status:
@@ -76,7 +77,7 @@ def failure(
         return OutOfTime(f"The command's steps were not timed within {limit:.0f} s", f"Raise --time-limit.{tail}")
     seen = max((report["seen"] for report in reports), default=0)
     return TrialError(
-        f"The command ended after {seen} training step{'s' * (seen != 1)}",
+        f"The command ended after {counted(seen, 'training step')}",
         f"It needs a dozen, on its main thread. If it resumes from a checkpoint, have each run start afresh.{tail}",
     )
 
@@ -86,18 +87,22 @@ def from_report(report: dict[str, Any], environment: Mapping[str, str], pause: f
     fields = {field.name for field in dataclasses.fields(Cpus)}
     cpus = Cpus(**report["cpus"]) if report.get("cpus", {}).keys() == fields else survey()
     values = {**environment, **report["counts"]}
-    # TensorFlow takes anything else to mean all the CPUs in its mask.
-    counts = (
-        int(text) if (text := values.get(name, "")).isdecimal() else 0 for name in (settings.INTRA, settings.INTER)
-    )
-    intra_op, inter_op = (count or cpus.allowed for count in counts)
-    given = {name: {"value": os.environ[name], "place": "Your environment"} for name in WATCHED if os.environ.get(name)}
+
+    def thread_count(variable: str) -> int:
+        text = values.get(variable, "")
+        count = int(text) if text.isdecimal() else 0
+        # TensorFlow takes anything else to mean all the CPUs in its mask.
+        return count or cpus.allowed
+
+    overrides = {
+        name: {"value": os.environ[name], "place": "Your environment"} for name in WATCHED if os.environ.get(name)
+    }
     return Trial(
         steps_per_second(report["gaps"], pause),
         report["place"],
         report["trains"],
-        Settings(intra_op, inter_op),
-        tuple(Override(name, **found) for name, found in (given | report["overrides"]).items()),
+        Settings(thread_count(settings.INTRA), thread_count(settings.INTER)),
+        tuple(Override(name, **override) for name, override in (overrides | report["overrides"]).items()),
         report["calls_tune_threads"],
         report["program"],
         report["tensorflow"],

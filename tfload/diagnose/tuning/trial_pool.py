@@ -23,6 +23,7 @@ class TrialPool:
         self.is_paired = may_pair
 
     def turn(self, candidate: Settings | None, limit: float) -> Trial:
+        """Time one turn of the command under `candidate`, or as it is for None, within `limit` seconds."""
         try:
             return self._turn(candidate, limit)
         except TrialError as error:
@@ -34,7 +35,7 @@ class TrialPool:
         return self._turn(candidate, limit)
 
     def close(self) -> None:
-        """The next turn starts a new copy."""
+        """End all copies. The next turn starts a new one."""
         while self._alive:
             self._alive.popitem()[1].close()
 
@@ -50,7 +51,8 @@ class TrialPool:
                 self._alive.pop(name).close()
         if self._is_first:
             self._is_first = False
-            self._timing = self._timing if trial.trains else dataclasses.replace(self._timing, patience=0)
+            if not trial.trains:
+                self._timing = dataclasses.replace(self._timing, patience=0)
             if self.is_paired and not trial.is_on_cpu:
                 self._go_alone("it may use a GPU")
             elif self.is_paired and not self._alive[name].has_room_for_another():

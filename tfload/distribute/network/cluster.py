@@ -22,10 +22,10 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: object) -> "Address":
-        found = _ADDRESS.fullmatch(text) if isinstance(text, str) else None
-        if not found or not 0 < int(found[2]) < 2**16:
+        match = _ADDRESS.fullmatch(text) if isinstance(text, str) else None
+        if not match or not 0 < int(match[2]) < 2**16:
             raise OptionError(f'{text!r} is not an address. Give a host and a port, such as "localhost:2222".')
-        return cls(found[1], int(found[2]))
+        return cls(match[1], int(match[2]))
 
 
 def is_loopback(host: str) -> bool:
@@ -43,11 +43,11 @@ class Cluster:
     task: tuple[str, int] | None
 
     def __post_init__(self) -> None:
-        everyone = self.addresses
-        if twice := [address for address in everyone if everyone.count(address) > 1]:
-            raise OptionError(f"The cluster has {twice[0]} twice. Give each task a port of its own.")
+        addresses = self.addresses
+        if duplicates := [address for address in addresses if addresses.count(address) > 1]:
+            raise OptionError(f"The cluster has {duplicates[0]} twice. Give each task a port of its own.")
         # TensorFlow lets a coordinator or an evaluator leave itself out.
-        if self.task and self.task != ("chief", 0) and not self.is_evaluator and self.own is None:
+        if self.task and self.task != ("chief", 0) and not self.is_evaluator and self.own_address is None:
             sizes = ", ".join(f"{len(tasks)} {job}" for job, tasks in self.jobs.items())
             raise OptionError(f"The cluster has no task {self.task[0]}:{self.task[1]}. It has {sizes}, counted from 0.")
 
@@ -56,7 +56,7 @@ class Cluster:
         return [address for tasks in self.jobs.values() for address in tasks.values()]
 
     @property
-    def own(self) -> Address | None:
+    def own_address(self) -> Address | None:
         return self.jobs.get(self.task[0], {}).get(self.task[1]) if self.task else None
 
     @property
@@ -64,7 +64,7 @@ class Cluster:
         return self.task is not None and self.task[0] == "evaluator"
 
     def for_training(self) -> dict[str, list[str]]:
-        """As a strategy takes it: with only the jobs that TensorFlow's strategies know, and no task left out."""
+        """Each job's addresses, as a strategy takes them. Refuses unknown jobs and missing tasks."""
         for job, tasks in self.jobs.items():
             if job not in (*_JOBS, "evaluator"):
                 raise OptionError(f"TF_CONFIG has the job {job!r}, which no strategy takes. Use chief, worker and ps.")
@@ -81,17 +81,19 @@ class Cluster:
             parts = [part.partition("=") for part in re.sub(r",\s+", ",", spec).split()]
             pairs = [(job, addresses.split(",")) for job, _, addresses in parts]
         else:
-            pairs = [(job, [given] if isinstance(given, str) else list(given)) for job, given in spec.items()]
+            pairs = [(job, [hosts] if isinstance(hosts, str) else list(hosts)) for job, hosts in spec.items()]
         jobs: dict[str, list[Address]] = {}
         for job, addresses in pairs:
             if job not in _JOBS:
                 raise OptionError(f'{job!r} is not a job. Write a cluster as "worker=a:2222,b:2222 ps=c:2222".')
             jobs.setdefault(job, []).extend(map(Address.parse, addresses))
-        found = re.fullmatch(r"([a-z]+)(?::([0-9]+))?", task) if isinstance(task, str) else None
-        if task is not None and not found:
-            raise OptionError(f'task={task!r} is not valid. Give a job and an index, such as "worker:0".')
         numbered = {job: dict(enumerate(addresses)) for job, addresses in jobs.items()}
-        return cls(numbered, (found[1], int(found[2] or 0)) if found else None)
+        if task is None:
+            return cls(numbered, None)
+        match = re.fullmatch(r"([a-z]+)(?::([0-9]+))?", task) if isinstance(task, str) else None
+        if not match:
+            raise OptionError(f'task={task!r} is not valid. Give a job and an index, such as "worker:0".')
+        return cls(numbered, (match[1], int(match[2] or 0)))
 
     @classmethod
     def from_environment(cls) -> "Cluster | None":
@@ -109,5 +111,5 @@ class Cluster:
         return cls(jobs, config.task)
 
     def publish(self) -> None:
-        """For TensorFlow, and for the loaders, which divide the CPUs and agree on their seeds by it."""
+        """Write TF_CONFIG, for TensorFlow and for the loaders, which divide CPUs and agree on seeds by it."""
         tf_config.publish(self.for_training(), *(self.task or ("chief", 0)))

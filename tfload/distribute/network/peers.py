@@ -27,33 +27,37 @@ _Result = TypeVar("_Result")
 
 
 class Peer:
+    """A gRPC connection to another TensorFlow process, for asking what it is and whether it is alive."""
+
     def __init__(self, address: Address, name: str) -> None:
         self.address, self.name = address, name
         # Not shared with other channels, which may be waiting to try a failed address again.
         options = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_reconnect_backoff_ms", 1000)]
         self._channel = grpc.insecure_channel(str(address), options)
 
-    def meet(self, remedy: str, patience: float = 0.0) -> None:
-        """With `patience`, wait that long for it to start."""
+    def connect(self, remedy: str, patience: float = 0.0) -> None:
+        """Raise RemoteError, ending in `remedy`, unless the server answers within `patience` seconds."""
         deadline = time.monotonic() + patience
-        while silence := self._silence(ABSENT_SECONDS):
+        while failure := self._ping(ABSENT_SECONDS):
             if time.monotonic() >= deadline:
-                proxied = any(map(os.environ.get, ("grpc_proxy", "https_proxy", "http_proxy")))
-                proxy = f" A proxy is set, so {self.address.host} may have to be in no_proxy." * proxied
-                raise RemoteError(f"{self.name} cannot be reached: {silence}. {remedy}{proxy}")
+                if any(map(os.environ.get, ("grpc_proxy", "https_proxy", "http_proxy"))):
+                    remedy += f" A proxy is set, so {self.address.host} may have to be in no_proxy."
+                raise RemoteError(f"{self.name} cannot be reached: {failure}. {remedy}")
             time.sleep(0.2)
 
     def check(self) -> None:
-        if silence := self._silence(FROZEN_SECONDS):
-            raise self.lost(silence)
+        """Raise RemoteError if the server is gone or frozen."""
+        if failure := self._ping(FROZEN_SECONDS):
+            raise self.lost(failure)
 
     def is_answering(self) -> bool:
-        return self._silence(2 * LOOK_SECONDS) is None
+        return self._ping(2 * LOOK_SECONDS) is None
 
     def lost(self, cause: str) -> RemoteError:
         return RemoteError(f"{self.name} was lost: {cause}. See its log, start it again, and run this again.")
 
-    def _silence(self, seconds: float) -> str | None:
+    def _ping(self, seconds: float) -> str | None:
+        """Why the server did not answer within `seconds`, or None if it did."""
         # gRPC refuses an unknown method by itself, however busy TensorFlow's threads are.
         try:
             self._channel.unary_unary("/tfload/Anyone")(b"", timeout=seconds)
@@ -70,19 +74,19 @@ class Peer:
         return _first_fields(devices[0])[0].decode().partition("/device:")[0]
 
     def version(self, task: str) -> str | None:
-        """No call asks for it, but a server names it as it refuses a graph from the future."""
+        """The server's TensorFlow version. No call asks for it, but it is named when a future graph is refused."""
         graph = tf.compat.v1.GraphDef(versions={"min_consumer": 2**30}, node=[{"name": "nothing", "op": "NoOp"}])
         config = tf.compat.v1.ConfigProto(device_filters=[task]).SerializeToString()
         request = tf.train.BytesList(value=[graph.SerializeToString()]).SerializeToString()
         try:
             self._call("MasterService/CreateSession", request + b"\x12%c%b" % (len(config), config))
         except grpc.RpcError as error:
-            if found := re.search(r"for TensorFlow (\d\S*\w)", error.details() or ""):
-                return found[1]
+            if match := re.search(r"for TensorFlow (\d\S*\w)", error.details() or ""):
+                return match[1]
         return None
 
     def data_workers(self) -> list[Address]:
-        """All that ever joined a dispatcher."""
+        """The addresses of all workers that ever joined this dispatcher."""
         workers = self._listing("data.DispatcherService/GetWorkers", "a tf.data dispatcher", "dispatcher")
         return [Address.parse(_first_fields(worker)[0].decode()) for worker in workers]
 
@@ -108,7 +112,7 @@ def _first_fields(message: bytes) -> Sequence[bytes]:
 
 
 def background(work: Callable[[], _Result], after: Future[Any] | None = None) -> Future[_Result]:
-    """In a thread that does not hold up the program's exit. If `after` fails, so does this."""
+    """Run `work` in a daemon thread, once `after` is done. If `after` fails, so does the result."""
     future: Future[_Result] = Future()
 
     def run() -> None:
@@ -127,7 +131,7 @@ def background(work: Callable[[], _Result], after: Future[Any] | None = None) ->
 
 
 def wait(future: Future[_Result], checks: Iterable[Callable[[], None]]) -> _Result:
-    """For as long as no check raises."""
+    """Wait for the future's result, calling the `checks` once a second. They raise to end the wait."""
     while not concurrent.futures.wait([future], LOOK_SECONDS).done:
         for check in checks:
             check()

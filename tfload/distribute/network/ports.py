@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import psutil
 
 from tfload.distribute.network.cluster import Address, is_loopback
-from tfload.distribute.patching import variable
+from tfload.distribute.patching import environment_variable
 from tfload.errors import OptionError, RemoteError, warn
 
 EVERYWHERE = ("0.0.0.0", "::")
@@ -23,15 +23,15 @@ _FAMILIES = (socket.AF_INET, socket.AF_INET6)
 
 def free_port(port: int = 0) -> int:
     """`port` if nothing has it, or any free one for 0."""
-    both = socket.has_dualstack_ipv6()
+    is_dual_stack = socket.has_dualstack_ipv6()
     try:
-        with socket.socket(_FAMILIES[both]) as trial:
-            if both:
-                trial.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+        with socket.socket(_FAMILIES[is_dual_stack]) as probe:
+            if is_dual_stack:
+                probe.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
             if os.name == "posix":
-                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            trial.bind(("", port))
-            return int(trial.getsockname()[1])
+                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(("", port))
+            return int(probe.getsockname()[1])
     except OSError as error:
         raise RemoteError(f"Port {port} cannot be opened ({error.strerror}). Choose another.") from None
 
@@ -39,7 +39,9 @@ def free_port(port: int = 0) -> int:
 def own_address(listen: str | None, port: int = 0) -> Address:
     """Where others will find a server of this process, on a `free_port`."""
     host = socket.gethostname() if listen in EVERYWHERE else listen or "localhost"
-    return Address(f"[{host.strip('[]')}]" if ":" in host else host, free_port(port))
+    if ":" in host:
+        host = f"[{host.strip('[]')}]"
+    return Address(host, free_port(port))
 
 
 @contextlib.contextmanager
@@ -60,12 +62,12 @@ def guarded(port: int, listen: str | None, option: str) -> Iterator[None]:
     if interface is None:
         yield
         return
-    with _decoys(port, interface), variable("TF_GRPC_REUSE_PORT", "true"):
+    with _blocking_sockets(port, interface), environment_variable("TF_GRPC_REUSE_PORT", "true"):
         try:
             yield
         finally:
-            sealed = _seal(port, interface)
-    if not sealed:
+            is_bound = _bind_to_interface(port, interface)
+    if not is_bound:
         raise RemoteError(f"TensorFlow did not open port {port}. If it has a cluster already, start a new process.")
 
 
@@ -73,29 +75,33 @@ def _interface(listen: str | None, option: str) -> str:
     if listen is None or is_loopback(listen):
         return _LOOPBACK
     try:
-        wanted = {found[4][0] for found in socket.getaddrinfo(listen.strip("[]"), None)}
+        wanted = {info[4][0] for info in socket.getaddrinfo(listen.strip("[]"), None)}
     except (OSError, UnicodeError):
         wanted = set()
-    own = list(_addresses())
-    for interface, _, address in own:
+    local = list(_addresses())
+    for interface, _, address in local:
         if address in wanted:
             return interface
-    others = ", ".join(address for _, family, address in own if family == socket.AF_INET)
-    raise OptionError(f"{option.format(listen)} is not an address of this machine. Name one of {others}, with no port.")
+    choices = ", ".join(address for _, family, address in local if family == socket.AF_INET)
+    raise OptionError(
+        f"{option.format(listen)} is not an address of this machine. Name one of {choices}, with no port."
+    )
 
 
 def _addresses() -> Iterator[tuple[str, socket.AddressFamily, str]]:
     for label, addresses in psutil.net_if_addrs().items():
         # A second address of eth0 may be listed under eth0:1.
-        yield from ((label.partition(":")[0], one.family, one.address) for one in addresses if one.family in _FAMILIES)
+        interface = label.partition(":")[0]
+        yield from ((interface, entry.family, entry.address) for entry in addresses if entry.family in _FAMILIES)
 
 
 def _obstacle(interface: str) -> str | None:
+    """Why a socket cannot be tied to `interface` on this machine, or None if it can."""
     if sys.platform != "linux":
         return "only Linux can restrict a port that TensorFlow has opened"
     try:
-        with socket.socket() as trial:
-            trial.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface.encode())
+        with socket.socket() as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface.encode())
         os.listdir("/proc/self/fd")
     except OSError as error:
         return f"that needs Linux 5.7 or later, and /proc ({error.strerror})"
@@ -103,8 +109,11 @@ def _obstacle(interface: str) -> str | None:
 
 
 @contextlib.contextmanager
-def _decoys(port: int, interface: str) -> Iterator[None]:
-    """A socket for one address is preferred to one for all. A thread could not seal in time: TensorFlow has the GIL."""
+def _blocking_sockets(port: int, interface: str) -> Iterator[None]:
+    """Hold `port` on the addresses of all other interfaces, until TensorFlow's socket has been tied to `interface`.
+
+    Linux prefers a socket for one address to one for all. A thread could not act in time: TensorFlow holds the GIL.
+    """
     with contextlib.ExitStack() as stack:
         for name, family, address in _addresses():
             if name not in (interface, _LOOPBACK):
@@ -115,19 +124,20 @@ def _decoys(port: int, interface: str) -> Iterator[None]:
         yield
 
 
-def _seal(port: int, interface: str) -> bool:
+def _bind_to_interface(port: int, interface: str) -> bool:
+    """Tie this process's wildcard sockets on `port` to `interface`. Returns whether there was one."""
     allowed = {address for name, _, address in _addresses() if name == interface}
-    sealed = False
-    for own in _sockets(port):
-        host = own.getsockname()[0].removeprefix("::ffff:")
+    is_bound = False
+    for listener in _sockets(port):
+        host = listener.getsockname()[0].removeprefix("::ffff:")
         if host in EVERYWHERE:
-            own.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface.encode())
-            sealed = True
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface.encode())
+            is_bound = True
         elif not is_loopback(host) and host not in allowed:
-            # A decoy, or a connection to an address that came up meanwhile.
+            # A blocking socket, or a connection to an address that came up meanwhile.
             with contextlib.suppress(OSError):
-                own.shutdown(socket.SHUT_RDWR)
-    return sealed
+                listener.shutdown(socket.SHUT_RDWR)
+    return is_bound
 
 
 def _sockets(port: int) -> Iterator[socket.socket]:

@@ -23,13 +23,16 @@ _GONE = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineE
 _UNKNOWN_TO_IT = re.compile(r"Op type not registered|NodeDef|No OpKernel|[Vv]alue for attr|GraphDef|No attr named")
 
 
-def cause(error: tf.errors.OpError) -> str:
-    """Without the client's stack before it, and the server's recent log after it, which is about other errors."""
+def server_message(error: tf.errors.OpError) -> str:
+    """The error's own text, without the client's stack before it and the server's recent log after it."""
     return re.split(r"From /job:\S+\n", error.message, maxsplit=1)[-1].partition("\nRecent warning and error logs")[0]
 
 
 class RemoteSession:
-    """A graph, and a session that runs it. `check` raises if what the session depends on is lost."""
+    """A graph, and a session that runs it without ever waiting for a dead server.
+
+    `check` raises if what the session depends on is lost, and `explain` may raise a better error for an OpError.
+    """
 
     def __init__(self, target: str, config: Any, check: Callable[[], None], explain: Callable[[Any], None]) -> None:
         self.graph = tf.Graph()
@@ -38,6 +41,7 @@ class RemoteSession:
         self.is_lost = False
 
     def start(self, fetches: Any, feeds: Any = None, after: Future[Any] | None = None) -> Future[Any]:
+        """Begin `session.run` in the background, once `after` is done."""
         return peers.background(lambda: self._session.run(fetches, feeds), after)
 
     def wait(self, future: Future[Any]) -> Any:
@@ -62,13 +66,13 @@ class RemoteSession:
 
 
 class ServerConnection:
-    """A server that has answered."""
+    """A tf.distribute.Server that has answered, and on which sessions can be opened."""
 
     def __init__(self, address: Address, name: str) -> None:
         self.peer = peers.Peer(address, name)
         with contextlib.ExitStack() as stack:
             stack.callback(self.peer.close)
-            self.peer.meet(
+            self.peer.connect(
                 f"Start it with `tfload serve --port {address.port}`. That accepts only its own machine, so from "
                 'another, use tfload.remote("ssh://user@host") or serve with --listen.'
             )
@@ -78,7 +82,7 @@ class ServerConnection:
                 raise self._mismatch("it lacks the ops that Keras needs")
             stack.pop_all()
 
-    def link(self) -> RemoteSession:
+    def session(self) -> RemoteSession:
         # The filter leaves out the rest of its cluster, which need not be running.
         config = tf.compat.v1.ConfigProto(
             device_filters=[self._task], allow_soft_placement=True, isolate_session_state=True
@@ -89,8 +93,10 @@ class ServerConnection:
         if isinstance(error, _GONE):
             self.peer.check()
             raise self.peer.lost("it was restarted, or the connection broke") from error
-        if self.version != tf.__version__ and (found := _UNKNOWN_TO_IT.search(text := cause(error))):
-            raise self._mismatch(text[found.start() :].partition("\n")[0][:200].rstrip(". ")) from error
+        message = server_message(error)
+        if self.version != tf.__version__ and (match := _UNKNOWN_TO_IT.search(message)):
+            problem = message[match.start() :].partition("\n")[0]
+            raise self._mismatch(problem[:200].rstrip(". ")) from error
 
     def _mismatch(self, problem: str) -> RemoteError:
         return RemoteError(

@@ -33,25 +33,29 @@ _ATTEMPTS = 3
 
 @contextlib.contextmanager
 def tunnel(url: str, python: str | None) -> Iterator[Address]:
-    """The local address of a server that lives for the block."""
-    found = _URL.fullmatch(url)
-    if not found:
+    """Start a server at `url` that lives for the block, and yield the local address that leads to it."""
+    match = _URL.fullmatch(url)
+    if not match:
         raise OptionError(f'{url!r} is not valid. Give "ssh://user@host", with a port after it if it is not 22.')
     if not shutil.which("ssh"):
         raise RemoteError(f"{url} needs the `ssh` command, which is not on PATH. Install OpenSSH's client.")
-    destination = [*(["-p", found[3]] if found[3] else []), "--", found[1] + found[2].strip("[]")]
+    user, host, ssh_port = match.groups()
+    destination = ["--", user + host.strip("[]")]
+    if ssh_port:
+        destination = ["-p", ssh_port, *destination]
     settings = _settings(destination)
     for attempt in range(1, _ATTEMPTS + 1):
         # One login has to do, so the server's port is chosen before it can be asked. It is below Linux's own range.
-        local, port = Address("127.0.0.1", free_port()), 20_000 + secrets.randbelow(12_000)
-        with contextlib.closing(_Connection(destination, settings, local, port, python)) as link:
-            said = link.failure()
-            if said is None:
+        port = 20_000 + secrets.randbelow(12_000)
+        local = Address("127.0.0.1", free_port())
+        with contextlib.closing(_Connection(destination, settings, local, port, python)) as connection:
+            failure = connection.failure()
+            if failure is None:
                 yield local
                 return
-        if attempt == _ATTEMPTS or not _TAKEN.search(said):
+        if attempt == _ATTEMPTS or not _TAKEN.search(failure):
             raise RemoteError(
-                f"{url}: no server could be started.\n{said}\nCheck that `ssh {destination[-1]}` works and has "
+                f"{url}: no server could be started.\n{failure}\nCheck that `ssh {destination[-1]}` works and has "
                 'tfload. If that is in a virtual environment, pass python="path/to/its/bin/python".'
             )
 
@@ -91,19 +95,15 @@ def _command(python: str | None, port: int) -> str:
 
 
 class _Connection:
+    """One run of `ssh`. It is no ChildProcess: a proxy that it starts may serve a master that has to outlive it."""
+
     def __init__(
         self, destination: list[str], settings: dict[str, str], local: Address, port: int, python: str | None
     ) -> None:
         self._master, self._refusal = settings.get("controlpath"), f"cannot listen to port: {local.port}"
         self._destination, self._forwarding = destination, f"-L{local}:127.0.0.1:{port}"
-        command = [
-            "ssh",
-            "-T",
-            *(f"-o{option}" for option in _options(settings)),
-            self._forwarding,
-            *destination,
-            _command(python, port),
-        ]
+        options = [f"-o{option}" for option in _options(settings)]
+        command = ["ssh", "-T", *options, self._forwarding, *destination, _command(python, port)]
         if os.name == "posix":
             # Ctrl-C must leave the tunnel up, for the weights to come back. A password prompt still has the terminal.
             command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *command]
@@ -111,33 +111,33 @@ class _Connection:
             command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
         self._is_ready: queue.Queue[bool] = queue.Queue()
-        self._said: collections.deque[str] = collections.deque(maxlen=8)
+        self._last_lines: collections.deque[str] = collections.deque(maxlen=8)
         self._closed = threading.Event()
-        threading.Thread(target=self._listen, args=[self._process.stdout], daemon=True).start()
-        threading.Thread(target=self._beat, args=[self._process.stdin], daemon=True).start()
+        threading.Thread(target=self._read_output, args=[self._process.stdout], daemon=True).start()
+        threading.Thread(target=self._send_heartbeats, args=[self._process.stdin], daemon=True).start()
 
-    def _listen(self, output: IO[bytes]) -> None:
+    def _read_output(self, output: IO[bytes]) -> None:
         with output:
             for line in output:
                 text = "".join(filter(str.isprintable, line.decode(errors="replace")))
-                self._said.append(f"  {text}")
+                self._last_lines.append(f"  {text}")
                 if text.endswith(self._refusal):
                     self._is_ready.put(False)
                 elif READY in text and "tfload" in text:
                     self._is_ready.put(True)
         self._is_ready.put(False)
 
-    def _beat(self, server: IO[bytes]) -> None:
+    def _send_heartbeats(self, server: IO[bytes]) -> None:
         with contextlib.suppress(OSError), server:
             while not self._closed.wait(_BEAT_SECONDS):
                 server.write(b"\n")
 
     def failure(self) -> str | None:
-        """Waits for the server. If it does not come up, gives the last that ssh and it said."""
+        """Wait for the server. If it does not come up, return the last lines that it and ssh printed."""
         try:
-            return None if self._is_ready.get(timeout=_START_SECONDS) else "\n".join(self._said)
+            return None if self._is_ready.get(timeout=_START_SECONDS) else "\n".join(self._last_lines)
         except queue.Empty:
-            return "\n".join([*self._said, f"  Nothing more came for {_START_SECONDS:.0f} s."])
+            return "\n".join([*self._last_lines, f"  Nothing more came for {_START_SECONDS:.0f} s."])
 
     def close(self) -> None:
         self._closed.set()

@@ -19,10 +19,11 @@ _BUILTINS = "abs bool dict float format int len list max min print range round s
 _UNFOLLOWED = ("IMPORT_NAME", "MAKE_FUNCTION", "RAISE_VARARGS")
 
 
-def first(callbacks: Iterable[Any], kind: str) -> str | None:
-    """The name of such a callback, for a `kind` of "train", "test" or "predict"."""
+def first_stateful(callbacks: Iterable[Any], kind: str) -> str | None:
+    """The name of the first callback that may use the model between steps of this `kind`, such as "train"."""
     names = [f"on_{kind}_batch_{edge}" for edge in ("begin", "end")]
-    names += ["on_batch_begin", "on_batch_end"] if kind == "train" else []
+    if kind == "train":
+        names += ["on_batch_begin", "on_batch_end"]
     for callback in callbacks:
         if not all(_reads_only_logs(callback, getattr(callback, name), kind) for name in names):
             return type(callback).__name__
@@ -41,28 +42,30 @@ def _reads_only_logs(callback: Any, hook: Any, kind: str) -> bool:
 
 def _is_self_contained(function: types.FunctionType, owner: Any) -> bool:
     """Whether all that its code can reach is plain data. When in doubt, it is not."""
-    code, steps = function.__code__, list(dis.get_instructions(function))
+    code, instructions = function.__code__, list(dis.get_instructions(function))
     try:
         scope = dict(zip(code.co_freevars, (cell.cell_contents for cell in function.__closure__ or ()), strict=True))
     except ValueError:
         return False
     reached = [*scope.values(), function.__defaults__, function.__kwdefaults__]
-    own = code.co_varnames[0] if owner is not None and code.co_argcount else None
-    for step, following in itertools.pairwise(steps):
+    self_name = code.co_varnames[0] if owner is not None and code.co_argcount else None
+    for instruction, following in itertools.pairwise(instructions):
         # Newer Pythons load two variables in one instruction.
-        names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-        if step.opname in _UNFOLLOWED:
+        names = instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)
+        if instruction.opname in _UNFOLLOWED:
             return False
-        if step.opname == "LOAD_GLOBAL":
-            found = function.__globals__.get(step.argval, vars(builtins).get(step.argval, function))
-            if step.argval not in _BUILTINS.split() or step.argval in function.__globals__:
-                reached.append(found)
-        elif own and "LOAD_FAST" in step.opname and own in names:
-            if following.opname in ("LOAD_ATTR", "LOAD_METHOD") and names[-1] == own:
+        if instruction.opname == "LOAD_GLOBAL":
+            name = instruction.argval
+            if name in function.__globals__:
+                reached.append(function.__globals__[name])
+            elif name not in _BUILTINS.split():
+                reached.append(vars(builtins).get(name, function))
+        elif self_name and "LOAD_FAST" in instruction.opname and self_name in names:
+            if following.opname in ("LOAD_ATTR", "LOAD_METHOD") and names[-1] == self_name:
                 reached.append(getattr(owner, following.argval, function))
             elif following.opname not in ("STORE_ATTR", "COPY", "DUP_TOP"):
                 return False
-        elif step.opname.endswith(("_ATTR", "_METHOD")) and step.argval in ("model", "_model"):
+        elif instruction.opname.endswith(("_ATTR", "_METHOD")) and instruction.argval in ("model", "_model"):
             return False
     # `self.count += 1` loads its attribute from a copy of `self`.
     reached += [value for name, value in getattr(owner, "__dict__", {}).items() if name in code.co_names]
@@ -73,5 +76,6 @@ def _is_plain(value: Any, depth: int = 6) -> bool:
     if isinstance(value, types.ModuleType):
         return value.__name__ in _MODULES
     if isinstance(value, dict | list | tuple | set) and depth:
-        return all(_is_plain(one, depth - 1) for one in (value.values() if isinstance(value, dict) else value))
+        items = value.values() if isinstance(value, dict) else value
+        return all(_is_plain(item, depth - 1) for item in items)
     return isinstance(value, _PLAIN)

@@ -25,9 +25,9 @@ class Server:
         version: The server's TensorFlow version, or None if it does not tell.
     """
 
-    def __init__(self, block: routing.Router, closing: contextlib.ExitStack) -> None:
-        self._block, self._closing = block, closing
-        self.version = block.host.version
+    def __init__(self, router: routing.Router, closing: contextlib.ExitStack) -> None:
+        self._router, self._closing = router, closing
+        self.version = router.host.version
 
     def dataset(self, build: Callable[[], tf.data.Dataset]) -> tf.data.Dataset:
         """A Dataset whose files are on the server, and which runs there.
@@ -37,34 +37,34 @@ class Server:
         Args:
             build: Makes the dataset, with tfload's file loaders or tf.data. Its paths are the server's.
         """
-        block, place = self._block, "the server"
+        router, place = self._router, "the server"
         if not callable(build):
             raise OptionError(f"{caller()}: give a function that makes the dataset, such as `lambda: tfload.from_...`.")
         self._require_open()
-        with contextlib.closing(ServerFiles(block.host)) as files, storage.elsewhere(files):
-            made = build()
-        remote_dataset.definition(made, place)
-        data = remote_dataset.SerializedDataset(made, place)
+        with contextlib.closing(ServerFiles(router.host)) as files, storage.elsewhere(files):
+            built = build()
+        remote_dataset.portable_graph(built, place)
+        data = remote_dataset.SerializedDataset(built, place)
         idle: list[remote_dataset.ElementFetcher] = []
 
         def one_pass() -> Generator[Any, None, None]:
             self._require_open()
             if not idle:
-                link = self._closing.enter_context(contextlib.closing(block.host.link()))
-                idle.append(remote_dataset.ElementFetcher(data, link))
-            copying = idle.pop()
+                session = self._closing.enter_context(contextlib.closing(router.host.session()))
+                idle.append(remote_dataset.ElementFetcher(data, session))
+            fetcher = idle.pop()
             try:
-                yield from copying.one_pass(block.budget)
+                yield from fetcher.one_pass(router.budget)
             finally:
-                idle.append(copying)
+                idle.append(fetcher)
 
-        dataset = remote_dataset.view(data, one_pass, int(made.cardinality()))
-        remote_steps.on_server[dataset] = block, data
-        block.was_used = True
+        dataset = remote_dataset.view(data, one_pass, int(built.cardinality()))
+        remote_steps.on_server[dataset] = router, data
+        router.was_used = True
         return dataset
 
     def _require_open(self) -> None:
-        if self._block not in routing.blocks:
+        if self._router not in routing.blocks:
             raise RemoteError("The server's files can be read only inside its `with tfload.remote(...)` block.")
 
 
@@ -97,14 +97,15 @@ def remote(address: str, *, memory_budget: int | str | None = None, python: str 
             target = Address.parse(address)
         if is_loopback(target.host):
             # gRPC would send even this to a web proxy.
-            direct = next(filter(None, map(os.environ.get, ("no_grpc_proxy", "no_proxy"))), None)
-            stack.enter_context(patching.variable("no_grpc_proxy", ",".join(filter(None, (direct, target.host)))))
+            exempt = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy")  # noqa: SIM112
+            exempt = f"{exempt},{target.host}" if exempt else target.host
+            stack.enter_context(patching.environment_variable("no_grpc_proxy", exempt))
         host = ServerConnection(target, f"The server {address}")
         stack.callback(host.peer.close)
-        block = stack.enter_context(contextlib.closing(routing.Router(host, budget)))
-        stack.enter_context(routing.entered(block))
-        yield Server(block, stack)
-        if not block.was_used:
+        router = stack.enter_context(contextlib.closing(routing.Router(host, budget)))
+        stack.enter_context(routing.routing_to(router))
+        yield Server(router, stack)
+        if not router.was_used:
             warn(
                 f"Nothing ran on {address}. Only a Keras model's fit, evaluate and predict do, inside the block and "
                 "in the thread that opened it."

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.distribute.network.remote_session import RemoteSession, cause
+from tfload.distribute.network.remote_session import RemoteSession, server_message
 from tfload.distribute.remote.variable_mirror import op_types
 from tfload.distribute.steps import packing
 from tfload.distribute.steps.step_batcher import StepBatcher
@@ -17,23 +17,23 @@ from tfload.engine.pipeline import Pipeline, chain_settings
 from tfload.errors import OptionError, RemoteError, caller
 from tfload.runtime import dataset_ops, py_dataset
 
-_as_it_is = tf.autograph.experimental.do_not_convert
+_no_autograph = tf.autograph.experimental.do_not_convert
 _CALLS_PYTHON = re.compile(r"callback.*pyfunc_\d+")
 
 
-def serialised(dataset: tf.data.Dataset) -> bytes:
+def serialize(dataset: tf.data.Dataset) -> bytes:
     variant, ignore_state = tf.data.experimental.to_variant(dataset), 1
     return tf.raw_ops.DatasetToGraphV2(
         input_dataset=variant, external_state_policy=ignore_state, strip_device_assignment=True
     ).numpy()
 
 
-def definition(dataset: Any, place: str) -> Any:
-    """The GraphDef of a Dataset that is to run in another process."""
+def portable_graph(dataset: Any, place: str) -> Any:
+    """The GraphDef of a Dataset that is to run on `place`. Raises if it cannot run in another process."""
     if not isinstance(dataset, tf.data.Dataset):
         raise OptionError(f"{caller()}: {type(dataset).__name__} cannot run on {place}. Give a tf.data.Dataset.")
     try:
-        graph = tf.compat.v1.GraphDef.FromString(serialised(wrapper.alone(dataset)))
+        graph = tf.compat.v1.GraphDef.FromString(serialize(wrapper.alone(dataset)))
         # An inner dataset that cannot be serialised is left as a constant, with no error.
         is_opaque = any(node.op == "Const" and node.attr["dtype"].type == tf.variant for node in graph.node)
         if not is_opaque and "GeneratorDataset" not in op_types(graph):
@@ -64,10 +64,11 @@ def _require_seeds(graph: Any, place: str) -> None:
 
 @contextlib.contextmanager
 def explaining(place: str) -> Iterator[None]:
+    """Turn the error of a dataset that called Python on `place` into one that says so."""
     try:
         yield
     except tf.errors.OpError as error:
-        if not _CALLS_PYTHON.search(cause(error)):
+        if not _CALLS_PYTHON.search(server_message(error)):
             raise
         raise RemoteError(
             f"The dataset called Python, which cannot run on {place}. Either it uses tf.py_function or "
@@ -77,96 +78,98 @@ def explaining(place: str) -> Iterator[None]:
 
 
 class SerializedDataset:
+    """A Dataset as a graph of flat tensors that can be sent. `place` names the destination in errors."""
+
     def __init__(self, dataset: tf.data.Dataset, place: str) -> None:
         self.spec, self.place = dataset.element_spec, place
-        self.flat = wrapper.alone(dataset).map(_as_it_is(lambda *element: tuple(packing.tensors(element))))
-        self.graph = serialised(self.flat)
+        self.flat = wrapper.alone(dataset).map(_no_autograph(lambda *element: tuple(packing.tensors(element))))
+        self.graph = serialize(self.flat)
 
 
 class RemoteIterator:
-    """The dataset in one session. It lives as long, so that each pass has a new order."""
+    """An iterator over the dataset in one session. The dataset lives as long, so that each pass has a new order."""
 
-    def __init__(self, data: SerializedDataset, link: RemoteSession) -> None:
-        self.data, self.link = data, link
+    def __init__(self, data: SerializedDataset, session: RemoteSession) -> None:
+        self.data, self.session = data, session
         self._types = dataset_ops.signature(data.flat.element_spec)
-        with link.graph.as_default(), tf.device("CPU:0"):
-            name, graph = link.graph.unique_name("tfload_data"), tf.compat.v1.placeholder(tf.string, [])
+        with session.graph.as_default(), tf.device("CPU:0"):
+            name, graph = session.graph.unique_name("tfload_data"), tf.compat.v1.placeholder(tf.string, [])
             kept = tf.raw_ops.VarHandleOp(dtype=tf.variant, shape=[], shared_name=name)
             keep = tf.raw_ops.AssignVariableOp(resource=kept, value=tf.raw_ops.DatasetFromGraph(graph_def=graph))
             self.handle = tf.raw_ops.IteratorV2(shared_name=f"{name}_iterator", container="", **self._types)
             dataset = tf.raw_ops.ReadVariableOp(resource=kept, dtype=tf.variant)
             self._restart = tf.raw_ops.MakeIterator(dataset=dataset, iterator=self.handle)
-        link.run(keep, {graph: data.graph})
+        session.run(keep, {graph: data.graph})
 
     def restart(self) -> None:
-        self.link.run(self._restart)
+        self.session.run(self._restart)
 
-    def looped(self, step: Any) -> Any:
+    def step_loop(self, step: Any) -> Any:
         """A concrete function of a count and `handle`, which runs a traced step on the next batches."""
 
         def steps(count: tf.Tensor, handle: tf.Tensor) -> list[tf.Tensor]:
             def source(_: tf.Tensor) -> Any:
                 with tf.device("CPU:0"):
                     batch = tf.raw_ops.IteratorGetNextAsOptional(iterator=handle, **self._types)
-                    found = tf.raw_ops.OptionalHasValue(optional=batch)
-                return found, lambda: tf.raw_ops.OptionalGetValue(optional=batch, **self._types)
+                    has_batch = tf.raw_ops.OptionalHasValue(optional=batch)
+                return has_batch, lambda: tf.raw_ops.OptionalGetValue(optional=batch, **self._types)
 
-            return packing.loop(step, count, source)
+            return packing.run_steps(step, count, source)
 
         specs = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.resource)
         return tf.function(steps, autograph=False).get_concrete_function(*specs)
 
 
 class DatasetLoop:
-    """A program whose batches are in the session already. `call` puts a function into the session's graph."""
+    """A TracedStep whose batches are in the session already. `call` puts a function into the session's graph."""
 
     def __init__(
         self, reader: RemoteIterator, step: Any, call: Callable[[Any, list[tf.Tensor]], list[tf.Tensor]]
     ) -> None:
-        self.reader, self.pace = reader, 1
+        self.reader, self.group_size = reader, 1
         self._last: Future[Any] | None = None
-        with reader.link.graph.as_default():
+        with reader.session.graph.as_default():
             self._count = tf.compat.v1.placeholder(tf.int32, [])
-        self._results = call(reader.looped(step), [self._count, reader.handle])
+        self._results = call(reader.step_loop(step), [self._count, reader.handle])
 
     def start(self, batches: list[packing.Arrays]) -> Callable[[], list[Any]]:
-        self._last = future = self.reader.link.start(self._results, {self._count: len(batches)}, self._last)
+        self._last = future = self.reader.session.start(self._results, {self._count: len(batches)}, self._last)
 
         def wait() -> list[Any]:
             with explaining(self.reader.data.place):
-                done, *packed = self.reader.link.wait(future)
+                done, *packed = self.reader.session.wait(future)
             return packing.unpack(done, packed)
 
         return wait
 
 
 class ElementFetcher:
-    """Brings the elements of a shipped dataset here."""
+    """Brings the elements of a remote dataset to this process."""
 
-    def __init__(self, data: SerializedDataset, link: RemoteSession) -> None:
-        def call(function: Any, given: list[tf.Tensor]) -> list[tf.Tensor]:
-            with link.graph.as_default():
-                return function(*given)
+    def __init__(self, data: SerializedDataset, session: RemoteSession) -> None:
+        def call(function: Any, arguments: list[tf.Tensor]) -> list[tf.Tensor]:
+            with session.graph.as_default():
+                return function(*arguments)
 
-        step, _ = packing.traced(lambda element: element, data.spec)
-        self._program = DatasetLoop(RemoteIterator(data, link), step, call)
+        step, _ = packing.trace_step(lambda element: element, data.spec)
+        self._loop = DatasetLoop(RemoteIterator(data, session), step, call)
 
     def one_pass(self, budget: int) -> Iterator[packing.Arrays]:
-        self._program.reader.restart()
-        convoy = StepBatcher(budget)
-        while not convoy.has_ended:
-            convoy.add(self._program, [])
-            while convoy.results:
-                yield convoy.results.popleft()
-        convoy.finish()
+        self._loop.reader.restart()
+        batcher = StepBatcher(budget)
+        while not batcher.has_ended:
+            batcher.add(self._loop, [])
+            while batcher.results:
+                yield batcher.results.popleft()
+        batcher.finish()
 
 
-def fetched(data: SerializedDataset, one_pass: Callable[[], Generator[Any, None, None]]) -> tf.data.Dataset:
+def local_dataset(data: SerializedDataset, one_pass: Callable[[], Generator[Any, None, None]]) -> tf.data.Dataset:
     """A local Dataset of the flat elements that `one_pass` yields."""
     flat = py_dataset.stream(one_pass, [], *packing.tensors(data.spec))
-    return dataset_ops.keeping(flat.map(_as_it_is(lambda *parts: packing.rebuilt(data.spec, parts))), flat)
+    return dataset_ops.keeping(flat.map(_no_autograph(lambda *parts: packing.unflatten(data.spec, parts))), flat)
 
 
 def view(data: SerializedDataset, one_pass: Callable[[], Generator[Any, None, None]], length: int) -> tf.data.Dataset:
-    """`fetched`, as the user gets it."""
-    return wrapper.sealed(Pipeline(fetched(data, one_pass), length, chain_settings(own_threads=False)))
+    """`local_dataset`, as the user gets it."""
+    return wrapper.sealed(Pipeline(local_dataset(data, one_pass), length, chain_settings(own_threads=False)))

@@ -23,124 +23,133 @@ tracing = threading.local()
 
 
 class _FedLoop:
-    """A program whose batches come from here. One group crosses the network while the one before it runs."""
+    """Runs steps on batches from this process. One group crosses the network while the one before it runs."""
 
-    def __init__(self, link: RemoteSession, step: Any, spec: Any, call: Callable[[Any, list[tf.Tensor]], Any]) -> None:
-        self._link = link
+    def __init__(
+        self, session: RemoteSession, step: Any, spec: Any, call: Callable[[Any, list[tf.Tensor]], Any]
+    ) -> None:
+        self._session = session
         self._sent: Future[Any] | None = None
         specs = packing.packed_specs(spec)
-        with link.graph.as_default(), tf.device("CPU:0"):
-            self._given = [tf.compat.v1.placeholder(one.dtype, one.shape) for one in specs]
-            queue = tf.queue.FIFOQueue(2, [one.dtype for one in specs])
-            self._put = queue.enqueue(self._given)
+        with session.graph.as_default(), tf.device("CPU:0"):
+            self._placeholders = [tf.compat.v1.placeholder(part.dtype, part.shape) for part in specs]
+            queue = tf.queue.FIFOQueue(2, [part.dtype for part in specs])
+            self._put = queue.enqueue(self._placeholders)
             taken = queue.dequeue()
-        steps = tf.function(lambda *packed: packing.loop(step, *packing.unpacking(packed)), autograph=False)
+        steps = tf.function(lambda *packed: packing.run_steps(step, *packing.unpack_in_graph(packed)), autograph=False)
         self._results = call(steps.get_concrete_function(*specs), taken)
 
     def start(self, batches: list[packing.Arrays], after: Future[Any] | None) -> list[Future[Any]]:
-        self._sent = self._link.start(self._put, dict(zip(self._given, packing.pack(batches), strict=True)), self._sent)
-        return [self._sent, self._link.start(self._results, after=after)]
+        feeds = dict(zip(self._placeholders, packing.pack(batches), strict=True))
+        self._sent = self._session.start(self._put, feeds, after=self._sent)
+        return [self._sent, self._session.start(self._results, after=after)]
 
 
 class _RemoteStep:
-    """One trace of a step, as a Program."""
+    """A TracedStep on the server. With a `reader`, its batches come from a dataset there."""
 
-    def __init__(self, station: "RemoteModel", step: Callable[[Any], Any], spec: Any, jit: bool, reader: Any) -> None:
-        self._station, self.pace = station, 1
+    def __init__(
+        self, remote_model: "RemoteModel", step: Callable[[Any], Any], spec: Any, jit: bool, reader: Any
+    ) -> None:
+        self._remote_model, self.group_size = remote_model, 1
         self.used: list[VariableCopy] = []
         self.written: list[VariableCopy] = []
         tracing.is_on = True
         try:
-            traced, self._result = packing.traced(step, spec, jit)
+            traced, self._result = packing.trace_step(step, spec, jit)
         finally:
             tracing.is_on = False
-        self._drawing = remote_dataset.DatasetLoop(reader, traced, self._call) if reader else None
-        self._fed = None if reader else _FedLoop(station.link, traced, spec, self._call)
+        self._dataset_loop = remote_dataset.DatasetLoop(reader, traced, self._call) if reader else None
+        self._fed_loop = None if reader else _FedLoop(remote_model.session, traced, spec, self._call)
 
-    def _call(self, function: Any, given: list[tf.Tensor]) -> list[tf.Tensor]:
-        results, self.used, self.written = self._station.mirror.call(function, given)
+    def _call(self, function: Any, arguments: list[tf.Tensor]) -> list[tf.Tensor]:
+        results, self.used, self.written = self._remote_model.mirror.call(function, arguments)
         return results
 
     def start(self, batches: list[packing.Arrays]) -> Callable[[], list[Any]]:
-        station = self._station
-        if self not in station.supplied:
-            station.mirror.push(self.used, self.written)
-            station.supplied.add(self)
-        if self._drawing:
-            flat = self._drawing.start(batches)
+        remote_model = self._remote_model
+        if self not in remote_model.pushed_steps:
+            remote_model.mirror.push(self.used, self.written)
+            remote_model.pushed_steps.add(self)
+        if self._dataset_loop:
+            flat = self._dataset_loop.start(batches)
         else:
-            assert self._fed is not None
-            futures = self._fed.start(batches, station.last)
-            station.last = futures[-1]
+            assert self._fed_loop is not None
+            futures = self._fed_loop.start(batches, remote_model.last_run)
+            remote_model.last_run = futures[-1]
 
             def flat() -> list[Any]:
-                _, (done, *packed) = map(station.link.wait, futures)
+                _, (done, *packed) = map(remote_model.session.wait, futures)
                 return packing.unpack(done, packed)
 
         return lambda: [packing.StepResult(self._result, result) for result in flat()]
 
 
 class RemoteModel:
-    """All that one model has on a server."""
+    """All that one model has on a server: a session, copies of its variables, and its traces."""
 
-    def __init__(self, link: RemoteSession, server: object) -> None:
-        self.link, self.mirror, self.server = link, VariableMirror(link), server
-        # The programs whose variables have been sent since the model was last up to date.
-        self.supplied: set[_RemoteStep] = set()
-        self.last: Future[Any] | None = None
+    def __init__(self, session: RemoteSession, server: object) -> None:
+        self.session, self.mirror, self.server = session, VariableMirror(session), server
+        # The steps whose variables have been sent since the model was last up to date.
+        self.pushed_steps: set[_RemoteStep] = set()
+        self.last_run: Future[Any] | None = None
         self._backends: dict[str, tuple[Any, RemoteBackend]] = {}
 
-    def backend(self, model: Any, kind: str, stock: Any) -> "RemoteBackend":
-        """Traces last as long as Keras's own function, `stock`, does."""
-        if kind not in self._backends or self._backends[kind][0] is not stock:
-            self._backends[kind] = stock, RemoteBackend(self, model, kind)
+    def backend(self, model: Any, kind: str, keras_step: Any) -> "RemoteBackend":
+        """The backend for one `kind` of step. Its traces last as long as Keras's own function does."""
+        if kind not in self._backends or self._backends[kind][0] is not keras_step:
+            self._backends[kind] = keras_step, RemoteBackend(self, model, kind)
         return self._backends[kind][1]
 
-    def settle(self) -> None:
+    def sync(self) -> None:
         self.mirror.pull()
-        self.supplied.clear()
+        self.pushed_steps.clear()
 
 
 class RemoteBackend:
-    """The backend for one kind of step."""
+    """The Backend that runs one kind of a model's step on the server."""
 
-    def __init__(self, station: RemoteModel, model: Any, kind: str) -> None:
-        self._station, self.settle = station, station.settle
-        own = getattr(model, f"{kind}_step")
-        # Only tf-keras lets AutoGraph convert a step.
-        own = own if keras_override.is_keras_3(model) else tf.function(own)
+    def __init__(self, remote_model: RemoteModel, model: Any, kind: str) -> None:
+        self._remote_model, self.sync = remote_model, remote_model.sync
+        model_step = getattr(model, f"{kind}_step")
+        if not keras_override.is_keras_3(model):
+            # Only tf-keras lets AutoGraph convert a step.
+            model_step = tf.function(model_step)
 
         def step(batch: Any) -> Any:
-            result = own(batch)
+            result = model_step(batch)
             keras_patches.count_step(model, kind)
             return result
 
-        def make(spec: Any, reader: remote_dataset.RemoteIterator | None = None) -> _RemoteStep:
-            return _RemoteStep(station, step, spec, bool(model.jit_compile), reader)
+        def trace(spec: Any, reader: remote_dataset.RemoteIterator | None = None) -> _RemoteStep:
+            return _RemoteStep(remote_model, step, spec, bool(model.jit_compile), reader)
 
-        self._make, self._variants = make, packing.TraceCache(make)
-        self._drawn: dict[remote_dataset.SerializedDataset, tuple[remote_dataset.RemoteIterator, _RemoteStep]] = {}
+        self._trace, self._traces = trace, packing.TraceCache(trace)
+        self._dataset_steps: dict[
+            remote_dataset.SerializedDataset, tuple[remote_dataset.RemoteIterator, _RemoteStep]
+        ] = {}
         self._iterator: Callable[[], Any] = lambda: None
 
-    def cargo(self, iterator: Any) -> Iterator[tuple[TracedStep, packing.Arrays]]:
+    def steps(self, iterator: Any) -> Iterator[tuple[TracedStep, packing.Arrays]]:
         # tfload.Monitor wraps the iterator.
         inner = getattr(iterator, "inner", iterator)
         dataset = tf_internals.dataset_of(inner)
-        server, data = (None, None) if dataset is None else on_server.get(dataset, (None, None))
-        if data is not None and server is self._station.server:
-            return self._tickets(data, inner)
-        return self._variants.cargo(iterator)
+        if dataset is not None and dataset in on_server:
+            server, data = on_server[dataset]
+            if server is self._remote_model.server:
+                return self._server_side_steps(data, inner)
+        return self._traces.steps(iterator)
 
-    def _tickets(
+    def _server_side_steps(
         self, data: remote_dataset.SerializedDataset, iterator: Any
     ) -> Iterator[tuple[TracedStep, packing.Arrays]]:
-        """Keras's own iterator is never read. A new one means that it wants a new pass."""
-        if data not in self._drawn:
-            reader = remote_dataset.RemoteIterator(data, self._station.link)
-            self._drawn[data] = reader, self._make(data.spec, reader)
-        reader, program = self._drawn[data]
+        """Steps that take their batches on the server. Keras's iterator is not read: a new one means a new pass."""
+        if data not in self._dataset_steps:
+            reader = remote_dataset.RemoteIterator(data, self._remote_model.session)
+            self._dataset_steps[data] = reader, self._trace(data.spec, reader)
+        reader, step = self._dataset_steps[data]
         if self._iterator() is not iterator:
             self._iterator = weakref.ref(iterator)
             reader.restart()
         while True:
-            yield program, []
+            yield step, []

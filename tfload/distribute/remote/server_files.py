@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import tensorflow as tf
 
-from tfload.distribute.network.remote_session import ServerConnection, cause
+from tfload.distribute.network.remote_session import ServerConnection, server_message
 from tfload.runtime import tf_internals
 from tfload.sources.filesystem.storage.store import Status, open_in_ranges
 
@@ -19,33 +19,35 @@ _SIZE = re.compile(r"body length (\d+) bytes|Dataset was empty")
 
 
 class ServerFiles:
+    """A Store whose files are on a server."""
+
     def __init__(self, host: ServerConnection) -> None:
-        self._host, self._link = host, host.link()
+        self._host, self._session = host, host.session()
         self._sizes: dict[str, int] = {}
 
         def first_byte(name: tf.Tensor) -> tf.Tensor:
             return tf.data.FixedLengthRecordDataset(name, 1, buffer_size=1).take(1).get_single_element()
 
-        with self._link.graph.as_default():
+        with self._session.graph.as_default():
             self._names = tf.compat.v1.placeholder(tf.string, [None])
             self._matches = tf.io.matching_files(self._names)
             self._too_short = tf.data.FixedLengthRecordDataset(self._names, 2**62).get_single_element()
             self._whole = tf.strings.length(tf.io.read_file(self._names[0]))
-            self._lengths, self._starts = self._of_each(tf.io.read_file), self._of_each(first_byte)
+            self._lengths, self._starts = self._bytes_read(tf.io.read_file), self._bytes_read(first_byte)
 
-    def _of_each(self, read: Callable[[tf.Tensor], tf.Tensor]) -> Any:
-        """The names that can be read, and how much was. The empty name is always there."""
+    def _bytes_read(self, read: Callable[[tf.Tensor], tf.Tensor]) -> Any:
+        """Tensors of the names on which `read` works, and of its results' lengths. The empty name is always there."""
         names = tf.data.Dataset.from_tensor_slices(self._names)
         measure = tf.autograph.experimental.do_not_convert(lambda name: (name, tf.strings.length(read(name))))
-        found = tf.data.Dataset.from_tensors(("", 0)).concatenate(names.map(measure, 16).ignore_errors())
-        return found.batch(tf.size(self._names, tf.int64) + 1).get_single_element()
+        lengths = tf.data.Dataset.from_tensors(("", 0)).concatenate(names.map(measure, 16).ignore_errors())
+        return lengths.batch(tf.size(self._names, tf.int64) + 1).get_single_element()
 
     def close(self) -> None:
-        self._link.close()
+        self._session.close()
 
     def _ask(self, question: Any, names: list[str]) -> Any:
         try:
-            return self._link.run(question, {self._names: np.array(list(map(os.fsencode, names)), object)})
+            return self._session.run(question, {self._names: np.array(list(map(os.fsencode, names)), object)})
         except tf.errors.OpError as error:
             raise _as_os_error(error) from None
 
@@ -55,9 +57,9 @@ class ServerFiles:
             try:
                 self._ask(self._too_short, [path])
             except OSError as error:
-                if not (found := _SIZE.search(str(error))):
+                if not (match := _SIZE.search(str(error))):
                     raise
-                self._sizes[path] = int(found[1] or 0)
+                self._sizes[path] = int(match[1] or 0)
         return Status(self._sizes[path])
 
     def measure(self, paths: list[str]) -> None:
@@ -71,12 +73,12 @@ class ServerFiles:
 
     def _read(self, path: str, start: int, stop: int) -> bytes:
         # The name is part of the op, so each read has a graph of its own.
-        with contextlib.closing(self._host.link()) as link:
-            with link.graph.as_default(), tf.device("CPU:0"):
+        with contextlib.closing(self._host.session()) as session:
+            with session.graph.as_default(), tf.device("CPU:0"):
                 mapped = tf.raw_ops.ImmutableConst(dtype=tf.uint8, shape=[stop], memory_region_name=os.fsencode(path))
                 piece = tf.slice(tf_internals.never_fold(mapped), np.array([start]), np.array([stop - start]))
             try:
-                return link.run(piece).tobytes()
+                return session.run(piece).tobytes()
             except tf.errors.OpError as error:
                 raise _as_os_error(error) from None
 
@@ -110,4 +112,4 @@ class ServerFiles:
 
 def _as_os_error(error: tf.errors.OpError) -> OSError:
     kind = FileNotFoundError if isinstance(error, tf.errors.NotFoundError) else OSError
-    return kind(f"on the server: {cause(error).strip().splitlines()[0]}")
+    return kind(f"on the server: {server_message(error).strip().splitlines()[0]}")

@@ -29,10 +29,10 @@ class VariableCopy:
     variable: tf.Variable
     handle: tf.Tensor
     value: tf.Tensor
-    given: tf.Tensor
+    placeholder: tf.Tensor
     assign: tf.Operation
     # What both sides last held. It shares the variable's memory until that is written.
-    agreed: tf.Tensor | None = None
+    synced_value: tf.Tensor | None = None
 
     @property
     def size(self) -> int:
@@ -40,44 +40,46 @@ class VariableCopy:
 
 
 class VariableMirror:
-    def __init__(self, link: RemoteSession) -> None:
-        self.link = link
+    def __init__(self, session: RemoteSession) -> None:
+        self.session = session
         self._copies: dict[int, VariableCopy] = {}
-        # Those that the server may have changed. A dict keeps their order.
-        self._ahead: dict[VariableCopy, None] = {}
+        # The variables whose local value may be behind the server's. A dict keeps their order.
+        self._stale: dict[VariableCopy, None] = {}
 
     def call(
-        self, function: Any, given: list[tf.Tensor]
+        self, function: Any, arguments: list[tf.Tensor]
     ) -> tuple[list[tf.Tensor], list[VariableCopy], list[VariableCopy]]:
-        """A concrete function's results in the session's graph, the variables that it uses, and those it may write."""
+        """Call a concrete function in the session's graph, on the server's copies of what it captures.
+
+        Returns its results, the variables that it uses, and those of them that it may write.
+        """
         _require_no_python(function)
         variables = {id(variable.handle): variable for variable in function.variables}
         copies = {
-            place: self._copy(variables[id(tensor)])
-            for place, tensor in enumerate(function.captured_inputs, len(given))
+            position: self._copy(variables[id(tensor)])
+            for position, tensor in enumerate(function.captured_inputs, len(arguments))
             if id(tensor) in variables
         }
-        inputs = given + [
-            copies[place].handle if place in copies else self._constant(tensor)
-            for place, tensor in enumerate(function.captured_inputs, len(given))
+        inputs = arguments + [
+            copies[position].handle if position in copies else self._constant(tensor)
+            for position, tensor in enumerate(function.captured_inputs, len(arguments))
         ]
-        with self.link.graph.as_default():
+        with self.session.graph.as_default():
             function.add_to_graph()
-            kinds = [output.dtype for output in function.outputs]
-            results = tf.raw_ops.StatefulPartitionedCall(args=inputs, Tout=kinds, f=function)
+            dtypes = [output.dtype for output in function.outputs]
+            results = tf.raw_ops.StatefulPartitionedCall(args=inputs, Tout=dtypes, f=function)
         read = tf_internals.only_read(function)
-        return results, list(copies.values()), [copy for place, copy in copies.items() if place not in read]
+        return results, list(copies.values()), [copy for position, copy in copies.items() if position not in read]
 
     def _copy(self, variable: tf.Variable) -> VariableCopy:
         if id(variable) not in self._copies:
-            with self.link.graph.as_default():
-                kind = {"dtype": variable.dtype, "shape": variable.shape}
-                handle = tf.raw_ops.VarHandleOp(shared_name=f"tfload_{len(self._copies)}", **kind)
-                given = tf.compat.v1.placeholder(**kind)
+            with self.session.graph.as_default():
+                signature = {"dtype": variable.dtype, "shape": variable.shape}
+                handle = tf.raw_ops.VarHandleOp(shared_name=f"tfload_{len(self._copies)}", **signature)
+                placeholder = tf.compat.v1.placeholder(**signature)
                 value = tf.raw_ops.ReadVariableOp(resource=handle, dtype=variable.dtype)
-                copy = VariableCopy(
-                    variable, handle, value, given, tf.raw_ops.AssignVariableOp(resource=handle, value=given)
-                )
+                assign = tf.raw_ops.AssignVariableOp(resource=handle, value=placeholder)
+            copy = VariableCopy(variable, handle, value, placeholder, assign)
             if copy.size > _MOST_BYTES:
                 raise RemoteError(f"{caller()}: {variable.name} is over 2 GiB, which TensorFlow cannot send. Split it.")
             self._copies[id(variable)] = copy
@@ -87,7 +89,7 @@ class VariableMirror:
         if tensor.dtype == tf.resource:
             return self._table(tensor)
         value = tensor.numpy()
-        with self.link.graph.as_default():
+        with self.session.graph.as_default():
             return tf.constant(value, tensor.dtype)
 
     def _table(self, handle: tf.Tensor) -> tf.Tensor:
@@ -101,11 +103,11 @@ class VariableMirror:
                 continue
             contents = tf.raw_ops.LookupTableExportV2(table_handle=handle, Tkeys=key, Tvalues=value)
             contents = [part.numpy() for part in contents]
-            with self.link.graph.as_default():
+            with self.session.graph.as_default():
                 table = tf.raw_ops.HashTableV2(key_dtype=key, value_dtype=value, use_node_name_sharing=True)
                 keys, values = tf.compat.v1.placeholder(key), tf.compat.v1.placeholder(value)
                 fill = tf.raw_ops.LookupTableImportV2(table_handle=table, keys=keys, values=values)
-            self.link.run(fill, dict(zip((keys, values), contents, strict=True)))
+            self.session.run(fill, dict(zip((keys, values), contents, strict=True)))
             return table
         raise RemoteError(
             f"{caller()}: the model's step uses something of this process that is neither a variable nor a lookup "
@@ -113,32 +115,35 @@ class VariableMirror:
         )
 
     def push(self, used: list[VariableCopy], written: list[VariableCopy]) -> None:
-        """Before steps that use these."""
-        changed = [copy for copy in used if copy not in self._ahead and _has_changed(copy)]
+        """Send the `used` variables that have changed here, before steps that may change the `written` ones."""
+        changed = [copy for copy in used if copy not in self._stale and _has_changed(copy)]
         for group in _messages(changed):
             values = [copy.variable.value() for copy in group]
-            feeds = {copy.given: array(value) for copy, value in zip(group, values, strict=True)}
-            self.link.run([copy.assign for copy in group], feeds)
+            feeds = {copy.placeholder: array(value) for copy, value in zip(group, values, strict=True)}
+            self.session.run([copy.assign for copy in group], feeds)
             for copy, value in zip(group, values, strict=True):
-                copy.agreed = value
-        self._ahead.update(dict.fromkeys(written))
+                copy.synced_value = value
+        self._stale.update(dict.fromkeys(written))
 
     def pull(self) -> None:
-        """All or nothing, so that a lost server leaves the weights of one moment."""
-        values = [value for group in _messages(self._ahead) for value in self.link.run([one.value for one in group])]
-        for copy in reversed(self._ahead):
+        """Fetch what the server has changed: all or nothing, so that a lost server leaves the weights of one moment."""
+        values = []
+        for group in _messages(self._stale):
+            values += self.session.run([copy.value for copy in group])
+        for copy in reversed(self._stale):
             copy.variable.assign(values.pop(), read_value=False)
-            copy.agreed = copy.variable.value()
-        self._ahead = {}
+            copy.synced_value = copy.variable.value()
+        self._stale = {}
 
 
 def _has_changed(copy: VariableCopy) -> bool:
-    if copy.agreed is None or copy.size <= _SMALL_BYTES:
+    if copy.synced_value is None or copy.size <= _SMALL_BYTES:
         return True
-    return not np.array_equal(array(copy.agreed), array(copy.variable.value()))
+    return not np.array_equal(array(copy.synced_value), array(copy.variable.value()))
 
 
 def _messages(copies: Iterable[VariableCopy]) -> Iterator[list[VariableCopy]]:
+    """Divide variables into groups that each fit one message."""
     group: list[VariableCopy] = []
     size = 0
     for copy in copies:
@@ -152,7 +157,7 @@ def _messages(copies: Iterable[VariableCopy]) -> Iterator[list[VariableCopy]]:
 
 
 def op_types(graph: Any) -> set[str]:
-    """In a GraphDef and its functions."""
+    """The types of all ops in a GraphDef and its functions."""
     nodes = itertools.chain(graph.node, *(function.node_def for function in graph.library.function))
     return {node.op for node in nodes}
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 @contextlib.contextmanager
 def remembered() -> Iterator[Callable[[], None]]:
-    """Gives a function that raises KeyboardInterrupt if there has been one. A program's own handler is left alone."""
+    """Yield a function that raises KeyboardInterrupt if there has been one. A program's own handler is kept."""
     was_pressed = False
 
     def press(*_: object) -> None:

@@ -1,7 +1,9 @@
-"""Keras's own `fit` and `evaluate` run, with their arguments, callbacks and History. Only the step is ours."""
+"""Replace a model's step function, while Keras's own `fit` and `evaluate` run with their callbacks and History."""
 
 import contextlib
+import functools
 import inspect
+import math
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -19,12 +21,12 @@ def is_keras_3(model: Any) -> bool:
 
 
 def default_strategy() -> tf.distribute.Strategy:
-    """The one that does nothing. A scope holds only in its own thread."""
+    """The strategy that does nothing. It is fetched in a new thread, where no scope is open."""
     return peers.background(tf.distribute.get_strategy).result()
 
 
-def this_trace() -> Callable[[], bool]:
-    """Whether a call is part of the function that is now being traced. A strategy traces on several threads."""
+def in_this_trace() -> Callable[[], bool]:
+    """A predicate: is the caller part of the function now being traced? A strategy traces on several threads."""
     traced = tf.compat.v1.get_default_graph()
 
     def applies() -> bool:
@@ -36,20 +38,21 @@ def this_trace() -> Callable[[], bool]:
     return applies
 
 
-def arguments(method: Callable[..., Any], *given: Any, **named: Any) -> dict[str, Any]:
-    """Those of a call, by name."""
+def named_arguments(method: Callable[..., Any], *args: Any, **kwargs: Any) -> dict[str, Any]:
+    """The arguments of a call to `method`, all by name."""
     try:
-        found = inspect.signature(method).bind_partial(*given, **named).arguments
+        return {**kwargs, **inspect.signature(method).bind_partial(*args, **kwargs).arguments}
     except TypeError:  # Keras says it better.
-        return named
-    return {**named, **found}
+        return kwargs
 
 
-def callbacks_in(given: Any) -> list[Any]:
-    return [one for one in tf.nest.flatten(getattr(given, "callbacks", given)) if one is not None]
+def callbacks_in(callbacks: Any) -> list[Any]:
+    return [
+        callback for callback in tf.nest.flatten(getattr(callbacks, "callbacks", callbacks)) if callback is not None
+    ]
 
 
-def together(model: Any) -> int:
+def steps_per_execution(model: Any) -> int:
     return int(model.steps_per_execution or 1)
 
 
@@ -62,7 +65,9 @@ def step_limit(model: Any, method: str, options: dict[str, Any]) -> int | None:
         steps = (listed if hasattr(listed, "callbacks") else model.history).params.get("steps") or steps
     if not steps or steps < 0:
         return None
-    return -(-int(steps) // together(model)) * together(model) if is_keras_3(model) else int(steps)
+    if not is_keras_3(model):
+        return int(steps)
+    return math.ceil(steps / steps_per_execution(model)) * steps_per_execution(model)
 
 
 def require_traceable(model: Any, kind: str) -> None:
@@ -81,44 +86,45 @@ def require_traceable(model: Any, kind: str) -> None:
 
 
 @contextlib.contextmanager
-def taken_over(
-    model: Any, kind: str, make: Callable[[Any], Callable[..., Any]], settle: Callable[[], None]
+def override_step(
+    model: Any, kind: str, make_step: Callable[[Any], Callable[..., Any]], sync: Callable[[], None]
 ) -> Iterator[None]:
-    """`make` is given Keras's function for `kind`, which is new whenever a trace is outdated, and gives ours.
+    """Replace the model's train, test or predict function, as `kind` says, with the result of `make_step`.
 
-    `settle` is called before Keras reads the metrics, which it does at the end of each epoch.
+    `make_step` is called with Keras's own function, again whenever Keras makes a new one. `sync` is called before
+    Keras reads the metrics, which it does at the end of each epoch.
     """
-    name, stock_result = f"{kind}_function", model.get_metrics_result
-    stock_make = getattr(type(model), f"make_{name}")
-    stock = ours = None
+    name = f"{kind}_function"
+    keras_make = getattr(type(model), f"make_{name}")
+    keras_metrics = model.get_metrics_result
+    keras_step = None
+    is_installed = False
 
     def install(force: bool = False) -> Any:
-        nonlocal stock, ours
-        if ours is None or force or getattr(model, name) is None:
-            stock_make(model, force)
-            stock = getattr(model, name)
-            object.__setattr__(model, name, ours := heeding(make(stock)))
+        nonlocal keras_step, is_installed
+        if not is_installed or force or getattr(model, name) is None:
+            keras_make(model, force)
+            keras_step = getattr(model, name)
+            object.__setattr__(model, name, functools.partial(run, make_step(keras_step)))
+            is_installed = True
         return getattr(model, name)
 
-    def heeding(step: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*given: Any) -> Any:
-            check()
-            return step(*given)
+    def run(step: Callable[..., Any], *args: Any) -> Any:
+        raise_if_interrupted()
+        return step(*args)
 
-        return call
+    def synced_metrics() -> Any:
+        sync()
+        return keras_metrics()
 
-    def result() -> Any:
-        settle()
-        return stock_result()
-
-    # A callback may evaluate the model while Keras does.
-    outer = vars(model).get(f"make_{name}") and getattr(model, name)
+    # A callback may evaluate the model while Keras does, so this may be inside another override.
+    outer_step = vars(model).get(f"make_{name}") and getattr(model, name)
     with (
-        interrupts.remembered() as check,
-        patching.attributes(model, get_metrics_result=result, **{f"make_{name}": install}),
+        interrupts.remembered() as raise_if_interrupted,
+        patching.attributes(model, get_metrics_result=synced_metrics, **{f"make_{name}": install}),
     ):
         try:
             yield
         finally:
-            if ours is not None and getattr(model, name) is not None:
-                object.__setattr__(model, name, outer or stock)
+            if is_installed and getattr(model, name) is not None:
+                object.__setattr__(model, name, outer_step or keras_step)

@@ -14,7 +14,7 @@ _OPTION = 'listen="{}"'
 _DEVICES = re.compile(r"(cpu|gpu)(?::([1-9][0-9]*))?", re.IGNORECASE)
 _FIRST = "Call tfload.strategy at the top of the program, before any tensor, model or dataset is made."
 # TensorFlow allows one cluster in a process.
-_made: dict[str, tf.distribute.Strategy] = {}
+_strategies: dict[str, tf.distribute.Strategy] = {}
 
 
 def strategy(
@@ -40,27 +40,28 @@ def strategy(
         cluster: Cluster | None = Cluster.parse(spec, task)
     elif spec is None and task is None:
         cluster = Cluster.from_environment()
-    elif isinstance(spec, str) and task is None and (found := _DEVICES.fullmatch(spec)):
-        return _mirrored(found[1].upper(), int(found[2] or 0))
+    elif isinstance(spec, str) and task is None and (match := _DEVICES.fullmatch(spec)):
+        return _mirrored(match[1].upper(), int(match[2] or 0))
     else:
-        given = f"{spec!r}" if task is None else f"{spec!r} with task={task!r}"
+        description = f"{spec!r}" if task is None else f"{spec!r} with task={task!r}"
         raise OptionError(
-            f'{given} is not a strategy. Give "gpu", "cpu:2", or a cluster such as "worker=a:2222,b:2222".'
+            f'{description} is not a strategy. Give "gpu", "cpu:2", or a cluster such as "worker=a:2222,b:2222".'
         )
     if cluster is None or cluster.is_evaluator:
-        return _mirrored("GPU", 0) if tf.config.get_visible_devices("GPU")[1:] else tf.distribute.get_strategy()
-    if (known := _made.get(repr(cluster))) is None:
-        if _made:
+        has_several_gpus = len(tf.config.get_visible_devices("GPU")) > 1
+        return _mirrored("GPU", 0) if has_several_gpus else tf.distribute.get_strategy()
+    if (joined := _strategies.get(repr(cluster))) is None:
+        if _strategies:
             raise OptionError("This process has joined another cluster already. Start a new one for this cluster.")
-        others = [address for address in cluster.addresses if not is_loopback(address.host)]
-        if others and listen is None:
+        remote = [address for address in cluster.addresses if not is_loopback(address.host)]
+        if remote and listen is None:
             raise OptionError(
-                f"The cluster has {others[0]}, and other machines cannot reach this process's port. If you trust the "
+                f"The cluster has {remote[0]}, and other machines cannot reach this process's port. If you trust the "
                 'network, pass listen="this machine\'s address": the port has no authentication.'
             )
         make = _parameter_server if cluster.jobs.get("ps") else _multi_worker
-        known = _made[repr(cluster)] = make(cluster, listen)
-    return known
+        joined = _strategies[repr(cluster)] = make(cluster, listen)
+    return joined
 
 
 def _mirrored(kind: str, count: int) -> tf.distribute.Strategy:
@@ -78,11 +79,11 @@ def _mirrored(kind: str, count: int) -> tf.distribute.Strategy:
 
 
 def _multi_worker(cluster: Cluster, listen: str | None) -> tf.distribute.Strategy:
-    if cluster.own is None or cluster.task is None or cluster.task[0] not in ("chief", "worker"):
+    if cluster.own_address is None or cluster.task is None or cluster.task[0] not in ("chief", "worker"):
         raise OptionError('Each worker runs this program, and has to say which it is. Pass task="worker:0" and so on.')
     cluster.publish()
     try:
-        with ports.guarded(cluster.own.port, listen, _OPTION):
+        with ports.guarded(cluster.own_address.port, listen, _OPTION):
             return tf.distribute.MultiWorkerMirroredStrategy()
     except RuntimeError as error:
         if "program startup" not in str(error):
@@ -100,19 +101,21 @@ def _parameter_server(cluster: Cluster, listen: str | None) -> tf.distribute.Str
     if not cluster.jobs.get("worker"):
         raise OptionError('The cluster has no worker. Write it as "worker=a:2222,b:2222 ps=c:2222".')
     for job in ("ps", "worker"):
-        for peer in tasks(cluster.for_training(), job):
-            peer.meet(f"Start it with `tfload serve --role {job} --port {peer.address.port}`.", peers.STARTING_SECONDS)
+        for peer in job_peers(cluster.for_training(), job):
+            peer.connect(
+                f"Start it with `tfload serve --role {job} --port {peer.address.port}`.", peers.STARTING_SECONDS
+            )
             peer.task()
             peer.close()
     # The others dial back, and TensorFlow would tell them "localhost".
-    own = cluster.jobs.get("chief") or {0: ports.own_address(listen)}
-    cluster = dataclasses.replace(cluster, jobs={**cluster.jobs, "chief": own}, task=("chief", 0))
+    chief = cluster.jobs.get("chief") or {0: ports.own_address(listen)}
+    cluster = dataclasses.replace(cluster, jobs={**cluster.jobs, "chief": chief}, task=("chief", 0))
     resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
         tf.train.ClusterSpec(cluster.for_training()), task_type="chief", task_id=0, rpc_layer="grpc"
     )
-    with ports.guarded(own[0].port, listen, _OPTION):
+    with ports.guarded(chief[0].port, listen, _OPTION):
         return tf.distribute.ParameterServerStrategy(resolver)
 
 
-def tasks(cluster: Mapping[str, Sequence[str]], job: str) -> list[peers.Peer]:
+def job_peers(cluster: Mapping[str, Sequence[str]], job: str) -> list[peers.Peer]:
     return [peers.Peer(Address.parse(address), f"The {job} {address}") for address in cluster[job]]

@@ -48,9 +48,9 @@ def fit(model: Any, data: Any = None, *arguments: Any, **options: Any) -> Any:
     has_servers = isinstance(strategy, tf.distribute.ParameterServerStrategy)
     if strategy.num_replicas_in_sync == 1 and not has_servers:
         return model.fit(data, *arguments, **options)
-    named = keras_override.arguments(model.fit, data, *arguments, **options)
+    fit_options = keras_override.named_arguments(model.fit, data, *arguments, **options)
     if not keras_override.is_keras_3(model):
-        _check_for_tf_keras(data, named, 0 if has_servers else strategy.num_replicas_in_sync)
+        _check_for_tf_keras(data, fit_options, 0 if has_servers else strategy.num_replicas_in_sync)
         return model.fit(data, *arguments, **options)
     keras_override.require_traceable(model, "train")
     if getattr(model.optimizer, "gradient_accumulation_steps", None):
@@ -58,7 +58,8 @@ def fit(model: Any, data: Any = None, *arguments: Any, **options: Any) -> Any:
             f"{caller()}: Keras cannot accumulate gradients under a strategy. Drop gradient_accumulation_steps, and "
             "make the batch that many times as large."
         )
-    if any(isinstance(one, tf.distribute.DistributedDataset) for one in (data, named.get("validation_data"))):
+    validation_data = fit_options.get("validation_data")
+    if any(isinstance(dataset, tf.distribute.DistributedDataset) for dataset in (data, validation_data)):
         raise OptionError(f"{caller()}: tfload.fit divides the data itself. Give the plain Dataset.")
     build = functools.partial(synchronous.build, model, strategy)
     with contextlib.ExitStack() as stack:
@@ -66,31 +67,28 @@ def fit(model: Any, data: Any = None, *arguments: Any, **options: Any) -> Any:
             patching.attributes(model, **keras_patches.as_if_local(keras_override.default_strategy(), build))
         )
         if has_servers:
-            tasks = [stack.enter_context(contextlib.closing(task)) for task in parameter_server.watched(strategy)]
+            tasks = [stack.enter_context(contextlib.closing(task)) for task in parameter_server.peers_of(strategy)]
             for kind, steps in (("train", "steps_per_epoch"), ("test", "validation_steps")):
-                stack.enter_context(_coordinated(model, kind, strategy, tasks, named.get(steps)))
+                stack.enter_context(_coordinated(model, kind, strategy, tasks, fit_options.get(steps)))
             return model.fit(data, *arguments, **options)
-        team = group_of(strategy)
-        stack.enter_context(_naming_losses(team.size))
-        _check_outputs(team, keras_override.callbacks_in(named.get("callbacks")))
-        training = sharding.plan_sharding(team, data)
-        validation = sharding.plan_sharding(team, named.get("validation_data"))
+        workers = group_of(strategy)
+        stack.enter_context(_explaining_lost_workers(workers.size))
+        _check_outputs(workers, keras_override.callbacks_in(fit_options.get("callbacks")))
+        training = sharding.plan_sharding(workers, data)
+        validation = sharding.plan_sharding(workers, validation_data)
         if "validation_data" in options:
             options["validation_data"] = validation.data
         elif validation.data is not None:
-            arguments = tuple(validation.data if one is named["validation_data"] else one for one in arguments)
-        for kind, how in (("train", training), ("test", validation)):
-            make = functools.partial(
-                lambda kind, how, _: synchronous.SynchronousStepFunction(model, kind, team, how), kind, how
-            )
-            stack.enter_context(keras_override.taken_over(model, kind, make, lambda: None))
+            arguments = tuple(validation.data if value is validation_data else value for value in arguments)
+        stack.enter_context(_synchronous(model, "train", workers, training))
+        stack.enter_context(_synchronous(model, "test", workers, validation))
         return model.fit(training.data, *arguments, **options)
 
 
-def _check_for_tf_keras(data: Any, named: dict[str, Any], replicas: int) -> None:
-    """No `replicas` means parameter servers."""
+def _check_for_tf_keras(data: Any, fit_options: dict[str, Any], replicas: int) -> None:
+    """Refuse data on which tf-keras's own `fit` goes wrong. `replicas` is 0 under parameter servers."""
     if not replicas:
-        if named.get("steps_per_epoch") is None:
+        if fit_options.get("steps_per_epoch") is None:
             raise OptionError(
                 f"{caller()}: under parameter servers, tf-keras needs steps_per_epoch and data that repeats. Give "
                 "both, or use Keras 3."
@@ -100,7 +98,7 @@ def _check_for_tf_keras(data: Any, named: dict[str, Any], replicas: int) -> None
     if isinstance(data, tf.data.Dataset):
         sizes = [spec.shape[0] for spec in tf.nest.flatten(data.element_spec)[:1] if spec.shape.rank]
     elif shape := getattr(tf.nest.flatten(data)[0], "shape", None):
-        sizes = [named.get("batch_size") or 32, int(shape[0] * (1 - (named.get("validation_split") or 0)))]
+        sizes = [fit_options.get("batch_size") or 32, int(shape[0] * (1 - (fit_options.get("validation_split") or 0)))]
     if any(size is None or size % replicas for size in sizes):
         raise OptionError(
             f"{caller()}: tf-keras mis-weighs a batch that does not divide evenly among the {replicas} replicas, and "
@@ -109,12 +107,12 @@ def _check_for_tf_keras(data: Any, named: dict[str, Any], replicas: int) -> None
         )
 
 
-def _check_outputs(team: WorkerGroup, callbacks: list[Any]) -> None:
-    """Keras 3 runs the callbacks on every worker, and two that write one file at once can ruin it."""
+def _check_outputs(workers: WorkerGroup, callbacks: list[Any]) -> None:
+    """Refuse callbacks of several workers that would write the same file. Keras 3 runs them on every worker."""
     paths = [callback.filepath for callback in callbacks if isinstance(callback, keras.callbacks.ModelCheckpoint)]
     paths += [callback.backup_dir for callback in callbacks if isinstance(callback, keras.callbacks.BackupAndRestore)]
-    own = sorted({f"{socket.gethostname()}:{os.path.realpath(path)}" for path in paths})
-    places = [place for places in team.tell(own) for place in places]
+    local_places = sorted({f"{socket.gethostname()}:{os.path.realpath(path)}" for path in paths})
+    places = [place for places in workers.all_gather(local_places) for place in places]
     if shared := [place for place in places if places.count(place) > 1]:
         raise OptionError(
             f"{caller()}: several workers would write {shared[0]} at once. Give only one of them the ModelCheckpoint, "
@@ -125,31 +123,39 @@ def _check_outputs(team: WorkerGroup, callbacks: list[Any]) -> None:
 def _coordinated(
     model: Any, kind: str, strategy: tf.distribute.Strategy, tasks: list[peers.Peer], steps: int | None
 ) -> contextlib.AbstractContextManager[None]:
-    ahead: BatchedStepFunction | None = None
+    """Within the block, the model's steps of this `kind` run on the workers of a parameter-server cluster."""
+    current: BatchedStepFunction | None = None
 
-    def settle() -> None:
-        if ahead:
-            ahead.settle()
+    def sync() -> None:
+        if current:
+            current.sync()
 
-    def make(_: Any) -> Callable[[Any], Any]:
-        nonlocal ahead
-        settle()
+    def make_step(_: Any) -> Callable[[Any], Any]:
+        nonlocal current
+        sync()
         # Each worker has a group in hand, and one more is on its way.
-        convoy = StepBatcher(budget_bytes(None), len(tf_internals.cluster_of(strategy)["worker"]) + 1)
+        batcher = StepBatcher(budget_bytes(None), len(tf_internals.cluster_of(strategy)["worker"]) + 1)
         backend = parameter_server.ParameterServerBackend(model, kind, strategy, tasks)
-        ahead = step = BatchedStepFunction(
-            backend,
-            convoy,
-            lambda: keras_override.together(model),
-            keras_override.step_limit(model, "fit", {"steps": steps}),
-        )
+        limit = keras_override.step_limit(model, "fit", {"steps": steps})
+        current = step = BatchedStepFunction(backend, batcher, model, limit)
         return lambda iterator: step(iterator)[-1].logs()
 
-    return keras_override.taken_over(model, kind, make, settle)
+    return keras_override.override_step(model, kind, make_step, sync)
+
+
+def _synchronous(
+    model: Any, kind: str, workers: WorkerGroup, plan: sharding.Sharding
+) -> contextlib.AbstractContextManager[None]:
+    """Within the block, the model's steps of this `kind` run on all replicas."""
+
+    def make_step(_: Any) -> Callable[[Any], Any]:
+        return synchronous.SynchronousStepFunction(model, kind, workers, plan)
+
+    return keras_override.override_step(model, kind, make_step, sync=lambda: None)
 
 
 @contextlib.contextmanager
-def _naming_losses(workers: int) -> Iterator[None]:
+def _explaining_lost_workers(workers: int) -> Iterator[None]:
     try:
         yield
     except _LOST as error:

@@ -22,7 +22,7 @@ from tfload.runtime import keras_patches, tf_internals
 
 
 class ParameterServerBackend:
-    """The backend for one kind of step."""
+    """The Backend that schedules one kind of a model's step on the workers."""
 
     def __init__(self, model: Any, kind: str, strategy: tf.distribute.Strategy, tasks: list[peers.Peer]) -> None:
         if strategy.num_replicas_in_sync > 1:
@@ -32,23 +32,23 @@ class ParameterServerBackend:
             )
         self.model, self.kind, self.strategy, self._tasks = model, kind, strategy, tasks
         self.coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
-        self._variants = packing.TraceCache(lambda spec: _ScheduledStep(self, spec))
+        self._traces = packing.TraceCache(lambda spec: _ScheduledStep(self, spec))
 
-    def cargo(self, iterator: Any) -> Iterator[tuple[TracedStep, packing.Arrays]]:
-        return self._variants.cargo(iterator)
+    def steps(self, iterator: Any) -> Iterator[tuple[TracedStep, packing.Arrays]]:
+        return self._traces.steps(iterator)
 
     def constrained(self) -> list[tuple[Any, Callable[[Any], Any]]]:
         trained = self.model.trainable_variables if self.kind == "train" else ()
         return [(variable, variable.constraint) for variable in trained if variable.constraint is not None]
 
-    def settle(self) -> None:
+    def sync(self) -> None:
         self.check()
         # Two workers may have made the same correction.
         for variable, constraint in self.constrained():
             variable.assign(constraint(variable))
 
     def check(self) -> None:
-        """TensorFlow runs the steps of a lost worker again, so some may have been applied twice."""
+        """Raise if a task is lost. TensorFlow would run its steps again, and might apply some twice."""
         for task in self._tasks:
             task.check()
 
@@ -60,29 +60,31 @@ class ParameterServerBackend:
             raise
 
 
-def watched(strategy: tf.distribute.Strategy) -> list[peers.Peer]:
+def peers_of(strategy: tf.distribute.Strategy) -> list[peers.Peer]:
     cluster = tf_internals.cluster_of(strategy)
-    return [*factory.tasks(cluster, "ps"), *factory.tasks(cluster, "worker")]
+    return [*factory.job_peers(cluster, "ps"), *factory.job_peers(cluster, "worker")]
 
 
 class _ScheduledStep:
-    """One trace, as a Program."""
+    """A TracedStep that a worker runs. It counts its metrics from zero, and the chief adds up the gains."""
 
     def __init__(self, backend: ParameterServerBackend, spec: Any) -> None:
-        self._backend, self._spec, self.pace = backend, spec, 1
+        self._backend, self._spec, self.group_size = backend, spec, 1
         model = backend.model
         synchronous.build(model, backend.strategy, spec)
-        self._state = [one for metric in model.metrics for one in metric.variables if one.aggregation == "sum"]
+        self._metric_variables = [
+            variable for metric in model.metrics for variable in metric.variables if variable.aggregation == "sum"
+        ]
         self._result = None
         self._function = tf.function(self._on_worker, packing.packed_specs(spec), autograph=False)
         self._add = tf.function(self._on_chief, autograph=False)
 
     def _on_worker(self, *packed: tf.Tensor) -> Any:
-        strategy, own = self._backend.strategy, getattr(self._backend.model, f"{self._backend.kind}_step")
+        strategy, model_step = self._backend.strategy, getattr(self._backend.model, f"{self._backend.kind}_step")
         constrained = self._backend.constrained()
 
         def with_constraints(batch: Any) -> Any:
-            logs = own(batch)
+            logs = model_step(batch)
             for variable, constraint in constrained:
                 seen = variable.value.read_value()
                 variable.assign_add(constraint(seen) - seen)
@@ -91,16 +93,16 @@ class _ScheduledStep:
         with contextlib.ExitStack() as stack:
             # Keras would write the whole of a constrained weight back, over what other workers have added.
             stack.enter_context(
-                patching.calls(keras_override.this_trace(), keras.Variable, **_ATOMIC, constraint=lambda *_: None)
+                patching.calls(keras_override.in_this_trace(), keras.Variable, **_ATOMIC, constraint=lambda *_: None)
             )
-            for variable in self._state:
+            for variable in self._metric_variables:
                 stack.enter_context(patching.attributes(variable, **keras_patches.local_stand_in(variable)))
-            step, self._result = packing.traced(lambda batch: strategy.run(with_constraints, (batch,)), self._spec)
-            results = packing.loop(step, *packing.unpacking(packed))
-            return results, [variable.value.read_value() for variable in self._state]
+            step, self._result = packing.trace_step(lambda batch: strategy.run(with_constraints, (batch,)), self._spec)
+            results = packing.run_steps(step, *packing.unpack_in_graph(packed))
+            return results, [variable.value.read_value() for variable in self._metric_variables]
 
     def _on_chief(self, gains: list[tf.Tensor]) -> Any:
-        for variable, gain in zip(self._state, gains, strict=True):
+        for variable, gain in zip(self._metric_variables, gains, strict=True):
             variable.value.assign_add(gain)
         return self._backend.model.get_metrics_result()
 

@@ -29,43 +29,47 @@ _SAMPLED_ROWS = 64
 class Sharding:
     # What Keras is given.
     data: Any
-    # Otherwise the chief reads for all.
-    is_own: bool
+    # Each worker reads its own shard. Otherwise the chief reads, and sends every worker its rows.
+    each_reads_own: bool
     # A step with fewer examples in all is left out.
-    least: int = 1
+    least_rows: int = 1
 
 
-def plan_sharding(team: WorkerGroup, data: Any) -> Sharding:
-    if team.size == 1:
+def plan_sharding(workers: WorkerGroup, data: Any) -> Sharding:
+    """Agree with the other workers on how `data` is divided. A loader's Dataset is rebuilt as this worker's shard."""
+    if workers.size == 1:
         return Sharding(data, True)
-    recipe, is_dataset = recipes.of(data), isinstance(data, tf.data.Dataset)
-    is_own = is_dataset and _is_sharded(data)
+    recipe = recipes.of(data)
+    is_dataset = isinstance(data, tf.data.Dataset)
+    is_sharded = is_dataset and _is_sharded(data)
+    can_shard = bool(recipe and recipe.options.step_size >= workers.size)
     length = int(data.cardinality()) if is_dataset else None
-    can_share = bool(recipe and recipe.options.step_size >= team.size)
-    seed = recipe.options.seed or 0 if recipe else 0
-    kinds, lengths, seeds, prints = zip(
-        *team.tell([[is_own, can_share], length, seed, _fingerprint(data)]), strict=True
-    )
-    if kinds.count(kinds[0]) < team.size or (not is_own and len(set(lengths)) > 1):
-        sizes = f" of different lengths ({', '.join(map(str, lengths))} batches)" * (len(set(lengths)) > 1)
+    seed = recipe.options.seed if recipe else None
+    reports = workers.all_gather([[is_sharded, can_shard], length, seed or 0, _fingerprint(data)])
+    kinds, lengths, seeds, fingerprints = zip(*reports, strict=True)
+
+    lengths_differ = len(set(lengths)) > 1
+    if kinds.count(kinds[0]) < workers.size or (lengths_differ and not is_sharded):
+        difference = f"lengths ({', '.join(map(str, lengths))} batches)" if lengths_differ else "kinds"
         raise DataError(
-            f"{caller()}: the workers were given data{sizes or ' of different kinds'}. Give all of them the whole "
+            f"{caller()}: the workers were given data of different {difference}. Give all of them the whole "
             "data, or give each its own with shard=(index, count)."
         )
-    if is_own:
-        return Sharding(_as_long_as_any(team, data), True)
-    if recipe and can_share:
-        share, options = recipe.share(team.index, team.size, seeds[0]), recipe.options
-        if recipe.has_parts:
-            return Sharding(_said_to_have(share, lengths[0]), True, options.step_size if options.drop_remainder else 1)
-        return Sharding(_as_long_as_any(team, share), True)
-    if len(set(prints)) > 1:
+    if is_sharded:
+        return Sharding(_with_longest_length(workers, data), True)
+    if recipe and can_shard:
+        shard = recipe.share(workers.index, workers.size, seeds[0])
+        if not recipe.has_parts:
+            return Sharding(_with_longest_length(workers, shard), True)
+        least_rows = recipe.options.step_size if recipe.options.drop_remainder else 1
+        return Sharding(_with_length(shard, lengths[0]), True, least_rows)
+    if len(set(fingerprints)) > 1:
         warn("The workers were given different arrays. Only the chief's are used, and are divided among all.")
     return Sharding(data, False)
 
 
 def declines_sharding(dataset: tf.data.Dataset) -> bool:
-    """A loader with shard= does, and so does a user who has divided the data."""
+    """Whether auto-sharding is off, as for a loader with shard= or data that the user has divided."""
     return dataset.options().experimental_distribute.auto_shard_policy == tf.data.experimental.AutoShardPolicy.OFF
 
 
@@ -75,7 +79,7 @@ def _is_sharded(dataset: tf.data.Dataset) -> bool:
     if recipes.of(dataset):
         return False
     try:
-        return "ShardDataset" in op_types(tf.compat.v1.GraphDef.FromString(remote_dataset.serialised(dataset)))
+        return "ShardDataset" in op_types(tf.compat.v1.GraphDef.FromString(remote_dataset.serialize(dataset)))
     except (tf.errors.OpError, ValueError):
         return False
 
@@ -86,14 +90,14 @@ def _fingerprint(data: Any) -> int:
     return zlib.crc32(repr(samples).encode())
 
 
-def _as_long_as_any(team: WorkerGroup, share: tf.data.Dataset) -> tf.data.Dataset:
-    lengths = team.tell(int(share.cardinality()))
-    return _said_to_have(share, max(lengths) if min(lengths) >= 0 else min(lengths))
+def _with_longest_length(workers: WorkerGroup, shard: tf.data.Dataset) -> tf.data.Dataset:
+    lengths = workers.all_gather(int(shard.cardinality()))
+    return _with_length(shard, max(lengths) if min(lengths) >= 0 else min(lengths))
 
 
-def _said_to_have(share: tf.data.Dataset, length: int) -> tf.data.Dataset:
-    """Keras has to count the same steps on all workers, also if it derives a dataset from this one."""
-    dataset = share.filter(tf.autograph.experimental.do_not_convert(lambda *_: True))
+def _with_length(shard: tf.data.Dataset, length: int) -> tf.data.Dataset:
+    """Make `shard` report `length`: Keras has to count the same steps on all workers, even on a derived dataset."""
+    dataset = shard.filter(tf.autograph.experimental.do_not_convert(lambda *_: True))
     dataset.cardinality = lambda: tf.constant(length, tf.int64)
     return dataset
 
@@ -105,7 +109,7 @@ def rows_in(batch: Any) -> int:
     raise DataError(f"{caller()}: the data has no batch dimension to divide among the devices. Batch it.")
 
 
-def sliced(batch: Any, start: Any, stop: Any) -> Any:
+def slice_rows(batch: Any, start: Any, stop: Any) -> Any:
     def cut(part: Any) -> Any:
         if part is None or part.shape.rank == 0:
             return part
@@ -120,70 +124,74 @@ def sliced(batch: Any, start: Any, stop: Any) -> Any:
     return tf.nest.map_structure(cut, batch)
 
 
-def steps(team: WorkerGroup, how: Sharding, iterator: Any) -> Iterator[tuple[Any, int]]:
+def steps(workers: WorkerGroup, sharding: Sharding, iterator: Any) -> Iterator[tuple[Any, int]]:
     """For each step, this worker's batch or None, and the rows of all workers. It ends on all of them at once."""
-    for batch, rows in (_own if how.is_own else _from_chief)(team, iterator):
-        if rows >= how.least:
-            yield batch, rows
+    read = _steps_of_own_shard if sharding.each_reads_own else _steps_from_chief
+    return ((batch, rows) for batch, rows in read(workers, iterator) if rows >= sharding.least_rows)
 
 
-def _own(team: WorkerGroup, iterator: Any) -> Iterator[tuple[Any, int]]:
-    if team.size == 1:
-        yield from ((batch, rows_in(batch)) for batch in map(packing.cleaned, iterator))
+def _steps_of_own_shard(workers: WorkerGroup, iterator: Any) -> Iterator[tuple[Any, int]]:
+    if workers.size == 1:
+        yield from ((batch, rows_in(batch)) for batch in map(packing.as_tensors, iterator))
         return
-    waiting: collections.deque[Any] = collections.deque()
+    batches: collections.deque[Any] = collections.deque()
     for number in itertools.count():
-        has_ended = _read_together(team, iterator, waiting)
+        has_ended = _read_together(workers, iterator, batches)
         if number == 0:
-            _warn_of_twins(team, waiting)
-        reports = team.tell([list(map(rows_in, waiting)), has_ended])
-        going = [len(rows) for rows, ended in reports if not ended]
-        for step in range(min(going) if going else max(len(rows) for rows, _ in reports)):
-            yield waiting.popleft() if waiting else None, sum(sum(rows[step : step + 1]) for rows, _ in reports)
-        if not going:
+            _warn_if_same_data(workers, batches)
+        reports = workers.all_gather([list(map(rows_in, batches)), has_ended])
+        unfinished = [len(rows) for rows, ended in reports if not ended]
+        ready = min(unfinished, default=max(len(rows) for rows, _ in reports))
+        for step in range(ready):
+            total_rows = sum(rows[step] for rows, _ in reports if step < len(rows))
+            yield batches.popleft() if batches else None, total_rows
+        if not unfinished:
             return
 
 
-def _warn_of_twins(team: WorkerGroup, waiting: collections.deque[Any]) -> None:
-    first = packing.arrays(waiting[0]) if waiting else []
-    prints = team.tell(_fingerprint(first) if first else None)
-    if prints[0] is not None and len(set(prints)) == 1:
+def _warn_if_same_data(workers: WorkerGroup, batches: collections.deque[Any]) -> None:
+    first = packing.arrays(batches[0]) if batches else []
+    fingerprints = workers.all_gather(_fingerprint(first) if first else None)
+    if fingerprints[0] is not None and len(set(fingerprints)) == 1:
         warn(
             "All workers began with the same batch, though each should have data of its own. Give each its own index "
             "in shard=, or give all the whole data and leave the auto-shard policy alone."
         )
 
 
-def _from_chief(team: WorkerGroup, iterator: Any) -> Iterator[tuple[Any, int]]:
-    spec = packing.cleaned(iterator.element_spec)
-    kinds = [one.dtype for one in packing.tensors(spec)]
+def _steps_from_chief(workers: WorkerGroup, iterator: Any) -> Iterator[tuple[Any, int]]:
+    spec = packing.as_tensors(iterator.element_spec)
+    dtypes = [leaf.dtype for leaf in packing.tensors(spec)]
     while True:
-        waiting: collections.deque[Any] = collections.deque()
-        _read_together(team, iter(()) if team.index else iterator, waiting)
-        parts = [tf.io.serialize_tensor(part).numpy() for batch in waiting for part in packing.tensors(batch)]
-        message = team.exchange(tf.train.BytesList(value=parts).SerializeToString())[0]
+        batches: collections.deque[Any] = collections.deque()
+        _read_together(workers, iter(()) if workers.index else iterator, batches)
+        parts = [tf.io.serialize_tensor(part).numpy() for batch in batches for part in packing.tensors(batch)]
+        message = workers.all_gather_bytes(tf.train.BytesList(value=parts).SerializeToString())[0]
         if not (parts := list(tf.train.BytesList.FromString(message).value)):
             return
-        for first in range(0, len(parts), len(kinds)):
-            batch = packing.rebuilt(spec, list(map(tf.io.parse_tensor, parts[first : first + len(kinds)], kinds)))
-            start, stop, rows = Part.of(team.index, team.size, rows_in(batch))
-            yield sliced(batch, start, stop) if stop > start else None, rows
+        for first in range(0, len(parts), len(dtypes)):
+            batch = packing.unflatten(spec, list(map(tf.io.parse_tensor, parts[first : first + len(dtypes)], dtypes)))
+            start, stop, rows = Part.of(workers.index, workers.size, rows_in(batch))
+            yield slice_rows(batch, start, stop) if stop > start else None, rows
 
 
-def _read_together(team: WorkerGroup, iterator: Any, waiting: collections.deque[Any]) -> bool:
-    """Top up `waiting`, and say whether the data has ended. If one worker fails, all do, and none is left waiting."""
-    size, deadline = sum(packing.size(packing.arrays(batch)) for batch in waiting), time.monotonic() + _MOST_SECONDS
-    batch = failure = None
+def _read_together(workers: WorkerGroup, iterator: Any, batches: collections.deque[Any]) -> bool:
+    """Top up `batches`, and return whether the data has ended. If one worker fails, all raise, so none hangs."""
+    size = sum(packing.byte_size(packing.arrays(batch)) for batch in batches)
+    deadline = time.monotonic() + _MOST_SECONDS
+    failure = None
     has_ended = False
     try:
-        while not waiting or (len(waiting) < _MOST_STEPS and size < _MOST_BYTES and time.monotonic() < deadline):
-            if has_ended := (batch := next(iterator, None)) is None:
+        while not batches or (len(batches) < _MOST_STEPS and size < _MOST_BYTES and time.monotonic() < deadline):
+            batch = next(iterator, None)
+            if batch is None:
+                has_ended = True
                 break
-            waiting.append(packing.cleaned(batch))
-            size += packing.size(packing.arrays(waiting[-1]))
+            batches.append(packing.as_tensors(batch))
+            size += packing.byte_size(packing.arrays(batches[-1]))
     except tf.errors.OpError as error:
         failure = error
-    for index, message in enumerate(team.tell(failure and failure.message)):
+    for index, message in enumerate(workers.all_gather(failure and failure.message)):
         if message:
             raise failure or RemoteError(f"Worker {index} could not read its data: {message}")
     return has_ended

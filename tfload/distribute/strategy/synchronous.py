@@ -24,23 +24,23 @@ _STATISTICS = ("moving_mean", "moving_variance", "moving_stddev", "renorm_mean",
 
 
 class SynchronousStepFunction:
-    """Stands in for a train or test function."""
+    """Stands in for Keras's train or test function under a synchronous strategy."""
 
-    def __init__(self, model: Any, kind: str, team: WorkerGroup, how: sharding.Sharding) -> None:
-        self._model, self._kind, self._team, self._how = model, kind, team, how
+    def __init__(self, model: Any, kind: str, workers: WorkerGroup, plan: sharding.Sharding) -> None:
+        self._model, self._kind, self._workers, self._plan = model, kind, workers, plan
         self._iterator = self._function = self._filler = None
         self._steps: Iterator[tuple[Any, int]] = iter(())
 
     def __call__(self, iterator: Any) -> Any:
         if iterator is not self._iterator:
             # A callback may evaluate on data of its own, which has not been divided.
-            is_dealt = self._kind == "train" or tf_internals.dataset_of(iterator) is self._how.data
-            how = self._how if is_dealt else sharding.Sharding(None, self._team.size == 1)
-            self._iterator, self._steps = iterator, sharding.steps(self._team, how, iterator)
+            is_sharded = self._kind == "train" or tf_internals.dataset_of(iterator) is self._plan.data
+            plan = self._plan if is_sharded else sharding.Sharding(None, self._workers.size == 1)
+            self._iterator, self._steps = iterator, sharding.steps(self._workers, plan, iterator)
         logs = None
-        for batch, total in itertools.islice(self._steps, keras_override.together(self._model)):
+        for batch, total in itertools.islice(self._steps, keras_override.steps_per_execution(self._model)):
             if self._function is None:
-                self._function = self._traced(packing.cleaned(iterator.element_spec))
+                self._function = self._trace(packing.as_tensors(iterator.element_spec))
             rows = 0 if batch is None else sharding.rows_in(batch)
             # Layers fail on no rows, so a worker with none repeats some, and they count for nothing.
             self._filler = batch if rows else self._filler
@@ -49,12 +49,12 @@ class SynchronousStepFunction:
             raise StopIteration
         return logs
 
-    def _traced(self, given: Any) -> Any:
-        """Once, for any number of rows: workers that traced at different steps would not find each other."""
-        spec = tf.nest.map_structure(_any_rows, given)
+    def _trace(self, element_spec: Any) -> Any:
+        """Trace the step once, for any number of rows: workers that traced at different steps would never meet."""
+        spec = tf.nest.map_structure(_any_rows, element_spec)
         self._filler = tf.nest.map_structure(_blank, spec)
-        build(self._model, self._team.strategy, spec)
-        strategy, replicas = self._team.strategy, self._team.replicas
+        build(self._model, self._workers.strategy, spec)
+        strategy, replicas = self._workers.strategy, self._workers.replicas
         # Of this trace, by replica.
         shares: dict[Any, tf.Tensor] = {}
 
@@ -70,15 +70,15 @@ class SynchronousStepFunction:
             return tf.nest.pack_sequence_as(logs, context.all_reduce("SUM", weighted)) if weighted else logs
 
         def step(counts: tf.Tensor, *flat: tf.Tensor) -> Any:
-            def portion(place: Any) -> tuple[Any, tf.Tensor]:
-                number = place.replica_id_in_sync_group % replicas
+            def portion(context: Any) -> tuple[Any, tf.Tensor]:
+                number = context.replica_id_in_sync_group % replicas
                 start, stop = (-(-counts[0] * edge // replicas) for edge in (number, number + 1))
                 share = tf.cast(stop - start, tf.float32) / tf.cast(counts[1], tf.float32)
                 is_idle = stop == start
                 rows = tf.where(is_idle, 0, start), tf.where(is_idle, 2**30, stop)
-                return sharding.sliced(packing.rebuilt(spec, flat), *rows), share
+                return sharding.slice_rows(packing.unflatten(spec, flat), *rows), share
 
-            with _by_shares(lambda: shares.get(tf.distribute.get_replica_context())):
+            with _weighted_by_rows(lambda: shares.get(tf.distribute.get_replica_context())):
                 logs = strategy.run(on_replica, strategy.experimental_distribute_values_from_function(portion))
             return strategy.experimental_local_results(logs)[0]
 
@@ -90,9 +90,9 @@ class SynchronousStepFunction:
 
 
 def build(model: Any, strategy: tf.distribute.Strategy, spec: Any) -> None:
-    """A strategy cannot make variables in the middle of a step."""
+    """Make the model's variables, which a strategy cannot do in the middle of a step."""
     with strategy.scope():
-        keras_patches.build_for(model, packing.cleaned(spec))
+        keras_patches.build_for(model, packing.as_tensors(spec))
 
 
 def _any_rows(spec: Any) -> Any:
@@ -122,31 +122,31 @@ def _weighted(value: Any, share: tf.Tensor) -> Any:
 
 
 @contextlib.contextmanager
-def _by_shares(own_share: Callable[[], tf.Tensor | None]) -> Iterator[None]:
-    """For a trace, in which `own_share` gives the replica's part of the batch."""
+def _weighted_by_rows(own_share: Callable[[], tf.Tensor | None]) -> Iterator[None]:
+    """During a trace, weigh gradients and statistics by `own_share`, the replica's fraction of the batch."""
     inner: list[Any] = []
 
-    def apply(stock: Callable[..., Any], optimizer: Any, grads: Any, trainable_variables: Any = None) -> Any:
+    def apply(original: Callable[..., Any], optimizer: Any, grads: Any, trainable_variables: Any = None) -> Any:
         inner.append(getattr(optimizer, "inner_optimizer", None))
-        if all(optimizer is not other for other in inner) and (share := own_share()) is not None:
+        if all(optimizer is not inner_optimizer for inner_optimizer in inner) and (share := own_share()) is not None:
             weighted = [_weighted(grad, share) for grad in grads if grad is not None]
             summed = iter(tf.distribute.get_replica_context().all_reduce("SUM", weighted) if weighted else ())
             grads = [None if grad is None else next(summed) for grad in grads]
-        return stock(optimizer, grads, trainable_variables)
+        return original(optimizer, grads, trainable_variables)
 
-    def loss(stock: Callable[..., Any], function: Any, *given: Any, **named: Any) -> Any:
-        value, share = stock(function, *given, **named), own_share()
+    def loss(original: Callable[..., Any], function: Any, *args: Any, **kwargs: Any) -> Any:
+        value, share = original(function, *args, **kwargs), own_share()
         if function.reduction != "sum" or share is None:
             return value
         # Then the weighted mean of the replicas' sums is the batch's sum.
         return tf.math.divide_no_nan(value, tf.cast(share, value.dtype))
 
-    def assign(stock: Callable[..., Any], variable: Any, value: Any) -> Any:
+    def assign(original: Callable[..., Any], variable: Any, value: Any) -> Any:
         # Keras would leave each replica with the statistics of its own rows.
         if variable.name in _STATISTICS and (share := own_share()) is not None:
             weighted = _weighted(tf.convert_to_tensor(value), share)
             value = tf.distribute.get_replica_context().all_reduce("SUM", weighted)
-        return stock(variable, value)
+        return original(variable, value)
 
     def refuse(name: str, /, *_: Any, **__: Any) -> None:
         raise OptionError(
@@ -164,5 +164,5 @@ def _by_shares(own_share: Callable[[], tf.Tensor | None]) -> Iterator[None]:
             (keras.Variable, {"assign": assign}),
             (tf.nn, {name: functools.partial(refuse, name) for name in scalers}),
         ]:
-            stack.enter_context(patching.calls(keras_override.this_trace(), owner, **values))
+            stack.enter_context(patching.calls(keras_override.in_this_trace(), owner, **values))
         yield

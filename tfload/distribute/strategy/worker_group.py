@@ -1,4 +1,4 @@
-"""The workers of a synchronous strategy, and how they tell one another things."""
+"""The workers of a synchronous strategy, and how they exchange small messages."""
 
 import json
 import weakref
@@ -7,36 +7,38 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-_teams: "weakref.WeakKeyDictionary[tf.distribute.Strategy, WorkerGroup]" = weakref.WeakKeyDictionary()
+_groups: "weakref.WeakKeyDictionary[tf.distribute.Strategy, WorkerGroup]" = weakref.WeakKeyDictionary()
 
 
 def group_of(strategy: tf.distribute.Strategy) -> "WorkerGroup":
-    if strategy not in _teams:
-        _teams[strategy] = WorkerGroup(strategy)
-    return _teams[strategy]
+    if strategy not in _groups:
+        _groups[strategy] = WorkerGroup(strategy)
+    return _groups[strategy]
 
 
 class WorkerGroup:
-    """All workers have to make the same calls, in the same order."""
+    """This process is worker `index` of `size`. All workers have to make the same calls, in the same order."""
 
     def __init__(self, strategy: tf.distribute.Strategy) -> None:
         self.strategy = strategy
-        numbers = strategy.experimental_distribute_values_from_function(lambda place: place.replica_id_in_sync_group)
-        own = [int(number) for number in strategy.experimental_local_results(numbers)]
+        numbers = strategy.experimental_distribute_values_from_function(
+            lambda context: context.replica_id_in_sync_group
+        )
+        replica_ids = [int(number) for number in strategy.experimental_local_results(numbers)]
         # This worker's replicas.
-        self.replicas = len(own)
-        self.index, self.size = own[0] // len(own), strategy.num_replicas_in_sync // len(own)
+        self.replicas = len(replica_ids)
+        self.index, self.size = replica_ids[0] // len(replica_ids), strategy.num_replicas_in_sync // len(replica_ids)
 
         def gather(words: tf.Tensor) -> tf.Tensor:
-            def given(place: Any) -> tf.Tensor:
-                return words if place.replica_id_in_sync_group == own[0] else words[:0]
+            def contribution(context: Any) -> tf.Tensor:
+                return words if context.replica_id_in_sync_group == replica_ids[0] else words[:0]
 
-            return strategy.gather(strategy.experimental_distribute_values_from_function(given), 0)
+            return strategy.gather(strategy.experimental_distribute_values_from_function(contribution), 0)
 
         self._gather = tf.function(gather, [tf.TensorSpec([None], tf.int64)], autograph=False)
 
-    def exchange(self, message: bytes) -> list[bytes]:
-        """Each worker's. Collectives carry only numbers."""
+    def all_gather_bytes(self, message: bytes) -> list[bytes]:
+        """Every worker's message. Collectives carry only numbers, so it travels as its length and int64 words."""
         if self.size == 1:
             return [message]
         framed = len(message).to_bytes(8, "little") + message + bytes(-len(message) % 8)
@@ -47,5 +49,6 @@ class WorkerGroup:
             rest = rest[8 + length + -length % 8 :]
         return messages
 
-    def tell(self, value: Any) -> list[Any]:
-        return [json.loads(message) for message in self.exchange(json.dumps(value).encode())]
+    def all_gather(self, value: Any) -> list[Any]:
+        """Every worker's `value`, which has to fit JSON."""
+        return [json.loads(message) for message in self.all_gather_bytes(json.dumps(value).encode())]

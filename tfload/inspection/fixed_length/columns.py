@@ -51,8 +51,10 @@ class Column:
         if self.is_label:
             self._runs.add(self.classes(values))
         if self.field.dtype.kind in "iufc" and self.field.dtype.itemsize > 1:
-            flat, count = values.ravel(), math.ceil(self._share * values.size)
-            self._sample.append(flat if self._share >= 1 else flat[self._random.integers(flat.size, size=count)])
+            sample = values.ravel()
+            if self._share < 1:
+                sample = sample[self._random.integers(sample.size, size=math.ceil(self._share * sample.size))]
+            self._sample.append(sample)
 
     def reversed_sample(self) -> NDArray[Any] | None:
         """Values from all over the file with their bytes reversed, if that is how they make sense."""
@@ -60,8 +62,10 @@ class Column:
             return sample.byteswap()
         return None
 
-    def tell(self, report: FileReport) -> None:
+    def add_to(self, report: FileReport) -> None:
         dtype = self.field.dtype
-        name = f"S{dtype.itemsize}" if dtype.kind == "S" else ">" * (not dtype.isnative) + dtype.name
-        self._range.tell(report, self.field.name, name, self.shape)
-        self._runs.tell(report, self.field.name)
+        name = dtype.name if dtype.isnative else f">{dtype.name}"
+        if dtype.kind == "S":
+            name = f"S{dtype.itemsize}"
+        self._range.add_to(report, self.field.name, name, self.shape)
+        self._runs.add_to(report, self.field.name)

@@ -11,7 +11,7 @@ _KEEP = "Keep the layout in the call, or write the arrays with tfload.write_fixe
 
 
 def save_sidecar(report: FileReport, file: RecordFile | None) -> str:
-    """Returns its name. One that is there is replaced."""
+    """Write the sidecar, replacing any that is there, and return its name."""
     name = storage.urls.with_suffix(report.path, sidecar.SUFFIX)
     if file is None:
         raise LayoutError(f"{name}: not saved, because a sidecar describes fixed-length records. Give --layout.")
@@ -28,7 +28,7 @@ def save_sidecar(report: FileReport, file: RecordFile | None) -> str:
 
 
 def _obstacle(report: FileReport, file: RecordFile) -> str | None:
-    """Version 1 says only: packed fields, from the first stored byte to the last."""
+    """Why no sidecar can describe the file, if so. One says only: packed fields, from first byte to last."""
     padding = file.layout.record_bytes - sum(field.size for field in file.layout.fields)
     beyond = {
         "a header": file.header_bytes,
@@ -37,7 +37,8 @@ def _obstacle(report: FileReport, file: RecordFile) -> str | None:
     }
     reason = next((f"a sidecar cannot express {what} ({size:,} bytes)" for what, size in beyond.items() if size), None)
     if report.format not in ("fixed-length", "sidecar"):
-        return f"{reason + ', and ' if reason else ''}{report.format} describes itself. Load it with no layout."
+        own_header = f"{report.format} describes itself. Load it with no layout."
+        return f"{reason}, and {own_header}" if reason else own_header
     if report.has("own-format"):
         return "the file has a format of its own. Load it with no layout."
     if file.compression:

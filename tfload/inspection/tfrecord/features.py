@@ -44,7 +44,7 @@ class _Feature:
             self._labels.append(values[0][-_LONGEST_LABEL:] if kind == "bytes" else values[0])
 
     def flush(self) -> None:
-        """NumPy's cost for a call is too high to pay for each record."""
+        """Fold the values that are held into the statistics. A NumPy call for each record would cost too much."""
         self.range.add(np.array(self._values, np.float64 if self.kind == "float32" else np.int64))
         self.runs.add(np.array(self._labels))
         self._values, self._labels = [], []
@@ -76,12 +76,12 @@ class Features:
             for feature in self._features.values():
                 feature.flush()
 
-    def tell(self, report: FileReport) -> None:
+    def add_to(self, report: FileReport) -> None:
         for key, feature in sorted(self._features.items()):
             name = name_of(key)
             feature.flush()
-            feature.range.tell(report, name, feature.kind, feature.shape(self.examples))
-            feature.runs.tell(report, name)
+            feature.range.add_to(report, name, feature.kind, feature.shape(self.examples))
+            feature.runs.add_to(report, name)
             if feature.other_kind:
                 report.problem(
                     "mixed-types",

@@ -16,7 +16,7 @@ from tfload.sources.tfrecord import framing
 _NAMED_FAULTS = 5
 
 
-def read(request: InspectOptions, content: Content, report: FileReport, gallery: Gallery) -> None:
+def read(options: InspectOptions, content: Content, report: FileReport, gallery: Gallery) -> None:
     features, sizes = Features(), Range()
     count = corrupt = end = sequences = 0
 
@@ -27,14 +27,19 @@ def read(request: InspectOptions, content: Content, report: FileReport, gallery:
             report.problem("damage", error)
 
     try:
-        for offset, record in framing.records(content.path, stream.pieces(content, request.progress), on_corrupt):
-            size, (example, has_lists) = len(record), example_proto.decode(record) or (None, False)
-            sizes.low, sizes.high = (min(sizes.low, size), max(sizes.high, size)) if count else (size, size)
-            if example is not None:
+        for offset, record in framing.records(content.path, stream.pieces(content, options.progress), on_corrupt):
+            size = len(record)
+            example, has_lists = example_proto.decode(record) or (None, False)
+            sizes.include(size, size)
+            if example is None:
+                example = {b"record": ("bytes", [record])}
+            else:
                 features.add(example)
             if count < MOST_PICTURES:
-                _show({b"record": ("bytes", [record])} if example is None else example, count, report, gallery)
-            count, end, sequences = count + 1, offset + size + framing.FRAME_BYTES, sequences + has_lists
+                _show(example, count, report, gallery)
+            count += 1
+            sequences += has_lists
+            end = offset + size + framing.FRAME_BYTES
         end = content.size
     except DataError as error:
         report.problem("damage", error)
@@ -42,8 +47,8 @@ def read(request: InspectOptions, content: Content, report: FileReport, gallery:
     report.details = {"checksums_passed": count, "checksums_failed": corrupt, "examples": features.examples}
     parser, varies = features.parser() if features.examples == count else ("", False)
     if features.examples < count:
-        sizes.tell(report, "record", "bytes", ())
-    features.tell(report)
+        sizes.add_to(report, "record", "bytes", ())
+    features.add_to(report)
     if 0 < features.examples < count:
         report.advise(
             "not-examples",
@@ -56,16 +61,19 @@ def read(request: InspectOptions, content: Content, report: FileReport, gallery:
             "For their feature lists, use tf.io.parse_single_sequence_example.",
         )
     arguments = ["parse"] if parser else []
-    report.call = parser + request.call("from_tfrecords", *arguments, pad=varies, shuffle=report.has("sorted-labels"))
+    report.call = parser + options.call("from_tfrecords", *arguments, pad=varies, shuffle=report.has("sorted-labels"))
 
 
 def _show(example: dict[bytes, tuple[str, Any]], number: int, report: FileReport, gallery: Gallery) -> None:
-    named = {name_of(key): example[key] for key in sorted(example)[:MOST_FEATURES]}
+    """Add one of the first records to the report and the gallery."""
+    features = {name_of(key): example[key] for key in sorted(example)[:MOST_FEATURES]}
     if number < FIRST_RECORDS:
-        report.first_records.append({name: glimpse(values) for name, (_, values) in named.items()})
-    captions = (glimpse(values)[0] for name, (_, values) in named.items() if labels.is_label(name) and len(values) == 1)
+        report.first_records.append({name: glimpse(values) for name, (_, values) in features.items()})
+    captions = (
+        glimpse(values)[0] for name, (_, values) in features.items() if labels.is_label(name) and len(values) == 1
+    )
     caption = next(captions, None)
-    for name, (kind, values) in named.items():
+    for name, (kind, values) in features.items():
         if kind != "bytes":
             gallery.add_array(name, values, (len(values),), number, caption)
         elif len(values) == 1:

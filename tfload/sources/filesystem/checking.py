@@ -1,4 +1,4 @@
-"""Look at many files at the call."""
+"""Check many files at once, when a loader is called."""
 
 import concurrent.futures
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ def in_parallel(function: Callable[..., _Result], paths: list[str], *more: Seque
 def sound(look: Callable[[str], _Result], paths: list[str], skip: bool, is_quick: bool = False) -> dict[str, _Result]:
     """What `look` finds in each file. With `skip`, those on which it fails are left out, unless that is all."""
 
-    def one(path: str) -> _Result | DataError:
+    def attempt(path: str) -> _Result | DataError:
         try:
             return look(path)
         except DataError as error:
@@ -29,9 +29,9 @@ def sound(look: Callable[[str], _Result], paths: list[str], skip: bool, is_quick
                 raise
             return error
 
-    found = list(map(one, paths)) if is_quick else in_parallel(one, paths)
-    if faults := [each for each in found if isinstance(each, DataError)]:
+    results = list(map(attempt, paths)) if is_quick else in_parallel(attempt, paths)
+    if faults := [result for result in results if isinstance(result, DataError)]:
         if len(faults) == len(paths):
             raise faults[0]
         warn(f'on_error="skip" leaves out {len(faults):,} of {len(paths):,} files. The first fault is {faults[0]}')
-    return {path: each for path, each in zip(paths, found, strict=True) if not isinstance(each, DataError)}
+    return {path: result for path, result in zip(paths, results, strict=True) if not isinstance(result, DataError)}

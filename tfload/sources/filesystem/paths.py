@@ -54,8 +54,8 @@ def select(paths: Paths, rule: FolderRule, argument: str) -> Selection:
     """Absolute names. A folder or glob is sorted by name; a list keeps its order."""
     paths = _without_tensor(paths, argument)
     names = _names(paths, argument)
-    each = in_parallel if storage.is_remote(names[0]) else map
-    groups = list(each(functools.partial(_files, rule=rule), names))
+    map_names = in_parallel if storage.is_remote(names[0]) else map
+    groups = list(map_names(functools.partial(_files, rule=rule), names))
     is_listed = all(group == [name] for name, group in zip(names, groups, strict=True))
     if not is_listed:
         _refuse_overlap(dict(zip(names, groups, strict=True)))
@@ -124,7 +124,7 @@ def _files(name: str, rule: FolderRule) -> list[str]:
 
 
 def _literal(name: str) -> Entry | None:
-    """A name that exists is taken as it is, even with brackets in it."""
+    """The file or folder of exactly this name, even with brackets in it."""
     try:
         return storage.find(name)
     except PermissionError:
@@ -175,17 +175,17 @@ def _possible_data(entries: list[Entry]) -> list[str]:
 
 
 def _without_notes(files: list[str], rule: FolderRule, place: str) -> list[str]:
-    """Text is notes only beside files of another kind."""
+    """Leave out text files beside files of another kind. Raises if one could be data."""
     endings = {_ending(path) for path in files}
     if len(endings) == 1 or endings.isdisjoint(rule.note_endings):
         return files
     notes = [path for path in files if _is_note(path, rule)]
     for note in notes:
         if rule.could_be_data(_peek(note)):
-            other = next(path for path in files if _ending(path) != _ending(note))
+            data = next(path for path in files if _ending(path) != _ending(note))
             raise DataError(
-                f"{place}: {storage.file_name(note)} could be data, or notes on {storage.file_name(other)}. "
-                f"Name the data with a glob such as '*{_ending(other)}', or a list of globs, or move the notes away."
+                f"{place}: {storage.file_name(note)} could be data, or notes on {storage.file_name(data)}. "
+                f"Name the data with a glob such as '*{_ending(data)}', or a list of globs, or move the notes away."
             )
     return sorted(set(files).difference(notes))
 
@@ -229,12 +229,14 @@ def _parent(path: str) -> str:
 
 
 def _refuse_overlap(groups: dict[str, list[str]]) -> None:
-    """Naming the same thing twice is a choice. Patterns that overlap, or two links to a folder, may not be."""
+    """Raise if overlapping patterns, or two links to a folder, name a file twice. Listing it twice is allowed."""
     real_folder = functools.cache(globbing.real_folder)
     seen: dict[tuple[str, str], tuple[str, str]] = {}
     for name, files in groups.items():
         for path in files:
-            identity = (path, "") if storage.is_remote(path) else (real_folder(_parent(path)), os.path.basename(path))
+            identity = path, ""
+            if not storage.is_remote(path):
+                identity = real_folder(_parent(path)), os.path.basename(path)
             first_name, first_path = seen.setdefault(identity, (name, path))
             if first_name != name and not (first_path == first_name and path == name):
                 raise DataError(

@@ -38,11 +38,12 @@ class Description:
 
 
 def describe(content: Content) -> Description | None:
+    """The layout that a file's sidecar, header or name gives, or None if nothing does."""
     try:
         return _sidecar(content) or _by_itself(content)
     except sidecar.RefusedError:
-        if found := _by_itself(content):
-            return found
+        if description := _by_itself(content):
+            return description
         raise
 
 
@@ -59,10 +60,12 @@ def _by_itself(content: Content) -> Description | None:
 def proven_by_header(content: Content) -> Description | None:
     """An .npy or IDX header that accounts for the file's size exactly."""
     try:
-        found = npy(content) or idx(content)
+        description = npy(content) or idx(content)
     except LayoutError:
         return None
-    return found if found and found.records and found.size == content.size else None
+    if description and description.records and description.size == content.size:
+        return description
+    return None
 
 
 def _sidecar(content: Content) -> Description | None:
@@ -146,13 +149,13 @@ def _cifar(content: Content) -> Description | None:
     """CIFAR has no header, so the name and the first labels must both agree with it."""
     if not _CIFAR_NAME.fullmatch(storage.file_name(content.path)):
         return None
-    found = []
+    matches = []
     for name, classes in _CIFAR_LABELS.items():
         layout = parse_layout({**dict.fromkeys(classes, "uint8"), "image": ("uint8", (3, 32, 32))})
         step = layout.record_bytes
-        valid = all(max(content.head[at::step], default=0) < count for at, count in enumerate(classes.values()))
+        valid = all(max(content.head[offset::step], default=0) < count for offset, count in enumerate(classes.values()))
         # Only CIFAR-10's own names are distinctive enough to report a file of the wrong size as a cut one.
         fits = content.size % step == 0 or (len(classes) == 1 and "_batch" in storage.file_name(content.path))
         if valid and fits:
-            found.append(Description(name, dataclasses.replace(layout, labels=tuple(classes), planar=("image",))))
-    return found[0] if len(found) == 1 else None
+            matches.append(Description(name, dataclasses.replace(layout, labels=tuple(classes), planar=("image",))))
+    return matches[0] if len(matches) == 1 else None

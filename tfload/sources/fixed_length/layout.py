@@ -70,6 +70,7 @@ class Layout:
 
 
 def parse_layout(layout: object) -> Layout:
+    """A Layout from a size, text such as "x:float32[2]", a dict, a (type, shape) pair or a NumPy dtype."""
     if isinstance(layout, str) and layout.strip().isdecimal():
         layout = int(layout)
     if isinstance(layout, numbers.Integral) and not isinstance(layout, bool):

@@ -24,13 +24,13 @@ def paired(data: Selection, labels: Selection) -> list[str]:
             f"{len(labels.paths):,} ({labels.paths[0]} first). Give one label file for each data file."
         )
     pairs = list(zip(sorted(data.paths), sorted(labels.paths), strict=True))
-    doubt = _first_doubt(pairs, _LETTER) and _first_doubt(pairs, _WORD)
+    mismatch = _first_mismatch(pairs, _LETTER) and _first_mismatch(pairs, _WORD)
     if data.is_listed and labels.is_listed:
-        if not doubt:
+        if not mismatch:
             _warn_if_crossed(list(zip(data.paths, labels.paths, strict=True)), dict(pairs))
         return labels.paths
-    if doubt:
-        path, label_path = doubt
+    if mismatch:
+        path, label_path = mismatch
         raise DataError(
             f"{path}: in sorted order its label file is {label_path}, but the names do not show that the two "
             f"belong together. {_REMEDY}"
@@ -48,7 +48,7 @@ def _warn_if_crossed(pairs: list[tuple[str, str]], by_name: dict[str, str]) -> N
             return
 
 
-def _first_doubt(pairs: list[tuple[str, str]], token: str) -> tuple[str, str] | None:
+def _first_mismatch(pairs: list[tuple[str, str]], token: str) -> tuple[str, str] | None:
     """The first pair whose names do not differ from the other pairs' in the same way."""
     data_keys, label_keys = (_keys(paths, token) for paths in zip(*pairs, strict=True))
     seen: dict[Key, tuple[str, str]] = {}

@@ -84,7 +84,7 @@ class Runner:
         try:
             # A plain generator cannot move in the middle of a pass, so it has to wait for its worker.
             waits = self._kind is Access.REPEATABLE or self._there.blocks
-            has_moved = self.in_workers or (self._wants_workers() and (waits or self._is_ready(pool, job)))
+            has_moved = self.in_workers or (self.wants_workers() and (waits or self._is_ready(pool, job)))
             if not has_moved:
                 reader, moved = SourceReader(job), list[bool]()
                 yield from self._watch.watched(self._timed(self._local(reader, tasks, pool, moved), self._here), reader)
@@ -112,9 +112,9 @@ class Runner:
             if self._cursor is not None and self._cursor.number == task.number:
                 cursor, self._cursor = self._cursor, None
             yield from reader.blocks(task, cursor)
-            if self._wants_workers() and reader.reach.moved():
+            if self.wants_workers() and reader.reach.moved():
                 self._may_hurry = False
-            if self._wants_workers() and self._is_ready(pool, reader.job):
+            if self.wants_workers() and self._is_ready(pool, reader.job):
                 moved.append(True)
                 return
 
@@ -161,7 +161,7 @@ class Runner:
                 "as a library setting or a patch. Make that setting in the source, or pass workers=0."
             )
 
-    def _wants_workers(self, is_guess: bool = False) -> bool:
+    def wants_workers(self, is_guess: bool = False) -> bool:
         if not self._workers or self._grows:
             return bool(self._workers)
         is_slow = self._here.is_worth_workers(is_guess)
@@ -195,7 +195,7 @@ class Runner:
         spent = 2 * (self._sample_growth + self._watch.blamed)
         # Of pipelines that start together, one is always the first to be sure.
         others = [other for other in list(_reading) if other is not self and self._is_automatic]
-        rivals = sum(other._wants_workers(is_guess=True) for other in others)
+        rivals = sum(other.wants_workers(is_guess=True) for other in others)
         workers = max(1, self._workers // (1 + rivals))
         return placement.divide(self._size, workers, self._block_bytes, self._kind, spent)
 

@@ -12,8 +12,11 @@ SYMPTOMS = (
     "does not move, with no error, or CUDA_ERROR_INVALID_PTX."
 )
 
+_CANNOT_RUN = 'It cannot run at all: expect the GPU to be ignored, or "no kernel image is available".'
+
 
 def fit(capability: int | None, build: Build | None) -> str:
+    """How the GPU can run the build: "native", "compatible", "ptx-only", "unusable" or "unknown"."""
     if build and build.kind in ("cpu", "rocm"):
         return "unusable"
     if capability is None or build is None or not (build.machine_code or build.ptx):
@@ -33,6 +36,7 @@ def supporting(capability: int) -> tuple[str, str] | None:
 
 
 def cure(capability: int, version: str = "") -> str:
+    """Say which TensorFlow to install for this GPU, in place of `version`."""
     if not (span := supporting(capability)):
         if capability < min(releases.TABLE[-1].machine_code):
             return f"No release since {releases.TABLE[0].first} supports it. Train on the CPU or on a newer GPU."
@@ -47,22 +51,24 @@ def cure(capability: int, version: str = "") -> str:
     if numbers(version)[:2] >= numbers(first):
         return f"Install the official Linux wheel: from {first} on, it has machine code for {dotted(capability)}."
     remedy = f"Install TensorFlow {first} or later: no earlier one has machine code that runs on {dotted(capability)}."
-    return remedy + (" `tfload migrate` converts TensorFlow 1 code." if version.startswith("1.") else "")
+    if version.startswith("1."):
+        remedy += " `tfload migrate` converts TensorFlow 1 code."
+    return remedy
 
 
-def check(cards: list[Gpu], build: Build | None, report: DoctorReport) -> None:
+def check(gpus: list[Gpu], build: Build | None, report: DoctorReport) -> None:
     report.gpus = []
-    for card in cards:
-        level = card.capability
-        span = supporting(level) if level else None
-        facts = {"name": card.name, "capability": dotted(level) if level else None, "visible": card.visible}
-        report.gpus.append({**facts, "fit": fit(level, build), "releases": span and list(span)})
-    visible = [card for card in cards if card.visible]
+    for gpu in gpus:
+        capability = gpu.capability
+        span = supporting(capability) if capability else None
+        facts = {"name": gpu.name, "capability": dotted(capability) if capability else None, "visible": gpu.visible}
+        report.gpus.append({**facts, "fit": fit(capability, build), "releases": span and list(span)})
+    visible = [gpu for gpu in gpus if gpu.visible]
     if build:
         # The newest first, as the release that cures it is the one to name.
-        for card in sorted(visible, key=lambda card: -(card.capability or 0)):
-            _check_card(card, build, report)
-    if len(names := dict.fromkeys(card.name for card in visible)) > 1:
+        for gpu in sorted(visible, key=lambda gpu: -(gpu.capability or 0)):
+            _check_gpu(gpu, build, report)
+    if len(names := dict.fromkeys(gpu.name for gpu in visible)) > 1:
         remedy = (
             "Training on all of them goes at the pace of the slowest. Choose alike ones with CUDA_VISIBLE_DEVICES, "
             "and set CUDA_DEVICE_ORDER=PCI_BUS_ID so that its numbers are those of nvidia-smi."
@@ -70,33 +76,32 @@ def check(cards: list[Gpu], build: Build | None, report: DoctorReport) -> None:
         report.add("mixed-gpus", ", ".join(names), remedy=remedy)
 
 
-def _check_card(card: Gpu, build: Build, report: DoctorReport) -> None:
-    level, verdict = card.capability, fit(card.capability, build)
+def _check_gpu(gpu: Gpu, build: Build, report: DoctorReport) -> None:
+    capability, verdict = gpu.capability, fit(gpu.capability, build)
     if verdict in GOOD:
         return
-    about = f"{card.name} has compute capability {dotted(level) if level else 'unknown'}."
+    about = f"{gpu.name} has compute capability {dotted(capability) if capability else 'unknown'}."
     if build.kind in ("cpu", "rocm"):
         remedy = (
             "To train on it, uninstall this build and `pip install 'tensorflow[and-cuda]'` (for 2.0 and older, "
             "tensorflow-gpu). On Windows, releases after 2.10 use a GPU only under WSL2."
         )
         report.add("cpu-only-build", about, f"TensorFlow {build.version} is a {build.kind} build.", remedy=remedy)
-    elif level is None:
+    elif capability is None:
         remedy = "Look up the card's compute capability, and pass it as in `tfload doctor --gpu 8.6`."
-        report.add("gpu-fit-unknown", f"The driver does not give the capability of {card.name}.", remedy=remedy)
+        report.add("gpu-fit-unknown", f"The driver does not give the capability of {gpu.name}.", remedy=remedy)
     elif verdict == "unknown":
         evidence = f"The files of TensorFlow {build.version} do not say which GPUs it was built for."
         report.add("gpu-fit-unknown", evidence, remedy="Try it with `tfload doctor --run`.")
     else:
-        has = (
-            f"TensorFlow {build.version} has machine code for {dotted(*build.machine_code) or 'none'}, "
-            f"and {f'PTX up to {dotted(max(build.ptx))}' if build.ptx else 'no PTX'}."
-        )
-        if verdict == "ptx-only":
-            code, expect = "gpu-newer-than-build", SYMPTOMS
+        ptx = f"PTX up to {dotted(max(build.ptx))}" if build.ptx else "no PTX"
+        has = f"TensorFlow {build.version} has machine code for {dotted(*build.machine_code) or 'none'}, and {ptx}."
+        targets = build.machine_code + build.ptx
+        if verdict == "ptx-only" or capability > max(targets):
+            code = "gpu-newer-than-build"
+        elif capability < min(targets):
+            code = "gpu-older-than-build"
         else:
-            newer = level > max(build.machine_code + build.ptx)
-            older = level < min(build.machine_code + build.ptx)
-            code = "gpu-newer-than-build" if newer else "gpu-older-than-build" if older else "no-kernel-for-gpu"
-            expect = 'It cannot run at all: expect the GPU to be ignored, or "no kernel image is available".'
-        report.add(code, about, has, expect, remedy=cure(level, build.version))
+            code = "no-kernel-for-gpu"
+        expect = SYMPTOMS if verdict == "ptx-only" else _CANNOT_RUN
+        report.add(code, about, has, expect, remedy=cure(capability, build.version))

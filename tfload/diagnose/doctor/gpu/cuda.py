@@ -36,8 +36,8 @@ def check_libraries(build: Build, environment: Environment, report: DoctorReport
         return
     from_pip = list(environment.root.parent.glob("nvidia/*/lib"))
     uses_pip = numbers(build.version) >= _AND_CUDA
-    found = _loadable(environment.prefix / "lib", *(from_pip if uses_pip else ()))
-    if not (missing := [name for name in build.libraries if name not in found]):
+    libraries = _loadable(environment.prefix / "lib", *(from_pip if uses_pip else ()))
+    if not (missing := [name for name in build.libraries if name not in libraries]):
         return
     remedy = f"Install CUDA {build.cuda} and cuDNN {build.cudnn}, and add their folders to LD_LIBRARY_PATH."
     if uses_pip:
@@ -58,11 +58,11 @@ def _loadable(*folders: Path) -> dict[str, list[Path]]:
     """The libraries in these folders, and those that the dynamic loader finds by itself."""
     listed = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
     paths = [path for folder in (*folders, *map(Path, listed)) for path in _files(folder)] + _system_libraries()
-    found: dict[str, list[Path]] = {}
+    libraries: dict[str, list[Path]] = {}
     for path in paths:
         if path.name.startswith("libcu") and os.path.exists(path):
-            found.setdefault(path.name, []).append(path)
-    return found
+            libraries.setdefault(path.name, []).append(path)
+    return libraries
 
 
 def _files(folder: Path) -> list[Path]:

@@ -37,12 +37,12 @@ def capability(words: str) -> int | None:
 
 
 def find(report: DoctorReport) -> list[Gpu]:
-    """Notes the driver's version, and what is wrong with the driver or with the choice of cards."""
+    """List the GPUs, and report the driver's version and what is wrong with it or with the choice of GPUs."""
     rows, fault = _ask_smi()
     # A driver that hung nvidia-smi would hang NVML too.
     if not fault and not (rows and all(capability(row[3]) for row in rows)):
-        others, fault = _ask_nvml()
-        rows = others or rows
+        nvml_rows, fault = _ask_nvml()
+        rows = nvml_rows or rows
     if not rows:
         on_bus = _on_the_bus()
         # Cloud images carry NVIDIA's tools onto machines without a card.
@@ -53,15 +53,18 @@ def find(report: DoctorReport) -> list[Gpu]:
             report.add("gpu-without-driver", *on_bus, "Neither nvidia-smi nor NVML lists a GPU.", remedy=remedy)
         return []
     report.driver = rows[0][1]
-    return _choose([Gpu(name, capability(level), uuid) for uuid, _, name, level in rows], report)
+    return _apply_visibility([Gpu(name, capability(level), uuid) for uuid, _, name, level in rows], report)
 
 
 def _ask_smi() -> tuple[list[list[str]], str]:
+    """A row of UUID, driver, name and capability for each GPU, and what went wrong if there is none."""
     program, fault = shutil.which("nvidia-smi"), ""
+    if not program:
+        return [], ""
     # Before driver 510 or so, there is no compute_cap.
-    for fields in ("uuid,driver_version,name,compute_cap", "uuid,driver_version,name") if program else ():
+    for fields in ("uuid,driver_version,name,compute_cap", "uuid,driver_version,name"):
         try:
-            outcome = script_runner.run([str(program), f"--query-gpu={fields}", "--format=csv,noheader"], SECONDS)
+            outcome = script_runner.run([program, f"--query-gpu={fields}", "--format=csv,noheader"], SECONDS)
         except OSError:
             return [], ""
         if outcome.status is None:
@@ -79,8 +82,8 @@ def _ask_nvml() -> tuple[list[list[str]], str]:
     outcome = script_runner.run([sys.executable, "-I", "-S", script_runner.script("ask_nvml")], SECONDS)
     if outcome.status is None:
         return [], f"NVML gave no answer in {SECONDS} s."
-    said = next(iter(script_runner.messages(outcome.stdout)), {})
-    return said.get("rows", []), said.get("fault", "")
+    message = next(iter(script_runner.messages(outcome.stdout)), {})
+    return message.get("rows", []), message.get("fault", "")
 
 
 def _on_the_bus() -> list[str]:
@@ -93,31 +96,32 @@ def _on_the_bus() -> list[str]:
     return []
 
 
-def _choose(cards: list[Gpu], report: DoctorReport) -> list[Gpu]:
+def _apply_visibility(gpus: list[Gpu], report: DoctorReport) -> list[Gpu]:
+    """Mark the GPUs that CUDA_VISIBLE_DEVICES hides."""
     value = os.environ.get(_VISIBLE)
     # The parts of a divided card have identifiers of their own, which the list of cards lacks.
     if value is None or value.startswith("MIG-"):
-        return cards
-    chosen, setting = set(), f"{_VISIBLE}={value!r}, and the driver lists {len(cards)}."
+        return gpus
+    chosen, setting = set(), f"{_VISIBLE}={value!r}, and the driver lists {len(gpus)}."
     entries = [entry.strip() for entry in value.split(",")]
     for entry in entries:
-        named = [at for at, card in enumerate(cards) if entry.startswith("GPU-") and card.uuid.startswith(entry)]
-        if entry.isdecimal() and int(entry) < len(cards):
-            named = [int(entry)]
-        if len(named) != 1:
+        matches = [index for index, gpu in enumerate(gpus) if entry.startswith("GPU-") and gpu.uuid.startswith(entry)]
+        if entry.isdecimal() and int(entry) < len(gpus):
+            matches = [int(entry)]
+        if len(matches) != 1:
             # Empty and negative values are the usual ways to ask for no GPU, and NoDevFiles is Slurm's.
             if not re.fullmatch(r"|-\d+|NoDevFiles|none|void", entry, re.IGNORECASE):
-                remedy = f"List numbers from 0 to {len(cards) - 1} or UUIDs from `nvidia-smi -L`, or unset it."
+                remedy = f"List numbers from 0 to {len(gpus) - 1} or UUIDs from `nvidia-smi -L`, or unset it."
                 evidence = f"CUDA ignores {entry!r} and all that follows it."
                 report.add("visible-devices-invalid", setting, evidence, remedy=remedy)
             break
-        chosen.add(named[0])
+        chosen.add(matches[0])
     if not chosen:
         report.add("gpus-hidden", setting, remedy=f"If you did not mean to train on the CPU, unset {_VISIBLE}.")
-    elif len(chosen) < len(cards):
+    elif len(chosen) < len(gpus):
         report.add("some-gpus-hidden", setting, remedy=f"None, unless you want them all: then unset {_VISIBLE}.")
         by_number = any(entry.isdecimal() for entry in entries)
-        if by_number and len({card.name for card in cards}) > 1 and os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
+        if by_number and len({gpu.name for gpu in gpus}) > 1 and os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
             # CUDA then numbers the fastest card first, so any of them may be the one meant.
-            return cards
-    return [dataclasses.replace(card, visible=at in chosen) for at, card in enumerate(cards)]
+            return gpus
+    return [dataclasses.replace(gpu, visible=index in chosen) for index, gpu in enumerate(gpus)]

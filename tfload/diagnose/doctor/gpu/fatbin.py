@@ -49,26 +49,28 @@ def _section(file: BinaryIO, name: bytes) -> tuple[int, int]:
     table = _read(file, start, width * count)
     sections = [_SECTION.unpack_from(table, index * width) for index in range(count)]
     names = _read(file, *sections[names_index][1:])
-    found = ((offset, offset + size) for at, offset, size in sections if names.startswith(name + b"\0", at))
-    return next(found, (0, 0))
+    spans = (
+        (offset, offset + size) for name_offset, offset, size in sections if names.startswith(name + b"\0", name_offset)
+    )
+    return next(spans, (0, 0))
 
 
-def _modules(file: BinaryIO, at: int, end: int) -> Iterator[set[tuple[int, int]]]:
+def _modules(file: BinaryIO, position: int, end: int) -> Iterator[set[tuple[int, int]]]:
     """The kinds and targets in each compiled source file."""
-    while at + _FATBIN.size <= end:
-        magic, _, header, size = _FATBIN.unpack(_read(file, at, _FATBIN.size))
+    while position + _FATBIN.size <= end:
+        magic, _, header, size = _FATBIN.unpack(_read(file, position, _FATBIN.size))
         if magic == 0:
             # The linker pads between them.
-            at += 8
+            position += 8
             continue
         if magic != _MAGIC or header < _FATBIN.size:
             return
-        entry, at, found = at + header, at + header + size, set()
-        while entry < at:
+        entry, position, entries = position + header, position + header + size, set()
+        while entry < position:
             kind, header, size, target = _ENTRY.unpack(_read(file, entry, _ENTRY.size))
             if header < _ENTRY.size:
                 return
-            found.add((kind, target))
+            entries.add((kind, target))
             entry += header + size
-        yield found
-        at += -at % 8
+        yield entries
+        position += -position % 8

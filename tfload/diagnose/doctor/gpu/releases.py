@@ -22,8 +22,9 @@ class ReleaseRange:
     def build(self, version: str) -> Build:
         # Before 2.1, `tensorflow` is as a rule the CPU build.
         name = "tensorflow-gpu" if numbers(version) < (2, 1) else "tensorflow"
-        near = [one for one in self.wheels if numbers(one)[:2] == numbers(version)[:2]] or self.wheels
-        source = f"tfload's table, after the Linux wheel{'s' * (len(near) > 1)} of {name} {' and '.join(near)}"
+        near = [wheel for wheel in self.wheels if numbers(wheel)[:2] == numbers(version)[:2]] or self.wheels
+        noun = "wheels" if len(near) > 1 else "wheel"
+        source = f"tfload's table, after the Linux {noun} of {name} {' and '.join(near)}"
         return Build(version, "cuda", source, self.cuda, self.cudnn, self.machine_code, self.ptx)
 
 
@@ -47,14 +48,14 @@ TABLE = (
 NEWEST = TABLE[-1].last
 
 
-def look_up(given: str) -> Build:
-    version = re.sub(r"^(tensorflow([-_]gpu)?[= -]*|v)", "", given.strip().lower())
+def look_up(release: str) -> Build:
+    version = re.sub(r"^(tensorflow([-_]gpu)?[= -]*|v)", "", release.strip().lower())
     if not re.fullmatch(r"\d+\.\d+(\.(\d+|x|\*)[\w.-]*)?", version):
-        raise OptionError(f"--tensorflow {given}: not a version. Give one such as 2.1.0 or 1.15.")
+        raise OptionError(f"--tensorflow {release}: not a version. Give one such as 2.1.0 or 1.15.")
     for row in TABLE:
         if numbers(row.first) <= numbers(version)[:2] <= numbers(row.last):
             return row.build(version)
     raise OptionError(
-        f"--tensorflow {given}: tfload does not know this release; its table has {TABLE[0].first} to 1.15 and 2.0 to "
+        f"--tensorflow {release}: tfload does not know this release; its table has {TABLE[0].first} to 1.15 and 2.0 to "
         f"{NEWEST}. Install it in an environment of its own and pass that as --python, which reads the wheel itself."
     )

@@ -96,7 +96,8 @@ def main():
     say(stage="starting the devices")
     start = time.time()
     with tf.Graph().as_default(), session(tf) as running:
-        gpus = [one.name[one.name.rindex("/") :] for one in running.list_devices() if one.device_type == "GPU"]
+        names = [device.name for device in running.list_devices() if device.device_type == "GPU"]
+    gpus = [name[name.rindex("/") :] for name in names]
     say(gpus=gpus)
     say(stage="running the first op")
     evaluate(tf, (gpus or [CPU])[0], lambda x: tf.nn.relu(x * x), np.ones(4))

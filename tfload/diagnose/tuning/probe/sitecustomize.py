@@ -1,6 +1,6 @@
 """Runs inside the user's command, which finds it on PYTHONPATH. It times training steps, and reports to `tfload tune`.
 
-That Python may be as old as 3.7, and lack tfload. The orders come as JSON in TFLOAD_TRIAL.
+That Python may be as old as 3.7, and lack tfload. Its settings come as JSON in TFLOAD_TRIAL.
 """
 
 from __future__ import annotations
@@ -25,17 +25,18 @@ LEAST_STEPS = 5
 
 
 class StepTimer:
-    def __init__(self, orders: dict[str, Any]) -> None:
-        self.orders, self.pid = orders, os.getpid()
+    def __init__(self, config: dict[str, Any]) -> None:
+        self.config, self.pid = config, os.getpid()
         self.facts: dict[str, Any] = {"overrides": {}, "counts": {}, "calls_tune_threads": False}
         # When each step of this turn ended, for those that compute gradients and for the others.
         self.ends: dict[bool, list[float]] = {True: [], False: []}
         self.warm: dict[bool, int] = {}
         self.places: dict[bool, str] = {}
-        self.turn, self.seconds, self.warm_up = 0, orders["seconds"], orders["warm_up"]
+        self.turn, self.seconds, self.warm_up = 0, config["seconds"], config["warm_up"]
         self.kind: bool | None = None
 
     def stepped(self, trains: bool) -> None:
+        """Note the end of a step. Once enough have been timed, report them and wait for the next turn."""
         if threading.current_thread() is not threading.main_thread():
             return
         ends, now = self.ends[trains], time.perf_counter()
@@ -49,13 +50,13 @@ class StepTimer:
                 self.warm[trains] = len(ends) - 1
         elif len(ends) - self.warm[trains] > LEAST_STEPS and trains == self.trains():
             # Steps without gradients may be a prelude, so they count only once they have gone on for long.
-            patience = self.seconds if trains or self.turn else max(self.seconds, self.orders["patience"])
+            patience = self.seconds if trains or self.turn else max(self.seconds, self.config["patience"])
             if now - ends[self.warm[trains]] > patience:
                 self.report(is_waiting=True)
                 self.await_next_turn()
 
     def trains(self) -> bool:
-        """A gradient or two may be a check before a loop of another kind."""
+        """Whether to time the steps that compute gradients. One or two may be only a check before another loop."""
         if self.kind is not None:
             return self.kind
         return len(self.ends[True]) > 2 or len(self.ends[True]) >= len(self.ends[False])
@@ -65,10 +66,11 @@ class StepTimer:
             return
         trains = self.kind = self.trains()
         ends = self.ends[trains]
-        # A program that ended early has at most half of its steps taken as warm-up.
-        steady = ends[
-            self.warm[trains] if is_waiting else max(1, min(self.warm.get(trains, len(ends)), len(ends) // 2)) :
-        ]
+        if is_waiting:
+            steady = ends[self.warm[trains] :]
+        else:
+            # A program that ended early has at most half of its steps taken as warm-up.
+            steady = ends[max(1, min(self.warm.get(trains, len(ends)), len(ends) // 2)) :]
         gaps = [after - before for before, after in zip(steady, steady[1:])]
         steps = {"gaps": gaps if len(gaps) >= LEAST_STEPS else [], "seen": len(ends), "trains": trains}
         if not self.turn:
@@ -76,7 +78,7 @@ class StepTimer:
         self.write(f"turn{self.turn}", **steps, is_waiting=is_waiting, **self.facts)
 
     def write(self, kind: str, **facts: Any) -> None:
-        path = os.path.join(self.orders["folder"], f"{kind}-{os.getpid()}")
+        path = os.path.join(self.config["folder"], f"{kind}-{os.getpid()}")
         with contextlib.suppress(OSError):
             with open(path, "w") as file:
                 json.dump(facts, file)
@@ -86,13 +88,13 @@ class StepTimer:
         """Between two steps no file is half written, so here the program is paused or killed."""
         self.turn += 1
         for _ in range(30_000):
-            if os.path.exists(os.path.join(self.orders["folder"], f"go{self.turn}")):
+            if os.path.exists(os.path.join(self.config["folder"], f"go{self.turn}")):
                 self.ends, self.warm, self.warm_up = {True: [], False: []}, {}, self.seconds / 8
                 return
             time.sleep(0.002)
             if os.name == "posix":
                 try:
-                    os.kill(self.orders["tuner"], 0)
+                    os.kill(self.config["tuner"], 0)
                 except ProcessLookupError:
                     os.killpg(0, signal.SIGKILL)
                 except PermissionError:
@@ -106,7 +108,7 @@ class StepTimer:
             self.facts["calls_tune_threads"] = True
         elif str(value) != str(self.facts["counts"].get(name)) or not self.facts["calls_tune_threads"]:
             self.facts["overrides"][name] = {"value": str(value), "place": where}
-        if name in self.orders["variables"] and not where.startswith("tfload:"):
+        if name in self.config["variables"] and not where.startswith("tfload:"):
             return True
         self.facts["counts"][name] = str(value)
         return False
@@ -144,17 +146,17 @@ def surroundings() -> dict[str, Any]:
 
 
 def wrap(owner: Any, name: str, wrapper: Any) -> None:
-    """`wrapper` gets the original, and then the arguments."""
+    """Replace a function, if it exists, with `wrapper`, which gets the original and then the arguments."""
     original = getattr(owner, name, None)
     if original is not None:
-        setattr(owner, name, functools.wraps(original)(lambda *given, **named: wrapper(original, *given, **named)))
+        setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs)))
 
 
 def watch_variables(probe: StepTimer) -> None:
     def putenv(original: Any, name: Any, value: Any) -> None:
         text = os.fsdecode(name)
         # TensorFlow reads its thread counts at the first op, and the others as it is imported.
-        has_effect = text in probe.orders["watched"] and (text.startswith("TF_NUM") or "tensorflow" not in sys.modules)
+        has_effect = text in probe.config["watched"] and (text.startswith("TF_NUM") or "tensorflow" not in sys.modules)
         if not has_effect or not probe.setting(text, os.fsdecode(value)):
             original(name, value)
 
@@ -173,8 +175,8 @@ def watch_counts(probe: StepTimer, tf: Any, session: Any) -> None:
 
     def start(original: Any, self: Any, target: str = "", graph: Any = None, config: Any = None) -> None:
         if hasattr(config, "CopyFrom"):
-            given, config = config, type(config)()
-            config.CopyFrom(given)
+            users_config, config = config, type(config)()
+            config.CopyFrom(users_config)
             for name, field in fields.items():
                 if getattr(config, field) and probe.setting(name, getattr(config, field)):
                     setattr(config, field, 0)
@@ -192,8 +194,8 @@ def watch_sessions(probe: StepTimer, tf: Any, session: Any) -> None:
         pending, seen = [], set()
         for fetch in fetches:
             with contextlib.suppress(Exception):
-                found = graph.as_graph_element(fetch)
-                pending.append(getattr(found, "op", found))
+                element = graph.as_graph_element(fetch)
+                pending.append(getattr(element, "op", element))
         while pending:
             op = pending.pop()
             if op not in seen:
@@ -203,26 +205,21 @@ def watch_sessions(probe: StepTimer, tf: Any, session: Any) -> None:
                 pending += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
         return False
 
-    def run(original: Any, self: Any, fetches: Any, *given: Any, **named: Any) -> Any:
-        result = original(self, fetches, *given, **named)
-        probe.stepped(
-            trains(
-                self.graph,
-                tuple(
-                    each if isinstance(each, str) else getattr(each, "name", "") for each in tf.nest.flatten(fetches)
-                ),
-            )
-        )
+    def run(original: Any, self: Any, fetches: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(self, fetches, *args, **kwargs)
+        flat = tf.nest.flatten(fetches)
+        names = tuple(fetch if isinstance(fetch, str) else getattr(fetch, "name", "") for fetch in flat)
+        probe.stepped(trains(self.graph, names))
         return result
 
     def make_callable(original: Any, self: Any, options: Any) -> Any:
         """As Keras did in TensorFlow 1."""
-        made = original(self, options)
-        made.tfload_trains = trains(self.graph, (*options.target, *options.fetch))
-        return made
+        callable_ = original(self, options)
+        callable_.tfload_trains = trains(self.graph, (*options.target, *options.fetch))
+        return callable_
 
-    def call(original: Any, self: Any, *given: Any, **named: Any) -> Any:
-        result = original(self, *given, **named)
+    def call(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(self, *args, **kwargs)
         probe.stepped(getattr(self, "tfload_trains", False))
         return result
 
@@ -236,29 +233,31 @@ def watch_functions(probe: StepTimer, tf: Any) -> None:
     # The main thread's outermost call. Under a strategy, other threads do its tracing.
     running: list[Any] = []
 
-    def call(original: Any, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    def call(original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if running or threading.current_thread() is not threading.main_thread() or not tf.executing_eagerly():
-            return original(*given, **named)
-        running.append(given[0])
+            return original(*args, **kwargs)
+        running.append(args[0])
         try:
-            result = original(*given, **named)
+            result = original(*args, **kwargs)
         finally:
             running.pop()
-        probe.stepped(getattr(given[0], "tfload_trains", False))
+        probe.stepped(getattr(args[0], "tfload_trains", False))
         return result
 
-    def gradient(original: Any, *given: Any, **named: Any) -> Any:
+    def gradient(original: Any, *args: Any, **kwargs: Any) -> Any:
         for function in running:
             function.tfload_trains = True
         if not running and tf.executing_eagerly():
             probe.stepped(True)
-        return original(*given, **named)
+        return original(*args, **kwargs)
 
-    wrap(type(tf.function(lambda: None)), "__call__", lambda _original, *given, **named: call(_original, given, named))
+    wrap(type(tf.function(lambda: None)), "__call__", lambda _original, *args, **kwargs: call(_original, args, kwargs))
     wrap(tf.GradientTape, "gradient", gradient)
 
 
 class AfterImport:
+    """An import hook that installs the timers as soon as TensorFlow has been imported."""
+
     def __init__(self, probe: StepTimer) -> None:
         self.probe, self.is_finding = probe, False
 

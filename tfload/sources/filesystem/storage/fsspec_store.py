@@ -82,21 +82,21 @@ def _read_range(url: str, start: int, stop: int) -> bytes:
 
 def _ask(url: str, request: Callable[[Any, str], _Result]) -> _Result:
     """`request(file system, path)`, tried again if it fails."""
-    kind, address = _file_system_class(urls.scheme(url)), urls.unmasked(url)
+    system_class, address = _file_system_class(urls.scheme(url)), urls.unmasked(url)
 
     def attempt() -> _Result:
         try:
             # This is fsspec's url_to_fs, but for cutting a name at each "::".
-            system = kind(**kind._get_kwargs_from_urls(address))
-            return request(system, kind._strip_protocol(address))
+            system = system_class(**system_class._get_kwargs_from_urls(address))  # noqa: SLF001
+            return request(system, system_class._strip_protocol(address))  # noqa: SLF001
         except _FINAL:
             raise
         except (ImportError, TypeError) as error:
             raise OSError(repr(error)) from error
         except Exception as error:  # Each back end has errors of its own for a lost connection.
-            if not kind.async_impl:
+            if not system_class.async_impl:
                 # It keeps one connection, which is the one that was lost.
-                kind.clear_instance_cache()
+                system_class.clear_instance_cache()
             raise OutageError(repr(error)) from error
 
     return retried(attempt)
@@ -106,12 +106,12 @@ def _file_system_class(scheme: str) -> Any:
     import fsspec
 
     try:
-        kind = fsspec.get_filesystem_class(scheme)
+        system_class = fsspec.get_filesystem_class(scheme)
     except (ImportError, ValueError) as error:
         raise DataError(f"{scheme}:// cannot be read: {error}.{_about_tensorflow_io()}") from error
     if "tensorflow_io" in sys.modules:
         _warn_once(f"{scheme}:// is read through fsspec.{_about_tensorflow_io()}")
-    return kind
+    return system_class
 
 
 def _about_tensorflow_io() -> str:
