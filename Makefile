@@ -9,7 +9,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(addpre
 # For `make test-versions`.
 PYTHON_3_10 ?= python3.10
 
-.PHONY: install demo test test-versions test-oldest test-io lint benchmark soak oracle tables
+.PHONY: install demo test test-versions test-oldest test-io test-libraries lint benchmark soak oracle tables
 
 install: $(READY)
 
@@ -26,13 +26,18 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-test-versions: test-oldest test-io
+test-versions: test-oldest test-io test-libraries
 
 test-oldest:
 	$(MAKE) test VENV=.venv-oldest CONSTRAINTS=constraints-oldest.txt PYTHON=$(PYTHON_3_10)
 
 test-io:
 	$(MAKE) test VENV=.venv-io CONSTRAINTS=constraints-io.txt EXTRAS=dev,io
+
+# Keras imports these libraries wherever it finds them, which would slow every other test.
+test-libraries:
+	$(MAKE) install VENV=.venv-libraries EXTRAS=dev,libraries
+	.venv-libraries/bin/python -m pytest tests/migrate/test_remedies.py tests/migrate/rules/test_old_libraries.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -14,19 +14,23 @@ _NAMES: dict[str, tuple[str, ...]] = {
     ),
     "arrays": (
         *("array", "asarray", "asscalar", "alen", "asfarray", "in1d", "msort", "trapz", "cast"),
-        *("NINF", "PZERO", "NZERO", "scalar", "mend_numpy", "divide_arrays", "widen", "sum"),
+        *("NINF", "PZERO", "NZERO", "scalar", "mend_numpy", "divide_arrays", "widen", "sum", "dense", "hdf5_strings"),
     ),
     "files": ("open", "StringIO", "text_file"),
-    "frames": ("append_rows", "ix"),
+    "frames": ("append_rows", "columns", "ix", "writable"),
+    "graphs": (
+        *("adjacency_matrix", "laplacian_matrix", "normalized_laplacian_matrix", "connected_component_subgraphs"),
+        *("to_numpy_matrix", "to_scipy_sparse_matrix"),
+    ),
     "functions": ("filter", "map", "stable_order", "apply", "execfile", "getargspec", "resource_filename"),
     "sampling": ("Random", "choice", "randint", "randrange", "sample", "shuffle"),
     "scikit_learn": (
         *("KFold", "StratifiedKFold", "LeaveOneOut", "ShuffleSplit", "StratifiedShuffleSplit"),
-        "linear_assignment",
+        *("jaccard_similarity_score", "linear_assignment"),
     ),
     "scipy_images": (
         *("imread", "imsave", "imresize", "imrotate", "imfilter", "imshow"),
-        *("toimage", "fromimage", "bytescale", "as_image"),
+        *("toimage", "fromimage", "bytescale", "as_image", "rescale"),
     ),
     "strings": (
         *("as_text", "as_bytes", "text_or_bytes", "decode", "encode", "unicode", "with_text_arguments"),
@@ -55,6 +59,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
         *("BatchStatistics", "BatchSum", "Bidirectional", "CornerUpSampling2D", "InstanceNormalization"),
         "on_any_device",
     ),
+    "old_keras.layers.recurrent": ("Recurrent", "time_distributed_dense"),
     "old_keras.losses": ("losses",),
     "old_keras.layers.own_layers": ("Lambda", "interfaces", "layer"),
     "old_keras.models": (

@@ -116,3 +116,16 @@ def mend_numpy() -> None:
     types = {kind: [getattr(np, name) for name in names.split()] for kind, names in kinds.items()}
     for name, value in {"sctypes": types, "bool": bool, "int": int, "float": float, "complex": complex}.items():
         vars(np).setdefault(name, value)
+
+
+def dense(matrix: Any) -> Any:
+    """`matrix.A`, which SciPy's sparse matrices no longer have."""
+    return matrix.toarray() if hasattr(matrix, "toarray") else matrix.A
+
+
+def hdf5_strings(data: Any) -> Any:
+    """An array or list of text as bytes, which h5py can store. Any other value is returned as it is."""
+    strings = np.asarray(data) if isinstance(data, list | tuple) else data
+    if isinstance(strings, np.ndarray) and strings.dtype.kind == "U":
+        return np.char.encode(strings, "utf-8", "surrogateescape")
+    return data

@@ -29,7 +29,8 @@ def open(name: Any, mode: str = "r", buffering: int = -1) -> Any:
     Line ends stay as they are, and a byte that is not UTF-8 is no error.
     """
     access = "".join(letter for letter in mode if letter in "rwa+") or "r"
-    file: Any = builtins.open(name, f"{access}b")  # noqa: SIM115
+    is_unbuffered = buffering == 0 and access in ("w", "a")
+    file: Any = builtins.open(name, f"{access}b", 0 if is_unbuffered else -1)  # noqa: SIM115
     if file.readable() and is_binary(file.peek()):
         return file
     newline = None if "U" in mode else "\n"

@@ -1,8 +1,11 @@
-"""Methods that pandas has removed."""
+"""What pandas has removed, or does otherwise."""
 
 import importlib
 import numbers
+from collections.abc import Hashable
 from typing import Any
+
+import numpy as np
 
 
 def append_rows(frame: Any, other: Any, *args: Any, **options: Any) -> Any:
@@ -58,3 +61,59 @@ def _is_position(key: Any, axis: Any) -> bool:
     else:
         parts = list(key) if hasattr(key, "__len__") and not isinstance(key, str) else [key]
     return bool(parts) and all(isinstance(part, numbers.Integral) and not isinstance(part, bool) for part in parts)
+
+
+def writable(values: Any) -> Any:
+    """What `frame.values` was: a NumPy array that can be changed. Any other value is returned as it is."""
+    if isinstance(values, np.ndarray):
+        return values if values.flags.writeable else values.copy(order="K")
+    if type(values).__name__ in ("StringArray", "ArrowStringArray"):
+        return np.array(values, object)
+    return values
+
+
+def columns(frame: Any) -> Any:
+    """A frame in which `frame["a"][rows] = value` has an effect. Any other value is returned as it is."""
+    if isinstance(frame, importlib.import_module("pandas").DataFrame):
+        return _Columns(frame)
+    return frame
+
+
+class _Columns:
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+
+    def __getitem__(self, key: Any) -> Any:
+        # A mask or a list selects a copy, as it always did.
+        if isinstance(key, Hashable) and key in self._frame.columns:
+            return _Column(self._frame, key)
+        return self._frame[key]
+
+    def __getattr__(self, name: str) -> Any:
+        return self[name] if name in self._frame.columns else getattr(self._frame, name)
+
+
+class _Column:
+    """A column, or one of its indexers such as `loc`, that assigns to its frame."""
+
+    def __init__(self, frame: Any, name: Any, indexer: str = "") -> None:
+        self._frame, self._name, self._indexer = frame, name, indexer
+
+    def __getattr__(self, indexer: str) -> "_Column":
+        return _Column(self._frame, self._name, indexer)
+
+    def __getitem__(self, rows: Any) -> Any:
+        return self._indexed(self._frame[self._name])[rows]
+
+    def __setitem__(self, rows: Any, value: Any) -> None:
+        series = self._frame[self._name].copy()
+        try:
+            self._indexed(series)[rows] = value
+        except TypeError:  # A column used to take the type that the value needed.
+            series = series.astype(object)
+            self._indexed(series)[rows] = value
+            series = series.infer_objects()
+        self._frame[self._name] = series
+
+    def _indexed(self, series: Any) -> Any:
+        return getattr(series, self._indexer) if self._indexer else series

@@ -70,3 +70,16 @@ def StratifiedShuffleSplit(
 def linear_assignment(X: Any) -> Any:
     """The (row, column) pairs of the cheapest assignment."""
     return np.column_stack(importlib.import_module("scipy.optimize").linear_sum_assignment(X))
+
+
+def jaccard_similarity_score(y_true: Any, y_pred: Any, normalize: bool = True, sample_weight: Any = None) -> Any:
+    """With one label a row, this is the accuracy. With several, a row without any scores 1."""
+    truth, guess = np.asarray(y_true), np.asarray(y_pred)
+    if truth.ndim == 2 and truth.shape[1] > 1:
+        shared, either = np.logical_and(truth, guess).sum(1), np.logical_or(truth, guess).sum(1)
+        scores = np.where(either, shared / np.maximum(either, 1), 1.0)
+    else:
+        scores = truth.ravel() == guess.ravel()
+    if normalize:
+        return np.average(scores, weights=sample_weight)
+    return scores.sum() if sample_weight is None else np.dot(scores, sample_weight)

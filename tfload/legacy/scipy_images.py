@@ -1,5 +1,6 @@
 """The image functions of `scipy.misc`, on Pillow. As there, values that are not bytes are stretched to 0..255."""
 
+import importlib
 import numbers
 from typing import Any
 
@@ -139,3 +140,11 @@ def as_image(array: Any) -> Any:
     elif array.dtype.kind != "f" and least >= 0 and most <= 255:
         return array.astype(np.uint8)
     return ((array - least) / ((most - least) or 1) * 255 + 0.499999999).astype(np.uint8)
+
+
+def rescale(image: Any, scale: Any, *arguments: Any, multichannel: bool | None = None, **keywords: Any) -> Any:
+    """scikit-image's, which took a third axis for the channels unless it was told otherwise."""
+    if multichannel is None:
+        multichannel = np.ndim(image) == 3
+    transform = importlib.import_module("skimage.transform")
+    return transform.rescale(image, scale, *arguments, channel_axis=-1 if multichannel else None, **keywords)

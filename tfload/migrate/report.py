@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import difflib
 import os
 import re
 import shlex
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from tfload.migrate.dialect import VERSIONS, Dialect
 from tfload.migrate.project import Outcome
+from tfload.migrate.text.diff import unified
 from tfload.migrate.text.source import Level, Note
 from tfload.terminal import masked
 
@@ -88,7 +88,7 @@ def diff(outcome: Outcome) -> bytes:
     """A patch in the file's own encoding."""
     before, after = (re.findall(rb"[^\n]*\n|[^\n]+", data) for data in (outcome.before, outcome.after))
     name = _patch_name(outcome.path)
-    lines = difflib.diff_bytes(difflib.unified_diff, before, after, name, name)
+    lines = unified(before, after, name)
     return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
 
 

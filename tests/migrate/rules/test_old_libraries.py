@@ -153,3 +153,128 @@ def test_imgaug_gets_the_names_that_it_needs():
     mending = "import tfload\ntfload.legacy.mend_numpy()\n"
     becomes("from imgaug import augmenters\n", f"{mending}from imgaug import augmenters\n", beside=LEGACY)
     assert run_python("-c", f"{mending}import numpy\nprint(numpy.float32 in numpy.sctypes['float'])").stdout == "True\n"
+
+
+FRAME = (
+    "import numpy as np, pandas as pd\nframe = pd.DataFrame({'a': [3, 1, 2], 'b': [1, None, 3], 's': list('xyx')})\n"
+)
+GRAPH = "import networkx as nx, numpy as np, random, scipy.sparse\ngraph = nx.path_graph(3)\n"
+PLOT = "import matplotlib\nmatplotlib.use('Agg', warn=False)\nfrom matplotlib import cm, pyplot as plt\n"
+
+
+# Each result is what Python 2.7 gave, with the last releases for it, and networkx 1.11.
+@pytest.mark.parametrize(
+    ("library", "code", "result"),
+    [
+        (
+            "pandas",
+            FRAME + "b = frame[['b']].values\nb /= 2\nresult = b[0, 0], frame.s.values.reshape(-1, 1).shape",
+            (0.5, (3, 1)),
+        ),
+        (
+            "pandas",
+            FRAME + "frame['b'].fillna(1, inplace=True)\nframe.a.replace(1, 5, inplace=True)\n"
+            "result = frame.b.sum(), frame.a.sum()",
+            (5, 10),
+        ),
+        (
+            "pandas",
+            FRAME + "frame['a'][0] = 9\nframe.a[frame.a < 2] = 0.5\nframe['a'].iloc[2] += 1\nresult = list(frame.a)",
+            [9, 0.5, 3],
+        ),
+        (
+            "pandas",
+            FRAME + "def f(table):\n    table['a'][0] = 1\n    return table\nresult = f(dict(a=[0])), f(frame).a[0]",
+            ({"a": [1]}, 1),
+        ),
+        (
+            "pandas",
+            FRAME + "result = pd.get_dummies(frame.s).values.dtype.name, list(frame.isnull().any(1)), "
+            "list(frame.sort_index(by='a').a)",
+            ("uint8", [False, True, False], [1, 2, 3]),
+        ),
+        (
+            "pandas",
+            FRAME
+            + "frame.to_csv('f')\nresult = pd.read_csv('f', usecols=[1], squeeze=True, error_bad_lines=False).shape",
+            (3,),
+        ),
+        (
+            "networkx",
+            GRAPH + "a = nx.adjacency_matrix(graph)\nresult = (a * a).A[1].tolist(), a.sum(1).shape",
+            ([0, 2, 0], (3, 1)),
+        ),
+        (
+            "networkx",
+            GRAPH + "same = nx.from_scipy_sparse_matrix(nx.to_scipy_sparse_matrix(nx.from_numpy_matrix(np.eye(2))))\n"
+            "result = nx.to_numpy_matrix(same)[0].tolist()",
+            [[1, 0]],
+        ),
+        (
+            "networkx",
+            GRAPH + "graph.node[0]['a'] = 1\nresult = len(graph.neighbors(1)), random.choice(graph.neighbors(0)), "
+            "len(np.random.permutation(graph.nodes()))",
+            (2, 1, 3),
+        ),
+        (
+            "networkx",
+            GRAPH + "result = [len(part) for part in nx.connected_component_subgraphs(graph)], "
+            "nx.laplacian_matrix(graph).sum(1).shape",
+            ([3], (3, 1)),
+        ),
+        (
+            "matplotlib",
+            PLOT + "plt.hold(True)\nplt.grid(b=True)\nplt.gca().set_adjustable('box-forced')\n"
+            "with plt.style.context('seaborn-white'):\n"
+            "    result = plt.subplot(4 / 2.0, 2, 1).get_position().y0 > 0.5, "
+            "plt.figure().gca(projection='polar').name, cm.get_cmap('jet').N",
+            (True, "polar", 256),
+        ),
+        (
+            "skimage",
+            "import numpy as np\nfrom skimage.transform import rescale, resize\n"
+            "result = rescale(np.ones((4, 4, 3)), 2).shape, resize(np.arange(16.0).reshape(4, 4), (2, "
+            "2)).round(6).tolist()",
+            ((8, 8, 3), [[2.5, 4.5], [10.5, 12.5]]),
+        ),
+        (
+            "sklearn",
+            "from sklearn.feature_extraction.text import CountVectorizer\n"
+            "from sklearn.preprocessing import MinMaxScaler\n"
+            "result = CountVectorizer().fit(['aa bb']).get_feature_names(), MinMaxScaler([0, "
+            "2]).fit_transform([[1.0], [2.0]]).max()",
+            (["aa", "bb"], 2),
+        ),
+        (
+            "xml",
+            "import threading\nfrom xml.etree import ElementTree\ntree = ElementTree.fromstring('<a><b/></a>')\n"
+            "result = len(tree.getchildren()), len(list(tree.getiterator())), threading.Thread().isAlive()",
+            (1, 2, False),
+        ),
+    ],
+)
+def test_other_libraries(library, code, result, tmp_path, monkeypatch):
+    text = f"print 1\n{code}\n"
+    assert migrated({"a.py": text})["a.py"].notes == []
+    pytest.importorskip(library, reason=f"needs {library}: `make test-libraries` runs it")
+    monkeypatch.chdir(tmp_path)
+    assert run(text)["result"] == result
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import pandas\ntable = {}\ntable['a'][0] = frame.values.shape, table.values(), np.mean(frame.values)",
+        "import networkx\nfor node in graph.neighbors(0):\n    graph.nodes()[node], graph_def.node[0], tree.node",
+        "import numpy as np\nsizes = {}\nsizes[0] = np.random.choice(3, 1)\n'%f' % np.mean(model.predict(x))",
+        "import h5py\nfile.create_dataset('a', data=names), name.decode()",
+        "from PIL import Image\nimage = image.resize(size)",
+    ],
+)
+def test_what_other_libraries_still_do(code):
+    unchanged(f"{code}\n", beside=LEGACY)
+
+
+def test_an_hdf5_attribute_may_be_text_already():
+    code = "import h5py, tfload\n[{}'utf8') for name in file.attrs['names']]\n"
+    becomes(code.format("name.decode("), code.format("tfload.legacy.decode(name, "), beside=LEGACY)

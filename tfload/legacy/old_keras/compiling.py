@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.legacy.old_keras import backend, losses, package
+from tfload.runtime import tf_keras_internals
 
 keras = package.current()
 Function = Callable[[Any, Any], Any]
@@ -74,7 +75,7 @@ class _WeightedLoss:
         self.fn = function  # tf-keras looks for this name.
 
     def __call__(self, targets: Any, predictions: Any, sample_weight: Any = None) -> Any:
-        values, mask = self.fn(targets, predictions), getattr(predictions, "_keras_mask", None)
+        values, mask = self.fn(targets, predictions), tf_keras_internals.mask_of(predictions)
         if mask is not None:
             mask = tf.cast(mask, values.dtype)
             values *= mask / tf.reduce_mean(mask)

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tfload.legacy.old_keras import package, reading
 from tfload.legacy.old_keras.reading import Batch, Epoch
+from tfload.runtime import tf_keras_internals
 
 keras = package.current()
 
@@ -25,13 +26,13 @@ def _weighted(model: Any, batch: Batch, class_weight: Any = None) -> Batch:
     had_weights = any("_sample_weights" in getattr(tensor, "name", "") for tensor in inputs)
     if not had_weights and class_weight is None and len(batch) < 3:
         return batch
-    x, y, weights = model._standardize_user_data(*batch, class_weight=class_weight)
+    x, y, weights = tf_keras_internals.standardized(model, *batch, class_weight=class_weight)
     weights = weights or [None] * len(y)
     if not had_weights and all(one is None for one in weights):
         return x, y
-    if not (had_weights and model._feed_sample_weights):
+    if not (had_weights and tf_keras_internals.takes_sample_weights(model)):
         model.train_function = model.test_function = None
-    ranks = [1 + (mode == "temporal") for mode in model._sample_weight_modes]
+    ranks = [1 + (mode == "temporal") for mode in tf_keras_internals.sample_weight_modes(model)]
     ones = [np.ones(targets.shape[:rank], "float32") for targets, rank in zip(y, ranks, strict=False)]
     return x, y, [default if one is None else one for one, default in zip(weights, ones, strict=False)]
 
@@ -81,7 +82,7 @@ class Loop:
         self._validation_arrays: list[Any] | None = None
 
     def validate_on_arrays(self, given: Any) -> None:
-        x, y, weights = data = self._model._standardize_user_data(*given)
+        x, y, weights = data = tf_keras_internals.standardized(self._model, *given)
         count = x[0].shape[0]
         weights = [np.ones(count, "float32") if one is None else one for one in weights or [None] * len(y)]
         self._validation_arrays = [*x, *y, *weights]

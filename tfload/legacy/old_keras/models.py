@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.legacy.old_keras import package
+from tfload.runtime import tf_keras_internals
 
 keras = package.current()
 
@@ -16,7 +17,7 @@ def pop_layer(model: Any) -> Any:
     if not isinstance(model, keras.Model) or isinstance(model, keras.Sequential):
         return model.layers.pop()
     last = model.layers[-1]
-    vars(model)["_self_tracked_trackables"] = [kept for kept in model._self_tracked_trackables if kept is not last]
+    tf_keras_internals.remove_layer(model, last)
     return last
 
 
@@ -43,14 +44,12 @@ def add_loss(model: Any, losses: Any, inputs: Any = None) -> None:
         model.add_loss(losses, *[inputs] * (inputs is not None))
         return
     for loss in tf.nest.flatten(losses):
-        mean = tf.reduce_mean(loss)
-        mean._unconditional_loss = True
-        model._losses.append(mean)
+        tf_keras_internals.add_loss(model, tf.reduce_mean(loss))
 
 
 def add_metric(model: Any, name: str, tensor: Any) -> None:
     """What appending to a compiled model's `metrics_names` and `metrics_tensors` did."""
-    model._symbolic_add_metric(tensor, "mean", name)
+    tf_keras_internals.add_metric(model, name, tensor)
     model.train_function = model.test_function = None
 
 

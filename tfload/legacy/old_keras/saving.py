@@ -1,6 +1,5 @@
 """HDF5 files under any name, as old Keras wrote them. Today's Keras chooses the format by the ending, or refuses it."""
 
-import importlib
 import json
 import math
 import operator
@@ -9,16 +8,16 @@ import warnings
 from typing import Any
 
 import h5py
+import numpy as np
 import tensorflow as tf
 
 from tfload import atomic
 from tfload.errors import DataError
 from tfload.legacy.old_keras import compiling, package
+from tfload.runtime import tf_keras_internals
 
 keras = package.current()
-_hdf5 = importlib.import_module(
-    "tf_keras.src.saving.legacy.hdf5_format" if package.is_tf_keras() else "keras.src.legacy.saving.legacy_h5_format"
-)
+_hdf5 = tf_keras_internals.hdf5_format(package.is_tf_keras())
 
 
 def save_model(model: Any, filepath: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -70,7 +69,8 @@ def load_model(filepath: Any, custom_objects: Any = None, compile: bool = True) 
                 f"{filepath}: Keras 1 saved this model, and no Keras of today reads its layers. "
                 "Build the model in code, and call load_weights on the same file."
             )
-        known = compiling.OLD_FUNCTIONS | (custom_objects or {})
+        # A saved Lambda could use these names, which Keras's own module had.
+        known = {"K": keras.backend, "np": np} | compiling.OLD_FUNCTIONS | (custom_objects or {})
         with keras.utils.custom_object_scope(known):
             model = _hdf5.load_model_from_hdf5(file, known, compile)
             if compile and "training_config" in file.attrs:

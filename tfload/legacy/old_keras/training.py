@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfload.legacy.old_keras import models, package, reading
 from tfload.legacy.old_keras.loop import Loop, evaluated
 from tfload.legacy.old_keras.reading import Batch
+from tfload.runtime import tf_keras_internals
 
 keras = package.current()
 _KERAS_1 = {
@@ -102,7 +103,7 @@ def _fit(
 ) -> Any:
     if any(value is not None for value in others.values()):
         raise TypeError(f"tfload.legacy.fit takes no {', '.join(others)} for arrays. Call model.fit itself.")
-    data = tuple(model._standardize_user_data(x, y, sample_weight, models.class_weight(class_weight)))
+    data = tf_keras_internals.standardized(model, x, y, sample_weight, class_weight=models.class_weight(class_weight))
     count, size = data[0][0].shape[0], batch_size or 32
     if validation_data is None and validation_split:
         kept = int(count * (1 - validation_split))

@@ -6,16 +6,14 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from tfload.runtime import tf_keras_internals
+
 
 def separate(cell: Any) -> Any:
     """A cell like this one, with weights of its own."""
     twin = copy.copy(cell)
     vars(twin).update({name: type(held)(held) for name, held in vars(cell).items() if type(held) in (list, dict)})
-    for name, held in vars(cell).items():
-        if name in ("cell", "_cell"):
-            vars(twin)[name] = separate(held)
-        elif name == "_cells":
-            vars(twin)[name] = [separate(one) for one in held]
+    tf_keras_internals.wrap_inner_cells(twin, separate)
     return twin
 
 
@@ -29,7 +27,7 @@ def separate_cells(cells: Sequence[Any]) -> list[Any]:
 
 def reuse_variables() -> None:
     """As `tf.get_variable_scope().reuse_variables()` before 1.0, after which an optimizer could still make its own."""
-    tf.get_variable_scope()._reuse = tf.AUTO_REUSE
+    tf_keras_internals.reuse_or_create_variables()
 
 
 def linear(

@@ -4,11 +4,13 @@ import ast
 import bisect
 import collections
 import functools
+import re
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from tfload.migrate.analysis.module import Module
 
+_CONVERSION = re.compile(r"%[-+ #\d.]*([^-+ #\d.])")
 _Result = TypeVar("_Result")
 
 
@@ -80,6 +82,10 @@ def receiving_call(module: Module, node: ast.AST) -> ast.Call | None:
     return parent if isinstance(parent, ast.Call) and parent.func is not node else None
 
 
+def attribute_reads(module: Module, name: str) -> list[ast.Attribute]:
+    return [node for node in module.attributes.get(name, ()) if isinstance(node.ctx, ast.Load)]
+
+
 def attribute_of(module: Module, node: ast.AST) -> str:
     """The attribute or method that is taken from the value, or nothing."""
     return getattr(module.names.parent.get(node), "attr", "")
@@ -149,6 +155,23 @@ def uses(module: Module, node: ast.expr) -> Iterator[ast.expr]:
         if following and position(places[index]) > following[0]:
             return
         yield places[index]
+
+
+def percent_values(module: Module, letters: str) -> list[ast.expr]:
+    """The values that a literal template formats by one of these letters, as `x` in `"%s" % x`."""
+    return [value for letter, value in _percent_values(module) if letter in letters]
+
+
+@once_per_module
+def _percent_values(module: Module) -> list[tuple[str, ast.expr]]:
+    pairs: list[tuple[str, ast.expr]] = []
+    for node in module.names.nodes(ast.BinOp):
+        if isinstance(node.op, ast.Mod) and isinstance(node.left, ast.Constant) and isinstance(node.left.value, str):
+            letters = [letter for letter in _CONVERSION.findall(node.left.value) if letter != "%"]
+            values = node.right.elts if isinstance(node.right, ast.Tuple) else [node.right]
+            if len(letters) == len(values):
+                pairs += zip(letters, values, strict=True)
+    return pairs
 
 
 def defined_methods(module: Module) -> set[str]:

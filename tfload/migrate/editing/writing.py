@@ -57,3 +57,10 @@ def as_function(module: Module, call: ast.Call, function: str) -> Iterator[Edit]
     yield Edit(dot, opening + 1, comma * bool(call.args or call.keywords))
     if any(isinstance(first, ast.GeneratorExp) and source.span(first)[0] == opening for first in call.args):
         yield from source.wrap((opening + 1, source.span(call)[1] - 1), "(", ")")
+
+
+def attribute_as_function(module: Module, attribute: ast.Attribute, function: str) -> Iterator[Edit]:
+    """`value.attribute` becomes `function(value)`."""
+    span = module.source.span(attribute)
+    yield from module.source.wrap(span, f"{spell(module, function, attribute)}(", "")
+    yield Edit(after(module, attribute.value)[1], span[1], ")")

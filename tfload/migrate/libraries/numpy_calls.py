@@ -9,7 +9,7 @@ from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.python2 import guards
 from tfload.migrate.python2.arithmetic import numbers
-from tfload.migrate.text.lists import Arguments, value
+from tfload.migrate.text.lists import Arguments, constant, value
 from tfload.migrate.text.source import Edit
 
 _STACKS = tuple(f"numpy.{name}" for name in ("stack", "vstack", "hstack", "dstack", "column_stack", "row_stack"))
@@ -48,9 +48,13 @@ def changes(module: Module) -> Iterator[Edit]:
             yield source.replace(threshold, writing.spell(module, "sys.maxsize", call))
     for call in _open(module, "numpy.load"):
         yield from _load(module, call)
-    for call in usage.builtin_calls(module, "int", "float"):
-        if len(call.args) == 1 and _may_be_an_array(module, call.args[0]) and not module.silenced(call, RULE):
-            yield from writing.wrap(module, call.args[0], "scalar")
+    for call in _open(module, "numpy.array"):
+        copy = Arguments(source, call).keywords.get("copy")
+        if copy and constant(copy) is False:
+            yield source.replace(copy.value, "None")  # Only if it has to, which False meant.
+    for call in _open(module, "numpy.sum"):
+        if len(call.args) == 1 and isinstance(call.args[0], ast.GeneratorExp) and not call.keywords:
+            yield source.replace(call.func, writing.spell(module, "sum", call))
     for call in _open(module, *_HISTOGRAMS):
         keywords = Arguments(source, call).keywords
         if "normed" in keywords and "density" not in keywords:
@@ -85,25 +89,6 @@ def _is_only_read(module: Module, call: ast.Call) -> bool:
     parent = module.names.parent[call]
     is_unpacked = isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Tuple | ast.List)
     return is_unpacked or isinstance(parent, ast.Subscript | ast.Starred) or usage.builtin(module, parent) == "list"
-
-
-def _may_be_an_array(module: Module, node: ast.expr) -> bool:
-    """Whether it comes straight from a function that gives an array even for one value."""
-    if isinstance(node, ast.Subscript) and usage.last_name(node.value) in ("predict", "where", "nonzero", "argwhere"):
-        return True
-    if isinstance(node, ast.BinOp):
-        return _may_be_an_array(module, node.left) or _may_be_an_array(module, node.right)
-    if not isinstance(node, ast.Call):
-        return False
-    target = module.target(node.func)
-    if target in ("numpy.random.rand", "numpy.random.randn", "numpy.random.random"):
-        return bool(node.args)
-    if target.startswith("numpy.random."):
-        return any(keyword.arg == "size" for keyword in node.keywords) or (
-            target.endswith("choice") and len(node.args) > 1
-        )
-    is_passed_on = target.startswith("numpy.") and any(_may_be_an_array(module, argument) for argument in node.args)
-    return is_passed_on or usage.last_name(node) in ("predict", "predict_classes", "argwhere", "flatnonzero")
 
 
 def _load(module: Module, call: ast.Call) -> Iterator[Edit]:

@@ -10,6 +10,7 @@ from tfload.migrate.libraries import RULE
 from tfload.migrate.python2.arithmetic import numbers
 from tfload.migrate.text.source import Edit
 
+_CONVERTERS = {"numpy.save": 1, "numpy.random.permutation": 0, "numpy.shape": 0}
 _MOST_DEPTH = 4
 _MOST_VALUES = 20
 # What these give is one array, image or number.
@@ -30,6 +31,21 @@ def changes(module: Module) -> Iterator[Edit]:
             if not _is_regular(module, call.args[0], 0) and not _is_used_as_numbers(module, call):
                 module.handled.add(call.func)
                 yield module.source.replace(call.func, writing.spell(module, name, call))
+
+
+def converted_lists(module: Module) -> Iterator[Edit]:
+    """These functions make an array of the list that they are given."""
+    for target, position in _CONVERTERS.items():
+        for call in usage.calls_to(module, target):
+            items = call.args[position] if position < len(call.args) else None
+            is_list = items is not None and _may_be_a_list(module, items)
+            if items and is_list and not _is_regular(module, items, 0) and not module.silenced(call, RULE):
+                yield from writing.wrap(module, items, "asarray")
+
+
+def _may_be_a_list(module: Module, node: ast.expr) -> bool:
+    values = module.names.values(node)[:_MOST_VALUES] if isinstance(node, ast.Name | ast.Attribute) else [node]
+    return any(isinstance(value, ast.List | ast.Tuple | ast.ListComp) for value in values)
 
 
 def _is_regular(module: Module, node: object, depth: int) -> bool:

@@ -20,6 +20,7 @@ _BY_NAME = {
     "confusion_matrix": (2, "labels sample_weight"),
     "classification_report": (2, "labels target_names sample_weight digits"),
     **dict.fromkeys(("f1_score", "precision_score", "recall_score"), (2, "labels pos_label average")),
+    "precision_recall_fscore_support": (2, "beta labels pos_label average"),
     "roc_curve": (2, "pos_label sample_weight"),
     "roc_auc_score": (2, "average sample_weight"),
     "accuracy_score": (2, "normalize sample_weight"),
@@ -34,17 +35,22 @@ _RENAMED = {
     "AgglomerativeClustering": {"affinity": "metric"},
     "imread": {"as_grey": "as_gray"},
     "read_excel": {"sheetname": "sheet_name"},
+    "reshape": {"newshape": "shape"},
+    **{name: {"interpolation": "method"} for name in ("percentile", "quantile", "nanpercentile")},
+    "grid": {"b": "visible"},
 }
 _DROPPED = {"KMeans": ("n_jobs", "precompute_distances"), "GridSearchCV": ("iid",), "RandomizedSearchCV": ("iid",)}
+_DROPPED |= {"use": ("warn",), **dict.fromkeys(("load", "loads", "dump", "dumps"), ("encoding",))}
+_PACKAGES = ("sklearn.", "pandas.", "skimage.", "numpy.", "matplotlib.", "json.")
 
 
 def changes(module: Module) -> Iterator[Edit]:
     for call in usage.calls_named(module, *_BY_NAME, *_RENAMED, *_DROPPED):
         target = module.target(call.func)
-        if (successor(target) or target).startswith(("sklearn.", "pandas.", "skimage.")) and not module.silenced(
-            call, RULE
-        ):
+        is_known = (successor(target) or target).startswith(_PACKAGES) and target != "numpy.load"
+        if is_known and not module.silenced(call, RULE):
             yield from _signature(module, call)
+    yield from _changed_values(module)
     for call in usage.calls_to(module, "yaml.load", "yaml.load_all"):
         if len(call.args) == 1 and not call.keywords and not module.silenced(call, RULE):
             yield Arguments(module.source, call).append(f"Loader={writing.spell(module, 'yaml.Loader', call)}")
@@ -59,6 +65,26 @@ def changes(module: Module) -> Iterator[Edit]:
             yield from writing.wrap(module, population, "builtins.list")
         elif population and sets.is_set(module, population):
             yield from writing.wrap(module, population, "stable_order")
+
+
+def _changed_values(module: Module) -> Iterator[Edit]:
+    source = module.source
+    for call in usage.calls_to(module, "sklearn.preprocessing.MinMaxScaler"):
+        bounds = value(Arguments(source, call).get("feature_range", 0))
+        if isinstance(bounds, ast.List):
+            yield from writing.wrap(module, bounds, "builtins.tuple")
+    for call in usage.calls_to(module, "scipy.stats.mode"):
+        if "keepdims" not in Arguments(source, call).keywords:
+            yield Arguments(source, call).append("keepdims=True")
+    for call in [*usage.calls_to(module, "codecs.open", "io.open"), *usage.builtin_calls(module, "open")]:
+        mode = value(Arguments(source, call).get("mode", 1))
+        is_replaced = guards.is_python2(module) and usage.builtin(module, call)
+        if mode and constant(mode) in ("rU", "U") and not is_replaced:
+            yield source.replace(mode, '"r"')
+    # Python 2's ended a value at " ;", and let a later option replace an earlier one.
+    for call in usage.calls_named(module, "ConfigParser", "RawConfigParser", "SafeConfigParser"):
+        if module.target(call.func).startswith("ConfigParser.") and not call.keywords and guards.is_open(module, call):
+            yield Arguments(source, call).append('inline_comment_prefixes=";"', "strict=False")
 
 
 def _signature(module: Module, call: ast.Call) -> Iterator[Edit]:

@@ -70,6 +70,14 @@ SUCCESSORS = {
     **_moved("sklearn.cross_validation", _LEGACY, "KFold StratifiedKFold LeaveOneOut"),
     **_moved("sklearn.cross_validation", _LEGACY, "ShuffleSplit StratifiedShuffleSplit"),
     **_moved("sklearn.metrics", "sklearn.metrics", "calinski_harabaz_score:calinski_harabasz_score"),
+    **_moved("sklearn.metrics", _LEGACY, "jaccard_similarity_score"),
+    **_moved(
+        "networkx", _LEGACY, "adjacency_matrix adj_matrix:adjacency_matrix to_numpy_matrix to_scipy_sparse_matrix"
+    ),
+    **_moved("networkx", _LEGACY, "laplacian_matrix normalized_laplacian_matrix connected_component_subgraphs"),
+    **_moved("networkx", "networkx", "from_scipy_sparse_matrix:from_scipy_sparse_array OrderedGraph:Graph"),
+    **_moved("networkx", "networkx", "from_numpy_matrix:from_numpy_array OrderedDiGraph:DiGraph"),
+    "matplotlib.cm.get_cmap": "matplotlib.pyplot.get_cmap",
     **{"sklearn.externals.joblib": "joblib", "sklearn.externals.six": "six"},
     **{"sklearn.utils.linear_assignment_.linear_assignment": f"{_LEGACY}.linear_assignment"},
     **{"sklearn.lda.LDA": "sklearn.discriminant_analysis.LinearDiscriminantAnalysis"},
@@ -108,11 +116,11 @@ REMEDIES = {
         f"pkg_resources.{name}": "Use importlib.resources or importlib.metadata."
         for name in ("get_distribution", "require", "resource_stream", "resource_string", "resource_listdir")
     },
-    "sklearn.datasets.fetch_mldata": "Use sklearn.datasets.fetch_openml.",
+    "sklearn.datasets.fetch_mldata": "",
     "sklearn.preprocessing.Imputer": "Use sklearn.impute.SimpleImputer.",
     "sklearn.mixture.GMM": "Use sklearn.mixture.GaussianMixture.",
     "sklearn.decomposition.RandomizedPCA": 'Use PCA with svd_solver="randomized".',
-    "sklearn.metrics.jaccard_similarity_score": "Use jaccard_score, or accuracy_score for one label a row.",
+    **dict.fromkeys(("networkx.read_gpickle", "networkx.write_gpickle"), "Use pickle.load and pickle.dump."),
     "skimage.draw.circle": "Use skimage.draw.disk, which takes the center as a pair.",
     **{f"sklearn.{name}": "" for name in ("lda", "qda", "utils.linear_assignment_")},
     **{

@@ -47,6 +47,9 @@ _OF_TENSORFLOW = (
     "random.set_seed",
 )
 _SUBCLASSED_FREELY = ("utils.Sequence", "preprocessing")
+_TF_KERAS_ARGUMENTS = (
+    *("trainable", "activity_regularizer", "restore_best_weights", "mask_zero", "interpolation", "sparse"),
+)
 _REMOVED_STRINGS = ("logcosh", "kullback_leibler_divergence", "lr")
 MASKS = r"\bmask_zero\b|\bMasking\("
 _ON_KERAS_3 = ("image_dim_ordering", "set_image_dim_ordering", "precision", "recall", "fmeasure")
@@ -64,6 +67,11 @@ def of(module: Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
     for name in ("input", "output") if sources.mentions(module, r"Sequential\(") else ():
         yield from ((node, f".{name}") for node in module.attributes.get(name, ()) if not _is_own(module, node))
     yield from _methods(module)
+    yield from _dimension_values(module)
+    for node in (*module.attributes.get("decay", ()), *module.attributes.get("lr", ())):
+        is_changed = node.attr == "decay" or isinstance(node.ctx, ast.Store)
+        if is_changed and getattr(node.value, "attr", "") == "optimizer":
+            yield node, f"optimizer.{node.attr}"
     yield from ((use.node, f"tf.{use.name}") for use in module.tf1_names if isinstance(use.node, ast.expr))
     yield from (
         (node, "an op on a model's own tensors") for node in _ops(module) if not _is_self_contained(module, node)
@@ -71,6 +79,13 @@ def of(module: Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
     for node in module.names.nodes(ast.Constant) if module.keras_names else ():
         if isinstance(node.value, str) and node.value in _REMOVED_STRINGS:
             yield node, f"the name {node.value!r}"
+
+
+def _dimension_values(module: Module) -> Iterator[tuple[ast.expr, str]]:
+    """`shape[1].value`, which only graph mode has."""
+    for node in module.attributes.get("value", ()):
+        if isinstance(node.value, ast.Subscript) and getattr(node.value.value, "attr", "") == "shape":
+            yield node, "a dimension's value"
 
 
 def _is_own(module: Module, node: ast.Attribute) -> bool:
@@ -111,9 +126,18 @@ def _of_call(module: Module, call: ast.Call, name: str) -> Iterator[str]:
         yield "clipnorm with clipvalue"
     yield from (
         f"{name}="
-        for name in ("trainable", "activity_regularizer", "restore_best_weights", "mask_zero", "interpolation")
+        for name in (
+            "trainable",
+            "activity_regularizer",
+            "restore_best_weights",
+            "mask_zero",
+            "interpolation",
+            "sparse",
+        )
         if name in given
     )
+    if name == "layers.Lambda" and makes_variables(module, call):
+        yield "a Lambda that makes variables"
     if name == "callbacks.ModelCheckpoint" and not is_replaced:
         yield "ModelCheckpoint's file names"
     if name.endswith("Model"):
@@ -130,6 +154,29 @@ def _of_call(module: Module, call: ast.Call, name: str) -> Iterator[str]:
         yield "targets by their output's name"
 
 
+def makes_variables(module: Module, layer: ast.Call) -> bool:
+    """Whether a Lambda's function does."""
+    function = value(Arguments(module.source, layer).get("function", 0))
+    home, definitions = sources.values_of(module, function)
+    for definition in filter(None, definitions or [function]):
+        nodes = ast.walk(definition) if isinstance(definition, ast.AST) else ()
+        for call in (node for node in nodes if isinstance(node, ast.Call)):
+            is_layer_call = isinstance(call.func, ast.Call)
+            if is_layer_call or home.target(call.func).endswith(("backend.ones", "backend.zeros", "backend.eye")):
+                return True
+    return False
+
+
+def _is_python_list(module: Module, node: ast.expr | None) -> bool:
+    """Whether it is a list of examples, and not one with an array for each input or output."""
+    values = sources.values_of(module, node)[1] or [node]
+    return all(
+        isinstance(value, ast.ListComp)
+        or (isinstance(value, ast.List) and all(isinstance(item, ast.Constant) for item in value.elts))
+        for value in values
+    )
+
+
 def _is_a_key(module: Module, name: str) -> bool:
     return name in sources.captures(module, r"""[{,]\s*["'](?=([^"'\n]*)["']\s*:(?!\s*\{))""")
 
@@ -141,6 +188,8 @@ def _methods(module: Module) -> Iterator[tuple[ast.expr, str]]:
         yield from ((call, f"{parameter}=") for parameter in carried.lacking())
         if "sample_weight" in carried.given:
             yield call, "sample_weight="
+        if method.attr == "fit" and any(_is_python_list(module, value(carried.given.get(name))) for name in "xy"):
+            yield call, "examples in a list"
         optimizer = value(carried.given.get("optimizer"))
         if isinstance(optimizer, Dotted):
             optimizers[ast.unparse(optimizer)] += 1

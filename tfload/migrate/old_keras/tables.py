@@ -38,6 +38,8 @@ _BY_HAND = {
         for module in ("", ".normalization", ".normalization.instancenormalization")
     },
     **{f"backend.control_flow_ops.{name}": f"=tensorflow.compat.v1.{name}" for name in ("while_loop", "cond")},
+    "layers.recurrent._time_distributed_dense": "=tfload.legacy.time_distributed_dense",
+    "optimizers.TFOptimizer": "src.optimizers.optimizer_v1.TFOptimizer",
     "backend._BACKEND": "=tfload.legacy.backend.NAME",
     "applications.imagenet_utils._obtain_input_shape": "src.applications.imagenet_utils.obtain_input_shape",
     **{f"{module}.conv_utils": "src.utils.conv_utils" for module in ("utils", "layers")},
@@ -51,6 +53,8 @@ _STAND_INS = (
     "precision",
     "recall",
     "fmeasure",
+    "Recurrent",
+    "time_distributed_dense",
 )
 
 

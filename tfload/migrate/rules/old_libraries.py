@@ -6,12 +6,19 @@ from tfload.migrate.analysis.module import Module
 from tfload.migrate.catalog import within
 from tfload.migrate.libraries import (
     RULE,
+    copy_on_write,
     frames,
     generators,
+    graphs,
+    hdf5,
+    images,
+    methods,
     numpy_calls,
     numpy_star,
+    plots,
     ragged,
     removed,
+    scalars,
     signatures,
     small_integers,
     splitting,
@@ -27,12 +34,20 @@ def check(module: Module) -> Iterator[Edit | Note]:
         return
     yield from removed.changes(module)
     yield from numpy_calls.changes(module)
+    yield from scalars.changes(module)
     yield from numpy_star.changes(module)
     yield from small_integers.changes(module)
     yield from splitting.changes(module)
     yield from generators.changes(module)
     yield from ragged.changes(module)
+    yield from ragged.converted_lists(module)
     yield from frames.changes(module)
+    yield from copy_on_write.changes(module)
+    yield from hdf5.changes(module)
+    yield from graphs.changes(module)
+    yield from plots.changes(module)
+    yield from images.changes(module)
+    yield from methods.changes(module)
     yield from word_vectors.changes(module)
     yield from _before_imgaug(module)
     yield from signatures.changes(module)

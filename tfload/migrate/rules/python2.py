@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.python2 import classes, guards, methods, packages, renames, scopes, sequences, sets, statements
 from tfload.migrate.python2.arithmetic import division, floats, ordering, seeds
-from tfload.migrate.python2.strings import binary, files, streams, text
+from tfload.migrate.python2.strings import binary, files, literals, streams, text
 from tfload.migrate.text.source import Edit, Note
 
 NAME = guards.RULE
@@ -29,6 +29,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
         if guards.is_surely_python2(module):
             yield from streams.changes(module)
             yield from binary.changes(module)
+            yield from literals.notes(module)
             yield from floats.changes(module)
             yield from seeds.changes(module)
         yield from classes.sorts(module)

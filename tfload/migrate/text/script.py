@@ -8,6 +8,7 @@ import tokenize
 from collections.abc import Callable, Sequence
 
 from tfload.errors import ConversionError
+from tfload.migrate.text.diff import LineMatcher
 from tfload.migrate.text.source import Note, Source, check_compiles, split_lines
 
 MOST_BYTES = 2 * 2**20
@@ -38,7 +39,7 @@ class Script:
         # Big5 and cp932 have two codes for some characters, so an untouched line keeps its own bytes.
         old, codes, new = split_lines(self._text), self._data.splitlines(keepends=True), split_lines(text)
         lines = [line.encode(self.encoding) for line in new]
-        for first, second, count in difflib.SequenceMatcher(None, old, new).get_matching_blocks():
+        for first, second, count in LineMatcher(old, new).get_matching_blocks():
             lines[second : second + count] = codes[first : first + count]
         return b"".join(lines)
 
@@ -49,7 +50,7 @@ class Script:
         old, new = split_lines(self._text), split_lines(text)
         numbers = list(range(len(new)))
         if len(old) != len(new):  # Unpacking a tuple parameter takes a new line.
-            for _, first, end, start, stop in difflib.SequenceMatcher(None, old, new).get_opcodes():
+            for _, first, end, start, stop in LineMatcher(old, new).get_opcodes():
                 numbers[start:stop] = [min(first + step, max(end - 1, 0)) for step in range(stop - start)]
         return [_on_line(note, numbers[note.line - 1] + 1, old[numbers[note.line - 1]]) for note in notes]
 

@@ -39,6 +39,14 @@ def fix_weights(model):
     return model
 
 
+def set_tracing(is_on):
+    """Today's Keras takes a second to trace each model. Where only an update's formula counts, it need not."""
+    import tensorflow as tf
+
+    if not tf.__version__.startswith("1."):
+        tf.config.run_functions_eagerly(not is_on)
+
+
 def _order_the_updates(optimizers):
     """Old Keras let its updates race with the gradients, and with the count of steps. This fixes the order it meant."""
     import tensorflow as tf

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.legacy.old_keras import package
+from tfload.runtime import tf_keras_internals
 
 keras = package.current()
 
@@ -93,12 +94,7 @@ def on_any_device(kind: Any) -> Any:
     def call(self: Any, inputs: Any) -> Any:
         if self.data_format != "channels_first" or tf.config.list_physical_devices("GPU"):
             return kind.call(self, inputs)
-        last = {"data_format": "channels_last", "_channels_first": False, "_tf_data_format": "NHWC"}
-        before = {name: vars(self)[name] for name in last if name in vars(self)}
-        vars(self).update({name: last[name] for name in before})
-        try:
+        with tf_keras_internals.channels_last(self):
             return tf.transpose(kind.call(self, tf.transpose(inputs, [0, 2, 3, 1])), [0, 3, 1, 2])
-        finally:
-            vars(self).update(before)
 
     return type(kind.__name__, (kind,), {"call": call})

@@ -4,6 +4,7 @@ from typing import Any
 
 from tfload.legacy.old_keras import package
 from tfload.legacy.old_keras.layers.own_layers import Lambda
+from tfload.runtime import tf_keras_internals
 
 keras = package.current()
 _LAYERS = {"sum": "Add", "mul": "Multiply", "ave": "Average", "max": "Maximum"}
@@ -55,8 +56,8 @@ class Model(keras.Sequential):  # type: ignore[name-defined, misc]
             super().add(layer)
             return
         inputs = {id(tensor): tensor for branch in branches for tensor in branch.inputs}
-        self._init_graph_network(list(inputs.values()), [layer([branch.outputs[0] for branch in branches])])
-        self._graph_initialized = self._has_explicit_input_shape = True
+        output = layer([branch.outputs[0] for branch in branches])
+        tf_keras_internals.start_sequential(self, list(inputs.values()), output)
 
     def get_config(self) -> Any:
         return keras.Model(self.inputs, self.outputs, name=self.name).get_config()

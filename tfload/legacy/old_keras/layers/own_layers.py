@@ -1,19 +1,25 @@
 """What a program's own layers could rely on in old Keras. For tf-keras."""
 
 import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
 
 from tfload.legacy.old_keras import package
+from tfload.legacy.old_keras.layers.changed import BatchSum
+from tfload.runtime import tf_keras_internals
 
 keras = package.current()
+_WEIGHT_LISTS = ("trainable_weights", "non_trainable_weights")
+_REGULARIZER = "_tfload_activity_regularizer"
 
 
 def layer(kind: Any) -> Any:
     """A decorator for a program's own layer class.
 
-    Its methods get shapes as tuples, its output has the shape that it declares, and it may assign its lists of weights.
+    Its methods get shapes as tuples, and its output has the shape that it declares. It may change its name and its
+    lists of weights, and a variable that it only keeps as an attribute is not a weight.
     """
     own = vars(kind)
     if "get_output_shape_for" in own and "compute_output_shape" not in own:
@@ -23,12 +29,76 @@ def layer(kind: Any) -> Any:
     if "compute_output_shape" in own:
         kind.compute_output_shape = _given_tuples(own["compute_output_shape"], _as_shapes)
         kind.__call__ = _with_declared_shape(_method(kind, "__call__"))
+    if "__init__" in own:
+        kind.__init__ = _keeping_regularizer(own["__init__"])
     kind.add_weight = _with_shape_first(_method(kind, "add_weight"))
-    for name in ("trainable_weights", "non_trainable_weights"):
+    kind.__setattr__ = _with_old_attributes(_method(kind, "__setattr__"))
+    for name in _WEIGHT_LISTS:
         if name not in own:
-            getter, setter = functools.partial(_inherited, kind, name), functools.partial(_set_weights, f"_{name}")
-            setattr(kind, name, property(getter, setter))
+            setattr(kind, name, property(functools.partial(_Weights.of, kind, name)))
     return kind
+
+
+class _Weights(list[Any]):
+    """One of a layer's lists of weights. To add to it changes the layer, where today's list is only a copy."""
+
+    store: Callable[[list[Any]], None]
+
+    @classmethod
+    def of(cls, kind: Any, name: str, layer: Any) -> "_Weights":
+        weights = cls(_inherited(kind, name, layer))
+        weights.store = functools.partial(setattr, layer, name)
+        return weights
+
+    def append(self, weight: Any) -> None:
+        self.extend([weight])
+
+    def extend(self, weights: Iterable[Any]) -> None:
+        super().extend(weights)
+        self.store(self)
+
+
+def _with_old_attributes(set_attribute: Any) -> Any:
+    def adapted(self: Any, name: str, value: Any) -> None:
+        if name in _WEIGHT_LISTS:
+            tf_keras_internals.set_weight_list(self, value, trainable=name == "trainable_weights")
+        elif name == "name":
+            tf_keras_internals.set_name(self, value)
+        elif name == "dtype":
+            tf_keras_internals.set_dtype(self, value)
+        elif name == "activity_regularizer":
+            if value is not None and not isinstance(value, BatchSum):
+                value = BatchSum(value)
+            vars(self)[_REGULARIZER] = value
+            set_attribute(self, name, value)
+        elif not name.startswith("_") and _is_for_variables(name, value):
+            object.__setattr__(self, name, value)  # Past Keras, which would make weights of them.
+        else:
+            set_attribute(self, name, value)
+
+    return adapted
+
+
+def _is_for_variables(name: str, value: Any) -> bool:
+    return name == "states" or any(isinstance(part, tf.Variable) for part in _parts(value))
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _keeping_regularizer(initialize: Any) -> Any:
+    """An activity regularizer was often set before the base class's `__init__`, which now clears it."""
+
+    @functools.wraps(initialize)
+    def adapted(self: Any, *arguments: Any, **keywords: Any) -> None:
+        initialize(self, *arguments, **keywords)
+        if vars(self).get(_REGULARIZER) is not None:
+            self.activity_regularizer = vars(self)[_REGULARIZER]
+
+    return adapted
 
 
 def _inherited(kind: Any, name: str, self: Any) -> Any:
@@ -41,12 +111,6 @@ def _method(kind: Any, name: str) -> Any:
         return _inherited(kind, name, self)(*arguments, **keywords)
 
     return vars(kind).get(name, inherited)
-
-
-def _set_weights(name: str, self: Any, weights: Any) -> None:
-    vars(self)[name] = list(weights)
-    other = "_trainable_weights" if name != "_trainable_weights" else "_non_trainable_weights"
-    vars(self)[other] = [weight for weight in vars(self)[other] if not any(weight is given for given in weights)]
 
 
 def _given_tuples(method: Any, result: Any = lambda value: value) -> Any:
@@ -108,13 +172,16 @@ def _with_shape_first(add_weight: Any) -> Any:
 
 
 @layer
-class Lambda(keras.layers.Lambda):  # type: ignore[name-defined, misc]
-    """Its output has the `output_shape` that it is given."""
+class Lambda(tf_keras_internals.LambdaWithVariables, keras.layers.Lambda):  # type: ignore[name-defined, misc]
+    """Its output has the `output_shape` that it is given, and its function may make variables."""
 
     def compute_output_shape(self, input_shape: Any) -> Any:
-        if callable(self._output_shape):
-            return self._output_shape(input_shape)
-        return None if self._output_shape is None else (None, *self._output_shape)
+        shape = tf_keras_internals.lambda_output_shape(self)
+        if callable(shape):
+            return shape(input_shape)
+        if shape is None:
+            return super().compute_output_shape(input_shape)
+        return (None, *shape)
 
 
 class _Interfaces:

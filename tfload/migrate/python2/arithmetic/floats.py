@@ -1,7 +1,6 @@
-"""`math.ceil` and `math.floor` gave floats, and a float's text had 12 digits."""
+"""`math.ceil` and `math.floor` gave floats, a float's text had 12 digits, and `%x` took one."""
 
 import ast
-import re
 import string
 from collections.abc import Iterator
 
@@ -13,7 +12,6 @@ from tfload.migrate.python2.arithmetic import numbers
 from tfload.migrate.text.lists import constant
 from tfload.migrate.text.source import Edit
 
-_CONVERSION = re.compile(r"%[-+ #\d.]*([^-+ #\d.])")
 _SHOWING = ("print", "debug", "info", "warn", "warning", "error")
 _MOST_VALUES = 20
 
@@ -23,6 +21,9 @@ def changes(module: Module) -> Iterator[Edit]:
         uses = list(numbers.destinations(module, call))
         if not (uses and all(_takes_an_integer(module, use) for use in uses)) and guards.is_open(module, call):
             yield from writing.wrap(module, call, "builtins.float")
+    for node in usage.percent_values(module, "xXo"):
+        if numbers.kind(module, node) != "int" and guards.is_open(module, node):
+            yield from writing.wrap(module, node, "builtins.int")
     for node in _made_text(module):
         if _is_computed_float(module, node) and not _is_only_shown(module, node) and guards.is_open(module, node):
             yield from writing.wrap(module, node, "float_text")
@@ -47,13 +48,7 @@ def _made_text(module: Module) -> Iterator[ast.expr]:
     """The values that `str`, `%s` and `{}` are applied to."""
     for call in usage.builtin_calls(module, "str"):
         yield from call.args[:1]
-    for node in module.names.nodes(ast.BinOp):
-        template = constant(node.left)
-        if isinstance(node.op, ast.Mod) and isinstance(template, str):
-            letters = [letter for letter in _CONVERSION.findall(template) if letter != "%"]
-            values = node.right.elts if isinstance(node.right, ast.Tuple) else [node.right]
-            if len(letters) == len(values):
-                yield from (value for letter, value in zip(letters, values, strict=True) if letter == "s")
+    yield from usage.percent_values(module, "s")
     for call, method in module.method_calls("format"):
         template = constant(method.value)
         if isinstance(template, str):

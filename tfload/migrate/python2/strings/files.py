@@ -26,7 +26,13 @@ def changes(module: Module) -> Iterator[Edit]:
     for call in usage.calls_named(module, "GFile", "FastGFile", "Open"):
         if "gfile" in module.tf_name(call.func) and not module.silenced(call, guards.RULE):
             yield from _gfile(module, call)
+    for call in usage.calls_to(module, "os.fdopen"):
+        if _is_unbuffered_text(module, call) and guards.is_open(module, call):
+            yield module.source.replace(call.func, writing.spell(module, "open", call))
     if not guards.is_python2(module):
+        for call in usage.builtin_calls(module, "open"):
+            if _is_unbuffered_text(module, call) and guards.is_open(module, call):
+                yield module.source.replace(call.func, writing.spell(module, "open", call))
         return
     for call in usage.builtin_calls(module, "open"):
         if guards.is_open(module, call):
@@ -42,6 +48,11 @@ def _mode(module: Module, call: ast.Call) -> tuple[Arguments, str | None]:
     argument = arguments.get("mode", 1)
     mode = "r" if argument is None else constant(argument)
     return arguments, mode if isinstance(mode, str) and not arguments.is_unpacked else None
+
+
+def _is_unbuffered_text(module: Module, call: ast.Call) -> bool:
+    arguments, mode = _mode(module, call)
+    return constant(arguments.get("buffering", 2)) == 0 and "b" not in (mode or "")
 
 
 def _in_binary(module: Module, arguments: Arguments, mode: str) -> Iterator[Edit]:
@@ -106,7 +117,7 @@ def _open(module: Module, call: ast.Call) -> Iterator[Edit]:
         return
     # A Python 3 program that opens a file in binary means it, unless it does what Python 3 refuses.
     is_refused = bool(mode and "b" in mode) and any(_is_for_csv(module, use) for use in uses)
-    if guards.is_surely_python2(module) or is_refused:
+    if guards.is_surely_python2(module) or is_refused or _is_unbuffered_text(module, call):
         yield module.source.replace(call.func, writing.spell(module, "open", call))
 
 

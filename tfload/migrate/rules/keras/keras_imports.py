@@ -156,8 +156,9 @@ def _by_place(module: Module) -> Iterator[Edit]:
         if name.startswith("optimizers.") and isinstance(module.names.parent[node], ast.ClassDef):
             # These are the classes whose `get_updates` a subclass can replace.
             new = f"tf_keras.src.optimizers.optimizer_v1.{name.rpartition('.')[2]}"
-        elif name == "layers.Lambda" and call and ("output_shape" in keywords or call.args[1:]):
-            new = "tfload.legacy.Lambda"
+        elif name == "layers.Lambda" and call:
+            if "output_shape" in keywords or call.args[1:] or needs.makes_variables(module, call):
+                new = "tfload.legacy.Lambda"
         elif name == "layers.BatchNormalization" and constant(keywords.get("mode")) == 2:
             new = "tfload.legacy.BatchStatistics"
         elif name == "layers.UpSampling2D" and constant(keywords.get("interpolation")) == "bilinear":

@@ -12,7 +12,7 @@ from tfload.migrate.text.source import Edit
 
 NAME = "keras-layers"
 
-_METHODS = {"build", "compute_output_shape", "get_output_shape_for"}
+_METHODS = {"build", "call", "step", "compute_output_shape", "get_output_shape_for"}
 
 
 def check(module: Module) -> Iterator[Edit]:
@@ -45,7 +45,7 @@ def _makes_a_weight(value: Binding) -> bool:
 def _is_layer(module: Module, kind: ast.ClassDef, depth: int = 0) -> bool:
     for base in kind.bases:
         name = below_keras(module.target(base))
-        if name and (tables.successor(name) or "").startswith("layers."):
+        if name and (tables.successor(name) or "").startswith(("layers.", "=tfload.legacy.Recurrent")):
             return True
         home, values = sources.values_of(module, base)
         if depth < 8 and any(isinstance(one, ast.ClassDef) and _is_layer(home, one, depth + 1) for one in values):

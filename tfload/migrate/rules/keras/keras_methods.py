@@ -51,6 +51,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
             )
     if module.dialect.keras != "tf":
         yield from _layers(module)
+        yield from _updates(module)
 
 
 def _added(module: Module) -> Iterator[Edit]:
@@ -75,6 +76,18 @@ def _added(module: Module) -> Iterator[Edit]:
             name, tensor = (module.take(source.span(one.args[0])) for one in (naming[0], call))
             yield source.remove(statement)
             yield source.replace(call, f"{writing.spell(module, 'add_metric', call)}({model}, {name}, {tensor})")
+
+
+def _updates(module: Module) -> Iterator[Edit]:
+    """Up to Keras 2.0.6, an optimizer's `get_updates` took the weights, their constraints, and then the loss."""
+    for call, _ in module.method_calls("get_updates"):
+        arguments = Arguments(module.source, call)
+        if len(call.args) == 3 and not arguments.is_unpacked:
+            weights, constraints, loss = call.args
+            module.take(arguments.spans[constraints])
+            yield from arguments.remove(constraints)
+            yield arguments.name(weights, "params")
+            yield arguments.name(loss, "loss")
 
 
 def _fit(module: Module) -> Iterator[Edit]:

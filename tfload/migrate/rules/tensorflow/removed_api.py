@@ -31,17 +31,17 @@ _STAND_IN = "tfload.legacy.Removed"
 _REMEDIES = {
     "contrib": "is gone with the rest of tf.contrib, and has no exact successor. Rewrite this part.",
     **dict.fromkeys(("estimator", "contrib.learn", "contrib.timeseries", "python.estimator"), _ESTIMATOR),
-    "examples": "is gone with TensorFlow's tutorials. Copy that file from TensorFlow 1.15 into the project.",
+    "examples": "is gone with TensorFlow's tutorials. Rewrite this part.",
     **dict.fromkeys(("contrib.seq2seq", "contrib.legacy_seq2seq", "nn.seq2seq"), _SEQ2SEQ),
     "python": "was private to TensorFlow, and is gone. Rewrite this part on public names.",
 }
 _KERAS_REMEDIES = {
-    **dict.fromkeys(("KerasClassifier", "KerasRegressor"), "Use its namesake in the scikeras package."),
+    **dict.fromkeys(("KerasClassifier", "KerasRegressor"), "Call the model's fit in a loop over the splits."),
     **dict.fromkeys(
         ("convert_kernel", "convert_all_kernels_in_model"), "It served Theano's weights: flip each kernel with np.flip."
     ),
     **{"TimeDistributedDense": "Use TimeDistributed(Dense(...)).", "HDF5Matrix": "Use an h5py dataset."},
-    **{"model_from_yaml": "Use model_from_json.", "Recurrent": "Write a cell for keras.layers.RNN."},
+    "model_from_yaml": "Use model_from_json.",
 }
 
 

@@ -4,6 +4,7 @@ from keras import backend as K
 from keras import initializations
 from keras.engine import Layer
 from keras.layers import BatchNormalization, Dense, Input, Merge, merge
+from keras.layers.recurrent import Recurrent, time_distributed_dense
 from keras.models import Model, Sequential, load_model
 from recording import fix_weights, fixed, record
 
@@ -57,3 +58,28 @@ def batches():
 
 record("samples", model.fit_generator(batches(), 20, 2, verbose=0, validation_data=batches(), nb_val_samples=10).history)
 record("evaluated", [model.evaluate_generator(batches(), val_samples=10), len(model.predict_generator(batches(), 10))])
+
+
+class Plain(Recurrent):
+    def __init__(self, output_dim, **kwargs):
+        self.output_dim = output_dim
+        super(Plain, self).__init__(**kwargs)
+
+    def build(self, input_shape):
+        self.states, self.W = [None], K.variable(fixed((input_shape[2], self.output_dim)))
+        self.trainable_weights = [self.W]
+
+    def preprocess_input(self, x):
+        return time_distributed_dense(x, self.W, None, 0, 3, self.output_dim, 2)
+
+    def get_constants(self, x):
+        return [K.cast_to_floatx(0.5)]
+
+    def step(self, x, states):
+        output = K.tanh(x + states[0] * states[1])
+        return output, [output]
+
+
+model = Sequential([Plain(2, input_dim=3, input_length=2, return_sequences=True, unroll=True)])
+model.compile("sgd", "mse")
+record("recurrent", [model.train_on_batch(x.reshape(5, 2, 3), fixed((5, 2, 2))), model.predict(x.reshape(5, 2, 3))])

@@ -1,8 +1,11 @@
-import inspect, random, time
+import ConfigParser, inspect, io, json, random, time
 
+import h5py
 import numpy as np
 import scipy
 import scipy.misc
+import scipy.sparse
+import scipy.stats
 from PIL import Image
 from scipy import misc, ndimage
 from scipy.misc import imread, imresize, logsumexp
@@ -10,6 +13,7 @@ from scipy.ndimage.filters import uniform_filter
 from scipy.signal import hann
 from sklearn import cross_validation
 from sklearn.cross_validation import KFold, train_test_split
+from sklearn.metrics import jaccard_similarity_score
 
 from recording import fixed, record
 
@@ -43,3 +47,27 @@ rows = [[1, 2], [3]]
 record("ragged", [np.array(rows).shape, np.array(zip(rows, [0, 1])).shape, np.asarray(rows)[::-1].tolist()])
 record("float sizes", [np.linspace(0, 1, 6 / 2.0), random.randint(1, np.floor(1.5)), random.sample(set("a"), 1)])
 record("standard", [time.clock() > 0, inspect.getargspec(lambda a, b=1: 0)])
+
+rows = np.array([[0, 1], [1, 1], [0, 0]])
+record("jaccard", [jaccard_similarity_score([0, 1, 1], [0, 1, 0]), jaccard_similarity_score(rows, rows[[1, 1, 2]], False)])
+with h5py.File("a.h5", "w") as file:
+    file.create_dataset("names", data=np.array(["x", "yy"]))
+    file["more"] = ["z"]
+    record("strings in HDF5", [file["names"][:], file["more"][:], file["names"].dtype.str])
+log = open("log", "w", 0)
+log.write("no line end")
+record("unbuffered", open("log").read())
+level = 255 / 1.0
+record("hex", "%x %03X %o" % (level, level, 8))
+record("nearest by default", np.array(Image.fromarray(pixels).resize((2, 2))))
+drawn = np.random.choice([7], 1)
+table = np.zeros(2)
+table[0] = drawn
+record("one element", [table, "%.1f" % drawn, float(drawn), np.sum(n for n in range(3)), np.array([1], copy=False)])
+np.save("ragged", [np.ones(1), np.ones(2)])
+record("lists", [len(np.random.permutation([[1], [1, 2]])), np.load("ragged.npy", allow_pickle=True).shape])
+record("methods", [scipy.sparse.eye(2).A, gray.ptp(), scipy.stats.mode([1, 1, 2])[0][0], np.percentile([1, 2], 50, interpolation="lower")])
+open("settings", "w").write("[a]\nb = 1 ; one\nc = 1\nc = 2\n")
+settings = ConfigParser.ConfigParser()
+settings.read("settings")
+record("settings", [settings.get("a", "b"), settings.get("a", "c"), json.loads("1", encoding="utf8"), io.open("log", "rU").read()])

@@ -13,7 +13,7 @@ from keras.layers.core import Activation, Dense
 from keras.models import Model, Sequential
 from keras.optimizers import SGD, Adadelta, Adagrad, Adam, Adamax, Nadam, RMSprop
 from keras.utils import np_utils
-from recording import fix_weights, fixed, record
+from recording import fix_weights, fixed, record, set_tracing
 
 x, labels = fixed((22, 4), 1), np.arange(22) % 3
 y = np_utils.to_categorical(labels, 3)
@@ -40,7 +40,9 @@ def with_object(name, optimizer):
     trained(name, model)
 
 
-for name in ("sgd", "adam", "adadelta", "adagrad", "adamax", "nadam", "rmsprop"):
+with_name("nadam")
+set_tracing(False)
+for name in ("sgd", "adam", "adadelta", "adagrad", "adamax", "rmsprop"):
     with_name(name)
 with_object("Adadelta", Adadelta())
 with_object("Adagrad", Adagrad())
@@ -50,6 +52,7 @@ with_object("RMSprop", RMSprop(0.01, 0.8, epsilon=1e-8))
 with_object("Adam", Adam(0.01, 0.5, 0.9, None, 0.0, True))
 with_object("SGD", SGD(0.5, 0.9, 0.0, True))
 with_object("clipnorm", SGD(lr=1.0, clipnorm=0.01))
+set_tracing(True)
 
 
 def precision(y_true, y_pred):
@@ -77,6 +80,7 @@ record("a loss of labels", model.evaluate(x, labels, verbose=0))
 model.compile("sgd", "sparse_categorical_crossentropy", metrics=["accuracy"])
 record("classes", [model.predict_classes(x), model.predict_proba(x[:2])])
 
+set_tracing(False)
 for loss in ("categorical_crossentropy", "binary_crossentropy", "hinge", keras.losses.squared_hinge, "cosine_proximity"):
     for activation in ("sigmoid", "softmax"):
         model = small(3, activation)
@@ -85,6 +89,7 @@ for loss in ("categorical_crossentropy", "binary_crossentropy", "hinge", keras.l
         # Large enough to saturate the activation, unless that would divide by zero.
         scale = 1 if (loss, activation) == ("categorical_crossentropy", "sigmoid") else 1e4
         record("%s after %s" % (getattr(loss, "__name__", loss), activation), [history, model.evaluate(x * scale, y, verbose=0)])
+set_tracing(True)
 
 for name, layer, shape in [
     ("LSTM", LSTM(3), (5, 2)),

@@ -5,9 +5,11 @@ import json
 import keras
 import keras.backend as K
 import numpy as np
+import scipy.sparse
 import tensorflow as tf
 from keras.engine.topology import Layer
 from keras.layers import *
+from keras.layers.recurrent import Recurrent
 from keras.models import Model, Sequential, load_model
 from keras.optimizers import SGD, Optimizer
 from keras.utils import conv_utils
@@ -64,6 +66,7 @@ class Scale(Layer):
         return input_shape[:1] + (input_shape[1],)
 
 
+K.clear_session()
 given, extra = Input((4,)), Input((1,))
 hidden = Lambda(lambda t: K.reshape(t, (K.shape(t)[0], -1)), output_shape=(4,))(Scale()(given))
 out = Dense(3, activity_regularizer=regularizers.l1(0.1))(hidden)
@@ -75,6 +78,7 @@ record("helpers", [K.image_dim_ordering(), conv_utils.conv_output_length(9, 3, "
 for shapes, axes in [([(2, 3), (2, 3)], 1), ([(2, 3, 4), (2, 4)], [2, 1]), ([(2, 2, 3), (2, 2, 3, 2)], [2, 2]), ([(2, 2, 2, 3), (2, 2, 2, 3)], [3, 3])]:
     record("batch_dot %s" % shapes, K.eval(K.batch_dot(K.constant(fixed(shapes[0])), K.constant(fixed(shapes[1], 1)), axes)))
 
+K.clear_session()
 critic = fix_weights(Sequential([Dense(2, input_dim=3), BatchNormalization(), Dense(1, activation="sigmoid")]))
 critic.compile("sgd", "binary_crossentropy", metrics=["accuracy"])
 critic.trainable = False
@@ -85,13 +89,16 @@ record("frozen", [steps, critic.metrics_names])
 
 words = np.array([[1, 2, 0, 0], [3, 1, 2, 0], [2, 0, 0, 0]])
 for mode, weights in [(None, None), (None, np.array([1.0, 0.0, 2.0])), ("temporal", words * 0.5)]:
+    K.clear_session()
     model = fix_weights(Sequential([Embedding(4, 2, mask_zero=mode is None, input_length=4), LSTM(2, return_sequences=True)]))
     model.compile("sgd", "mse", sample_weight_mode=mode)
     record("weights %s %s" % (mode, weights is None), model.train_on_batch(words, fixed((3, 4, 2)), sample_weight=weights))
 
+K.clear_session()
 model = fix_weights(Sequential([Embedding(4, 2, mask_zero=True), Bidirectional(GRU(1, return_sequences=True)), Activation("softmax")]))
 model.compile("sgd", "categorical_crossentropy", metrics=["accuracy"])
 record("masked", [model.predict(words), model.evaluate(words, np.eye(2)[words % 2], verbose=0)])
+K.clear_session()
 first = {"data_format": "channels_first"}
 model = Sequential([Conv2D(2, 2, input_shape=(1, 5, 5), data_format="channels_first"), BatchNormalization(axis=1), MaxPooling2D(**first)])
 model.add(UpSampling2D(interpolation="bilinear", **first))
@@ -99,6 +106,7 @@ model.add(AveragePooling2D(3, 1, **first))
 fix_weights(model).compile("sgd", "mse")
 record("channels first", [model.predict(fixed((1, 1, 5, 5))), losses(model, fixed((9, 1, 5, 5)), fixed((9, 2, 2, 2)))])
 
+K.clear_session()
 given = Input((4,))
 model = fix_weights(Model(given, [Dense(3, activation="softmax", name="a")(given), Dense(2, activation="sigmoid", name="b")(given)]))
 model.compile("sgd", {"a": "categorical_crossentropy", "b": "binary_crossentropy"}, ["accuracy"], [1, 0.5])
@@ -134,6 +142,7 @@ class Rows(keras.utils.Sequence):
         return x[8 * index :][:8], y[8 * index :][:8]
 
 
+K.clear_session()
 model, watch = small(), Watch()
 model.compile("adam", "categorical_crossentropy", metrics=["accuracy"])
 record("split", losses(model, callbacks=[watch, keras.callbacks.LambdaCallback(on_batch_end=lambda b, l: watch.seen.append(b))], validation_split=0.3))
@@ -150,6 +159,7 @@ record("logged", [losses(model, callbacks=board, validation_data=(x, y)), open("
 events = [event for path in glob.glob("board/events*") for event in tf.train.summary_iterator(path)]
 record("on the board", sorted({value.tag for event in events for value in event.summary.value if not value.HasField("histo")}))
 model.save("model.keras")
+K.clear_session()
 model = load_model("model.keras")
 record("resumed", losses(model))
 model = fix_weights(Sequential([Dense(3, input_dim=4, activation="softmax")]))
@@ -157,10 +167,12 @@ model.compile("adam", "binary_crossentropy", metrics=["accuracy"])
 losses(model)
 model.save("other.h5")
 record("resumed with its loss", losses(load_model("other.h5")))
+K.clear_session()
 config = json.loads(Sequential([GRU(2, input_shape=(3, 2))]).to_json())
 config["config"]["layers"][-1]["config"].pop("reset_after")  # As before Keras 2.1.5.
 record("older GRU", fix_weights(keras.models.model_from_json(json.dumps(config))).predict(fixed((1, 3, 2))))
 
+K.clear_session()
 given, wanted = Input((4,)), Input((None,), dtype="int32")
 scores = Dense(3)(given)
 model = fix_weights(Model([given, wanted], scores))
@@ -170,3 +182,39 @@ model.compile("sgd", None)
 model.metrics_names.append("worst")
 model.metrics_tensors.append(K.max(errors))
 record("added", losses(model, [x, y.argmax(1)[:, None]], None))
+
+
+class Leaky(Recurrent):
+    def __init__(self, units, **kwargs):
+        self.units, self.activity_regularizer = units, regularizers.l2(0.1)
+        super(Leaky, self).__init__(**kwargs)
+        self.name, self.leak = "leaky", K.variable(0.5)
+
+    def build(self, input_shape):
+        self.input_spec, self.states = [InputSpec(shape=input_shape)], [None]
+        self.kernel = K.variable(fixed((input_shape[2], self.units)))
+        self.trainable_weights.append(self.kernel)
+        if self.stateful:
+            self.reset_states()
+
+    def step(self, inputs, states):
+        output = K.tanh(K.dot(inputs, self.kernel) + self.leak * states[0])
+        return output, [output]
+
+
+for options in ({"go_backwards": True}, {"stateful": True}):
+    K.clear_session()
+    model = fix_weights(Sequential([Embedding(4, 2, mask_zero=True, batch_input_shape=(3, 4)), Leaky(2, **options)]))
+    model.compile("sgd", "mse")
+    steps = [model.train_on_batch(words, fixed((3, 2))) for _ in range(2)]
+    model.reset_states()
+    record("recurrent %s" % list(options), [steps, len(model.get_layer("leaky").get_weights()), model.predict(words)])
+
+K.clear_session()
+given = Input((3,), sparse=True)
+model = Model(given, Lambda(lambda t: K.dot(t, K.ones((3, 1))), output_shape=(1,))(given))
+record("sparse doubles", model.predict(scipy.sparse.eye(3).tocsr() * 2, batch_size=3))
+model = small()
+step = K.function([model.input], [], updates=SGD(0.5).get_updates(model.trainable_weights, [], K.mean(model.output[:, 0])))
+step([x])
+record("updates", model.get_weights()[-1])

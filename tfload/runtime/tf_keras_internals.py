@@ -1,0 +1,173 @@
+"""What the stand-ins of `tfload.legacy` need of Keras that is not public API. tests/migrate/oracle pins each use.
+
+All but `hdf5_format` is for tf-keras, which is imported only when it is needed.
+"""
+
+import contextlib
+import importlib
+import threading
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+
+def api(version: str) -> Any:
+    """The package behind `tf.keras` for the version "v2", or behind `tf.compat.v1.keras` for "v1"."""
+    return importlib.import_module(f"tf_keras.api._{version}.keras")
+
+
+def redirect_imports() -> None:
+    """Make both of those importable. TensorFlow sets their paths as it is imported, which may have happened."""
+    for module, version in ((tf, "v2"), (tf.compat.v1, "v1")):
+        module.__path__[:0] = importlib.import_module(f"tf_keras.api._{version}").__path__
+
+
+def hdf5_format(is_tf_keras: bool) -> Any:
+    if is_tf_keras:
+        return importlib.import_module("tf_keras.src.saving.legacy.hdf5_format")
+    return importlib.import_module("keras.src.legacy.saving.legacy_h5_format")
+
+
+def patch_graph_mode() -> None:
+    backend = importlib.import_module("tf_keras.src.backend")
+    _share_the_session(backend)
+    _initialize_all_variables(backend)
+    _cast_sparse_inputs(importlib.import_module("tf_keras.src.engine.training_v1"))
+
+
+def _share_the_session(backend: Any) -> None:
+    """Old Keras had one for all threads, so a generator could call its model. tf-keras has one for each."""
+    for_this_thread, backend._SESSION = backend._get_session, types.SimpleNamespace(session=None)
+
+    def get_session(op_input_list: Any = ()) -> Any:
+        if threading.current_thread() is threading.main_thread() or backend._SESSION.session is None:
+            return for_this_thread(op_input_list)
+        return tf.compat.v1.get_default_session() or backend._SESSION.session
+
+    backend._get_session = get_session
+
+
+def _initialize_all_variables(backend: Any) -> None:
+    """Old Keras also initialised those that a program made with TensorFlow itself."""
+    of_keras = backend._get_variables
+
+    def variables(graph: Any = None) -> list[Any]:
+        both = (*of_keras(graph), *tf.compat.v1.global_variables())
+        return list({id(variable): variable for variable in both}.values())
+
+    backend._get_variables = variables
+
+
+def _cast_sparse_inputs(training: Any) -> None:
+    """Old Keras fed a SciPy matrix of any type to a sparse input. tf-keras refuses one of another type."""
+    convert = training._convert_scipy_sparse_tensor
+
+    def cast_and_convert(value: Any, expected_input: Any) -> Any:
+        if hasattr(value, "tocoo") and isinstance(expected_input, tf.SparseTensor):
+            value = value.astype(expected_input.dtype.as_numpy_dtype, copy=False)
+        return convert(value, expected_input)
+
+    training._convert_scipy_sparse_tensor = cast_and_convert
+
+
+def set_weight_list(layer: Any, weights: list[Any], trainable: bool) -> None:
+    """Make these the layer's own trainable or non-trainable weights, and take them out of its other list."""
+    chosen, opposite = "_trainable_weights", "_non_trainable_weights"
+    if not trainable:
+        chosen, opposite = opposite, chosen
+    identities = set(map(id, weights))
+    vars(layer)[chosen] = list(weights)
+    vars(layer)[opposite] = [weight for weight in vars(layer).get(opposite, ()) if id(weight) not in identities]
+
+
+def set_name(layer: Any, name: str) -> None:
+    vars(layer)["_name"] = name
+
+
+def set_dtype(layer: Any, dtype: Any) -> None:
+    layer._dtype = dtype
+
+
+class LambdaWithVariables:
+    """A mixin for Lambda. Its function may then make variables, which are not trained, as in old Keras."""
+
+    def _check_variables(self, created_variables: Any, accessed_variables: Any) -> None:
+        pass
+
+
+def lambda_output_shape(layer: Any) -> Any:
+    return layer._output_shape
+
+
+@contextlib.contextmanager
+def channels_last(layer: Any) -> Iterator[None]:
+    """Have a convolution or pooling layer compute with its channels last."""
+    settings = {"data_format": "channels_last", "_channels_first": False, "_tf_data_format": "NHWC"}
+    before = {name: vars(layer)[name] for name in settings if name in vars(layer)}
+    vars(layer).update({name: settings[name] for name in before})
+    try:
+        yield
+    finally:
+        vars(layer).update(before)
+
+
+def remove_layer(model: Any, layer: Any) -> None:
+    vars(model)["_self_tracked_trackables"] = [kept for kept in model._self_tracked_trackables if kept is not layer]
+
+
+def start_sequential(model: Any, inputs: list[Any], output: Any) -> None:
+    """Let an empty Sequential go on from a tensor that several inputs lead to."""
+    model._init_graph_network(inputs, [output])
+    model._graph_initialized = model._has_explicit_input_shape = True
+
+
+def add_loss(model: Any, loss: Any) -> None:
+    loss._unconditional_loss = True
+    model._losses.append(loss)
+
+
+def add_metric(model: Any, name: str, tensor: Any) -> None:
+    model._symbolic_add_metric(tensor, "mean", name)
+
+
+def mask_of(tensor: Any) -> Any:
+    return getattr(tensor, "_keras_mask", None)
+
+
+def standardized(model: Any, *data: Any, class_weight: Any = None) -> tuple[Any, Any, Any]:
+    """Inputs, targets and sample weights, each as a list in the model's order."""
+    return model._standardize_user_data(*data, class_weight=class_weight)
+
+
+def takes_sample_weights(model: Any) -> bool:
+    return bool(model._feed_sample_weights)
+
+
+def sample_weight_modes(model: Any) -> list[str | None]:
+    return model._sample_weight_modes
+
+
+class TensorBoardHooks:
+    """A mixin for graph mode's TensorBoard callback. It can then be in a list, and its epoch values have no prefix."""
+
+    def _implements_train_batch_hooks(self) -> bool:
+        return True
+
+    def _write_custom_summaries(self, step: int, logs: Any = None) -> None:
+        renamed = {name.removeprefix("epoch_"): value for name, value in logs.items()}
+        super()._write_custom_summaries(step, renamed)  # type: ignore[misc]
+
+
+def reuse_or_create_variables() -> None:
+    tf.compat.v1.get_variable_scope()._reuse = tf.compat.v1.AUTO_REUSE
+
+
+def wrap_inner_cells(cell: Any, wrap: Any) -> None:
+    """Replace each cell that a wrapper or a MultiRNNCell holds by `wrap` of it."""
+    attributes = vars(cell)
+    for name in {"cell", "_cell"} & attributes.keys():
+        attributes[name] = wrap(attributes[name])
+    if "_cells" in attributes:
+        attributes["_cells"] = list(map(wrap, attributes["_cells"]))
