@@ -141,19 +141,19 @@ def main() -> None:
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", choices=("scaling", "upgrade"))
-    given = parser.parse_args()
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
-        if given.only != "upgrade":
-            print(scaling(given.folder or LEGACY, scratch, given.rounds))
-        if given.only == "scaling":
+        if arguments.only != "upgrade":
+            print(scaling(arguments.folder or LEGACY, scratch, arguments.rounds))
+        if arguments.only == "scaling":
             return
-        for number in range(0 if given.folder else 100):
+        for number in range(0 if arguments.folder else 100):
             shutil.copytree(LEGACY, scratch / "projects/legacy" / str(number))
-        print(race(LEGACY / "sensor/sensor_input.py", scratch, given.rounds))
-        print(race(given.folder or scratch / "projects", scratch, given.rounds))
+        print(race(LEGACY / "sensor/sensor_input.py", scratch, arguments.rounds))
+        print(race(arguments.folder or scratch / "projects", scratch, arguments.rounds))
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ def modules(module, path, source):
     yield path, module
     if source:
         names = [name for _, name, _ in pkgutil.iter_modules(getattr(module, "__path__", []))]
-        names = [name for name in names if not any(other in path + "." + name for other in PASSED_OVER)]
+        names = [name for name in names if not any(skipped in path + "." + name for skipped in PASSED_OVER)]
         inside = [(name, importlib.import_module(module.__name__ + "." + name)) for name in names]
     else:
         inside = [(name, getattr(module, name)) for name in dir(module) if name[0] != "_" and name != "src"]
@@ -53,18 +53,18 @@ def signature(member):
     """For a class, what it passes on to its bases is taken by name."""
     if inspect.isfunction(member):
         return parameters(member)
-    found = []
+    entries = []
     for base in inspect.getmro(member):
         function = vars(base).get("__init__")
         if inspect.isfunction(function):
-            known = [entry.partition("=")[0] for entry in found]
+            known = [entry.partition("=")[0] for entry in entries]
             own = parameters(function)
-            if found == ["*"]:
-                found, known = [], []
-            found += [entry for entry in own if entry != "**" and entry.partition("=")[0] not in known]
+            if entries == ["*"]:
+                entries, known = [], []
+            entries += [entry for entry in own if entry != "**" and entry.partition("=")[0] not in known]
             if "**" not in own:
                 break
-    return found
+    return entries
 
 
 def main():
@@ -78,7 +78,11 @@ def main():
             is_module = isinstance(member, types.ModuleType)
             is_callable = inspect.isclass(member) or inspect.isfunction(member)
             home = getattr(member, "__module__", None) if is_callable else None
-            members[full] = member.__name__ if is_module else home + ":" + member.__name__ if home else ""
+            members[full] = ""
+            if is_module:
+                members[full] = member.__name__
+            elif home:
+                members[full] = home + ":" + member.__name__
             if home and "keras" in home:
                 signatures[full] = signature(member)
     for name in METHODS:

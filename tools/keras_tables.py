@@ -60,11 +60,11 @@ def successor(name: str, old: Dump, today: Dump) -> str | None:
     home, _, own_name = identity.partition(":")
     if "keras" not in home:
         return None
-    twins = [other for other, same in old["members"].items() if same == identity]
-    twins.sort(key=lambda other: (not other.endswith(f".{own_name}"), other.count("."), other))
+    twins = [twin for twin, same in old["members"].items() if same == identity]
+    twins.sort(key=lambda twin: (not twin.endswith(f".{own_name}"), twin.count("."), twin))
     own_package = home.split(".")[1:2]
     packages = own_package if set(own_package) & today["members"].keys() else PACKAGES
-    guesses = [f"{package}.{one}" for package in packages for one in (own_name, last)]
+    guesses = [f"{package}.{spelling}" for package in packages for spelling in (own_name, last)]
     for candidate in (*twins, *guesses):
         if ":" in today["members"].get(candidate, ""):
             return candidate
@@ -75,34 +75,36 @@ def successor(name: str, old: Dump, today: Dump) -> str | None:
     return None if last.startswith("_") else "-"
 
 
-def successors(found: dict[str, Dump]) -> dict[str, str]:
+def successors(by_version: dict[str, Dump]) -> dict[str, str]:
     table = {}
     for version in ("1", "2"):
-        for name in found[version]["members"]:
-            if name not in found["v1"]["members"] and (new := successor(name, found[version], found["v1"])):
+        for name in by_version[version]["members"]:
+            if name not in by_version["v1"]["members"] and (
+                new := successor(name, by_version[version], by_version["v1"])
+            ):
                 table[name] = new
     return table
 
 
-def signatures(found: dict[str, Dump], table: dict[str, str]) -> Iterator[str]:
+def signatures(by_version: dict[str, Dump], table: dict[str, str]) -> Iterator[str]:
     """Under today's names, for all that the old versions had."""
     names = set()
     for version in ("1", "2", "tf"):
-        own = {table.get(name, name): entry for name, entry in found[version]["signatures"].items()}
-        own |= {name: entry for name, entry in found[version]["signatures"].items() if name not in table}
-        own = {name: entry for name, entry in own.items() if name in found["v1"]["signatures"]}
+        own = {table.get(name, name): entry for name, entry in by_version[version]["signatures"].items()}
+        own |= {name: entry for name, entry in by_version[version]["signatures"].items() if name not in table}
+        own = {name: entry for name, entry in own.items() if name in by_version["v1"]["signatures"]}
         names |= own.keys()
         yield from (" ".join([f"{version}:{name}", *entry]) for name, entry in own.items())
     for version in ("3", "v1", "v2"):
-        own = found[version]["signatures"]
+        own = by_version[version]["signatures"]
         yield from (" ".join([f"{version}:{name}", *own[name]]) for name in names & own.keys())
 
 
 def main() -> None:
-    found = dumps(Path(sys.argv[1]).resolve())
-    table = successors(found)
+    by_version = dumps(Path(sys.argv[1]).resolve())
+    table = successors(by_version)
     (TABLES / "keras_successors.txt").write_text("".join(f"{old} {new}\n" for old, new in sorted(table.items())))
-    (TABLES / "keras_signatures.txt").write_text("".join(f"{line}\n" for line in sorted(signatures(found, table))))
+    (TABLES / "keras_signatures.txt").write_text("".join(f"{line}\n" for line in sorted(signatures(by_version, table))))
 
 
 if __name__ == "__main__":

@@ -44,9 +44,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("installations", type=Path)
     parser.add_argument("programs", nargs="*", type=Path)
-    given = parser.parse_args()
-    for program in given.programs or sorted(ORACLE.glob("programs/*/*.py")):
-        record(program, given.installations.resolve())
+    arguments = parser.parse_args()
+    for program in arguments.programs or sorted(ORACLE.glob("programs/*/*.py")):
+        record(program, arguments.installations.resolve())
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def members(module: types.ModuleType, name: str) -> Iterator[str]:
 def tf_members(path: str) -> Iterator[str]:
     """Likewise, with all that either version of today's API has."""
     modules = [
-        functools.reduce(lambda one, name: getattr(one, name, None), path.split("."), root)
+        functools.reduce(lambda owner, name: getattr(owner, name, None), path.split("."), root)
         for root in (tf, tf.compat.v1)
     ]
     names = {name: vars(module)[name] for module in filter(None, modules) for name in vars(module) if name[0] != "_"}

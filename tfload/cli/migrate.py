@@ -64,21 +64,21 @@ def migrate(
     rules = [rule for rule in RULES if rule in chosen]
     versions = _versions(python=python, tensorflow=tensorflow, keras=keras)
     piped, writing = _check_usage(paths or [], output, diff or check), not (diff or check)
-    found = _from_stdin() if piped else disk.read(paths or [], output)
+    inputs = _from_stdin() if piped else disk.read(paths or [], output)
     to_stdout, records = piped and writing and not output, []
     findings: list[report.Finding] = []
     places: dict[Path, tuple[Path | None, Path]] = {}
     saves = writing and not to_stdout
-    targets = {path: _targets(path, found, output, paths or []) for path in found.files}
+    targets = {path: _targets(path, inputs, output, paths or []) for path in inputs.files}
     try:
-        saver = saving.Saver(found.real, journal.find(set(found.real.values())), found.failures)
-        with _progress(len(found.files)) as advance:
-            outcomes = journal.migrate(found.files, saver.journals, rules, advance, versions)
+        saver = saving.Saver(inputs.real, journal.find(set(inputs.real.values())), inputs.failures)
+        with _progress(len(inputs.files)) as advance:
+            outcomes = journal.migrate(inputs.files, saver.journals, rules, advance, versions)
         if saves:
             saver.begin(outcomes, targets)
     except ConversionError as error:
-        found.failures.append(str(error))
-        outcomes, saver = [], saving.Saver({}, [], found.failures)
+        inputs.failures.append(str(error))
+        outcomes, saver = [], saving.Saver({}, [], inputs.failures)
     for outcome in outcomes:
         target, backup = targets[outcome.path][0], None
         if saves:
@@ -103,33 +103,35 @@ def migrate(
         # A patch or a program on stdout has it to itself.
         echo(text, err=diff or to_stdout)
     if as_json:
-        skipped = list(map(str, found.skipped))
-        typer.echo(json.dumps({"files": records, "skipped": skipped, "errors": found.failures}, indent=2))
+        skipped = list(map(str, inputs.skipped))
+        typer.echo(json.dumps({"files": records, "skipped": skipped, "errors": inputs.failures}, indent=2))
     for line in (
-        *(f"error: {masked(one)}" for one in found.failures),
-        *report.summary(outcomes, found.skipped, writing, report.verify_command(outcomes, places)),
+        *(f"error: {masked(failure)}" for failure in inputs.failures),
+        *report.summary(outcomes, inputs.skipped, writing, report.verify_command(outcomes, places)),
         *(report.unfinished(record.path) for record in saver.unfinished()),
     ):
         echo(line, err=True)
     if saves:
         saver.finish()
     to_do = any(not note.advice for outcome in outcomes for note in outcome.notes)
-    raise typer.Exit(2 if found.failures else 1 if to_do or (check and any(one.changed for one in outcomes)) else 0)
+    raise typer.Exit(
+        2 if inputs.failures else 1 if to_do or (check and any(outcome.changed for outcome in outcomes)) else 0
+    )
 
 
-def _rules(given: list[str] | None) -> set[Rule]:
+def _rules(options: list[str] | None) -> set[Rule]:
     known = {rule.NAME: rule for rule in RULES}
-    names = [name for text in given or () for name in text.replace(",", " ").split()]
+    names = [name for text in options or () for name in text.replace(",", " ").split()]
     if unknown := [name for name in names if name not in known]:
         raise typer.BadParameter(f"there is no rule {unknown[0]!r}. The rules are {', '.join(known)}.")
     return {known[name] for name in names}
 
 
-def _versions(**given: str | None) -> dict[str, str]:
-    for subject, version in given.items():
+def _versions(**flags: str | None) -> dict[str, str]:
+    for subject, version in flags.items():
         if version is not None and version not in VERSIONS[subject]:
             raise typer.BadParameter(f"--{subject} takes one of {', '.join(VERSIONS[subject])}, and not {version!r}.")
-    return {subject: version for subject, version in given.items() if version}
+    return {subject: version for subject, version in flags.items() if version}
 
 
 def _check_usage(paths: list[Path], output: Path | None, looking: bool) -> bool:
@@ -147,19 +149,19 @@ def _check_usage(paths: list[Path], output: Path | None, looking: bool) -> bool:
     return paths == [_STDIN]
 
 
-def _from_stdin() -> disk.Found:
+def _from_stdin() -> disk.Inputs:
     data = sys.stdin.buffer.read()
     path = Path("<stdin>.ipynb" if data.lstrip().startswith(b"{") and b'"nbformat"' in data else "<stdin>")
-    return disk.Found({path: data}, {path: [Path(f"stdin{path.suffix or '.py'}")]})
+    return disk.Inputs({path: data}, {path: [Path(f"stdin{path.suffix or '.py'}")]})
 
 
-def _targets(path: Path, found: disk.Found, output: Path | None, paths: list[Path]) -> list[Path]:
+def _targets(path: Path, inputs: disk.Inputs, output: Path | None, paths: list[Path]) -> list[Path]:
     """Where a file's result goes. In an output folder, each link to the file becomes a copy."""
     if output is None:
         return [path]
     if len(paths) == 1 and not os.path.isdir(paths[0]) and not os.path.isdir(output):
         return [output]
-    return [output / relative for relative in found.relative[path]]
+    return [output / relative for relative in inputs.relative[path]]
 
 
 @contextlib.contextmanager

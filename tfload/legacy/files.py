@@ -71,7 +71,7 @@ class StringIO(io.BytesIO):
         return self._native(super().__next__())
 
 
-class _Stream:
+class _TextOrBinaryStream:
     def __init__(self, stream: Any) -> None:
         self._stream = stream
         self._is_text: bool | None = None
@@ -79,13 +79,13 @@ class _Stream:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
 
-    def __enter__(self) -> "_Stream":
+    def __enter__(self) -> "_TextOrBinaryStream":
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stream.close()
 
-    def __iter__(self) -> "_Stream":
+    def __iter__(self) -> "_TextOrBinaryStream":
         return self
 
     def __next__(self) -> Any:
@@ -124,4 +124,4 @@ class _Stream:
 
 def text_file(stream: Any) -> Any:
     """Make a binary stream, such as gzip's, take text too, and read as text unless it holds binary data."""
-    return stream if stream is None or isinstance(stream, io.TextIOBase) else _Stream(stream)
+    return stream if stream is None or isinstance(stream, io.TextIOBase) else _TextOrBinaryStream(stream)

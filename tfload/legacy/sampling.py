@@ -66,13 +66,13 @@ class Random(random.Random):
         return taken
 
 
-class _Shared(Random):
+class _ModuleRandom(Random):
     """Draws from the generator that `random.seed` sets."""
 
     def random(self) -> float:
         return random.random()
 
 
-_shared = _Shared()
+_shared = _ModuleRandom()
 choice, randint, randrange = _shared.choice, _shared.randint, _shared.randrange
 sample, shuffle = _shared.sample, _shared.shuffle

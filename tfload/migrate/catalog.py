@@ -21,7 +21,7 @@ BEFORE_1_0 = {
 
 
 def table(name: str) -> dict[str, str]:
-    """From the first word of each line to the rest."""
+    """Read a file of `tables/` as a dict from each line's first word to the rest."""
     lines = (Path(__file__).parent / "tables" / name).read_text().splitlines()
     return {key: rest for key, _, rest in (line.partition(" ") for line in lines)}
 
@@ -51,14 +51,14 @@ def status(name: str) -> str:
         return "gone"
     parts = name.split(".")
     for length in range(len(parts), 0, -1):
-        if found := _statuses().get(".".join(parts[:length])):
-            return found
+        if prefix_status := _statuses().get(".".join(parts[:length])):
+            return prefix_status
     return "same" if not name or name.startswith(("_", "*")) else "gone"
 
 
 @functools.cache
 def exists(name: str) -> bool:
-    """For a name below keras, tensorflow.keras, tf_slim or tf. What lies below a class or function is not checked."""
+    """Whether today's keras, tensorflow.keras, tf_slim or tf has the name. A class's members are not checked."""
     parts = name.split(".")
     for length in range(1, len(parts)):
         members = _members().get(".".join(parts[:length]))
@@ -80,8 +80,8 @@ def renamed(name: str, table: dict[str, str]) -> str | None:
     """The name with its longest prefix that the table has replaced."""
     parts = name.split(".")
     for length in range(len(parts), 0, -1):
-        if (found := table.get(".".join(parts[:length]))) is not None:
-            return ".".join(filter(None, [found, *parts[length:]]))
+        if (new_prefix := table.get(".".join(parts[:length]))) is not None:
+            return ".".join(filter(None, [new_prefix, *parts[length:]]))
     return None
 
 

@@ -21,7 +21,7 @@ from tfload.migrate.text.draft import Draft
 from tfload.migrate.text.notebook import MAGICS, UNREADABLE, Notebook, is_notebook
 from tfload.migrate.text.script import MOST_BYTES, Parser, Script
 from tfload.migrate.text.silence import Silences
-from tfload.migrate.text.source import Level, Note, Source
+from tfload.migrate.text.source import Level, Note, SourceText
 
 OTHER_FILES, COMMENTS = "other-files", "comments"
 _MOST_TURNS = 6
@@ -62,7 +62,7 @@ def migrate(
     earlier: Mapping[Path, bytes] | None = None,
     chosen: Mapping[str, str] | None = None,
 ) -> list[Outcome]:
-    """`advance` is called twice for each file. `earlier` has past texts of files, which show what the project was.
+    """Migrate the files, and call `advance` twice for each. `earlier` has past texts, which show what they were.
 
     `chosen` has the parts of the dialect that the user gave.
     """
@@ -83,7 +83,7 @@ def migrate(
     links.link(past + modules + unnamed)
     evidence.decide(past + modules + unnamed, chosen or {})
     target.choose(past + modules + unnamed, may_move=tf_keras in rules)
-    imported = {other for module in modules for other in links.imported(module)}
+    imported = {dependency for module in modules for dependency in links.imported(module)}
     stale = {module: _left_to_do(module, rules) for module in unnamed if module in imported}
     drafts = {}
     for path, outcome in outcomes.items():
@@ -93,11 +93,11 @@ def migrate(
         advance()
     if later:
         # A file that could not be migrated still tells what it uses.
-        others = [*unnamed, *(module for module in modules if module.path not in drafts)]
+        context = [*unnamed, *(module for module in modules if module.path not in drafts)]
         for rule in later:
             # One rewrite can make another provable.
             for turn in range(_MOST_TURNS, 0, -1):
-                if not _revise(drafts, others, rule, is_last=turn == 1):
+                if not _revise(drafts, context, rule, is_last=turn == 1):
                     break
     for path, draft in drafts.items():
         with _guarded(outcomes[path]):
@@ -137,19 +137,21 @@ def _apply(module: Module, rules: Sequence[Rule]) -> list[Note]:
     """Leaves the edits in `module.edits`."""
     notes = []
     for rule in rules:
-        for found in rule.check(module):
-            if isinstance(found, Note):
-                notes.append(found)
-            elif not module.silences.cover(found.start, rule.NAME):
-                module.add_edit(found)
+        for change in rule.check(module):
+            if isinstance(change, Note):
+                notes.append(change)
+            elif not module.silences.cover(change.start, rule.NAME):
+                module.add_edit(change)
     module.finish_edits()
     return notes
 
 
 def _first_draft(outcome: Outcome, module: Module, rules: Sequence[Rule], stale: Mapping[Module, str]) -> Draft:
     text, draft = module.source, Draft(module.source)
-    found = {*_apply(module, rules), *_left_out(module, stale), *_misspelt(module)}
-    notes = sorted(note for note in found if not module.silences.cover(text.offset(note.line, note.column), note.rule))
+    all_notes = {*_apply(module, rules), *_left_out(module, stale), *_misspelt(module)}
+    notes = sorted(
+        note for note in all_notes if not module.silences.cover(text.offset(note.line, note.column), note.rule)
+    )
     if module.is_generated:
         notes = []
     draft.revise(text, module.edits, notes)
@@ -161,13 +163,13 @@ def _first_draft(outcome: Outcome, module: Module, rules: Sequence[Rule], stale:
     return draft
 
 
-def _revise(drafts: Mapping[Path, Draft], others: Sequence[Module], rule: Rule, is_last: bool) -> bool:
+def _revise(drafts: Mapping[Path, Draft], context: Sequence[Module], rule: Rule, is_last: bool) -> bool:
     """Run a rule on the text that the earlier ones have left. If it is to run again, that gives the notes."""
     modules, notes = {}, {}
     for path, draft in drafts.items():
         with contextlib.suppress(*_READ_ERRORS):  # It is reported when the file is written.
-            modules[path] = Module(path, Source(draft.text))
-    links.link([*modules.values(), *(Module(other.path, other.source) for other in others)])
+            modules[path] = Module(path, SourceText(draft.text))
+    links.link([*modules.values(), *(Module(module.path, module.source) for module in context)])
     for path, module in modules.items():
         try:
             notes[path] = _apply(module, [rule])
@@ -231,6 +233,6 @@ def _misspelt(module: Module) -> Iterator[Note]:
 
 
 def _left_out(module: Module, stale: Mapping[Module, str]) -> Iterator[Note]:
-    for statement, other in module.imports:
-        if message := stale.get(other):
+    for statement, dependency in module.imports:
+        if message := stale.get(dependency):
             yield module.source.note(statement, OTHER_FILES, message)

@@ -34,10 +34,10 @@ class Finding:
         return f"{masked(self.path)}{cell}:{self.note.line}"
 
 
-def findings(found: Sequence[Finding], with_advice: bool) -> Iterator[str]:
-    """What stops each script, then what may change results, then advice. A cause that repeats is told once."""
+def findings(all_findings: Sequence[Finding], with_advice: bool) -> Iterator[str]:
+    """Yield what stops each script, then what may change results, then advice. A repeated cause is told once."""
     causes: dict[tuple[Level, str, str], list[Finding]] = collections.defaultdict(list)
-    for finding in found:
+    for finding in all_findings:
         causes[finding.note.level, finding.note.rule, finding.note.message].append(finding)
     sections: dict[tuple[Level, str], list[list[Finding]]] = collections.defaultdict(list)
     for (level, _, _), places in causes.items():
@@ -63,14 +63,14 @@ def _listed(names: Sequence[str], most: int = _MOST_LISTED) -> str:
 
 
 def _cause(places: Sequence[Finding]) -> str:
-    first, *others = places
+    first, *repeats = places
     note = first.note
     lines = [f"{first.place}:{note.column}: {note.rule}: {masked(note.message)}"]
     if note.code:
         start = max(0, note.column - _FRAME_WIDTH * 3 // 4)
         margin = re.sub(r"[^\t]", " ", note.code[start : note.column - 1])
         lines += [f"    {masked(note.code[start : start + _FRAME_WIDTH])}", f"    {margin}^"]
-    if again := [place for place in dict.fromkeys(other.place for other in others) if place != first.place]:
+    if again := [place for place in dict.fromkeys(repeat.place for repeat in repeats) if place != first.place]:
         lines.append(f"    Also at {_listed(again)}")
     return "\n".join([*lines, f"    See {guide_section(note)}"])
 
@@ -127,18 +127,20 @@ def unfinished(journal: Path) -> str:
 
 
 def verify_command(outcomes: Sequence[Outcome], places: Mapping[Path, tuple[Path | None, Path]]) -> str:
-    """`places` has, for each file, where its original is, unless git alone holds that, and where its new text is."""
-    outcome = next((one for one in outcomes if one.changed and one.verifiable_call and one.path in places), None)
+    """Write a `tfload verify` command. `places` has each file's original, unless only git does, and its new path."""
+    outcome = next(
+        (result for result in outcomes if result.changed and result.verifiable_call and result.path in places), None
+    )
     if outcome is None:
         return ""
     old, new = places[outcome.path]
     rest = shlex.join([str(new), "--call", outcome.verifiable_call])
     # Today's TensorFlow cannot run these originals.
-    if any(one.dialect.python == "2" or one.dialect.tensorflow == "0" or one.packages for one in outcomes):
+    if any(result.dialect.python == "2" or result.dialect.tensorflow == "0" or result.packages for result in outcomes):
         rest += ' --old-python "$PYTHON_WITH_TF1"'
     if old:
         return f"tfload verify {shlex.quote(str(old))} {rest}"
-    top = os.path.commonpath([os.path.dirname(os.path.abspath(one.path)) for one in outcomes])
+    top = os.path.commonpath([os.path.dirname(os.path.abspath(result.path)) for result in outcomes])
     copy = f'old=$(mktemp -d) && git -C {shlex.quote(os.path.relpath(top))} archive HEAD | tar -x -C "$old"'
     return f'{copy} && tfload verify "$old"/{shlex.quote(os.path.relpath(new, top))} {rest}'
 
@@ -153,7 +155,12 @@ def summary(outcomes: Sequence[Outcome], skipped: Sequence[Path], written: bool,
     verb = "changed" if written else "would change"
     yield f"{changed} of {len(outcomes)} files {verb}; notes that need a person: {to_do}."
     packages = sorted({name for outcome in outcomes for name in outcome.packages})
-    calls = [masked(f"    {call}  # {one.path}") for one in outcomes if one.changed for call in one.keras_calls]
+    calls = [
+        masked(f"    {call}  # {outcome.path}")
+        for outcome in outcomes
+        if outcome.changed
+        for call in outcome.keras_calls
+    ]
     steps = ["Run this again without --diff or --check to rewrite the files."] * bool(changed and not written)
     steps += [f"Install what the program now needs: pip install {' '.join(packages)}"] * bool(packages)
     steps += ["Work through the notes above."] * bool(to_do)

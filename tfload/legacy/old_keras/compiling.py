@@ -23,39 +23,39 @@ def compile(
     metrics: Any = None,
     *more: Any,
     names_as_given: bool = False,
-    **others: Any,
+    **keywords: Any,
 ) -> None:
     """`model.compile`, in which "accuracy" follows the loss, and a function gets its targets as floats in columns.
 
     "accuracy" is logged as "acc", and "mae" by its full name. With `names_as_given` they are not, as from Keras 2.3 on.
     """
-    others.update(zip(("loss_weights", "sample_weight_mode"), more, strict=False))
+    keywords.update(zip(("loss_weights", "sample_weight_mode"), more, strict=False))
     if not isinstance(model, keras.Model):
-        model.compile(optimizer, loss, *[metrics] * (metrics is not None), **others)
+        model.compile(optimizer, loss, *[metrics] * (metrics is not None), **keywords)
         return
     names = list(getattr(model, "output_names", None) or [""])
-    each_loss = _for_each_output(loss, names)
+    output_losses = _for_each_output(loss, names)
     if isinstance(metrics, dict) or (metrics and isinstance(metrics[0], list)):
         wanted = _for_each_output(metrics, names)
     else:
         wanted = [metrics] * len(names)
-    made = [
-        [_metric(metric, its_loss, names_as_given) for metric in tf.nest.flatten(its_metrics or [])]
-        for its_metrics, its_loss in zip(wanted, each_loss, strict=True)
+    output_metrics = [
+        [_metric(metric, output_loss, names_as_given) for metric in tf.nest.flatten(requested or [])]
+        for requested, output_loss in zip(wanted, output_losses, strict=True)
     ]
-    adapted = list(map(_loss, each_loss))
+    adapted = list(map(_loss, output_losses))
     if len(names) == 1:
-        model.compile(optimizer, adapted[0], metrics=made[0], **others)
+        model.compile(optimizer, adapted[0], metrics=output_metrics[0], **keywords)
     else:
-        model.compile(optimizer, adapted, metrics=made, **others)
+        model.compile(optimizer, adapted, metrics=output_metrics, **keywords)
     if package.is_tf_keras():
         model.loss = loss  # This is what a saved model names.
 
 
-def _for_each_output(given: Any, names: list[str]) -> list[Any]:
-    if isinstance(given, dict):
-        return [given.get(name) for name in names] if names != [""] else list(given.values())
-    return list(given) if isinstance(given, list | tuple) and given else [given] * len(names)
+def _for_each_output(setting: Any, names: list[str]) -> list[Any]:
+    if isinstance(setting, dict):
+        return [setting.get(name) for name in names] if names != [""] else list(setting.values())
+    return list(setting) if isinstance(setting, list | tuple) and setting else [setting] * len(names)
 
 
 def _loss(loss: Any) -> Any:

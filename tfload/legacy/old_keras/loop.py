@@ -28,13 +28,13 @@ def _weighted(model: Any, batch: Batch, class_weight: Any = None) -> Batch:
         return batch
     x, y, weights = tf_keras_internals.standardized(model, *batch, class_weight=class_weight)
     weights = weights or [None] * len(y)
-    if not had_weights and all(one is None for one in weights):
+    if not had_weights and all(weight is None for weight in weights):
         return x, y
     if not (had_weights and tf_keras_internals.takes_sample_weights(model)):
         model.train_function = model.test_function = None
     ranks = [1 + (mode == "temporal") for mode in tf_keras_internals.sample_weight_modes(model)]
     ones = [np.ones(targets.shape[:rank], "float32") for targets, rank in zip(y, ranks, strict=False)]
-    return x, y, [default if one is None else one for one, default in zip(weights, ones, strict=False)]
+    return x, y, [default if weight is None else weight for weight, default in zip(weights, ones, strict=False)]
 
 
 class _Means:
@@ -81,10 +81,10 @@ class Loop:
         self.validation: Epoch | None = None
         self._validation_arrays: list[Any] | None = None
 
-    def validate_on_arrays(self, given: Any) -> None:
-        x, y, weights = data = tf_keras_internals.standardized(self._model, *given)
+    def validate_on_arrays(self, validation_data: Any) -> None:
+        x, y, weights = data = tf_keras_internals.standardized(self._model, *validation_data)
         count = x[0].shape[0]
-        weights = [np.ones(count, "float32") if one is None else one for one in weights or [None] * len(y)]
+        weights = [np.ones(count, "float32") if weight is None else weight for weight in weights or [None] * len(y)]
         self._validation_arrays = [*x, *y, *weights]
 
         def batches() -> Iterator[Batch]:

@@ -21,20 +21,22 @@ def pop_layer(model: Any) -> Any:
     return last
 
 
-def _at_node(what: str, layer: Any, node_index: int) -> Any:
+def _at_node(attribute: str, layer: Any, node_index: int) -> Any:
     """A model's first node was the model itself. Now it has one only for each time that it is called."""
     if isinstance(layer, keras.Model):
         calls = len(layer.inbound_nodes)
         if node_index in (0, -1 - calls):
-            tensors = getattr(layer, what.removesuffix("_shape") + "s")
-            values = [keras.backend.int_shape(one) for one in tensors] if what.endswith("_shape") else tensors
+            tensors = getattr(layer, attribute.removesuffix("_shape") + "s")
+            values = (
+                [keras.backend.int_shape(tensor) for tensor in tensors] if attribute.endswith("_shape") else tensors
+            )
             return values if len(values) > 1 else values[0]
         node_index -= node_index > 0
-    return getattr(layer, f"get_{what}_at")(node_index)
+    return getattr(layer, f"get_{attribute}_at")(node_index)
 
 
 get_input_at, get_input_shape_at, get_output_at, get_output_shape_at = (
-    functools.partial(_at_node, what) for what in ("input", "input_shape", "output", "output_shape")
+    functools.partial(_at_node, attribute) for attribute in ("input", "input_shape", "output", "output_shape")
 )
 
 

@@ -84,10 +84,10 @@ def _compile_as_before(model: Any, config: dict[str, Any]) -> None:
     if all(isinstance(name, str) for name in names) and "class_name" not in json.dumps(
         [config["loss"], config.get("metrics")]
     ):
-        others = {key: config.get(key) for key in ("loss_weights", "sample_weight_mode")}
+        options = {key: config.get(key) for key in ("loss_weights", "sample_weight_mode")}
         as_given = "accuracy" in names and "weighted_metrics" in config  # Keras 2.3 and later wrote both.
         compiling.compile(
-            model, model.optimizer, config["loss"], config.get("metrics"), names_as_given=as_given, **others
+            model, model.optimizer, config["loss"], config.get("metrics"), names_as_given=as_given, **options
         )
 
 

@@ -99,10 +99,10 @@ def _fit(
     sample_weight: Any = None,
     initial_epoch: int = 0,
     validation_freq: int = 1,
-    **others: Any,
+    **unsupported: Any,
 ) -> Any:
-    if any(value is not None for value in others.values()):
-        raise TypeError(f"tfload.legacy.fit takes no {', '.join(others)} for arrays. Call model.fit itself.")
+    if any(value is not None for value in unsupported.values()):
+        raise TypeError(f"tfload.legacy.fit takes no {', '.join(unsupported)} for arrays. Call model.fit itself.")
     data = tf_keras_internals.standardized(model, x, y, sample_weight, class_weight=models.class_weight(class_weight))
     count, size = data[0][0].shape[0], batch_size or 32
     if validation_data is None and validation_split:

@@ -29,7 +29,7 @@ class HParams:
         kind, is_list = self._kinds[name]
         if isinstance(value, list) != is_list:
             raise ValueError(f"The hyperparameter {name} takes {'a list' if is_list else 'one value'}, not {value!r}.")
-        setattr(self, name, [_cast(name, kind, one) for one in value] if is_list else _cast(name, kind, value))
+        setattr(self, name, [_cast(name, kind, item) for item in value] if is_list else _cast(name, kind, value))
 
     def del_hparam(self, name: str) -> None:
         if self._kinds.pop(name, None):
@@ -82,8 +82,10 @@ class HParams:
 
 
 def _parsed(name: str, kind: type, text: str) -> Any:
+    if kind is type(None):
+        return text
     try:
-        return _TRUTH[text] if kind is bool else text if kind is type(None) else kind(text)
+        return _TRUTH[text] if kind is bool else kind(text)
     except (KeyError, ValueError):
         raise ValueError(f"The hyperparameter {name} takes a value of type {kind.__name__}, not {text!r}.") from None
 

@@ -61,7 +61,7 @@ def stack_bidirectional_dynamic_rnn(
     states = []
     with tf.variable_scope(scope or "stack_bidirectional_rnn"):
         for number, cells in enumerate(zip(cells_fw, cells_bw, strict=True)):
-            starts = [given[number] if given else None for given in (initial_states_fw, initial_states_bw)]
+            starts = [initial[number] if initial else None for initial in (initial_states_fw, initial_states_bw)]
             with tf.variable_scope(f"cell_{number}"):
                 outputs, state = tf.nn.bidirectional_dynamic_rnn(
                     *cells, inputs, initial_state_fw=starts[0], initial_state_bw=starts[1], **options

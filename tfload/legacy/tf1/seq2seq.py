@@ -13,13 +13,13 @@ def rnn_decoder(
     outputs: list[Any] = []
     state = initial_state
     with tf.variable_scope(scope or "rnn_decoder"):
-        for step, given in enumerate(decoder_inputs):
+        for step, step_input in enumerate(decoder_inputs):
             if step and loop_function:
                 with tf.variable_scope("loop_function", reuse=True):
-                    given = loop_function(outputs[-1], step)
+                    step_input = loop_function(outputs[-1], step)
             if step:
                 tf.get_variable_scope().reuse_variables()
-            output, state = cell(given, state)
+            output, state = cell(step_input, state)
             outputs.append(output)
     return outputs, state
 

@@ -33,7 +33,9 @@ def _input_functions(module: Module) -> list[Function]:
     running = {names.enclosing(use.node) for use in (*module.sessions, *training)}
     returning = {names.enclosing(node) for node in names.nodes(ast.Return) if node.value} - running
     whole = [function for function in does if does[function] >= {"source", "batch"} and function in returning]
-    return sorted((function for function in whole if not names.enclosing(function)), key=lambda one: one.lineno)
+    return sorted(
+        (function for function in whole if not names.enclosing(function)), key=lambda function: function.lineno
+    )
 
 
 @functools.cache
@@ -61,14 +63,14 @@ def _required(function: Function) -> list[str]:
 
 
 def verifiable_call(module: Module) -> str:
-    """One of the file's own calls of an input function, written so that it runs at the top of the file. Or nothing."""
+    """Return one of the file's own calls of an input function, written to run at the top of the file, or nothing."""
     if module.path.suffix != ".py" or not module.group_has("input functions", _input_functions):
         return ""
     for call in module.names.nodes(ast.Call):
         home, values = sources.values_of(module, call.func)
         if values and values[-1] in _input_functions(home) and (text := _at_top(module, call)):
             return ast.unparse(text)
-    plain = (one for one in _input_functions(module) if one.col_offset == 0 and not _required(one))
+    plain = (function for function in _input_functions(module) if function.col_offset == 0 and not _required(function))
     return next((f"{function.name}()" for function in plain), "")
 
 
@@ -108,8 +110,8 @@ def _argument(module: Module, parameter: ast.Name) -> ast.expr | None:
     if function is None or function.col_offset:
         return None
     names = [argument.arg for argument in function.args.args]
-    given: dict[str | None, ast.expr] = dict(zip(names[::-1], function.args.defaults[::-1], strict=False))
+    defaults: dict[str | None, ast.expr] = dict(zip(names[::-1], function.args.defaults[::-1], strict=False))
     for call in usage.calls_named(module, function.name)[:1]:
-        given.update(zip(names, call.args, strict=False))
-        given.update((keyword.arg, keyword.value) for keyword in call.keywords)
-    return given.get(parameter.id)
+        defaults.update(zip(names, call.args, strict=False))
+        defaults.update((keyword.arg, keyword.value) for keyword in call.keywords)
+    return defaults.get(parameter.id)

@@ -22,14 +22,14 @@ _File = tuple[_Parts, Module]
 
 
 def link(modules: Sequence[Module]) -> None:
-    files = _Files(modules)
+    files = _ModuleIndex(modules)
     for module in modules:
         module.project = list(modules) if module is modules[0] else modules[0].project
         for item in module.names.imported:
-            for other, rest in files.along(module, item.target):
-                module.links[item] = (other, rest)
-                module.imports.append((item.statement, other))
-                other.importers.append(module)
+            for dependency, rest in files.along(module, item.target):
+                module.links[item] = (dependency, rest)
+                module.imports.append((item.statement, dependency))
+                dependency.importers.append(module)
     for module in modules:
         module.references = [_borrowed(module, reference) for reference in module.names.references]
         stars = [value for value in module.names.at_top("*") if isinstance(value, Imported)]
@@ -56,16 +56,19 @@ def _neighbours(module: Module) -> list[Module]:
 
 def _in_one_graph(module: Module) -> list[Module]:
     # Whoever imports a file that runs a session builds TF1 graphs for it, unless it is plainly newer.
-    return [*imported(module), *(other for other in module.importers if module.sessions and not other.is_modern)]
+    return [
+        *imported(module),
+        *(importer for importer in module.importers if module.sessions and not importer.is_modern),
+    ]
 
 
 def imported(module: Module) -> list[Module]:
-    return [other for _, other in module.imports]
+    return [dependency for _, dependency in module.imports]
 
 
 def users(module: Module) -> set[Module]:
     """The file, and all that import it, directly or not."""
-    return {module, *reach([module], lambda one: one.importers)}
+    return {module, *reach([module], lambda member: member.importers)}
 
 
 def loaded(module: Module) -> set[Module]:
@@ -74,9 +77,9 @@ def loaded(module: Module) -> set[Module]:
 
 
 def program(module: Module) -> set[Module]:
-    """Its `users`, and all that they import."""
-    found = users(module)
-    return found | reach(found, imported)
+    """The file, all that import it, and all that those import."""
+    members = users(module)
+    return members | reach(members, imported)
 
 
 def scripts(module: Module) -> list[Path]:
@@ -118,16 +121,16 @@ def _users_of_any(group: Sequence[Module], test: Callable[[Module], object]) -> 
 
 def reach(starts: Iterable[Module], step: Callable[[Module], Iterable[Module]]) -> set[Module]:
     """All that one or more steps lead to."""
-    pending, found = list(starts), set[Module]()
+    pending, reached = list(starts), set[Module]()
     while pending:
         for module in step(pending.pop()):
-            if module not in found:
-                found.add(module)
+            if module not in reached:
+                reached.add(module)
                 pending.append(module)
-    return found
+    return reached
 
 
-class _Files:
+class _ModuleIndex:
     def __init__(self, modules: Sequence[Module]) -> None:
         self._parts = {module: Path(os.path.abspath(module.path)).with_suffix("").parts for module in modules}
         self._by_name: dict[str, list[_File]] = collections.defaultdict(list)
@@ -145,10 +148,10 @@ class _Files:
         elif names[0] in _FOREIGN:
             return
         for length in range(max(len(folder) + 1 - level, 1) if level else 1, len(names) + 1):
-            for parts, other in self._nearest(tuple(names[:length]), folder):
+            for parts, candidate in self._nearest(tuple(names[:length]), folder):
                 shadows = names[0] not in sys.stdlib_module_names or parts[:-length] == folder
-                if other is not importer and shadows:
-                    yield other, names[length:]
+                if candidate is not importer and shadows:
+                    yield candidate, names[length:]
 
     def _nearest(self, wanted: _Parts, folder: _Parts) -> list[_File]:
         """The import path is not known, so the nearest namesake is taken."""
@@ -203,8 +206,8 @@ def _through_stars(
     seen[module] = depth
     for item in _stars(module):
         if link := module.links.get(item):
-            if found := _through_stars(link[0], name, depth + 1, seen):
-                return found
+            if origin := _through_stars(link[0], name, depth + 1, seen):
+                return origin
         elif _brings(item.target[:-2], name):
             return module, [dataclasses.replace(item, target=item.target[:-1] + name)]
     return None
@@ -224,19 +227,19 @@ def definitions(module: Module, node: Dotted) -> tuple[Module, list[Binding], li
     """Follow a dotted name into the project's other files: the last file, its values, and the names that are left."""
     first, *rest = dotted(node) or [""]
     values = module.names.seen_from(node, first)
-    found = (module, values) if values else exported(module, first)
+    origin = (module, values) if values else exported(module, first)
     for _ in range(8):
-        if found is None:
+        if origin is None:
             return None
-        home, values = found
+        home, values = origin
         item = values[-1]
         if not isinstance(item, Imported) or item not in home.links:
             break
-        other, left = home.links[item]
+        dependency, left = home.links[item]
         left = [*left, *rest[item.target.count(".") if item.is_plain else 0 :]]
         if not left:
             break
-        found, rest = exported(other, left[0]), left[1:]
+        origin, rest = exported(dependency, left[0]), left[1:]
     return home, values, rest
 
 

@@ -32,7 +32,7 @@ class Imported:
 
     @property
     def is_plain(self) -> bool:
-        """`import a.b`, which gives a name to `a` alone."""
+        """Whether it has the form `import a.b`, which gives a name to `a` alone."""
         return isinstance(self.statement, ast.Import) and self.alias.asname is None
 
     @functools.cached_property
@@ -108,7 +108,7 @@ def is_none(node: object) -> bool:
     return isinstance(node, ast.Constant) and node.value is None
 
 
-class Names:
+class NameTable:
     def __init__(self, tree: ast.Module) -> None:
         self.imported: list[Imported] = []
         self.references: list[Reference] = []
@@ -129,10 +129,10 @@ class Names:
         return self._nodes.get(kind, [])
 
     def ancestors(self, node: ast.AST) -> list[ast.AST]:
-        found = []
+        ancestors = []
         while node in self.parent:
-            found.append(node := self.parent[node])
-        return found
+            ancestors.append(node := self.parent[node])
+        return ancestors
 
     def enclosing(self, node: ast.AST) -> Function | None:
         outer = self.parent.get(node)
@@ -197,18 +197,18 @@ class Names:
         return list(dict.fromkeys(bases)), tuple(dict.fromkeys(imports)), None in entries
 
     def _resolve(self, name: str, owner: _Scope | None, path: tuple[ast.AST, ...]) -> list[tuple[str, Imported] | None]:
-        found: list[tuple[str, Imported] | None] = []
+        meanings: list[tuple[str, Imported] | None] = []
         for value in owner.bindings[name] if owner else [None]:
             if isinstance(value, Imported):
-                found.append((value.value, value))
+                meanings.append((value.value, value))
             elif not isinstance(value, Dotted) or value not in self._uses or len(path) > 3:
                 # `tf = None` is how a program goes on without TensorFlow.
-                found += [] if is_none(value) else [None]
+                meanings += [] if is_none(value) else [None]
             elif value not in path:
                 (first, *rest), inner = self._uses[value]
                 entries = self._resolve(first, inner.owner(first), (*path, value))
-                found += [entry and (".".join([entry[0], *rest]), entry[1]) for entry in entries]
-        return list(dict.fromkeys(found))
+                meanings += [entry and (".".join([entry[0], *rest]), entry[1]) for entry in entries]
+        return list(dict.fromkeys(meanings))
 
     def _visit(self, node: Any, scope: _Scope, depth: int) -> None:
         """Record what the node and all below it bind or use. This runs for every node, so it makes few calls."""
@@ -267,9 +267,16 @@ class Names:
         if isinstance(node, _Definition):
             scope.bind(node.name, node)
         if type(node) in _FUNCTIONS:
-            given = node.args
+            parameters = node.args
             for argument in filter(
-                None, (*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg)
+                None,
+                (
+                    *parameters.posonlyargs,
+                    *parameters.args,
+                    parameters.vararg,
+                    *parameters.kwonlyargs,
+                    parameters.kwarg,
+                ),
             ):
                 inner.bind(argument.arg)
         return inner

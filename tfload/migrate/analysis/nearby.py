@@ -13,13 +13,13 @@ Reader = Callable[[Path, bytes], Module | None]
 
 
 def modules(named: Sequence[Module], paths: Iterable[Path], read: Reader) -> list[Module]:
-    """`paths` are all that were named, with those that could not be read."""
-    files = _Files(paths, read)
+    """Read the unnamed files that are tied to the named ones. `paths` includes those that could not be read."""
+    files = _Neighbourhood(paths, read)
     importers = files.importers([module for module in named if os.path.isfile(module.path)])
     return importers + files.imported([*named, *importers])
 
 
-class _Files:
+class _Neighbourhood:
     def __init__(self, named: Iterable[Path], read: Reader) -> None:
         self._read = read
         self._taken = {Path(os.path.abspath(path)) for path in named}
@@ -27,20 +27,20 @@ class _Files:
         self._is_file, self._is_folder = functools.cache(os.path.isfile), functools.cache(os.path.isdir)
 
     def importers(self, modules: Sequence[Module]) -> list[Module]:
-        """Those that import these, directly or not."""
-        found: list[Module] = []
+        """Read the files that import these, directly or not."""
+        importers: list[Module] = []
         while modules:
             names: dict[Path, set[str]] = {}
             for module in modules:
                 for folder in self._import_roots(module):
                     names.setdefault(folder, set()).add(_name(module.path))
             modules = [module for folder in sorted(names) for module in self._importing(folder, names[folder])]
-            found += modules
-        return found
+            importers += modules
+        return importers
 
     def imported(self, modules: Sequence[Module]) -> list[Module]:
-        """Those that these import, directly or not."""
-        found, pending = [], list(modules)
+        """Read the files that these import, directly or not."""
+        dependencies, pending = [], list(modules)
         tried: set[tuple[Path, str]] = set()
         while pending:
             importer = pending.pop()
@@ -48,11 +48,11 @@ class _Files:
             for root, target in sorted(wanted - tried):
                 for path in self._along(root, target):
                     if (data := self._untaken_bytes(path)) is not None and (module := self._read(path, data)):
-                        found.append(module)
+                        dependencies.append(module)
                         pending.append(module)
                     self._take(path)
             tried |= wanted
-        return found
+        return dependencies
 
     def _importing(self, folder: Path, names: set[str]) -> Iterator[Module]:
         try:

@@ -52,8 +52,8 @@ def values_of(module: Module, node: Binding) -> tuple[Module, list[Binding]]:
 
 
 def _agreed(kinds: Iterable[Kind]) -> Kind:
-    found = set(kinds)
-    return found.pop() if len(found) == 1 else "unknown"
+    distinct = set(kinds)
+    return distinct.pop() if len(distinct) == 1 else "unknown"
 
 
 def _result(module: Module, call: ast.Call, depth: int) -> Kind:
@@ -63,15 +63,16 @@ def _result(module: Module, call: ast.Call, depth: int) -> Kind:
             return "dataset"
         first = first.func if isinstance(first, ast.Call) else first.value
     home, values = values_of(module, call.func)
-    if values and (made := once(home, values, ("result", depth), lambda: _made_by_all(home, values, depth))):
-        return made
+    if values and (result_kind := once(home, values, ("result", depth), lambda: _made_by_all(home, values, depth))):
+        return result_kind
     if module.target(call.func).endswith(".TimeseriesGenerator"):
         return "sequence"
     if isinstance(call.func, ast.Attribute):
         # A project may have a `flow` of its own.
-        flows = call.func.attr in _FLOWS and not defines(module.project, call.func.attr)
+        if call.func.attr in _FLOWS and not defines(module.project, call.func.attr):
+            return "sequence"
         iterates = module.target(call.func).startswith(("itertools.", "csv.reader", "csv.DictReader"))
-        return "sequence" if flows else "generator" if iterates else "unknown"
+        return "generator" if iterates else "unknown"
     return "generator" if isinstance(call.func, ast.Name) and call.func.id in _ITERATORS and not values else "unknown"
 
 
@@ -131,7 +132,7 @@ def captures(module: Module, pattern: str) -> set[str]:
 
 def mentions_keras_models(module: Module) -> bool:
     """Whether its group takes more from Keras than data sets and helpers."""
-    return module.group_has("keras models", lambda one: one.uses_keras or one.method_calls("fit_generator"))
+    return module.group_has("keras models", lambda member: member.uses_keras or member.method_calls("fit_generator"))
 
 
 def _made_by_all(module: Module, values: list[Binding], depth: int) -> Kind | None:

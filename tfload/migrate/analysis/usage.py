@@ -29,7 +29,7 @@ def once_per_module(function: Callable[[Module], _Result]) -> Callable[[Module],
 
 
 def last_name(call: ast.AST | None) -> str:
-    """`load` for `pickle.load(...)` and for `load(...)`. Nothing for what is not a call."""
+    """The called name: `load` for `pickle.load(...)` and for `load(...)`, and "" for what is not a call."""
     function = getattr(call, "func", None)
     return getattr(function, "attr", "") or getattr(function, "id", "")
 
@@ -69,7 +69,7 @@ def _imported_calls(module: Module) -> dict[str, list[ast.Call]]:
 
 
 def calls_to(module: Module, *targets: str) -> list[ast.Call]:
-    """By full name, such as `numpy.load`."""
+    """The calls of imported functions, by full name such as `numpy.load`."""
     calls = _imported_calls(module)
     return [call for target in targets for call in calls.get(target, ())]
 

@@ -8,10 +8,10 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-from tfload.migrate.analysis.names import Import, Imported, Names, dotted
+from tfload.migrate.analysis.names import Import, Imported, NameTable, dotted
 from tfload.migrate.catalog import within
 from tfload.migrate.text import lists
-from tfload.migrate.text.source import Edit, Located, Source
+from tfload.migrate.text.source import Edit, Located, SourceText
 
 _V1 = "tensorflow.compat.v1"
 _FROM = re.compile(r"from[\s\\]*((?:[\w.]|[ \t]+(?!import\b))*?)[\s\\]*import\b")
@@ -22,7 +22,7 @@ _SUBMODULE = re.compile(
 
 
 class ImportEditor:
-    def __init__(self, source: Source, names: Names) -> None:
+    def __init__(self, source: SourceText, names: NameTable) -> None:
         self._source, self._names = source, names
         # None drops the import.
         self._changes: dict[Imported, str | None] = {}
@@ -53,7 +53,7 @@ class ImportEditor:
         self._sole_values.pop(item.name, None)
 
     def replace(self, item: Imported, line: str) -> None:
-        """Another statement gives the name its value."""
+        """Replace the import by a statement that gives the name its value."""
         self.drop(item)
         self._replacements[item.statement].append(line)
 
@@ -91,10 +91,10 @@ class ImportEditor:
 
     def load(self, target: str, at: Located, beside: Sequence[Imported]) -> bool:
         """Import the module that holds a name, if its package does not. Returns whether it is such a name."""
-        found = _SUBMODULE.match(target)
-        if found and not any(within(self._changes.get(item) or item.target, found[0]) for item in beside):
-            self._need(f"import {found[0]}", at, beside)
-        return bool(found)
+        match = _SUBMODULE.match(target)
+        if match and not any(within(self._changes.get(item) or item.target, match[0]) for item in beside):
+            self._need(f"import {match[0]}", at, beside)
+        return bool(match)
 
     @functools.cached_property
     def _first_at_top(self) -> list[Imported]:
@@ -189,9 +189,9 @@ class ImportEditor:
             home = "." * statement.level + (statement.module or "")
             first = next(filter(None, targets.values()), "")
             if len(targets) == len(statement.names) and _split(first)[0] and not _is_inside_a_stand_in(first):
-                found = _FROM.match(source.text, source.span(statement)[0])
-                assert found is not None
-                yield Edit(*found.span(1), home := _split(first)[0])
+                match = _FROM.match(source.text, source.span(statement)[0])
+                assert match is not None
+                yield Edit(*match.span(1), home := _split(first)[0])
         leaving, moved = [], []
         for alias, target in targets.items():
             module, last = _split(target or "")
@@ -201,7 +201,8 @@ class ImportEditor:
             if target and isinstance(statement, ast.Import) and is_module:
                 yield source.replace(alias, _as(target, name))
             elif target and home and module == home:
-                yield from [source.replace(alias, _as(last, name))] if last != alias.name else []
+                if last != alias.name:
+                    yield (source.replace(alias, _as(last, name)))
             else:
                 leaving.append(alias)
                 moved += _importing(target, name) if target else []

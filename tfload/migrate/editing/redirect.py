@@ -31,7 +31,7 @@ def redirect(
         node, new = reference.node, successor(reference.targets[0])
         if not new or reference.unsure or not _is_open(module, node, rule) or not applies(node):
             continue
-        if any((successor(other) or other) != new for other in reference.targets[1:]):
+        if any((successor(target) or target) != new for target in reference.targets[1:]):
             continue
         module.handled.add(node)
         if _follows(module, reference, successor, new):

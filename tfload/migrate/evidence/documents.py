@@ -20,7 +20,7 @@ _UP_TO_3 = re.compile(rb"(?i)python[^\n\d]{0,12}2(\.[\dx])?\+?,? ?(-|/|to|or|and
 
 
 def clues(modules: Sequence[Module]) -> Iterator[Clue]:
-    """None for a project that has been migrated, since its documents may still tell of what it was."""
+    """Yield the versions that the documents name, unless the project is migrated and they may be out of date."""
     if any(item.target.startswith("tfload") for module in modules for item in module.names.imported):
         return
     for path in _documents(modules):
@@ -28,9 +28,9 @@ def clues(modules: Sequence[Module]) -> Iterator[Clue]:
             text = regular_bytes(path, _MOST_BYTES)
         except OSError:
             continue
-        found = [_version(*match) for match in _VERSION.findall(text)]
+        stated = [_version(*match) for match in _VERSION.findall(text)]
         for subject, known in VERSIONS.items():
-            versions = tuple(version for version in known if (subject, version) in found)
+            versions = tuple(version for version in known if (subject, version) in stated)
             # What ran on both needs nothing of Python 2's.
             if subject == "python" and versions and ("3" in versions or _UP_TO_3.search(text)):
                 versions = ("3",)

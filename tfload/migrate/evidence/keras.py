@@ -24,7 +24,7 @@ def clues(module: Module) -> Iterator[Clue]:
         yield Clue("keras", ("3",), f"{module.path.name} is migrated")
         return
     seen = set()
-    for versions, what, is_proof in (
+    for versions, sign, is_proof in (
         *_todays(module),
         *_names(module),
         *_calls(module),
@@ -33,7 +33,7 @@ def clues(module: Module) -> Iterator[Clue]:
     ):
         if (versions, is_proof) not in seen:
             seen.add((versions, is_proof))
-            yield Clue("keras", versions, f"{what} in {module.path.name}", is_proof)
+            yield Clue("keras", versions, f"{sign} in {module.path.name}", is_proof)
 
 
 def _todays(module: Module) -> Iterator[_Found]:

@@ -4,11 +4,13 @@ import ast
 import re
 from collections.abc import Iterator
 
+from tfload.migrate.analysis import fallbacks
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.catalog import BEFORE_1_0
 from tfload.migrate.dialect import Clue
 from tfload.migrate.text.lists import constant
 
+_VERSION_TEST = re.compile(r"version|\bdir\(|hasattr")
 # New in 1.0, or later.
 _SINCE_1_0 = (
     "layers",
@@ -50,8 +52,10 @@ def clues(module: Module) -> Iterator[Clue]:
 
 def has_axis_first(name: str, call: ast.Call) -> bool:
     """Whether a call of concat or split plainly has the order from before 1.0."""
-    is_list_second = name == "concat" and any(isinstance(one, ast.List | ast.ListComp) for one in call.args[1:2])
-    return is_list_second or any(type(constant(one)) is int for one in call.args[:1])
+    is_list_second = name == "concat" and any(
+        isinstance(argument, ast.List | ast.ListComp) for argument in call.args[1:2]
+    )
+    return is_list_second or any(type(constant(argument)) is int for argument in call.args[:1])
 
 
 def has_axis_last(name: str, call: ast.Call) -> bool:
@@ -60,13 +64,10 @@ def has_axis_last(name: str, call: ast.Call) -> bool:
     is_named = any(keyword.arg == "axis" for keyword in call.keywords)
     return (
         is_named
-        or any(isinstance(one, ast.List | ast.ListComp) for one in call.args[:1])
-        or any(type(constant(one)) is int for one in call.args[-1:])
+        or any(isinstance(argument, ast.List | ast.ListComp) for argument in call.args[:1])
+        or any(type(constant(argument)) is int for argument in call.args[-1:])
     )
 
 
 def _is_guarded(module: Module, node: ast.AST) -> bool:
-    tests = (outer for outer in module.names.ancestors(node) if isinstance(outer, ast.Try | ast.If))
-    return any(
-        isinstance(outer, ast.Try) or re.search(r"version|\bdir\(|hasattr", ast.unparse(outer.test)) for outer in tests
-    )
+    return any(fallbacks.try_statements(module, node)) or fallbacks.is_under_test(module, node, _VERSION_TEST)

@@ -15,7 +15,7 @@ _CACHES = {"__pycache__", "node_modules", "site-packages"}
 
 
 @dataclasses.dataclass
-class Found:
+class Inputs:
     files: dict[Path, bytes] = dataclasses.field(default_factory=dict)
     # Each file's paths below the folder that was named: its own, and those of links to it.
     relative: dict[Path, list[Path]] = dataclasses.field(default_factory=dict)
@@ -24,15 +24,15 @@ class Found:
     failures: list[str] = dataclasses.field(default_factory=list)
 
 
-def read(paths: Sequence[Path], output: Path | None = None) -> Found:
-    found = Found()
+def read(paths: Sequence[Path], output: Path | None = None) -> Inputs:
+    inputs = Inputs()
     relative: dict[Path, Path] = {}
-    for given in paths:
-        is_folder = os.path.isdir(given)
-        inside = list(_walk(given, found, output)) if is_folder else [given]
+    for named in paths:
+        is_folder = os.path.isdir(named)
+        inside = list(_walk(named, inputs, output)) if is_folder else [named]
         if not inside:
-            found.failures.append(f"{given}: there is no .py or .ipynb file in this folder. Check its name.")
-        root = given if is_folder and len(paths) == 1 else given.parent
+            inputs.failures.append(f"{named}: there is no .py or .ipynb file in this folder. Check its name.")
+        root = named if is_folder and len(paths) == 1 else named.parent
         for path in inside:
             relative.setdefault(path, Path(os.path.relpath(path, root)))
     seen: dict[Path, Path] = {}
@@ -40,20 +40,20 @@ def read(paths: Sequence[Path], output: Path | None = None) -> Found:
     for path in sorted(relative, key=os.path.islink):
         source = real(path)
         if source in seen:
-            found.relative[seen[source]].append(relative[path])
+            inputs.relative[seen[source]].append(relative[path])
             continue
         try:
             # Of a file that is too large, just enough to refuse it.
-            found.files[path] = regular_bytes(path, notebook.most_bytes(path))
+            inputs.files[path] = regular_bytes(path, notebook.most_bytes(path))
         except OSError as error:
-            found.failures.append(f"{path}: cannot be read ({cause(error)}). Check its name and permissions.")
+            inputs.failures.append(f"{path}: cannot be read ({cause(error)}). Check its name and permissions.")
             continue
-        seen[source], found.real[path], found.relative[path] = path, source, [relative[path]]
-    return found
+        seen[source], inputs.real[path], inputs.relative[path] = path, source, [relative[path]]
+    return inputs
 
 
 def real(path: Path) -> Path:
-    """As `resolve`, which raises for a link that loops."""
+    """Resolve links. Unlike `Path.resolve`, this does not raise for one that loops."""
     return Path(os.path.realpath(path))
 
 
@@ -66,9 +66,9 @@ def regular_bytes(path: Path, most: int | None = None) -> bytes:
         return file.read(-1 if most is None else min(status.st_size, most) + 1)
 
 
-def _walk(top: Path, found: Found, output: Path | None) -> Iterator[Path]:
+def _walk(top: Path, inputs: Inputs, output: Path | None) -> Iterator[Path]:
     def unlisted(error: OSError) -> None:
-        found.failures.append(f"{error.filename}: cannot be listed ({cause(error)}). Check its permissions.")
+        inputs.failures.append(f"{error.filename}: cannot be listed ({cause(error)}). Check its permissions.")
 
     ignored: set[Path] = set()
     output = real(output) if output and os.path.exists(output) else None
@@ -76,11 +76,15 @@ def _walk(top: Path, found: Found, output: Path | None) -> Iterator[Path]:
         folder = Path(name)
         if folder == top or ".git" in (*subfolders, *names):
             ignored |= git.ignored(folder)
-        folders = [folder / one for one in sorted(subfolders) if not one.startswith(".") and one != "__pycache__"]
+        folders = [
+            folder / subfolder
+            for subfolder in sorted(subfolders)
+            if not subfolder.startswith(".") and subfolder != "__pycache__"
+        ]
         folders = [path for path in folders if not output or real(path) != output]
         files = list(filter(_is_python, map(folder.joinpath, sorted(names))))
         skipped = ignored.intersection(folders + files).union(filter(_is_foreign, folders))
-        found.skipped += sorted(skipped)
+        inputs.skipped += sorted(skipped)
         subfolders[:] = [path.name for path in folders if path not in skipped]
         yield from (path for path in files if path not in skipped)
 

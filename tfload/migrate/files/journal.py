@@ -74,7 +74,7 @@ def migrate(
     advance: Callable[[], None],
     chosen: Mapping[str, str],
 ) -> list[Outcome]:
-    """As `project.migrate`, for files of which the journals' runs have rewritten some."""
+    """Run `project.migrate` on the originals of files that the journals' runs have already rewritten."""
     named = {real(path): path for path in files} if journals else {}
     originals = {named.get(path, path): data for journal in journals for path, data in journal.originals.items()}
     earlier = {path: data for path, data in originals.items() if data != files.get(path)}

@@ -70,7 +70,7 @@ class Saver:
         return [record for record in self.journals if not journal.is_finished(record, self._saved)]
 
     def finish(self) -> None:
-        """Call it once the notes are printed: without the journal, some of them cannot be made again."""
+        """Delete the finished journals. Print the notes first: some cannot be made again without them."""
         for record in self.journals:
             if journal.is_finished(record, self._saved):
                 # One that stays does no harm.

@@ -34,7 +34,7 @@ def changes(module: Module) -> Iterator[Edit]:
 
 
 def converted_lists(module: Module) -> Iterator[Edit]:
-    """These functions make an array of the list that they are given."""
+    """Wrap the lists that functions such as `np.save` turn into arrays themselves."""
     for target, position in _CONVERTERS.items():
         for call in usage.calls_to(module, target):
             items = call.args[position] if position < len(call.args) else None

@@ -92,7 +92,7 @@ def _signature(module: Module, call: ast.Call) -> Iterator[Edit]:
     if arguments.is_unpacked:
         return
     count, names = _BY_NAME.get(name, (len(call.args), ""))
-    given = dict(zip(names.split(), call.args[count:], strict=False))
+    by_name = dict(zip(names.split(), call.args[count:], strict=False))
     unwanted = [keyword for key, keyword in arguments.keywords.items() if key in _DROPPED.get(name, ())]
     # A seed without a shuffle had no effect, and is refused.
     is_unshuffled = name.endswith("KFold") and not _is_true(arguments.get("shuffle", 1))
@@ -101,8 +101,8 @@ def _signature(module: Module, call: ast.Call) -> Iterator[Edit]:
     for argument in unwanted:
         module.take(arguments.spans[argument])
     yield from arguments.remove(*unwanted)
-    if len(given) == len(call.args[count:]):
-        yield from (arguments.name(argument, key) for key, argument in given.items())
+    if len(by_name) == len(call.args[count:]):
+        yield from (arguments.name(argument, key) for key, argument in by_name.items())
     for old, new in _RENAMED.get(name, {}).items():
         if old in arguments.keywords:
             yield arguments.name(arguments.keywords[old], new)

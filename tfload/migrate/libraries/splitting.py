@@ -24,10 +24,11 @@ def changes(module: Module) -> Iterator[Edit]:
     for call in usage.calls_to(module, "re.split"):
         if _matches_empty(module, _pattern(module, call)) and not module.silenced(call, RULE):
             yield module.source.replace(call.func, writing.spell(module, "re_split", call))
-    for call, method in module.method_calls("split") if usage.calls_to(module, "re.compile") else ():
-        is_compiled = not isinstance(method.value, ast.Constant) and _matches_empty(module, method.value, False)
-        if is_compiled and not module.silenced(call, RULE):
-            yield from writing.as_function(module, call, "re_split")
+    if usage.calls_to(module, "re.compile"):
+        for call, method in module.method_calls("split"):
+            is_compiled = not isinstance(method.value, ast.Constant) and _matches_empty(module, method.value, False)
+            if is_compiled and not module.silenced(call, RULE):
+                yield from writing.as_function(module, call, "re_split")
 
 
 def _pattern(module: Module, call: ast.Call) -> ast.expr | None:

@@ -21,7 +21,9 @@ def changes(module: Module) -> Iterator[Edit]:
     for call in usage.calls_named(module, "Word2Vec", "FastText"):
         arguments = Arguments(source, call)
         if module.target(call.func).startswith("gensim."):
-            yield from (arguments.name(one, _KEYWORDS[one.arg]) for one in call.keywords if one.arg in _KEYWORDS)
+            yield from (
+                arguments.name(keyword, _KEYWORDS[keyword.arg]) for keyword in call.keywords if keyword.arg in _KEYWORDS
+            )
     lookups = [subscript.value for subscript in module.names.nodes(ast.Subscript)]
     tests = (test for test in module.names.nodes(ast.Compare) if isinstance(test.ops[-1], ast.In | ast.NotIn))
     lookups += [test.comparators[-1] for test in tests]

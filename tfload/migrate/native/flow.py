@@ -18,7 +18,7 @@ class Refused(Exception):
 
 
 def quoted(node: ast.AST) -> str:
-    """For a reason. A line's number would be that of a text which the user never sees."""
+    """Quote code for a note. A line number would refer to a text that the user never sees."""
     code = ast.unparse(node).partition("\n")[0]
     return f"`{code}`" if len(code) <= 60 else f"`{code[:57]}...`"
 
@@ -32,15 +32,15 @@ def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def binds(*nodes: ast.AST) -> set[str]:
-    found = set()
+    names = set()
     for inner in (inner for node in nodes for inner in _own_nodes(node)):
         if isinstance(inner, ast.Name) and not isinstance(inner.ctx, ast.Load):
-            found.add(inner.id)
+            names.add(inner.id)
         elif isinstance(inner, ast.alias):
-            found.add(inner.asname or inner.name.partition(".")[0])
+            names.add(inner.asname or inner.name.partition(".")[0])
         elif isinstance(inner, Function | ast.ClassDef | ast.ExceptHandler) and inner.name:
-            found.add(inner.name)
-    return found
+            names.add(inner.name)
+    return names
 
 
 def variables(scope: ast.AST) -> set[str]:
@@ -62,14 +62,14 @@ def loads(node: ast.AST) -> list[ast.Name]:
     """Where it reads variables of the scope that it stands in, or of one further out."""
     if isinstance(node, ast.Name):
         return [] if isinstance(node.ctx, ast.Store) else [node]
-    found = [name for child in ast.iter_child_nodes(node) for name in loads(child)]
+    names = [name for child in ast.iter_child_nodes(node) for name in loads(child)]
     if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-        found.append(node.target)
+        names.append(node.target)
     if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, *_COMPREHENSIONS)):
         own = variables(node)
         outer = loads(node.generators[0].iter if isinstance(node, _COMPREHENSIONS) else node.args)
-        return [name for name in found if name.id not in own or name in outer]
-    return found
+        return [name for name in names if name.id not in own or name in outer]
+    return names
 
 
 def reads(*nodes: ast.AST) -> set[str]:
@@ -85,12 +85,12 @@ def root(node: ast.AST) -> str:
 
 def changes(module: Module, *nodes: ast.AST) -> set[str]:
     """The variables whose objects it changes in place, in plain sight."""
-    found = set()
+    names = set()
     for inner in (inner for node in nodes for inner in _own_nodes(node)):
         is_stored = isinstance(inner, ast.Attribute | ast.Subscript) and not isinstance(inner.ctx, ast.Load)
         if is_stored or (getattr(inner, "attr", "") in CHANGING_METHODS and not module.target(inner)):
-            found.add(root(inner))
-    return found - {""}
+            names.add(root(inner))
+    return names - {""}
 
 
 def writes(module: Module, *nodes: ast.AST) -> set[str]:
@@ -98,7 +98,7 @@ def writes(module: Module, *nodes: ast.AST) -> set[str]:
 
 
 def statement_of(module: Module, node: ast.AST) -> ast.stmt:
-    return next(one for one in (node, *module.names.ancestors(node)) if isinstance(one, ast.stmt))
+    return next(outer for outer in (node, *module.names.ancestors(node)) if isinstance(outer, ast.stmt))
 
 
 def block_of(module: Module, statement: ast.stmt) -> list[ast.stmt]:
@@ -107,7 +107,9 @@ def block_of(module: Module, statement: ast.stmt) -> list[ast.stmt]:
 
 
 def scope_of(module: Module, node: ast.AST) -> Function | ast.ClassDef | ast.Module:
-    return next(one for one in module.names.ancestors(node) if isinstance(one, Function | ast.ClassDef | ast.Module))
+    return next(
+        outer for outer in module.names.ancestors(node) if isinstance(outer, Function | ast.ClassDef | ast.Module)
+    )
 
 
 def leading_to(module: Module, statement: ast.stmt) -> list[ast.stmt]:
@@ -119,11 +121,15 @@ def leading_to(module: Module, statement: ast.stmt) -> list[ast.stmt]:
 
 
 def _opened(block: list[ast.stmt]) -> list[ast.stmt]:
-    return [one for outer in block for one in (outer, *_opened(outer.body if isinstance(outer, ast.With) else []))]
+    return [
+        statement
+        for outer in block
+        for statement in (outer, *_opened(outer.body if isinstance(outer, ast.With) else []))
+    ]
 
 
 def with_emptied_blocks(module: Module, statements: Iterable[ast.stmt]) -> set[ast.stmt]:
-    """What has to go if these do: a `with` in place of its whole body."""
+    """Return the statements to remove, with a `with` in place of its body if all of that goes."""
     going = set(statements)
     for outer in reversed(module.names.nodes(ast.With)):
         going = going.difference(outer.body) | {outer} if going.issuperset(outer.body) else going
@@ -136,32 +142,32 @@ def runs_once(module: Module, node: ast.AST) -> bool:
     around = module.names.ancestors(node)
     doubtful = (ast.Lambda, ast.IfExp, ast.BoolOp, *_COMPREHENSIONS)
     is_simple = isinstance(statement, ast.Assign | ast.Return | ast.Expr)
-    return is_simple and not any(isinstance(one, doubtful) for one in around[: around.index(statement)])
+    return is_simple and not any(isinstance(outer, doubtful) for outer in around[: around.index(statement)])
 
 
 def exposed(statements: Iterable[ast.stmt], name: str) -> tuple[list[ast.Name], bool]:
     """The reads that can see the value from before the statements, and whether that value can outlive them."""
-    found: list[ast.Name] = []
+    exposed_reads: list[ast.Name] = []
     for statement in statements:
         if isinstance(statement, ast.If):
-            found += [one for one in loads(statement.test) if one.id == name]
+            exposed_reads += [read for read in loads(statement.test) if read.id == name]
             branches = [exposed(block, name) for block in (statement.body, statement.orelse)]
-            found += [one for seen, _ in branches for one in seen]
+            exposed_reads += [read for seen, _ in branches for read in seen]
             survives = any(alive for _, alive in branches)
         elif isinstance(statement, ast.With):
-            found += [one for item in statement.items for one in loads(item) if one.id == name]
+            exposed_reads += [read for item in statement.items for read in loads(item) if read.id == name]
             seen, survives = ([], False) if name in binds(*statement.items) else exposed(statement.body, name)
-            found += seen
+            exposed_reads += seen
         elif isinstance(statement, ast.For | ast.While | ast.Try):
-            found += _exposed_in_parts(statement, name)
+            exposed_reads += _exposed_in_parts(statement, name)
             survives = True
         else:
-            found += [one for one in loads(statement) if one.id == name]
+            exposed_reads += [read for read in loads(statement) if read.id == name]
             is_plain = isinstance(statement, ast.Assign | ast.AugAssign | Function | ast.ClassDef)
             survives = not (is_plain and name in binds(statement))
         if not survives:
-            return found, False
-    return found, True
+            return exposed_reads, False
+    return exposed_reads, True
 
 
 def _exposed_in_parts(statement: ast.For | ast.While | ast.Try, name: str) -> list[ast.Name]:
@@ -172,19 +178,19 @@ def _exposed_in_parts(statement: ast.For | ast.While | ast.Try, name: str) -> li
     else:
         header = loads(statement.iter if isinstance(statement, ast.For) else statement.test)
         blocks = blocks[isinstance(statement, ast.For) and name in binds(statement.target) :]
-    return [one for one in header if one.id == name] + [one for block in blocks for one in exposed(block, name)[0]]
+    return [read for read in header if read.id == name] + [read for block in blocks for read in exposed(block, name)[0]]
 
 
 def reached(module: Module, statement: ast.stmt, name: str) -> list[ast.AST]:
     """Every read that may see what `name` holds after the statement, those of other files included."""
-    scope, found, alive = scope_of(module, statement), list[ast.AST](), True
+    scope, readers, alive = scope_of(module, statement), list[ast.AST](), True
     node: ast.AST = statement
     while alive and node is not scope:
         parent = module.names.parent[node]
         if isinstance(node, ast.stmt):
             block = block_of(module, node)
             seen, alive = exposed(block[block.index(node) + 1 :], name)
-            found += seen
+            readers += seen
         node = parent
     # A loop, an exception or a closure can get round a later assignment.
     for outer in module.names.ancestors(statement):
@@ -192,29 +198,31 @@ def reached(module: Module, statement: ast.stmt, name: str) -> list[ast.AST]:
             break
         if isinstance(outer, ast.For | ast.While | ast.Try):
             parts = _exposed_in_parts(outer, name)
-            found += [one for one in parts if not isinstance(outer, ast.Try) or one.lineno > statement.lineno]
-    closures = [one for part in scope.body for one in _own_nodes(part) if isinstance(one, _SCOPES)]
-    found += [one for closure in closures for one in loads(closure) if one.id == name]
+            readers += [inner for inner in parts if not isinstance(outer, ast.Try) or inner.lineno > statement.lineno]
+    closures = [inner for part in scope.body for inner in _own_nodes(part) if isinstance(inner, _SCOPES)]
+    readers += [inner for closure in closures for inner in loads(closure) if inner.id == name]
     if isinstance(scope, ast.Module):
-        found += imported_elsewhere(module, name) if alive else []
+        readers += imported_elsewhere(module, name) if alive else []
     elif name not in variables(scope) or isinstance(scope, ast.ClassDef):
-        found.append(scope)
-    found += [one for part in scope.body for one in loads(part) if one.id in ("locals", "globals", "eval", "exec")]
-    return list(dict.fromkeys(found))
+        readers.append(scope)
+    readers += [
+        inner for part in scope.body for inner in loads(part) if inner.id in ("locals", "globals", "eval", "exec")
+    ]
+    return list(dict.fromkeys(readers))
 
 
 def imported_elsewhere(module: Module, name: str) -> list[ast.AST]:
     """Where the files that import this one, directly or not, mention a name."""
-    found: list[ast.AST] = []
-    for other in links.users(module) - {module}:
-        has_star = any(item.name == "*" for item in other.names.imported)
-        for node in ast.walk(other.source.tree):
+    references: list[ast.AST] = []
+    for importer in links.users(module) - {module}:
+        has_star = any(item.name == "*" for item in importer.names.imported)
+        for node in ast.walk(importer.source.tree):
             spelt = getattr(node, "attr", None) or (node.name if isinstance(node, ast.alias) else None)
             if name in (spelt, isinstance(node, ast.Constant) and node.value) or (
                 has_star and isinstance(node, ast.Name) and node.id == name
             ):
-                found.append(node)
-    return found
+                references.append(node)
+    return references
 
 
 def assignment(module: Module, statement: ast.stmt, name: str) -> ast.Assign | None:

@@ -9,7 +9,7 @@ from tfload.migrate.analysis.module import Module
 from tfload.migrate.native import flow, helpers, legacy, text
 from tfload.migrate.native.flow import Refused
 from tfload.migrate.native.helpers import Called, Successor
-from tfload.migrate.native.kinds import Kind
+from tfload.migrate.native.kinds import ValueKind
 from tfload.migrate.native.origins import require_python
 from tfload.migrate.native.purity import Purity, may_change
 from tfload.migrate.text.lists import constant
@@ -19,8 +19,8 @@ from tfload.migrate.text.source import Edit
 @dataclasses.dataclass
 class Head:
     statement: ast.stmt
-    producer: legacy.Call
-    reader: legacy.Call | None
+    producer: legacy.InputCall
+    reader: legacy.InputCall | None
     # Those of `parse`.
     parameters: list[str]
     # The expression that gave the example, and what `parse` has in its place. With nothing, the statement goes.
@@ -28,7 +28,7 @@ class Head:
     replacement: str
     # The statements that made the producer and the reader.
     removed: list[ast.stmt]
-    known: dict[ast.AST, Kind]
+    known: dict[ast.AST, ValueKind]
     # Where the reader's key is stored, if that is a field or is used.
     key: ast.expr | None = None
     # The variables of the host that `replacement` reads.
@@ -49,7 +49,7 @@ def find(module: Module, producer: ast.Call, namer: text.Namer) -> Head:
     if (helper := helpers.helper_of(module, call)) is None or not isinstance(call, ast.Call):
         return _taking(module, use, settings, removed, namer)
     called = Called(module, call, helper)
-    name = next(name for name, value in called.given.items() if value is use)
+    name = next(name for name, value in called.by_name.items() if value is use)
     uses = flow.exposed(helper.body, name)[0]
     if len(uses) != 1:
         raise Refused(f"{helper.name} uses the queue {len(uses)} times")
@@ -73,7 +73,7 @@ def in_callers(module: Module, inner: Head, namer: text.Namer) -> Iterator[Head]
             at = flow.statement_of(module, inner.producer.arguments["source"])
             producer = {name: called.outside(value, at) for name, value in inner.producer.arguments.items()}
             head = _through(module, called, inner, namer)
-            yield dataclasses.replace(head, producer=legacy.Call(inner.producer.kind, producer))
+            yield dataclasses.replace(head, producer=legacy.InputCall(inner.producer.kind, producer))
 
 
 def _receiver(module: Module, node: ast.AST) -> ast.AST:
@@ -81,31 +81,35 @@ def _receiver(module: Module, node: ast.AST) -> ast.AST:
     return module.names.parent[parent] if isinstance(parent, ast.keyword) else parent
 
 
-def _only_use(module: Module, made: ast.Call, what: str) -> tuple[ast.AST, list[ast.stmt]]:
+def _only_use(module: Module, maker: ast.Call, description: str) -> tuple[ast.AST, list[ast.stmt]]:
     """The one place that uses an object, and the statement that named it, if any."""
-    statement = flow.statement_of(module, made)
-    if not flow.runs_once(module, made):
-        raise Refused(f"{what} is made under a condition or in a loop")
-    if module.names.parent[made] is not statement:
-        return made, []
+    statement = flow.statement_of(module, maker)
+    if not flow.runs_once(module, maker):
+        raise Refused(f"{description} is made under a condition or in a loop")
+    if module.names.parent[maker] is not statement:
+        return maker, []
     if not (name := flow.sole_target(statement)):
-        raise Refused(f"{what} is kept or returned, so other code may use it")
+        raise Refused(f"{description} is kept or returned, so other code may use it")
     uses = flow.reached(module, statement, name)
     if len(uses) != 1 or uses[0] not in module.names.parent:
-        raise Refused(f"{what} is used in {len(uses)} places" if uses[1:] else f"{what} is not used in this file")
+        raise Refused(
+            f"{description} is used in {len(uses)} places" if uses[1:] else f"{description} is not used in this file"
+        )
     if statement not in flow.leading_to(module, flow.statement_of(module, uses[0])):
-        raise Refused(f"{what} is used in another function, in a loop or under a condition")
+        raise Refused(f"{description} is used in another function, in a loop or under a condition")
     return uses[0], [statement]
 
 
 def _require_straight(module: Module, statement: ast.stmt, helper: ast.FunctionDef) -> None:
     around = module.names.ancestors(statement)
     returns = any(isinstance(node, ast.Return) for node in flow.inside(flow.leading_to(module, statement)))
-    if returns or not all(isinstance(one, ast.With) for one in around[: around.index(helper)]):
+    if returns or not all(isinstance(outer, ast.With) for outer in around[: around.index(helper)]):
         raise Refused(f"{helper.name} reads in a loop or under a condition")
 
 
-def _taking(module: Module, queue: ast.AST, producer: legacy.Call, removed: list[ast.stmt], namer: text.Namer) -> Head:
+def _taking(
+    module: Module, queue: ast.AST, producer: legacy.InputCall, removed: list[ast.stmt], namer: text.Namer
+) -> Head:
     call = _receiver(module, queue)
     if isinstance(call, ast.Attribute) and call.attr == "dequeue":
         call = module.names.parent[call]
@@ -114,20 +118,20 @@ def _taking(module: Module, queue: ast.AST, producer: legacy.Call, removed: list
     if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Attribute) or call.func.attr != "read":
         taker = ast.unparse(call.func if isinstance(call, ast.Call) else call)[:60]
         raise Refused(f"its queue goes to `{taker}`, and not to a reader's `read` in this file")
-    made: ast.expr = call.func.value
-    if isinstance(made, ast.Name) and (named := flow.assignment(module, flow.statement_of(module, call), made.id)):
-        made = named.value
-    if not isinstance(made, ast.Call) or not legacy.kind_of(module, made):
+    maker: ast.expr = call.func.value
+    if isinstance(maker, ast.Name) and (named := flow.assignment(module, flow.statement_of(module, call), maker.id)):
+        maker = named.value
+    if not isinstance(maker, ast.Call) or not legacy.kind_of(module, maker):
         raise Refused(f"its reader, `{ast.unparse(call.func.value)}`, is made somewhere else")
-    reader = legacy.read(module, made)
-    return _at(module, call, producer, reader, removed + _only_use(module, made, "its reader")[1], namer)
+    reader = legacy.read(module, maker)
+    return _at(module, call, producer, reader, removed + _only_use(module, maker, "its reader")[1], namer)
 
 
 def _at(
     module: Module,
     taking: ast.Call,
-    producer: legacy.Call,
-    reader: legacy.Call | None,
+    producer: legacy.InputCall,
+    reader: legacy.InputCall | None,
     removed: list[ast.stmt],
     namer: text.Namer,
 ) -> Head:
@@ -138,18 +142,18 @@ def _at(
     targets = parent.targets if isinstance(parent, ast.Assign) else []
     parts = targets[0].elts if len(targets) == 1 and isinstance(targets[0], ast.Tuple | ast.List) else []
     is_row = producer.kind == "slice_input_producer"
-    kind = Kind.LIST if is_row else Kind.TENSOR
+    kind = ValueKind.LIST if is_row else ValueKind.TENSOR
 
     def head(parameters: list[str], expression: ast.expr, replacement: str, key: ast.expr | None = None) -> Head:
-        known: dict[ast.AST, Kind] = {expression: kind}
-        known.update(dict.fromkeys(parts, Kind.TENSOR))
+        known: dict[ast.AST, ValueKind] = {expression: kind}
+        known.update(dict.fromkeys(parts, ValueKind.TENSOR))
         return Head(statement, producer, reader, parameters, expression, replacement, removed, known, key)
 
     def fresh(wanted: str) -> str:
         return namer.fresh(wanted, flow.scope_of(module, taking), taking)
 
     if reader is None:
-        names = [one.id for one in parts if isinstance(one, ast.Name)]
+        names = [part.id for part in parts if isinstance(part, ast.Name)]
         if is_row and parts and len(set(names)) == len(parts):
             return head(names, taking, "")
         if name := flow.sole_target(parent):
@@ -179,11 +183,13 @@ def _through(module: Module, called: Called, inner: Head, namer: text.Namer) -> 
     if not all(map(module.source.is_alone, (helper.body[0], inner.statement, *inner.removed))):
         raise Refused(f"{helper.name} has several statements on a line")
     if reader:
-        made = flow.statement_of(module, next(iter(reader.arguments.values()), inner.taking))
-        reader = legacy.Call(reader.kind, {key: called.outside(value, made) for key, value in reader.arguments.items()})
+        making = flow.statement_of(module, next(iter(reader.arguments.values()), inner.taking))
+        reader = legacy.InputCall(
+            reader.kind, {key: called.outside(value, making) for key, value in reader.arguments.items()}
+        )
     names = [name.lstrip("*") for name in inner.parameters]
     earlier = flow.leading_to(module, inner.statement)
-    if set(names) & {*flow.binds(*earlier), *(one.arg for one in helper.args.args)}:
+    if set(names) & {*flow.binds(*earlier), *(parameter.arg for parameter in helper.args.args)}:
         raise Refused(f"{helper.name} uses `{names[-1]}` for two things")
     removed = inner.removed + [inner.statement] * (not inner.replacement)
     edits = [module.source.replace(inner.taking, inner.replacement)] if inner.replacement else []
@@ -208,13 +214,13 @@ def _given_the_files(module: Module, called: Called, inner: Head, producer: ast.
         raise Refused(f"{helper.name} takes a queue, and has other callers")
     if any(constant(value) is ... for value in arguments.values()):
         raise Refused(f"the producer's options cannot be computed inside {helper.name}")
-    made, used = (flow.statement_of(module, node) for node in (producer, called.call))
-    between = [one for one in flow.leading_to(module, used) if one.lineno > made.lineno]
-    if any(flow.reads(files) & may_change(module, one) for one in between) or legacy.kind_of(module, files):
+    making, used = (flow.statement_of(module, node) for node in (producer, called.call))
+    between = [step for step in flow.leading_to(module, used) if step.lineno > making.lineno]
+    if any(flow.reads(files) & may_change(module, step) for step in between) or legacy.kind_of(module, files):
         raise Refused(f"its list of files may change before {helper.name} is called")
-    require_python(module, files, made.lineno)
+    require_python(module, files, making.lineno)
     if legacy.is_one_file(files):
         arguments["shuffle"] = ast.Constant(False)
-    settings = legacy.Call(inner.producer.kind, {**arguments, "source": ast.Name(name, ast.Load())})
+    settings = legacy.InputCall(inner.producer.kind, {**arguments, "source": ast.Name(name, ast.Load())})
     edit = module.source.replace(producer, module.source.text_of(files))
     return dataclasses.replace(inner, producer=settings, edits=[edit])

@@ -30,8 +30,12 @@ class Successor:
 
 
 def helper_of(module: Module, call: ast.AST) -> ast.FunctionDef | None:
-    found = purity.definitions(module, call.func) if isinstance(call, ast.Call) else []
-    return found[0][1] if len(found) == 1 and found[0][0] is module and type(found[0][1]) is ast.FunctionDef else None
+    candidates = purity.definitions(module, call.func) if isinstance(call, ast.Call) else []
+    return (
+        candidates[0][1]
+        if len(candidates) == 1 and candidates[0][0] is module and type(candidates[0][1]) is ast.FunctionDef
+        else None
+    )
 
 
 def references(module: Module, helper: ast.FunctionDef) -> list[ast.AST]:
@@ -50,14 +54,14 @@ def references(module: Module, helper: ast.FunctionDef) -> list[ast.AST]:
 
 def spare(module: Module, statements: Sequence[ast.stmt], gone: set[ast.AST]) -> list[ast.stmt]:
     """The plain assignments that served only code that is `gone`. They join it."""
-    found = []
+    spares = []
     for statement in reversed(statements):
         if statement not in gone and (name := flow.sole_target(statement)) and module.source.is_alone(statement):
             uses = flow.reached(module, statement, name)
             if uses and gone.issuperset(uses) and purity.is_pure(module, statement):
-                found.append(statement)
+                spares.append(statement)
                 gone.update(ast.walk(statement))
-    return found
+    return spares
 
 
 class Called:
@@ -65,15 +69,19 @@ class Called:
         self._module, self.call, self.helper = module, call, helper
         signature = helper.args
         unusual = signature.vararg or signature.kwarg or signature.kwonlyargs or signature.posonlyargs
-        unpacks = any(isinstance(one, ast.Starred) for one in call.args) or not all(one.arg for one in call.keywords)
+        unpacks = any(isinstance(argument, ast.Starred) for argument in call.args) or not all(
+            parameter.arg for parameter in call.keywords
+        )
         if unusual or unpacks or helper.decorator_list:
             raise Refused(f"the call of {helper.name} cannot be followed")
         self._is_method = isinstance(call.func, ast.Attribute)
         self._parameters = signature.args[self._is_method :]
-        names = [one.arg for one in self._parameters]
+        names = [keyword.arg for keyword in self._parameters]
         self._defaults = dict(zip(reversed(names), reversed(signature.defaults), strict=False))
-        self.given = dict(zip(names, call.args, strict=False)) | {one.arg or "": one.value for one in call.keywords}
-        if {*self.given, *self._defaults} != set(names) or len(call.args) > len(names):
+        self.by_name = dict(zip(names, call.args, strict=False)) | {
+            keyword.arg or "": keyword.value for keyword in call.keywords
+        }
+        if {*self.by_name, *self._defaults} != set(names) or len(call.args) > len(names):
             raise Refused(f"the call of {helper.name} does not fit its parameters")
 
     def outside(self, node: ast.expr, at: ast.stmt) -> ast.expr:
@@ -100,7 +108,7 @@ class Called:
 
         result = replaced(node)
         assert isinstance(result, ast.expr)
-        bound = {one.id for one in ast.walk(node) if isinstance(one, ast.Name) and one not in free}
+        bound = {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name) and inner not in free}
         if bound & flow.reads(*(self._variable(name, at) for name in free if bound)):
             raise Refused(f"`{ast.unparse(node)}` cannot be written outside {self.helper.name}")
         return result
@@ -124,18 +132,18 @@ class Called:
                 if not isinstance(earlier, ast.Assign) or flow.sole_target(earlier) != name.id:
                     raise stuck
                 return self.outside(earlier.value, earlier)
-        if name.id in self.given:
+        if name.id in self.by_name:
             # What only this expression uses is still evaluated once.
             is_moved = flow.exposed(self.helper.body, name.id)[0] == [name] and self._is_direct(name)
-            if not is_moved and not purity.is_pure(module, self.given[name.id]):
+            if not is_moved and not purity.is_pure(module, self.by_name[name.id]):
                 raise stuck
-            return self.given[name.id]
+            return self.by_name[name.id]
         if name.id in self._defaults:
             # It was evaluated when the helper was defined.
             default = self._defaults[name.id]
-            is_fixed = all(len(module.names.values(self._visible(one))) == 1 for one in flow.loads(default))
+            is_fixed = all(len(module.names.values(self._visible(part))) == 1 for part in flow.loads(default))
             if not is_fixed or any(
-                isinstance(one, ast.Attribute | ast.Call | ast.Subscript) for one in ast.walk(default)
+                isinstance(part, ast.Attribute | ast.Call | ast.Subscript) for part in ast.walk(default)
             ):
                 raise stuck
             return default
@@ -160,21 +168,25 @@ class Called:
         """A copy with new `first` parameters, without `removed` and what only the nodes in `gone` needed."""
         module, source, helper = self._module, self._module.source, self.helper
         blocks = (node.body for node in ast.walk(helper) if node is helper or isinstance(node, ast.With))
-        plain = [one for block in blocks for one in block if flow.sole_target(one)]
+        plain = [statement for block in blocks for statement in block if flow.sole_target(statement)]
         unused = spare(module, sorted(plain, key=source.span), gone)
         going = flow.with_emptied_blocks(module, [*removed, *unused])
         edits = [*edits, *(text.without(source, statement) for statement in going)]
-        kept = [one for one in self._parameters if not gone.issuperset(flow.exposed(helper.body, one.arg)[0])]
-        signature = [one.arg for one in helper.args.args[: self._is_method]] + list(first)
+        kept = [
+            parameter
+            for parameter in self._parameters
+            if not gone.issuperset(flow.exposed(helper.body, parameter.arg)[0])
+        ]
+        signature = [parameter.arg for parameter in helper.args.args[: self._is_method]] + list(first)
         signature += [
-            f"{ast.unparse(one)}={source.text_of(self._defaults[one.arg])}"
-            if one.arg in self._defaults
-            else ast.unparse(one)
-            for one in kept
+            f"{ast.unparse(parameter)}={source.text_of(self._defaults[parameter.arg])}"
+            if parameter.arg in self._defaults
+            else ast.unparse(parameter)
+            for parameter in kept
         ]
         start, stop = text.header_end(source, helper), text.lines_of(source, helper)[1]
         definition = f"{source.indent(helper)}def {name}({', '.join(signature)}):"
-        passed = {one.arg: self.given[one.arg] for one in kept if one.arg in self.given}
+        passed = {parameter.arg: self.by_name[parameter.arg] for parameter in kept if parameter.arg in self.by_name}
         rest = "".join(
             f", {'' if value in self.call.args else f'{key}='}{source.text_of(value)}" for key, value in passed.items()
         )

@@ -19,7 +19,7 @@ _CALLING = ("cond", "case", "map_fn", "scan", "foldl", "foldr")
 _OTHERS = re.compile(r"(?:.*\.)?([A-Z].*|tuple|.*assert.*|.*_scope|get_static_value|as_.*)")
 
 
-class Kind(enum.Enum):
+class ValueKind(enum.Enum):
     TENSOR = enum.auto()
     FEATURES = enum.auto()
     LIST = enum.auto()
@@ -28,13 +28,13 @@ class Kind(enum.Enum):
 
 
 class Kinds:
-    """Of the values in some statements, in whatever order they run."""
+    """Infers the kinds of the values in some statements, in whatever order they run."""
 
-    def __init__(self, module: Module, statements: Sequence[ast.stmt], known: Mapping[ast.AST, Kind]) -> None:
+    def __init__(self, module: Module, statements: Sequence[ast.stmt], known: Mapping[ast.AST, ValueKind]) -> None:
         self._module, self._statements, self._known = module, statements, known
         self._open: set[object] = set()
 
-    def of_variable(self, name: str) -> set[Kind]:
+    def of_variable(self, name: str) -> set[ValueKind]:
         if name in self._open:
             return set()
         self._open.add(name)
@@ -43,11 +43,11 @@ class Kinds:
             for node in flow.inside(self._statements)
             if isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store)
         ]
-        found = {kind for store in stores for kind in self._stored(store)} if stores else {Kind.UNKNOWN}
+        stored_kinds = {kind for store in stores for kind in self._stored(store)} if stores else {ValueKind.UNKNOWN}
         self._open.remove(name)
-        return found
+        return stored_kinds
 
-    def _stored(self, store: ast.Name) -> set[Kind]:
+    def _stored(self, store: ast.Name) -> set[ValueKind]:
         parent = self._module.names.parent[store]
         outer = self._module.names.parent[parent]
         if store in self._known or isinstance(parent, ast.AugAssign):
@@ -56,10 +56,10 @@ class Kinds:
             return self.of(parent.value)
         if isinstance(parent, ast.Tuple | ast.List) and isinstance(outer, ast.Assign):
             return self.of(outer.value, (parent.elts.index(store), len(parent.elts)))
-        return {Kind.UNKNOWN}
+        return {ValueKind.UNKNOWN}
 
-    def of(self, node: ast.expr | None, item: tuple[int, int] | None = None) -> set[Kind]:
-        """With `item`, that of the part which unpacking gives: its place, and how many there are."""
+    def of(self, node: ast.expr | None, item: tuple[int, int] | None = None) -> set[ValueKind]:
+        """The kinds that a value may have. `item` selects a part that unpacking gives: its place, and the count."""
         if isinstance(node, ast.Call) and (helpers := purity.definitions(self._module, node.func)):
             return {kind for home, helper in helpers for kind in self._returned(home, helper, item)}
         if isinstance(node, ast.IfExp):
@@ -67,41 +67,49 @@ class Kinds:
         if item and isinstance(node, ast.Tuple | ast.List) and len(node.elts) == item[1]:
             return self.of(node.elts[item[0]])
         whole = self._whole(node)
-        return {Kind.TENSOR if kind is Kind.LIST else Kind.UNKNOWN for kind in whole} if item else whole
+        if not item:
+            return whole
+        return {ValueKind.TENSOR if kind is ValueKind.LIST else ValueKind.UNKNOWN for kind in whole}
 
-    def _whole(self, node: ast.expr | None) -> set[Kind]:
+    def _whole(self, node: ast.expr | None) -> set[ValueKind]:
         if node and node in self._known:
             return {self._known[node]}
         if isinstance(node, ast.Name):
             return self.of_variable(node.id)
         if isinstance(node, ast.Tuple) or (isinstance(node, ast.Call) and getattr(node.func, "id", "") == "tuple"):
-            return {Kind.TUPLE}
+            return {ValueKind.TUPLE}
         if isinstance(node, ast.Call) and (name := purity.public(self._module.tf_name(node.func))):
             if name.endswith(("parse_single_example", "parse_example")):
-                return {Kind.FEATURES}
+                return {ValueKind.FEATURES}
             if _TUPLES.fullmatch(name) or name in _CALLING:
-                return {Kind.UNKNOWN, *(self._of_functions(node) if name in _CALLING else [Kind.TUPLE])}
-            return {Kind.LIST if _LISTS.fullmatch(name) else Kind.UNKNOWN if _OTHERS.fullmatch(name) else Kind.TENSOR}
+                return {ValueKind.UNKNOWN, *(self._of_functions(node) if name in _CALLING else [ValueKind.TUPLE])}
+            if _LISTS.fullmatch(name):
+                return {ValueKind.LIST}
+            return {ValueKind.UNKNOWN if _OTHERS.fullmatch(name) else ValueKind.TENSOR}
         if isinstance(node, ast.Subscript):
             whole, is_cut = self.of(node.value), isinstance(node.slice, ast.Slice)
-            parts = {Kind.TUPLE: Kind.TUPLE, Kind.LIST: Kind.LIST} if is_cut else {Kind.LIST: Kind.TENSOR}
-            parts |= {Kind.TENSOR: Kind.TENSOR, Kind.FEATURES: Kind.TENSOR}
-            return {parts.get(kind, Kind.UNKNOWN) for kind in whole}
+            parts = (
+                {ValueKind.TUPLE: ValueKind.TUPLE, ValueKind.LIST: ValueKind.LIST}
+                if is_cut
+                else {ValueKind.LIST: ValueKind.TENSOR}
+            )
+            parts |= {ValueKind.TENSOR: ValueKind.TENSOR, ValueKind.FEATURES: ValueKind.TENSOR}
+            return {parts.get(kind, ValueKind.UNKNOWN) for kind in whole}
         if isinstance(node, ast.BinOp):
             sides = self.of(node.left), self.of(node.right)
-            return {Kind.TENSOR} if any(side <= {Kind.TENSOR} for side in sides) else sides[0] | sides[1]
-        return {Kind.UNKNOWN}
+            return {ValueKind.TENSOR} if any(side <= {ValueKind.TENSOR} for side in sides) else sides[0] | sides[1]
+        return {ValueKind.UNKNOWN}
 
-    def _of_functions(self, call: ast.Call) -> set[Kind]:
-        given = [node for argument in (*call.args, *call.keywords) for node in ast.walk(argument)]
-        named = (found for node in given for found in purity.definitions(self._module, node))
-        kinds = [self.of(node.body) for node in given if isinstance(node, ast.Lambda)]
+    def _of_functions(self, call: ast.Call) -> set[ValueKind]:
+        parts = [node for argument in (*call.args, *call.keywords) for node in ast.walk(argument)]
+        named = (definition for node in parts for definition in purity.definitions(self._module, node))
+        kinds = [self.of(node.body) for node in parts if isinstance(node, ast.Lambda)]
         return set().union(*kinds, *(self._returned(home, helper, None) for home, helper in named))
 
-    def _returned(self, home: Module, helper: Function | ast.ClassDef, item: tuple[int, int] | None) -> set[Kind]:
+    def _returned(self, home: Module, helper: Function | ast.ClassDef, item: tuple[int, int] | None) -> set[ValueKind]:
         results = [node.value for node in ast.walk(helper) if isinstance(node, ast.Return)]
         if helper in self._open or isinstance(helper, ast.ClassDef) or not results:
-            return {Kind.UNKNOWN}
+            return {ValueKind.UNKNOWN}
         inner = Kinds(home, helper.body, self._known)
-        inner._open = {helper, *(one for one in self._open if not isinstance(one, str))}
+        inner._open = {helper, *(entry for entry in self._open if not isinstance(entry, str))}
         return {kind for result in results for kind in inner.of(result, item)}

@@ -37,7 +37,7 @@ Arguments = dict[str, ast.expr]
 
 
 @dataclasses.dataclass(frozen=True)
-class Call:
+class InputCall:
     kind: str
     # Those that decide the data, and that are not None.
     arguments: Arguments
@@ -68,25 +68,25 @@ def gathers(module: Module, node: ast.AST) -> list[ast.Call]:
     ]
 
 
-def read(module: Module, call: ast.Call) -> Call:
+def read(module: Module, call: ast.Call) -> InputCall:
     kind = kind_of(module, call)
     if kind not in _SIGNATURES:
         raise Refused(f"`{ast.unparse(call.func)}` has no plain form")
     names = _SIGNATURES[kind].split()
-    given = dict(zip(names, call.args, strict=False))
-    given |= {"source" if one.arg in _SOURCES else one.arg or "": one.value for one in call.keywords}
-    if any(isinstance(one, ast.Starred) for one in call.args) or not given.keys() <= set(names):
+    by_name = dict(zip(names, call.args, strict=False))
+    by_name |= {"source" if keyword.arg in _SOURCES else keyword.arg or "": keyword.value for keyword in call.keywords}
+    if any(isinstance(argument, ast.Starred) for argument in call.args) or not by_name.keys() <= set(names):
         raise Refused(f"the arguments of {kind} cannot all be seen")
-    if names[0] not in (*given, *_IDLE, "skip_header_lines") or (kind in BATCHERS and "batch_size" not in given):
+    if names[0] not in (*by_name, *_IDLE, "skip_header_lines") or (kind in BATCHERS and "batch_size" not in by_name):
         raise Refused(f"{kind} lacks an argument")
-    if constant(given.get("shuffle")) is False:
-        given.pop("seed", None)
+    if constant(by_name.get("shuffle")) is False:
+        by_name.pop("seed", None)
     for name, why in _OBSTACLES.items():
-        if name in given and constant(given[name]) is not None and constant(given[name]) is not False:
+        if name in by_name and constant(by_name[name]) is not None and constant(by_name[name]) is not False:
             raise Refused(why)
-    for name in _IDLE & given.keys():
-        calls = (one for one in ast.walk(given[name]) if isinstance(one, ast.Call))
-        if not all(is_harmless(module, one) or module.tf_name(one.func) for one in calls):
+    for name in _IDLE & by_name.keys():
+        calls = (node for node in ast.walk(by_name[name]) if isinstance(node, ast.Call))
+        if not all(is_harmless(module, node) or module.tf_name(node.func) for node in calls):
             raise Refused(f"its {name} would no longer be computed")
-    kept = {name: value for name, value in given.items() if name not in {*_IDLE, *_OBSTACLES}}
-    return Call(kind, {name: value for name, value in kept.items() if name == "shuffle" or not is_none(value)})
+    kept = {name: value for name, value in by_name.items() if name not in {*_IDLE, *_OBSTACLES}}
+    return InputCall(kind, {name: value for name, value in kept.items() if name == "shuffle" or not is_none(value)})

@@ -24,11 +24,12 @@ def calls_behind(module: Module, node: ast.AST, line: int, seen: set[ast.AST]) -
     if isinstance(node, ast.Call):
         yield module, node
         for home, definition in purity.definitions(module, node.func):
-            for result in (one for one in ast.walk(definition) if isinstance(one, ast.Return)):
+            for result in (inner for inner in ast.walk(definition) if isinstance(inner, ast.Return)):
                 yield from calls_behind(home, result, result.lineno, seen)
     if isinstance(node, ast.Attribute) and dotted(node.value) == ["self"]:
         for value in module.names.values(node):
-            yield from calls_behind(module, value, value.lineno, seen) if isinstance(value, ast.expr) else ()
+            if isinstance(value, ast.expr):
+                yield from (calls_behind(module, value, value.lineno, seen))
     elif isinstance(node, ast.Name) and not module.target(node):
         for home, source in _sources(module, node, line):
             yield from calls_behind(home, source, source.lineno, seen)
@@ -40,8 +41,8 @@ def calls_behind(module: Module, node: ast.AST, line: int, seen: set[ast.AST]) -
 
 def _sources(module: Module, name: ast.Name, line: int) -> Iterator[tuple[Module, ast.stmt | ast.expr]]:
     """The statements that write a variable, and the arguments that are passed for it."""
-    scopes = [one for one in module.names.ancestors(name) if isinstance(one, Function | ast.Module)]
-    owner = next((one for one in scopes if isinstance(one, ast.Module) or name.id in flow.variables(one)), None)
+    scopes = [outer for outer in module.names.ancestors(name) if isinstance(outer, Function | ast.Module)]
+    owner = next((outer for outer in scopes if isinstance(outer, ast.Module) or name.id in flow.variables(outer)), None)
     if owner is None:
         return
     for statement in ast.walk(owner):
@@ -49,14 +50,16 @@ def _sources(module: Module, name: ast.Name, line: int) -> Iterator[tuple[Module
             is_before = owner is not scopes[0] or statement.lineno < line
             if is_before and name.id in flow.writes(module, statement) and flow.scope_of(module, statement) is owner:
                 yield module, statement
-    if isinstance(owner, Function) and name.id in (names := [one.arg for one in owner.args.args if one.arg != "self"]):
+    if isinstance(owner, Function) and name.id in (
+        names := [parameter.arg for parameter in owner.args.args if parameter.arg != "self"]
+    ):
         parent = module.names.parent[owner]
         called = parent.name if owner.name == "__init__" and isinstance(parent, ast.ClassDef) else owner.name
         for home in dict.fromkeys((module, *module.importers)):
             for call in home.names.nodes(ast.Call):
                 if (dotted(call.func) or [""])[-1] == called and not home.tf_name(call.func):
-                    yield from ((home, one) for one in call.args[names.index(name.id) :][:1])
-                    yield from ((home, one.value) for one in call.keywords if one.arg == name.id)
+                    yield from ((home, parameter) for parameter in call.args[names.index(name.id) :][:1])
+                    yield from ((home, parameter.value) for parameter in call.keywords if parameter.arg == name.id)
 
 
 def require_steady(module: Module, node: ast.expr, line: int, moved: Collection[ast.AST] = ()) -> None:

@@ -8,7 +8,7 @@ from tfload.migrate.native.tails import Tail
 
 
 @dataclasses.dataclass
-class Pipeline:
+class QueuePipeline:
     head: Head
     tail: Tail | None
     # From the head to the last statement before the loader call.
@@ -25,7 +25,7 @@ class Pipeline:
 
     @property
     def first_line(self) -> int:
-        return min(one.lineno for one in (*self.head.removed, self.head.statement))
+        return min(statement.lineno for statement in (*self.head.removed, self.head.statement))
 
     @property
     def tail_statements(self) -> list[ast.stmt]:

@@ -41,7 +41,7 @@ _METHODS = {
     *("format", "join", "split", "lower", "upper", "strip", "startswith", "endswith", "replace", "encode", "decode"),
     *("items", "keys", "values", "get", "index", "count", "copy", "astype", "reshape", "tolist"),
 }
-Found = tuple[Module, Function | ast.ClassDef]
+Definition = tuple[Module, Function | ast.ClassDef]
 
 
 def public(name: str) -> str:
@@ -50,7 +50,7 @@ def public(name: str) -> str:
 
 
 def is_stateless(name: str) -> bool:
-    """`name` is below `tf.`."""
+    """Whether the op, named below `tf.`, keeps no state."""
     name = public(name)
     return bool(_STATELESS.fullmatch(name)) and (name.startswith(("app.", "flags.")) or not _STATEFUL.search(name))
 
@@ -59,19 +59,21 @@ def is_random(name: str) -> bool:
     return bool(re.search("random|truncated_normal|multinomial|dropout|sample_distorted", name))
 
 
-def definitions(module: Module, node: ast.AST) -> list[Found]:
+def definitions(module: Module, node: ast.AST) -> list[Definition]:
     """The project's functions or classes that a name or a method of `self` stands for, if it can be nothing else."""
     parts = dotted(node)
     if not parts or not isinstance(node, ast.Name | ast.Attribute):
         return []
     if parts[0] == "self":
-        classes = ((one, owner) for one in (module, *module.importers) for owner in one.names.nodes(ast.ClassDef))
-        methods = [(one, item) for one, owner in classes for item in owner.body if isinstance(item, Function)]
-        named: list[Found] = [(one, item) for one, item in methods if [item.name] == parts[1:]]
-        return named if any(one is module for one, _ in named) and not module.names.values(node) else []
+        classes = (
+            (member, owner) for member in (module, *module.importers) for owner in member.names.nodes(ast.ClassDef)
+        )
+        methods = [(member, item) for member, owner in classes for item in owner.body if isinstance(item, Function)]
+        named: list[Definition] = [(member, item) for member, item in methods if [item.name] == parts[1:]]
+        return named if any(member is module for member, _ in named) and not module.names.values(node) else []
     home, values, rest = links.definitions(module, node) or (module, [], [])
-    found: list[Found] = [(home, value) for value in values if isinstance(value, Function | ast.ClassDef)]
-    return found if len(found) == len(values) and not rest else []
+    candidates: list[Definition] = [(home, value) for value in values if isinstance(value, Function | ast.ClassDef)]
+    return candidates if len(candidates) == len(values) and not rest else []
 
 
 class Purity:
@@ -120,9 +122,9 @@ class Purity:
         name, spelt = module.tf_name(call.func), ast.unparse(call.func)
         if name:
             self._require_name(module, call.func)
-            seeds = [one.value for one in call.keywords if one.arg in ("seed", "seed2", None)]
+            seeds = [keyword.value for keyword in call.keywords if keyword.arg in ("seed", "seed2", None)]
             seeds += call.args[_BEFORE_SEED.get(re.split("[._]", name)[-1], 1) :][:1]
-            seeds += [one for one in call.args if isinstance(one, ast.Starred)]
+            seeds += [argument for argument in call.args if isinstance(argument, ast.Starred)]
             if is_random(name) and not all(map(is_none, seeds)):
                 raise Refused(f"`{spelt}` has a seed, and its draws would change on several threads")
             if isinstance(module.names.parent[call], ast.Expr) and not name.startswith("logging."):
@@ -140,8 +142,8 @@ def is_harmless(module: Module, call: ast.Call) -> bool:
     if target := module.target(call.func):
         return bool(_LIBRARIES.fullmatch(target))
     if isinstance(call.func, ast.Name) and not module.names.values(call.func):
-        found = getattr(builtins, call.func.id, None)
-        return call.func.id in _BUILTINS or (isinstance(found, type) and issubclass(found, Exception))
+        builtin = getattr(builtins, call.func.id, None)
+        return call.func.id in _BUILTINS or (isinstance(builtin, type) and issubclass(builtin, Exception))
     return getattr(call.func, "attr", "") in _METHODS
 
 
@@ -155,36 +157,41 @@ def is_pure(module: Module, node: ast.AST) -> bool:
 
 def may_change(module: Module, statement: ast.stmt) -> set[str]:
     """The variables that may hold something else once it has run."""
-    found = flow.writes(module, statement)
+    names = flow.writes(module, statement)
     for call in (node for node in ast.walk(statement) if isinstance(node, ast.Call)):
         if not is_harmless(module, call) and not module.target(call.func).startswith(("tensorflow.", "tfload.")):
-            given = [*call.args, *(one.value for one in call.keywords)]
-            found |= {one.id for one in given if isinstance(one, ast.Name)}
+            arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+            names |= {argument.id for argument in arguments if isinstance(argument, ast.Name)}
             if isinstance(call.func, ast.Attribute) and not module.target(call.func):
-                found.add(flow.root(call.func))
+                names.add(flow.root(call.func))
             for home, definition in definitions(module, call.func):
-                found |= flow.declared(definition)
-                found |= flow.changes(home, *definition.body) - flow.variables(definition)
-    return found
+                names |= flow.declared(definition)
+                names |= flow.changes(home, *definition.body) - flow.variables(definition)
+    return names
 
 
 def has_effects(module: Module, node: ast.AST, seen: tuple[ast.AST, ...] = ()) -> bool:
     """Whether it may change a Python object or a global that was there before it ran."""
-    fresh = flow.binds(*node.body) - {one.arg for one in node.args.args} if isinstance(node, Function) else set()
+    fresh = (
+        flow.binds(*node.body) - {parameter.arg for parameter in node.args.args}
+        if isinstance(node, Function)
+        else set()
+    )
     for inner in ast.walk(node):
         if isinstance(inner, ast.Global | ast.Nonlocal):
             return True
         is_stored = isinstance(inner, ast.Attribute | ast.Subscript) and not isinstance(inner.ctx, ast.Load)
-        changed = inner.target if isinstance(inner, ast.AugAssign) else inner if is_stored else None
-        if changed and flow.root(changed) not in fresh:
+        if is_stored and flow.root(inner) not in fresh:
+            return True
+        if isinstance(inner, ast.AugAssign) and flow.root(inner.target) not in fresh:
             return True
         if isinstance(inner, ast.Call) and not is_harmless(module, inner):
-            called = [(home, one) for home, one in definitions(module, inner.func) if one not in (*seen, node)]
+            called = [(home, callee) for home, callee in definitions(module, inner.func) if callee not in (*seen, node)]
             builds = module.target(inner.func).startswith(("tensorflow.", "tfload.", "time."))
             is_known = (
                 builds or getattr(inner.func, "attr", "") in ("read", "set_shape") or flow.root(inner.func) in fresh
             )
-            if any(has_effects(*one, (*seen, node)) for one in called) or not (
+            if any(has_effects(*callee, (*seen, node)) for callee in called) or not (
                 is_known or definitions(module, inner.func)
             ):
                 return True

@@ -26,8 +26,8 @@ class Tail:
 def gathers(module: Module, node: ast.AST, depth: int = 3) -> bool:
     """Whether it collects examples, itself or in a function of the project."""
     calls = [call for call in ast.walk(node) if isinstance(call, ast.Call)] if depth else []
-    called = (found for call in calls for found in purity.definitions(module, call.func))
-    return bool(legacy.gathers(module, node)) or any(gathers(*found, depth - 1) for found in called)
+    called = (definition for call in calls for definition in purity.definitions(module, call.func))
+    return bool(legacy.gathers(module, node)) or any(gathers(*definition, depth - 1) for definition in called)
 
 
 def read(module: Module, statements: Sequence[ast.stmt], namer: text.Namer) -> Tail:
@@ -35,20 +35,20 @@ def read(module: Module, statements: Sequence[ast.stmt], namer: text.Namer) -> T
     first = statements[0]
     if legacy.gathers(module, first):
         return _direct(module, statements)
-    calls = [call for call in ast.walk(first) if (one := helpers.helper_of(module, call)) and gathers(module, one)]
+    calls = [call for call in ast.walk(first) if (part := helpers.helper_of(module, call)) and gathers(module, part)]
     if len(calls) != 1 or not isinstance(call := calls[0], ast.Call) or not flow.runs_once(module, call):
         raise Refused("its batch call is in another file, in a loop or under a condition")
     helper = helpers.helper_of(module, call)
     assert helper is not None
-    start = next((number for number, one in enumerate(helper.body) if legacy.gathers(module, one)), None)
+    start = next((number for number, part in enumerate(helper.body) if legacy.gathers(module, part)), None)
     if start is None:
         raise Refused(f"its batch call is further away than {helper.name}")
     called, inner = Called(module, call, helper), _direct(module, helper.body[start:])
     after = helper.body[start + len(inner.statements) :]
-    before = [one for one in helper.body[:start] if not _is_docstring(one)]
-    if not all(flow.sole_target(one) and _is_arithmetic(module, one) for one in before):
+    before = [part for part in helper.body[:start] if not _is_docstring(part)]
+    if not all(flow.sole_target(part) and _is_arithmetic(module, part) for part in before):
         raise Refused(f"{helper.name} does more than batch the examples")
-    if any(gathers(module, one) for one in after) or not all(map(module.source.is_alone, helper.body)):
+    if any(gathers(module, part) for part in after) or not all(map(module.source.is_alone, helper.body)):
         raise Refused(f"{helper.name} has another batch call, or several statements on a line")
     arguments = {name: called.outside(value, helper.body[start]) for name, value in inner.arguments.items()}
     if _only_returns(inner, after):
@@ -69,7 +69,7 @@ def rewritten(module: Module, tail: Tail, batch: str) -> str:
     source, margin = module.source, module.source.indent(tail.statements[0])
     batch = tail.successor.called_with(batch) if tail.successor else batch
     code = source.edited([source.replace(tail.call, batch)], source.span(tail.kept))
-    lines = [one for one in text.comments(source, span(module, tail)) if one not in code] + [code]
+    lines = [comment for comment in text.comments(source, span(module, tail)) if comment not in code] + [code]
     return "".join(margin + line + source.newline for line in lines)
 
 
@@ -86,39 +86,39 @@ def _only_returns(tail: Tail, after: list[ast.stmt]) -> bool:
     if isinstance(tail.kept, ast.Return):
         return tail.kept.value is tail.call
     name = flow.sole_target(tail.kept) if getattr(tail.kept, "value", None) is tail.call else ""
-    return bool(name) and [ast.unparse(one) for one in after] == [f"return {name}"]
+    return bool(name) and [ast.unparse(statement) for statement in after] == [f"return {name}"]
 
 
 def _direct(module: Module, statements: Sequence[ast.stmt]) -> Tail:
     first = statements[0]
     if isinstance(first, ast.If):
         return _either(module, first, statements[1:])
-    call, *others = legacy.gathers(module, first)
-    if others or not flow.runs_once(module, call):
+    call, *further = legacy.gathers(module, first)
+    if further or not flow.runs_once(module, call):
         raise Refused("its batch call is one of several, in a loop, or in a block of its own")
-    found = legacy.read(module, call)
-    return Tail([first], first, call, {**found.arguments, "shuffle": ast.Constant(found.kind == "shuffle_batch")})
+    batching = legacy.read(module, call)
+    return Tail([first], first, call, {**batching.arguments, "shuffle": ast.Constant(batching.kind == "shuffle_batch")})
 
 
 def _either(module: Module, choice: ast.If, following: Sequence[ast.stmt]) -> Tail:
     falls_through = not choice.orelse and isinstance(choice.body[-1], ast.Return)
     blocks = choice.body, list(following) if falls_through else choice.orelse
-    one, other = (_branch(module, block) for block in blocks)
-    forms = {ast.dump(tail.kept).replace(ast.dump(tail.call), "") for tail in (one, other)}
-    if len(forms) > 1 or ast.dump(one.arguments["tensors"]) != ast.dump(other.arguments["tensors"]):
+    first_branch, second_branch = (_branch(module, block) for block in blocks)
+    forms = {ast.dump(tail.kept).replace(ast.dump(tail.call), "") for tail in (first_branch, second_branch)}
+    if len(forms) > 1 or ast.dump(first_branch.arguments["tensors"]) != ast.dump(second_branch.arguments["tensors"]):
         raise Refused("the branches of its `if` batch different things")
     if not _is_arithmetic(module, choice.test):
         raise Refused(f"the source does not show what `{ast.unparse(choice.test)}` does")
     arguments = {}
-    for name in one.arguments | other.arguments:
-        yes, no = (tail.arguments.get(name, ast.Constant(False)) for tail in (one, other))
+    for name in first_branch.arguments | second_branch.arguments:
+        yes, no = (tail.arguments.get(name, ast.Constant(False)) for tail in (first_branch, second_branch))
         arguments[name] = yes if ast.dump(yes) == ast.dump(no) else ast.IfExp(choice.test, yes, no)
-    return Tail([choice, *(blocks[1] if falls_through else ())], one.kept, one.call, arguments)
+    return Tail([choice, *(blocks[1] if falls_through else ())], first_branch.kept, first_branch.call, arguments)
 
 
 def _branch(module: Module, block: list[ast.stmt]) -> Tail:
     """It may work out the sizes of its queue first."""
-    start = next((number for number, one in enumerate(block) if legacy.gathers(module, one)), None)
+    start = next((number for number, statement in enumerate(block) if legacy.gathers(module, statement)), None)
     tail = None if start is None else _direct(module, block[start:])
     if tail and start is not None and len(tail.statements) == len(block) - start:
         kept = flow.inside([tail.kept, *tail.arguments.values()]) - flow.inside([tail.call])
@@ -134,7 +134,7 @@ def other_branches(tail: Tail | None) -> set[ast.AST]:
         return set()
     wanted = ast.dump(tail.arguments["tensors"])
     calls = [
-        one for one in flow.inside(tail.statements) if isinstance(one, ast.Call) and tail.kept not in tail.statements
+        node for node in flow.inside(tail.statements) if isinstance(node, ast.Call) and tail.kept not in tail.statements
     ]
-    given = (value for call in calls for value in (*call.args[:1], *(one.value for one in call.keywords)))
-    return flow.inside([value for value in given if ast.dump(value) == wanted])
+    arguments = (value for call in calls for value in (*call.args[:1], *(keyword.value for keyword in call.keywords)))
+    return flow.inside([value for value in arguments if ast.dump(value) == wanted])

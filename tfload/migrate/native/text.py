@@ -8,7 +8,7 @@ import tokenize
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.native import flow
 from tfload.migrate.text.lists import BLANK
-from tfload.migrate.text.source import Edit, Source, Span, split_lines
+from tfload.migrate.text.source import Edit, SourceText, Span, split_lines
 from tfload.migrate.text.statements import logical_lines
 
 _WIDTH = 100
@@ -24,14 +24,14 @@ def step(module: Module) -> str:
     return "    "
 
 
-def lines_of(source: Source, statement: ast.stmt) -> Span:
+def lines_of(source: SourceText, statement: ast.stmt) -> Span:
     return source.offset(statement.lineno, 1), source.offset((statement.end_lineno or 0) + 1, 1)
 
 
 def with_lead(module: Module, statement: ast.stmt, blanks: bool = True) -> Span:
-    """Its lines, and the comments and blank lines above them."""
+    """The statement's lines, with the comments and blank lines above them."""
     source, block = module.source, flow.block_of(module, statement)
-    floor = max((one.end_lineno or 0 for one in block[: block.index(statement)]), default=0)
+    floor = max((earlier.end_lineno or 0 for earlier in block[: block.index(statement)]), default=0)
     first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
     while first - 1 > floor and source.lines[first - 2].strip()[:1] in ("#", "")[: 1 + blanks]:
         if "__tfload_cell__" in source.lines[first - 2]:
@@ -40,27 +40,29 @@ def with_lead(module: Module, statement: ast.stmt, blanks: bool = True) -> Span:
     return source.offset(first, 1), lines_of(source, statement)[1]
 
 
-def comments(source: Source, span: Span) -> list[str]:
+def comments(source: SourceText, span: Span) -> list[str]:
     return [comment for line in logical_lines(source.text[slice(*span)]) for comment in line.comments]
 
 
-def without(source: Source, statement: ast.stmt) -> Edit:
+def without(source: SourceText, statement: ast.stmt) -> Edit:
     """Take a statement out, and leave the comments that were in or beside it."""
     span = lines_of(source, statement)
-    return Edit(*span, "".join(source.indent(statement) + one + source.newline for one in comments(source, span)))
+    return Edit(
+        *span, "".join(source.indent(statement) + comment + source.newline for comment in comments(source, span))
+    )
 
 
-def header_end(source: Source, function: ast.FunctionDef) -> int:
+def header_end(source: SourceText, function: ast.FunctionDef) -> int:
     """Where the colon of its `def` ends."""
     parts = [node for node in (*ast.walk(function.args), function.returns) if isinstance(node, ast.expr | ast.arg)]
     opening = source.text.index("(", source.span(function)[0])
-    found = _COLON.match(source.text, max([opening, *(source.span(part)[1] for part in parts)]))  # type: ignore[arg-type]
-    assert found is not None
-    return found.end()
+    colon = _COLON.match(source.text, max([opening, *(source.span(part)[1] for part in parts)]))  # type: ignore[arg-type]
+    assert colon is not None
+    return colon.end()
 
 
 def shifted(code: str, old: str, new: str) -> str:
-    """Whole statements, with a new margin for the old. Lines that start inside a string stay as they are."""
+    """Indent whole statements anew. Lines that start inside a string stay as they are."""
     lines = split_lines(code)
     # The tokenizer minds indentation, but not inside brackets.
     tokens = tokenize.generate_tokens(io.StringIO("(\n" + "".join(lines) + "\n)", newline=None).readline)
@@ -72,7 +74,7 @@ def shifted(code: str, old: str, new: str) -> str:
 
 
 def of(module: Module, node: ast.expr) -> str:
-    """As the user wrote it, if it is theirs."""
+    """The node's text, as the user wrote it if it is theirs."""
     return module.source.text_of(node) if node in module.names.parent else ast.unparse(node)
 
 
@@ -87,7 +89,7 @@ def call(opening: str, arguments: list[str], margin: str, unit: str) -> list[str
 
 
 class Namer:
-    """New names that hide nothing."""
+    """Chooses new names that hide nothing."""
 
     def __init__(self, module: Module) -> None:
         self._module = module
@@ -95,7 +97,7 @@ class Namer:
         self._chosen: dict[tuple[ast.AST, str], str] = {}
 
     def fresh(self, wanted: str, scope: ast.AST, owner: ast.AST) -> str:
-        """One that `scope` does not mention yet. The same `owner` gets the same one again."""
+        """Choose a name that `scope` does not mention yet. The same `owner` gets the same one again."""
         if scope not in self._taken:
             # A helper's successor may be a method.
             fields = ("id", "arg", "name", "asname", *("attr",) * isinstance(scope, ast.Module))

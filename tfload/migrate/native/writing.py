@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.native import flow, legacy, tails, text
-from tfload.migrate.native.kinds import Kind, Kinds
-from tfload.migrate.native.pipeline import Pipeline
+from tfload.migrate.native.kinds import Kinds, ValueKind
+from tfload.migrate.native.pipeline import QueuePipeline
 from tfload.migrate.text.lists import constant
 from tfload.migrate.text.source import Edit
 
@@ -24,7 +24,7 @@ _YES, _NO = ast.Constant(True), ast.Constant(False)
 
 
 class Writer:
-    def __init__(self, module: Module, pipeline: Pipeline, namer: text.Namer) -> None:
+    def __init__(self, module: Module, pipeline: QueuePipeline, namer: text.Namer) -> None:
         self._module, self._source, self._pipeline, self._head = module, module.source, pipeline, pipeline.head
         self._margin, self._unit = module.source.indent(pipeline.last), text.step(module)
         scope, owner = flow.scope_of(module, pipeline.last), pipeline.head.statement
@@ -112,13 +112,15 @@ class Writer:
         """Whether a row of slices, which `parse` gets as a tuple, is used for more than taking its items."""
         row, tensors = self._head.parameters[0], self._batching.get("tensors")
         code = flow.inside([*self._pipeline.moved, *filter(None, [tensors])])
-        uses = [one for one in code if isinstance(one, ast.Name) and f"*{one.id}" == row and type(one.ctx) is ast.Load]
-        takers = [self._module.names.parent.get(one) for one in uses if one is not tensors]
+        uses = [
+            name for name in code if isinstance(name, ast.Name) and f"*{name.id}" == row and type(name.ctx) is ast.Load
+        ]
+        takers = [self._module.names.parent.get(use) for use in uses if use is not tensors]
         return row.startswith("*") and not (
             not self._head.replacement
             and all(
-                isinstance(one, ast.Subscript) and type(one.ctx) is ast.Load and constant(one.slice) is not ...
-                for one in takers
+                isinstance(taker, ast.Subscript) and type(taker.ctx) is ast.Load and constant(taker.slice) is not ...
+                for taker in takers
             )
         )
 
@@ -126,9 +128,9 @@ class Writer:
         """TF1 also took a whole float, True, and for a reader, None."""
         if isinstance(constant(node), bool):
             return str(int(constant(node) is True))
-        if any(isinstance(one, ast.Div) for one in ast.walk(node)):
+        if any(isinstance(part, ast.Div) for part in ast.walk(node)):
             return f"int({self._text(node)})"
-        is_none = may_be_none and any(constant(one) is None for one in self._values(node))
+        is_none = may_be_none and any(constant(part) is None for part in self._values(node))
         return f"{self._text(node)} or 0" if is_none else self._text(node)
 
     def _values(self, node: ast.expr) -> list[ast.expr]:
@@ -136,10 +138,10 @@ class Writer:
         scope = flow.scope_of(self._module, self._pipeline.last)
         if not isinstance(node, ast.Name):
             return []
-        found = [one for one in self._module.names.values(node) if isinstance(one, ast.expr)]
+        values = [binding for binding in self._module.names.values(node) if isinstance(binding, ast.expr)]
         signature = scope.args if isinstance(scope, ast.FunctionDef) else None
         defaults = zip(reversed(signature.args), reversed(signature.defaults), strict=False) if signature else ()
-        return found + [value for one, value in defaults if one.arg == node.id]
+        return values + [value for parameter, value in defaults if parameter.arg == node.id]
 
     def _result(self) -> str:
         if not self._pipeline.tail:
@@ -239,7 +241,9 @@ class Writer:
     def _gathering(self) -> list[str]:
         """A batch of row numbers at a time, since slicing row by row would be slower than the drop-ins."""
         name, columns, gather = self._dataset, self._columns, self._tf("gather")
-        tensors = ", ".join(f"{self._tf('convert_to_tensor')}({self._text(one)})" for one in self._pipeline.columns)
+        tensors = ", ".join(
+            f"{self._tf('convert_to_tensor')}({self._text(column)})" for column in self._pipeline.columns
+        )
         epochs = self._head.producer.arguments.get("num_epochs")
         count = self._count(epochs) if epochs else ""
         numbers = f"{self._tf('range')}({self._tf('shape')}({columns}[0])[0])"
@@ -264,13 +268,15 @@ class Writer:
             return f"{self._tf('range')}({self._text(source)})"
         if producer.kind == "string_input_producer":
             return self._files() if isinstance(source, ast.List) else f"{convert}({self._files()})"
-        if not isinstance(source, ast.List | ast.Tuple) or any(isinstance(one, ast.Starred) for one in source.elts):
+        if not isinstance(source, ast.List | ast.Tuple) or any(
+            isinstance(column, ast.Starred) for column in source.elts
+        ):
             return f"tuple(map({convert}, {self._text(source)}))"
         # tf.data would take a tuple for a structure, and not for a column.
         kinds = Kinds(self._module, flow.leading_to(self._module, self._head.statement), {})
         columns = [
-            self._text(one) if kinds.of(one) == {Kind.TENSOR} else f"{convert}({self._text(one)})"
-            for one in source.elts
+            self._text(column) if kinds.of(column) == {ValueKind.TENSOR} else f"{convert}({self._text(column)})"
+            for column in source.elts
         ]
         return f"({', '.join(columns)}{',' * (len(columns) == 1)})"
 

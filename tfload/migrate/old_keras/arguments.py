@@ -36,7 +36,7 @@ _DATA_FORMATS = {"th": '"channels_first"', "tf": '"channels_last"', "default": "
 
 
 def has_keras_1_kernel(call: ast.Call, name: str) -> bool:
-    """`Conv2D(8, 3, 3)`. Up to Keras 2.3 that was a kernel of 3 by 3, and now it is one of 3 with a stride of 3."""
+    """Whether it is like `Conv2D(8, 3, 3)`: up to Keras 2.3 a kernel of 3 by 3, and now one of 3 with a stride."""
     match = _CONVOLUTION.fullmatch(name)
     if not match or len(call.args) <= int(match[1]):
         return False
@@ -44,7 +44,7 @@ def has_keras_1_kernel(call: ast.Call, name: str) -> bool:
     return not is_newer and not any(isinstance(size, ast.Tuple | ast.List | ast.Starred) for size in call.args[1:3])
 
 
-class Call:
+class KerasCall:
     def __init__(self, module: Module, call: ast.Call, name: str, target: str) -> None:
         self._module, self._call, self._name, self._target = module, call, name, target
         self._arguments = Arguments(module.source, call)
@@ -55,27 +55,27 @@ class Call:
         self._old = tables.signature(version, name) or tables.signature("2", name) or self._new
         is_known = version != "3" and not any(isinstance(argument, ast.Starred) for argument in call.args)
         positional = zip(self._old.positional, call.args, strict=False) if is_known else ()
-        given: dict[str, Argument] = {**dict(positional), **self._arguments.keywords}
+        passed: dict[str, Argument] = {**dict(positional), **self._arguments.keywords}
         # By the target's names.
-        self.given = {self._renamed(parameter, given): argument for parameter, argument in given.items()}
-        self._dropped = {name: self.given.pop(name) for name in list(self.given) if self._is_idle(name)}
-        self._sides = [self.given.pop(side) for side in _KERNEL_SIDES if side in self.given]
+        self.by_name = {self._renamed(parameter, passed): argument for parameter, argument in passed.items()}
+        self._dropped = {name: self.by_name.pop(name) for name in list(self.by_name) if self._is_idle(name)}
+        self._sides = [self.by_name.pop(side) for side in _KERNEL_SIDES if side in self.by_name]
         self._added: dict[str, str] = {}
 
-    def _renamed(self, parameter: str, given: dict[str, Argument]) -> str:
+    def _renamed(self, parameter: str, passed: dict[str, Argument]) -> str:
         if parameter == "clipnorm" and self._module.dialect.keras in ("1", "2"):
             return "global_clipnorm"
         if parameter in ("input", "output") and self._name.endswith("Model"):
             return f"{parameter}s"
         new = new_name(parameter, self._new)
-        return parameter if new in given else new
+        return parameter if new in passed else new
 
     def _is_idle(self, parameter: str) -> bool:
-        literal = constant(self.given[parameter])
+        literal = constant(self.by_name[parameter])
         if parameter == "epsilon" and literal is None:
             return True
         if parameter == "shape" and self._name.endswith("Input"):
-            return "batch_shape" in self.given and constant(self.given["batch_shape"]) is not None
+            return "batch_shape" in self.by_name and constant(self.by_name["batch_shape"]) is not None
         if parameter in self._new.defaults or not self._was_known(parameter):
             return False
         if parameter == "batch_size":
@@ -100,10 +100,14 @@ class Call:
         """The parameters that are given, and that the target does not take."""
         if tables.signature(self._target, self._name) is None:
             return []
-        taken = _TF_KERAS_TAKES if self._target != "3" else {"input_dim"} if self._name == "layers.Dense" else set()
+        taken: set[str] = set()
+        if self._target != "3":
+            taken = _TF_KERAS_TAKES
+        elif self._name == "layers.Dense":
+            taken = {"input_dim"}
         if self._has_sizes_apart():
             taken = {*taken, "input_dim", "input_length"}
-        unknown = [name for name in self.given if name not in self._new.defaults and name not in taken]
+        unknown = [name for name in self.by_name if name not in self._new.defaults and name not in taken]
         return [name for name in unknown if self._was_known(name)]
 
     def edits(self) -> Iterator[Edit]:
@@ -130,21 +134,21 @@ class Call:
 
     def _has_sizes_apart(self) -> bool:
         """A first layer that runs along time could be given input_length and input_dim."""
-        return "input_dim" in self.given and self._name.endswith(("1D", "LSTM", "GRU", "RNN"))
+        return "input_dim" in self.by_name and self._name.endswith(("1D", "LSTM", "GRU", "RNN"))
 
     def _input_shape(self) -> None:
         if self._has_sizes_apart():
             sizes: dict[str, Argument] = {
-                name: self.given.pop(name) for name in ("input_length", "input_dim") if name in self.given
+                name: self.by_name.pop(name) for name in ("input_length", "input_dim") if name in self.by_name
             }
             length = self._text(sizes["input_length"]) if "input_length" in sizes else "None"
             width = self._text(sizes["input_dim"])
-            self._added |= {} if "input_shape" in self.given else {"input_shape": f"({length}, {width})"}
+            self._added |= {} if "input_shape" in self.by_name else {"input_shape": f"({length}, {width})"}
             self._dropped |= sizes
 
     def _names(self) -> Iterator[Edit]:
         """A positional argument gets its name once it, or one before it, is no longer in its place."""
-        names = {argument: name for name, argument in self.given.items()}
+        names = {argument: name for name, argument in self.by_name.items()}
         places, is_in_place = iter(self._new.positional), bool(self._new.positional)
         for argument in self._call.args:
             if argument in self._sides[1:] or argument in self._dropped.values():
@@ -161,7 +165,7 @@ class Call:
 
     def _values(self) -> Iterator[Edit]:
         module, version = self._module, self._module.dialect.keras
-        for name, argument in self.given.items():
+        for name, argument in self.by_name.items():
             literal, node = constant(argument), value(argument)
             assert node is not None
             if name == "data_format" and (version == "1" or getattr(argument, "arg", "") == "dim_ordering"):
@@ -185,7 +189,9 @@ class Call:
 
     def _is_function(self, node: ast.expr) -> bool:
         values = sources.values_of(self._module, node)[1]
-        return isinstance(node, ast.Lambda) or any(isinstance(one, ast.FunctionDef | ast.Lambda) for one in values)
+        return isinstance(node, ast.Lambda) or any(
+            isinstance(binding, ast.FunctionDef | ast.Lambda) for binding in values
+        )
 
     def _wrap(self, argument: Argument, before: str, after: str) -> Iterator[Edit]:
         return self._module.source.wrap(self._arguments.value_span(argument), before, after)
@@ -195,7 +201,7 @@ class Call:
 
     def _defaults(self) -> Iterator[Edit]:
         defaults = changed_defaults(self._module, self._name, self._target) | self._direction()
-        defaults = {name: text for name, text in defaults.items() if name not in self.given}
+        defaults = {name: text for name, text in defaults.items() if name not in self.by_name}
         if not self._arguments.is_unpacked:
             self._added |= {
                 name: spelled(self._module, text, self._target, self._call) for name, text in defaults.items()
@@ -205,12 +211,12 @@ class Call:
 
     def _direction(self) -> dict[str, str]:
         """Old Keras took any name with "acc" in it for a score, and all others for losses."""
-        monitor = constant(self.given.get("monitor"))
+        monitor = constant(self.by_name.get("monitor"))
         if self._name not in ("callbacks.EarlyStopping", "callbacks.ReduceLROnPlateau") or not isinstance(monitor, str):
             return {}
         if self._module.dialect.keras == "3" or monitor.endswith("loss"):
             return {}
         mode = '"max"' if "acc" in monitor else '"min"'
-        if constant(self.given.get("mode")) == "auto":
-            self._dropped["mode"] = self.given.pop("mode")
+        if constant(self.by_name.get("mode")) == "auto":
+            self._dropped["mode"] = self.by_name.pop("mode")
         return {"mode": mode}

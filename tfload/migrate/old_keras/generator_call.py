@@ -27,7 +27,7 @@ _SEVERAL_INPUTS = r"\bModel\(\s*(?:inputs?\s*=\s*)?\[[^\]]+,\s*\w"
 
 
 class Unclear(Exception):
-    """Why a call cannot be rewritten."""
+    """A call cannot be rewritten. The message says why."""
 
 
 class GeneratorCall:
@@ -36,29 +36,33 @@ class GeneratorCall:
         self._arguments = Arguments(module.source, call)
         self._trains, self._is_old = method.attr.startswith("fit"), method.attr.endswith("_generator")
         # Keras 3's fit takes other things after the first, so all the rest get their names.
-        order = ("generator",) if not self._is_old else _FIT if self._trains else ("generator", "steps")
+        order: tuple[str, ...] = ("generator",)
+        if self._is_old:
+            order = _FIT if self._trains else ("generator", "steps")
         if self._arguments.is_unpacked:
             raise Unclear("its arguments are unpacked, so they cannot be seen")
         if len(call.args) > len(order):
             raise Unclear("what its last positional arguments mean depends on the version of Keras")
         keywords = self._arguments.keywords
-        self._given: dict[str, Argument] = dict(zip(order, call.args, strict=False))
-        self._given |= {_KERAS_1.get(name, "generator" if name == "x" else name): one for name, one in keywords.items()}
-        if len(self._given) < len(self._arguments.spans) or "generator" not in self._given:
+        self._by_name: dict[str, Argument] = dict(zip(order, call.args, strict=False))
+        self._by_name |= {
+            _KERAS_1.get(name, "generator" if name == "x" else name): argument for name, argument in keywords.items()
+        }
+        if len(self._by_name) < len(self._arguments.spans) or "generator" not in self._by_name:
             raise Unclear("an argument is missing, or is given twice")
-        if not self._is_old and sources.kind(module, value(self._given["generator"])) in ("unknown", "arrays"):
+        if not self._is_old and sources.kind(module, value(self._by_name["generator"])) in ("unknown", "arrays"):
             raise Unclear("Keras 3 takes no workers, and the data may be arrays, for which they can just be deleted")
         self._in_samples = set(_COUNTS) if module.dialect.keras == "1" else set()
-        self._removed = [self._given[name] for name in (*WORKER_OPTIONS, "shuffle") if name in self._given]
+        self._removed = [self._by_name[name] for name in (*WORKER_OPTIONS, "shuffle") if name in self._by_name]
         self._appended = ["shuffle=False"] * self._trains
 
     def rewritten(self) -> Iterator[Edit | Note]:
         yield self._source.rename(self._method, self._method.attr.removesuffix("_generator"))
         workers = self._workers()
         yield from self._load("generator", "steps_per_epoch" if self._trains else "steps", workers, self._shuffle())
-        if "validation_data" in self._given:
+        if "validation_data" in self._by_name:
             yield from self._load("validation_data", "validation_steps", workers, None)
-        for name, argument in self._given.items():
+        for name, argument in self._by_name.items():
             new = "x" if name == "generator" else name
             is_first = name == "generator" and not isinstance(argument, ast.keyword)
             if argument not in self._removed and not is_first and getattr(argument, "arg", "") != new:
@@ -69,30 +73,34 @@ class GeneratorCall:
 
     def _text(self, name: str) -> str:
         """The value of an argument that moves."""
-        return self._module.take(self._arguments.value_span(self._given[name]))
+        return self._module.take(self._arguments.value_span(self._by_name[name]))
 
     def _workers(self) -> str:
         """Keras's default was one thread, in which a source shares its state with the program."""
-        given = {name: self._text(name) for name in WORKER_OPTIONS if name in self._given}
-        if constant(self._given.get("workers")) == 1 or "workers" not in given:
-            choice = constant(self._given["use_multiprocessing"]) if "use_multiprocessing" in given else False
-            return f"int({given['use_multiprocessing']})" if choice is ... else "1" if choice else "0"
-        return given["workers"]
+        options = {name: self._text(name) for name in WORKER_OPTIONS if name in self._by_name}
+        if constant(self._by_name.get("workers")) == 1 or "workers" not in options:
+            choice = constant(self._by_name["use_multiprocessing"]) if "use_multiprocessing" in options else False
+            if choice is ...:
+                return f"int({options['use_multiprocessing']})"
+            return "1" if choice else "0"
+        return options["workers"]
 
     def _shuffle(self) -> str | None:
         """The condition on which a Sequence was shuffled."""
-        if "shuffle" not in self._given:
+        if "shuffle" not in self._by_name:
             return "True" if self._trains and self._module.dialect.keras != "1" else None
-        text, choice = self._text("shuffle"), constant(self._given["shuffle"])
-        return text if choice is ... else "True" if choice else None
+        text, choice = self._text("shuffle"), constant(self._by_name["shuffle"])
+        if choice is ...:
+            return text
+        return "True" if choice else None
 
     def _load(self, name: str, count: str, workers: str, shuffle: str | None) -> Iterator[Edit]:
-        data, steps = value(self._given[name]), value(self._given.get(count))
+        data, steps = value(self._by_name[name]), value(self._by_name.get(count))
         assert data is not None
-        kind, span = sources.kind(self._module, data), self._arguments.value_span(self._given[name])
+        kind, span = sources.kind(self._module, data), self._arguments.value_span(self._by_name[name])
         if kind == "arrays" and name == "validation_data":
             # Keras 2 used all of the arrays whatever the count, and Keras 3 would not.
-            self._removed += [self._given[count]] if steps else []
+            self._removed += [self._by_name[count]] if steps else []
             return
         options = []
         if shuffle and kind != "generator":
@@ -118,7 +126,7 @@ class GeneratorCall:
         elif steps and self._is_float(steps):
             # Keras 2 stepped until it had reached the number.
             yield from self._source.wrap(
-                self._arguments.value_span(self._given[count]), self._spell("math.ceil") + "(", ")"
+                self._arguments.value_span(self._by_name[count]), self._spell("math.ceil") + "(", ")"
             )
         if kind == "unknown" and name == "validation_data" and count not in self._in_samples:
             first = ast.unparse(data) if dotted(data) else self._fresh("validation")
@@ -129,11 +137,14 @@ class GeneratorCall:
 
     def _as_steps(self, count: str, variable: str, data_start: int) -> Iterator[Edit]:
         """Only the data knows its batch size, so the count has to come after it."""
-        before, span = f"{self._spell('tfload.steps_for')}({variable}, ", self._arguments.value_span(self._given[count])
+        before, span = (
+            f"{self._spell('tfload.steps_for')}({variable}, ",
+            self._arguments.value_span(self._by_name[count]),
+        )
         if span[0] > data_start:
             yield from self._source.wrap(span, before, ")")
         else:
-            self._removed.append(self._given[count])
+            self._removed.append(self._by_name[count])
             self._appended.append(f"{count}={before}{self._text(count)})")
 
     def _spell(self, target: str) -> str:
@@ -143,13 +154,14 @@ class GeneratorCall:
         names = self._module.names
         taken = {parts[0] for parts in map(dotted, names.unbound) if parts}
         candidates = (name + "_" * count for count in itertools.count())
-        return next(one for one in candidates if not names.bindings(one) and one not in taken)
+        return next(candidate for candidate in candidates if not names.bindings(candidate) and candidate not in taken)
 
     def _is_number(self, node: Binding) -> bool:
         values = sources.values_of(self._module, node)[1]
         counted = (
-            isinstance(one, ast.BinOp | ast.Constant) or dotted(getattr(one, "func", None)) in (["len"], ["int"])
-            for one in values
+            isinstance(binding, ast.BinOp | ast.Constant)
+            or dotted(getattr(binding, "func", None)) in (["len"], ["int"])
+            for binding in values
         )
         return bool(values) and all(counted) and not any(map(is_none, values))
 
@@ -173,12 +185,12 @@ class GeneratorCall:
         return rounded or evident or (depth < 4 and any(self._is_float(part, depth + 1) for part in parts))
 
     def _advice(self, workers: str) -> Iterator[Note]:
-        if workers != "0" and constant(self._given.get("use_multiprocessing")) is not True:
+        if workers != "0" and constant(self._by_name.get("use_multiprocessing")) is not True:
             message = (
                 "These workers may have been threads, and are now processes, each with a copy of a Sequence. "
                 "If its __getitem__ changes it, or anything that the program reads, pass workers=0."
             )
-            yield self._source.note(self._given.get("workers", self._call), self._rule, message, Level.ADVICE)
+            yield self._source.note(self._by_name.get("workers", self._call), self._rule, message, Level.ADVICE)
         if self._method.attr.startswith("predict") and sources.mentions(self._module, _SEVERAL_INPUTS):
             message = "If the source gives a list of inputs and no targets, have it give ([a, b],) instead."
             yield self._source.note(self._call, self._rule, message, Level.ADVICE)

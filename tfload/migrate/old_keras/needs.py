@@ -59,13 +59,14 @@ def of(module: Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
     """Each place, with what it needs."""
     yield from _names(module)
     for call, name in calls.of_names(module):
-        yield from ((call, what) for what in _of_call(module, call, name))
+        yield from ((call, need) for need in _of_call(module, call, name))
     for name in (*REMOVED_ATTRIBUTES, *_CHANGED_ATTRIBUTES):
         nodes = (node for node in module.attributes.get(name, ()) if not _is_own(module, node))
         yield from ((node, f".{name}") for node in nodes)
     # Keras 3's Sequential has neither until it is called on a tensor.
-    for name in ("input", "output") if sources.mentions(module, r"Sequential\(") else ():
-        yield from ((node, f".{name}") for node in module.attributes.get(name, ()) if not _is_own(module, node))
+    if sources.mentions(module, r"Sequential\("):
+        for name in ("input", "output"):
+            yield from ((node, f".{name}") for node in module.attributes.get(name, ()) if not _is_own(module, node))
     yield from _methods(module)
     yield from _dimension_values(module)
     for node in (*module.attributes.get("decay", ()), *module.attributes.get("lr", ())):
@@ -76,9 +77,10 @@ def of(module: Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
     yield from (
         (node, "an op on a model's own tensors") for node in _ops(module) if not _is_self_contained(module, node)
     )
-    for node in module.names.nodes(ast.Constant) if module.keras_names else ():
-        if isinstance(node.value, str) and node.value in _REMOVED_STRINGS:
-            yield node, f"the name {node.value!r}"
+    if module.keras_names:
+        for node in module.names.nodes(ast.Constant):
+            if isinstance(node.value, str) and node.value in _REMOVED_STRINGS:
+                yield node, f"the name {node.value!r}"
 
 
 def _dimension_values(module: Module) -> Iterator[tuple[ast.expr, str]]:
@@ -116,13 +118,13 @@ def _names(module: Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
 
 
 def _of_call(module: Module, call: ast.Call, name: str) -> Iterator[str]:
-    carried = arguments.Call(module, call, name, "3")
+    carried = arguments.KerasCall(module, call, name, "3")
     is_replaced = name == "callbacks.ModelCheckpoint" and module.dialect.keras != "tf"
     yield from (f"{parameter}=" for parameter in carried.lacking() if not is_replaced)
-    given = carried.given
+    passed = carried.by_name
     if name.startswith(("layers.", "optimizers.")) and any(keyword.arg is None for keyword in call.keywords):
         yield "arguments that cannot be seen"
-    if "global_clipnorm" in given and "clipvalue" in given:
+    if "global_clipnorm" in passed and "clipvalue" in passed:
         yield "clipnorm with clipvalue"
     yield from (
         f"{name}="
@@ -134,23 +136,25 @@ def _of_call(module: Module, call: ast.Call, name: str) -> Iterator[str]:
             "interpolation",
             "sparse",
         )
-        if name in given
+        if name in passed
     )
     if name == "layers.Lambda" and makes_variables(module, call):
         yield "a Lambda that makes variables"
     if name == "callbacks.ModelCheckpoint" and not is_replaced:
         yield "ModelCheckpoint's file names"
     if name.endswith("Model"):
-        outputs = value(given.get("outputs")) or next(iter(call.args[1:]), None)
+        outputs = value(passed.get("outputs")) or next(iter(call.args[1:]), None)
         lists = [
-            one for one in (outputs, *sources.values_of(module, outputs)[1]) if isinstance(one, ast.List | ast.ListComp)
+            candidate
+            for candidate in (outputs, *sources.values_of(module, outputs)[1])
+            if isinstance(candidate, ast.List | ast.ListComp)
         ]
-        if any(len(getattr(one, "elts", ())) != 1 for one in lists):
+        if any(len(getattr(candidate, "elts", ())) != 1 for candidate in lists):
             yield "a model with several outputs"
-    texts = (node.value for node in ast.walk(given.get("name", ast.Pass())) if isinstance(node, ast.Constant))
+    texts = (node.value for node in ast.walk(passed.get("name", ast.Pass())) if isinstance(node, ast.Constant))
     if any("/" in str(text) for text in texts):
         yield "a layer's name with a slash"
-    if isinstance(label := constant(given.get("name")), str) and _is_a_key(module, label):
+    if isinstance(label := constant(passed.get("name")), str) and _is_a_key(module, label):
         yield "targets by their output's name"
 
 
@@ -184,31 +188,32 @@ def _is_a_key(module: Module, name: str) -> bool:
 def _methods(module: Module) -> Iterator[tuple[ast.expr, str]]:
     optimizers = collections.Counter[str]()
     for call, method in calls.of_methods(module, "compile", "fit"):
-        carried = arguments.Call(module, call, f"Model.{method.attr}", "3")
+        carried = arguments.KerasCall(module, call, f"Model.{method.attr}", "3")
         yield from ((call, f"{parameter}=") for parameter in carried.lacking())
-        if "sample_weight" in carried.given:
+        if "sample_weight" in carried.by_name:
             yield call, "sample_weight="
-        if method.attr == "fit" and any(_is_python_list(module, value(carried.given.get(name))) for name in "xy"):
+        if method.attr == "fit" and any(_is_python_list(module, value(carried.by_name.get(name))) for name in "xy"):
             yield call, "examples in a list"
-        optimizer = value(carried.given.get("optimizer"))
+        optimizer = value(carried.by_name.get("optimizer"))
         if isinstance(optimizer, Dotted):
             optimizers[ast.unparse(optimizer)] += 1
-            made = [one for one in sources.values_of(module, optimizer)[1] if isinstance(one, ast.Call)]
-            is_apart = any(_block(module, one) is not _block(module, call) for one in made)
-            if is_apart or (made and optimizers[ast.unparse(optimizer)] > len(made)):
+            makers = [maker for maker in sources.values_of(module, optimizer)[1] if isinstance(maker, ast.Call)]
+            is_apart = any(_block(module, maker) is not _block(module, call) for maker in makers)
+            if is_apart or (makers and optimizers[ast.unparse(optimizer)] > len(makers)):
                 yield call, "an optimizer that may serve two models"
     for call, method in calls.of_methods(module, *calls.GENERATOR_METHODS):
-        given = Arguments(module.source, call)
-        if given.is_unpacked or len(call.args) > (7 if method.attr == "fit_generator" else 2):
+        passed = Arguments(module.source, call)
+        if passed.is_unpacked or len(call.args) > (7 if method.attr == "fit_generator" else 2):
             yield call, f"{method.attr} with arguments that cannot be seen"
-        is_plain = sources.kind(module, value(given.get("generator", 0))) == "generator"
-        if "samples_per_epoch" in given.keywords and module.dialect.keras == "2" and not is_plain:
+        is_plain = sources.kind(module, value(passed.get("generator", 0))) == "generator"
+        if "samples_per_epoch" in passed.keywords and module.dialect.keras == "2" and not is_plain:
             yield call, "samples_per_epoch="
     for call, method in module.method_calls("pop", "save_weights", "load_weights", "save"):
         if getattr(method.value, "attr", "") == "layers":
             yield call, "layers.pop()"
         elif method.attr != "pop" and module.dialect.keras == "tf" and not takes_the_name(call, method, "3"):
-            yield from [(call, f"{method.attr}'s file names")] if is_model(module, method) else []
+            if is_model(module, method):
+                yield call, f"{method.attr}'s file names"
 
 
 def _block(module: Module, node: ast.AST) -> ast.AST | None:
@@ -219,7 +224,9 @@ def _block(module: Module, node: ast.AST) -> ast.AST | None:
 
 def takes_the_name(call: ast.Call, method: ast.Attribute, target: str) -> bool:
     """Whether the target's own method writes or reads HDF5 under the name that the call gives."""
-    path = next(iter(call.args), None) or next((one.value for one in call.keywords if one.arg == "filepath"), None)
+    path = next(iter(call.args), None) or next(
+        (keyword.value for keyword in call.keywords if keyword.arg == "filepath"), None
+    )
     last = (ending(path) if path else None) or ""
     if method.attr == "save_weights" and target == "3":
         return last.endswith(".weights.h5")
@@ -230,8 +237,11 @@ def is_model(module: Module, method: ast.Attribute) -> bool:
     """Whether it may be a model that saves here. Images, sessions and much else have a `save` too."""
     if method.attr != "save":
         return True
-    values = [one for one in sources.values_of(module, method.value)[1] if isinstance(one, ast.expr)]
-    texts = [module.source.text_of(method.value), *(ast.unparse(getattr(one, "func", one)) for one in values)]
+    values = [binding for binding in sources.values_of(module, method.value)[1] if isinstance(binding, ast.expr)]
+    texts = [
+        module.source.text_of(method.value),
+        *(ast.unparse(getattr(binding, "func", binding)) for binding in values),
+    ]
     return any(
         re.search(r"(?i)model|sequential|net\b|network|coder|generator|discriminator|classifier", text)
         for text in texts
@@ -242,9 +252,10 @@ def _ops(module: Module) -> Iterator[ast.expr]:
     for node, name in calls.named(module):
         if name.startswith("backend.") and name.removeprefix("backend.") not in _SETTINGS:
             yield node
-    for use in module.uses if module.uses_keras else ():
-        if isinstance(use.node, ast.expr) and use.name and not within(use.name, *_OF_TENSORFLOW):
-            yield use.node
+    if module.uses_keras:
+        for use in module.uses:
+            if isinstance(use.node, ast.expr) and use.name and not within(use.name, *_OF_TENSORFLOW):
+                yield use.node
 
 
 def _is_self_contained(module: Module, op: ast.expr) -> bool:
@@ -254,9 +265,9 @@ def _is_self_contained(module: Module, op: ast.expr) -> bool:
     call = calls.call_of(module, op)
     if call and not any(isinstance(node, ast.Name) for argument in call.args for node in ast.walk(argument)):
         return True
-    function = next((one for one in module.names.ancestors(op) if isinstance(one, Function | ast.Lambda)), None)
+    function = next((outer for outer in module.names.ancestors(op) if isinstance(outer, Function | ast.Lambda)), None)
     if function is None:
-        return call is not None and all(module.target(getattr(one, "func", one)) for one in call.args)
+        return call is not None and all(module.target(getattr(argument, "func", argument)) for argument in call.args)
     if len(function.args.args) - len(function.args.defaults) > 2:
         return False
     nodes = list(ast.walk(function))
@@ -266,4 +277,4 @@ def _is_self_contained(module: Module, op: ast.expr) -> bool:
     own |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     free = (node for node in nodes if isinstance(node, ast.Name) and node.id not in own)
     fixed = Imported | ast.FunctionDef | ast.Constant
-    return all(isinstance(one, fixed) for node in free for one in module.names.values(node))
+    return all(isinstance(binding, fixed) for node in free for binding in module.names.values(node))

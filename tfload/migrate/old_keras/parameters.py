@@ -103,7 +103,7 @@ def spelled(module: Module, default: str, target: str, at: ast.expr) -> str:
 
 
 def with_defaults(module: Module, node: ast.expr, defaults: dict[str, str], target: str) -> Iterator[Edit]:
-    """For a class whose arguments cannot be seen."""
+    """Bind the old defaults with `functools.partial`, for a class whose arguments cannot be seen."""
     texts = [f", {name}={spelled(module, text, target, node)}" for name, text in defaults.items()]
     partial = module.importing.spell("functools.partial", node)
     return module.source.wrap(module.source.span(node), f"{partial}(", "".join(texts) + ")")

@@ -67,14 +67,18 @@ class Signature:
 
 @functools.cache
 def _successors() -> dict[str, str]:
-    found = {
+    successors = {
         old: new
         for old, new in table("keras_successors.txt").items()
         if not old.startswith(("initializations", "legacy.interfaces"))
     }
-    found |= {old: f"=tfload.legacy.{last}" for old in found if (last := old.rpartition(".")[2]) in _STAND_INS}
-    found |= {old: "=tfload.legacy.merge" for old, new in found.items() if old.endswith(".merge") and new == "-"}
-    return found | _BY_HAND | {"initializations": "=tfload.legacy.initializations"}
+    successors |= {
+        old: f"=tfload.legacy.{last}" for old in successors if (last := old.rpartition(".")[2]) in _STAND_INS
+    }
+    successors |= {
+        old: "=tfload.legacy.merge" for old, new in successors.items() if old.endswith(".merge") and new == "-"
+    }
+    return successors | _BY_HAND | {"initializations": "=tfload.legacy.initializations"}
 
 
 @functools.cache

@@ -34,9 +34,9 @@ def choose(modules: Sequence[Module], may_move: bool) -> None:
 
 def _first_need(modules: Sequence[Module]) -> str | None:
     for module in modules:
-        for node, what in needs.of(module):
+        for node, need in needs.of(module):
             if not module.silenced(node, "tf-keras"):
-                return f"{what} in {module.path.name}"
+                return f"{need} in {module.path.name}"
     return None
 
 

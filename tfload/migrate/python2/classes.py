@@ -22,9 +22,10 @@ _AFTER_NAME = re.compile(r"class[\s\\]+\w+(\s*\()?")
 def changes(module: Module) -> Iterator[Edit | Note]:
     for owner in module.names.nodes(ast.ClassDef):
         yield from _special_methods(module, owner)
-    for assignment in module.names.nodes(ast.Assign) if "__metaclass__" in module.source.text else ():
-        if dotted(assignment.targets[0]) == ["__metaclass__"] and guards.is_surely_python2(module):
-            yield from _metaclass(module, assignment)
+    if "__metaclass__" in module.source.text:
+        for assignment in module.names.nodes(ast.Assign):
+            if dotted(assignment.targets[0]) == ["__metaclass__"] and guards.is_surely_python2(module):
+                yield from _metaclass(module, assignment)
 
 
 def _special_methods(module: Module, owner: ast.ClassDef) -> Iterator[Edit]:

@@ -3,7 +3,9 @@
 import ast
 import re
 
+from tfload.migrate.analysis import fallbacks
 from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Import
 from tfload.migrate.analysis.usage import once_per_module
 
 RULE = "python2"
@@ -15,7 +17,7 @@ def is_python2(module: Module) -> bool:
 
 
 def is_surely_python2(module: Module) -> bool:
-    """Without this, only what would also leave a Python 3 program working is rewritten, and division."""
+    """Whether Python 2 is proven. If not, only division and what is harmless in Python 3 are rewritten."""
     return module.has_python2_syntax or (is_python2(module) and "python" not in module.dialect.doubts)
 
 
@@ -39,19 +41,12 @@ def _imports_behind(module: Module) -> dict[ast.AST, list[ast.stmt]]:
 
 
 def runs_on_python3(module: Module, node: ast.AST) -> bool:
-    """False where the code itself looks out for the version, by a test or by catching the failure."""
-    for outer in module.names.ancestors(node):
-        if isinstance(outer, ast.If | ast.IfExp) and _VERSION_TEST.search(module.source.text_of(outer.test)):
+    """Whether Python 3 runs the node as it stands: no test of the version, and no `try`, steers round it."""
+    if fallbacks.is_under_test(module, node, _VERSION_TEST):
+        return False
+    for statement in fallbacks.try_statements(module, node):
+        if len(statement.body) <= 2 and fallbacks.catches_missing_name(module, statement, is_import=False):
             return False
-        if isinstance(outer, ast.Try) and _catches(module, outer, node):
+        if isinstance(node, Import) and fallbacks.catches_missing_name(module, statement, is_import=True):
             return False
     return all(runs_on_python3(module, statement) for statement in _imports_behind(module).get(node, ()))
-
-
-def _catches(module: Module, block: ast.Try, node: ast.AST) -> bool:
-    caught = " ".join(module.source.text_of(handler.type) if handler.type else "any" for handler in block.handlers)
-    if len(block.body) <= 2 and re.search("NameError|AttributeError", caught):
-        return True
-    return isinstance(node, ast.Import | ast.ImportFrom) and bool(
-        re.search("any|Exception|ImportError|NotFound", caught)
-    )

@@ -27,7 +27,7 @@ def own_functions(module: Module) -> set[str]:
 
 
 def changes(module: Module) -> Iterator[Edit | Note]:
-    """This moves text, so it follows all other edits."""
+    """Rewrite the calls. This moves text, so it has to follow all other edits."""
     source = module.source
     for call, method in module.method_calls("next"):
         if not call.args and not call.keywords and guards.is_open(module, call) and _is_iterator(module, method.value):
@@ -90,10 +90,11 @@ def _tar_archives(module: Module) -> set[ast.expr]:
     """They still have a `next` method."""
     calls = usage.calls_to(module, "tarfile.open", "tarfile.TarFile", "tarfile.TarFile.open")
     archives = {use for call in calls for use in usage.uses(module, call)}
-    for _, method in module.method_calls("next") if calls else ():
-        values = module.names.values(method.value) if isinstance(method.value, ast.Name | ast.Attribute) else []
-        if any(call in values for call in calls):
-            archives.add(method.value)
+    if calls:
+        for _, method in module.method_calls("next"):
+            values = module.names.values(method.value) if isinstance(method.value, ast.Name | ast.Attribute) else []
+            if any(call in values for call in calls):
+                archives.add(method.value)
     return archives
 
 
@@ -101,7 +102,8 @@ def _messages(module: Module) -> Iterator[Edit]:
     if ".message" not in module.source.text or "self.message" in module.source.text:
         return
     for handler in module.names.nodes(ast.ExceptHandler):
-        for node in ast.walk(handler) if handler.name else ():
-            is_read = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
-            if is_read and isinstance(node, ast.Attribute) and dotted(node) == [handler.name, "message"]:
-                yield module.source.replace(node, f"{writing.spell(module, 'builtins.str', node)}({handler.name})")
+        if handler.name:
+            for node in ast.walk(handler):
+                is_read = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
+                if is_read and isinstance(node, ast.Attribute) and dotted(node) == [handler.name, "message"]:
+                    yield module.source.replace(node, f"{writing.spell(module, 'builtins.str', node)}({handler.name})")

@@ -30,7 +30,9 @@ def changes(module: Module) -> Iterator[Edit]:
         return
     neighbours = {
         module,
-        *links.reach([module], lambda user: [other for other in user.importers if other.path.parent == folder]),
+        *links.reach(
+            [module], lambda user: [importer for importer in user.importers if importer.path.parent == folder]
+        ),
     }
     if not any(_is_loaded_in_package(neighbour) for neighbour in neighbours):
         return
@@ -68,9 +70,9 @@ def _is_loaded_in_package(module: Module) -> bool:
         return True
     package = module.path.parent.name
     return any(
-        other is module and (item.target.startswith(".") or package in item.target.split(".")[:-1])
+        dependency is module and (item.target.startswith(".") or package in item.target.split(".")[:-1])
         for importer in module.importers
-        for item, (other, _) in importer.links.items()
+        for item, (dependency, _) in importer.links.items()
     )
 
 

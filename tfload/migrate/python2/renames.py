@@ -78,10 +78,11 @@ def proofs(module: Module) -> Iterator[str]:
         if _renamed(item.target) and guards.is_open(module, item.statement):
             yield item.target
     candidates = set(imports)
-    for reference in module.references if imports else ():
-        is_old = not reference.unsure and reference.imports[-1] in candidates and _renamed(reference.targets[0])
-        if is_old and len(reference.targets) == 1 and guards.is_open(module, reference.node):
-            yield reference.targets[0]
+    if imports:
+        for reference in module.references:
+            is_old = not reference.unsure and reference.imports[-1] in candidates and _renamed(reference.targets[0])
+            if is_old and len(reference.targets) == 1 and guards.is_open(module, reference.node):
+                yield reference.targets[0]
 
 
 def _imports(module: Module) -> list[Imported]:

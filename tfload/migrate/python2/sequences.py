@@ -33,7 +33,9 @@ def is_looped_over(module: Module, node: ast.expr) -> bool:
         return isinstance(parent.func, ast.Name) and parent.func.id in _CONSUMERS
     if isinstance(parent, ast.Compare):
         return parent.comparators == [node] and isinstance(parent.ops[0], ast.In | ast.NotIn)
-    unpacked = isinstance(parent, ast.Assign) and all(isinstance(one, ast.Tuple | ast.List) for one in parent.targets)
+    unpacked = isinstance(parent, ast.Assign) and all(
+        isinstance(target, ast.Tuple | ast.List) for target in parent.targets
+    )
     return unpacked or isinstance(parent, ast.Starred)
 
 

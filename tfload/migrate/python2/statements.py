@@ -15,7 +15,7 @@ SHEBANG = re.compile(r"#!.*\bpython([23](?:\.\d+)*)")
 
 
 def print_statements(module: Module) -> Iterator[ast.Expr]:
-    """Such as `print ("%d") % count`, which Python 3 takes for an operation on what print returns."""
+    """The statements such as `print ("%d") % count`, which Python 3 takes for an operation on print's result."""
     if "print_function" in guards.futures(module):
         return
     for call in usage.calls_named(module, "print"):

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from tfload.migrate.text.source import Edit, Source, Span
+from tfload.migrate.text.source import Edit, SourceText, Span
 
 Argument = ast.expr | ast.keyword
 
@@ -26,28 +26,29 @@ def removing(text: str, spans: Sequence[Span], unwanted: Collection[Span]) -> It
         else:
             comma, comma_left = _COMMA.match(text, stop), False
             yield Edit(start, stop, "")
-            yield from [Edit(*comma.span(1), "")] if comma else []
+            if comma:
+                yield (Edit(*comma.span(1), ""))
         done = stop
 
 
 class Arguments:
-    def __init__(self, source: Source, call: ast.Call) -> None:
+    def __init__(self, source: SourceText, call: ast.Call) -> None:
         self._source, self._call = source, call
         self.keywords = {keyword.arg: keyword for keyword in call.keywords if keyword.arg}
         self.is_unpacked = len(self.keywords) < len(call.keywords) or any(isinstance(a, ast.Starred) for a in call.args)
         # Where each one lies, with any brackets around it.
         self.spans: dict[Argument, Span] = {}
-        given: list[Argument] = [*call.args, *call.keywords]
+        arguments: list[Argument] = [*call.args, *call.keywords]
         self._opening = done = self._end(_OPENING, source.span(call.func)[1])
         last = source.span(call)[1] - 1
-        for argument in sorted(given, key=source.span):
+        for argument in sorted(arguments, key=source.span):
             start, stop = self._end(_TO_ITEM, done), min(source.span(argument)[1], last)
             done = self._end(_CLOSING, stop, last)
             self.spans[argument] = (start, done)
 
     def _end(self, pattern: re.Pattern[str], start: int, stop: int | None = None) -> int:
-        found = pattern.match(self._source.text, start, stop or len(self._source.text))
-        return found.end() if found else start
+        match = pattern.match(self._source.text, start, stop or len(self._source.text))
+        return match.end() if match else start
 
     def get(self, name: str, position: int | None = None) -> Argument | None:
         if position is not None and position < len(self._call.args):

@@ -16,7 +16,7 @@ from typing import Any
 from tfload.errors import ConversionError
 from tfload.migrate.text import script
 from tfload.migrate.text.script import Parser, check_size
-from tfload.migrate.text.source import Note, Source, Span, check_compiles, split_lines
+from tfload.migrate.text.source import Note, SourceText, Span, check_compiles, split_lines
 from tfload.migrate.text.statements import logical_line
 
 MOST_BYTES = 200 * 2**20
@@ -61,7 +61,7 @@ class Notebook:
         self._magics: list[str] = []
         self.notes: list[Note] = []
         self.is_python2 = False
-        self.source = Source("".join(f"{self._python(cell, parser)}\n{_BOUNDARY}" for cell in self._cells))
+        self.source = SourceText("".join(f"{self._python(cell, parser)}\n{_BOUNDARY}" for cell in self._cells))
 
     def _python(self, cell: _Cell, parser: Parser) -> str:
         if cell.text.lstrip().startswith("%%") and not _PYTHON_CELL.match(cell.text):
@@ -87,10 +87,10 @@ class Notebook:
 
     def _hide(self, cell: _Cell, start: int, stop: int) -> str:
         asks_for_help = "?" in cell.text[start:stop].strip()[:1] + cell.text[start:stop].strip()[-1:]
-        if not asks_for_help and (found := _LEGACY.search(cell.text, start, stop)):
-            *before, head = cell.text[: found.start()].split("\n")
+        if not asks_for_help and (match := _LEGACY.search(cell.text, start, stop)):
+            *before, head = cell.text[: match.start()].split("\n")
             message = "This is inside a magic, so it is unchanged. If it is legacy code, migrate it by hand."
-            if found[0].startswith("%"):
+            if match[0].startswith("%"):
                 message = "This asks for TensorFlow 1, which the migrated notebook does not use. Delete the line."
             code = cell.text.split("\n")[len(before)]
             self.notes.append(Note(len(before) + 1, len(head) + 1, MAGICS, message, code, cell=cell.number))
@@ -101,7 +101,7 @@ class Notebook:
         return f"__tfload_magic_{len(self._magics) - 1}__"
 
     def _shown(self, text: str) -> str:
-        return _HIDDEN.sub(lambda found: self._magics[int(found[1])], text)
+        return _HIDDEN.sub(lambda match: self._magics[int(match[1])], text)
 
     def encode(self, text: str) -> bytes:
         pieces, done = [], 0
@@ -115,7 +115,7 @@ class Notebook:
         return ("".join(pieces) + self._json[done:]).encode()
 
     def placed(self, notes: Sequence[Note], text: str, rewritten: bool) -> list[Note]:
-        """Notes on `text`, as notes on cells."""
+        """Move notes on `text` to their places in the cells."""
         lines, placed = split_lines(text), []
         starts = [0, *itertools.accumulate(map(len, lines))]
         cell_starts = [0, *(boundary.end() for boundary in re.finditer(re.escape(_BOUNDARY), text))]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from tfload.errors import ConversionError
 from tfload.migrate.text.diff import LineMatcher
-from tfload.migrate.text.source import Note, Source, check_compiles, split_lines
+from tfload.migrate.text.source import Note, SourceText, check_compiles, split_lines
 
 MOST_BYTES = 2 * 2**20
 # From text to valid text, its tree, and whether it was Python 2.
@@ -27,7 +27,7 @@ class Script:
         self.encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
         self._data, self._text = data, data.decode(self.encoding)
         text, tree, self.is_python2 = parser(self._text)
-        self.source = Source(text, tree)
+        self.source = SourceText(text, tree)
         self.notes: list[Note] = []
 
     def encode(self, text: str) -> bytes:
@@ -44,7 +44,7 @@ class Script:
         return b"".join(lines)
 
     def placed(self, notes: Sequence[Note], text: str, rewritten: bool) -> list[Note]:
-        """Notes on `text`, as notes on the file: the rewritten one, or else the one that was read."""
+        """Move notes on `text` to their places in the file: the rewritten one, or else the one that was read."""
         if rewritten or text == self._text:
             return list(notes)
         old, new = split_lines(self._text), split_lines(text)
@@ -58,7 +58,7 @@ class Script:
 def _on_line(note: Note, number: int, line: str) -> Note:
     """The note on the Python 2 form of its line."""
     code = line.rstrip("\r\n")
-    _, start, _ = found = max(
+    _, start, _ = nearest = max(
         (
             block
             for block in difflib.SequenceMatcher(None, code, note.code).get_matching_blocks()
@@ -66,5 +66,5 @@ def _on_line(note: Note, number: int, line: str) -> Note:
         ),
         default=difflib.Match(0, 0, 0),
     )
-    column = min(note.column + found.a - start, len(code) + 1)
+    column = min(note.column + nearest.a - start, len(code) + 1)
     return dataclasses.replace(note, line=number, column=column, code=note.code and code)

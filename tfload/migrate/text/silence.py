@@ -11,10 +11,11 @@ _COMMENT = re.compile(r"#\s*tfload:\s*ignore(-file)?(?:\[([^\]]*)\])?(?![\w\[-])
 class Silences:
     def __init__(self, text: str) -> None:
         self._spans: list[tuple[int, int, set[str]]] = []
-        for line in logical_lines(text) if "tfload:" in text else ():
-            for found in filter(None, map(_COMMENT.search, line.comments)):
-                span = (-1, len(text) + 1) if found[1] else (line.start, line.stop + (line.stop == len(text)))
-                self._spans.append((*span, set(re.findall(r"[^\s,]+", found[2] or ""))))
+        if "tfload:" in text:
+            for line in logical_lines(text):
+                for match in filter(None, map(_COMMENT.search, line.comments)):
+                    span = (-1, len(text) + 1) if match[1] else (line.start, line.stop + (line.stop == len(text)))
+                    self._spans.append((*span, set(re.findall(r"[^\s,]+", match[2] or ""))))
         self._of_file = [span for span in self._spans if span[0] < 0]
         self._of_lines = [span for span in self._spans if span[0] >= 0]
 

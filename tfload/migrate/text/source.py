@@ -76,7 +76,7 @@ def in_order(edits: Iterable[Edit]) -> list[Edit]:
     return sorted(dict.fromkeys(edits), key=lambda edit: (edit.start, edit.stop, edit.rank))
 
 
-class Source:
+class SourceText:
     def __init__(self, text: str, tree: ast.Module | None = None) -> None:
         self.text, self.tree = text, tree or parse(text)
         self.lines = split_lines(text)
@@ -89,7 +89,7 @@ class Source:
         return utf8_offset if text.isascii() else len(text.encode()[:utf8_offset].decode(errors="ignore"))
 
     def offset(self, line: int, column: int) -> int:
-        """Both count from 1."""
+        """The index in the text of a line and a column, which both count from 1."""
         return self._starts[min(line - 1, len(self.lines))] + column - 1
 
     def span(self, node: Located) -> Span:
@@ -102,7 +102,7 @@ class Source:
         return self.text[slice(*self.span(node))]
 
     def replace(self, node: Located, text: str) -> Edit:
-        last = node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+        last = getattr(node, "attr", "") or getattr(node, "id", "")
         if last.isascii() and not self.text_of(node).endswith(last):
             # Before Python 3.12, ast misplaces what is inside some f-strings.
             raise ConversionError(f"{last} cannot be located in the f-string near line {node.lineno}")
@@ -115,7 +115,7 @@ class Source:
         return Edit(self.replace(node, "").stop - len(node.attr), stop, name)
 
     def wrap(self, span: Span, before: str, after: str) -> Iterator[Edit]:
-        """Text on both sides. Of two wraps around one span, the later is the outer."""
+        """Insert text on both sides of a span. Of two wraps around one span, the later is the outer."""
         (start, stop), turn = span, next(self._wraps)
         yield Edit(start, start, before, (1, start - stop, -turn))
         yield Edit(stop, stop, after, (-1, stop - start, turn))
@@ -134,7 +134,7 @@ class Source:
         return self._starts[line - 1] + len(self.lines[line - 1].rstrip("\r\n"))
 
     def add_after(self, statement: ast.stmt, *new: str) -> Edit:
-        """New statements in the same block. They must be simple ones unless `statement` is alone."""
+        """Insert statements after one. They must be simple ones unless `statement` is alone on its lines."""
         if not self.is_alone(statement):
             stop = self.span(statement)[1]
             return Edit(stop, stop, "".join(f"; {line}" for line in new))
@@ -144,7 +144,7 @@ class Source:
         return Edit(stop, stop, "".join(newline + self.indent(statement) + line for line in new))
 
     def add_before(self, statement: ast.stmt, *new: str) -> Edit:
-        """New lines before a statement and its decorators. It must be alone, or at the top level."""
+        """Insert lines before a statement and its decorators. It must be alone on its lines, or at the top level."""
         start = self._starts[min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ()))) - 1]
         indent = self.indent(statement) if self.is_alone(statement) else ""
         return Edit(start, start, "".join(indent + line + self.newline for line in new))

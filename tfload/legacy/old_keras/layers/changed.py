@@ -38,9 +38,11 @@ class BatchSum(keras.regularizers.Regularizer):  # type: ignore[name-defined, mi
 class InstanceNormalization(keras.layers.Layer):  # type: ignore[name-defined, misc]
     """That of the keras-contrib package: each example by its own statistics, over all but `axis`."""
 
-    def __init__(self, axis: Any = None, epsilon: float = 1e-3, center: bool = True, scale: bool = True, **others: Any):
-        self._options = {name: others.pop(name) for name in list(others) if name.startswith(("beta_", "gamma_"))}
-        super().__init__(**others)
+    def __init__(
+        self, axis: Any = None, epsilon: float = 1e-3, center: bool = True, scale: bool = True, **keywords: Any
+    ):
+        self._options = {name: keywords.pop(name) for name in list(keywords) if name.startswith(("beta_", "gamma_"))}
+        super().__init__(**keywords)
         self.axis, self.epsilon, self.center, self.scale = axis, epsilon, center, scale
 
     def build(self, input_shape: Any) -> None:

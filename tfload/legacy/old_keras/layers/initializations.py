@@ -14,10 +14,10 @@ def get(identifier: Any) -> Callable[..., Any]:
     """A function that makes a variable. It also serves as an initializer of today's."""
     if callable(identifier):
         return initializer(identifier)
-    made = keras.initializers.get(_ALIASES.get(identifier, identifier))
+    todays = keras.initializers.get(_ALIASES.get(identifier, identifier))
 
     def function(shape: Any, name: str | None = None, dtype: Any = None, **_: Any) -> Any:
-        return _variable(made, shape, name, dtype)
+        return _variable(todays, shape, name, dtype)
 
     function.__name__ = identifier
     return function
@@ -44,20 +44,20 @@ glorot_normal, glorot_uniform, he_normal, he_uniform, lecun_uniform, one, zero =
 )
 
 
-def initializer(given: Any) -> Any:
+def initializer(original: Any) -> Any:
     """A program's own function as an initializer of today's. Anything else is returned as it is."""
-    if not inspect.isfunction(given):
-        return given
+    if not inspect.isfunction(original):
+        return original
 
     def function(shape: Any, name: str | None = None, dtype: Any = None, **_: Any) -> Any:
-        value = given(tuple(map(int, shape)), name=name)
+        value = original(tuple(map(int, shape)), name=name)
         return value if dtype is None else getattr(value, "initial_value", value)
 
-    function.__name__ = given.__name__
+    function.__name__ = original.__name__
     return function
 
 
-def _variable(made: Any, shape: Any, name: str | None, dtype: Any) -> Any:
+def _variable(initialize: Any, shape: Any, name: str | None, dtype: Any) -> Any:
     """Only today's Keras passes a `dtype`, and it makes the variable itself."""
-    value = made(tuple(map(int, shape)), dtype=dtype or keras.backend.floatx())
+    value = initialize(tuple(map(int, shape)), dtype=dtype or keras.backend.floatx())
     return keras.backend.variable(value, name=name) if dtype is None else value

@@ -20,7 +20,7 @@ _DOUBT = (
 
 @usage.once_per_module
 def divisions(module: Module) -> list[Division]:
-    """Those that Python 2 would have rounded down, for integers."""
+    """The divisions that Python 2 would have rounded down, for integers."""
     if "division" in guards.futures(module):
         return []
     operations: list[Division] = [*module.names.nodes(ast.BinOp), *module.names.nodes(ast.AugAssign)]

@@ -36,7 +36,9 @@ def _known(_: Module) -> dict[int, Kind]:
 
 def kind(module: Module, node: object, depth: int = 0) -> Kind:
     if isinstance(node, ast.Constant):
-        return "float" if isinstance(node.value, float) else "int" if isinstance(node.value, int) else ""
+        if isinstance(node.value, float):
+            return "float"
+        return "int" if isinstance(node.value, int) else ""
     if not isinstance(node, ast.expr) or depth > _MOST_DEPTH:
         return ""
     known = _known(module)

@@ -79,7 +79,7 @@ def holds_bytes(module: Module, uses: list[ast.expr]) -> bool:
 
 
 def reads_as_text(module: Module, uses: list[ast.expr]) -> Iterator[Edit]:
-    """For the words between the numbers of a binary file."""
+    """Decode the reads of a binary file that are compared with text."""
     for read in _reads(module, uses):
         if any(_is_compared_with_text(module, use) for use in usage.uses(module, read)):
             yield from writing.wrap(module, read, "as_text")

@@ -14,7 +14,7 @@ _REDIRECTION = re.compile(r"print[ \t]*>>")
 
 
 def as_python3(text: str) -> tuple[str, ast.Module, bool]:
-    """Valid text, its tree, and whether it was Python 2. Raises SyntaxError if it is valid in neither."""
+    """Return valid text, its tree, and whether it was Python 2. Raise SyntaxError if it is valid in neither."""
     try:
         tree = parse(text)
         if not _redirects_print(text):

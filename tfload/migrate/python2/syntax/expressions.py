@@ -44,7 +44,7 @@ def _strings(code: Code) -> Iterator[Edit]:
 
 
 def bare_tuples(code: Code) -> Iterator[Edit]:
-    """As in `[x for x in 1, 2]`."""
+    """Put brackets round the tuple in `[x for x in 1, 2]`."""
     for _, stop in code.words("for"):
         _, keyword = code.split(stop, (), ("in",))
         items, end = code.split(keyword + len("in"), (",",), ("for", "if", ":"))

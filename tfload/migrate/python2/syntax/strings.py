@@ -13,12 +13,14 @@ def converted(literal: str) -> str:
         # Of all escapes, only \u and \U worked there.
         if not re.search(r"\\[uU]", body):
             return "r" + body
-        return re.sub(r"\\(.)", lambda found: found[0] if found[1] in "uU" else _escaped(found[1]), body, flags=re.S)
+        return re.sub(
+            r"\\(.)", lambda escape: escape[0] if escape[1] in "uU" else _escaped(escape[1]), body, flags=re.S
+        )
     try:
         parse(literal)
     except SyntaxError:  # Such as "C:\Users", in which \U was no escape.
         if not prefix:
-            return re.sub(r"\\(.)", lambda found: "\\" * (found[1] in "uUN") + found[0], body, flags=re.S)
+            return re.sub(r"\\(.)", lambda escape: "\\" * (escape[1] in "uUN") + escape[0], body, flags=re.S)
     return literal
 
 

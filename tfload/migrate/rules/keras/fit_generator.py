@@ -36,11 +36,12 @@ def check(module: Module) -> Iterator[Edit | Note]:
         except Unclear as why:
             remedy = f"Call {method.attr.removesuffix('_generator')} on tfload.from_generator(...) by hand."
             yield module.source.note(call, NAME, f"This {method.attr} is unchanged, because {why}. {remedy}")
-    for node in module.names.nodes(ast.Attribute) if "_generator" in module.source.text else ():
-        is_gone = node.attr in _OLD_METHODS and module.keras_target == "3" and not module.target(node)
-        if is_gone and node not in called and not sources.defines(module.project, node.attr):
-            message = f"Keras 3 has no {node.attr}, and it is not called here. Mend the place where it is."
-            yield module.source.note(node, NAME, message)
+    if "_generator" in module.source.text:
+        for node in module.names.nodes(ast.Attribute):
+            is_gone = node.attr in _OLD_METHODS and module.keras_target == "3" and not module.target(node)
+            if is_gone and node not in called and not sources.defines(module.project, node.attr):
+                message = f"Keras 3 has no {node.attr}, and it is not called here. Mend the place where it is."
+                yield module.source.note(node, NAME, message)
 
 
 def _on_tf_keras(module: Module, call: ast.Call, method: ast.Attribute) -> Iterator[Edit]:
@@ -62,8 +63,8 @@ def _is_keras(module: Module, call: ast.Call, method: ast.Attribute) -> bool:
         # Keras 2.3 to 2.15 took the workers in `fit` itself.
         options = {keyword.arg for keyword in call.keywords} & set(WORKER_OPTIONS)
         return bool(options - {"workers"} or (options and module.uses_keras))
-    others = (within(item.target, *_OTHER_LIBRARIES) for item in module.names.imported)
-    return (bool(module.keras_names) or not any(others)) and not sources.is_own_method(module, method)
+    foreign_imports = (within(item.target, *_OTHER_LIBRARIES) for item in module.names.imported)
+    return (bool(module.keras_names) or not any(foreign_imports)) and not sources.is_own_method(module, method)
 
 
 def _check_owner(module: Module, method: ast.Attribute) -> None:

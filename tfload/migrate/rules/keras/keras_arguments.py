@@ -25,23 +25,26 @@ def check(module: Module) -> Iterator[Edit | Note]:
         yield from _undecided(module)
         return
     target = module.keras_target
-    found = [(call, name) for call, name in calls.of_names(module) if not name.startswith("=")]
-    found += [(call, f"Model.{method.attr}") for call, method in calls.of_methods(module, "compile", "fit", "evaluate")]
+    keras_calls = [(call, name) for call, name in calls.of_names(module) if not name.startswith("=")]
+    keras_calls += [
+        (call, f"Model.{method.attr}") for call, method in calls.of_methods(module, "compile", "fit", "evaluate")
+    ]
     # Inner calls first, since an argument that moves takes their edits along.
-    for call, name in sorted(found, key=lambda pair: module.source.span(pair[0])[1]):
+    for call, name in sorted(keras_calls, key=lambda pair: module.source.span(pair[0])[1]):
         if name == "callbacks.ModelCheckpoint" and module.dialect.keras != "tf":
             continue  # Its stand-in takes the old arguments.
-        carried = arguments.Call(module, call, name, target)
+        carried = arguments.KerasCall(module, call, name, target)
         yield from carried.edits()
         for parameter in carried.lacking():
             message = f"{name.rpartition('.')[2]} has no {parameter} now, and nothing does the same. Rewrite the call."
-            yield module.source.note(carried.given[parameter], NAME, message)
+            yield module.source.note(carried.by_name[parameter], NAME, message)
         if name == "callbacks.TensorBoard" and target != "v1":
             module.packages.add("tensorboard")  # TensorFlow no longer brings it.
     yield from _uncalled(module)
-    for node in module.names.nodes(ast.Constant) if target == "3" and module.uses_keras else ():
-        if node.value == "hard_sigmoid" and isinstance(module.names.parent[node], ast.Call | ast.keyword):
-            yield module.source.replace(node, module.importing.spell("tfload.legacy.hard_sigmoid", node))
+    if target == "3" and module.uses_keras:
+        for node in module.names.nodes(ast.Constant):
+            if node.value == "hard_sigmoid" and isinstance(module.names.parent[node], ast.Call | ast.keyword):
+                yield module.source.replace(node, module.importing.spell("tfload.legacy.hard_sigmoid", node))
 
 
 def _uncalled(module: Module) -> Iterator[Edit]:

@@ -140,10 +140,11 @@ def _moved_to_tf(module: Module) -> set[str]:
 
 
 def _imdb(module: Module) -> Iterator[Edit]:
-    for call, name in calls.of_names(module) if module.dialect.keras != "3" else ():
-        has_no_start = any(one.arg == "start_char" and constant(one) is None for one in call.keywords)
-        if name == "datasets.imdb.load_data" and has_no_start:
-            yield from _respelled(module, call.func, "tfload.legacy.load_imdb")
+    if module.dialect.keras != "3":
+        for call, name in calls.of_names(module):
+            has_no_start = any(keyword.arg == "start_char" and constant(keyword) is None for keyword in call.keywords)
+            if name == "datasets.imdb.load_data" and has_no_start:
+                yield from _respelled(module, call.func, "tfload.legacy.load_imdb")
 
 
 def _by_place(module: Module) -> Iterator[Edit]:

@@ -32,7 +32,9 @@ def _tests_of_weights(module: Module, kind: ast.ClassDef) -> Iterator[Edit]:
     for node in ast.walk(kind):
         test = node.test if isinstance(node, ast.If | ast.IfExp) else None
         values = (
-            [one for one in module.names.values(test) if not is_none(one)] if isinstance(test, ast.Attribute) else []
+            [binding for binding in module.names.values(test) if not is_none(binding)]
+            if isinstance(test, ast.Attribute)
+            else []
         )
         if test and values and all(map(_makes_a_weight, values)):
             yield from module.source.wrap(module.source.span(test), "", " is not None")
@@ -48,6 +50,8 @@ def _is_layer(module: Module, kind: ast.ClassDef, depth: int = 0) -> bool:
         if name and (tables.successor(name) or "").startswith(("layers.", "=tfload.legacy.Recurrent")):
             return True
         home, values = sources.values_of(module, base)
-        if depth < 8 and any(isinstance(one, ast.ClassDef) and _is_layer(home, one, depth + 1) for one in values):
+        if depth < 8 and any(
+            isinstance(binding, ast.ClassDef) and _is_layer(home, binding, depth + 1) for binding in values
+        ):
             return True
     return False

@@ -37,9 +37,10 @@ def check(module: Module) -> Iterator[Edit | Note]:
     for call, method in calls.of_methods(module, "predict_classes", "predict_proba"):
         yield from writing.as_function(module, call, method.attr)
     yield from _fit(module)
-    for node in module.attributes.get("lr", ()) if module.keras_target == "3" else ():
-        if getattr(node.value, "attr", "") == "optimizer":
-            yield source.rename(node, "learning_rate")
+    if module.keras_target == "3":
+        for node in module.attributes.get("lr", ()):
+            if getattr(node.value, "attr", "") == "optimizer":
+                yield source.rename(node, "learning_rate")
     if module.keras_target == "v1" and module.dialect.keras != "tf":
         yield from _added(module)
     for name, message in _GONE.items():
@@ -73,7 +74,7 @@ def _added(module: Module) -> Iterator[Edit]:
             and statement not in module.handled
         ):
             module.handled.update((tensors, statement))
-            name, tensor = (module.take(source.span(one.args[0])) for one in (naming[0], call))
+            name, tensor = (module.take(source.span(append.args[0])) for append in (naming[0], call))
             yield source.remove(statement)
             yield source.replace(call, f"{writing.spell(module, 'add_metric', call)}({model}, {name}, {tensor})")
 
@@ -110,7 +111,7 @@ def _is_plain(module: Module, weights: ast.expr) -> bool:
     if module.target(getattr(weights, "func", weights)) == "tfload.legacy.class_weight":
         return True
     values = sources.values_of(module, weights)[1] or [weights]
-    keys = [key for one in values for key in (one.keys if isinstance(one, ast.Dict) else [None])]
+    keys = [key for binding in values for key in (binding.keys if isinstance(binding, ast.Dict) else [None])]
     return all(isinstance(key, ast.Constant) and isinstance(key.value, int) for key in keys)
 
 
@@ -123,8 +124,9 @@ def _layers(module: Module) -> Iterator[Edit | Note]:
             dot = source.text.rindex(".", 0, stop)
             yield from source.wrap((start, dot), f"{function}(", "")
             yield Edit(dot, stop, ")")
-    for call, method in calls.of_methods(module, *_AT_A_NODE) if module.keras_target != "3" else ():
-        yield from writing.as_function(module, call, method.attr)
+    if module.keras_target != "3":
+        for call, method in calls.of_methods(module, *_AT_A_NODE):
+            yield from writing.as_function(module, call, method.attr)
     for call, method in module.method_calls("pop"):
         layers = method.value
         if (
@@ -137,15 +139,16 @@ def _layers(module: Module) -> Iterator[Edit | Note]:
             dot = source.text.rindex(".", 0, source.span(layers)[1])
             yield from source.wrap((start, dot), module.importing.spell("tfload.legacy.pop_layer", call) + "(", "")
             yield Edit(dot, stop, ")")
-    for node in module.attributes.get("name", ()) if module.keras_target != "3" else ():
-        if not isinstance(node.ctx, ast.Store):
-            continue
-        makers = (getattr(one, "func", node) for one in sources.values_of(module, node.value)[1])
-        is_layer = "layer" in source.text_of(node.value) or any("keras" in module.target(one) for one in makers)
-        if is_layer:
-            yield source.rename(node, "_name")
+    if module.keras_target != "3":
+        for node in module.attributes.get("name", ()):
+            if not isinstance(node.ctx, ast.Store):
+                continue
+            makers = (getattr(binding, "func", node) for binding in sources.values_of(module, node.value)[1])
+            is_layer = "layer" in source.text_of(node.value) or any("keras" in module.target(maker) for maker in makers)
+            if is_layer:
+                yield source.rename(node, "_name")
     for call, _ in module.method_calls("get_layer"):
-        name = next((one.value for one in ast.walk(call) if isinstance(one, ast.Constant)), None)
+        name = next((part.value for part in ast.walk(call) if isinstance(part, ast.Constant)), None)
         is_given = name in sources.captures(module, r"""name\s*=\s*["'](\w+)["'](?!\s*\)\s*\.)""")
         if isinstance(name, str) and _NUMBERED.fullmatch(name) and not is_given:
             yield source.note(call, NAME, _RENUMBERED, Level.RESULTS)

@@ -36,23 +36,27 @@ def check(module: Module) -> Iterator[Edit]:
             continue
         if _differs(module, arguments):
             yield from writing.as_function(module, call, "compile")
-            yield from [arguments.append("names_as_given=True")] if _reads_new_names(module) else []
+            if _reads_new_names(module):
+                yield (arguments.append("names_as_given=True"))
         elif module.keras_target != "v1" and not _reads_new_names(module):
             yield from _old_names(module, value(arguments.get("metrics", 2)))
 
 
-def _optimizer(module: Module, arguments: Arguments, given: Argument | None) -> Iterator[Edit]:
-    node, is_keras_1 = value(given), module.dialect.keras == "1"
-    if given is None or node is None:
+def _optimizer(module: Module, arguments: Arguments, argument: Argument | None) -> Iterator[Edit]:
+    node, is_keras_1 = value(argument), module.dialect.keras == "1"
+    if argument is None or node is None:
         return
     same = ("sgd",) if is_keras_1 else _SAME_OPTIMIZERS[module.keras_target]
     values = sources.values_of(module, node)[1] or [node]
-    is_made = [isinstance(one, ast.Call) and not isinstance(one.func, ast.Subscript) for one in values]
+    is_made = [isinstance(binding, ast.Call) and not isinstance(binding.func, ast.Subscript) for binding in values]
     if not all(
-        made or str(getattr(one, "value", "")).lower() in same for one, made in zip(values, is_made, strict=True)
+        is_object or str(getattr(binding, "value", "")).lower() in same
+        for binding, is_object in zip(values, is_made, strict=True)
     ):
         function = module.importing.spell("tfload.legacy.optimizer", node)
-        yield from module.source.wrap(arguments.value_span(given), f"{function}(", ", epsilon=1e-08" * is_keras_1 + ")")
+        yield from module.source.wrap(
+            arguments.value_span(argument), f"{function}(", ", epsilon=1e-08" * is_keras_1 + ")"
+        )
 
 
 def _differs(module: Module, arguments: Arguments) -> bool:
@@ -77,8 +81,8 @@ def _members(module: Module, node: Binding, depth: int = 0) -> Iterator[ast.expr
         for part in node.values if isinstance(node, ast.Dict) else node.elts:
             yield from _members(module, part, depth)
     elif isinstance(node, Dotted) and depth < 3 and (values := module.names.values(node)):
-        for one in values:
-            yield from _members(module, one, depth + 1) if isinstance(one, ast.expr) else [None]
+        for binding in values:
+            yield from _members(module, binding, depth + 1) if isinstance(binding, ast.expr) else [None]
     elif isinstance(node, ast.expr):
         yield node
 
@@ -86,8 +90,8 @@ def _members(module: Module, node: Binding, depth: int = 0) -> Iterator[ast.expr
 def _old_names(module: Module, metrics: ast.expr | None) -> Iterator[Edit]:
     """A callback that monitors a name which is not in the logs only warns, and never saves or stops."""
     for node in filter(None, _members(module, metrics)):
-        if (given := str(constant(node))) in _LOGGED_AS:
-            yield module.source.replace(node, module.source.text_of(node).replace(given, _LOGGED_AS[given]))
+        if (spelling := str(constant(node))) in _LOGGED_AS:
+            yield module.source.replace(node, module.source.text_of(node).replace(spelling, _LOGGED_AS[spelling]))
 
 
 def _reads_new_names(module: Module) -> bool:

@@ -63,7 +63,7 @@ def _first_import(module: Module) -> ast.stmt | None:
     """The first top-level statement that may import TensorFlow."""
     statements = [item.statement for item in module.names.imported if within(item.target, *_PACKAGES)]
     if module.keras_target == "3":
-        statements += [statement for statement, other in module.imports if links.loads_tensorflow(other)]
+        statements += [statement for statement, dependency in module.imports if links.loads_tensorflow(dependency)]
     if not statements:
         return None
     first = min(statements, key=lambda statement: statement.lineno)

@@ -31,21 +31,25 @@ def check(module: Module) -> Iterator[Edit | Note]:
     if not starts:
         return
     program = links.program(module)
-    targets = [reference.targets[0] for one in program for reference in one.references]
+    targets = [reference.targets[0] for member in program for reference in member.references]
     own = [target for target in targets if target.startswith(("tensorflow.", "tfload.", "tf_slim"))]
-    if "tfload.get_next" not in own or any(_QUEUEING.search(one) for one in own if not one.endswith(_STARTING)):
+    if "tfload.get_next" not in own or any(
+        _QUEUEING.search(target) for target in own if not target.endswith(_STARTING)
+    ):
         return
     strangers = [
         item.target.lstrip(".").partition(".")[0]
-        for one in program
-        for item in one.names.imported
-        if item not in one.links and item.target.partition(".")[0] not in _KNOWN
+        for member in program
+        for item in member.names.imported
+        if item not in member.links and item.target.partition(".")[0] not in _KNOWN
     ]
     for call in starts:
         statement = flow.statement_of(module, call)
         why = f"{min(strangers)}, which is not at hand, may add a queue runner" if strangers else ""
         edits = None if why else _Removal(module, call).edits()
-        if module.silenced(statement, NAME) or any(module.silences.cover(one.stop - 1, NAME) for one in edits or ()):
+        if module.silenced(statement, NAME) or any(
+            module.silences.cover(member.stop - 1, NAME) for member in edits or ()
+        ):
             continue
         if edits is None:
             why = why or "the call, its threads or its Coordinator may serve for more than the queues"
@@ -66,10 +70,12 @@ class _Removal:
         if not self._find() or not all(map(source.is_alone, self._dead)):
             return None
         edits = [source.replace(test, "True") for test in self._tests]
-        blocks = {id(block): block for block in (flow.block_of(module, one) for one in self._dead)}
+        blocks = {id(block): block for block in (flow.block_of(module, statement) for statement in self._dead)}
         emptied = [block for block in blocks.values() if set(block) <= set(self._dead)]
         for block in blocks.values():
-            edits += [self._without(one) for one in block if one in self._dead and block not in emptied]
+            edits += [
+                self._without(statement) for statement in block if statement in self._dead and block not in emptied
+            ]
         for block in emptied:
             owner = module.names.parent[block[0]]
             if isinstance(owner, ast.Try) and block is owner.finalbody:
@@ -87,7 +93,7 @@ class _Removal:
         start, stop = text.lines_of(source, guarded)
         middle = text.lines_of(source, last)[1]
         remarks = "".join(
-            source.indent(guarded) + one + source.newline for one in text.comments(source, (middle, stop))
+            source.indent(guarded) + comment + source.newline for comment in text.comments(source, (middle, stop))
         )
         if guarded.handlers:
             return [*edits, Edit(middle, stop, remarks)]
@@ -104,34 +110,34 @@ class _Removal:
         threads = flow.sole_target(statement)
         if module.names.parent[start] is not statement or not (threads or isinstance(statement, ast.Expr)):
             return False
-        if any(isinstance(one, ast.Call) for one in flow.inside([*start.args, *start.keywords])):
+        if any(isinstance(part, ast.Call) for part in flow.inside([*start.args, *start.keywords])):
             return False
         self._dead.append(statement)
-        given = [*start.args[1:2], *(one.value for one in start.keywords if one.arg == "coord")]
-        if given and not self._find_coordinator(statement, given[0]):
+        coordinators = [*start.args[1:2], *(keyword.value for keyword in start.keywords if keyword.arg == "coord")]
+        if coordinators and not self._find_coordinator(statement, coordinators[0]):
             return False
         return flow.inside(self._dead).issuperset(flow.reached(module, statement, threads) if threads else ())
 
     def _find_coordinator(self, starting: ast.stmt, name: ast.expr) -> bool:
         module = self._module
-        made = flow.assignment(module, starting, name.id) if isinstance(name, ast.Name) else None
-        if not made or module.tf_name(getattr(made.value, "func", made)) != "train.Coordinator":
+        assignment = flow.assignment(module, starting, name.id) if isinstance(name, ast.Name) else None
+        if not assignment or module.tf_name(getattr(assignment.value, "func", assignment)) != "train.Coordinator":
             return False
-        self._dead.append(made)
+        self._dead.append(assignment)
         asks, stops = [], []
-        for use in flow.reached(module, made, flow.sole_target(made)):
+        for use in flow.reached(module, assignment, flow.sole_target(assignment)):
             if use is name:
                 continue
             method = module.names.parent.get(use)
             call = module.names.parent.get(method) if method else None
-            if not isinstance(call, ast.Call) or flow.scope_of(module, call) is not flow.scope_of(module, made):
+            if not isinstance(call, ast.Call) or flow.scope_of(module, call) is not flow.scope_of(module, assignment):
                 return False
             statement, action = flow.statement_of(module, call), (dotted(call.func) or [""])[1:]
             is_bare = isinstance(statement, ast.Expr) and statement.value is call
             if (
                 is_bare
                 and action == ["join"]
-                and {ast.unparse(one) for one in call.args[:1]} <= {flow.sole_target(starting)}
+                and {ast.unparse(argument) for argument in call.args[:1]} <= {flow.sole_target(starting)}
             ):
                 self._dead.append(statement)
             elif is_bare and action == ["request_stop"] and not (call.args or call.keywords):
@@ -155,5 +161,5 @@ class _Removal:
 
     def _can_follow(self, ask: ast.stmt, stop: ast.stmt) -> bool:
         around = self._module.names.ancestors
-        loops = {one for one in (ask, *around(ask)) if isinstance(one, ast.For | ast.While)}
+        loops = {outer for outer in (ask, *around(ask)) if isinstance(outer, ast.For | ast.While)}
         return stop.lineno < ask.lineno or not loops.isdisjoint(around(stop))

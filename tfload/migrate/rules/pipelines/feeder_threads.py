@@ -17,18 +17,20 @@ _MESSAGE = (
 
 
 def check(module: Module) -> Iterator[Note]:
-    for call, _ in module.method_calls("enqueue", "enqueue_many") if module.uses else ():
-        outer = next((node for node in module.names.ancestors(call) if isinstance(node, ast.Call | ast.stmt)), None)
-        run_by_hand = isinstance(outer, ast.Call) and getattr(outer.func, "attr", "") == "run"
-        if run_by_hand or any(_is_fed(module, argument) for argument in call.args):
-            yield module.source.note(call, NAME, _MESSAGE, Level.ADVICE)
+    if module.uses:
+        for call, _ in module.method_calls("enqueue", "enqueue_many"):
+            outer = next((node for node in module.names.ancestors(call) if isinstance(node, ast.Call | ast.stmt)), None)
+            run_by_hand = isinstance(outer, ast.Call) and getattr(outer.func, "attr", "") == "run"
+            if run_by_hand or any(_is_fed(module, argument) for argument in call.args):
+                yield module.source.note(call, NAME, _MESSAGE, Level.ADVICE)
 
 
 def _is_fed(module: Module, node: Binding, depth: int = 0) -> bool:
-    for part in ast.walk(node) if isinstance(node, ast.expr) and depth < 3 else ():
-        if module.tf_name(part).endswith("placeholder"):
-            return True
-        home, values = sources.values_of(module, part) if isinstance(part, Dotted) else (module, [])
-        if any(_is_fed(home, value, depth + 1) for value in values):
-            return True
+    if isinstance(node, ast.expr) and depth < 3:
+        for part in ast.walk(node):
+            if module.tf_name(part).endswith("placeholder"):
+                return True
+            home, values = sources.values_of(module, part) if isinstance(part, Dotted) else (module, [])
+            if any(_is_fed(home, value, depth + 1) for value in values):
+                return True
     return False

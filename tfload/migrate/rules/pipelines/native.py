@@ -8,7 +8,7 @@ from tfload.migrate.analysis.module import Module
 from tfload.migrate.native import finding, flow, helpers, legacy, text
 from tfload.migrate.native.flow import Refused
 from tfload.migrate.native.helpers import Successor
-from tfload.migrate.native.pipeline import Pipeline
+from tfload.migrate.native.pipeline import QueuePipeline
 from tfload.migrate.native.writing import Writer
 from tfload.migrate.text.source import Edit, Level, Note
 
@@ -19,7 +19,7 @@ _SOURCES = ("_producer", "DatasetDataProvider", "parallel_read")
 
 def check(module: Module) -> Iterator[Edit | Note]:
     namer, claimed = text.Namer(module), set[ast.AST]()
-    found: list[Pipeline] = []
+    pipelines: list[QueuePipeline] = []
     for call in module.names.nodes(ast.Call):
         if not legacy.kind_of(module, call).endswith(_SOURCES) or module.silenced(call, NAME):
             continue
@@ -34,30 +34,31 @@ def check(module: Module) -> Iterator[Edit | Note]:
             yield module.source.note(call, NAME, f"This pipeline keeps its drop-ins, because {reason}.", Level.ADVICE)
         else:
             claimed |= flow.inside(list(parts))
-            found += new
-    edits = [edit for pipeline in found for edit in Writer(module, pipeline, namer).edits()]
-    edits += _helpers(module, found)
+            pipelines += new
+    edits = [edit for pipeline in pipelines for edit in Writer(module, pipeline, namer).edits()]
+    edits += _helpers(module, pipelines)
     yield from edits
     _drop_unused_imports(module, edits)
 
 
-def _statements(pipeline: Pipeline) -> list[ast.stmt]:
+def _statements(pipeline: QueuePipeline) -> list[ast.stmt]:
     return [*pipeline.head.removed, *pipeline.moved, *pipeline.spare, *pipeline.tail_statements]
 
 
-def _helpers(module: Module, found: list[Pipeline]) -> Iterator[Edit]:
+def _helpers(module: Module, pipelines: list[QueuePipeline]) -> Iterator[Edit]:
     """A helper gives way to its successor, or stays beside it if something else still calls it."""
     successors: dict[ast.FunctionDef, list[Successor]] = collections.defaultdict(list)
-    for pipeline in found:
+    for pipeline in pipelines:
         for successor in filter(None, (pipeline.head.successor, pipeline.tail.successor if pipeline.tail else None)):
             successors[successor.helper].append(successor)
     source = module.source
     for helper, its in successors.items():
         start, stop = text.lines_of(source, helper)
         definition = its[0].definition
-        if not {one.call.func for one in its}.issuperset(helpers.references(module, helper)):
+        if not {use.call.func for use in its}.issuperset(helpers.references(module, helper)):
             gap = source.newline * (1 if helper.col_offset else 2)
-            yield from [Edit(start, start, definition.rstrip("\r\n") + source.newline + gap)] if definition else []
+            if definition:
+                yield (Edit(start, start, definition.rstrip("\r\n") + source.newline + gap))
         elif definition:
             yield Edit(start, stop, definition)
         else:

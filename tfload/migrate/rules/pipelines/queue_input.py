@@ -50,23 +50,25 @@ def drop_in(target: str) -> str | None:
 
 def check(module: Module) -> Iterator[Edit | Note]:
     source = module.source
-    found = [use for use in module.uses if use.name in DROP_INS]
-    if not (module.tf1_names or module.sessions or any(status(use.name) != "same" for use in found)):
+    queue_uses = [use for use in module.uses if use.name in DROP_INS]
+    if not (module.tf1_names or module.sessions or any(status(use.name) != "same" for use in queue_uses)):
         # tf.queue also serves eager code, where the drop-ins do not run.
-        found = found if module.works_with_tf1 and not module.is_modern else []
+        queue_uses = queue_uses if module.works_with_tf1 and not module.is_modern else []
     for node, why in _left(module):
         yield source.note(
             node, NAME, f"{why}, so it stays on TensorFlow's queue runners, at their speed.", Level.ADVICE
         )
     # A pipeline that is half converted runs, but gains nothing.
-    obstacles = list(_obstacles(module, found))
+    obstacles = list(_obstacles(module, queue_uses))
     for use, why in obstacles:
         message = f"{why}, so this file's input stays on TensorFlow's queue runners, at their speed."
         yield source.note(use.node, NAME, message, Level.ADVICE)
-    has_functions = module.group_has("tf.data", lambda one: one.using(*DROP_INS) or _MIGRATED.search(one.source.text))
+    has_functions = module.group_has(
+        "tf.data", lambda member: member.using(*DROP_INS) or _MIGRATED.search(member.source.text)
+    )
     if module.using("train.import_meta_graph") and has_functions:
         yield from redirect(module, NAME, _import_meta_graph)
-    if found and not obstacles:
+    if queue_uses and not obstacles:
         subclassed = {base for node in module.names.nodes(ast.ClassDef) for base in node.bases}
         yield from redirect(module, NAME, drop_in, applies=lambda node: node not in subclassed)
 
@@ -75,14 +77,17 @@ def _import_meta_graph(target: str) -> str | None:
     return "tfload.v1.import_meta_graph" if (below_tf(target) or ("",))[0] == "train.import_meta_graph" else None
 
 
-def _obstacles(module: Module, found: list[Use]) -> Iterator[tuple[Use, str]]:
+def _obstacles(module: Module, queue_uses: list[Use]) -> Iterator[tuple[Use, str]]:
     for use in module.uses:
         if use.name.endswith("LMDBReader") and not use.is_import:
             yield use, f"tf.{use.name} has no drop-in"
-    yield from ((use, f"this may not be tf.{use.name}: its first name is reassigned") for use in found if use.unsure)
-    readers = [use for use in found if use.name.endswith(_READERS) and not use.is_import]
-    for _, method in module.method_calls(*_REAL_READER_METHODS) if readers else ():
-        yield readers[0], f"a reader's {method.attr} has no drop-in"
+    yield from (
+        (use, f"this may not be tf.{use.name}: its first name is reassigned") for use in queue_uses if use.unsure
+    )
+    readers = [use for use in queue_uses if use.name.endswith(_READERS) and not use.is_import]
+    if readers:
+        for _, method in module.method_calls(*_REAL_READER_METHODS):
+            yield readers[0], f"a reader's {method.attr} has no drop-in"
 
 
 def _left(module: Module) -> Iterator[tuple[Located, str]]:

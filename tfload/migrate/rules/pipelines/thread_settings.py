@@ -29,8 +29,10 @@ def check(module: Module) -> Iterator[Note]:
     source, calls = module.source, module.calls("ConfigProto", "core.protobuf.config_pb2.ConfigProto")
     for call in calls:
         keywords = [keyword for keyword in call.keywords if keyword not in module.handled]
-        yield from [source.note(one, NAME, _FIXED, Level.ADVICE) for one in keywords if one.arg in THREADS][:1]
-        yield from (source.note(one, NAME, _DEVICES, Level.ADVICE) for one in keywords if counts_cpus(one))
+        yield from [source.note(keyword, NAME, _FIXED, Level.ADVICE) for keyword in keywords if keyword.arg in THREADS][
+            :1
+        ]
+        yield from (source.note(keyword, NAME, _DEVICES, Level.ADVICE) for keyword in keywords if counts_cpus(keyword))
     assigned = (node for node in module.names.nodes(ast.Attribute) if isinstance(node.ctx, ast.Store)) if calls else ()
     yield from [
         source.note(node, NAME, _FIXED, Level.ADVICE)

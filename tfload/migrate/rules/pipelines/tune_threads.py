@@ -16,14 +16,16 @@ NAME = "tune-threads"
 def check(module: Module) -> Iterator[Edit]:
     # A program that names a second CPU device needs it to exist.
     placed = (
-        any(re.search(r"cpu:[^0]", other.source.text, re.IGNORECASE) for other in module.project)
+        any(re.search(r"cpu:[^0]", member.source.text, re.IGNORECASE) for member in module.project)
         if module.using("ConfigProto")
         else False
     )
     for call in module.calls("ConfigProto"):
-        fixed = [one for one in call.keywords if one.arg in THREADS]
+        fixed = [keyword for keyword in call.keywords if keyword.arg in THREADS]
         fixed += [
-            one for one in call.keywords if counts_cpus(one) and len(getattr(one.value, "keys", ())) == 1 and not placed
+            keyword
+            for keyword in call.keywords
+            if counts_cpus(keyword) and len(getattr(keyword.value, "keys", ())) == 1 and not placed
         ]
         later = list(_assignments(module, call))
         if (fixed or later) and not module.silenced(call, NAME):

@@ -37,10 +37,13 @@ def _is_proven_tf1(module: Module) -> bool:
 def _passes_keep_prob(module: Module) -> bool:
     """TF2's dropout takes the share to drop in the place where TF1's took the share to keep."""
     unpinned = {use.node for use in module.unpinned("differs")}
-    for call in module.calls("nn.dropout") if not module.looks_like_tf2 else ():
-        names = [keyword.arg or "" for keyword in call.keywords] + [(dotted(one) or [""])[-1] for one in call.args[1:2]]
-        if call.func in unpinned and any("keep" in name.lower() for name in names):
-            return True
+    if not module.looks_like_tf2:
+        for call in module.calls("nn.dropout"):
+            names = [keyword.arg or "" for keyword in call.keywords] + [
+                (dotted(argument) or [""])[-1] for argument in call.args[1:2]
+            ]
+            if call.func in unpinned and any("keep" in name.lower() for name in names):
+                return True
     return False
 
 
@@ -55,9 +58,9 @@ def _passes_an_old_keyword(module: Module) -> bool:
 def _given_its_names(module: Module) -> list[Module]:
     """A star import replaces even the `tf` that a file has imported for itself."""
     stars = [
-        other
-        for other in module.importers
-        if any(item.name == "*" and home is module for item, (home, _) in other.links.items())
+        importer
+        for importer in module.importers
+        if any(item.name == "*" and home is module for item, (home, _) in importer.links.items())
     ]
     return stars + module.borrowers
 
@@ -107,14 +110,14 @@ def _is_in_doubt(module: Module) -> bool:
         return False
     if module.works_with_compat_v1 or (module.dialect.tensorflow != "2" and not module.uses_keras):
         return True
-    return bool(_opposite(module)) and not links.program_has(module, "modern", lambda other: other.is_modern)
+    return bool(_opposite(module)) and not links.program_has(module, "modern", lambda member: member.is_modern)
 
 
 def _untraced(module: Module) -> ast.expr | None:
     """A TF1 name below a `tf` that comes from a module which is not at hand, or which stays TF2."""
     if not any(item.target.endswith((".tf", ".*")) for item in module.names.imported):
         return None
-    lent = any(other.unpinned("v2") for other in module.lenders)
+    lent = any(lender.unpinned("v2") for lender in module.lenders)
     if any(getattr(value, "target", "").startswith("tensorflow") for value in module.names.bindings("tf")):
         return None
     for node in module.names.nodes(ast.Attribute):

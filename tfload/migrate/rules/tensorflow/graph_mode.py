@@ -33,16 +33,19 @@ def check(module: Module) -> Iterator[Edit | Note]:
         yield module.source.note(sessions[0].node, NAME, message)
         return
     # A guard would keep the call from a TF1 file that imports this one to run its session.
-    importable = _is_importable(module, sessions) and all(other.is_modern for other in module.importers)
+    importable = _is_importable(module, sessions) and all(neighbour.is_modern for neighbour in module.importers)
     for item in sessions[0].imports:
         statement = item.statement
         # A module that is imported first may build its part of the graph there and then.
         earlier = [
             first
-            for first, other in module.imports
-            if first.lineno <= statement.lineno and links.loads_tensorflow(other)
+            for first, neighbour in module.imports
+            if first.lineno <= statement.lineno and links.loads_tensorflow(neighbour)
         ]
-        first = next((one for one in earlier if one.col_offset == 0 and module.source.is_alone(one)), None)
+        first = next(
+            (candidate for candidate in earlier if candidate.col_offset == 0 and module.source.is_alone(candidate)),
+            None,
+        )
         lines = _switch(module, statement if first is None else first)
         if importable and (first or (statement.col_offset == 0 and module.source.is_alone(statement))):
             lines = ['if __name__ == "__main__":', *(f"    {line}" for line in lines)]

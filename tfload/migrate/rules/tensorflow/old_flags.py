@@ -77,11 +77,18 @@ def _needs_old_flags(module: Module) -> bool:
 def _assigned(module: Module) -> Iterator[str]:
     """The attributes that are set on FLAGS, also in a function that is given it."""
     owners = {"FLAGS"}
-    for call in module.names.nodes(ast.Call) if module.group_has("flags", lambda one: one.using(*_FLAGS)) else ():
-        for place, argument in enumerate(call.args):
-            if (dotted(argument) or [""])[-1] == "FLAGS":
-                called = (one for one in sources.values_of(module, call.func)[1] if isinstance(one, ast.FunctionDef))
-                owners |= {one.arg for function in called for one in function.args.args[place : place + 1]}
+    if module.group_has("flags", lambda member: member.using(*_FLAGS)):
+        for call in module.names.nodes(ast.Call):
+            for place, argument in enumerate(call.args):
+                if (dotted(argument) or [""])[-1] == "FLAGS":
+                    called = (
+                        binding
+                        for binding in sources.values_of(module, call.func)[1]
+                        if isinstance(binding, ast.FunctionDef)
+                    )
+                    owners |= {
+                        parameter.arg for function in called for parameter in function.args.args[place : place + 1]
+                    }
     for node in module.names.nodes(ast.Attribute):
         if isinstance(node.ctx, ast.Store):
             is_flags = (dotted(node.value) or [""])[-1] in owners or module.tf_name(node.value).endswith("flags.FLAGS")

@@ -80,7 +80,8 @@ def check(module: Module) -> Iterator[Edit | Note]:
             yield from arguments.remove(arguments.keywords["name"])
         yield from map(arguments.name, call.args, [] if arguments.is_unpacked else _old_order(module, name, call))
         for old, new in _KEYWORDS.get(name, {}).items():
-            yield from [arguments.name(arguments.keywords[old], new)] if old in arguments.keywords else []
+            if old in arguments.keywords:
+                yield (arguments.name(arguments.keywords[old], new))
     yield from _reverse(module)
     if module.dialect.tensorflow == "0":
         yield from _before_1_0(module)
@@ -110,7 +111,7 @@ def _reverse(module: Module) -> Iterator[Edit | Note]:
     source = module.source
     for call in module.calls("reverse"):
         mask = value(Arguments(source, call).get("dims", 1))
-        flags = [constant(one) for one in mask.elts] if isinstance(mask, ast.List | ast.Tuple) else []
+        flags = [constant(item) for item in mask.elts] if isinstance(mask, ast.List | ast.Tuple) else []
         # Today's takes a mask too, as the axes 0 and 1.
         if mask and flags and all(isinstance(flag, bool) for flag in flags):
             yield source.replace(mask, str([axis for axis, flag in enumerate(flags) if flag]))

@@ -1,9 +1,9 @@
 """Report what today's TensorFlow and Keras lack, and no other rule has mended."""
 
 import ast
-import re
 from collections.abc import Iterator
 
+from tfload.migrate.analysis import fallbacks
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.catalog import below_keras, below_tf, exists, status, within
 from tfload.migrate.rules.keras import keras_imports
@@ -46,14 +46,14 @@ _KERAS_REMEDIES = {
 
 
 def check(module: Module) -> Iterator[Edit | Note]:
-    found: list[tuple[Located, str]] = [
+    targets: list[tuple[Located, str]] = [
         (reference.node, reference.targets[0]) for reference in module.references if len(reference.targets) == 1
     ]
-    for node, target in found:
+    for node, target in targets:
         if node not in module.handled and not _is_expected_to_fail(module, node):
             yield from _notes(module, node, _stood_for(module, node) if target == _STAND_IN else target)
-    for statement, other in module.imports:
-        if other.is_generated and "_descriptor.FieldDescriptor(" in other.source.text:
+    for statement, dependency in module.imports:
+        if dependency.is_generated and "_descriptor.FieldDescriptor(" in dependency.source.text:
             yield module.source.note(statement, NAME, _OLD_PROTOBUF)
     for item in module.names.imported:
         if (
@@ -81,16 +81,13 @@ def _stood_for(module: Module, node: Located) -> str:
     return str(constant(arguments[0])) if arguments else ""
 
 
-def _is_expected_to_fail(module: Module, node: ast.AST) -> bool:
+def _is_expected_to_fail(module: Module, node: Located) -> bool:
     """Whether it is one of two ways that the program tries."""
-    inner = node
-    for outer in module.names.ancestors(node):
-        if isinstance(outer, ast.Try) and (inner in outer.body or inner in outer.handlers) and len(outer.body) <= 8:
-            caught = [ast.unparse(handler.type) if handler.type else "Exception" for handler in outer.handlers]
-            is_import = isinstance(node, ast.stmt)
-            if re.search("ImportError|Exception" if is_import else "AttributeError", " ".join(caught)):
-                return True
-        inner = outer
+    for statement in fallbacks.try_statements(module, node):
+        is_tried = all(node.lineno < later.lineno for later in (*statement.orelse, *statement.finalbody))
+        is_caught = fallbacks.catches_missing_name(module, statement, is_import=isinstance(node, ast.stmt))
+        if is_tried and is_caught and len(statement.body) <= 8:
+            return True
     return False
 
 
