@@ -1,5 +1,6 @@
 import ast
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -10,6 +11,7 @@ GAPS = st.sampled_from(["", " ", "\n  ", "  # é, (c)\n  "])
 ARGUMENTS = st.tuples(GAPS, st.sampled_from(["a", "(a)", "((a), ')')", "( # (c)\n f(a))"]), GAPS, st.booleans())
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.lists(ARGUMENTS, min_size=1, max_size=4), st.integers(0, 4), st.booleans())
 def test_removing_and_appending_leave_the_other_arguments(parts, positional, comma):

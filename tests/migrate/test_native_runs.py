@@ -222,6 +222,7 @@ def run(path, *arguments, steps=30):
     return results, described(outputs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_the_same_sequence_structure_and_shapes(name):
     old, new = map(run, both(PROGRAMS[name]))
@@ -239,6 +240,7 @@ CHOICE = f"""
     """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mix_files", "mix", "orders"), [(False, False, 1), (True, False, 2), (False, True, 30)])
 def test_the_same_kind_of_shuffle(mix_files, mix, orders):
     for path in both(CHOICE):
@@ -269,6 +271,7 @@ def test_a_tensor_that_the_source_does_not_show_is_refused_when_the_graph_is_bui
         run(both(text)[1], tf.random_uniform)
 
 
+@pytest.mark.slow
 def test_a_keras_caller_keeps_working():
     old, new = (runpy.run_path(path)["inputs"] for path in both(PROGRAMS["two helpers, a result object and a summary"]))
     expected, found = (tfload.from_queue_pipeline(build) for build in (old, new))
@@ -317,6 +320,7 @@ def inputs():
 statements = st.lists(st.sampled_from(STATEMENTS), max_size=5)
 
 
+@pytest.mark.slow
 @few
 @given(statements, statements, statements, st.sampled_from(["0", "k", "ks", "size", "box.k"]))
 def test_any_statements_are_refused_or_mean_the_same(before, between, after, seen):

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +15,9 @@ from tfload.errors import ConversionError
 from tfload.migrate import report
 from tfload.migrate.dialect import VERSIONS
 from tfload.migrate.files import disk, journal, saving
+from tfload.migrate.project import Outcome
 from tfload.migrate.rules import DEFAULT_RULES, NATIVE, OPT_IN, RULES, Rule
+from tfload.migrate.text.source import Note
 from tfload.terminal import masked
 
 _STDIN = Path("-")
@@ -87,11 +89,10 @@ def migrate(
         # A note names the place where the code is once the command has run.
         notes, place = (outcome.notes_after, target) if writing else (outcome.notes, outcome.path)
         if as_json:
-            record = {**report.as_json(outcome, notes), "backup": backup and str(backup)}
-            record |= {"output": str(target)} if output else {}
-            texts = {"diff": report.diff(outcome)} if diff else {"source": outcome.after} if to_stdout else {}
-            encoding = outcome.encoding.removesuffix("-sig")
-            records.append(record | {key: data.decode(encoding, "replace") for key, data in texts.items()})
+            record = _as_json(outcome, notes, backup, with_diff=diff, with_source=to_stdout)
+            if output:
+                record["output"] = str(target)
+            records.append(record)
             continue
         if diff or to_stdout:
             typer.echo(report.diff(outcome) if diff else outcome.after, nl=False)
@@ -113,10 +114,27 @@ def migrate(
         echo(line, err=True)
     if saves:
         saver.finish()
-    to_do = any(not note.advice for outcome in outcomes for note in outcome.notes)
-    raise typer.Exit(
-        2 if inputs.failures else 1 if to_do or (check and any(outcome.changed for outcome in outcomes)) else 0
-    )
+    raise typer.Exit(_status(outcomes, inputs.failures, check))
+
+
+def _as_json(
+    outcome: Outcome, notes: Sequence[Note], backup: Path | None, with_diff: bool, with_source: bool
+) -> dict[str, object]:
+    record = {**report.as_json(outcome, notes), "backup": backup and str(backup)}
+    encoding = outcome.encoding.removesuffix("-sig")
+    if with_diff:
+        record["diff"] = report.diff(outcome).decode(encoding, "replace")
+    elif with_source:
+        record["source"] = outcome.after.decode(encoding, "replace")
+    return record
+
+
+def _status(outcomes: Sequence[Outcome], failures: Sequence[str], is_check: bool) -> int:
+    if failures:
+        return 2
+    needs_a_person = any(not note.advice for outcome in outcomes for note in outcome.notes)
+    would_change = is_check and any(outcome.changed for outcome in outcomes)
+    return int(needs_a_person or would_change)
 
 
 def _rules(options: list[str] | None) -> set[Rule]:

@@ -14,7 +14,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     ),
     "arrays": (
         *("array", "asarray", "asscalar", "alen", "asfarray", "in1d", "msort", "trapz", "cast"),
-        *("NINF", "PZERO", "NZERO", "scalar", "mend_numpy", "divide_arrays", "widen", "sum", "dense", "hdf5_strings"),
+        *("NINF", "PZERO", "NZERO", "scalar", "mend_numpy", "divide_arrays", "widen", "sum", "dense"),
     ),
     "files": ("open", "StringIO", "text_file"),
     "frames": ("append_rows", "columns", "ix", "writable"),
@@ -23,6 +23,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
         *("to_numpy_matrix", "to_scipy_sparse_matrix"),
     ),
     "functions": ("filter", "map", "stable_order", "apply", "execfile", "getargspec", "resource_filename"),
+    "hdf5": ("HDF5File",),
     "sampling": ("Random", "choice", "randint", "randrange", "sample", "shuffle"),
     "scikit_learn": (
         *("KFold", "StratifiedKFold", "LeaveOneOut", "ShuffleSplit", "StratifiedShuffleSplit"),
@@ -57,7 +58,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     "old_keras.layers.initializations": ("initializations", "initializer"),
     "old_keras.layers.changed": (
         *("BatchStatistics", "BatchSum", "Bidirectional", "CornerUpSampling2D", "InstanceNormalization"),
-        "on_any_device",
+        *("TimeDistributed", "on_any_device"),
     ),
     "old_keras.layers.recurrent": ("Recurrent", "time_distributed_dense"),
     "old_keras.losses": ("losses",),

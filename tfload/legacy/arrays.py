@@ -121,11 +121,3 @@ def mend_numpy() -> None:
 def dense(matrix: Any) -> Any:
     """`matrix.A`, which SciPy's sparse matrices no longer have."""
     return matrix.toarray() if hasattr(matrix, "toarray") else matrix.A
-
-
-def hdf5_strings(data: Any) -> Any:
-    """An array or list of text as bytes, which h5py can store. Any other value is returned as it is."""
-    strings = np.asarray(data) if isinstance(data, list | tuple) else data
-    if isinstance(strings, np.ndarray) and strings.dtype.kind == "U":
-        return np.char.encode(strings, "utf-8", "surrogateescape")
-    return data

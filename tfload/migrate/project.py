@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfload.errors import ConversionError
-from tfload.migrate import evidence
+from tfload.migrate import evidence, parallel
 from tfload.migrate.analysis import entry_points, links, nearby
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import TOO_DEEP
@@ -25,6 +25,7 @@ from tfload.migrate.text.source import Level, Note, SourceText
 
 OTHER_FILES, COMMENTS = "other-files", "comments"
 _MOST_TURNS = 6
+_BYTES_FOR_A_FORK = 100_000
 _READ_ERRORS = (SyntaxError, ValueError, LookupError, RecursionError, MemoryError, ConversionError)
 
 
@@ -85,24 +86,51 @@ def migrate(
     target.choose(past + modules + unnamed, may_move=tf_keras in rules)
     imported = {dependency for module in modules for dependency in links.imported(module)}
     stale = {module: _left_to_do(module, rules) for module in unnamed if module in imported}
+    if later:
+        _migrate_in_rounds(outcomes, opened, rules, later, unnamed, stale, advance)
+        return list(outcomes.values())
+
+    def migrate_file(outcome: Outcome) -> Outcome:
+        if outcome.path in opened:
+            document, module = opened[outcome.path]
+            with _guarded(outcome):
+                _finish(outcome, document, _first_draft(outcome, module, rules, stale))
+        return outcome
+
+    processes = min(parallel.available_processes(), len(files), sum(map(len, files.values())) // _BYTES_FOR_A_FORK)
+    results = []
+    for outcome in parallel.forked_map(migrate_file, list(outcomes.values()), max(processes, 1)):
+        results.append(outcome)
+        advance()
+    return results
+
+
+def _migrate_in_rounds(
+    outcomes: Mapping[Path, Outcome],
+    opened: Mapping[Path, tuple[Script | Notebook, Module]],
+    rules: Sequence[Rule],
+    later: Sequence[Rule],
+    unnamed: Sequence[Module],
+    stale: Mapping[Module, str],
+    advance: Callable[[], None],
+) -> None:
+    """Apply `rules`, and then each of `later` to what they have made of the whole project."""
     drafts = {}
     for path, outcome in outcomes.items():
         if path in opened:
             with _guarded(outcome):
                 drafts[path] = _first_draft(outcome, opened[path][1], rules, stale)
         advance()
-    if later:
-        # A file that could not be migrated still tells what it uses.
-        context = [*unnamed, *(module for module in modules if module.path not in drafts)]
-        for rule in later:
-            # One rewrite can make another provable.
-            for turn in range(_MOST_TURNS, 0, -1):
-                if not _revise(drafts, context, rule, is_last=turn == 1):
-                    break
+    # A file that could not be migrated still tells what it uses.
+    context = [*unnamed, *(module for path, (_, module) in opened.items() if path not in drafts)]
+    for rule in later:
+        # One rewrite can make another provable.
+        for turn in range(_MOST_TURNS, 0, -1):
+            if not _revise(drafts, context, rule, is_last=turn == 1):
+                break
     for path, draft in drafts.items():
         with _guarded(outcomes[path]):
             _finish(outcomes[path], opened[path][0], draft)
-    return list(outcomes.values())
 
 
 @contextlib.contextmanager

@@ -4,12 +4,14 @@ All but `hdf5_format` is for tf-keras, which is imported only when it is needed.
 """
 
 import contextlib
+import copy
 import importlib
 import threading
 import types
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 
@@ -34,7 +36,8 @@ def patch_graph_mode() -> None:
     backend = importlib.import_module("tf_keras.src.backend")
     _share_the_session(backend)
     _initialize_all_variables(backend)
-    _cast_sparse_inputs(importlib.import_module("tf_keras.src.engine.training_v1"))
+    _allow_no_outputs(backend.GraphExecutionFunction)
+    _feed_sparse_matrices(backend, importlib.import_module("tf_keras.src.engine.training_v1"))
 
 
 def _share_the_session(backend: Any) -> None:
@@ -60,16 +63,57 @@ def _initialize_all_variables(backend: Any) -> None:
     backend._get_variables = variables
 
 
-def _cast_sparse_inputs(training: Any) -> None:
-    """Old Keras fed a SciPy matrix of any type to a sparse input. tf-keras refuses one of another type."""
-    convert = training._convert_scipy_sparse_tensor
+def _allow_no_outputs(function_class: Any) -> None:
+    """`K.function(inputs, [], updates)` only ran the updates. tf-keras needs an output for them to follow."""
+    initialize, run = function_class.__init__, function_class.__call__
 
-    def cast_and_convert(value: Any, expected_input: Any) -> Any:
-        if hasattr(value, "tocoo") and isinstance(expected_input, tf.SparseTensor):
-            value = value.astype(expected_input.dtype.as_numpy_dtype, copy=False)
-        return convert(value, expected_input)
+    def initialize_with_an_output(function: Any, inputs: Any, outputs: Any, *arguments: Any, **keywords: Any) -> None:
+        function.has_outputs = bool(tf.nest.flatten(outputs))
+        initialize(function, inputs, outputs if function.has_outputs else [tf.constant(0)], *arguments, **keywords)
 
-    training._convert_scipy_sparse_tensor = cast_and_convert
+    def run_without_it(function: Any, inputs: Any) -> Any:
+        outputs = run(function, inputs)
+        return outputs if function.has_outputs else []
+
+    function_class.__init__, function_class.__call__ = initialize_with_an_output, run_without_it
+
+
+def _feed_sparse_matrices(backend: Any, training: Any) -> None:
+    """Old Keras cut a SciPy matrix of any type into batches, and fed those to a sparse input.
+
+    tf-keras makes one constant of it, which has to have the input's type and cannot be cut.
+    """
+    convert, standardize = training._convert_scipy_sparse_tensor, training.Model._standardize_tensors
+    run = backend.GraphExecutionFunction.__call__
+
+    def disguise(value: Any, expected_input: Any) -> Any:
+        """Let the matrix pass the checks as a copy of the input."""
+        if not hasattr(value, "tocoo") or not isinstance(expected_input, tf.SparseTensor):
+            return convert(value, expected_input)
+        twin = copy.copy(expected_input)
+        twin.scipy_matrix = value.tocsr()
+        return twin
+
+    def standardize_tensors(model: Any, *arguments: Any, **keywords: Any) -> tuple[Any, Any, Any]:
+        x, y, weights = standardize(model, *arguments, **keywords)
+        if isinstance(x, list):
+            x = [getattr(value, "scipy_matrix", value) for value in x]
+        return x, y, weights
+
+    def run_with_matrices(function: Any, inputs: Any) -> Any:
+        if isinstance(inputs, list | tuple):
+            inputs = list(map(_as_sparse_value, inputs))
+        return run(function, inputs)
+
+    training._convert_scipy_sparse_tensor, training.Model._standardize_tensors = disguise, standardize_tensors
+    backend.GraphExecutionFunction.__call__ = run_with_matrices
+
+
+def _as_sparse_value(value: Any) -> Any:
+    if not hasattr(value, "tocoo"):
+        return value
+    matrix = value.tocoo()
+    return tf.compat.v1.SparseTensorValue(np.stack([matrix.row, matrix.col], 1), matrix.data, np.array(matrix.shape))
 
 
 def set_weight_list(layer: Any, weights: list[Any], trainable: bool) -> None:

@@ -60,6 +60,7 @@ print(len(names))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["3", "v1"])
 def test_each_successor_exists(target, tmp_path):
     (tmp_path / "a.py").write_text(EVERY_SUCCESSOR)

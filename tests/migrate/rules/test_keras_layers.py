@@ -1,3 +1,5 @@
+import pytest
+
 from tests.migrate.support import migrated, run_apart
 
 
@@ -12,6 +14,7 @@ def test_a_layer_is_found_through_its_bases():
     assert [outcome.after.count(b"@tfload") for outcome in outcomes.values()] == [0, 1]
 
 
+@pytest.mark.slow
 def test_instance_normalization_and_decorators(tmp_path):
     text = """
         import numpy as np

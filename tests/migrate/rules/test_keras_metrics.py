@@ -41,6 +41,7 @@ def test_todays_program():
     unchanged(f"{HEAD}m.compile(o, loss, metrics=['accuracy', f])")
 
 
+@pytest.mark.slow
 def test_several_outputs_that_the_source_does_not_show():
     names = run(
         "import keras, numpy as np\n"

@@ -265,3 +265,10 @@ def test_the_text_of_an_example():
         "text, pixels = feature.bytes_list.value[0], np.fromstring(feature.bytes_list.value[0], 'u1')\nprint text\n"
     )
     assert (names["text"].index(" "), names["pixels"].tolist()) == (1, [97, 32, 98])
+
+
+def test_each_file_with_a_proof_is_sure_of_it_beside_a_habit_of_python_3():
+    program = "import cPickle, shared\nsize = round(shared.size)\n"
+    outcomes = migrated({"a.py": program, "b.py": program, "shared.py": "size = list(range(3))\n"})
+    assert b"tfload.legacy.round" in outcomes["a.py"].after
+    assert outcomes["b.py"].after == outcomes["a.py"].after

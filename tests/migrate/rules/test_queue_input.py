@@ -121,11 +121,12 @@ with tf.Graph().as_default(), tf.Session() as session:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rules", [DEFAULT_RULES, (*DEFAULT_RULES, *NATIVE)], ids=["drop-ins", "native"])
 def test_a_saved_graph_is_imported_beside_the_built_one(rules, tmp_path):
     after = migrated({"a.py": RESUMING}, rules)["a.py"].after
     assert (b"from_text_lines" in after) == (rules != DEFAULT_RULES)
     (tmp_path / "a.py").write_bytes(after)
-    (tmp_path / "a.csv").write_text("1\n2\n3\n")
+    (tmp_path / "a.csv").write_text("1\n2\n3\n" * 20_000)
     runs = [run_forked("tests.run_script", tmp_path, tmp_path / "a.py").stdout.split() for _ in range(2)]
     assert runs == [["6.0", "12.0"], ["12.0", "18.0"]]

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.migrate.support import TF, migrated
 from tests.support import run_python
 
@@ -15,6 +17,7 @@ tf.Session().run(tf.initialize_all_variables())
 """
 
 
+@pytest.mark.slow
 def test_each_use_has_weights_of_its_own_and_an_optimizer_can_follow_reuse(tmp_path):
     (tmp_path / "a.py").write_bytes(migrated({"a.py": BEFORE_1_0})["a.py"].after)
     assert run_python(tmp_path / "a.py").stdout == f"{[3 + 4, 4 + 4, 4 + 4, *[4 + 2] * 4]}\n"

@@ -65,6 +65,7 @@ def test_what_moves_a_project(code, reason):
     assert (outcomes["a.py"].decisions, outcomes["a.py"].packages) == ((said, ["tf-keras"]) if reason else ([], []))
 
 
+@pytest.mark.slow
 def test_a_program_of_tensorflow_2_stays_eager(tmp_path):
     text = f"{TF}o = tf.keras.optimizers.SGD(lr=0.5, decay=0.1)\nprint(float(o.lr), o.get_config()['decay'])\n"
     assert run_apart(tmp_path, text).split() == ["0.5", "0.1"]
@@ -102,6 +103,7 @@ print losses[0], losses[-1]
 """
 
 
+@pytest.mark.slow
 def test_layers_cells_and_slim_train(tmp_path):
     (tmp_path / "train.py").write_bytes(migrated({"train.py": PROGRAM})["train.py"].after)
     done = subprocess.run([sys.executable, "train.py"], cwd=tmp_path, capture_output=True, text=True, timeout=200)

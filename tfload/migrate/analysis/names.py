@@ -240,16 +240,20 @@ class NameTable:
             inner = self._open_scope(node, scope)
             if kind in _COMPREHENSIONS:
                 scope = inner
+        parents, visit, depth = self.parent, self._visit, depth + 1
         for field in _CHILD_FIELDS[kind]:
             value = getattr(node, field, None)
+            if value is None:
+                continue
+            child_scope = inner if field == "body" else scope
             if type(value) is list:
                 for child in value:
-                    if isinstance(child, ast.AST):
-                        self.parent[child] = node
-                        self._visit(child, inner if field == "body" else scope, depth + 1)
+                    if child is not None and type(child) is not str:
+                        parents[child] = node
+                        visit(child, child_scope, depth)
             elif isinstance(value, ast.AST):
-                self.parent[value] = node
-                self._visit(value, inner if field == "body" else scope, depth + 1)
+                parents[value] = node
+                visit(value, child_scope, depth)
 
     def _declare(self, node: ast.AST, scope: _Scope) -> None:
         if isinstance(node, Import):

@@ -202,7 +202,7 @@ class ImportEditor:
                 yield source.replace(alias, _as(target, name))
             elif target and home and module == home:
                 if last != alias.name:
-                    yield (source.replace(alias, _as(last, name)))
+                    yield source.replace(alias, _as(last, name))
             else:
                 leaving.append(alias)
                 moved += _importing(target, name) if target else []

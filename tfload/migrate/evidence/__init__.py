@@ -5,8 +5,7 @@ in a folder of unrelated programs, a proof wins over a sign, and a nearer file o
 """
 
 import collections
-import dataclasses
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.dialect import VERSIONS, Clue, Dialect
@@ -24,7 +23,7 @@ def decide(modules: Sequence[Module], chosen: Mapping[str, str]) -> None:
     for module in modules:
         own: dict[Hashable, Clue] = {}
         for clue in (*python.clues(module), *tensorflow.clues(module), *keras.clues(module)):
-            own.setdefault(dataclasses.replace(clue, text=""), clue)
+            own.setdefault(_kind(clue), clue)
         for scope in _scopes(module):
             for kind, clue in own.items():
                 scopes[scope].setdefault(kind, clue)
@@ -36,12 +35,17 @@ def decide(modules: Sequence[Module], chosen: Mapping[str, str]) -> None:
         module.dialect = _dialect([*flags, *proofs, *stated, *signs], scopes[id(module.group)].values())
 
 
+def _kind(clue: Clue) -> Hashable:
+    """What a clue says, whichever file it comes from."""
+    return clue.subject, clue.versions, clue.is_proof
+
+
 def _scopes(module: Module) -> tuple[Hashable, ...]:
     """From near to far."""
     return module.path, id(module.group), module.path.parent, _PROJECT
 
 
-def _dialect(clues: list[Clue], nearby: Iterable[Clue]) -> Dialect:
+def _dialect(clues: list[Clue], nearby: Collection[Clue]) -> Dialect:
     """`clues` are in order of weight. `nearby` are those of the file's own program."""
     versions: dict[str, str] = {}
     reasons: dict[str, Clue] = {}
@@ -54,9 +58,11 @@ def _dialect(clues: list[Clue], nearby: Iterable[Clue]) -> Dialect:
             possible = narrower or possible
         versions[subject] = possible[-1]
     doubts = {subject for subject, clue in reasons.items() if not clue.is_proof}
+    nearby_kinds = set(map(_kind, nearby))
     for clue in nearby:
         reason = reasons.get(clue.subject)
-        if versions[clue.subject] not in clue.versions and reason and reason not in nearby and reason.text[0] != "-":
+        is_from_afar = reason and _kind(reason) not in nearby_kinds and not reason.text.startswith("--")
+        if versions[clue.subject] not in clue.versions and is_from_afar:
             doubts.add(clue.subject)
     if not any(clue.subject == "keras" for clue in clues):
         reasons.pop("keras", None)

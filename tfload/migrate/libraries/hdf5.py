@@ -8,8 +8,7 @@ from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.python2 import guards
-from tfload.migrate.python2.arithmetic import numbers
-from tfload.migrate.text.lists import Arguments, constant, value
+from tfload.migrate.text.lists import Arguments, constant
 from tfload.migrate.text.source import Edit
 
 _MOST_DEPTH = 3
@@ -26,13 +25,11 @@ def changes(module: Module) -> Iterator[Edit]:
         is_written = any(_is_written(module, use) for use in uses)
         if is_written and not arguments.is_unpacked and arguments.get("mode", 1) is None:
             yield arguments.append('mode="a"')
+        if guards.is_surely_python2(module) and not module.silenced(call, RULE):
+            yield module.source.replace(call.func, writing.spell(module, "HDF5File", call))
     for attribute in usage.attribute_reads(module, "value"):
         if _is_in_file(module, attribute.value, files) and not module.silenced(attribute, RULE):
             yield Edit(writing.after(module, attribute.value)[1], module.source.span(attribute)[1], "[()]")
-    if guards.is_python2(module):
-        for data in _stored_values(module, files):
-            if _may_hold_text(module, data) and not module.silenced(data, RULE):
-                yield from writing.wrap(module, data, "hdf5_strings")
     if not guards.is_surely_python2(module):  # There, every `decode` takes text already.
         for call, method in module.method_calls("decode"):
             if _is_from_attrs(module, method.value) and not module.silenced(call, RULE):
@@ -54,22 +51,6 @@ def _is_in_file(module: Module, node: object, files: set[ast.expr], depth: int =
     if not isinstance(node, ast.Name | ast.Attribute) or depth >= _MOST_DEPTH:
         return False
     return any(_is_in_file(module, bound, files, depth + 1) for bound in module.names.values(node)[:_MOST_VALUES])
-
-
-def _stored_values(module: Module, files: set[ast.expr]) -> Iterator[ast.expr]:
-    for call, _ in module.method_calls("create_dataset"):
-        arguments = Arguments(module.source, call)
-        if (data := value(arguments.get("data", 3))) and not arguments.get("dtype", 2):
-            yield data
-    for assignment in module.names.nodes(ast.Assign):
-        target = assignment.targets[0]
-        if isinstance(target, ast.Subscript) and (target.value in files or _is_attrs(target.value)):
-            yield assignment.value
-
-
-def _may_hold_text(module: Module, data: ast.expr) -> bool:
-    is_scalar = isinstance(data, ast.Constant) or numbers.kind(module, data)
-    return not is_scalar and usage.last_name(data) != "hdf5_strings"
 
 
 def _is_attrs(node: ast.AST) -> bool:

@@ -28,6 +28,8 @@ def _wanted_as_numbers(module: Module) -> Iterator[ast.expr]:
     for call in [*usage.builtin_calls(module, "int", "float"), *usage.calls_to(module, *_MATH)]:
         yield from call.args[:1]
     yield from usage.percent_values(module, "dfeg")
+    if "simple_value" in module.source.text:
+        yield from (keyword.value for keyword in module.names.nodes(ast.keyword) if keyword.arg == "simple_value")
     for assignment in module.names.nodes(ast.Assign):
         target = assignment.targets[0]
         if isinstance(target, ast.Subscript) and len(assignment.targets) == 1 and _is_an_element(module, target):

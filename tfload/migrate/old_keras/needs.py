@@ -211,8 +211,9 @@ def _methods(module: Module) -> Iterator[tuple[ast.expr, str]]:
     for call, method in module.method_calls("pop", "save_weights", "load_weights", "save"):
         if getattr(method.value, "attr", "") == "layers":
             yield call, "layers.pop()"
-        elif method.attr != "pop" and module.dialect.keras == "tf" and not takes_the_name(call, method, "3"):
-            if is_model(module, method):
+        elif method.attr != "pop" and module.dialect.keras == "tf":
+            is_refused = not takes_the_name(call, method, "3")
+            if is_refused and is_model(module, method):
                 yield call, f"{method.attr}'s file names"
 
 

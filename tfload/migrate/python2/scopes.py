@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.python2 import guards
-from tfload.migrate.text.source import Level, Note
+from tfload.migrate.text.source import Edit, Level, Note
 
 Setter = ast.ListComp | ast.ExceptHandler
 
@@ -71,3 +71,28 @@ def _is_rebound(module: Module, node: ast.Name) -> bool:
         if isinstance(outer, ast.ExceptHandler) and outer.name == node.id:
             return True
     return False
+
+
+def late_globals(module: Module) -> Iterator[Edit]:
+    """Move a `global` that follows a use of its name. Up to Python 3.5, that was only a warning."""
+    source = module.source
+    for statement in module.names.nodes(ast.Global):
+        function = module.names.enclosing(statement)
+        if not any(
+            _first_uses(module).get((function, name), statement.lineno) < statement.lineno for name in statement.names
+        ):
+            continue
+        yield source.remove(statement)
+        if function is not None:
+            first = function.body[ast.get_docstring(function) is not None]
+            yield source.add_before(first, source.text_of(statement))
+
+
+@usage.once_per_module
+def _first_uses(module: Module) -> dict[tuple[ast.AST | None, str], int]:
+    """For each function and each name that is declared global, the first line that mentions it otherwise."""
+    declared = {name for statement in module.names.nodes(ast.Global) for name in statement.names}
+    mentions = [node for name in declared for node in usage.reads(module).get(name, ())]
+    mentions += [node for node in module.names.nodes(ast.Name) if node.id in declared]
+    latest_first = sorted(mentions, key=usage.position, reverse=True)
+    return {(module.names.enclosing(node), node.id): node.lineno for node in latest_first}

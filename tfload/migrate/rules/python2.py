@@ -15,6 +15,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
     # What fails in Python 3 is mended in any project: a Python 3 program may have a branch that was never ported.
     yield from renames.changes(module)
     yield from statements.changes(module)
+    yield from scopes.late_globals(module)
     if guards.is_python2(module):
         yield from text.changes(module)
         yield from sequences.changes(module)

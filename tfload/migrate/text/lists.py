@@ -27,7 +27,7 @@ def removing(text: str, spans: Sequence[Span], unwanted: Collection[Span]) -> It
             comma, comma_left = _COMMA.match(text, stop), False
             yield Edit(start, stop, "")
             if comma:
-                yield (Edit(*comma.span(1), ""))
+                yield Edit(*comma.span(1), "")
         done = stop
 
 
@@ -74,6 +74,13 @@ class Arguments:
         stops = [stop for argument, (_, stop) in self.spans.items() if argument not in removed]
         place = max(stops, default=self._opening)
         return Edit(place, place, ", ".join([""] * bool(stops and new) + list(new)))
+
+
+def argument_of(call: ast.Call, name: str, position: int | None = None) -> ast.expr | None:
+    """The value that a call gives to a parameter. It is much cheaper than `Arguments`, which locates each one."""
+    if position is not None and position < len(call.args):
+        return call.args[position]
+    return next((keyword.value for keyword in call.keywords if keyword.arg == name), None)
 
 
 def value(argument: Argument | None) -> ast.expr | None:

@@ -82,6 +82,7 @@ class SourceText:
         self.lines = split_lines(text)
         self.newline = next((end for end in ("\r\n", "\n", "\r") if end in text), "\n")
         self._starts = [0, *itertools.accumulate(map(len, self.lines))]
+        self._is_ascii = text.isascii()
         self._wraps = itertools.count()
 
     def _column(self, line: int, utf8_offset: int) -> int:
@@ -94,6 +95,9 @@ class SourceText:
 
     def span(self, node: Located) -> Span:
         assert node.end_lineno is not None and node.end_col_offset is not None
+        if self._is_ascii:
+            starts = self._starts
+            return starts[node.lineno - 1] + node.col_offset, starts[node.end_lineno - 1] + node.end_col_offset
         start = self._starts[node.lineno - 1] + self._column(node.lineno, node.col_offset)
         stop = self._starts[node.end_lineno - 1] + self._column(node.end_lineno, node.end_col_offset)
         return start, stop

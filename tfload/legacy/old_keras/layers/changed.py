@@ -75,6 +75,18 @@ class Bidirectional(keras.layers.Bidirectional):  # type: ignore[name-defined, m
         self.forward_layer.zero_output_for_mask = self.backward_layer.zero_output_for_mask = False
 
 
+class TimeDistributed(keras.layers.TimeDistributed):  # type: ignore[name-defined, misc]
+    """A mask inside the wrapped layer stays there if it does not fit the output. Up to Keras 2.1, every one did."""
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        output_mask = super().compute_mask(inputs, mask)
+        if not tf.is_tensor(output_mask) or not tf.is_tensor(inputs):
+            return output_mask
+        output_shape = self.compute_output_shape(inputs.shape)
+        is_too_deep = isinstance(output_shape, tf.TensorShape) and output_mask.shape.rank >= output_shape.rank
+        return mask if is_too_deep else output_mask
+
+
 @keras.utils.register_keras_serializable("tfload")
 class CornerUpSampling2D(keras.layers.UpSampling2D):  # type: ignore[name-defined, misc]
     """Bilinear interpolation as it was, from each pixel's corner. Today's is from its centre."""

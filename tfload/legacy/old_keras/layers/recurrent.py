@@ -16,6 +16,9 @@ _OPTIONS = ("return_sequences", "return_state", "go_backwards", "stateful", "unr
 class Recurrent(keras.layers.Layer):  # type: ignore[name-defined, misc]
     """It serves subclasses for Keras 1, which have `output_dim`, and for Keras 2, which have `units`."""
 
+    states: list[Any]
+    input_spec: Any
+
     def __init__(
         self,
         *,

@@ -115,7 +115,7 @@ def _replaced(module: Module) -> dict[str, str]:
     if version in ("1", "2") and target != "3":
         replaced |= {"models.load_model": "load_model", "models.save_model": "save_model"}
         if sources.mentions(module, needs.MASKS):
-            replaced["layers.Bidirectional"] = "Bidirectional"
+            replaced |= {"layers.Bidirectional": "Bidirectional", "layers.TimeDistributed": "TimeDistributed"}
         if sources.mentions(module, r"\bMerge\("):
             replaced |= {"models.Sequential": "Sequential", "Sequential": "Sequential"}
     # Keras 1 had a function of this name, and Keras 2 a module.

@@ -37,7 +37,7 @@ def check(module: Module) -> Iterator[Edit]:
         if _differs(module, arguments):
             yield from writing.as_function(module, call, "compile")
             if _reads_new_names(module):
-                yield (arguments.append("names_as_given=True"))
+                yield arguments.append("names_as_given=True")
         elif module.keras_target != "v1" and not _reads_new_names(module):
             yield from _old_names(module, value(arguments.get("metrics", 2)))
 

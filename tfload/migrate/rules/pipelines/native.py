@@ -58,7 +58,7 @@ def _helpers(module: Module, pipelines: list[QueuePipeline]) -> Iterator[Edit]:
         if not {use.call.func for use in its}.issuperset(helpers.references(module, helper)):
             gap = source.newline * (1 if helper.col_offset else 2)
             if definition:
-                yield (Edit(start, start, definition.rstrip("\r\n") + source.newline + gap))
+                yield Edit(start, start, definition.rstrip("\r\n") + source.newline + gap)
         elif definition:
             yield Edit(start, stop, definition)
         else:

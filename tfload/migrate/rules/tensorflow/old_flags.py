@@ -9,7 +9,7 @@ from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import dotted
 from tfload.migrate.catalog import below_tf, renamed, within
 from tfload.migrate.editing.redirect import redirect
-from tfload.migrate.text.lists import Arguments, constant, value
+from tfload.migrate.text.lists import Arguments, argument_of, constant
 from tfload.migrate.text.source import Edit, Note
 
 NAME = "old-flags"
@@ -39,9 +39,9 @@ def check(module: Module) -> Iterator[Edit | Note]:
         yield from redirect(module, NAME, lambda target: renamed((below_tf(target) or ("",))[0], _STAND_INS))
         return
     for call, _, name in _definitions(module):
-        arguments = Arguments(module.source, call)
-        if name not in _ABSEILS_FLAGS or "allow_override" in arguments.keywords:
+        if name not in _ABSEILS_FLAGS or argument_of(call, "allow_override"):
             continue
+        arguments = Arguments(module.source, call)
         # Abseil reads this one only if it is told to log to files. It would obey the others.
         if name == "log_dir" and not arguments.is_unpacked:
             yield arguments.append("allow_override=True")
@@ -52,8 +52,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
 def _definitions(module: Module) -> Iterator[tuple[ast.Call, str, object]]:
     """Each call, the name of its function, and that of its flag."""
     for call in module.calls(*{use.name for use in module.using(*_FLAGS) if ".DEFINE_" in use.name}):
-        arguments = Arguments(module.source, call)
-        name = constant(arguments.get("name", 0) or arguments.get("flag_name"))
+        name = constant(argument_of(call, "name", 0) or argument_of(call, "flag_name", 0))
         yield call, module.tf_name(call.func).rpartition(".")[2], name
 
 
@@ -65,7 +64,7 @@ def _needs_old_flags(module: Module) -> bool:
     if any(not re.search(r"\.value\b(?!\.)", lines) for lines in re.findall(r"\b__flags\b(?:.*\n?){1,4}", text)):
         return True
     for call, function, name in _definitions(module):
-        default = value(Arguments(module.source, call).get("default", 1))
+        default = argument_of(call, "default", 1)
         literal = float("inf") if (dotted(default) or [""])[-1] == "inf" else constant(default)
         is_refused = literal not in (None, ...) and not isinstance(literal, _TAKEN.get(function, object))
         if is_refused or (name in _ABSEILS_FLAGS and name != "log_dir"):
@@ -76,19 +75,7 @@ def _needs_old_flags(module: Module) -> bool:
 
 def _assigned(module: Module) -> Iterator[str]:
     """The attributes that are set on FLAGS, also in a function that is given it."""
-    owners = {"FLAGS"}
-    if module.group_has("flags", lambda member: member.using(*_FLAGS)):
-        for call in module.names.nodes(ast.Call):
-            for place, argument in enumerate(call.args):
-                if (dotted(argument) or [""])[-1] == "FLAGS":
-                    called = (
-                        binding
-                        for binding in sources.values_of(module, call.func)[1]
-                        if isinstance(binding, ast.FunctionDef)
-                    )
-                    owners |= {
-                        parameter.arg for function in called for parameter in function.args.args[place : place + 1]
-                    }
+    owners = {"FLAGS", *_parameters_for_flags(module)}
     for node in module.names.nodes(ast.Attribute):
         if isinstance(node.ctx, ast.Store):
             is_flags = (dotted(node.value) or [""])[-1] in owners or module.tf_name(node.value).endswith("flags.FLAGS")
@@ -100,3 +87,16 @@ def _needs_abseil(module: Module) -> bool:
     return any(member not in _HAS for member in members) or any(
         within(item.target, "absl") for item in module.names.imported
     )
+
+
+def _parameters_for_flags(module: Module) -> Iterator[str]:
+    """The names under which the file's calls hand FLAGS to the project's functions."""
+    if "FLAGS" not in module.source.text or not module.group_has("flags", lambda member: member.using(*_FLAGS)):
+        return
+    for call in module.names.nodes(ast.Call):
+        for place, argument in enumerate(call.args):
+            if getattr(argument, "attr", getattr(argument, "id", "")) != "FLAGS":
+                continue
+            for function in sources.values_of(module, call.func)[1]:
+                if isinstance(function, ast.FunctionDef):
+                    yield from (parameter.arg for parameter in function.args.args[place : place + 1])

@@ -81,7 +81,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
         yield from map(arguments.name, call.args, [] if arguments.is_unpacked else _old_order(module, name, call))
         for old, new in _KEYWORDS.get(name, {}).items():
             if old in arguments.keywords:
-                yield (arguments.name(arguments.keywords[old], new))
+                yield arguments.name(arguments.keywords[old], new)
     yield from _reverse(module)
     if module.dialect.tensorflow == "0":
         yield from _before_1_0(module)

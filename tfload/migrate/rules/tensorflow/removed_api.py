@@ -1,6 +1,7 @@
 """Report what today's TensorFlow and Keras lack, and no other rule has mended."""
 
 import ast
+import functools
 from collections.abc import Iterator
 
 from tfload.migrate.analysis import fallbacks
@@ -49,9 +50,11 @@ def check(module: Module) -> Iterator[Edit | Note]:
     targets: list[tuple[Located, str]] = [
         (reference.node, reference.targets[0]) for reference in module.references if len(reference.targets) == 1
     ]
+    messages = functools.cache(functools.partial(_message, module))
     for node, target in targets:
-        if node not in module.handled and not _is_expected_to_fail(module, node):
-            yield from _notes(module, node, _stood_for(module, node) if target == _STAND_IN else target)
+        name = _stood_for(module, node) if target == _STAND_IN else target
+        if node not in module.handled and messages(name) and not _is_expected_to_fail(module, node):
+            yield from _notes(module, node, name)
     for statement, dependency in module.imports:
         if dependency.is_generated and "_descriptor.FieldDescriptor(" in dependency.source.text:
             yield module.source.note(statement, NAME, _OLD_PROTOBUF)

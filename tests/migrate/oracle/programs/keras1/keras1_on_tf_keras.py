@@ -3,7 +3,7 @@ import numpy as np
 from keras import backend as K
 from keras import initializations
 from keras.engine import Layer
-from keras.layers import BatchNormalization, Dense, Input, Merge, merge
+from keras.layers import BatchNormalization, Dense, Embedding, Input, Merge, TimeDistributed, merge
 from keras.layers.recurrent import Recurrent, time_distributed_dense
 from keras.models import Model, Sequential, load_model
 from recording import fix_weights, fixed, record
@@ -83,3 +83,21 @@ class Plain(Recurrent):
 model = Sequential([Plain(2, input_dim=3, input_length=2, return_sequences=True, unroll=True)])
 model.compile("sgd", "mse")
 record("recurrent", [model.train_on_batch(x.reshape(5, 2, 3), fixed((5, 2, 2))), model.predict(x.reshape(5, 2, 3))])
+
+
+class Pooled(Layer):
+    def call(self, x, mask=None):
+        return K.sum(x if mask is None else x * K.expand_dims(K.cast(mask, "float32")), axis=1)
+
+    def compute_mask(self, x, mask=None):
+        return mask
+
+    def get_output_shape_for(self, input_shape):
+        return input_shape[0], input_shape[2]
+
+
+K.clear_session()
+sentence, document = Input((3,), dtype="int32"), Input((2, 3), dtype="int32")
+encoder = Model(sentence, Pooled()(Embedding(4, 2, mask_zero=True)(sentence)))
+model = fix_weights(Model(document, Pooled()(TimeDistributed(encoder)(document))))
+record("inner mask", model.predict(np.array([[[1, 2, 0], [3, 0, 0]]])))

@@ -53,7 +53,9 @@ record("jaccard", [jaccard_similarity_score([0, 1, 1], [0, 1, 0]), jaccard_simil
 with h5py.File("a.h5", "w") as file:
     file.create_dataset("names", data=np.array(["x", "yy"]))
     file["more"] = ["z"]
-    record("strings in HDF5", [file["names"][:], file["more"][:], file["names"].dtype.str])
+    file.create_group("inner").attrs["kinds"] = np.array(["k"])
+    texts = [file["names"].value[1], np.array(file.get("more"))[0], list(file["names"])[0], file["inner"].attrs["kinds"][0]]
+    record("strings in HDF5", ["-".join(texts), file["names"].dtype.str, sorted(file.attrs)])
 log = open("log", "w", 0)
 log.write("no line end")
 record("unbuffered", open("log").read())

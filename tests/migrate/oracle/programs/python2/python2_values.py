@@ -89,3 +89,16 @@ record("generators", [list(pairs(range(5))), list(one())])
 index = [slice(None)] * 2
 index[1] = slice(0, 1)
 record("numpy", [image[index], np.histogram([1, 2, 2], 2, normed=True)[0]])
+
+count = 1
+global count
+
+
+def counted():
+    """The declaration comes late."""
+    count += 1
+    if count:
+        global count
+
+counted()
+record("late global", count)

@@ -212,8 +212,10 @@ for options in ({"go_backwards": True}, {"stateful": True}):
 
 K.clear_session()
 given = Input((3,), sparse=True)
-model = Model(given, Lambda(lambda t: K.dot(t, K.ones((3, 1))), output_shape=(1,))(given))
-record("sparse doubles", model.predict(scipy.sparse.eye(3).tocsr() * 2, batch_size=3))
+model = fix_weights(Model(given, Dense(1)(Lambda(lambda t: K.dot(t, K.ones((3, 1))), output_shape=(1,))(given))))
+model.compile("sgd", "mse")
+rows = scipy.sparse.csr_matrix(np.maximum(fixed((22, 3)), 0).astype("float64"))
+record("sparse doubles", [losses(model, rows, y[:, 0]), model.predict(rows[:5], batch_size=2)])
 model = small()
 step = K.function([model.input], [], updates=SGD(0.5).get_updates(model.trainable_weights, [], K.mean(model.output[:, 0])))
 step([x])
