@@ -13,17 +13,13 @@ from tfload.migrate.libraries import (
     hdf5,
     images,
     methods,
-    numpy_calls,
-    numpy_star,
     plots,
-    ragged,
     removed,
-    scalars,
     signatures,
-    small_integers,
     splitting,
     word_vectors,
 )
+from tfload.migrate.libraries.arrays import numpy_calls, numpy_star, ragged, scalars, small_integers
 from tfload.migrate.text.source import Edit, Note
 
 NAME = RULE

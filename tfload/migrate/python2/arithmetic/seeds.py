@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing.redirect import redirect
-from tfload.migrate.libraries import numpy_star
+from tfload.migrate.libraries.arrays import numpy_star
 from tfload.migrate.python2 import guards
 from tfload.migrate.text.lists import constant
 from tfload.migrate.text.source import Edit, Level, Note

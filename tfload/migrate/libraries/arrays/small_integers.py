@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
-from tfload.migrate.libraries import RULE, numpy_star
+from tfload.migrate.libraries import RULE
+from tfload.migrate.libraries.arrays import numpy_star
 from tfload.migrate.python2.arithmetic import numbers
 from tfload.migrate.text.lists import constant
 from tfload.migrate.text.source import Edit

@@ -1,0 +1,1 @@
+"""What NumPy has removed, refuses now, or computes in another way."""
