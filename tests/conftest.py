@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import runpy
 import sys
@@ -17,6 +18,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """Spare each full collection of garbage a walk through all of TensorFlow's modules, which takes 0.2 s."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import gzip
 import multiprocessing
 import os
@@ -73,7 +74,7 @@ class Forked:
 
     def __init__(self, module, *arguments, environment=(), network=None):
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["tensorflow"])
+        context.set_forkserver_preload(["tensorflow", "pytest"])
         self._module, self._folder = module, tempfile.TemporaryDirectory()
         for name in "12":
             Path(self._folder.name, name).touch()
@@ -118,6 +119,7 @@ def run_forked(module, *arguments):
 
 
 def _run_module(module, arguments, folder, environment, network):
+    gc.freeze()
     for number in (1, 2):
         os.dup2(os.open(f"{folder}/{number}", os.O_WRONLY), number)
     sys.stdout.reconfigure(line_buffering=True)

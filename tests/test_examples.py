@@ -5,6 +5,7 @@ import shutil
 
 from tests.support import FASHION, ROOT, linux_only, needs_fashion, run_forked, run_python
 
+pytestmark = linux_only
 EXAMPLES = ROOT / "examples"
 LINE = "y = 3.00 x0 -2.00 x1 +0.50"
 # Runs a script, and then prints the types of the ops in its graph, those inside functions included.
@@ -19,10 +20,15 @@ print(*{node.op for nodes in (graph.node, *(f.node_def for f in graph.library.fu
 """
 
 
+def run_script(folder, script, *arguments):
+    return run_forked("tests.run_script", folder, script, *arguments)
+
+
 def run_migrated(name, folder, *arguments):
     shutil.copytree(EXAMPLES / "legacy" / name, folder, dirs_exist_ok=True)
     run_python("-m", "tfload", "migrate", folder)
-    *_, result, ops = run_python("-c", WITH_OPS, "train.py", *arguments, cwd=folder).stdout.splitlines()
+    (folder / "with_ops.py").write_text(WITH_OPS)
+    *_, result, ops = run_script(folder, folder / "with_ops.py", "train.py", *arguments).stdout.splitlines()
     assert "IteratorGetNextSync" in ops
     assert not re.search("Queue|Reader", ops)
     return result
@@ -41,28 +47,28 @@ def test_the_fashion_program(tmp_path):
 
 
 @needs_fashion
-def test_keras_on_fashion_mnist():
-    assert float(run_python(EXAMPLES / "fashion_mnist.py").stdout.rpartition("test accuracy")[2]) >= 0.85
+def test_keras_on_fashion_mnist(tmp_path):
+    assert float(run_script(tmp_path, EXAMPLES / "fashion_mnist.py").stdout.rpartition("test accuracy")[2]) >= 0.85
 
 
-def test_the_demo():
-    output = run_python(EXAMPLES / "demo.py").stdout
+def test_the_demo(tmp_path):
+    output = run_script(tmp_path, EXAMPLES / "demo.py").stdout
     for line in ("+tfload.v1.start_queue_runners()", "validation loss 0.000000", LINE):
         assert line in output
 
 
-def test_fourteen_workers_read_each_example_once():
+def test_fourteen_workers_read_each_example_once(tmp_path):
     """A fifth of the epoch. The example asserts that itself."""
-    script = "import runpy, sys; names = runpy.run_path(sys.argv[1])['after'].__globals__; names['SHARDS'] = 200\n"
-    script += "names['read_an_epoch'](names['after']())"
-    assert "Warning" not in run_python("-c", script, EXAMPLES / "fourteen_workers.py").stderr
+    (tmp_path / "short.py").write_text(
+        "import runpy, sys; names = runpy.run_path(sys.argv[1])['after'].__globals__; names['SHARDS'] = 200\n"
+        "names['read_an_epoch'](names['after']())"
+    )
+    assert "Warning" not in run_script(tmp_path, tmp_path / "short.py", EXAMPLES / "fourteen_workers.py").stderr
 
 
-@linux_only
 def test_training_on_a_server(server):
     assert LINE in run_forked("examples.remote", server.address).stdout
 
 
-@linux_only
 def test_a_cluster():
     assert run_forked("examples.cluster", "synchronous").stdout.count(f"CollectiveAllReduceStrategy: {LINE}") == 2

@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+import types
 
 import numpy as np
 import psutil
@@ -9,6 +10,7 @@ from typer.testing import CliRunner
 
 from tests.support import ROOT
 from tfload.cli import app
+from tfload.verify import probe_client
 
 
 def run(*arguments):
@@ -16,21 +18,35 @@ def run(*arguments):
 
 
 @pytest.fixture(autouse=True)
-def project(tmp_path, monkeypatch):
+def project(tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys.modules["tfload.cli.verify"], "_TIMING_SECONDS", 0.1)
     shutil.copytree(ROOT / "examples/legacy/sensor", tmp_path, dirs_exist_ok=True)
     for name in ("training.dat", "validating.dat"):
         np.random.rand(160, 3).astype("f4").tofile(name)
     assert run("migrate", "--native", ".").exit_code == 0
+    if "probes" in request.fixturenames:
+        request.getfixturevalue("probes")
     before = psutil.Process().children()
     yield
     assert psutil.Process().children() == before
 
 
-def test_a_script_against_its_backup(tmp_path):
+def lend(monkeypatch, *probes):
+    """Have the command use these, which have imported TensorFlow already, and not close them. None starts a new one."""
+    remaining, start = iter(probes), probe_client.ProbeProcess
+
+    def next_probe(*arguments):
+        probe = next(remaining)
+        return types.SimpleNamespace(ask=probe.ask, close=lambda: None) if probe else start(*arguments)
+
+    monkeypatch.setattr(probe_client, "ProbeProcess", next_probe)
+
+
+def test_a_script_against_its_backup(tmp_path, probes, monkeypatch):
     """The old script gets the backup of the module that it imports, and neither trains."""
-    result = run("verify", "train.py.orig", "train.py", "--call", "train_batch", "--old-python", sys.executable)
+    lend(monkeypatch, *probes)
+    result = run("verify", "train.py.orig", "train.py", "--call", "train_batch")
     assert result.exit_code == 0, result.output
     lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
     assert {"multiset same 320 examples", "Runs on queue runners tf.data", "The same data."} <= set(lines)
@@ -38,9 +54,10 @@ def test_a_script_against_its_backup(tmp_path):
     assert not (tmp_path / "__pycache__").exists()
 
 
-def test_a_hang_is_inconclusive():
-    hang = "__import__('time').sleep(99)"
-    result = run("verify", "train.py.orig", "train.py", "--call", hang, "--timeout", 1, "--json")
+def test_a_hang_is_inconclusive(probes, monkeypatch):
+    lend(monkeypatch, None, probes[1])
+    options = "--call", "__import__('time').sleep(99)", "--old-python", sys.executable, "--timeout", 1, "--json"
+    result = run("verify", "train.py.orig", "train.py", *options)
     report = json.loads(result.stdout)
     assert (result.exit_code, report["verdict"], report["checks"][0]["name"]) == (1, "inconclusive", "time")
 

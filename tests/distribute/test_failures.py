@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import socket
 import threading
@@ -10,7 +11,7 @@ import tensorflow as tf
 
 import tfload
 from tests.distribute.support import QUIET, Served, X, Y, assert_same, model_of
-from tests.support import Forked, linux_only
+from tests.support import ROOT, Forked, linux_only
 from tfload.distribute.network import peers
 from tfload.distribute.network.ports import free_port
 
@@ -19,9 +20,22 @@ ENDLESS = {"steps_per_epoch": 10**8, **QUIET}
 
 
 @pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(peers, "ABSENT_SECONDS", 0.5)
-    monkeypatch.setattr(peers, "FROZEN_SECONDS", 2)
+def silences(monkeypatch):
+    """Cuts each ping to 2 s. Lists, at their real length, the waits that got no answer."""
+    waits, ping = [], peers.Peer._ping
+
+    def short_ping(peer, seconds):
+        failure = ping(peer, min(seconds, 2))
+        if failure and "did not answer" in failure:
+            waits.append(seconds)
+        return failure
+
+    monkeypatch.setattr(peers.Peer, "_ping", short_ping)
+    return waits
+
+
+def promised_seconds(fault):
+    return int(re.search(rf"\| {fault}.* (\d+) s", (ROOT / "docs/remote.md").read_text())[1])
 
 
 def data():
@@ -32,16 +46,12 @@ def at_epoch(number, act):
     return keras.callbacks.LambdaCallback(on_epoch_begin=lambda epoch, logs: epoch == number and act())
 
 
-def test_the_waits_are_within_what_the_docs_promise():
-    assert peers.ABSENT_SECONDS < 10
-    assert 2 * peers.LOOK_SECONDS + peers.FROZEN_SECONDS < 30
-
-
-def test_an_absent_or_silent_server(impatient):
+def test_an_absent_or_silent_server(silences):
     with pytest.raises(tfload.RemoteError, match=r"refused.*tfload serve --port"):
         tfload.remote(f"localhost:{free_port()}").__enter__()
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(tfload.RemoteError, match="did not answer"):
         tfload.remote(f"127.0.0.1:{silent.getsockname()[1]}").__enter__()
+    assert sum(silences) == promised_seconds("Absent") < 10
 
 
 def test_a_rerun_after_a_killed_server_goes_on_from_the_last_epoch(tmp_path):
@@ -66,7 +76,7 @@ class Dropping:
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-def test_a_frozen_server_and_ctrl_c(impatient):
+def test_a_frozen_server_and_ctrl_c(silences):
     model = model_of(optimizer="sgd")
     with Served() as server, tfload.remote(server.address):
         model.fit(data(), steps_per_epoch=1, **QUIET)
@@ -76,10 +86,12 @@ def test_a_frozen_server_and_ctrl_c(impatient):
                 model.fit(data(), callbacks=[at_epoch(0, press)], **ENDLESS)
         assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
         assert (steps := model.optimizer.iterations.numpy()) > 1
+        silences.clear()
         freeze = at_epoch(1, lambda: os.kill(server.pid, signal.SIGSTOP))
         with pytest.raises(tfload.RemoteError, match="did not answer for 2 s"):
             model.fit(data(), steps_per_epoch=5, epochs=2, callbacks=[freeze], **QUIET)
     assert model.optimizer.iterations.numpy() == steps + 5
+    assert peers.LOOK_SECONDS + sum(silences) == promised_seconds("Frozen") < 29
 
 
 def test_ctrl_c_ends_a_program_whose_server_is_frozen():

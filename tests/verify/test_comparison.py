@@ -45,6 +45,7 @@ import numpy as np
 import tensorflow as tf
 import tfload
 
+@tf.autograph.experimental.do_not_convert
 def example(raw, start=0):
     values = tf.io.decode_raw(raw, tf.int32)
     return tf.cast(tf.reshape(values[start : start + 36], [6, 6]), tf.float32) * (1 / 7), values[36]
@@ -102,7 +103,7 @@ def folder(tmp_path, monkeypatch):
         ("inputs()", "inputs(lambda raw: example(raw)[::-1])", "dtypes", "output[0] was float32, and is now int32"),
         ("inputs()", "inputs(lambda raw: example(raw)[0])", "structure", "and is now output."),
         ("inputs()", "inputs(batch_size=8)", "shapes", "[16, 6, 6], and now has [8, 6, 6]"),
-        ("inputs()", "inputs(files=['absent'])", "runs", "new.py:28: DataError"),
+        ("inputs()", "inputs(files=['absent'])", "runs", "new.py:29: DataError"),
     ],
     ids=[
         *("a shifted offset", "a shifted offset in order", "swapped labels", "a lost shuffle", "a missing repeat"),

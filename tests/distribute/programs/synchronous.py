@@ -21,13 +21,17 @@ warnings.filterwarnings("ignore", "Your input ran out")
 
 
 def matches(make, data, **options):
-    """`data` gives the arguments of fit that are data."""
-    alone = make()
-    expected = alone.fit(**data(), **options, **QUIET)
+    """`data` gives the arguments of fit that are data. The chief is compared with the oracle, and the rest with it."""
     with strategy.scope():
         model = make()
-    given = data()
-    assert_same(model, alone, tfload.fit(model, given.pop("x"), **given, **options, **QUIET), expected)
+    arguments = data()
+    history = tfload.fit(model, arguments.pop("x"), **arguments, **options, **QUIET)
+    weights = np.concatenate([weight.ravel() for weight in model.get_weights()]).tolist()
+    chief, *rest = workers.all_gather([weights, history.history, int(model.optimizer.iterations.numpy())])
+    assert all(outcome == chief for outcome in rest)
+    if workers.index == 0:
+        alone = make()
+        assert_same(model, alone, history, alone.fit(**data(), **options, **QUIET))
     return model
 
 

@@ -14,7 +14,8 @@ import tfload
 from tests.sources.support import values
 from tests.sources.web_server import served
 from tests.support import joined
-from tfload.sources.filesystem.paths import FolderRule, expand
+from tfload.sources.filesystem.paths import FolderRule, expand, select
+from tfload.sources.fixed_length.pairing import paired
 
 EVERYTHING = FolderRule(has_subfolders=True, note_endings=())
 
@@ -185,8 +186,9 @@ def test_names_that_agree_are_paired(tmp_path, data, labels):
     )
     expected = [[number, number] for number in range(len(paths))]
     assert sorted(pairs_of(tmp_path / "x/**", tmp_path / "y/**")) == expected
-    assert pairs_of(paths, tmp_path / "y/**") == expected
-    assert pairs_of(paths, reversed(label_paths)) == expected
+    for labels in (tmp_path / "y/**", reversed(label_paths)):
+        selections = select(paths, FolderRule(), "path"), select(labels, FolderRule(), "label_files")
+        assert paired(*selections) == list(map(str, label_paths))
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ import tfload
 from tests.sources.python import sources
 from tests.sources.python.sources import Items, leak
 from tests.sources.python.support import STRICT, fails, listed, survivors, workers_growth
-from tests.support import ROOT, joined, linux_only, run_python
+from tests.support import joined, linux_only, run_forked
 from tfload.runtime import memory
 from tfload.runtime.memory_usage import release_freed
 
@@ -197,4 +197,5 @@ def test_auto_moves_a_source_that_grows_into_workers():
 
 
 def test_memory_is_flat_over_many_examples_and_epochs():
-    run_python("-m", "benchmarks.leaks", "flat", "--examples", 120_000, "--epochs", 24, cwd=ROOT)
+    """The benchmark fails unless it is."""
+    run_forked("benchmarks.leaks", "flat", "--examples", 120_000, "--epochs", 24)

@@ -38,7 +38,7 @@ class Candidate:
 
     @property
     def noise(self) -> float | None:
-        return statistics.stdev(self.rates) / statistics.mean(self.rates) if self.rates[1:] else None
+        return _stdev(self.rates) / statistics.fmean(self.rates) if self.rates[1:] else None
 
 
 @dataclasses.dataclass
@@ -49,12 +49,12 @@ class _PairedRounds:
 
     @property
     def gain(self) -> float:
-        return math.exp(statistics.mean(self.logs))
+        return math.exp(statistics.fmean(self.logs))
 
     def margin(self, t: float | None = None) -> float:
         if (rounds := len(self.logs)) < 2:
             return math.inf
-        return math.exp((t or _T[min(rounds, max(_T))]) * statistics.stdev(self.logs) / rounds**0.5)
+        return math.exp((t or _T[min(rounds, max(_T))]) * _stdev(self.logs) / rounds**0.5)
 
     @property
     def is_won(self) -> bool:
@@ -223,3 +223,9 @@ def _changes(first: Trial) -> list[Callable[[Settings], Settings]]:
     if first.openmp:
         changes.append(variables(OMP_WAIT_POLICY="PASSIVE", KMP_BLOCKTIME="0"))
     return changes
+
+
+def _stdev(values: list[float]) -> float:
+    # statistics.stdev computes in exact fractions, which is a hundred times slower.
+    mean = statistics.fmean(values)
+    return math.sqrt(sum((value - mean) ** 2 for value in values) / (len(values) - 1))

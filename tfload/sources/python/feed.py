@@ -147,8 +147,8 @@ class BatchFeed:
                 "of steps. For a length that changes, pass repeat=None, and steps_per_epoch to Keras."
             )
         order = order_of(sys.maxsize if length is None else length, self._options, self._keys, epoch)
-        found = reach(self._source.value).flows
-        counts = keras_flows.prepare(found, self._keys.of(epoch), self._flow_stride)
+        flows = reach(self._source.value).flows
+        counts = keras_flows.prepare(flows, self._keys.of(epoch), self._flow_stride)
         job = dataclasses.replace(job_for(self._job, epoch), counts=counts)
         position = jumped = min(jump, len(order))
         starts = range(position, len(order), job.rows)
@@ -157,13 +157,13 @@ class BatchFeed:
         with contextlib.closing(self._runner.blocks(job, tasks)) as blocks:
             for block in self._counted(blocks):
                 position += block.taken
-                counts.place(found, position)
+                counts.place(flows, position)
                 if position < len(order):
                     yield block
                 else:
                     last.append(block)
         # Not `position`: a seeded flow's next permutation has to be the same for every shard=.
-        counts.place(found, length or 0)
+        counts.place(flows, length or 0)
         # Before the last block, after which nobody may ask for more.
         self._hook("on_epoch_end", epoch)
         self._begun = False

@@ -40,7 +40,7 @@ class Trace:
 
     def mark(self) -> None:
         """Call it after one traced element, so that the element in hand is on both sides of the comparison."""
-        self._containers = {path: (each, len(each)) for path, each in reach(self._roots).containers.items()}
+        self._containers = {path: (value, len(value)) for path, value in reach(self._roots).containers.items()}
         self._lines, _ = _lines()
         self._before = self._gauge.read(exact=True) - tracemalloc.get_tracemalloc_memory()
         self._descendants = self._gauge.descendants
@@ -60,7 +60,9 @@ class Trace:
             return Leak(0, "It did not grow while it was traced, so it may simply need this much.")
         # A large array that is replaced at each element, and its forerunner, can outweigh a leak of small ones.
         lasting = lines - largest - largest
-        (file, number), _ = (lasting if lasting.total() > traced // _OUTWEIGHED else lines).most_common(1)[0]
+        if lasting.total() > traced // _OUTWEIGHED:
+            lines = lasting
+        (file, number), _ = lines.most_common(1)[0]
         return Leak(traced, f"The memory is allocated at {_quoted(file, number)}{self._holder(file, number)}.")
 
     def stop(self) -> None:
@@ -69,7 +71,7 @@ class Trace:
             tracemalloc.stop()
 
     def _holder(self, file: str, near: int) -> str:
-        gains = {path: len(each) - length for path, (each, length) in self._containers.items() if len(each) > length}
+        gains = {path: len(value) - size for path, (value, size) in self._containers.items() if len(value) > size}
         for path in sorted(gains, key=lambda path: -gains[path]):
             name = re.escape(re.sub(r"\[.*?\]", "", path).rpartition(".")[2])
             adds = re.compile(rf"\b{name}(\[.*\])?(\.(append|extend|add|insert|update|setdefault)| *\+=|(?<=\]) *=)")
@@ -84,7 +86,8 @@ class Trace:
 def _lines() -> tuple[_Lines, _Lines]:
     """Live bytes, and the largest block, by the innermost line of the user's code. tfload's own are left out."""
     lines, largest, snapshot = _Lines(), _Lines(), tracemalloc.take_snapshot()
-    large = {each.traceback: each.size for each in sorted(filter(_is_large, snapshot.traces), key=lambda at: at.size)}
+    large_blocks = sorted(filter(_is_large, snapshot.traces), key=lambda block: block.size)
+    large = {block.traceback: block.size for block in large_blocks}
     for group in snapshot.statistics("traceback"):
         frames: list[tracemalloc.Frame] = []
         for frame in reversed(group.traceback):

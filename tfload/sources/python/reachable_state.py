@@ -62,7 +62,8 @@ class ReachableState:
             # Shuffling a list of arrays puts another one first.
             if isinstance(first, np.ndarray) and path not in self._firsts:
                 self._firsts[path] = first
-        return {path: _total(each) for path, each in {**arrays, **self._firsts}.items() if isinstance(each, np.ndarray)}
+        values = {**arrays, **self._firsts}
+        return {path: _total(value) for path, value in values.items() if isinstance(value, np.ndarray)}
 
     def rewind(self) -> None:
         """Put a source that keeps its own place back to where it was."""
@@ -91,34 +92,34 @@ def _has_moved(holder: Any, key: str, old: Any) -> bool:
 
 
 def reach(source: Any) -> ReachableState:
-    found = ReachableState()
-    seen = {id(each): each for each in (source, *GLOBAL_RANDOM.values())}
+    state = ReachableState()
+    seen = {id(root): root for root in (source, *GLOBAL_RANDOM.values())}
     queue = collections.deque([("source", source)])
     while queue:
         path, value = queue.popleft()
         if is_live(value):
-            found.models.append(path)
+            state.models.append(path)
             continue
         if isinstance(value, _RANDOM):
             if not isinstance(value, random.SystemRandom):
-                found.randoms[path] = value
+                state.randoms[path] = value
             continue
         if is_flow(value):
-            found.flows[path] = value
+            state.flows[path] = value
         elif isinstance(value, Iterator) and value is not source and not path.endswith(".index_generator"):
-            found.iterators.append(path)
-        for name, holder, key, child in _children(path, value, found):
+            state.iterators.append(path)
+        for name, holder, key, child in _children(path, value, state):
             # tfload itself keeps a flow's count.
             if holder is not None and isinstance(child, int | float | np.number) and key != "total_batches_seen":
-                found.numbers[name] = holder, key, child
+                state.numbers[name] = holder, key, child
             if holder is not None and isinstance(child, np.ndarray | list):
-                found.tables[name] = holder, key
+                state.tables[name] = holder, key
             if isinstance(holder, types.ModuleType | type) and not isinstance(child, _CODE):
-                found.settings[holder, key] = child
+                state.settings[holder, key] = child
             if not isinstance(child, _PLAIN) and id(child) not in seen and len(seen) < _MOST_OBJECTS:
                 seen[id(child)] = child
                 queue.append((name, child))
-    return found
+    return state
 
 
 def is_flow(value: Any) -> bool:
@@ -161,28 +162,29 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 def _defaults(kind: type) -> dict[str, Any]:
     """A class's numbers, which `self.count += 1` turns into an object's own."""
-    spaces = [vars(each) for each in reversed(kind.__mro__) if _is_users_module(each.__module__)]
-    return {key: each for space in spaces for key, each in space.items() if type(each) in (int, float)}
+    spaces = [vars(base) for base in reversed(kind.__mro__) if _is_users_module(base.__module__)]
+    return {key: value for space in spaces for key, value in space.items() if type(value) in (int, float)}
 
 
-def _children(path: str, value: Any, found: ReachableState) -> Iterator[tuple[str, Any, str, Any]]:
+def _children(path: str, value: Any, state: ReachableState) -> Iterator[tuple[str, Any, str, Any]]:
     """Each thing that `value` refers to: its path, what holds it under which attribute, if anything, and itself."""
     if isinstance(value, types.ModuleType):
         return
     if isinstance(value, types.FunctionType):
-        yield from _named_by(value, found)
+        yield from _named_by(value, state)
     elif isinstance(value, type):
         if _is_users_module(value.__module__):
-            found.definitions.append(value)
+            state.definitions.append(value)
             yield from ((base.__name__, None, "", base) for base in value.__bases__)
             for key, child in list(vars(value).items()):
                 if isinstance(child, _CODE):
                     yield f"{value.__name__}.{key}", None, key, child
                 elif not key.startswith(("__", "_abc_")) and not hasattr(type(child), "__get__"):
-                    yield f"{value.__name__}.{key}", value if type(value).__name__ != "EnumType" else None, key, child
+                    holder = None if type(value).__name__ == "EnumType" else value
+                    yield f"{value.__name__}.{key}", holder, key, child
     else:
         if isinstance(value, dict | list | set | tuple | collections.deque):
-            found.containers[path] = value
+            state.containers[path] = value
             items = value.items() if isinstance(value, dict) else enumerate(() if isinstance(value, set) else value)
             for number, (at, child) in enumerate(list(itertools.islice(items, _MOST_ITEMS))):
                 if not isinstance(child, _PLAIN):
@@ -203,14 +205,14 @@ def _children(path: str, value: Any, found: ReachableState) -> Iterator[tuple[st
                     yield f"{path}.{key}", value, key, getattr(value, key, None)
 
 
-def _named_by(function: types.FunctionType, found: ReachableState) -> Iterator[tuple[str, Any, str, Any]]:
+def _named_by(function: types.FunctionType, state: ReachableState) -> Iterator[tuple[str, Any, str, Any]]:
     for key, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
             yield key, cell, "cell_contents", cell.cell_contents
         except ValueError:
             continue
     if is_users_file(function.__code__.co_filename):
-        found.definitions.append(function)
+        state.definitions.append(function)
         yield f"{function.__name__}.__defaults__", None, "", function.__defaults__
         yield f"{function.__name__}.__kwdefaults__", None, "", function.__kwdefaults__
         yield from _globals(function.__code__, function.__globals__)
@@ -235,7 +237,9 @@ def _globals(code: types.CodeType, namespace: dict[str, Any]) -> Iterator[tuple[
 @functools.lru_cache(4096)
 def _names(code: types.CodeType) -> tuple[set[str], set[str]]:
     """The globals, and all names, of a function and of those inside it."""
-    globals_ = {each.argval for each in dis.get_instructions(code) if each.opname.endswith("_GLOBAL")}
+    globals_ = {
+        instruction.argval for instruction in dis.get_instructions(code) if instruction.opname.endswith("_GLOBAL")
+    }
     names = {name for name in code.co_names if not name.startswith("__")}
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):

@@ -80,7 +80,9 @@ class Cursor:
 
     def elements(self) -> Iterator[Any]:
         fresh = self.fresh()
-        return itertools.chain((self.held.popleft() for _ in range(len(self.held))), fresh) if self.held else fresh
+        if not self.held:
+            return fresh
+        return itertools.chain((self.held.popleft() for _ in range(len(self.held))), fresh)
 
     def place(self, index: int) -> str:
         return self._source.place(self.number, index)

@@ -151,8 +151,8 @@ class Runner:
     def _verify(self, job: Job, task: Task, block: Block) -> None:
         """A worker lacks what the program did to libraries, such as a patch or a setting. One element may show it."""
         self._is_unverified = False
-        (ours,) = SourceReader(job).blocks(dataclasses.replace(task, indices=task.indices[:1]))
-        if ours.rows and not block.skipped and not are_close(ours, block.cut(0, 1)):
+        (local,) = SourceReader(job).blocks(dataclasses.replace(task, indices=task.indices[:1]))
+        if local.rows and not block.skipped and not are_close(local, block.cut(0, 1)):
             reason = f"index {task.indices[0]} has other values in a worker than in this process"
             if self._is_automatic:
                 raise Unsendable(reason)
@@ -184,19 +184,22 @@ class Runner:
     def _begin(self, pool: WorkerPool, job: Job) -> None:
         if not pool.has_begun:
             most = memory_left() // 2
-            pool.begin(job, self._sizes(), most if self.in_workers or self._grows else min(most, self._total))
+            if not self.in_workers and not self._grows:
+                most = min(most, self._total)
+            pool.begin(job, self._sizes(), most)
 
     def _stay(self, reason: str) -> None:
         self._workers = 0
-        (log.info if self._is_automatic else warn)(f"{self._name} runs in this process and not in workers: {reason}.")
+        report = log.info if self._is_automatic else warn
+        report(f"{self._name} runs in this process and not in workers: {reason}.")
 
     def _sizes(self) -> Sizes:
         # What the source has leaked here is in the workers' copy of it too.
         spent = 2 * (self._sample_growth + self._watch.blamed)
         # Of pipelines that start together, one is always the first to be sure.
-        others = [other for other in list(_reading) if other is not self and self._is_automatic]
-        rivals = sum(other.wants_workers(is_guess=True) for other in others)
-        workers = max(1, self._workers // (1 + rivals))
+        concurrent = [runner for runner in list(_reading) if runner is not self and self._is_automatic]
+        competing = sum(runner.wants_workers(is_guess=True) for runner in concurrent)
+        workers = max(1, self._workers // (1 + competing))
         return placement.divide(self._size, workers, self._block_bytes, self._kind, spent)
 
     def _timed(self, blocks: Iterator[Block], timing: WaitTimer) -> Iterator[Block]:

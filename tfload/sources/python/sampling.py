@@ -47,13 +47,13 @@ class Sample:
 class _Before:
     """What a source's state was like before it was read."""
 
-    def __init__(self, found: ReachableState) -> None:
-        self._found, self._lengths = found, self._present_lengths(found)
-        self._tables, self._totals = found.glimpse(), found.totals()
+    def __init__(self, state: ReachableState) -> None:
+        self._found, self._lengths = state, self._present_lengths(state)
+        self._tables, self._totals = state.glimpse(), state.totals()
 
     @staticmethod
-    def _present_lengths(found: ReachableState) -> dict[str, int]:
-        return {path: len(container) for path, container in found.containers.items()}
+    def _present_lengths(state: ReachableState) -> dict[str, int]:
+        return {path: len(container) for path, container in state.containers.items()}
 
     def resized(self, shrunk: bool = False) -> list[str]:
         now, before = self._present_lengths(self._found), self._lengths
@@ -111,14 +111,14 @@ def _of_generator(job: Job, first: Task, count: int, most_bytes: int, may_move: 
     return result
 
 
-def _find_state(result: Sample, job: Job, found: ReachableState, before: _Before, unit: str) -> None:
+def _find_state(result: Sample, job: Job, state: ReachableState, before: _Before, unit: str) -> None:
     """Why reading the same index or shard again gave something else."""
     if result.repeatable:
         return
-    lost, moved, edited = before.resized(shrunk=True) or found.iterators, found.moved(), before.edited()
+    lost, moved, edited = before.resized(shrunk=True) or state.iterators, state.moved(), before.edited()
     if cause := moved or lost or edited or before.shuffled():
         result.stateful = f"what it gives depends on `{cause[0]}`, and not on the {unit} alone"
-        found.rewind()
+        state.rewind()
     remedy = "signature= and workers=0" if job.source.kind is Access.INDEXED else "workers=0"
     if lost:
         warn(
@@ -149,11 +149,11 @@ def _read(cursor: Cursor, count: int, most_bytes: int) -> dict[str, Any]:
 
 def _of_sequence(job: Job, count: int, most_bytes: int) -> Sample:
     assert job.keys is not None
-    found = SourceReader(job).reach
-    counts = keras_flows.prepare(found.flows, job.keys, 1)
+    state = SourceReader(job).reach
+    counts = keras_flows.prepare(state.flows, job.keys, 1)
     reader = SourceReader(dataclasses.replace(job, counts=counts))
-    found, result = reader.reach, Sample(draws=False)
-    before, length = _Before(found), job.source.length()
+    state, result = reader.reach, Sample(draws=False)
+    before, length = _Before(state), job.source.length()
     length = count if length is None else length
     # The ends first, and then spread out, since sorted data is alike at its start.
     spread = [0, length - 1, *(length * part // (count - 1) for part in range(1, count - 1)), *range(_MOST_TRIES)]
@@ -181,15 +181,15 @@ def _of_sequence(job: Job, count: int, most_bytes: int) -> Sample:
             raise DataError(failure.text)
         return result
     result.repeatable = _same(fetch(first[0]), first[1])
-    taken = [found.flows[path].total_batches_seen - start for path, start in counts.starts.items()]
+    taken = [state.flows[path].total_batches_seen - start for path, start in counts.starts.items()]
     result.flow_stride = max([1, *taken])
-    counts.place(found.flows, 0)
-    result.changed = next(iter(found.moved() or before.resized()), None)
-    _find_state(result, job, found, before, "index")
+    counts.place(state.flows, 0)
+    result.changed = next(iter(state.moved() or before.resized()), None)
+    _find_state(result, job, state, before, "index")
     if result.stateful:
         result.flow_stride = 0
     # A block may be read twice only if that changes nothing.
-    result.draws |= bool(found.flows or result.changed) or not result.repeatable
+    result.draws |= bool(state.flows or result.changed) or not result.repeatable
     return result
 
 
@@ -209,8 +209,10 @@ def _frozen(value: Any) -> Any:
 
 
 def _leaves(value: Any) -> list[Any]:
-    if isinstance(value, Mapping | tuple | list):
-        return [leaf for part in (value.values() if isinstance(value, Mapping) else value) for leaf in _leaves(part)]
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, tuple | list):
+        return [leaf for part in value for leaf in _leaves(part)]
     return [value]
 
 
@@ -218,8 +220,8 @@ def _size(element: Any) -> int:
     return sum(len(leaf) if isinstance(leaf, str | bytes) else getattr(leaf, "nbytes", 8) for leaf in _leaves(element))
 
 
-def _same(one: Any, other: Any) -> bool:
-    ones, others = ([np.asarray(leaf) for leaf in _leaves(each)] for each in (one, other))
-    return len(ones) == len(others) and all(
-        np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f") for a, b in zip(ones, others, strict=True)
+def _same(first: Any, second: Any) -> bool:
+    left, right = ([np.asarray(leaf) for leaf in _leaves(element)] for element in (first, second))
+    return len(left) == len(right) and all(
+        np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f") for a, b in zip(left, right, strict=True)
     )

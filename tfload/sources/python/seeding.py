@@ -49,22 +49,22 @@ class Randomness:
         # Generators that are in step, such as one for images and one for their masks, stay in step.
         twins: dict[bytes, str] = {}
         self._owned = [
-            (each, derive(keys.numpy, twins.setdefault(_fingerprint(each), path)))
-            for path, each in sorted(owned.items())
+            (generator, derive(keys.numpy, twins.setdefault(_fingerprint(generator), path)))
+            for path, generator in sorted(owned.items())
         ]
 
     def seed(self, number: int) -> None:
         random.seed(self._keys.python << 64 | number)
         np.random.seed(_words(self._keys.numpy, number))
-        for each, key in self._owned:
-            if isinstance(each, random.Random):
-                each.seed(key << 64 | number)
-            elif not isinstance(each, np.random.RandomState):
-                _bits(each).state = type(_bits(each))(_words(key, number)).state
-            elif (kind := _get(each)["bit_generator"]) == "MT19937":
-                each.seed(_words(key, number))
+        for generator, key in self._owned:
+            if isinstance(generator, random.Random):
+                generator.seed(key << 64 | number)
+            elif not isinstance(generator, np.random.RandomState):
+                _bits(generator).state = type(_bits(generator))(_words(key, number)).state
+            elif (kind := _get(generator)["bit_generator"]) == "MT19937":
+                generator.seed(_words(key, number))
             else:
-                each.set_state(getattr(np.random, kind)(_words(key, number)).state)
+                generator.set_state(getattr(np.random, kind)(_words(key, number)).state)
 
     def is_unused(self, number: int) -> bool:
         """Whether nothing was drawn since `seed(number)`. It leaves the generators in no particular state."""
@@ -73,11 +73,11 @@ class Randomness:
         return drawn == list(map(_draw, self._all))
 
     def get(self) -> list[Any]:
-        return [_get(each) for each in self._all]
+        return [_get(generator) for generator in self._all]
 
     def set(self, states: list[Any]) -> None:
-        for each, state in zip(self._all, states, strict=True):
-            _set(each, state)
+        for generator, state in zip(self._all, states, strict=True):
+            _set(generator, state)
 
 
 class RngScope:

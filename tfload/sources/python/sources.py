@@ -46,14 +46,14 @@ class PythonSource:
 
     def open(self, number: int) -> Iterator[Any]:
         if self.kind is Access.SHARDED:
-            made = self.value(self.shards[number])
+            elements = self.value(self.shards[number])
         else:
-            made = self.value if _is_iterable(self.value) else self.value()
-        if not _is_iterable(made) or isinstance(made, str | bytes | Mapping):
-            raise TypeError(f"It returned a {type(made).__name__}, and should yield its elements.")
-        if hasattr(made, "__next__") or not hasattr(made, "next"):
-            return iter(made) if isinstance(made, Iterable) else _calling(made.__next__)
-        return _calling(made.next)
+            elements = self.value if _is_iterable(self.value) else self.value()
+        if not _is_iterable(elements) or isinstance(elements, str | bytes | Mapping):
+            raise TypeError(f"It returned a {type(elements).__name__}, and should yield its elements.")
+        if hasattr(elements, "__next__") or not hasattr(elements, "next"):
+            return iter(elements) if isinstance(elements, Iterable) else _calling(elements.__next__)
+        return _calling(elements.next)
 
 
 def is_indexed(value: Any) -> bool:

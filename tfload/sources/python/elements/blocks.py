@@ -31,7 +31,8 @@ class Block:
 
     @property
     def size(self) -> int:
-        return sum(arrays.size_of(each) for part in self.columns for each in (part if type(part) is list else [part]))
+        parts = (column if isinstance(column, list) else [column] for column in self.columns)
+        return sum(map(arrays.size_of, itertools.chain.from_iterable(parts)))
 
     def cut(self, start: int, stop: int) -> "Block":
         return Block([column[start:stop] for column in self.columns], min(stop, self.rows) - start)
@@ -52,20 +53,19 @@ class Collector:
         self._fields = list(fields(tree))
         self._flatten = flattener(tree)
         # The length of a tuple that needs no flattening.
-        self._width = (
-            len(tree) if isinstance(tree, tuple) and all(isinstance(part, ElementField) for part in tree) else None
-        )
-        # NumPy compares its own instance of a dtype fastest.
-        self._checks = [
-            (number, _scalar_types(each), None if each.dtype == STRING else each.shape, np.dtype(each.dtype.type), each)
-            for number, each in enumerate(self._fields)
-        ]
+        is_flat = isinstance(tree, tuple) and all(isinstance(part, ElementField) for part in tree)
+        self._width = len(self._fields) if is_flat else None
+        self._checks = []
+        for number, field in enumerate(self._fields):
+            shape = None if field.dtype == STRING else field.shape
+            # NumPy compares its own instance of a dtype fastest.
+            self._checks.append((number, _scalar_types(field), shape, np.dtype(field.dtype.type), field))
         self.empties: Callable[..., list[Array]] = _empties
 
     def collect(self, elements: Iterable[Any], rows: int, place: Callable[[int], str], copy: bool = True) -> Block:
         """Up to `rows` elements. Without `copy`, a single element may stay in the source's memory."""
-        made = iter(self.empties([((rows, *field.least_shape), field.dtype) for field in self._fields if field.fixed]))
-        columns: list[Column] = [next(made) if field.fixed else [None] * rows for field in self._fields]
+        empty = iter(self.empties([((rows, *field.least_shape), field.dtype) for field in self._fields if field.fixed]))
+        columns: list[Column] = [next(empty) if field.fixed else [None] * rows for field in self._fields]
         slots = [(column, *checks) for column, checks in zip(columns, self._checks, strict=True)]
         flatten, width, ndarray, row = self._flatten, self._width, np.ndarray, 0
         skipped: list[str] = []
@@ -83,17 +83,17 @@ class Collector:
                         array = field.conform(value, self._pad)
                         column[row] = arrays.copied(array) if copy or rows > 1 else array
                 row += 1
-            except (SignatureMismatch, OverflowError) as misfit:
-                text = self._fault(element, misfit, place(row + len(skipped)))
+            except (SignatureMismatch, OverflowError) as mismatch:
+                text = self._fault(element, mismatch, place(row + len(skipped)))
                 if not self._skip:
                     raise DataError(text) from None
                 skipped.append(text)
         return Block(columns if row == rows else [column[:row] for column in columns], row, skipped)
 
-    def _fault(self, element: Any, misfit: Exception, place: str) -> str:
+    def _fault(self, element: Any, mismatch: Exception, place: str) -> str:
         if isinstance(element, Failure):
             return element.text
-        cause = misfit if isinstance(misfit, SignatureMismatch) else "a whole number is too large for its field"
+        cause = mismatch if isinstance(mismatch, SignatureMismatch) else "a whole number is too large for its field"
         return (
             f"{place}: {cause}. Mend the source, or pass a signature= that fits every element, with None for each "
             f"size that varies. The present one is {self._tree!r}."
@@ -143,12 +143,12 @@ def _joined(parts: list[Block]) -> Block:
     return Block(columns, rows)
 
 
-def are_close(one: Block, other: Block) -> bool:
+def are_close(first: Block, second: Block) -> bool:
     """For blocks of one row. A library may round differently on one thread than on many."""
     return all(
         a.shape == b.shape
         and (np.allclose(a, b, 1e-3, 1e-4, equal_nan=True) if a.dtype.kind in "fc" else np.array_equal(a, b))
-        for a, b in zip(as_element(one), as_element(other), strict=True)
+        for a, b in zip(as_element(first), as_element(second), strict=True)
     )
 
 

@@ -83,7 +83,7 @@ def _field(values: Samples, name: str, pad: bool) -> ElementField:
     first = next(iter(telling.values()))
     for place, array in telling.items():
         if array.ndim != first.ndim or (array.dtype == STRING) != (first.dtype == STRING):
-            now, before = (f"{dtype_name(each.dtype)} of shape {each.shape}" for each in (array, first))
+            now, before = (f"{dtype_name(sample.dtype)} of shape {sample.shape}" for sample in (array, first))
             raise _unfit(place, f"{name} is {now}, but was {before} at first")
     sizes = [set(axis) for axis in zip(*(array.shape for array in telling.values()), strict=True)]
     if sizes and len(telling) < len(arrays):
@@ -101,7 +101,7 @@ def _lists_fields(lists: list[Any], name: str, batch: int | None) -> bool:
     first = lists[0]
     if any(isinstance(item, Mapping) for item in first):
         return True
-    if not first or any(not isinstance(other, list | tuple) or len(other) != len(first) for other in lists):
+    if not first or any(not isinstance(row, list | tuple) or len(row) != len(first) for row in lists):
         return False
     shapes = [_shape(item) for item in first]
     if len({len(shape) for shape in shapes}) > 1 or len({_is_text(item) for item in first}) > 1:
@@ -130,7 +130,9 @@ def _is_text(value: Any) -> bool:
 
 
 def _holds_arrays(value: Any) -> bool:
-    return bool(value) and _holds_arrays(value[0]) if isinstance(value, list | tuple) else bool(_shape(value))
+    if isinstance(value, list | tuple):
+        return bool(value) and _holds_arrays(value[0])
+    return bool(_shape(value))
 
 
 def _batch_length(element: Any) -> int | None:

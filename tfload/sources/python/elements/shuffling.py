@@ -96,7 +96,9 @@ def _packed(blocks: Iterable[Block], fields: Sequence[ElementField], size: int, 
 
 
 def _unpacked(field: ElementField, shape: tuple[int, ...], data: Any) -> Array:
-    return (np.array(data, STRING) if field.dtype == STRING else np.frombuffer(data, field.dtype)).reshape(shape)
+    if field.dtype == STRING:
+        return np.array(data, STRING).reshape(shape)
+    return np.frombuffer(data, field.dtype).reshape(shape)
 
 
 class _Heap:

@@ -61,21 +61,21 @@ class Sender(Arena):
     def empties(self, specs: Sequence[tuple[tuple[int, ...], np.dtype[Any]]]) -> list[Array]:
         """The arrays for the next block."""
         self._drop_unsent()
-        made = []
+        allocated = []
         for shape, dtype in specs:
             size = math.prod(shape) * dtype.itemsize
             if size < _LARGE_BYTES or dtype == STRING or (start := self._take(size)) is None:
-                made.append(np.empty(shape, dtype))
+                allocated.append(np.empty(shape, dtype))
             else:
-                made.append(np.ndarray(shape, dtype, self._bytes, start))
-                self._building[made[-1].ctypes.data] = start
-        return made
+                allocated.append(np.ndarray(shape, dtype, self._bytes, start))
+                self._building[allocated[-1].ctypes.data] = start
+        return allocated
 
     def pack(self, value: Any) -> Parcel:
         buffers: list[pickle.PickleBuffer] = []
         first = pickle.dumps(value, 5, buffer_callback=buffers.append)
         parcel: list[tuple[int, int] | bytearray] = []
-        for piece in (memoryview(first), *(each.raw() for each in buffers)):
+        for piece in (memoryview(first), *(buffer.raw() for buffer in buffers)):
             address = np.frombuffer(piece, np.uint8).ctypes.data if self._building else 0
             if piece and (start := self._building.get(address)) is not None:
                 parcel.append((start, len(piece)))
@@ -91,7 +91,7 @@ class Sender(Arena):
 
     def received(self, lent: Sequence[int], returned: Sequence[int]) -> None:
         """The oldest parcel has arrived. Its `lent` regions stay in use until they are among the `returned`."""
-        for start in (*(each for each in self._sent.popleft() if each not in lent), *returned):
+        for start in (*(offset for offset in self._sent.popleft() if offset not in lent), *returned):
             self._free(start)
 
     def abandon(self) -> None:

@@ -74,7 +74,8 @@ class WaitTimer:
     def is_worth_workers(self, is_guess: bool = False) -> bool:
         """A guess needs a tenth of the evidence."""
         sending = self.blocks * _SECONDS_A_BLOCK
-        return self.seconds > max(_EVIDENCE_SECONDS / (10 if is_guess else 1), 2 * sending) and available_cpus() > 1
+        evidence = _EVIDENCE_SECONDS / 10 if is_guess else _EVIDENCE_SECONDS
+        return self.seconds > max(evidence, 2 * sending) and available_cpus() > 1
 
-    def is_slower_than(self, other: "WaitTimer") -> bool:
-        return self.seconds > 2 * _EVIDENCE_SECONDS and self.seconds * other.elements > other.seconds * self.elements
+    def is_slower_than(self, timer: "WaitTimer") -> bool:
+        return self.seconds > 2 * _EVIDENCE_SECONDS and self.seconds * timer.elements > timer.seconds * self.elements

@@ -72,21 +72,21 @@ def load(snapshot: Snapshot) -> Job:
         if holder is not None:
             setattr(holder, path[-1], value)
     # The source's own process pool finds functions by name.
-    vars(sys.modules["__main__"]).update({each.__qualname__: each for each in definitions})
+    vars(sys.modules["__main__"]).update({definition.__qualname__: definition for definition in definitions})
     return job
 
 
 def _dump(job: Job, file: Any) -> list[memoryview]:
-    found = reach(job.source.value)
-    if found.models:
-        raise Unsendable(f"`{found.models[0]}` is part of this process's TensorFlow")
+    state = reach(job.source.value)
+    if state.models:
+        raise Unsendable(f"`{state.models[0]}` is part of this process's TensorFlow")
     # A worker imports the user's modules afresh, so it lacks whatever the program has put into them since.
     settings = [
         ((*_address(holder), name), value)
-        for (holder, name), value in found.settings.items()
+        for (holder, name), value in state.settings.items()
         if _address(holder)[0] != "__main__" and not isinstance(value, _LOCKS)
     ]
-    definitions = [each for each in found.definitions if each.__module__ == "__main__"]
+    definitions = [definition for definition in state.definitions if definition.__module__ == "__main__"]
     buffers: list[memoryview] = []
 
     def in_band(buffer: pickle.PickleBuffer) -> bool:
@@ -98,7 +98,8 @@ def _dump(job: Job, file: Any) -> list[memoryview]:
         buffers.clear()
         file.seek(0)
         pickler = _Pickler(file, 5, in_band)
-        pickler.indexed, pickler.views = job.source.value if job.source.kind is Access.INDEXED else None, views
+        pickler.indexed = job.source.value if job.source.kind is Access.INDEXED else None
+        pickler.views = views
         pickler.dump((job, settings, definitions))
 
     try:

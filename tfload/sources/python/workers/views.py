@@ -38,15 +38,15 @@ class Views:
     def link(self) -> bool:
         """As copies, a write to one of them would no longer show in the others."""
         for root, arrays in self._families.items():
-            if any(one[1] > other[0] for one, other in itertools.pairwise(sorted(map(_bounds, arrays)))):
+            if any(earlier[1] > later[0] for earlier, later in itertools.pairwise(sorted(map(_bounds, arrays)))):
                 self._linked.add(root)
         return bool(self._linked)
 
 
 def _bounds(array: Any) -> tuple[int, int]:
-    reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
+    spans = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
     start = array.ctypes.data
-    return start + sum(min(each, 0) for each in reaches), start + sum(max(each, 0) for each in reaches) + array.itemsize
+    return start + sum(min(span, 0) for span in spans), start + sum(max(span, 0) for span in spans) + array.itemsize
 
 
 def _view(root: Any, start: int, shape: Any, dtype: Any, strides: Any) -> Any:

@@ -146,19 +146,19 @@ class WorkerPool:
         worker.end()
         worker.arena.shrink()
 
-    def _restaff(self) -> None:
+    def _start_missing_workers(self) -> None:
         """Starts a worker for each lane that has tasks and none."""
-        empty = {each.lane for each in self._pending} - self._workers.keys()
-        for each in self._pending:
-            if each.lane in empty:
-                self._worker(each.lane).channel.send("task", each.task)
+        empty = {assignment.lane for assignment in self._pending} - self._workers.keys()
+        for assignment in self._pending:
+            if assignment.lane in empty:
+                self._worker(assignment.lane).channel.send("task", assignment.task)
 
     def _retire(self, lane: int, unit_bytes: int) -> None:
         log.debug(f"{self._name}: a worker that has grown is replaced.")
         self._dismiss(lane)
         share = self._sizes.share
         if unit_bytes > share(self._count):
-            count = max((each for each in range(1, self._count) if share(each) >= unit_bytes * 5 // 4), default=1)
+            count = max((fewer for fewer in range(1, self._count) if share(fewer) >= unit_bytes * 5 // 4), default=1)
             if count < self._count or not self._has_warned:
                 self._has_warned = True
                 warn(
@@ -169,9 +169,9 @@ class WorkerPool:
                 )
             self.dismiss()
             self._count, self._lanes = count, itertools.cycle(range(count))
-            for each in self._pending:
-                each.lane = next(self._lanes)
-        self._restaff()
+            for assignment in self._pending:
+                assignment.lane = next(self._lanes)
+        self._start_missing_workers()
 
     def _report_change(self, path: str) -> None:
         if not self._has_changed:
@@ -207,7 +207,7 @@ class WorkerPool:
         head.has_failed = True
         warn(f"{place}: a worker {cause}. Its work is redone once.")
         self._dismiss(head.lane)
-        self._restaff()
+        self._start_missing_workers()
 
     def _place(self, worker: WorkerProcess, task: Task) -> str:
         if not worker.is_loaded:
