@@ -18,7 +18,7 @@ _MOST_EPOCHS = 2**14
 
 
 def compare(old: Side, new: Side, seconds: float, progress: Callable[[str], None] = lambda _: None) -> VerifyReport:
-    """Each side is timed for `seconds`. Raises WorkerError if the old side cannot be run."""
+    """Run all checks, timing each side for `seconds`. Raises WorkerError if the old side cannot be run."""
     report = VerifyReport()
     try:
         _check(Runs(old, new, progress), report, seconds)

@@ -145,12 +145,12 @@ class Recording:
 
     @functools.cached_property
     def digests(self) -> Array:
-        """By example and component."""
+        """Hashes of the values, indexed by example and component."""
         return np.concatenate(self._digests or [np.zeros((0, len(self.header.components)), np.int64)])
 
     @functools.cached_property
     def sketches(self) -> Array:
-        """By example, component and statistic."""
+        """Statistics of the values, indexed by example, component and statistic."""
         return np.concatenate(self._sketches or [np.zeros((0, len(self.header.components), WIDTH))])
 
     @property
@@ -178,7 +178,7 @@ def _whole(part: Sequence[Array]) -> Array:
 
 
 def _entries(indices: Array, values: Array) -> Array:
-    """Of a sparse tensor: each one's indices, and then its value."""
+    """A sparse tensor as a matrix, with a row of indices and value for each entry."""
     return np.column_stack([indices.astype(object if values.dtype == object else float), values])
 
 

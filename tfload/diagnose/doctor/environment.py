@@ -111,7 +111,7 @@ def _interpreter(python: str) -> str:
 
 
 def _packages(folder: Path) -> list[Package]:
-    """By the names of the metadata folders, since opening hundreds of them is slow on a network disk."""
+    """List packages by the names of their metadata folders. Opening hundreds is slow on a network disk."""
     try:
         names = sorted(os.listdir(folder))
     except OSError:

@@ -185,7 +185,7 @@ class _TimedStep:
             gc.callbacks.append(self._discount_collection)
 
     def _discount_collection(self, phase: str, _: object) -> None:
-        """Making an iterator can set off a collection of all that tracing left, which takes tenths of a second."""
+        """Leave garbage collections out of the wait. Making an iterator can set off one of tenths of a second."""
         if phase == "start":
             self._collection_began = perf_counter()
         elif self._began:

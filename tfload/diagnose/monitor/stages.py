@@ -136,7 +136,7 @@ class _StageTree:
         return np.minimum(self._trace.get(route, Activity()).python.under_way(self._moments), 1)
 
     def _own(self, route: Route, weights: Weights) -> Iterator[tuple[Route, Weights]]:
-        """All functions share one pool. A cheap one is slow while it queues there behind a costly one."""
+        """Blame a stage's own time on it, except while it queued in the shared pool behind another's function."""
         if route in self._on_pool:
             pool = sum(self._on_pool.values(), np.zeros(_MOMENTS))
             queued = weights * (self._on_pool[route] == 0) * (pool > 0)

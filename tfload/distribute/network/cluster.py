@@ -76,7 +76,7 @@ class Cluster:
 
     @classmethod
     def parse(cls, spec: str | Mapping[str, Sequence[str]], task: str | None) -> "Cluster":
-        """From text such as "worker=a:2222,b:2222 ps=c:2222", and "worker:1"."""
+        """Read a `spec` such as "worker=a:2222,b:2222 ps=c:2222", and a `task` such as "worker:1"."""
         if isinstance(spec, str):
             parts = [part.partition("=") for part in re.sub(r",\s+", ",", spec).split()]
             pairs = [(job, addresses.split(",")) for job, _, addresses in parts]

@@ -67,7 +67,7 @@ def _settings(destination: list[str]) -> dict[str, str]:
 
 
 def _options(settings: dict[str, str]) -> list[str]:
-    """The command line wins over the user's files, so it has only what is needed, or what they leave open."""
+    """Our options for ssh. They override the user's files, so they are only what is needed or left open."""
     options = [*_OPTIONS, *(f"{name}={value}" for name, value in _NEWER_OPTIONS.items() if name in settings)]
     # The timeout would also run while the user types a jump host's password.
     if settings.get("connecttimeout") == "none" and not settings.keys() & {"proxyjump", "proxycommand"}:
@@ -84,7 +84,7 @@ def _options(settings: dict[str, str]) -> list[str]:
 
 
 def _command(python: str | None, port: int) -> str:
-    """As text for the user's login shell, which may not be sh."""
+    """The command that starts the server, quoted for the user's login shell, which may not be sh."""
     serve = f"serve --port {port} --until-input-ends"
     if python is None:
         script = f"if command -v tfload >/dev/null; then exec tfload {serve}; else exec python3 -m tfload {serve}; fi"

@@ -50,7 +50,7 @@ def portable_graph(dataset: Any, place: str) -> Any:
 
 
 def _require_seeds(graph: Any, place: str) -> None:
-    """Each copy of such a shuffle draws an order of its own, so its `take` and its `skip` would overlap."""
+    """Refuse a fixed shuffle with no seed. Each copy would draw its own order, so `take` and `skip` would overlap."""
     nodes = {node.name: node for node in graph.node}
     for node in nodes.values():
         if node.op.startswith("ShuffleDataset") and not node.attr["reshuffle_each_iteration"].b:

@@ -208,7 +208,10 @@ class _MethodCall:
         return self._kind == "predict" and keras_override.is_keras_3(self._model) and not self.is_lockstep
 
     def _predict(self, backend: remote_steps.RemoteBackend, batches: list[Any]) -> Any:
-        """Keras 3 hands over batches, not an iterator. So it gets a blank for each, and the results afterwards."""
+        """Stand in for Keras 3's predict function, which is given batches and not an iterator.
+
+        So as not to wait for the server, it first returns dummies. `predictions` then supplies the real results.
+        """
         if self._outputs is not None:
             return _joined([self._outputs.popleft() for _ in batches])
         self._backend = backend

@@ -52,7 +52,7 @@ class ServerFiles:
             raise _as_os_error(error) from None
 
     def status(self, path: str) -> Status:
-        """No op gives the size, but a reader names it as it refuses a file that is not whole records."""
+        """The file's size. No op gives that, but a reader names it as it refuses a file that is not whole records."""
         if path not in self._sizes:
             try:
                 self._ask(self._too_short, [path])
@@ -63,7 +63,7 @@ class ServerFiles:
         return Status(self._sizes[path])
 
     def measure(self, paths: list[str]) -> None:
-        """Reads each file once, on the server, since a question for each size would take longer."""
+        """Learn many sizes at once, by reading the files on the server. A request for each would take longer."""
         if paths:
             lengths = zip(*self._ask(self._lengths, paths), strict=True)
             self._sizes.update((os.fsdecode(name), int(size)) for name, size in lengths)
@@ -92,7 +92,7 @@ class ServerFiles:
         return [(posixpath.basename(path), is_folder) for path, is_folder in self._with_kinds(paths)]
 
     def _with_kinds(self, paths: list[str]) -> list[tuple[str, bool]]:
-        """Only what has no first byte can be a folder."""
+        """Each path, and whether it is a folder. Only those that have no first byte need a closer look."""
         files = set(map(os.fsdecode, self._ask(self._starts, paths)[0]))
         return [(path, path not in files and self._is_folder(path)) for path in paths]
 

@@ -58,7 +58,7 @@ def _is_usual(sizes: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def _halves(stored: NDArray[Any], swapped: NDArray[Any]) -> bool:
-    """Every float16 has a usual size, but programs write only one or two kinds of NaN."""
+    """Judge float16 by its NaNs, of which programs write only one or two kinds, and by whole numbers."""
     if not np.isfinite(swapped).all():
         return False
     kinds_of_nan = len(np.unique(stored[np.isnan(stored)].view(np.uint16)))

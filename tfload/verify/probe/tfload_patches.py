@@ -105,7 +105,7 @@ class Patches(object):
 
     def _patch_seeds(self):
         # type: () -> None
-        """Each run has other seeds, and those that were equal stay equal."""
+        """Shift all seeds, differently in each run. Those that were equal stay equal."""
         original = _SEEDS.get_seed
 
         def get_seed(op_seed):
@@ -119,7 +119,7 @@ class Patches(object):
 
     def _patch_pools(self):
         # type: () -> None
-        """A queue promises to mix only `min_after_dequeue` examples. How many more it holds depends on timing."""
+        """Shrink shuffling queues to about `min_after_dequeue`. How many more they hold depends on timing."""
         original = v1.RandomShuffleQueue.__init__
 
         def start(queue, capacity, min_after_dequeue, *args, **kwargs):

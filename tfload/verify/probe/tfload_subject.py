@@ -38,7 +38,7 @@ def _run(module, path):
 
 def _redirect_imports(folder, as_tf1, originals):
     # type: (str, bool, bool) -> None
-    """For the user's files alone: TensorFlow is its TF1 API, and a file beside this one is its backup."""
+    """In the user's files alone, make `tensorflow` import its TF1 API, and a sibling module its .orig backup."""
     original = _BUILTINS.__import__
 
     def import_(name, *args, **kwargs):

@@ -41,7 +41,7 @@ def _read(file: BinaryIO, offset: int, size: int) -> bytes:
 
 
 def _section(file: BinaryIO, name: bytes) -> tuple[int, int]:
-    """Its start and end in a 64-bit little-endian ELF file; empty if there is none."""
+    """The start and end of a section in a 64-bit little-endian ELF file, or (0, 0) if there is none."""
     header = _read(file, 0, 64)
     if not header.startswith(b"\x7fELF\x02\x01"):
         return 0, 0

@@ -100,7 +100,7 @@ class Reply:
 
     @property
     def size(self) -> int | None:
-        """Of the whole file as it is sent, if the reply says."""
+        """The size of the whole file as it is sent, if the reply says."""
         if self.is_whole:
             return self._body_bytes()
         total = self.headers.get("Content-Range", "").rpartition("/")[2]

@@ -94,7 +94,7 @@ def _must_decode(url: str, encoding: str, head: bytes) -> bool:
 
 
 def _measure(url: str, reply: Reply, decode: bool) -> Status:
-    """From a reply with the whole file. If that does not state the size, the bytes are counted."""
+    """The status, from a reply with the whole file. If that does not state the size, the bytes are counted."""
     head = reply.read(len(_PROBE), decode)
     _refuse_page(url, head)
     size = reply.size

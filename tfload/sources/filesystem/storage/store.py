@@ -32,7 +32,7 @@ class Status:
 
 
 class Store(Protocol):
-    """Each method raises FileNotFoundError for a name that is not there."""
+    """A place that holds files. Each method raises FileNotFoundError for a name that is not there."""
 
     def is_folder(self, path: str) -> bool: ...
 
@@ -111,7 +111,7 @@ class RemoteFile(io.RawIOBase):
 def open_in_ranges(
     store: Store, path: str, known: Status | None, read_range: Callable[[str, int, int], bytes]
 ) -> BinaryIO:
-    """For a store whose reads do not say which version they give, so that it is asked once they are done."""
+    """Open a file that is read with `read_range`. A read names no version, so that is checked at the end."""
     status = known or store.status(path)
 
     def require_unchanged() -> None:

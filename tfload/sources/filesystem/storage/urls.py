@@ -50,7 +50,7 @@ def canonical(name: str) -> str:
 
 
 def masked(text: str) -> str:
-    """With a numbered stand-in for each password and signature, which `unmasked` turns back in this process."""
+    """Replace each password and signature with a numbered stand-in, which `unmasked` turns back in this process."""
 
     def mask(match: re.Match[str]) -> str:
         before, secret = match.groups()
