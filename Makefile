@@ -9,7 +9,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(addpre
 # For `make test-versions`.
 PYTHON_3_10 ?= python3.10
 
-.PHONY: install demo test test-versions test-oldest test-io test-libraries lint benchmark soak oracle tables
+.PHONY: install demo test test-quick test-versions test-oldest test-io test-libraries lint benchmark soak oracle tables
 
 install: $(READY)
 
@@ -25,6 +25,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
+test-quick: $(READY)
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not slow"
 
 test-versions: test-oldest test-io test-libraries
 

@@ -20,9 +20,10 @@ from benchmarks import (
     python_sources,
     workloads,
 )
-from tests.support import ROOT, joined, linux_only, run_python
+from tests.support import joined, linux_only, run_forked
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("work", [workloads.SMALL, workloads.LARGE], ids=str)
 @pytest.mark.parametrize("name", [name for name, entry in fixed_records.STEADY.items() if entry[0] == "steady"][:-1])
 def test_a_contestant_shuffles_the_same_records(tmp_path, work, name):
@@ -36,6 +37,7 @@ def test_a_contestant_shuffles_the_same_records(tmp_path, work, name):
     assert sorted(got) == sorted(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tfrecord", "csv", "face"])
 def test_contestants_parse_the_same_examples(tmp_path, kind):
     legacy_inputs.write_files(tmp_path, 0.002)
@@ -49,6 +51,7 @@ def test_contestants_parse_the_same_examples(tmp_path, kind):
     assert others == [tutorial] * 2
 
 
+@pytest.mark.slow
 def test_the_harness_measures_in_another_process(tmp_path):
     work = dataclasses.replace(workloads.SMALL, records=1000).written(tmp_path)
     entry = harness.Entry("benchmarks.consumers:epoch", (work, False, "tfload_records", {}))
@@ -56,6 +59,7 @@ def test_the_harness_measures_in_another_process(tmp_path):
     assert [(run.records, run.cpu_seconds > 0, run.peak_bytes > 0) for run in runs] == [(1000, True, True)] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*generators.GENERATOR, *generators.SEQUENCE, *generators.PEERS])
 def test_a_contestant_batches_the_same_examples(name):
     peer, choices = generators.ROWS["small"][1][name]
@@ -68,9 +72,10 @@ def test_a_contestant_batches_the_same_examples(name):
     assert labels.ravel().tolist() == list(range(256))
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_leak_of_four_budgets_is_contained():
-    output = run_python("-m", "benchmarks.leaks", "leak", "--gigabytes", 1, "--budget", "256MB", cwd=ROOT).stdout
+    output = run_forked("benchmarks.leaks", "leak", "--gigabytes", 1, "--budget", "256MB").stdout
     assert output.count("| 1,000 of 1,000 |") == 3
 
 

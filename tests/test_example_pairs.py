@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from tests.support import ROOT, linux_only, run_forked
 from tests.test_docs import blocks
-from tests.verify.support import compared
+from tests.verify.support import compared, lend
 from tfload.cli import app
 from tfload.migrate.project import migrate
 from tfload.migrate.rules import DEFAULT_RULES, NATIVE
@@ -26,12 +26,14 @@ def test_after_is_what_migrate_writes(name):
     assert not any(b"tfload.v1" in text for text in written.values())
 
 
+@pytest.mark.slow
 @linux_only
 @each_pair
 def test_after_trains(name, example_data):
     assert float(run_forked("tests.run_script", example_data, AFTER / name / "train.py").stdout.split()[-1]) < 0.15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "call", "check"),
     [
@@ -46,6 +48,7 @@ def test_both_give_the_same_data(name, call, check, example_data, probes, monkey
     assert (found["all"], found[check][0]) == ("same", "same"), found
 
 
+@pytest.mark.slow
 def test_the_generator_gives_the_same_data(example_data, probes, monkeypatch):
     monkeypatch.chdir(example_data)
     path, call = AFTER / "fit_generator/train.py", "batches('houses.csv', 20)"
@@ -53,7 +56,9 @@ def test_the_generator_gives_the_same_data(example_data, probes, monkeypatch):
     assert (found["all"], found["sequence"][1]) == ("same", "10,000 examples"), found
 
 
-def test_the_guides_commands(example_data, tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_the_guides_commands(example_data, probes, tmp_path, monkeypatch):
+    lend(monkeypatch, *probes)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys.modules["tfload.cli.verify"], "_TIMING_SECONDS", 0.1)
     for path in (BEFORE / "tfrecords/train.py", *example_data.glob("*.tfrecord")):

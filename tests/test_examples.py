@@ -3,9 +3,11 @@
 import re
 import shutil
 
+import pytest
+
 from tests.support import FASHION, ROOT, linux_only, needs_fashion, run_forked, run_python
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.slow]
 EXAMPLES = ROOT / "examples"
 LINE = "y = 3.00 x0 -2.00 x1 +0.50"
 # Runs a script, and then prints the types of the ops in its graph, those inside functions included.

@@ -17,6 +17,7 @@ from packaging.version import Version
 
 from tests.support import ROOT, linux_only, run_forked, run_python
 
+pytestmark = pytest.mark.slow
 PIP = "--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir", "--disable-pip-version-check"
 TRAIN = """
 import keras, tfload

@@ -24,6 +24,7 @@ def test_the_verdict(round_of, holds):
     assert endurance.judge(list(map(round_of, range(8))))[1] == holds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOADERS)
 def test_each_loader_gives_its_numbers(tmp_path, name):
     LOADERS[name].write(tmp_path, 320)
@@ -36,6 +37,7 @@ def test_a_value_that_left_its_number_is_seen():
         numbers((np.array([[1, 1], [0, 0]]), np.array([0, 1])))
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_fault_runs():
     output = run_python("-m", "soak.faults", "--only", "Ctrl-C during write", "--rounds", 2, cwd=ROOT).stdout

@@ -21,7 +21,7 @@ ABSENT = {
     mmap: "PROT_READ MAP_PRIVATE MADV_REMOVE",
 }
 # Only a worker imports the first two, and Windows has no workers. The others are programs.
-NOT_IMPORTED = ("generators.worker", "generators.lifeline", "__main__", ".probe.", ".scripts.")
+NOT_IMPORTED = ("workers.worker.", "workers.watchdog.", "__main__", ".probe.", ".scripts.")
 
 
 def without_proc(function):
@@ -43,7 +43,7 @@ def main():
     import tfload
 
     for found in pkgutil.walk_packages(tfload.__path__, "tfload."):
-        if not any(part in found.name for part in NOT_IMPORTED):
+        if not any(part in f"{found.name}." for part in NOT_IMPORTED):
             importlib.import_module(found.name)
 
     from tfload.cli import app

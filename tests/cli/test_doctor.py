@@ -14,6 +14,7 @@ pytestmark = pytest.mark.timeout(60)
 PAGE = ROOT / "docs/doctor.md"
 
 
+@pytest.mark.slow
 def test_the_real_environment_is_examined_without_tensorflow_or_numpy():
     blocked = "import sys; sys.modules.update(tensorflow=None, numpy=None, keras=None); import tfload.cli as cli"
     start = f"{blocked}\ntry: cli.main()\nexcept SystemExit as end: assert end.code in (0, 1)"

@@ -124,6 +124,7 @@ def test_no_control_character_reaches_the_terminal():
         inspect("a", "--json")
 
 
+@pytest.mark.slow
 @settings(max_examples=5 * settings().max_examples)
 @given(st.data())
 def test_any_bytes_give_a_report_or_a_clear_error(data):
@@ -148,6 +149,7 @@ def test_any_bytes_give_a_report_or_a_clear_error(data):
     assert (result.exit_code == 2) == ("error: " in result.stderr)
 
 
+@pytest.mark.slow
 def test_tensorflow_is_not_imported_and_a_pipe_gets_no_progress():
     write("a", framed(samples()[6:]))
     done = run_python("-X", "importtime", "-m", "tfload", "inspect", "a", "--sheet", "s.png", env=_environment())
@@ -159,6 +161,7 @@ def _environment():
     return {**os.environ, "PYTHONPATH": str(ROOT), "TERM": "xterm"}
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_terminal_gets_a_progress_bar():
     ours, theirs = os.openpty()

@@ -15,6 +15,7 @@ from tfload.diagnose.tuning import profile, trial
 from tfload.diagnose.tuning.settings import Settings
 from tfload.diagnose.tuning.trial_pool import TrialPool
 
+pytestmark = pytest.mark.slow
 STAND_IN = """\
 import types
 class function:

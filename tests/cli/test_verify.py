@@ -1,7 +1,6 @@
 import json
 import shutil
 import sys
-import types
 
 import numpy as np
 import psutil
@@ -9,8 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support import ROOT
+from tests.verify.support import lend
 from tfload.cli import app
-from tfload.verify import probe_client
 
 
 def run(*arguments):
@@ -32,17 +31,7 @@ def project(tmp_path, monkeypatch, request):
     assert psutil.Process().children() == before
 
 
-def lend(monkeypatch, *probes):
-    """Have the command use these, which have imported TensorFlow already, and not close them. None starts a new one."""
-    remaining, start = iter(probes), probe_client.ProbeProcess
-
-    def next_probe(*arguments):
-        probe = next(remaining)
-        return types.SimpleNamespace(ask=probe.ask, close=lambda: None) if probe else start(*arguments)
-
-    monkeypatch.setattr(probe_client, "ProbeProcess", next_probe)
-
-
+@pytest.mark.slow
 def test_a_script_against_its_backup(tmp_path, probes, monkeypatch):
     """The old script gets the backup of the module that it imports, and neither trains."""
     lend(monkeypatch, *probes)
@@ -54,6 +43,7 @@ def test_a_script_against_its_backup(tmp_path, probes, monkeypatch):
     assert not (tmp_path / "__pycache__").exists()
 
 
+@pytest.mark.slow
 def test_a_hang_is_inconclusive(probes, monkeypatch):
     lend(monkeypatch, None, probes[1])
     options = "--call", "__import__('time').sleep(99)", "--old-python", sys.executable, "--timeout", 1, "--json"

@@ -36,6 +36,7 @@ print(late.intra_op, late.inter_op, late.applied, "made a session" in str(caught
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs an affinity mask")
 def test_a_profile_reaches_tensorflow_and_a_call_after_a_session_is_late(tmp_path):
     (tmp_path / "train.py").write_text(PROGRAM)
@@ -141,6 +142,7 @@ def test_a_bad_profile_is_reported_and_kept(project, text, words):
     assert project.read_text() == text
 
 
+@pytest.mark.slow
 def test_the_loaders_take_their_part_of_the_cpus(tmp_path, monkeypatch):
     (tmp_path / "lines").write_text("a\nb\n")
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "4096")

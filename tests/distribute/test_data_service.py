@@ -13,7 +13,7 @@ from tests.support import joined, linux_only, numbered
 from tfload.distribute.network import peers
 from tfload.distribute.network.ports import free_port
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.slow]
 
 
 def test_a_loader_gives_each_example_once_in_a_new_order(dispatcher, tmp_path, request):

@@ -15,7 +15,7 @@ from tests.support import ROOT, Forked, linux_only
 from tfload.distribute.network import peers
 from tfload.distribute.network.ports import free_port
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.slow]
 ENDLESS = {"steps_per_epoch": 10**8, **QUIET}
 
 

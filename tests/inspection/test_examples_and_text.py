@@ -38,6 +38,7 @@ def test_what_tensorflow_wrote(path, examples, compression, monkeypatch):
     ]
 
 
+@pytest.mark.slow
 def test_the_call_parses_the_examples(path, examples):
     batch = next(run_call(look(path, framed(examples)).call).as_numpy_iterator())
     assert (batch["x"].tolist(), batch["ids"].shape) == (points(50)["x"][:32].tolist(), (32, 4))
@@ -69,6 +70,7 @@ def test_faults_in_features(path):
     assert "'a'" not in report.call
 
 
+@pytest.mark.slow
 def test_the_call_invents_no_value_for_a_missing_feature(path):
     report = look(path, framed([example(label=[7], words=[1, 2]), example(words=[3])]))
     (batch,) = run_call(report.call)
@@ -114,6 +116,7 @@ def test_header_lines(path, data, skipped):
     assert look(path, data).call.endswith(f", skip_header_lines={skipped})")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("end", ["\r\n", "\r"])
 def test_the_call_loads_the_lines(path, encoding, end):

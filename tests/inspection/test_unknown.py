@@ -7,6 +7,7 @@ from tests.inspection.support import kinds, look, png_bytes, points
 from tests.support import FASHION, needs_fashion
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("header", [0, 5])
 @pytest.mark.parametrize("count", [300, 20_000])
 @pytest.mark.parametrize("width", [1, 2, 10, 50])
@@ -20,6 +21,7 @@ def test_the_true_size_is_suggested_first(tmp_path, width, count, header):
     assert (kinds(report), report.records, report.call) == (["unknown-format"], None, None)
 
 
+@pytest.mark.slow
 @needs_fashion
 @pytest.mark.parametrize(("header", "label"), [(0, 0), (0, 1), (16, 0)])
 def test_real_images(tmp_path, header, label):

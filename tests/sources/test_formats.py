@@ -31,6 +31,7 @@ def cifar(*classes):
     return np.hstack([*labels, RANDOM.integers(0, 256, (30, 3072), "u1")])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encode", [idx_bytes, npy_bytes])
 @pytest.mark.parametrize(
     ("kind", "shape", "compression"),
@@ -98,6 +99,7 @@ def test_a_known_header_is_never_read_as_records(tmp_path, encode, header):
     assert joined(tfload.from_fixed_records(path, ">i4", header_bytes=header)).tolist() == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.sampled_from([idx_bytes, npy_bytes]), st.integers(0, 75), st.binary(max_size=4), st.integers(0, 200))
 def test_a_damaged_header_gives_records_inside_the_file_or_our_error(tmp_path, encode, place, junk, length):
@@ -182,6 +184,7 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
     assert len(os.listdir(tmp_path)) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(3,), (2, 3, 4)])
 def test_npy_in_fortran_order(tmp_path, shape):
     array = np.asfortranarray(np.arange(500 * np.prod(shape), dtype=">i4").reshape(500, *shape))
@@ -194,6 +197,7 @@ def test_npy_in_fortran_order(tmp_path, shape):
         tfload.from_fixed_records(write(tmp_path / "z", npy_bytes(array), "GZIP"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "dtype"), [("a.fvecs", "<f4"), ("a.ivecs", "<i4"), ("a.bvecs.gz", "u1")])
 def test_vectors_that_follow_their_length(tmp_path, name, dtype):
     records = np.zeros(20_000, [("length", "<i4"), ("value", dtype, 5)])

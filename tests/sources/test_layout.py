@@ -11,6 +11,7 @@ TYPES = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", "c8",
 fields = st.tuples(st.sampled_from("<>"), st.sampled_from(TYPES), st.lists(st.integers(1, 3), max_size=2))
 
 
+@pytest.mark.slow
 @given(fields=st.lists(fields, min_size=2, max_size=6), align=st.booleans(), seed=st.integers(0, 99))
 def test_every_field_has_the_value_that_numpy_reads(tmp_path, fields, align, seed):
     dtype = np.dtype([(f"f{n}", order + kind, tuple(shape)) for n, (order, kind, shape) in enumerate(fields)], align)

@@ -1,5 +1,7 @@
+import types
 from pathlib import Path
 
+from tfload.verify import probe_client
 from tfload.verify.comparison import compare
 from tfload.verify.side import Side
 
@@ -12,3 +14,14 @@ def compared(probes, old, new, call, new_call=None, timeout=120):
     )
     report = compare(*sides, seconds=0.1)
     return {"all": report.verdict.value, **{one.name: (one.verdict.value, one.detail) for one in report.checks}}
+
+
+def lend(monkeypatch, *probes):
+    """Have the command use these, which have imported TensorFlow already, and not close them. None starts a new one."""
+    remaining, start = iter(probes), probe_client.ProbeProcess
+
+    def next_probe(*arguments):
+        probe = next(remaining)
+        return types.SimpleNamespace(ask=probe.ask, close=lambda: None) if probe else start(*arguments)
+
+    monkeypatch.setattr(probe_client, "ProbeProcess", next_probe)

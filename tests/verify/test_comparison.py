@@ -9,6 +9,7 @@ import pytest
 from tests.verify.support import compared
 from tfload.errors import WorkerError
 
+pytestmark = pytest.mark.slow
 OLD = """
 import numpy as np
 import tensorflow as tf

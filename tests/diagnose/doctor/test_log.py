@@ -111,6 +111,7 @@ def test_an_old_release_on_a_new_card_is_told_without_any_warning(card):
     assert not explained(card, "Successfully opened dynamic library libcublas.so.11")
 
 
+@pytest.mark.slow
 def test_repeats_are_counted_and_lines_are_numbered_across_blocks():
     filler = ["x" * 2**20] * 5
     found = explained(*filler, "1/9\r2/9\r3/9 - loss: nan", *["Killed"] * 1000)

@@ -8,6 +8,7 @@ pytestmark = pytest.mark.timeout(60)
 IO = 'tensorflow (<2.17.0,>=2.16.0) ; extra == "tensorflow"'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tensorflow", "others", "code", "words"),
     [

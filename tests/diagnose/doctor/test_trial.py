@@ -57,6 +57,7 @@ def all_ended(pids):
     return not left
 
 
+@pytest.mark.slow
 def test_the_real_tensorflow_passes(capsys):
     # In this process, where other tests have paid for the import.
     try_training.main()
@@ -121,6 +122,7 @@ def test_an_import_that_fails(place, code, codes, words):
     assert "while importing TensorFlow" in answer.about(codes[0])
 
 
+@pytest.mark.slow
 @posix_only
 def test_the_time_limit_names_the_stage_and_ends_the_whole_group(place, tmp_path):
     broken(place, HANG)
@@ -130,6 +132,7 @@ def test_the_time_limit_names_the_stage_and_ends_the_whole_group(place, tmp_path
     assert all_ended(tmp_path / "pids")
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_nothing_behind(place, tmp_path, number):

@@ -35,6 +35,7 @@ def fitted(model, data, monitor=None, callbacks=(), **options):
     return monitor.verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("library", "together"), [(keras, 1), (keras, 4), (tf_keras, 1), (tf_keras, 4)])
 def test_an_input_bound_fit(library, together, capsys):
     monitor = tfload.Monitor()
@@ -48,6 +49,7 @@ def test_an_input_bound_fit(library, together, capsys):
     assert verdict.text in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("together", [1, 4])
 def test_slow_input_that_is_prefetched_behind_a_slower_model(together):
     verdict = fitted(model_of(seconds=0.03, steps_per_execution=together), batches(20, 0.01).prefetch(4))
@@ -55,6 +57,7 @@ def test_slow_input_that_is_prefetched_behind_a_slower_model(together):
     assert verdict.most_gain < 1.3
 
 
+@pytest.mark.slow
 def test_validation_does_not_count_and_a_slow_callback_is_not_the_input():
     slow = keras.callbacks.LambdaCallback(on_train_batch_begin=lambda batch, logs: time.sleep(0.08))
     verdict = fitted(model_of(), batches(10), callbacks=[slow], validation_data=batches(2, 0.6), epochs=2)
@@ -62,6 +65,7 @@ def test_validation_does_not_count_and_a_slow_callback_is_not_the_input():
     assert verdict.examples_per_second > 76 / 3.6
 
 
+@pytest.mark.slow
 def test_a_garbage_collection_at_the_start_of_an_epoch_is_not_the_input():
     class Cycle:
         def __init__(self):
@@ -80,6 +84,7 @@ def test_a_garbage_collection_at_the_start_of_an_epoch_is_not_the_input():
     assert gc.callbacks == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "options"),
     [
@@ -97,6 +102,7 @@ def test_two_monitors_are_refused():
         fitted(model_of(), batches(2), callbacks=[tfload.Monitor()])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seconds", "epochs", "words"), [(0.015, 2, "built"), (0.015, 3, '"planted"'), (0.05, 3, '"planted"')]
 )
@@ -106,6 +112,7 @@ def test_a_slow_start_of_each_epoch(seconds, epochs, words):
     assert words in stage
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"steps_per_execution": 3}, {"run_eagerly": True}], ids=str)
 def test_training_is_the_same_and_the_model_is_left_as_it_was(options):
     plain, watched = model_of(**options), model_of(**options)
@@ -117,6 +124,7 @@ def test_training_is_the_same_and_the_model_is_left_as_it_was(options):
     np.testing.assert_array_equal(plain.get_weights()[0], watched.get_weights()[0])
 
 
+@pytest.mark.slow
 def test_arrays_under_a_strategy():
     with tf.distribute.MirroredStrategy(["CPU:0"]).scope():
         model = model_of()
@@ -125,6 +133,7 @@ def test_arrays_under_a_strategy():
     assert monitor._clock.read()[1:] == (10, 3)
 
 
+@pytest.mark.slow
 def test_the_charts_and_a_leak(tmp_path):
     np.zeros((30, 3), "float32").tofile(tmp_path / "zeros")
     data = tfload.from_fixed_records(tmp_path / "zeros", "x:float32[2],label:float32", memory_budget="100MiB")
@@ -143,6 +152,7 @@ def test_the_charts_and_a_leak(tmp_path):
     assert b"Memory grows by" in found["verdict"].values[0]
 
 
+@pytest.mark.slow
 def test_a_fit_that_fails_leaves_the_next_unwatched():
     model, monitor = model_of(), tfload.Monitor()
     with pytest.raises(ZeroDivisionError):

@@ -15,6 +15,7 @@ from tfload.engine import budget
 v1 = tf.compat.v1
 
 
+@pytest.mark.slow
 def test_the_share_is_that_of_a_stopwatch():
     waits, works = [], []
 
@@ -34,6 +35,7 @@ def test_the_share_is_that_of_a_stopwatch():
     assert monitor.verdict.examples_per_second == pytest.approx(19 * 5 / seconds, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(tf.data.experimental, "get_model_proto"), reason="this TensorFlow keeps no count")
 @pytest.mark.parametrize(("input_seconds", "step_seconds", "fill"), [(0.01, 0, 0), (0, 0.02, 1)])
 def test_the_fill_of_a_prefetch_buffer(tmp_path, input_seconds, step_seconds, fill):
@@ -99,6 +101,7 @@ def queues(library, first, second):
     return inputs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "second", "queue"), [(0.005, 0, "pairs"), (0, 0.01, "batches")])
 def test_the_queue_that_runs_empty(tmp_path, first, second, queue):
     verdict = session_run(queues(v1.train, first, second), 0, 30, tmp_path)
@@ -109,12 +112,14 @@ def test_the_queue_that_runs_empty(tmp_path, first, second, queue):
     assert max(fills[queue]) < 0.5 < min(fills["numbers"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", [v1.train, tfload.v1], ids=["queues", "drop-ins"])
 def test_a_slow_model_on_one_thread_is_not_taken_for_input(library):
     verdict = session_run(lambda: library.batch([tf.random.uniform([2])], 2), 0.02, 20, threads=-1)
     assert verdict.bound == "model"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", [v1.train, tfload.v1], ids=["queues", "drop-ins"])
 def test_slow_ops_after_the_batch_call(library):
     verdict = session_run(lambda: sleeping(0.02)(queues(library, 0, 0)()), 0, 30)
@@ -125,11 +130,13 @@ def test_a_session_of_a_few_quick_steps():
     assert session_run(lambda: tfload.v1.batch([tf.random.uniform([2])], 2), 0, 4).bound
 
 
+@pytest.mark.slow
 def test_slow_code_among_the_drop_ins():
     verdict = session_run(queues(tfload.v1, 0.004, 0), 0, 60)
     assert (verdict.bound, verdict.stage) == ("input", "the code between the reader and the batch call")
 
 
+@pytest.mark.slow
 def test_sessions_that_are_closed_before_the_end():
     with tf.Graph().as_default(), tfload.Monitor() as monitor:
         data = tf.data.Dataset.range(10**6).batch(3).map(sleeping(0.01))
@@ -151,6 +158,7 @@ def test_epochs_of_two_steps_are_not_blamed_for_being_epochs():
     assert monitor.verdict.stage == "the Python code that makes the batches"
 
 
+@pytest.mark.slow
 def test_the_cpu_time_of_an_iterators_threads_is_the_inputs():
     tf.ones(1) + 1
     rivalry = CpuContention()

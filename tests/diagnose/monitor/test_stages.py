@@ -10,6 +10,7 @@ from tfload.diagnose.monitor import stages
 from tfload.diagnose.monitor.trace import Activity, Spans
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slow", ["first", "second", "third"])
 def test_the_slow_map_of_three_is_named(slow):
     def mapped(data, name, threads):
@@ -23,6 +24,7 @@ def test_the_slow_map_of_three_is_named(slow):
     assert "runs Python code" in verdict.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [None, 16, tf.data.AUTOTUNE])
 def test_a_cheap_map_that_queues_behind_a_costly_one_is_not_blamed(threads):
     data = tf.data.Dataset.range(10**6).map(lambda _: tf.sort(tf.random.uniform([50_000])), threads, name="costly")
@@ -31,6 +33,7 @@ def test_a_cheap_map_that_queues_behind_a_costly_one_is_not_blamed(threads):
     assert "Python" not in verdict.text
 
 
+@pytest.mark.slow
 def test_a_slow_stage_inside_an_interleave():
     def file(_):
         return tf.data.Dataset.range(20).map(sleeping(0.01), name="decode").map(sleeping(0.001), name="crop")
@@ -39,11 +42,13 @@ def test_a_slow_stage_inside_an_interleave():
     assert '"decode"' in loop(data).stage
 
 
+@pytest.mark.slow
 def test_the_slow_side_of_a_zip():
     sides = (tf.data.Dataset.range(10**6).map(sleeping(time), name=name) for name, time in (("x", 0.001), ("y", 0.01)))
     assert '"y"' in loop(tf.data.Dataset.zip(tuple(sides))).stage
 
 
+@pytest.mark.slow
 def test_slow_ops_are_not_taken_for_python():
     data = tf.data.Dataset.range(10**6).map(lambda _: tf.sort(tf.random.uniform([50_000])), name="sorting")
     verdict = loop(data)
@@ -65,6 +70,7 @@ def test_a_python_source(make, seconds):
     assert loop(make(), seconds=seconds).stage == stages.PYTHON_SOURCE.name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slow", ["parse", "transform"])
 @pytest.mark.parametrize("loader", ["from_fixed_records", "from_text_lines"])
 def test_the_parts_of_a_loader_are_told_apart(tmp_path, loader, slow):
@@ -75,11 +81,13 @@ def test_the_parts_of_a_loader_are_told_apart(tmp_path, loader, slow):
     assert loop(data, 0.001, least=2.7 * (slow == "parse")).stage == f"the {slow} function"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("after", "stage"), [(0, "the generator or sequence"), (0.03, '"mine"')])
 def test_a_stage_of_the_users_after_a_loader(after, stage):
     assert stage in loop(tfload.from_generator(slowly).map(sleeping(after), name="mine")).stage
 
 
+@pytest.mark.slow
 def test_another_profiler_is_left_alone(tmp_path):
     tf.profiler.experimental.start(str(tmp_path))
     try:

@@ -62,11 +62,13 @@ def test_gains_of_several_kinds_are_combined(race):
     assert race(speed).winner.speed == pytest.approx(1.3 * 1.2 * 1.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("drift", [0.97, 1, 1.03])
 def test_noise_and_drift_seldom_make_a_winner(race, drift):
     assert sum(race(lambda _: 1, 0.1, seed=seed, drift=drift).winner is not None for seed in range(100)) <= 10
 
 
+@pytest.mark.slow
 def test_a_real_gain_is_found_through_noise(race):
     results = [
         race(lambda each: 1.25 if (each.intra_op, each.inter_op) == (1, 1) else 1, 0.05, seed=seed)

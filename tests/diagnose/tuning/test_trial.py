@@ -9,6 +9,7 @@ from tfload.diagnose.tuning import trial
 from tfload.diagnose.tuning.settings import ONEDNN, Settings
 from tfload.diagnose.tuning.trial_process import TrialProcess, TurnDurations
 
+pytestmark = pytest.mark.slow
 SESSION = """\
 import os, time
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"

@@ -13,7 +13,7 @@ from tests.distribute.hosts import CLIENT, SERVER, SERVER_6, processes_in, reach
 from tests.distribute.support import Served, X, Y
 from tests.support import Forked, linux_only
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.slow]
 WAITING = "tests.distribute.programs.waiting"
 
 

@@ -23,6 +23,7 @@ def test_a_port_that_was_not_found_is_not_taken_for_closed():
         pass
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_port_cannot_be_shared(server):
     with Served(port=server.port) as second:
@@ -44,6 +45,7 @@ def test_what_serve_refuses(arguments, message, monkeypatch):
     assert (result.exit_code, message in result.stderr) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("listen", "host"), [(None, "localhost"), ("::1", "[::1]"), ("[::1]", "[::1]")])
 def test_the_address_that_others_are_given_can_be_read(listen, host):
     assert Address.parse(str(ports.own_address(listen))).host == host

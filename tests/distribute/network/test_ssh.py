@@ -17,7 +17,12 @@ from tests.support import linux_only
 from tfload.distribute.network import ssh
 from tfload.distribute.network.ports import free_port
 
-pytestmark = [linux_only, pytest.mark.skipif(not SSHD, reason="needs Debian's openssh-server"), pytest.mark.timeout(90)]
+pytestmark = [
+    linux_only,
+    pytest.mark.skipif(not SSHD, reason="needs Debian's openssh-server"),
+    pytest.mark.timeout(90),
+    pytest.mark.slow,
+]
 SSH = shutil.which("ssh")
 
 

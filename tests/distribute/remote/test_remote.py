@@ -30,6 +30,7 @@ def both(server, make, train):
     return there, here
 
 
+@pytest.mark.slow
 def test_the_server_computes_and_the_client_opens_no_port(server):
     model = keras.Sequential([keras.Input((4,)), *(keras.layers.Dense(size) for size in (900, 900, 1))])
     model.compile("sgd", "mse")
@@ -48,6 +49,7 @@ def test_the_server_computes_and_the_client_opens_no_port(server):
         assert remote.version == tf.__version__
 
 
+@pytest.mark.slow
 def test_a_loader_made_before_the_block_with_validation_and_callbacks(server, records, tmp_path):
     made = [tfload.from_fixed_records(records, shuffle=True, seed=3, batch_size=8) for _ in range(2)]
     losses = []
@@ -77,6 +79,7 @@ def endless():
         yield X[step % 200 : step % 200 + 3], Y[step % 200 : step % 200 + 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("data", "options", "together"),
     [
@@ -94,6 +97,7 @@ def test_each_kind_of_data(server, data, options, together):
     )
 
 
+@pytest.mark.slow
 def test_an_unknown_length(server):
     """Older Keras counts one step too many at such an end, so the local model gets the length."""
     known = tf.data.Dataset.from_tensor_slices((X[:200], Y[:200])).batch(8)
@@ -101,6 +105,7 @@ def test_an_unknown_length(server):
     both(server, lambda: model_of(optimizer="sgd"), lambda model: model.fit(next(datasets), epochs=2, **QUIET))
 
 
+@pytest.mark.slow
 def test_tf_keras(server):
     def train(model):
         return model.fit(X[:192], Y[:192], epochs=2, validation_data=(X[:32], Y[:32]), **QUIET)
@@ -110,6 +115,7 @@ def test_tf_keras(server):
         np.testing.assert_allclose(there.predict(X, verbose=0), here(X), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_callback_that_changes_the_model_between_steps(server):
     class Meddler(keras.callbacks.Callback):
         def on_train_batch_end(self, step, logs):
@@ -123,6 +129,7 @@ def test_a_callback_that_changes_the_model_between_steps(server):
     assert there.optimizer.iterations.numpy() == 5
 
 
+@pytest.mark.slow
 def test_the_other_methods_and_changes_between_calls(server):
     def use(model):
         found = [model.train_on_batch(X[:32], Y[:32]), model.evaluate(X[:64], Y[:64], verbose=0)]
@@ -141,6 +148,7 @@ def test_the_other_methods_and_changes_between_calls(server):
             np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_threads_that_share_a_model(server):
     model = model_of(optimizer="sgd")
     parts = np.split(X[:192], 6)
@@ -153,6 +161,7 @@ def test_threads_that_share_a_model(server):
             model.fit(X[:32], Y[:32], callbacks=[hook], **QUIET)
 
 
+@pytest.mark.slow
 def test_text_tables_and_lengths_that_vary(server):
     words = np.array([" ".join("abcde"[: 1 + number % 5]) for number in range(12)], object)
     data = tf.data.Dataset.from_tensor_slices(({"text": words}, Y[:12])).batch(2)
@@ -173,6 +182,7 @@ def test_text_tables_and_lengths_that_vary(server):
     np.testing.assert_allclose(found.to_tensor(), inner.predict(data, verbose=0).to_tensor(), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_client_reads_no_further_ahead_than_its_budget(server):
     model, made, lead = model_of(optimizer="sgd"), [], []
 
@@ -188,6 +198,7 @@ def test_the_client_reads_no_further_ahead_than_its_budget(server):
     assert 3 < max(lead) <= 8e6 / 100_000 / 4
 
 
+@pytest.mark.slow
 def test_bad_data_keeps_what_was_learnt_and_the_block_goes_on(server):
     model = model_of(optimizer="sgd")
     sound = tf.data.Dataset.from_tensor_slices((X[:200], Y[:200])).batch(8).enumerate()
@@ -200,6 +211,7 @@ def test_bad_data_keeps_what_was_learnt_and_the_block_goes_on(server):
     assert model.optimizer.iterations.numpy() == 23
 
 
+@pytest.mark.slow
 def test_another_threads_model_and_tape_stay_local(server):
     def train():
         # The server refuses an eager model, and a warning about the tape would fail the test.
@@ -213,6 +225,7 @@ def test_another_threads_model_and_tape_stay_local(server):
     assert_same(beside, train())
 
 
+@pytest.mark.slow
 def test_blocks_of_two_threads_end_in_any_order(server):
     stock = keras.Model.fit
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
@@ -226,6 +239,7 @@ def test_blocks_of_two_threads_end_in_any_order(server):
     assert keras.Model.fit is stock
 
 
+@pytest.mark.slow
 def test_nothing_runs_here_in_silence(server):
     python = keras.layers.Lambda(lambda x: tf.reshape(tf.py_function(tf.sin, [x], x.dtype), [-1, 3]), (3,))
     stock = keras.Model.fit, tf.GradientTape.gradient
@@ -241,6 +255,7 @@ def test_nothing_runs_here_in_silence(server):
     assert (keras.Model.fit, tf.GradientTape.gradient) == stock
 
 
+@pytest.mark.slow
 def test_a_stock_server_in_a_cluster_whose_other_tasks_are_absent():
     port, absent = free_port(), free_port()
     with Forked("tests.distribute.programs.stock_server", port, absent) as stock:
@@ -248,6 +263,7 @@ def test_a_stock_server_in_a_cluster_whose_other_tasks_are_absent():
         both(stock, lambda: model_of(optimizer="sgd"), lambda model: model.fit(X[:64], Y[:64], **QUIET))
 
 
+@pytest.mark.slow
 def test_a_web_proxy_is_not_used_for_loopback(server, monkeypatch):
     address = server.address
     for name in ("no_proxy", "no_grpc_proxy"):
@@ -257,6 +273,7 @@ def test_a_web_proxy_is_not_used_for_loopback(server, monkeypatch):
         assert model_of().predict_on_batch(X).shape == Y.shape
 
 
+@pytest.mark.slow
 def test_files_on_the_server(server, records, monkeypatch):
     def load():
         return tfload.from_fixed_records(records.parent, shuffle=True, seed=1, batch_size=8, repeat=None)
@@ -276,6 +293,7 @@ def test_files_on_the_server(server, records, monkeypatch):
         list(validation)
 
 
+@pytest.mark.slow
 def test_other_loaders_and_faults_on_the_server(server, tmp_path):
     (tmp_path / "a[1]/empty").mkdir(parents=True)
     (tmp_path / "a[1]/one").write_bytes(b"1")
@@ -298,6 +316,7 @@ def test_other_loaders_and_faults_on_the_server(server, tmp_path):
         assert list(remote.dataset(lambda: seeded)) == list(seeded)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Your input ran out")
 @pytest.mark.parametrize("place", ["client", "server"])
 def test_start_step_counts_once_and_draws_differ_by_epoch(server, tmp_path, place):

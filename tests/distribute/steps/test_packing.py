@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,6 +11,7 @@ SPEC = {"a": tf.TensorSpec([None, None], tf.int16), "b": (tf.TensorSpec([], tf.s
 matrices = arrays.arrays("int16", arrays.array_shapes(min_dims=2, max_dims=2, min_side=0))
 
 
+@pytest.mark.slow
 def test_a_loop_gives_each_batch_its_own_result():
     step, result = packing.trace_step(lambda batch: (tf.transpose(batch["a"]), batch["b"][0] + "!"), SPEC)
     run = tf.function(lambda *packed: packing.run_steps(step, *packing.unpack_in_graph(packed)), autograph=False)

@@ -39,11 +39,13 @@ def two_workers(folder, *cases):
         yield first, second
 
 
+@pytest.mark.slow
 def test_mirrored_matches_one_device(folder):
     with Forked(PROGRAM, folder, "cpu:3", "", *EXACT, "tf_keras_uneven_batches") as process:
         assert process.finish().stdout.count("passed") == len(EXACT) + 1
 
 
+@pytest.mark.slow
 def test_workers_match_one_device_and_see_each_example_once(folder):
     cases = *EXACT, "each_example_once", "stock_distribution", "faults"
     with two_workers(folder, *cases, "until_stopped") as (first, second):
@@ -53,6 +55,7 @@ def test_workers_match_one_device_and_see_each_example_once(folder):
         assert "RemoteError: Another worker was lost" in first.finish(1, 60).stderr
 
 
+@pytest.mark.slow
 def test_parameter_servers_lose_no_update():
     with Served("--role", "ps") as ps, Served() as first, Served("--role", "worker") as second:
         spec = f"worker={first.address},{second.address} ps={ps.address}"
@@ -60,6 +63,7 @@ def test_parameter_servers_lose_no_update():
             assert chief.finish(seconds=120).stdout.split() == ["counted", "noticed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"library": tf_keras}])
 def test_one_device_is_keras_own_fit(options, monkeypatch):
     monkeypatch.delenv("TF_CONFIG", raising=False)

@@ -36,6 +36,7 @@ ORDINARY = CLEAR | {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ORDINARY)
 def test_no_false_alarm(name):
     make, dtypes = ORDINARY[name]

@@ -132,6 +132,7 @@ def test_sorted_labels(path, labels, warned):
     assert not report.needs_a_person
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "layout"), [(bytes(range(64)), "x:float32[15],label:int32"), (b"a" * 64, None)], ids=["fixed", "text"]
 )

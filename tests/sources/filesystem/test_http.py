@@ -29,6 +29,7 @@ def quick_and_direct(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("habit", HABITS)
 def test_the_right_records_from_any_server(tmp_path, habit):
     rows = np.arange(300_000)
@@ -44,6 +45,7 @@ def test_the_right_records_from_any_server(tmp_path, habit):
             assert (remote.records, remote.fields, remote.findings) == (local.records, local.fields, local.findings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("habit", ["http.server", "ranges"])
 def test_every_loader_reads_a_folder(tmp_path, kind, habit):
@@ -52,6 +54,7 @@ def test_every_loader_reads_a_folder(tmp_path, kind, habit):
         assert sorted(values(loaded(kind, f"{server.url}/my%20data", shuffle=True, batch_size=5))) == list(range(12))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"shuffle": True, "seed": 1}, {"start_step": 3}], ids=str)
 def test_without_ranges_a_pass_is_one_request(tmp_path, options):
     rows = np.arange(500_000)
@@ -80,6 +83,7 @@ def test_a_range_that_was_not_asked_for_is_not_used(tmp_path):
             values(dataset)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("habit", ["ranges", "chunked"])
 def test_a_reply_that_is_cut_short_is_asked_for_again(tmp_path, habit):
     with served(written("fixed", tmp_path, [100_000]), habit) as server:
@@ -114,6 +118,7 @@ def test_every_request_survives_a_503_and_a_sidecar_is_never_taken_for_missing(t
             tfload.from_fixed_records(f"{server.url}/train.bin", on_error="skip")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*skip")
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_outage_is_never_skipped(tmp_path, kind):
@@ -128,6 +133,7 @@ def test_an_outage_is_never_skipped(tmp_path, kind):
         assert values(dataset) == [0, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "habit"), [("fixed", "ranges"), ("text", "http.server"), ("files", "ranges")])
 def test_a_file_that_is_replaced_by_one_of_its_size(tmp_path, kind, habit):
     with served(written(kind, tmp_path, [5]), habit) as server:
@@ -138,6 +144,7 @@ def test_a_file_that_is_replaced_by_one_of_its_size(tmp_path, kind, habit):
             values(dataset)
 
 
+@pytest.mark.slow
 def test_a_query_is_no_part_of_the_name(tmp_path):
     tfload.write_fixed_records(tmp_path / "a.dat", {"x": [1, 2]})
     (tmp_path / "data_batch_1.bin").write_bytes(bytes(2 * 3073))

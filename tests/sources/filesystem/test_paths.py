@@ -74,6 +74,7 @@ def test_wildcards_mean_what_they_do_to_pythons_glob(tmp_path, stored):
         expand(f"{folder}/[ac]*", EVERYTHING)
 
 
+@pytest.mark.slow
 def test_data_in_a_subfolder_is_an_error_whose_globs_work(stored):
     folder = stored({"a": b"\1", "README.md": b"no", "more/test/b": b"\2", "docs/LICENSE": b"no"})
     with pytest.raises(tfload.DataError, match=r"the subfolder .*more/test holds b") as caught:
@@ -82,6 +83,7 @@ def test_data_in_a_subfolder_is_an_error_whose_globs_work(stored):
     assert [values(tfload.from_fixed_records(pattern, "uint8")) for pattern in globs] == [[1], [1, 2]]
 
 
+@pytest.mark.slow
 def test_notes_are_left_out_only_if_they_cannot_be_records(stored):
     notes = {"batches.meta.txt": b"airplane\nautomobile\n", "readme.html": b"<meta>", "docs/more.md": b"# More"}
     folder = stored({"data_batch_1.bin": bytes(2 * 3073), "test_batch.bin": bytes(3073), **notes})
@@ -91,6 +93,7 @@ def test_notes_are_left_out_only_if_they_cannot_be_records(stored):
         tfload.from_fixed_records(folder, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "names", [("a.txt", "b.txt"), ("license.dat", "readme.jpg"), ("a.dat", "binary.txt"), ("a.md", "b.md")]
 )
@@ -161,12 +164,14 @@ def pairs_of(data, labels):
     return np.transpose(joined(tfload.from_fixed_records(data, label_files=labels))).tolist()
 
 
+@pytest.mark.slow
 def test_two_lists_pair_by_their_order(tmp_path):
     assert pairs_of(*numbered_pairs(tmp_path, ["cats", "birds"], ["l1", "l2"])) == [[0, 0], [1, 1]]
     with pytest.warns(UserWarning, match="x2 is paired with .*y1.*glob.glob"):
         assert pairs_of(*numbered_pairs(tmp_path, ["x2", "x1"], ["y1", "y2"])) == [[0, 0], [1, 1]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("data", "labels"),
     [
@@ -208,6 +213,7 @@ def test_names_that_leave_doubt_are_refused(tmp_path, data, labels):
             pairs_of(*arguments)
 
 
+@pytest.mark.slow
 def test_wildcards_on_a_server(server, tmp_path):
     write_all(tmp_path, {"a.txt": b"1", "v[1]/b.txt": b"2", "v[1]/old/c.txt": b"3", ".git/d.txt": b"4"})
     with tfload.remote(server.address) as remote:

@@ -96,6 +96,7 @@ def uploaded(folder, scheme="s3"):
     return url
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "pack"), [("fixed", ""), ("fixed", "gz"), ("tfrecords", ""), ("text", "gz"), ("files", "")]
 )
@@ -116,6 +117,7 @@ for kind, url in zip(sys.argv[1::2], sys.argv[2::2]):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not find_spec("tensorflow_io"), reason="needs the io extra: make test-io")
 def test_every_loader_through_tensorflow_io(relay, tmp_path):
     cases = [("fixed", ""), ("fixed", "gz"), ("tfrecords", ""), ("tfrecords", "gz"), ("text", ""), ("files", "")]
@@ -127,6 +129,7 @@ def test_every_loader_through_tensorflow_io(relay, tmp_path):
     assert done.stdout.splitlines() == [str(list(range(12)))] * len(cases), done.stderr
 
 
+@pytest.mark.slow
 def test_a_sidecar_and_a_glob(relay, tmp_path):
     tfload.write_fixed_records(tmp_path / "a.dat", {"x": np.arange(12.0).reshape(6, 2), "label": np.arange(6)})
     x, label = joined(tfload.from_fixed_records(f"{uploaded(tmp_path)}/a*"))
@@ -135,6 +138,7 @@ def test_a_sidecar_and_a_glob(relay, tmp_path):
         tfload.from_fixed_records("s3://bucket/absent", 4)
 
 
+@pytest.mark.slow
 def test_dropped_connections_are_retried_and_then_an_error(relay, tmp_path):
     dataset = loaded("fixed", uploaded(written("fixed", tmp_path, [100_000])), batch_size=10_000)
     relay.drops = 3
@@ -148,6 +152,7 @@ def test_dropped_connections_are_retried_and_then_an_error(relay, tmp_path):
         relay.drops = 0
 
 
+@pytest.mark.slow
 def test_resuming_fetches_only_what_is_left(relay, tmp_path, monkeypatch):
     monkeypatch.setattr("tfload.sources.fixed_length.ranged._IN_ORDER_BYTES", 80_000)
     dataset = loaded("fixed", uploaded(written("fixed", tmp_path, [100_000])), batch_size=1000, start_step=95)
@@ -162,6 +167,7 @@ def test_a_scheme_that_nothing_reads(monkeypatch):
         tfload.from_tfrecords("nosuch://a/b")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["s3", "memory"])
 @pytest.mark.parametrize("pattern", ["", "/**/*.txt", "/.old/*", "/*"])
 def test_a_url_names_the_files_that_a_local_path_would(relay, tmp_path, scheme, pattern):
@@ -183,6 +189,7 @@ def test_data_that_is_named_like_a_licence_is_kept(tmp_path, scheme):
     assert values(tfload.from_files(f"{scheme}{tmp_path}", lambda _, text: text)) == list(map(str.encode, data))
 
 
+@pytest.mark.slow
 def test_folder_markers_are_no_examples(relay):
     client = boto3.client("s3")
     for key in ("marked", "marked/", "marked/cats/", "marked/cats_$folder$", "marked/dogs", "marked/empty/"):
@@ -194,6 +201,7 @@ def test_folder_markers_are_no_examples(relay):
         assert contents == [b"marked/cats/1::2.jpg", b"marked/dogs/a b%20+.jpg"]
 
 
+@pytest.mark.slow
 def test_a_presigned_url(relay, tmp_path):
     np.save(tmp_path / "a.npy", np.arange(50_000))
     uploaded(tmp_path)
@@ -201,6 +209,7 @@ def test_a_presigned_url(relay, tmp_path):
     assert values(tfload.from_fixed_records(url, batch_size=10_000)) == list(range(50_000))
 
 
+@pytest.mark.slow
 def test_an_object_that_is_replaced_by_one_of_its_size(relay, tmp_path):
     url = uploaded(written("fixed", tmp_path, [5])) + "/00000"
     dataset = loaded("fixed", url)
@@ -240,6 +249,7 @@ class Cluster(fsspec.AbstractFileSystem):
         return self.text[start:end]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", ["", "/*.txt", "/a.txt"])
 def test_the_host_port_and_user_reach_fsspec(end):
     fsspec.register_implementation("cluster", Cluster, clobber=True)

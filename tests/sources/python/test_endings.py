@@ -11,6 +11,7 @@ from tests.support import linux_only, run_python
 STATUSES = {"exit": 0, "exception": 1, "interrupt": -signal.SIGINT, "kill": -signal.SIGKILL}
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.timeout(50)  # Survivors would keep the output open for longer.
 def test_each_ending(tmp_path):

@@ -26,6 +26,7 @@ def test_a_seeded_flow_gives_what_a_plain_loop_gives():
     assert listed(tfload.from_sequence(flow(seed=3), workers=0)) == expected
 
 
+@pytest.mark.slow
 def test_flows_in_workers_see_each_image_once_and_stay_paired():
     class Paired:
         def __init__(self):
@@ -83,6 +84,7 @@ model.compile(keras.optimizers.SGD(lr=0.3), "mse")
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", ["", "steps_per_epoch=len(train), "])
 def test_a_migrated_sequence_trains_in_workers_and_sees_its_callback(steps):
     names = run(
@@ -97,6 +99,7 @@ def test_a_migrated_sequence_trains_in_workers_and_sees_its_callback(steps):
     np.testing.assert_allclose(names["y"], 3 * names["x"], atol=0.05)
 
 
+@pytest.mark.slow
 def test_a_migrated_generator_trains():
     with pytest.warns(UserWarning, match="an iterator cannot move to another process"):
         names = run(
@@ -106,6 +109,7 @@ def test_a_migrated_generator_trains():
     assert names["history"]["val_loss"][-1] < 1e-3
 
 
+@pytest.mark.slow
 def test_fit_on_a_spent_generator_is_an_error_and_on_its_function_is_not():
     names = run(PROGRAM)
     model, x = names["model"], names["x"]

@@ -18,7 +18,7 @@ from tests.support import joined, linux_only, run_forked
 from tfload.runtime import memory
 from tfload.runtime.memory_usage import release_freed
 
-pytestmark = [*STRICT, linux_only]
+pytestmark = [*STRICT, linux_only, pytest.mark.slow]
 MB = 10**6
 LEAK = (
     rf"allocated at {sources.__file__}:\d+ \(`block = np.ones\(size, np.uint8\)`\), "

@@ -21,6 +21,7 @@ def is_distinct(draws):
     return len(np.unique(draws)) == np.size(draws)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sequence", "shards"])
 def test_any_number_of_workers_gives_the_same_batches(kind):
     def epochs(workers):
@@ -36,6 +37,7 @@ def test_any_number_of_workers_gives_the_same_batches(kind):
         assert epochs(workers) == (first, second)
 
 
+@pytest.mark.slow
 def test_a_buffer_of_ragged_rows_gives_the_same_order_in_workers():
     def order(workers):
         dataset = tfload.from_generator(
@@ -52,6 +54,7 @@ def test_a_buffer_of_ragged_rows_gives_the_same_order_in_workers():
     assert order(0) == order(2)
 
 
+@pytest.mark.slow
 def test_a_source_that_seldom_draws():
     """Its first elements suggest that it needs no seed for each index."""
 
@@ -64,6 +67,7 @@ def test_a_source_that_seldom_draws():
     assert values(batch_size=7, workers=0) == values(batch_size=64, workers=2) == single
 
 
+@pytest.mark.slow
 def test_generators_that_are_in_step_stay_in_step():
     images, masks = np.random.default_rng(3), np.random.default_rng(3)
     pairs = listed(tfload.from_sequence(Items(10, lambda _: (images.random(), masks.random())), workers=2))
@@ -71,6 +75,7 @@ def test_generators_that_are_in_step_stay_in_step():
     assert len(set(pairs)) == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 3])
 def test_a_restartable_generator_never_repeats(workers):
     dataset = tfload.from_generator(Augmenting().endless, restart=True, workers=workers, batch_size=4)
@@ -89,6 +94,7 @@ def test_restart_refuses_a_generator_that_would_repeat_or_ends():
     fails(tfload.from_generator(lambda: np.random.rand(20), restart=True), "ended after 20 elements")
 
 
+@pytest.mark.slow
 def test_a_plain_generator_is_not_cloned():
     with pytest.warns(UserWarning, match="runs in 1 worker and not 4"):
         dataset = tfload.from_generator(lambda: ((n, os.getpid(), np.random.rand()) for n in range(50)), workers=4)
@@ -100,6 +106,7 @@ def test_a_plain_generator_is_not_cloned():
         assert listed(tfload.from_generator(iter(range(50)), workers=4)) == list(range(50))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize("kind", ["sequence", "shards", "function"])
 def test_the_users_random_state_is_left_alone(kind, workers):
@@ -137,6 +144,7 @@ def test_a_sequence_that_ignores_its_index_stays_in_this_process():
         assert listed(tfload.from_sequence(Walking(), workers=2)) == list(range(1, 11))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", [list, np.array])
 @pytest.mark.parametrize("at", [0, 19])
 def test_a_sequence_that_reshuffles_as_it_is_read_stays_in_this_process(table, at):
@@ -163,6 +171,7 @@ def test_elements_that_inference_took_for_good_are_reported(shards):
         tfload.from_generator(source, shards=shards, workers="auto")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"seed": 1, "shuffle": True}])
 def test_shards_that_are_used_up_lose_nothing_in_this_process(options):
     def read(shard):
@@ -203,6 +212,7 @@ def test_state_that_cannot_be_seeded_is_reported(shards):
         tfload.from_generator(source, shards=shards, workers=2)
 
 
+@pytest.mark.slow
 def test_a_count_that_only_a_worker_advances_is_reported():
     class Counting:
         def __init__(self):
@@ -216,6 +226,7 @@ def test_a_count_that_only_a_worker_advances_is_reported():
         listed(tfload.from_generator(Counting(), workers=1))
 
 
+@pytest.mark.slow
 def test_changes_reach_the_workers_by_the_next_epoch(monkeypatch):
     class Changing(Items):
         def __getitem__(self, index):

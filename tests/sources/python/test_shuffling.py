@@ -14,6 +14,7 @@ from tests.support import joined, run_forked
 pytestmark = STRICT
 
 
+@pytest.mark.slow
 @given(st.integers(0, 600), st.integers(1, 50), st.booleans(), st.integers(400, 20_000))
 def test_each_row_comes_once_and_whole_however_rows_arrive(length, block_rows, is_ragged, size):
     rows = list(through_buffer(length, block_rows, is_ragged, size))
@@ -21,6 +22,7 @@ def test_each_row_comes_once_and_whole_however_rows_arrive(length, block_rows, i
     assert rows == list(through_buffer(length, 1, is_ragged, size))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_ragged", [False, True])
 def test_the_buffer_keeps_to_its_bytes(is_ragged):
     furthest, peak = map(int, run_forked("tests.sources.python.buffer_probe", str(is_ragged), 200_000).stdout.split())
@@ -29,6 +31,7 @@ def test_the_buffer_keeps_to_its_bytes(is_ragged):
     assert peak < 200_000 * 1.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", [range(2000), lambda: range(2000)], ids=["sequence", "function"])
 def test_a_new_order_each_epoch_that_a_seed_repeats(source):
     def epochs(seed):

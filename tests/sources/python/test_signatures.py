@@ -19,6 +19,7 @@ XS, YS, WS = Spec([None, 3], tf.float32), Spec([None], tf.int32), Spec([None], t
 Pair = collections.namedtuple("Pair", "x y")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("batch", "spec"),
     [
@@ -43,6 +44,7 @@ def test_ready_batches(batch, spec):
     assert len(listed(dataset)) == 10
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         arrays.arrays(
@@ -62,6 +64,7 @@ def test_examples_arrive_as_they_were(columns, size):
         np.testing.assert_array_equal(np.concatenate([batch[name] for batch in batches]), column, strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"batch_size": 2}, {"workers": 1}, {"shuffle": True}], ids=str)
 def test_strings_keep_every_byte(options):
     texts = ["é", "", b"\0a\0\0", "longer than the others"]
@@ -77,6 +80,7 @@ def test_only_dimensions_that_vary_are_open():
     assert tfload.from_sequence(examples[:1], signature="open").element_spec.shape == [None, None, 3]
 
 
+@pytest.mark.slow
 @given(st.lists(st.lists(st.integers(1, 9), max_size=5), min_size=1, max_size=45).filter(lambda rows: rows[0]))
 def test_padding(rows):
     batches = [rows[start : start + 4] for start in range(0, len(rows), 4)]
@@ -88,6 +92,7 @@ def test_lengths_that_vary_need_pad():
     fails(tfload.from_sequence([[1], [1, 2]], batch_size=2), "Pass pad=True")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("odd", "words"),
     [
@@ -113,6 +118,7 @@ def test_a_given_signature_converts_only_what_it_can_hold():
     fails(tfload.from_sequence([(0.5, 256)], signature=signature), r"index 0: element\[1\] holds int64")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_skipping(workers):
     class Faulty:

@@ -51,6 +51,7 @@ class Python2:
         return next(self.inner)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "source",
     [count, lambda: count(), functools.partial(count, 50), Iterable(), range(50), np.arange(50), Items(50, int)],
@@ -64,6 +65,7 @@ def test_sources_that_can_be_read_again(source):
 ITERATORS = pytest.mark.parametrize("wrap", [iter, functools.partial(map, int), Locked, Python2])
 
 
+@pytest.mark.slow
 @ITERATORS
 @pytest.mark.parametrize("length", [3, 50])
 def test_a_spent_iterator_is_an_error(wrap, length):
@@ -75,6 +77,7 @@ def test_a_spent_iterator_is_an_error(wrap, length):
         tfload.from_generator(source)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"batch_size": 3}, {"transform": lambda x: x}, {"repeat": None}])
 def test_an_endless_iterator_loses_nothing_between_iterators(options):
     dataset = tfload.from_generator(count(10**9), **options)
@@ -82,6 +85,7 @@ def test_an_endless_iterator_loses_nothing_between_iterators(options):
     assert seen == list(range(30 * options.get("batch_size", 1)))
 
 
+@pytest.mark.slow
 @ITERATORS
 def test_an_iterator_loses_nothing_between_datasets(wrap):
     source, seen = wrap(count()), []
@@ -102,6 +106,7 @@ def test_an_iterator_that_is_reset_starts_again():
     assert listed(tfload.from_generator(source)) == list(range(50))
 
 
+@pytest.mark.slow
 @given(
     kind=st.sampled_from(["function", "sequence", "shards", "dataset"]),
     length=st.integers(4, 70),
@@ -132,6 +137,7 @@ def test_options_mean_what_slicing_means(kind, length, **options):
     assert [listed(dataset), listed(dataset)] == [expected[start:], expected]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sequence", "function"])
 def test_shards_of_a_source_that_shuffles_itself_are_disjoint(kind):
     class Shuffling(Items):
@@ -145,6 +151,7 @@ def test_shards_of_a_source_that_shuffles_itself_are_disjoint(kind):
     assert sorted(part(0) + part(1) + part(2)) == list(range(30))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize("batch_size", [None, 4])
 def test_a_buffer_that_is_reused(workers, batch_size):
@@ -219,6 +226,7 @@ def test_in_a_session():
             assert [session.run(batch).tolist() for _ in range(2)] == [[0, 1], [2, 3]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["function", "generator", "zip", "sequence"])
 def test_a_dropped_dataset_releases_what_it_captured(kind):
     def started(data):

@@ -22,6 +22,7 @@ from tfload.sources.python.workers import placement, worker_pool
 pytestmark = STRICT
 
 
+@pytest.mark.slow
 def test_a_worker_has_no_tensorflow_no_gpu_and_one_thread():
     class Report(keras.utils.PyDataset):
         def __len__(self):
@@ -37,6 +38,7 @@ def test_a_worker_has_no_tensorflow_no_gpu_and_one_thread():
     assert len({report[0] for report in reports} - {os.getpid()}) == 2
 
 
+@pytest.mark.slow
 def test_local_classes_as_shards_and_cached_functions():
     class Part:
         def __init__(self, number):
@@ -50,6 +52,7 @@ def test_local_classes_as_shards_and_cached_functions():
     assert listed(dataset) == [1, 1, 2, 6, 24]
 
 
+@pytest.mark.slow
 def test_a_mapped_file_is_mapped_again(tmp_path):
     np.save(tmp_path / "rows.npy", np.arange(4000).reshape(-1, 4))
     rows = np.load(tmp_path / "rows.npy", mmap_mode="r")[900:100:-3, 1:]
@@ -66,6 +69,7 @@ def test_what_cannot_be_sent_runs_here_with_a_warning(make, words):
         assert listed(tfload.from_sequence(source, workers=2)) == list(range(5))
 
 
+@pytest.mark.slow
 def test_what_a_worker_cannot_load_runs_here_with_a_warning():
     class Unloadable(Items):
         def __setstate__(self, _):
@@ -75,6 +79,7 @@ def test_what_a_worker_cannot_load_runs_here_with_a_warning():
         assert listed(tfload.from_sequence(Unloadable(40, int), workers=2)) == list(range(40))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [None, 3])
 @pytest.mark.parametrize("has_memfd", [True, False])
 def test_large_batches_stay_intact_while_they_are_kept(batch_size, has_memfd, monkeypatch):
@@ -91,12 +96,14 @@ def test_large_batches_stay_intact_while_they_are_kept(batch_size, has_memfd, mo
         assert (np.reshape(second, (len(indices), -1)) == -indices[:, None]).all()
 
 
+@pytest.mark.slow
 def test_an_element_larger_than_the_shared_memory():
     source = Items(40, lambda index: np.full(3 * 10**6 if index == 17 else index + 1, index, np.uint8))
     rows = tfload.from_sequence(source, workers=2).as_numpy_iterator()
     assert all(np.array_equal(row, source[index]) for index, row in zip(range(40), rows, strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sequence", "shards"])
 def test_dropped_and_simultaneous_iterators(kind):
     source, shards = (range(90), None) if kind == "sequence" else (lambda at: range(at, at + 30), [0, 30, 60])
@@ -106,6 +113,7 @@ def test_dropped_and_simultaneous_iterators(kind):
     assert listed(tf.data.Dataset.zip(dataset, dataset)) == [(number, number) for number in range(90)]
 
 
+@pytest.mark.slow
 def test_workers_last_from_epoch_to_epoch_and_go_with_the_dataset():
     dataset = tfload.from_generator(lambda _: [os.getpid()], shards=4, workers=2)
     pids = {pid for _ in range(3) for pid in listed(dataset)}
@@ -115,6 +123,7 @@ def test_workers_last_from_epoch_to_epoch_and_go_with_the_dataset():
     assert survivors(pids) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize(
     ("kind", "place"), [("sequence", "index 45"), ("shards", "shard 'b', index 45"), ("function", "index 45")]
@@ -143,6 +152,7 @@ def test_a_failed_iterator_does_not_pass_for_a_finished_one():
             list(iterator)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sequence", "shards", "function"])
 def test_a_killed_workers_work_is_redone(kind, tmp_path):
     parent = os.getpid()
@@ -164,6 +174,7 @@ def test_a_killed_workers_work_is_redone(kind, tmp_path):
         assert epoch(1 if kind == "function" else 2) == epoch(0)
 
 
+@pytest.mark.slow
 def test_a_second_death_is_an_error_that_names_the_index():
     parent = os.getpid()
     source = Items(100, lambda index: die() if index == 45 and os.getpid() != parent else index)
@@ -171,6 +182,7 @@ def test_a_second_death_is_an_error_that_names_the_index():
         fails(tfload.from_sequence(source, workers=2, batch_size=4), "WorkerError: Items, index 45: a worker was ended")
 
 
+@pytest.mark.slow
 def test_a_generator_that_runs_differently_is_not_taken_up(tmp_path):
     def source():
         for index in range(50):
@@ -182,6 +194,7 @@ def test_a_generator_that_runs_differently_is_not_taken_up(tmp_path):
         fails(tfload.from_generator(source, workers=1), "WorkerError: .* gave other elements the second time")
 
 
+@pytest.mark.slow
 def test_a_stalled_worker_is_reported_with_its_line(monkeypatch, tmp_path):
     def source():
         yield from range(20)
@@ -211,12 +224,14 @@ def noting(folder, seconds):
     return read
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("two_cpus")
 def test_auto_leaves_a_quick_source_here():
     pids = joined(tfload.from_sequence(Items(3000, lambda _: os.getpid()), batch_size=10))
     assert set(pids) == {os.getpid()}
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("two_cpus")
 @pytest.mark.parametrize(("kind", "workers"), [("sequence", 2), ("function", 1)])
 def test_auto_moves_a_slow_source_with_no_change_in_the_batches(kind, workers, tmp_path):
@@ -232,6 +247,7 @@ def test_auto_moves_a_slow_source_with_no_change_in_the_batches(kind, workers, t
     pytest.fail("No worker was used.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("order", "rows"), [("C", 2), ("F", 2000)])
 def test_views_of_one_buffer_stay_views(order, rows):
     buffer = np.zeros((rows, 3), order=order)
@@ -244,6 +260,7 @@ def test_views_of_one_buffer_stay_views(order, rows):
     assert listed(tfload.from_sequence(Items(50, read), workers=2)) == [([i, 2 * i], 3 * i) for i in range(50)]
 
 
+@pytest.mark.slow
 def test_the_environment_reaches_workers_by_the_next_epoch(monkeypatch):
     dataset = tfload.from_sequence(Items(2, lambda _: os.environ.get("TFLOAD_TEST_STAGE", "none")), workers=1)
     assert listed(dataset) == [b"none"] * 2
@@ -253,6 +270,7 @@ def test_the_environment_reaches_workers_by_the_next_epoch(monkeypatch):
     assert listed(dataset) == [b"none"] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("two_cpus")
 def test_pipelines_that_run_together_divide_the_automatic_workers(tmp_path):
     folders = [tmp_path / name for name in "ab"]
