@@ -16,7 +16,7 @@ _GLUE = "\ue000"
 
 
 @dataclasses.dataclass(frozen=True)
-class Table:
+class TextTable:
     """Rows in aligned columns. In a row with fewer cells than the first, the last cell runs on to the right."""
 
     rows: Sequence[Sequence[str]]
@@ -56,7 +56,7 @@ class Paragraph:
 
 
 # A string is one line.
-Block = str | Table | Paragraph
+Block = str | TextTable | Paragraph
 
 
 def render(blocks: Iterable[Block]) -> str:

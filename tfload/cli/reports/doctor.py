@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tfload.cli.output import Block, Paragraph, Table
+from tfload.cli.output import Block, Paragraph, TextTable
 from tfload.diagnose.doctor.gpu import releases
 from tfload.diagnose.doctor.report import DoctorReport
 from tfload.runtime.memory import format_bytes
@@ -22,7 +22,7 @@ _Rows = Iterator[tuple[str, str]]
 
 
 def blocks(report: DoctorReport) -> Iterator[Block]:
-    yield Table(list(_facts(report)))
+    yield TextTable(list(_facts(report)))
     for finding in report.findings:
         yield from ("", f"{finding.severity} [{finding.code}]: {finding.summary}.")
         yield from (Paragraph(evidence, "  - ") for evidence in finding.evidence)

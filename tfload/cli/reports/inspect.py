@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tfload.cli.output import Block, Table
+from tfload.cli.output import Block, TextTable
 from tfload.inspection.report import FieldSummary, FileReport
 
 
 def blocks(report: FileReport) -> Iterator[Block]:
     yield report.path
-    yield Table([(name.replace("_", " "), _fact(value)) for name, value in _facts(report).items()], indent="  ")
+    yield TextTable([(name.replace("_", " "), _fact(value)) for name, value in _facts(report).items()], indent="  ")
     if report.fields:
         yield from ("", "Fields")
-        yield Table([["name", "type", "min", "max", "NaN", "infinite"], *map(_field, report.fields)], indent="  ")
+        yield TextTable([["name", "type", "min", "max", "NaN", "infinite"], *map(_field, report.fields)], indent="  ")
     if report.first_records and report.format == "text":
         yield from ("", "First lines")
         yield from (f"  {line}" for line in report.first_records)
@@ -24,7 +24,7 @@ def blocks(report: FileReport) -> Iterator[Block]:
         rows = [("size", "records", "left over", "why")]
         for guess in report.suggestions:
             rows.append((f"{guess.record_bytes:,}", f"{guess.records:,}", f"{guess.leftover_bytes:,}", guess.reason))
-        yield Table(rows, indent="  ")
+        yield TextTable(rows, indent="  ")
     if report.findings:
         yield ""
         yield from (f"problem: {finding.message}" for finding in report.findings if not finding.advice)

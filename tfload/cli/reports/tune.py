@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tfload.cli.output import Block, Table
+from tfload.cli.output import Block, TextTable
 from tfload.diagnose.tuning import profile, settings
 from tfload.diagnose.tuning.search import Candidate, SearchResult
 
@@ -46,7 +46,7 @@ def blocks(result: SearchResult, saved: Path | None) -> Iterator[Block]:
     ]
     for candidate in sorted(result.candidates, key=lambda candidate: -(candidate.speed or 0)):
         rows.append([str(candidate.settings), *_cells(candidate)])
-    yield Table(rows, min_widths=(0, 9), right_aligned=(1, 2, 3))
+    yield TextTable(rows, min_widths=(0, 9), right_aligned=(1, 2, 3))
     yield ""
     yield from _conclusion(result, saved)
 

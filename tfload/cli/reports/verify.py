@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tfload.cli.output import Block, Table
+from tfload.cli.output import Block, TextTable
 from tfload.runtime.memory import format_bytes
 from tfload.verify.report import CheckResult, VerifyReport
 
@@ -15,7 +15,7 @@ _CONCLUSIONS = {
 
 def blocks(report: VerifyReport) -> Iterator[Block]:
     checks = [(check.name, check.verdict.value, check.detail) for check in report.checks]
-    yield Table(checks, gap=" ", min_widths=(13, 13))
+    yield TextTable(checks, gap=" ", min_widths=(13, 13))
     if report.costs:
         columns = [("", "TensorFlow", "Runs on", "Examples a second", "Peak memory")]
         for side, cost in report.costs.items():
@@ -23,5 +23,5 @@ def blocks(report: VerifyReport) -> Iterator[Block]:
             peak = format_bytes(cost.peak_bytes) if cost.peak_bytes else "-"
             columns.append((side, cost.tensorflow, cost.engine, speed, peak))
         yield ""
-        yield Table(list(zip(*columns, strict=True)), gap=" ", min_widths=(18, 15, 15), right_aligned=(1, 2))
+        yield TextTable(list(zip(*columns, strict=True)), gap=" ", min_widths=(18, 15, 15), right_aligned=(1, 2))
     yield from ("", _CONCLUSIONS[report.verdict])

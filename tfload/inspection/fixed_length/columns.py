@@ -16,7 +16,7 @@ _SAMPLE = 4096
 _LONGEST_LABEL = 256
 
 
-class Column:
+class FieldScan:
     def __init__(self, field: Field, layout: Layout, records: int) -> None:
         self.field, self._planar = field, field.name in layout.planar
         width, kind = math.prod(field.shape), field.dtype.kind

@@ -7,7 +7,7 @@ import shlex
 import numpy as np
 
 from tfload.errors import DataError, LayoutError
-from tfload.inspection.fixed_length.columns import Column
+from tfload.inspection.fixed_length.columns import FieldScan
 from tfload.inspection.pictures import MOST_PICTURES, Gallery
 from tfload.inspection.report import FIRST_RECORDS, FileReport
 from tfload.inspection.request import InspectOptions
@@ -45,7 +45,7 @@ def read(
     if record > MOST_RECORD_BYTES:
         report.advise("not-read", f"the values are not examined, since a record has over {MOST_RECORD_BYTES:,} bytes.")
     elif count and not (description.by_column and count != description.records):
-        columns = [Column(field, layout, count) for field in layout.fields]
+        columns = [FieldScan(field, layout, count) for field in layout.fields]
         # Wrongly ordered bytes hold signalling NaNs.
         with np.errstate(all="ignore"):
             _scan(options, file, columns, report, gallery)
@@ -111,7 +111,7 @@ def _check_own_format(options: InspectOptions, content: Content, report: FileRep
 
 
 def _scan(
-    options: InspectOptions, file: RecordFile, columns: list[Column], report: FileReport, gallery: Gallery
+    options: InspectOptions, file: RecordFile, columns: list[FieldScan], report: FileReport, gallery: Gallery
 ) -> None:
     # From all over the file, so that sorted data shows every class.
     picture_count = MOST_PICTURES if gallery.wanted else 0
@@ -145,7 +145,7 @@ def _check_markers(file: RecordFile, rows: ranges.Rows, done: int) -> None:
         raise DataError(f"the vector at byte {offset:,} is not as long as the first. Pad them to one length.")
 
 
-def _check_byte_order(options: InspectOptions, file: RecordFile, columns: list[Column], report: FileReport) -> None:
+def _check_byte_order(options: InspectOptions, file: RecordFile, columns: list[FieldScan], report: FileReport) -> None:
     samples = {column.field: sample for column in columns if (sample := column.reversed_sample()) is not None}
     if not samples:
         return
