@@ -65,6 +65,7 @@ def is_on_tf1(name):
     return "tensorflow.compat.v1" in Path(name).read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "in_git", "flags"),
     [

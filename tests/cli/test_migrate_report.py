@@ -100,12 +100,13 @@ def test_unrelated_programs_keep_their_own_dialects(write):
     }
 
 
-@pytest.mark.parametrize("is_in_git", [False, True])
-def test_the_suggested_verify_command_runs(write, example_data, is_in_git):
+@pytest.mark.slow
+def test_the_suggested_verify_command_runs(write, example_data):
+    """In git, where it also has to fetch the original. The next test has the plain form."""
     shutil.copy(ROOT / "examples/legacy/tfrecords/train.py", ".")
     for path in example_data.glob("train-*.tfrecord"):
         shutil.copy(path, ".")
-    for arguments in [("init", "-q"), ("add", "."), ("commit", "-qm", "old")] * is_in_git:
+    for arguments in [("init", "-q"), ("add", "."), ("commit", "-qm", "old")]:
         git(*arguments)
     (command,) = re.findall("the data is the same: (.*)", migrate(".").stderr)
     assert "--call 'inputs(" in command

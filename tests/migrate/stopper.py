@@ -4,6 +4,7 @@ Usage: stopper.py PROJECT HOW ARGUMENT... It prints the number of places at whic
 """
 
 import errno
+import gc
 import itertools
 import os
 import shutil
@@ -14,6 +15,9 @@ from pathlib import Path
 import typer
 
 from tfload.cli import app
+
+# Built once, since that takes longer than a run.
+COMMAND = typer.main.get_command(app)
 
 
 def tree(folder):
@@ -68,7 +72,7 @@ def run(folder, arguments, place=None, how=None):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
             if how:
                 stop_at(place, how, marker)
-            app(["migrate", *arguments])
+            COMMAND(["migrate", *arguments])
         except SystemExit as end:
             status = end.code
         finally:
@@ -89,7 +93,8 @@ def main(project, how, *arguments):
         shutil.copytree(project, folder, symlinks=True)
 
     # The children then find everything imported.
-    app(["migrate", "--check", "--native", project], standalone_mode=False)
+    COMMAND(["migrate", "--check", "--native", project], standalone_mode=False)
+    gc.disable()
     restore()
     whole = run(folder, arguments)[0], tree(folder)
     assert whole[0] == 1 and whole[1] != tree(Path(project))

@@ -194,6 +194,13 @@ KERAS = [
         [[0], [0]],
     ),
     keras2(
+        "Use its inputs, outputs and layers",
+        "x = keras.Input((1,))\nmodel = keras.Model(x, layers.Dense(1)(x))\nresult = len(model.{})",
+        "input_layers_node_indices",
+        "inputs",
+        1,
+    ),
+    keras2(
         "Give the layer a name",
         "model = keras.Sequential([layers.Dense(2{})])\nresult = model.get_layer('dense_1').units",
         "",

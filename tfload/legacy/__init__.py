@@ -37,6 +37,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
         *("as_text", "as_bytes", "text_or_bytes", "decode", "encode", "unicode", "with_text_arguments"),
         *("join", "zfill", "translate", "ord", "float_text", "re_split"),
     ),
+    "word_vectors": ("vocab",),
     "removed": ("Removed",),
     "tf1.crf": ("crf",),
     "tf1.flags": ("flags",),
@@ -45,7 +46,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     "tf1.mode_keys": ("ModeKeys",),
     "tf1.rnn": (
         *("OutputProjectionWrapper", "linear", "reuse_variables", "separate", "separate_cells"),
-        "stack_bidirectional_dynamic_rnn",
+        *("LayerNormBasicLSTMCell", "stack_bidirectional_dynamic_rnn"),
     ),
     "tf1.seq2seq": ("seq2seq",),
     "tf1.vocabulary": ("CategoricalVocabulary", "VocabularyProcessor"),

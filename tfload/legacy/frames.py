@@ -1,5 +1,6 @@
 """What pandas has removed, or does otherwise."""
 
+import contextlib
 import importlib
 import numbers
 from collections.abc import Hashable
@@ -73,7 +74,10 @@ def writable(values: Any) -> Any:
 
 
 def columns(frame: Any) -> Any:
-    """A frame in which `frame["a"][rows] = value` has an effect. Any other value is returned as it is."""
+    """A frame to assign to as before pandas 3. Any other value is returned as it is.
+
+    `frame["a"][rows] = value` has an effect, and `frame.loc[rows, "a"] = value` takes a value of any type.
+    """
     if isinstance(frame, importlib.import_module("pandas").DataFrame):
         return _Columns(frame)
     return frame
@@ -90,7 +94,35 @@ class _Columns:
         return self._frame[key]
 
     def __getattr__(self, name: str) -> Any:
+        if name in ("loc", "iloc", "at", "iat"):
+            return _Cells(self._frame, name)
         return self[name] if name in self._frame.columns else getattr(self._frame, name)
+
+
+class _Cells:
+    """A frame's `loc` or one of its kin. A column takes the type that a new value needs, as it used to."""
+
+    def __init__(self, frame: Any, indexer: str) -> None:
+        self._frame, self._indexer = frame, indexer
+
+    def __getitem__(self, key: Any) -> Any:
+        return getattr(self._frame, self._indexer)[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        frame = self._frame
+        with contextlib.suppress(TypeError, ValueError):
+            getattr(frame, self._indexer)[key] = value
+            return
+        places = importlib.import_module("pandas").Series(range(frame.shape[1]), frame.columns)
+        if isinstance(key, tuple):
+            places = getattr(places, self._indexer)[key[1]]
+        kinds = {place: frame.dtypes.iloc[place].kind for place in map(int, np.atleast_1d(places))}
+        for place in kinds:
+            frame.isetitem(place, frame.iloc[:, place].astype(object))
+        getattr(frame, self._indexer)[key] = value
+        for place, kind in kinds.items():
+            if kind != "O":
+                frame.isetitem(place, frame.iloc[:, place].infer_objects())
 
 
 class _Column:

@@ -3,12 +3,11 @@
 All but `hdf5_format` is for tf-keras, which is imported only when it is needed.
 """
 
-import contextlib
 import copy
+import functools
 import importlib
 import threading
 import types
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -38,6 +37,9 @@ def patch_graph_mode() -> None:
     _initialize_all_variables(backend)
     _allow_no_outputs(backend.GraphExecutionFunction)
     _feed_sparse_matrices(backend, importlib.import_module("tf_keras.src.engine.training_v1"))
+    for module, name in (("convolutional.base_conv", "Conv"), ("pooling.base_pooling2d", "Pooling2D")):
+        layer_class = getattr(importlib.import_module(f"tf_keras.src.layers.{module}"), name)
+        layer_class.call = with_channels_last_on_cpu(layer_class.call)
 
 
 def _share_the_session(backend: Any) -> None:
@@ -145,16 +147,25 @@ def lambda_output_shape(layer: Any) -> Any:
     return layer._output_shape
 
 
-@contextlib.contextmanager
-def channels_last(layer: Any) -> Iterator[None]:
-    """Have a convolution or pooling layer compute with its channels last."""
-    settings = {"data_format": "channels_last", "_channels_first": False, "_tf_data_format": "NHWC"}
-    before = {name: vars(layer)[name] for name in settings if name in vars(layer)}
-    vars(layer).update({name: settings[name] for name in before})
-    try:
-        yield
-    finally:
-        vars(layer).update(before)
+def with_channels_last_on_cpu(call: Any) -> Any:
+    """Wrap a convolution or pooling layer's `call`. TensorFlow's own ops take channels first only on a GPU."""
+
+    @functools.wraps(call)
+    def adapted(layer: Any, inputs: Any) -> Any:
+        if layer.data_format != "channels_first" or tf.config.list_physical_devices("GPU"):
+            return call(layer, inputs)
+        rank = inputs.shape.rank
+        layout = f"N{'DHW'[5 - rank :]}C"
+        settings = {"data_format": "channels_last", "_channels_first": False, "_tf_data_format": layout}
+        before = {name: vars(layer)[name] for name in settings if name in vars(layer)}
+        vars(layer).update({name: settings[name] for name in before})
+        try:
+            outputs = call(layer, tf.transpose(inputs, [0, *range(2, rank), 1]))
+        finally:
+            vars(layer).update(before)
+        return tf.transpose(outputs, [0, rank - 1, *range(1, rank - 1)])
+
+    return adapted
 
 
 def remove_layer(model: Any, layer: Any) -> None:

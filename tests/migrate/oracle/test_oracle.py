@@ -1,14 +1,13 @@
 """Each legacy program, once migrated, computes what it did on the real old installation. `make oracle` records that."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.cli.support import migrate
-from tests.support import ROOT, run_forked, run_python
+from tests.support import run_forked
 
 HERE = Path(__file__).parent
 
@@ -20,15 +19,6 @@ def flat(value, place=""):
     return {place: str(value) if isinstance(value, dict | list) else value}
 
 
-def _run(folder):
-    text = Path("program.py").read_text()
-    # A fork has imported TensorFlow already, which is too late for this setting.
-    if "TF_USE_LEGACY_KERAS" in text:
-        run_python("program.py", env=os.environ | {"PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": "1"})
-    else:
-        run_forked("tests.run_script", folder, folder / "program.py")
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("program", sorted(HERE.glob("programs/*/*.py")), ids=lambda program: program.stem)
 def test_same_results(program, tmp_path, monkeypatch):
@@ -38,7 +28,7 @@ def test_same_results(program, tmp_path, monkeypatch):
     migrate("--check", "program.py")
     assert ("use_tf_keras" in Path("program.py").read_text()) == program.stem.endswith("on_tf_keras")
     shutil.copy(HERE / "programs/recording.py", tmp_path)
-    _run(tmp_path)
+    run_forked("tests.run_script", tmp_path, tmp_path / "program.py")
     results = flat(dict(json.loads(Path("recorded.json").read_text())))
     expected = flat(json.loads((HERE / "records" / f"{program.stem}.json").read_text()))
     numbers = {place: value for place, value in expected.items() if isinstance(value, float)}

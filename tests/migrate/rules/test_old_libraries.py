@@ -200,6 +200,19 @@ PLOT = "import matplotlib\nmatplotlib.use('Agg', warn=False)\nfrom matplotlib im
             (3,),
         ),
         (
+            "pandas",
+            FRAME + "frame.at[1, 's'] = [1, 2]\nframe.loc[frame.s == 'x', 's'] = 0\nframe.iloc[0, 0] = 0.5\n"
+            "result = list(frame.s), frame.a.dtype.name",
+            ([0, [1, 2], 0], "float64"),
+        ),
+        (
+            "gensim",
+            "from gensim.models import KeyedVectors\nopen('f', 'w').write('2 1\\na 1\\nb 2\\n')\n"
+            "def f(owner):\n    return 'c' in owner.vocab, owner.vocab['b'].index, len(owner.vocab)\n"
+            "result = f(KeyedVectors.load_word2vec_format('f'))",
+            (False, 1, 2),
+        ),
+        (
             "networkx",
             GRAPH + "a = nx.adjacency_matrix(graph)\nresult = (a * a).A[1].tolist(), a.sum(1).shape",
             ([0, 2, 0], (3, 1)),

@@ -272,3 +272,14 @@ def test_each_file_with_a_proof_is_sure_of_it_beside_a_habit_of_python_3():
     outcomes = migrated({"a.py": program, "b.py": program, "shared.py": "size = list(range(3))\n"})
     assert b"tfload.legacy.round" in outcomes["a.py"].after
     assert outcomes["b.py"].after == outcomes["a.py"].after
+
+
+def test_a_view_that_is_passed_on_is_a_list_even_if_the_version_is_unsure():
+    head = "from __future__ import print_function\nimport tensorflow as tf\ntf.placeholder\n"
+    after = migrated({"a.py": f"{head}choose(table.values()), table.keys() & names\n"})["a.py"].after
+    assert after.endswith(b"choose(list(table.values())), table.keys() & names\n")
+
+
+def test_a_call_of_the_thread_module_proves_python_2():
+    outcome = migrated({"a.py": "import thread\nthread.start_new_thread(f, ())\n"})["a.py"]
+    assert outcome.after == b"import _thread as thread\nthread.start_new_thread(f, ())\n"

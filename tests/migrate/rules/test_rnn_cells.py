@@ -1,7 +1,6 @@
 import pytest
 
-from tests.migrate.support import TF, migrated
-from tests.support import run_python
+from tests.migrate.support import TF, migrated, run_apart
 
 BEFORE_1_0 = """
 import tensorflow as tf
@@ -19,8 +18,7 @@ tf.Session().run(tf.initialize_all_variables())
 
 @pytest.mark.slow
 def test_each_use_has_weights_of_its_own_and_an_optimizer_can_follow_reuse(tmp_path):
-    (tmp_path / "a.py").write_bytes(migrated({"a.py": BEFORE_1_0})["a.py"].after)
-    assert run_python(tmp_path / "a.py").stdout == f"{[3 + 4, 4 + 4, 4 + 4, *[4 + 2] * 4]}\n"
+    assert run_apart(tmp_path, BEFORE_1_0) == f"{[3 + 4, 4 + 4, 4 + 4, *[4 + 2] * 4]}\n"
 
 
 def test_in_tensorflow_1_the_choice_is_told():

@@ -116,3 +116,22 @@ def test_todays_program_with_names_that_old_ones_had_too():
     unchanged(
         "import keras\nlayer = keras.layers.LSTM(1)\nlayer.reset_states(), options.input_names, layer.trainable\n"
     )
+
+
+@pytest.mark.slow
+def test_channels_first_trains_on_a_cpu_with_eager_execution(tmp_path):
+    text = """
+        import numpy as np, tensorflow as tf
+        from keras.layers import Conv2D
+        tf.enable_eager_execution()
+        layer = Conv2D(2, 1, data_format="channels_first", kernel_initializer="ones")
+        with tf.GradientTape() as tape:
+            result = layer(np.ones((1, 3, 4, 5), "float32"))
+        print(list(result.numpy().shape), tape.gradient(result, layer.bias).numpy().tolist())
+        """
+    assert run_apart(tmp_path, text, keras="2") == "[1, 2, 4, 5] [20.0, 20.0]\n"
+
+
+def test_a_cell_that_is_reached_by_a_private_name():
+    text = "from tensorflow.python.ops import rnn_cell_impl\nclass Cell(rnn_cell_impl.RNNCell): pass\n"
+    assert migrated({"a.py": text})["a.py"].after.decode().startswith(f"import os\n{SETTING}")

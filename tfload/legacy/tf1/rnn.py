@@ -89,3 +89,42 @@ def OutputProjectionWrapper(cell: Any, output_size: int, activation: Any = None,
 
     OutputProjectionWrapper.output_size = output_size
     return OutputProjectionWrapper(_reuse=reuse)
+
+
+def LayerNormBasicLSTMCell(
+    num_units: int,
+    forget_bias: float = 1.0,
+    input_size: Any = None,
+    activation: Any = tf.tanh,
+    layer_norm: bool = True,
+    norm_gain: float = 1.0,
+    norm_shift: float = 0.0,
+    dropout_keep_prob: Any = 1.0,
+    dropout_prob_seed: int | None = None,
+    reuse: Any = None,
+) -> Any:
+    """An LSTM cell that normalizes each gate and its state, and has dropout on its new input."""
+
+    def normalized(values: Any, scope: str) -> Any:
+        if not layer_norm:
+            return values
+        with tf.variable_scope(scope):
+            gain = tf.get_variable("gamma", [num_units], values.dtype, tf.constant_initializer(norm_gain))
+            shift = tf.get_variable("beta", [num_units], values.dtype, tf.constant_initializer(norm_shift))
+        mean, variance = tf.nn.moments(values, [1], keepdims=True)
+        return tf.nn.batch_normalization(values, mean, variance, shift, gain, 1e-12)
+
+    class LayerNormBasicLSTMCell(tf.nn.rnn_cell.RNNCell):  # type: ignore[misc]
+        state_size = tf.nn.rnn_cell.LSTMStateTuple(num_units, num_units)
+        output_size = num_units
+
+        def call(self, inputs: Any, state: Any) -> Any:
+            memory, output = state
+            gates = tf.split(linear([inputs, output], 4 * num_units, bias=not layer_norm), 4, 1)
+            admit, update, forget, emit = map(normalized, gates, ("input", "transform", "forget", "output"))
+            update = tf.nn.dropout(activation(update), rate=1 - dropout_keep_prob, seed=dropout_prob_seed)
+            memory = normalized(memory * tf.sigmoid(forget + forget_bias) + tf.sigmoid(admit) * update, "state")
+            output = activation(memory) * tf.sigmoid(emit)
+            return output, tf.nn.rnn_cell.LSTMStateTuple(memory, output)
+
+    return LayerNormBasicLSTMCell(_reuse=reuse)

@@ -17,11 +17,24 @@ _MOST_VALUES = 20
 
 
 def changes(module: Module) -> Iterator[Edit | Note]:
+    if usage.program_imports(module, "pandas"):
+        yield from _cell_assignments(module)
     if not any(item.value.partition(".")[0] == "pandas" for item in module.names.imported):
         return
     yield from _arrays(module)
     yield from _in_place_calls(module)
     yield from _chained_assignments(module)
+
+
+def _cell_assignments(module: Module) -> Iterator[Edit]:
+    """`frame.loc[rows, "a"] = 0`, which no longer changes the column's type to fit."""
+    for indexer in ("loc", "iloc", "at", "iat"):
+        for attribute in usage.attribute_reads(module, indexer):
+            target, frame = module.names.parent[attribute], attribute.value
+            is_assigned = isinstance(target, ast.Subscript) and isinstance(target.ctx, ast.Store)
+            is_whole = not _is_column(frame) and usage.last_name(frame) != "columns"
+            if is_assigned and is_whole and not module.silenced(attribute, RULE):
+                yield from writing.wrap(module, frame, "columns")
 
 
 def _arrays(module: Module) -> Iterator[Edit | Note]:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import sources, usage
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import Dotted
+from tfload.migrate.analysis.names import Dotted, dotted
+from tfload.migrate.editing import writing
 from tfload.migrate.text.lists import Arguments
 from tfload.migrate.text.source import Edit
 
@@ -33,10 +34,28 @@ def changes(module: Module) -> Iterator[Edit]:
             yield from source.wrap(source.span(node), "", ".wv")
     for old, new in _RENAMED.items():
         for node in module.attributes.get(old, ()):
-            # An entry of `vocab` was an object, and is now its index.
-            is_entry = old == "vocab" and isinstance(module.names.parent.get(node), ast.Subscript)
-            if not is_entry and (getattr(node.value, "attr", "") == "wv" or _kind(module, node.value)):
+            is_gensims = getattr(node.value, "attr", "") == "wv" or _kind(module, node.value)
+            if old == "vocab" and not (is_gensims and _is_only_keys(module, node)):
+                if isinstance(node.ctx, ast.Load) and (is_gensims or _may_be_gensims(module, node.value)):
+                    yield from writing.attribute_as_function(module, node, "vocab")
+            elif is_gensims:
                 yield source.rename(node, new)
+
+
+def _is_only_keys(module: Module, vocab: ast.Attribute) -> bool:
+    """Whether its entries are left unread. One was an object, and is now its index."""
+    parent = module.names.parent[vocab]
+    is_counted = usage.builtin(module, parent) in ("len", "list", "set", "sorted", "enumerate")
+    is_searched = isinstance(parent, ast.Compare | ast.For | ast.comprehension)
+    return is_counted or is_searched or usage.attribute_of(module, vocab) == "keys"
+
+
+def _may_be_gensims(module: Module, node: ast.expr) -> bool:
+    """Whether it is a parameter, or is sometimes given what a call returns."""
+    if dotted(node) == ["self"]:
+        return False
+    _, values = sources.values_of(module, node)
+    return any(value is None or isinstance(value, ast.Call) for value in values)
 
 
 def _kind(module: Module, node: ast.expr) -> str:

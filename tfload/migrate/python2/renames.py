@@ -53,6 +53,7 @@ _MODULES = {
 _GONE_MODULES = ("urllib2", "StringIO", "cStringIO", "sets", "md5", "UserDict", "UserList", "UserString")
 # A project may well have modules of these names that are not at hand.
 _COMMON_WORDS = ("commands", "exceptions", "thread", "sets", "md5")
+_TELLING_CALLS = ("thread.start_new_thread", "commands.getoutput", "commands.getstatusoutput")
 _PACKAGES = {name.partition(".")[0] for name in (*_MODULES, *_GONE_MODULES)}
 
 
@@ -77,6 +78,9 @@ def proofs(module: Module) -> Iterator[str]:
     for item in imports:
         if _renamed(item.target) and guards.is_open(module, item.statement):
             yield item.target
+    for call in usage.calls_to(module, *_TELLING_CALLS):
+        if guards.is_open(module, call) and _imports(module):
+            yield module.target(call.func)
     candidates = set(imports)
     if imports:
         for reference in module.references:

@@ -82,8 +82,11 @@ def _is_kept(module: Module, call: ast.Call, is_sure: bool) -> bool:
     if usage.last_name(call) in (*VIEWS, "range"):
         if usage.builtin(module, module.names.parent[call]) == "len":
             return False
-        is_array = usage.last_name(call) in VIEWS and usage.last_name(module.names.parent[call]) in ("array", "asarray")
-        return is_sure or is_array or needs_a_list(module, call) or _is_changed_meanwhile(module, call)
+        # A function may need a list, and loses nothing by one.
+        is_passed_on = usage.last_name(call) in VIEWS and any(
+            usage.receiving_call(module, use) and not is_looped_over(module, use) for use in usage.uses(module, call)
+        )
+        return is_sure or is_passed_on or needs_a_list(module, call) or _is_changed_meanwhile(module, call)
     # Code that also ran on Python 3 may zip endless generators.
     return is_sure or not any(sources.kind(module, argument) in ("generator", "sequence") for argument in call.args)
 

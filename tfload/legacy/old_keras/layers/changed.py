@@ -104,11 +104,4 @@ class CornerUpSampling2D(keras.layers.UpSampling2D):  # type: ignore[name-define
 @functools.cache
 def on_any_device(kind: Any) -> Any:
     """A convolution or pooling class that takes channels first on a CPU too, where TensorFlow's own ops do not."""
-
-    def call(self: Any, inputs: Any) -> Any:
-        if self.data_format != "channels_first" or tf.config.list_physical_devices("GPU"):
-            return kind.call(self, inputs)
-        with tf_keras_internals.channels_last(self):
-            return tf.transpose(kind.call(self, tf.transpose(inputs, [0, 2, 3, 1])), [0, 3, 1, 2])
-
-    return type(kind.__name__, (kind,), {"call": call})
+    return type(kind.__name__, (kind,), {"call": tf_keras_internals.with_channels_last_on_cpu(kind.call)})

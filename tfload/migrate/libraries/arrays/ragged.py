@@ -7,6 +7,7 @@ from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
+from tfload.migrate.libraries.arrays import scalars
 from tfload.migrate.python2.arithmetic import numbers
 from tfload.migrate.text.source import Edit
 
@@ -28,7 +29,10 @@ def changes(module: Module) -> Iterator[Edit]:
         for call in usage.calls_to(module, f"numpy.{name}"):
             if len(call.args) != 1 or call.keywords or module.silenced(call, RULE) or call.func in module.handled:
                 continue
-            if not _is_regular(module, call.args[0], 0) and not _is_used_as_numbers(module, call):
+            items = call.args[0]
+            # Arrays of one element passed for numbers.
+            has_arrays = any(scalars.may_be_an_array(module, item) for item in getattr(items, "elts", ()))
+            if not _is_regular(module, items, 0) and (has_arrays or not _is_used_as_numbers(module, call)):
                 module.handled.add(call.func)
                 yield module.source.replace(call.func, writing.spell(module, name, call))
 
@@ -73,6 +77,8 @@ def _are_alike(module: Module, items: list[ast.expr]) -> bool:
     rows = [item.elts for item in items if isinstance(item, ast.List | ast.Tuple)]
     if len(rows) == len(items):
         return len(set(map(len, rows))) == 1 and _are_alike(module, [item for row in rows for item in row])
+    if any(scalars.may_be_an_array(module, item) for item in items):
+        return False
     # Beside a number stand numbers.
     return not rows and any(_is_scalar(module, item) for item in items)
 

@@ -20,7 +20,7 @@ _MAKERS = tuple(f"numpy.{name}" for name in ("zeros", "ones", "empty", "full", "
 
 def changes(module: Module) -> Iterator[Edit]:
     for node in _wanted_as_numbers(module):
-        if _may_be_an_array(module, node) and not module.silenced(node, RULE):
+        if may_be_an_array(module, node) and not module.silenced(node, RULE):
             yield from writing.wrap(module, node, "scalar")
 
 
@@ -48,14 +48,14 @@ def _is_an_element(module: Module, target: ast.Subscript) -> bool:
     return bool(makers) and not any("object" in module.source.text_of(maker) for maker in makers)
 
 
-def _may_be_an_array(module: Module, node: object, depth: int = 0) -> bool:
+def may_be_an_array(module: Module, node: object, depth: int = 0) -> bool:
     """Whether it comes from a function that gives an array even for one value."""
     if isinstance(node, ast.Subscript):
         return usage.last_name(node.value) in _GIVE_ROWS
     if isinstance(node, ast.BinOp):
-        return _may_be_an_array(module, node.left, depth) or _may_be_an_array(module, node.right, depth)
+        return may_be_an_array(module, node.left, depth) or may_be_an_array(module, node.right, depth)
     if isinstance(node, ast.Name) and depth < _MOST_DEPTH:
-        return any(_may_be_an_array(module, bound, depth + 1) for bound in module.names.values(node)[:_MOST_VALUES])
+        return any(may_be_an_array(module, bound, depth + 1) for bound in module.names.values(node)[:_MOST_VALUES])
     if not isinstance(node, ast.Call):
         return False
     target = module.target(node.func)
@@ -66,6 +66,6 @@ def _may_be_an_array(module: Module, node: object, depth: int = 0) -> bool:
         return has_size or len(node.args) > (1 if target.endswith("choice") else 2)
     if target in ("numpy.ones", "numpy.zeros"):
         return bool(node.args) and constant(node.args[0]) == 1
-    if target.startswith("numpy.") and any(_may_be_an_array(module, argument, depth) for argument in node.args):
+    if target.startswith("numpy.") and any(may_be_an_array(module, argument, depth) for argument in node.args):
         return usage.last_name(node) not in ("mean", "sum", "max", "min") or len(node.args) + len(node.keywords) > 1
     return usage.last_name(node) in _GIVE_ARRAYS

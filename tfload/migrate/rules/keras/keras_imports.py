@@ -164,10 +164,15 @@ def _by_place(module: Module) -> Iterator[Edit]:
             new = "tfload.legacy.BatchStatistics"
         elif name == "layers.UpSampling2D" and constant(keywords.get("interpolation")) == "bilinear":
             new = "tfload.legacy.CornerUpSampling2D"
-        elif call and _SPATIAL.fullmatch(name) and sources.mentions(module, _CHANNELS_FIRST):
+        elif call and _SPATIAL.fullmatch(name) and _needs_another_layout(module):
             yield from writing.wrap(module, node, "on_any_device")
         if new:
             yield from _respelled(module, node, new)
+
+
+def _needs_another_layout(module: Module) -> bool:
+    """Whether layers with channels first have to be replaced. In graph mode, `use_tf_keras` mends them all."""
+    return module.keras_target == "v2" and sources.mentions(module, _CHANNELS_FIRST)
 
 
 def _respelled(module: Module, node: ast.expr, new: str) -> Iterator[Edit]:

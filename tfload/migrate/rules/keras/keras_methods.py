@@ -17,9 +17,16 @@ NAME = "keras-methods"
 # What only old Keras's loop gave to a callback.
 _CALLBACKS_NEED = r"\bself\.validation_data\b(?!\s*=[^=])|\bon_batch_end\b"
 _AT_A_NODE = ("get_input_at", "get_input_shape_at", "get_output_at", "get_output_shape_at")
+_GRAPH_ATTRIBUTES = (
+    *(f"{side}_layers{part}" for side in ("input", "output") for part in ("_node_indices", "_tensor_indices")),
+    *("container_nodes", "nodes_by_depth", "layers_by_depth", "flattened_layers"),
+)
 _GONE = {
     "to_yaml": "Keras no longer writes YAML. Use to_json, and model_from_json.",
     "metrics_tensors": "This is gone. Call tfload.legacy.add_metric(model, name, tensor) in place of both appends.",
+    **dict.fromkeys(
+        _GRAPH_ATTRIBUTES, "A model no longer shows this part of its graph. Use its inputs, outputs and layers."
+    ),
 }
 _NUMBERED = re.compile(
     r"(?:dense|conv[123]d|activation|dropout|flatten|lstm|gru|batch_normalization|embedding|input|max_pooling[123]d)_\d+"

@@ -8,7 +8,7 @@ from tfload.migrate.analysis.module import Module, Use
 from tfload.migrate.analysis.names import Imported
 from tfload.migrate.catalog import within
 from tfload.migrate.old_keras.target import MARKER, SETTING
-from tfload.migrate.rules.tensorflow import contrib
+from tfload.migrate.rules.tensorflow import contrib, old_names
 from tfload.migrate.text.source import Edit
 
 NAME = "tf-keras"
@@ -19,7 +19,14 @@ _LAYERS = ("layers", "nn.rnn_cell", "python.ops.rnn_cell")
 
 def _layers(module: Module) -> list[Use]:
     cells = [use for use in module.using("contrib.rnn") if contrib.successor(f"tensorflow.{use.name}")]
-    return module.using(*_LAYERS) + cells
+    private = [use for use in module.using("python", "models") if _leads_to_layers(use.name)]
+    return module.using(*_LAYERS) + cells + private
+
+
+def _leads_to_layers(name: str) -> bool:
+    """Whether a private name is sent to a public one that tf-keras provides."""
+    new = old_names.successor(f"tensorflow.{name}") or ""
+    return within(new.removeprefix("tensorflow.compat.v1."), *_LAYERS)
 
 
 def check(module: Module) -> Iterator[Edit]:

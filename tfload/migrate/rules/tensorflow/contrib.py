@@ -98,6 +98,7 @@ STAND_INS = {
     **{f"contrib.crf.{name}": f"crf.{name}" for name in ("crf_log_likelihood", "crf_decode", "viterbi_decode")},
     **{f"{module}.{name}": "linear" for module in _CELL_MODULES for name in ("_linear", "linear")},
     **{f"{module}.OutputProjectionWrapper": "OutputProjectionWrapper" for module in ("contrib.rnn", *_CELL_MODULES)},
+    "contrib.rnn.LayerNormBasicLSTMCell": "LayerNormBasicLSTMCell",
     "contrib.rnn.stack_bidirectional_dynamic_rnn": "stack_bidirectional_dynamic_rnn",
 }
 

@@ -52,7 +52,7 @@ _MASK = "Before TensorFlow 1.0 reverse took a mask. Give it a list of axes."
 
 
 @functools.cache
-def _successor(target: str) -> str | None:
+def successor(target: str) -> str | None:
     name = (below_tf(target) or ("",))[0]
     new = renamed(name, {**BEFORE_1_0, **MOVED}) or renamed(name, removed_private_names())
     return f"tensorflow.compat.v1.{new}" if new and not new.startswith("-") and exists(f"tf.{new}") else None
@@ -66,7 +66,7 @@ def _is_gone(target: str) -> bool:
 def check(module: Module) -> Iterator[Edit | Note]:
     if not module.uses:
         return
-    yield from redirect(module, NAME, _successor, _is_gone)
+    yield from redirect(module, NAME, successor, _is_gone)
     yield from _patches(module)
     is_tf1 = (module.works_with_tf1 or compat_import.applies(module)) and not module.is_modern
     if not (module.tf1_names or is_tf1) or module.unpinned("v2"):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import fallbacks
 from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Reference
 from tfload.migrate.catalog import below_keras, below_tf, exists, status, within
 from tfload.migrate.rules.keras import keras_imports
 from tfload.migrate.text.lists import constant
@@ -48,7 +49,9 @@ _KERAS_REMEDIES = {
 
 def check(module: Module) -> Iterator[Edit | Note]:
     targets: list[tuple[Located, str]] = [
-        (reference.node, reference.targets[0]) for reference in module.references if len(reference.targets) == 1
+        (reference.node, reference.targets[0])
+        for reference in module.references
+        if len(reference.targets) == 1 and not _follows_a_tried_import(module, reference)
     ]
     messages = functools.cache(functools.partial(_message, module))
     for node, target in targets:
@@ -91,6 +94,17 @@ def _is_expected_to_fail(module: Module, node: Located) -> bool:
         is_caught = fallbacks.catches_missing_name(module, statement, is_import=isinstance(node, ast.stmt))
         if is_tried and is_caught and len(statement.body) <= 8:
             return True
+    return False
+
+
+def _follows_a_tried_import(module: Module, reference: Reference) -> bool:
+    """Whether it is in the same `try` as an import that fails first, and is expected to."""
+    for item in reference.imports:
+        if not item.statement.col_offset:
+            continue
+        is_beside = module.names.parent[item.statement] in fallbacks.try_statements(module, reference.node)
+        if is_beside and _is_expected_to_fail(module, item.statement):
+            return bool(_message(module, item.target))
     return False
 
 

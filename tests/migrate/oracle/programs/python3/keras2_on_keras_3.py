@@ -89,7 +89,6 @@ for loss in ("categorical_crossentropy", "binary_crossentropy", "hinge", keras.l
         # Large enough to saturate the activation, unless that would divide by zero.
         scale = 1 if (loss, activation) == ("categorical_crossentropy", "sigmoid") else 1e4
         record("%s after %s" % (getattr(loss, "__name__", loss), activation), [history, model.evaluate(x * scale, y, verbose=0)])
-set_tracing(True)
 
 for name, layer, shape in [
     ("LSTM", LSTM(3), (5, 2)),
@@ -118,6 +117,7 @@ for name, weights in [("plain", {0: 3, 1: 1, 2: 1}), ("listed", [{0: 3, 1: 1, 2:
     model.compile("sgd", "categorical_crossentropy")
     record(name, model.fit_generator(batches(), samples_per_epoch=3, epochs=2, verbose=0, class_weight=weights).history)
 
+set_tracing(True)
 model = small()
 model.compile("sgd", "categorical_crossentropy", metrics=["accuracy", RMSE])
 prefix = "best" + "-{epoch:02d}-{val_acc:.1f}"

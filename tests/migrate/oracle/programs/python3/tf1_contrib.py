@@ -54,6 +54,7 @@ results = {
     "losses": [legacy_seq2seq.sequence_loss_by_example(*by_step), legacy_seq2seq.sequence_loss(*by_step)],
     "of tensors": [tf.contrib.seq2seq.sequence_loss(x, tags, weights, t, b) for t in (True, False) for b in (True, False)],
     "stack": rnn.stack_bidirectional_dynamic_rnn([rnn.LSTMBlockCell(2)], [rnn.GRUCell(1)], x, dtype=tf.float32, sequence_length=lengths),
+    "normalized": tf.nn.dynamic_rnn(rnn.LayerNormBasicLSTMCell(3), x, dtype=tf.float32, scope="normalized"),
     "linear": _linear([x[:, 0], x[:, 1]], 2, True),
     "private": control_flow_ops.cond(tf.constant(True), lambda: array_ops.stack([1, 2]), lambda: tf.constant([0, 0])),
     "scoped": add_arg_scope(lambda t: 2 * t)(lengths),
