@@ -291,3 +291,8 @@ def test_what_other_libraries_still_do(code):
 def test_an_hdf5_attribute_may_be_text_already():
     code = "import h5py, tfload\n[{}'utf8') for name in file.attrs['names']]\n"
     becomes(code.format("name.decode("), code.format("tfload.legacy.decode(name, "), beside=LEGACY)
+
+
+def test_only_the_chosen_rows_of_a_frame_are_copied():
+    code = "import pandas, tfload\nrows = {}\n"
+    becomes(code.format("f.values[:2]"), code.format("tfload.legacy.writable(f.values[:2])"), beside=LEGACY)

@@ -46,7 +46,8 @@ def _arrays(module: Module) -> Iterator[Edit | Note]:
         if is_shuffled or isinstance(getattr(view, "ctx", None), ast.Store):
             yield module.source.note(attribute, RULE, _READ_ONLY)
         elif _may_be_changed(module, view) and not module.silenced(attribute, RULE):
-            yield from writing.wrap(module, attribute, "writable")
+            # With its subscripts, so that only those rows are copied.
+            yield from writing.wrap(module, view, "writable")
 
 
 def _may_be_changed(module: Module, array: ast.expr) -> bool:

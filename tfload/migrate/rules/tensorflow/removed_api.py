@@ -102,7 +102,7 @@ def _follows_a_tried_import(module: Module, reference: Reference) -> bool:
     for item in reference.imports:
         if not item.statement.col_offset:
             continue
-        is_beside = module.names.parent[item.statement] in fallbacks.try_statements(module, reference.node)
+        is_beside = module.names.parent[item.statement] in module.names.ancestors(reference.node)
         if is_beside and _is_expected_to_fail(module, item.statement):
             return bool(_message(module, item.target))
     return False
