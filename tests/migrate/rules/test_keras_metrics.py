@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.migrate.support import becomes, run, unchanged
+from tests.migrate.support import becomes, migrated, run, unchanged
 
 HEAD = "import keras\n"
 
@@ -52,3 +52,9 @@ def test_several_outputs_that_the_source_does_not_show():
         keras="2",
     )
     assert names["logs"]["val_kind_acc"] == names["logs"]["copy_acc"] == [1]
+
+
+def test_the_old_name_in_the_logs_shows_tensorflow_1():
+    text = "from tensorflow import keras\nm = keras.Sequential()\nm.compile('sgd', 'mse', metrics=['accuracy'])\n"
+    dialects = [migrated({"a.py": f"{text}logs[{name!r}]\n"})["a.py"].dialect for name in ("val_acc", "val_accuracy")]
+    assert [dialect.tensorflow for dialect in dialects] == ["1", "2"]

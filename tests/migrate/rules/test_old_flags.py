@@ -42,3 +42,9 @@ def test_a_flag_that_abseil_has_too(tmp_path):
     rest = "tf.flags.DEFINE_enum('v', 'a', ['a'], '')\n"
     becomes(TF + rest, TF1 + rest, (2, "old-flags", "Rename the flag"))
     unchanged(f"{TF1}tf.flags.DEFINE_string('log_dirs', '', '')\n")
+
+
+def test_a_float_flag_that_counts_keeps_its_integer():
+    definition = "import tensorflow as tf\ntf.app.flags.DEFINE_float({!r}, 20, '')\n"
+    texts = [migrated({"a.py": definition.format(name)})["a.py"].after for name in ("batch_size", "clip")]
+    assert [b"tfload.legacy.flags" in text for text in texts] == [True, False]

@@ -11,6 +11,8 @@ from tfload.migrate.dialect import Clue
 from tfload.migrate.text.lists import constant
 
 _VERSION_TEST = re.compile(r"version|\bdir\(|hasattr")
+_OLD_LOG_NAME = re.compile(r"""val_acc["']""")
+_ACCURACY_METRIC = re.compile(r"""metrics\s*=\s*\[[^\]]*["']accuracy["']""")
 # New in 1.0, or later.
 _SINCE_1_0 = (
     "layers",
@@ -48,6 +50,13 @@ def clues(module: Module) -> Iterator[Clue]:
                 break
     if module.looks_like_tf2:
         yield Clue("tensorflow", ("2",), f"eager code in {module.path.name}", is_proof=False)
+    elif module.keras_names and _reads_old_log_name(module.source.text):
+        yield Clue("tensorflow", ("0", "1"), f"val_acc in {module.path.name}", is_proof=False)
+
+
+def _reads_old_log_name(text: str) -> bool:
+    """Whether it asks for "accuracy" and reads "val_acc". TensorFlow 2 logs a metric as it was spelled."""
+    return bool(_OLD_LOG_NAME.search(text) and _ACCURACY_METRIC.search(text))
 
 
 def has_axis_first(name: str, call: ast.Call) -> bool:

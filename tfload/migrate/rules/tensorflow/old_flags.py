@@ -28,6 +28,7 @@ _ABSEILS_FLAGS = (
     *("log_dir", "logtostderr", "alsologtostderr", "verbosity", "v", "stderrthreshold", "logger_levels"),
     *("pdb", "profile_file", "run_with_profiling", "test_tmpdir", "test_srcdir", "test_random_seed"),
 )
+_COUNT = re.compile(r"size|steps?$|epochs?$|^num_|_dim|layers|_len")
 _TAKEN = {"DEFINE_string": (str,), "DEFINE_integer": (int, str, bool), "DEFINE_float": (float, int, str)}
 
 
@@ -67,7 +68,9 @@ def _needs_old_flags(module: Module) -> bool:
         default = argument_of(call, "default", 1)
         literal = float("inf") if (dotted(default) or [""])[-1] == "inf" else constant(default)
         is_refused = literal not in (None, ...) and not isinstance(literal, _TAKEN.get(function, object))
-        if is_refused or (name in _ABSEILS_FLAGS and name != "log_dir"):
+        # Abseil makes a float of such a default, which cannot count anything.
+        is_count = function == "DEFINE_float" and type(literal) is int and bool(_COUNT.search(str(name)))
+        if is_refused or is_count or (name in _ABSEILS_FLAGS and name != "log_dir"):
             return True
     defined = r"""DEFINE_\w+\(\s*(?:\w+\s*=\s*)?["'](\w+)["']"""
     return any(name not in sources.captures(module, defined) for name in _assigned(module))
