@@ -1,6 +1,7 @@
 """`tfload migrate`, as whole processes: python -m benchmarks.migrate [FOLDER] [--only scaling|upgrade]
 
-`scaling` times one file at two sizes, and two trees of FOLDER's files. `upgrade` races tf_upgrade_v2 on FOLDER.
+`scaling` times one file at two sizes, also with --diff, and two trees of FOLDER's files.
+`upgrade` races tf_upgrade_v2 on FOLDER.
 FOLDER holds legacy projects. By default it is copies of examples/legacy.
 """
 
@@ -103,11 +104,16 @@ def scaling(folder: Path, scratch: Path, rounds: int) -> str:
     output = scratch / "output"
     # The first run caches the bytecode, as installing tfload does.
     timed(tfload(scratch / "empty", output))
+    commands = {name: tfload(source, output) for name, source in inputs.items()}
+    for size in FILE_KB:
+        name = f"The patch for one file of {size} KB"
+        inputs[name] = scratch / f"file-{size}"
+        commands[name] = [*tfload(inputs[name], output)[:3], "--diff"]
     runs: dict[str, list[tuple[float, float, int]]] = {name: [] for name in inputs}
     for _ in range(rounds):
-        for name, source in inputs.items():
-            shutil.rmtree(output)
-            runs[name].append(timed(tfload(source, output)))
+        for name, command in commands.items():
+            shutil.rmtree(output, ignore_errors=True)
+            runs[name].append(timed(command))
     rows = []
     for name, source in inputs.items():
         seconds, cpu, peak = map(statistics.median, zip(*runs[name], strict=True))

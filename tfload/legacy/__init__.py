@@ -14,7 +14,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     ),
     "arrays": (
         *("array", "asarray", "asscalar", "alen", "asfarray", "in1d", "msort", "trapz", "cast"),
-        *("NINF", "PZERO", "NZERO", "scalar", "mend_numpy", "divide_arrays", "widen", "sum", "dense"),
+        *("NINF", "PZERO", "NZERO", "scalar", "mend_numpy", "divide_arrays", "widen", "sum", "dense", "tostring"),
     ),
     "files": ("open", "StringIO", "text_file"),
     "frames": ("append_rows", "columns", "ix", "writable"),

@@ -121,3 +121,8 @@ def mend_numpy() -> None:
 def dense(matrix: Any) -> Any:
     """`matrix.A`, which SciPy's sparse matrices no longer have."""
     return matrix.toarray() if hasattr(matrix, "toarray") else matrix.A
+
+
+def tostring(value: Any) -> Any:
+    """`value.tostring()`, which is `tobytes` now for an array or an image."""
+    return value.tobytes() if hasattr(value, "tobytes") else value.tostring()

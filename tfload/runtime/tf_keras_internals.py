@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.ops import resource_variable_ops
 
 
 def api(version: str) -> Any:
@@ -35,6 +36,7 @@ def patch_graph_mode() -> None:
     backend = importlib.import_module("tf_keras.src.backend")
     _share_the_session(backend)
     _initialize_all_variables(backend)
+    _allow_augmented_assignment()
     _allow_no_outputs(backend.GraphExecutionFunction)
     _feed_sparse_matrices(backend, importlib.import_module("tf_keras.src.engine.training_v1"))
     for module, name in (("convolutional.base_conv", "Conv"), ("pooling.base_pooling2d", "Pooling2D")):
@@ -63,6 +65,12 @@ def _initialize_all_variables(backend: Any) -> None:
         return list({id(variable): variable for variable in both}.values())
 
     backend._get_variables = variables
+
+
+def _allow_augmented_assignment() -> None:
+    """`total += x` made a new tensor of an old Keras variable. Those of tf-keras are resources, which refuse it."""
+    for name in ("add", "sub", "mul", "truediv", "pow"):
+        setattr(resource_variable_ops.BaseResourceVariable, f"__i{name}__", getattr(tf.Variable, f"__{name}__"))
 
 
 def _allow_no_outputs(function_class: Any) -> None:

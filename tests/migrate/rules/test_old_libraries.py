@@ -296,3 +296,16 @@ def test_an_hdf5_attribute_may_be_text_already():
 def test_only_the_chosen_rows_of_a_frame_are_copied():
     code = "import pandas, tfload\nrows = {}\n"
     becomes(code.format("f.values[:2]"), code.format("tfload.legacy.writable(f.values[:2])"), beside=LEGACY)
+
+
+def test_an_object_that_has_kept_its_tostring():
+    names = run(
+        """
+        import numpy as np
+        class Drawing:
+            def tostring(self): return "<svg>"
+        print 1
+        result = [item.tostring() for item in (Drawing(), np.zeros(1, "u1"))]
+        """
+    )
+    assert names["result"] == ["<svg>", b"\0"]

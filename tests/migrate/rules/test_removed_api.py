@@ -60,3 +60,8 @@ def test_a_use_in_the_same_try_as_its_import():
     tried = "try:\n    from theano import config\n    print(config)\nexcept ImportError:\n    pass\n"
     unchanged(tried)
     unchanged(f"{tried}config.floatX\n", (6, "removed-api", "theano"))
+
+
+def test_what_only_the_theano_backend_reaches():
+    text = "from keras import backend as K\nif K.backend() == 'theano':\n    import theano\ndef f():\n    theano.scan\n"
+    assert migrated({"a.py": text})["a.py"].notes == []

@@ -135,3 +135,23 @@ def test_channels_first_trains_on_a_cpu_with_eager_execution(tmp_path):
 def test_a_cell_that_is_reached_by_a_private_name():
     text = "from tensorflow.python.ops import rnn_cell_impl\nclass Cell(rnn_cell_impl.RNNCell): pass\n"
     assert migrated({"a.py": text})["a.py"].after.decode().startswith(f"import os\n{SETTING}")
+
+
+def test_the_choice_takes_the_place_of_an_import_that_goes():
+    tail = "K.gradients(a, b)\n"
+    becomes(
+        f"size = 1\n\nfrom keras.layers import Highway\nfrom keras import backend as K\n{tail}",
+        f"size = 1\n\n{MOVE}from tensorflow.compat.v1.keras import backend as K\n{tail}",
+    )
+
+
+@pytest.mark.slow
+def test_tensorboard_trains_on_without_data_for_its_embeddings(tmp_path):
+    text = """
+        import numpy as np, keras
+        model = keras.models.Sequential([keras.layers.Embedding(2, 1, input_length=1), keras.layers.Flatten()])
+        model.compile("sgd", "mse")
+        board = keras.callbacks.TensorBoard(embeddings_freq=1)
+        print(model.fit(np.ones((1, 1)), np.ones(1), epochs=2, verbose=0, callbacks=[board]).epoch)
+        """
+    assert run_apart(tmp_path, text, keras="2") == "[0, 1]\n"

@@ -184,6 +184,7 @@ class Module:
         self.edits = list(self.importing.edits())
         for block in self._blocks.values():
             self.edits += block
+        self.edits = self.source.outside_removals(self.edits)
 
     def take(self, span: Span) -> str:
         """Return text that is to move, and withdraw the edits that earlier rules made in it, which it includes."""

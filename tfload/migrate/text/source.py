@@ -13,6 +13,7 @@ from tfload.errors import ConversionError
 
 # str.splitlines splits at these too, and Python does not.
 _NOT_LINE_ENDS = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"
+_LINE_END = re.compile(r"\r\n|\r|\n")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 Located = ast.stmt | ast.expr | ast.alias | ast.keyword | ast.ExceptHandler
@@ -160,6 +161,20 @@ class SourceText:
         if statement.lineno == 1 or self._rest(statement):
             return self.replace(statement, "")
         return Edit(self._line_end(statement.lineno - 1), self._line_end(statement.end_lineno or 0), "")
+
+    def outside_removals(self, edits: Sequence[Edit]) -> list[Edit]:
+        """Move lines that `add_before` puts ahead of a statement which `remove` takes, with the line end before it."""
+        line_ends = {}
+        for edit in edits:
+            if not edit.text and (line_end := _LINE_END.match(self.text, edit.start, edit.stop - 1)):
+                line_ends[line_end.end()] = line_end
+        moved = []
+        for edit in edits:
+            if edit.start == edit.stop and (line_end := line_ends.get(edit.start)):
+                text = line_end[0] + edit.text.removesuffix(self.newline)
+                edit = Edit(line_end.start(), line_end.start(), text, (3, *edit.rank))
+            moved.append(edit)
+        return moved
 
     def note(self, node: Located, rule: str, message: str, level: Level = Level.STOPS) -> Note:
         column = self._column(node.lineno, node.col_offset) + 1

@@ -14,6 +14,7 @@ from tfload.migrate.text.source import Edit
 
 _STACKS = tuple(f"numpy.{name}" for name in ("stack", "vstack", "hstack", "dstack", "column_stack", "row_stack"))
 _HISTOGRAMS = ("numpy.histogram", "numpy.histogram2d", "numpy.histogramdd", "matplotlib.pyplot.hist")
+_GIVE_ARRAYS = ("numpy.", "scipy.", "cv2.", "PIL.", "skimage.", "imageio.", "array.")
 _MOST_VALUES = 20
 # The position of the argument that holds sizes.
 _SIZES = {
@@ -25,7 +26,11 @@ _SIZES = {
 def changes(module: Module) -> Iterator[Edit]:
     source = module.source
     for call, method in module.method_calls("tostring"):
-        if not call.args and not call.keywords:
+        if call.args or call.keywords:
+            continue
+        if _may_have_tostring(module, method.value):
+            yield from writing.as_function(module, call, "tostring")
+        else:
             yield source.rename(method, "tobytes")
     for call in _open(module, "numpy.fromstring"):
         if len(call.args) < 3 and "sep" not in Arguments(source, call).keywords:
@@ -65,6 +70,15 @@ def changes(module: Module) -> Iterator[Edit]:
     for size in dict.fromkeys(_sizes(module)):
         if not isinstance(size, ast.Starred) and _is_float(module, size) and not module.silenced(size, RULE):
             yield from writing.wrap(module, size, "builtins.int")
+
+
+def _may_have_tostring(module: Module, owner: ast.expr) -> bool:
+    """Whether it may be something other than an array or an image, such as a drawing, which has kept the method."""
+    if "tostring" in usage.defined_methods(module) or usage.program_imports(module, "svgwrite"):
+        return True
+    values = module.names.values(owner)[:_MOST_VALUES] if isinstance(owner, ast.Name | ast.Attribute) else [owner]
+    makers = (module.target(value.func) for value in values if isinstance(value, ast.Call))
+    return any(maker and not maker.startswith(_GIVE_ARRAYS) for maker in makers)
 
 
 def _open(module: Module, *targets: str) -> list[ast.Call]:

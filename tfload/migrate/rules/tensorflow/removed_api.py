@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 from collections.abc import Iterator
 
 from tfload.migrate.analysis import fallbacks
@@ -29,6 +30,8 @@ _DEAD_PACKAGES = (
     "skflow",
 )
 _OLD_PROTOBUF = "Today's protobuf refuses what an old protoc wrote. Write its files again, with protoc --python_out."
+_BACKEND_TEST = re.compile("backend", re.IGNORECASE)
+_IS_THEANO = re.compile(r"""== *["']theano""")
 _STAND_IN = "tfload.legacy.Removed"
 _REMEDIES = {
     "contrib": "is gone with the rest of tf.contrib, and has no exact successor. Rewrite this part.",
@@ -51,7 +54,9 @@ def check(module: Module) -> Iterator[Edit | Note]:
     targets: list[tuple[Located, str]] = [
         (reference.node, reference.targets[0])
         for reference in module.references
-        if len(reference.targets) == 1 and not _follows_a_tried_import(module, reference)
+        if len(reference.targets) == 1
+        and not _follows_a_tried_import(module, reference)
+        and not _is_for_theano(module, reference)
     ]
     messages = functools.cache(functools.partial(_message, module))
     for node, target in targets:
@@ -69,6 +74,8 @@ def check(module: Module) -> Iterator[Edit | Note]:
         ):
             continue
         users = module.references_through(item)
+        if _is_under_backend_test(module, item.statement, item.target):
+            continue
         if not users or item.name == "*" or item.value != item.target:
             yield from _notes(module, item.alias, item.target)
         elif not module.silenced(item.alias, NAME):
@@ -106,6 +113,18 @@ def _follows_a_tried_import(module: Module, reference: Reference) -> bool:
         if is_beside and _is_expected_to_fail(module, item.statement):
             return bool(_message(module, item.target))
     return False
+
+
+def _is_for_theano(module: Module, reference: Reference) -> bool:
+    """Whether it, or its import, is reached only if Keras runs on Theano."""
+    places = (reference.node, *(item.statement for item in reference.imports[:1]))
+    return any(_is_under_backend_test(module, place, reference.targets[0]) for place in places)
+
+
+def _is_under_backend_test(module: Module, node: ast.AST, target: str) -> bool:
+    if within(target, "theano"):
+        return fallbacks.is_under_test(module, node, _BACKEND_TEST)
+    return "convert_" in target and fallbacks.is_under_test(module, node, _IS_THEANO)
 
 
 def _message(module: Module, target: str) -> str | None:
