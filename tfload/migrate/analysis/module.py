@@ -124,6 +124,10 @@ class Module:
         """The full name of the imported thing that an expression is, or nothing."""
         return self._targets.get(node, "")
 
+    @functools.cached_property
+    def distinct_targets(self) -> set[str]:
+        return {reference.targets[0] for reference in self.references}
+
     def references_through(self, item: Imported) -> list[Reference]:
         return self._references_by_import.get(item.alias, [])
 
@@ -263,7 +267,7 @@ class Module:
         by_name = collections.defaultdict(list)
         for node in self.names.nodes(ast.Attribute):
             by_name[node.attr].append(node)
-            is_whole = isinstance(node.ctx, ast.Load) and dotted(node)
+            is_whole = type(node.value) is ast.Attribute and isinstance(node.ctx, ast.Load) and dotted(node)
             while is_whole and isinstance(node.value, ast.Attribute):
                 node = node.value
                 by_name[node.attr].append(node)

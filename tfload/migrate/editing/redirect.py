@@ -27,8 +27,10 @@ def redirect(
         if new and item.value == item.target and _is_open(module, item.alias, rule) and applies(item.statement):
             module.importing.retarget(item, new)
             module.handled.add(item.alias)
+    # A file uses few names, each many times.
+    new_names = {target: successor(target) for target in module.distinct_targets}
     for reference in module.references:
-        node, new = reference.node, successor(reference.targets[0])
+        node, new = reference.node, new_names[reference.targets[0]]
         if not new or reference.unsure or not _is_open(module, node, rule) or not applies(node):
             continue
         if any((successor(target) or target) != new for target in reference.targets[1:]):

@@ -53,7 +53,11 @@ def written_for(module: Module) -> str:
 
 def changed_defaults(module: Module, name: str, target: str) -> dict[str, str]:
     """For each parameter of the target's, the text that gives it its old default."""
-    version = written_for(module)
+    return dict(_changed_defaults(name, written_for(module), target, module.is_keras_2_3))
+
+
+@functools.cache
+def _changed_defaults(name: str, version: str, target: str, is_keras_2_3: bool) -> dict[str, str]:
     old = tables.signature(version, name) or tables.signature("2", name)
     new = tables.signature(target, name)
     if old is None or new is None or version == "3":
@@ -63,7 +67,7 @@ def changed_defaults(module: Module, name: str, target: str) -> dict[str, str]:
         before["initial_accumulator_value"] = "0.0"
     if name.startswith("layers.GRU") and version == "1":
         before["reset_after"] = "False"
-    if name.startswith("layers.") and "recurrent_activation" in before and module.is_keras_2_3:
+    if name.startswith("layers.") and "recurrent_activation" in before and is_keras_2_3:
         before["recurrent_activation"] = "'sigmoid'"
     changed = {
         parameter: default.replace("'", '"').replace(",", ", ")

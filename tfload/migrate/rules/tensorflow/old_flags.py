@@ -62,7 +62,9 @@ def _needs_old_flags(module: Module) -> bool:
     if module.dialect.tensorflow == "0" or "_parse_flags" in module.attributes:
         return True
     # Abseil's entries are objects, whose `value` the next few lines would take.
-    if any(not re.search(r"\.value\b(?!\.)", lines) for lines in re.findall(r"\b__flags\b(?:.*\n?){1,4}", text)):
+    if "__flags" in text and any(
+        not re.search(r"\.value\b(?!\.)", lines) for lines in re.findall(r"\b__flags\b(?:.*\n?){1,4}", text)
+    ):
         return True
     for call, function, name in _definitions(module):
         default = argument_of(call, "default", 1)

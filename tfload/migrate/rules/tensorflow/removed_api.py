@@ -51,17 +51,15 @@ _KERAS_REMEDIES = {
 
 
 def check(module: Module) -> Iterator[Edit | Note]:
-    targets: list[tuple[Located, str]] = [
-        (reference.node, reference.targets[0])
-        for reference in module.references
-        if len(reference.targets) == 1
-        and not _follows_a_tried_import(module, reference)
-        and not _is_for_theano(module, reference)
-    ]
     messages = functools.cache(functools.partial(_message, module))
-    for node, target in targets:
-        name = _stood_for(module, node) if target == _STAND_IN else target
-        if node not in module.handled and messages(name) and not _is_expected_to_fail(module, node):
+    for reference in module.references:
+        node, name = reference.node, reference.targets[0]
+        if name == _STAND_IN:
+            name = _stood_for(module, node)
+        if len(reference.targets) > 1 or node in module.handled or not messages(name):
+            continue
+        is_tried = _is_expected_to_fail(module, node) or _follows_a_tried_import(module, reference)
+        if not is_tried and not _is_for_theano(module, reference):
             yield from _notes(module, node, name)
     for statement, dependency in module.imports:
         if dependency.is_generated and "_descriptor.FieldDescriptor(" in dependency.source.text:
@@ -106,12 +104,10 @@ def _is_expected_to_fail(module: Module, node: Located) -> bool:
 
 def _follows_a_tried_import(module: Module, reference: Reference) -> bool:
     """Whether it is in the same `try` as an import that fails first, and is expected to."""
-    for item in reference.imports:
-        if not item.statement.col_offset:
-            continue
-        is_beside = module.names.parent[item.statement] in module.names.ancestors(reference.node)
-        if is_beside and _is_expected_to_fail(module, item.statement):
-            return bool(_message(module, item.target))
+    for statement in fallbacks.try_statements(module, reference.node):
+        for item in reference.imports:
+            if module.names.parent[item.statement] is statement and _is_expected_to_fail(module, item.statement):
+                return bool(_message(module, item.target))
     return False
 
 
