@@ -10,6 +10,7 @@ import json
 import pytest
 
 from tests.migrate.support import TF, TF1, migrated, run, run_apart
+from tests.support import run_forked
 from tfload.migrate.libraries import methods, successors
 
 
@@ -201,6 +202,24 @@ KERAS = [
         1,
     ),
     keras2(
+        "pass workers=0",
+        "seen = []\nclass Rows(keras.utils.Sequence):\n    def __len__(self): return 2\n"
+        "    def __getitem__(self, index):\n        seen.append(index)\n        return np.ones((1, 1))\n"
+        "keras.Sequential([layers.Dense(1)]).predict_generator(Rows(), workers={})\nresult = set(seen)",
+        "2",
+        "0",
+        {0, 1},
+    ),
+    keras2(
+        "([a, b],)",
+        "def pairs():\n    while True:\n        yield {}\nx = np.ones((1, 1))\n"
+        "a, b = keras.Input((1,)), keras.Input((1,))\n"
+        "result = keras.Model([a, b], layers.Add()([a, b])).predict_generator(pairs(), 1).tolist()",
+        "[x, x]",
+        "([x, x],)",
+        [[2]],
+    ),
+    keras2(
         "Give the layer a name",
         "model = keras.Sequential([layers.Dense(2{})])\nresult = model.get_layer('dense_1').units",
         "",
@@ -229,6 +248,22 @@ TENSORFLOW = [
     Remedy("as rate=", TF + "result = tf.nn.dropout([1.0], {}).numpy().tolist()", "0.0", "rate=0.0", [1], dialect={}),
     Remedy(
         "tensorflow.compat.v1 as tf", "{}result = tf.nn.dropout([1.0], 1.0).numpy().tolist()", TF, TF1, [1], dialect={}
+    ),
+    Remedy(
+        "Import TensorFlow here",
+        "{}result = float(tf.log(1.0))",
+        "from common import tf\n",
+        TF,
+        0,
+    ),
+    Remedy(
+        "tf.Graph().as_default()",
+        TF + "tf.GradientTape\n{}",
+        "tf.Session().run(tf.placeholder_with_default(1, []))",
+        "with tf.Graph().as_default():\n"
+        "    result = tf.compat.v1.Session().run(tf.compat.v1.placeholder_with_default(1, []))",
+        1,
+        dialect={},
     ),
     Remedy(
         "takes its input",
@@ -295,6 +330,27 @@ def test_the_remedies_for_graph_mode_work(tmp_path):
     text = "import json\n" + "".join(followed(remedy) + "print(json.dumps(result))\n" for remedy in IN_GRAPH_MODE)
     lines = run_apart(tmp_path, text, keras="2").splitlines()
     assert list(map(json.loads, lines)) == [remedy.result for remedy in IN_GRAPH_MODE]
+
+
+@pytest.mark.slow
+def test_a_renamed_flag_works(tmp_path):
+    program = (
+        TF + "tf.flags.DEFINE_enum({}, 'a', ['a'], '')\nprint(tf.flags.FLAGS(['a.py']) and tf.flags.FLAGS.variant)"
+    )
+    assert run_apart(tmp_path, followed(Remedy("Rename the flag", program, "'v'", "'variant'", "a"))) == "a\n"
+
+
+@pytest.mark.slow
+def test_layers_share_their_weights_without_separate_cells(tmp_path):
+    program = TF + (
+        "cell = tf.nn.rnn_cell.MultiRNNCell([tf.nn.rnn_cell.BasicRNNCell(2)] * 3)\n"
+        "with tf.Session():\n    tf.nn.dynamic_rnn(cell, tf.ones([1, 1, 2]), dtype=tf.float32)\n"
+        "print(len(tf.trainable_variables()))\n"
+    )
+    outcome = migrated({"a.py": program})["a.py"]
+    assert "remove separate_cells" in outcome.notes[0].message
+    (tmp_path / "a.py").write_bytes(outcome.after.replace(b"tfload.legacy.separate_cells", b""))
+    assert run_forked("tests.run_script", tmp_path, tmp_path / "a.py").stdout == "2\n"
 
 
 def test_no_remedy_for_a_library_is_left_out():

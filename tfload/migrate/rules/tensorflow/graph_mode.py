@@ -28,7 +28,8 @@ def check(module: Module) -> Iterator[Edit | Note]:
     if module.is_modern:
         message = (
             "This file runs a session, which needs graph mode, and also uses Keras or eager code, which graph "
-            "mode breaks. Remove the session, or build its graph inside `with tf.Graph().as_default():`."
+            "mode breaks. Remove the session, or run it inside `with tf.Graph().as_default():`, with tf.compat.v1 "
+            "before the TF1 names."
         )
         yield module.source.note(sessions[0].node, NAME, message)
         return
