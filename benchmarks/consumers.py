@@ -25,7 +25,7 @@ def _for_seconds(step: Run, seconds: float) -> Run:
     return run
 
 
-def _drain(spec: Any) -> Any:
+def drainer(spec: Any) -> Any:
     @tf.function(input_signature=[tf.data.IteratorSpec(spec), tf.TensorSpec([], tf.int32)])
     def drain(iterator: tf.data.Iterator, steps: tf.Tensor) -> None:
         for _ in tf.range(steps):
@@ -40,7 +40,7 @@ def steady(work: Workload, seconds: float, peer: str, settings: dict[str, Any]) 
 
 def draining(dataset: tf.data.Dataset, batch: int, seconds: float) -> Run:
     """`get_next()` on an endless Dataset, in a tf.function loop."""
-    iterator, drain = iter(dataset), _drain(dataset.element_spec)
+    iterator, drain = iter(dataset), drainer(dataset.element_spec)
     drain(iterator, 1)
     steps = 8
 
@@ -78,7 +78,7 @@ def bare(work: Workload, seconds: float, peer: str, settings: dict[str, Any]) ->
 def epoch(work: Workload, cold: bool, peer: str, settings: dict[str, Any]) -> Run:
     """One whole pass from a new iterator, as Keras makes it."""
     dataset = getattr(peers, peer)(work, 1, **settings)
-    drain = _drain(dataset.element_spec)
+    drain = drainer(dataset.element_spec)
 
     def run() -> int:
         drain(iter(dataset), -(-work.records // work.batch))

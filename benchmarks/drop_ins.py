@@ -3,6 +3,7 @@
 python -m benchmarks.drop_ins [--only NAME] [--rounds N]
 """
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -17,12 +18,16 @@ from tfload.runtime.cpus import available_cpus
 # The function in legacy_inputs.py, and the batch size.
 CASES = {
     "Sensor records, batch 32": ("sensor", 32),
+    "Bound: a batch of 32 that is there already": ("ready_batch", 32),
     "Sensor records, batch 256": ("sensor", 256),
     "CSV lines": ("csv", 128),
     "Small TFRecords": ("tfrecords", 128),
     "CIFAR-10, augmented": ("cifar", 128),
     "JPEG files, 178 x 218 to 64 x 64": ("small_jpeg", 32),
     "JPEG files, 500 x 375 to 224 x 224": ("jpeg", 32),
+    "JPEG files, 178 x 218, no cache": ("small_jpeg", 32),
+    "JPEG files, 500 x 375, no cache": ("jpeg", 32),
+    "Two seeded producers of small files": ("paired_files", 4),
     "CSV, a join of 4 readers": ("csv_join", 128),
     "CSV, no batch call": ("csv_unbatched", 1),
     "TFRecords, dynamic_pad": ("padded", 128),
@@ -33,7 +38,8 @@ CASES = {
 }
 
 
-def contestant(api: str, function: str, folder: Path, batch: int, threads: int, seconds: float) -> Run:
+def contestant(api: str, function: str, folder: Path, batch: int, threads: int, seconds: float, cache: str) -> Run:
+    os.environ["TFLOAD_CACHE"] = cache
     tf.compat.v1.disable_v2_behavior()
     build = getattr(legacy_inputs, function)
     return in_session(lambda: build(legacy_inputs.APIS[api], folder, batch, threads), batch, seconds)
@@ -41,9 +47,10 @@ def contestant(api: str, function: str, folder: Path, batch: int, threads: int, 
 
 def compare(name: str, folder: Path, rounds: int, seconds: float) -> list[str]:
     function, batch = CASES[name]
+    cache = "off" if "no cache" in name else "auto"
     candidates = {
         api: [
-            Entry("benchmarks.drop_ins:contestant", (api, function, folder, batch, threads, seconds))
+            Entry("benchmarks.drop_ins:contestant", (api, function, folder, batch, threads, seconds, cache))
             for threads in sorted({1, available_cpus(), 16})
         ]
         for api in legacy_inputs.APIS
@@ -61,6 +68,7 @@ def main() -> None:
     share_imports()
     with tempfile.TemporaryDirectory() as folder:
         legacy_inputs.write_files(Path(folder))
+        legacy_inputs.write_small_files(Path(folder))
         names = [name for name in CASES if options.only in name]
         rows = [compare(name, Path(folder), options.rounds, options.seconds) for name in names]
     head = ["Queues / tfload.v1", "Threads", "1,000 examples/s", "CPU µs/example", "Peak MiB", "Times queues"]

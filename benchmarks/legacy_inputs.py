@@ -36,6 +36,11 @@ def write_files(folder: Path, scale: float = 1.0) -> None:
             tf.io.write_file(str(folder / f"{name}-{number}"), tf.io.encode_jpeg(image, quality=90))
 
 
+def write_small_files(folder: Path) -> None:
+    for number in range(300):
+        (folder / f"small-{number}").write_text("1")
+
+
 def _files(api: Any, folder: Path, kind: str) -> Any:
     return api.string_input_producer(sorted(map(str, folder.glob(f"{kind}*"))))
 
@@ -105,6 +110,19 @@ def cifar(api: Any, folder: Path, batch: int, threads: int, summary: bool = Fals
         tf.summary.image("augmented", image[tf.newaxis])
     example = [tf.image.per_image_standardization(image), tf.cast(raw[0], tf.int32)]
     return api.shuffle_batch(example, batch, 2000 + 3 * batch, 2000, threads)
+
+
+def paired_files(api: Any, folder: Path, batch: int, threads: int) -> Any:
+    names = sorted(map(str, folder.glob("small-*")))
+    _, whole = api.WholeFileReader().read(api.string_input_producer(names, seed=1))
+    _, line = api.TextLineReader().read(api.string_input_producer(names, seed=1))
+    return api.batch([whole, line], batch, threads)
+
+
+def ready_batch(api: Any, folder: Path, batch: int, threads: int) -> Any:
+    """No input at all: what `Session.run` costs for a batch of `sensor` that is there already."""
+    ready = tf.data.Dataset.from_tensors((tf.zeros([batch, 2]), tf.zeros([batch, 1]))).repeat()
+    return sensor(api, folder, batch, threads) if api is QUEUES else tfload.get_next(ready)
 
 
 def cifar_summary(api: Any, folder: Path, batch: int, threads: int) -> Any:

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 import tfload
 from benchmarks import legacy_inputs
-from benchmarks.consumers import Run, draining
+from benchmarks.consumers import Run, drainer, draining
 from benchmarks.harness import Entry, alternate, case_options, fastest, share_imports
 from benchmarks.legacy_inputs import POOL
 from benchmarks.report import FIGURES, figures, rate, table
@@ -68,13 +68,31 @@ def hand_tuned(
     return batches.prefetch(AUTOTUNE if options.autotune.enabled else 4).with_options(options)
 
 
-def ours(kind: str, paths: list[str], batch: int, repeat: int | None) -> tf.data.Dataset:
+def ours(kind: str, paths: list[str], batch: int, repeat: int | None, **options: Any) -> tf.data.Dataset:
     load = {"tfrecord": tfload.from_tfrecords, "csv": tfload.from_text_lines}.get(kind, tfload.from_files)
-    return load(paths, lambda *given: parse(kind, given[-1]), batch_size=batch, shuffle=True, repeat=repeat)
+    return load(paths, lambda *given: parse(kind, given[-1]), batch_size=batch, shuffle=True, repeat=repeat, **options)
 
 
 def contestant(peer: str, kind: str, paths: list[str], batch: int, seconds: float, settings: dict[str, Any]) -> Run:
     return draining(globals()[peer](kind, paths, batch, None, **settings), batch, seconds)
+
+
+def first_pass(kind: str, paths: list[str], batch: int, count: int, times_the_call: bool) -> Run:
+    """One pass of a new loader, which fills its cache."""
+    datasets = [ours(kind, paths, batch, 1)]
+    drain = drainer(datasets[0].element_spec)
+
+    def renew() -> None:
+        datasets[0] = ours(kind, paths, batch, 1)
+
+    def run() -> int:
+        if times_the_call:
+            renew()
+        drain(iter(datasets[0]), -(-count // batch))
+        return count
+
+    run.prepare = lambda: times_the_call or renew()
+    return run
 
 
 def compare(name: str, folder: Path, rounds: int, seconds: float) -> list[list[str]]:
@@ -89,9 +107,13 @@ def compare(name: str, folder: Path, rounds: int, seconds: float) -> list[list[s
         ]
 
     contestants = {"tutorial port": entries("tutorial", [{}]), "hand-tuned": entries("hand_tuned", tunings)}
+    count = len(ours(kind, paths, 1, 1))
+    for label, times_the_call in (("tfload, call and first pass", True), ("tfload, first pass", False)):
+        contestants[label] = [Entry("benchmarks.parsed_files:first_pass", (kind, paths, batch, count, times_the_call))]
+    contestants["tfload, cache=False"] = entries("ours", [{"cache": False}])
     runs = alternate(fastest({**contestants, "tfload": entries("ours", [{}])}), rounds)
     return [
-        [f"{name}: {peer}", *figures(runs[peer]), f"{rate(runs['tfload']) / rate(runs[peer]):.2f}"] for peer in runs
+        [f"{name}: {peer}", *figures(runs[peer]), f"{rate(runs[peer]) / rate(runs['hand-tuned']):.2f}"] for peer in runs
     ]
 
 
@@ -102,7 +124,7 @@ def main() -> None:
         legacy_inputs.write_files(Path(folder), 4)
         names = [name for name in CASES if options.only in name]
         rows = [row for name in names for row in compare(name, Path(folder), options.rounds, options.seconds)]
-    print(table(["Shuffled", *FIGURES, "tfload / this"], rows))
+    print(table(["Shuffled", *FIGURES, "Times hand-tuned"], rows))
 
 
 if __name__ == "__main__":

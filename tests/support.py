@@ -44,8 +44,8 @@ WAYS = ("mapped", "gathered", "whole", "in blocks")
 def read_plain_files(monkeypatch, way):
     """Send a few small files down the path that small, very many, or larger ones would take."""
     monkeypatch.setattr("tfload.sources.fixed_length.mapped.MOST_FILES", 256 if way in ("mapped", "gathered") else 0)
-    monkeypatch.setattr("tfload.sources.fixed_length.mapped._SMALL_BYTES", 2**24 if way == "gathered" else 0)
-    monkeypatch.setattr("tfload.sources.fixed_length.streamed.SMALL_FILE_BYTES", 2**21 if way == "whole" else 0)
+    monkeypatch.setattr("tfload.sources.fixed_length.source.SMALL_BYTES", 2**24 if way == "gathered" else 0)
+    monkeypatch.setattr("tfload.engine.plan.streams.SMALL_FILE_BYTES", 2**21 if way == "whole" else 0)
 
 
 def joined(dataset):

@@ -27,6 +27,7 @@ __all__ = [
     "OptionError",
     "RemoteError",
     "WorkerError",
+    "explain",
     "fit",
     "from_files",
     "from_fixed_records",
@@ -48,14 +49,15 @@ __all__ = [
 
 _HOMES = {
     "Monitor": "tfload.diagnose.monitor.callback",
+    "explain": "tfload.engine.explain",
     "fit": "tfload.distribute.strategy.fit",
-    "from_fixed_records": "tfload.sources.fixed_length.source",
-    "from_generator": "tfload.sources.python.loaders",
+    "from_fixed_records": "tfload.loaders",
+    "from_generator": "tfload.loaders",
     "from_queue_pipeline": "tfload.v1.api.eager",
-    "from_sequence": "tfload.sources.python.loaders",
-    "from_files": "tfload.sources.whole_file",
-    "from_text_lines": "tfload.sources.text.source",
-    "from_tfrecords": "tfload.sources.tfrecord.source",
+    "from_sequence": "tfload.loaders",
+    "from_files": "tfload.loaders",
+    "from_text_lines": "tfload.loaders",
+    "from_tfrecords": "tfload.loaders",
     "get_next": "tfload.v1.api.given",
     "remote": "tfload.distribute.remote.context",
     "steps_for": "tfload.sources.python.steps",
@@ -73,13 +75,17 @@ if TYPE_CHECKING:
     from tfload.distribute.remote.context import remote
     from tfload.distribute.strategy.factory import strategy
     from tfload.distribute.strategy.fit import fit
-    from tfload.sources.fixed_length.source import from_fixed_records
+    from tfload.engine.explain import explain
+    from tfload.loaders import (
+        from_files,
+        from_fixed_records,
+        from_generator,
+        from_sequence,
+        from_text_lines,
+        from_tfrecords,
+    )
     from tfload.sources.fixed_length.write import write_fixed_records
-    from tfload.sources.python.loaders import from_generator, from_sequence
     from tfload.sources.python.steps import steps_for
-    from tfload.sources.text.source import from_text_lines
-    from tfload.sources.tfrecord.source import from_tfrecords
-    from tfload.sources.whole_file import from_files
     from tfload.v1.api.eager import from_queue_pipeline
     from tfload.v1.api.given import get_next
 else:

@@ -9,6 +9,7 @@ import tfload
 from tests.sources.support import loaded, number, values, written
 from tests.support import WAYS, read_plain_files
 
+pytestmark = pytest.mark.slow
 ODD = 57
 SOURCES = [
     *((kind, "", "") for kind in ("tfrecords", "text", "files")),

@@ -12,6 +12,7 @@ from tests.support import linux_only, run_forked, write
 MIB = 2**20
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
@@ -37,6 +38,7 @@ def test_the_budget_holds(tmp_path, size, files, compression, budget, options):
     assert growth <= (budget + 64) * MIB
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize(
     ("loader", "size", "files"), [("from_tfrecords", 20_000, 40), ("from_text_lines", 500, 40), ("from_files", 0, 2000)]
@@ -54,16 +56,34 @@ def test_the_budget_holds_with_parse(tmp_path, loader, size, files):
     assert growth <= (64 + 64) * MIB
 
 
+@pytest.mark.slow
+@linux_only
+@pytest.mark.parametrize(
+    ("loader", "is_large"), [("from_tfrecords", False), ("from_tfrecords", True), ("from_text_lines", True)]
+)
+def test_the_budget_holds_when_records_grow(tmp_path, loader, is_large):
+    records = [b"x" * 100] * 300 + [b"x" * 100_000] * 300
+    data = tfrecord_bytes(tmp_path, records) if loader == "from_tfrecords" else b"\n".join(records)
+    for number in range(10):
+        (tmp_path / f"{number}").write_bytes(data)
+    options = {"loader": loader, "path": str(tmp_path), "shuffle": True, "memory_budget": 100 * MIB, "epochs": 2}
+    growth = int(run_forked("tests.engine.memory_probe", json.dumps(options | {"is_large": is_large})).stdout)
+    assert growth <= (100 + 64) * MIB
+
+
+@pytest.mark.slow
 @linux_only
 def test_a_window_of_strings_is_not_kept_for_each_epoch(tmp_path):
     for number in range(10):
         (tmp_path / f"{number}").write_bytes((b"x" * 999 + b"\n") * 6000)
     options = {"loader": "from_text_lines", "path": str(tmp_path), "shuffle": True, "batch_size": 256, "epochs": 20}
+    options["is_large"] = True
     growth = int(run_forked("tests.engine.memory_probe", json.dumps(options | {"memory_budget": 200 * MIB})).stdout)
     print(f"grew by {growth / MIB:.0f} MiB")
     assert growth <= 180 * MIB
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*can mix only")
 @pytest.mark.parametrize(("compression", "shuffle"), [("", True), ("GZIP", False), ("GZIP", True)])
 def test_a_budget_too_small_is_refused_with_one_that_is_enough(tmp_path, compression, shuffle):

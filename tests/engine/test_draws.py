@@ -18,6 +18,7 @@ def epochs(data, count=2):
     return np.stack([joined(data) for _ in range(count)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", ["parse", "transform"])
 @pytest.mark.parametrize("kind", ["fixed", "tfrecords", "text", "files"])
 def test_under_a_global_seed(tmp_path, kind, stage):
@@ -72,6 +73,7 @@ FUNCTIONS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_each_kind_of_draw(tmp_path, name):
     paths = numbered(tmp_path, [200])
@@ -91,6 +93,7 @@ def test_each_kind_of_draw(tmp_path, name):
         assert len(np.unique(draws[0])) == 9
 
 
+@pytest.mark.slow
 def test_ops_and_layers_that_share_a_seed_stay_paired(tmp_path):
     paths = numbered(tmp_path, [60])
 
@@ -111,6 +114,7 @@ def test_ops_and_layers_that_share_a_seed_stay_paired(tmp_path):
     assert np.array_equal(draws, run())
 
 
+@pytest.mark.slow
 def test_a_resumed_run_and_the_shards_have_their_own_draws(tmp_path):
     def load(**options):
         return tfload.from_fixed_records(numbered(tmp_path, [40]), "i8", parse=noise, batch_size=4, seed=1, **options)
@@ -120,6 +124,7 @@ def test_a_resumed_run_and_the_shards_have_their_own_draws(tmp_path):
     assert not np.isin(joined(load(shard=(0, 2))), joined(load(shard=(1, 2)))).any()
 
 
+@pytest.mark.slow
 def test_the_copy_keeps_asserts_tables_and_variables(tmp_path):
     table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(np.arange(4), np.arange(4) * 10), -1)
     calls = tf.Variable(0)
@@ -135,6 +140,7 @@ def test_the_copy_keeps_asserts_tables_and_variables(tmp_path):
         list(tfload.from_fixed_records(numbered(tmp_path, [4]), "i8", parse=parse, seed=1))
 
 
+@pytest.mark.slow
 def test_the_global_seed_reaches_an_op_that_tensorflow_gives_none(tmp_path):
     paths = numbered(tmp_path, [20])
 

@@ -6,7 +6,9 @@ import tensorflow as tf
 
 import tfload
 from tests.sources.support import number, values
+from tfload.engine.dataset.epochs import Epochs
 from tfload.engine.map.parser import Parser
+from tfload.engine.options import Options
 
 TABLE = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a", "b"], [1, 2]), -1)
 
@@ -48,6 +50,7 @@ def plain(dataset):
     return [[part.numpy().tolist() for part in tf.nest.flatten(batch, expand_composites=True)] for batch in dataset]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PARSERS)
 def test_the_same_as_map(table, name):
     parse, vectorised = PARSERS[name]
@@ -55,11 +58,14 @@ def test_the_same_as_map(table, name):
         tf.data.TextLineDataset(table).map(parse).batch(300),
         tfload.from_text_lines(table, parse, batch_size=300),
     )
-    assert (Parser(parse, [tf.TensorSpec([], tf.string)]).on_block is not None) == vectorised
+    assert (
+        Parser(parse, [tf.TensorSpec([], tf.string)], Options(epochs=Epochs(None))).function.is_vectorizable
+    ) == vectorised
     assert plain(got) == plain(expected)
     assert got.element_spec == expected.element_spec
 
 
+@pytest.mark.slow
 def test_padding(table):
     expected = tf.data.TextLineDataset(table).map(words).padded_batch(32)
     assert plain(tfload.from_text_lines(table, words, pad=True)) == plain(expected)
@@ -78,6 +84,7 @@ WAYS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_a_record_that_fails(tmp_path, way):
     lines = ["x" if one % 400 == 0 else str(one) for one in range(1, 1000)]
@@ -101,6 +108,7 @@ def test_an_assertion_in_parse_is_kept(table):
         values(tfload.from_text_lines(table, parse))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", ["1GB", "24MB"])
 def test_large_results(table, budget):
     def parse(line):

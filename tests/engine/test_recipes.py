@@ -10,6 +10,8 @@ import tfload
 from tests.support import joined, numbered
 from tfload.engine.dataset import recipes
 
+pytestmark = pytest.mark.slow
+
 
 def loader(kind, folder, total, **options):
     if kind == "lines":
@@ -34,8 +36,8 @@ def test_shares_make_up_the_whole(tmp_path_factory, kind, total, batch_size, cou
     shares = [[batch.tolist() for batch in recipe.share(index, count, 7).as_numpy_iterator()] for index in range(count)]
     steps = [[number for share in shares for batch in share[step : step + 1] for number in batch] for step in range(99)]
     assert sorted(np.concatenate(steps)) == sorted(list(range(total)) * repeat)
-    assert recipe.has_parts == (kind in ("mapped", "files") or not shuffle)
-    if recipe.has_parts:
+    assert recipe.has_one_order == (kind in ("mapped", "lines", "files") or not shuffle)
+    if recipe.has_one_order:
         assert list(filter(None, steps)) == [batch.tolist() for batch in data.as_numpy_iterator()]
 
 

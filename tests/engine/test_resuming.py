@@ -46,6 +46,7 @@ def steps_of_fit(library, data, fit=None, **options):
     return list(map(len, steps))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Your input ran out")
 @pytest.mark.parametrize("kind", KINDS)
 def test_fit_leaves_the_batches_out_of_its_first_epoch_alone(load):
@@ -54,6 +55,7 @@ def test_fit_leaves_the_batches_out_of_its_first_epoch_alone(load):
     assert steps_of_fit(keras, data) == [4, 10, 10]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Your input ran out")
 @pytest.mark.parametrize("library", [keras, tf_keras], ids=["keras", "tf_keras"])
 @pytest.mark.parametrize("kind", ["tfrecords", "sequence"])
@@ -63,6 +65,7 @@ def test_fit_behind_a_stage_of_the_users(load, library):
     assert steps_of_fit(library, data, class_weight=dict.fromkeys(range(40), 1.0)) == [1, 10, 10]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "dataset"])
 def test_a_resumed_run_gives_what_the_whole_run_had_left(load):
     whole = load(shuffle=True, seed=3)
@@ -83,6 +86,7 @@ def test_a_look_does_not_move_a_seeded_run_on(load):
     assert [values(looked_at), values(looked_at)] == [values(plain), values(plain)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["fixed"])
 def test_what_is_more_than_a_look_is_an_epoch(load):
     def first_epoch_after(read):
@@ -107,6 +111,7 @@ def test_a_loop_of_looks_moves_on(load):
     assert len({tuple(next(data.as_numpy_iterator())) for _ in range(30)}) > 15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("global_seed", [None, 1])
 @pytest.mark.parametrize("kind", ["fixed", "text", "files"])
 def test_without_a_seed_of_its_own_each_look_has_a_new_order(load, global_seed):
@@ -121,6 +126,7 @@ def test_the_length_is_that_of_the_next_iterator(load):
     assert [(len(data), len(list(data))) for _ in range(2)] == [(4, 4), (10, 10)]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*the dataset is empty")
 @pytest.mark.parametrize("kind", ["fixed", "generator"])
 def test_a_run_with_repeat_that_was_finished_stays_finished(load):
@@ -128,6 +134,7 @@ def test_a_run_with_repeat_that_was_finished_stays_finished(load):
     assert values(load(repeat=2, start_step=20)) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["fixed"])
 def test_iterators_that_python_cannot_watch(load):
     data = tf.data.Dataset.zip(load(start_step=2), tf.data.Dataset.range(99))
@@ -155,6 +162,7 @@ def test_an_iterator_that_is_read_once_skips_once():
     assert [values(data.take(2)), values(data.take(2))] == [[6, 7, 8, 9], [10, 11, 12, 13]]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Your input ran out")
 @pytest.mark.parametrize("kind", ["fixed"])
 def test_stages_that_would_keep_to_the_short_epoch(load):
@@ -168,6 +176,7 @@ def test_stages_that_would_keep_to_the_short_epoch(load):
         load(start_step=6).cache()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Your input ran out")
 @pytest.mark.parametrize("kind", ["fixed"])
 def test_fit_under_a_strategy(load):
@@ -177,12 +186,14 @@ def test_fit_under_a_strategy(load):
             steps_of_fit(tf_keras, load(start_step=6, transform=as_example))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["fixed"])
 def test_an_epoch_of_one_batch_is_no_look_to_whoever_has_asked_for_its_length(load):
     data = load(start_step=9)
     assert [len(list(data.take(len(data)))) for _ in range(3)] == [1, 10, 10]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["fixed"])
 def test_a_repeated_look_moves_on(load):
     whole = load(shuffle=True, seed=3)

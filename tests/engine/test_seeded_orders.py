@@ -38,6 +38,7 @@ def no_global_seed():
     tf.random.set_seed(None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", RECORDED)
 def test_files(tmp_path, case):
     (kind, counts, options), *epochs = RECORDED[case]

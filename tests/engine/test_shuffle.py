@@ -24,6 +24,7 @@ def load(request, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_every_record_once_in_a_new_order_each_epoch(load):
     dataset = load(repeat=2)
     epochs = np.concatenate([joined(dataset), joined(dataset)]).reshape(4, -1)
@@ -36,8 +37,8 @@ def test_every_record_once_in_a_new_order_each_epoch(load):
 def test_a_seed_repeats_every_epoch_on_any_number_of_threads(load, monkeypatch):
     runs = []
     for cpus in (1, 7):
-        for module in ("pipeline.chunks", "files.streamed"):
-            monkeypatch.setattr(f"tfload.{module}.available_cpus", lambda cpus=cpus: cpus)
+        for module in ("plan.buffers", "read.streamed"):
+            monkeypatch.setattr(f"tfload.engine.{module}.available_cpus", lambda cpus=cpus: cpus)
         dataset = load(seed=0)
         runs.append([joined(dataset), joined(dataset)])
     assert np.array_equal(*runs)
@@ -46,6 +47,7 @@ def test_a_seed_repeats_every_epoch_on_any_number_of_threads(load, monkeypatch):
     assert np.array_equal(joined(load(seed=0, start_step=5)), runs[0][0][5 * 4096 :])
 
 
+@pytest.mark.slow
 def test_shards_without_a_seed_are_disjoint_and_complete(load):
     shards = [joined(load(shard=(index, 3))) for index in range(3)]
     assert np.array_equal(np.sort(np.concatenate(shards)), np.arange(300_000))
@@ -82,6 +84,7 @@ def unevenness(labels, classes):
     return ((counts - 128 / classes) ** 2 / (128 / classes)).sum(1).mean() / (classes - 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("records", "size", "files", "compression", "classes", "limit"),
     [
@@ -107,10 +110,10 @@ def test_sorted_data_ten_times_the_budget_mixes_like_a_full_shuffle(
     assert unevenness(rows["label"], classes) > 50 * full
 
 
-def test_one_large_gzip_stream_warns_and_the_budget_that_it_names_cures_that(tmp_path):
+def test_without_the_cache_a_large_stream_warns_and_the_budget_that_it_names_cures_that(tmp_path):
     paths = numbered(tmp_path, [1_000_000], "GZIP")
-    options = {"shuffle": True, "batch_size": 1000}
-    with pytest.warns(UserWarning, match="part-0000: .* decompress the files, or raise memory_budget") as caught:
+    options = {"shuffle": True, "batch_size": 1000, "cache": False}
+    with pytest.warns(UserWarning, match="part-0000: .* Leave the cache on, or raise memory_budget") as caught:
         dataset = tfload.from_fixed_records(paths, "int64", memory_budget="4MB", **options)
     assert np.array_equal(np.sort(joined(dataset)), np.arange(1_000_000))
     enough = str(caught[0].message).rpartition("about ")[2].rstrip(".")
@@ -118,6 +121,7 @@ def test_one_large_gzip_stream_warns_and_the_budget_that_it_names_cures_that(tmp
     assert np.ptp(first) > 900_000
 
 
+@pytest.mark.slow
 def test_a_shard_that_fits_gets_no_warning(tmp_path):
     dataset = tfload.from_fixed_records(numbered(tmp_path, [100], "GZIP"), "int64", shuffle=True, shard=(1, 3))
     assert sorted(joined(dataset)) == list(range(1, 100, 3))

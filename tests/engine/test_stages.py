@@ -10,6 +10,7 @@ import tfload
 from tests.support import WAYS, joined, numbered, read_plain_files, write
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*the dataset is empty")
 @given(
     counts=st.lists(st.integers(1, 40), min_size=1, max_size=3),
@@ -44,6 +45,7 @@ def test_endless(tmp_path, compression):
     assert joined(dataset.take(3)).tolist() == [0, 1, 2] * 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", ["", "GZIP"])
 def test_an_empty_result_warns_and_ends(tmp_path, compression):
     paths = numbered(tmp_path, [3], compression)
@@ -62,6 +64,7 @@ def test_transform_gets_batches_in_order(tmp_path):
     assert [(x["sum"], y) for x, y in dataset.as_numpy_iterator()] == [(2 * n + 2, n + 1) for n in range(0, 200, 4)]
 
 
+@pytest.mark.slow
 def test_parse_gets_a_raw_record_or_a_decoded_example(tmp_path):
     path = write(tmp_path / "data", b"\x01ab\x00\x02cd\x00\x03\xff\x00\x00")
     raw = tfload.from_fixed_records(path, 4, parse=lambda record: record)
@@ -93,6 +96,7 @@ def test_bad_options(tmp_path, options, message):
         tfload.from_fixed_records(numbered(tmp_path, [3]), "int64", **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", ["", "GZIP"])
 def test_cutting_and_joining_blocks_logs_nothing(tmp_path, capfd, compression):
     paths = numbered(tmp_path, [200_000], compression)

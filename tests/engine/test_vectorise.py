@@ -99,6 +99,7 @@ def test_every_listed_op_has_a_case():
     assert CASES.keys() >= vectorize._AS_THEY_ARE | vectorize._ANY_INPUT | vectorize._FIRST_INPUT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_a_block_gives_its_rows_results(name):
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:

@@ -105,7 +105,7 @@ def test_what_the_monitor_reads(tmp_path):
     assert (type(batch), tf_internals.first_dimension(batch)) == (tf_internals.EagerTensor, 3)
     (profile,) = tmp_path.rglob("*.xplane.pb")
     planes = tf_internals.profile_planes(profile.read_bytes())
-    assert dataset_ops.Part.READ in {text.name for plane in planes for text in plane.stat_metadata.values()}
+    assert dataset_ops.ProfileName.READ in {text.name for plane in planes for text in plane.stat_metadata.values()}
 
 
 def test_a_session_is_noticed():

@@ -51,3 +51,8 @@ def loaded(kind, path, parse=number, **options):
 
 def values(dataset):
     return [value for batch in dataset.as_numpy_iterator() for value in np.atleast_1d(batch).tolist()]
+
+
+def stream_large_files(monkeypatch):
+    """Treat all data as too large to be read at the call."""
+    monkeypatch.setattr("tfload.sources.variable_length.source.MOST_SCANNED_BYTES", 0)

@@ -55,6 +55,7 @@ def inflated(path):
     return b"".join(compression.unchanged(compression.examine(str(path), "AUTO")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_a_valid_stream_under_any_name(tmp_path, form):
     for data in (DATA, b"one\ntwo\n"):
@@ -62,6 +63,7 @@ def test_a_valid_stream_under_any_name(tmp_path, form):
         assert inflated(tmp_path / "data") == data
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["zlib, window 9", "gzip, every field", "gzip, padded"])
 @pytest.mark.parametrize("kind", ["fixed", "tfrecords", "text"])
 def test_tensorflow_gets_only_what_it_can_read(tmp_path, kind, form):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfload
-from tests.sources.support import PACK, loaded, tfrecord_bytes, values, written
+from tests.sources.support import PACK, loaded, stream_large_files, tfrecord_bytes, values, written
 from tfload.sources import compression
 from tfload.sources.tfrecord import framing
 
@@ -37,15 +37,16 @@ def hundred(tmp_path):
 )
 def test_a_damaged_tfrecord_file(hundred, damage, message, left):
     hundred.write_bytes(damage(hundred.read_bytes()))
-    with pytest.raises(tf.errors.OpError, match=f"tfload.DataError: {hundred}: .*{message}"):
-        values(loaded("tfrecords", hundred, shuffle=True))
+    with pytest.raises(tfload.DataError, match=f"{hundred}: .*{message}"):
+        loaded("tfrecords", hundred, shuffle=True)
     with pytest.warns(UserWarning) as caught:
         assert values(loaded("tfrecords", hundred, on_error="skip")) == [100 + one for one in left]
     assert message in str(caught[0].message)
-    total = f"1 records (1 in {hundred}), and the rest of 0" if len(left) == 99 else "0 records, and the rest of 1"
+    total = f"1 records (1 in {hundred})." if len(left) == 99 else "0 records, and the rest of 1"
     assert total in str(caught[-1].message)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tfrecords", "text", "files"])
 @pytest.mark.parametrize("change", [os.remove, lambda path: os.truncate(path, 0)], ids=["removed", "emptied"])
 def test_a_file_that_changes_after_the_call(tmp_path, kind, change):
@@ -55,6 +56,7 @@ def test_a_file_that_changes_after_the_call(tmp_path, kind, change):
         values(dataset)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "pack"), [("tfrecords", "gz"), ("text", "gz"), ("text", "zst"), ("fixed", "bz2"), ("fixed", "xz")]
 )
@@ -65,6 +67,7 @@ def test_a_compressed_file_that_is_cut_after_the_call(tmp_path, kind, pack):
         values(dataset)
 
 
+@pytest.mark.slow
 def test_skipping_a_cut_stream_gives_no_part_of_a_line(tmp_path):
     written("text", tmp_path, [200_000], "gz")
     os.truncate(tmp_path / "00000", 300_000)
@@ -73,6 +76,7 @@ def test_skipping_a_cut_stream_gives_no_part_of_a_line(tmp_path):
     assert got == list(range(len(got))) and len(got) > 100_000
 
 
+@pytest.mark.slow
 def test_fixed_records_skip_files_tails_and_what_parse_refuses(tmp_path):
     written("fixed", tmp_path, [4, 4, 4])
     os.truncate(tmp_path / "00000", 31)
@@ -105,8 +109,12 @@ def test_an_absurd_length_is_refused(tmp_path):
         tfload.from_tfrecords(tmp_path)
 
 
-def test_repeating_nothing_does_not_hang(tmp_path):
+@pytest.mark.slow
+def test_repeating_nothing_does_not_hang(tmp_path, monkeypatch):
     (tmp_path / "data").write_text("one\n")
+    with pytest.warns(UserWarning, match="the dataset is empty"):
+        assert values(tfload.from_text_lines(tmp_path, shard=(1, 2), repeat=None)) == []
+    stream_large_files(monkeypatch)
     with pytest.raises(tf.errors.OpError, match="gave no record"):
         next(iter(tfload.from_text_lines(tmp_path, shard=(1, 2), repeat=None)))
 

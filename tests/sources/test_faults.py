@@ -93,6 +93,7 @@ def model():
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"shuffle": True}, {"drop_remainder": True}], ids=str)
 @pytest.mark.parametrize(("compression", "damage"), [*(("GZIP", name) for name in DAMAGE), ("ZLIB", "bit flipped")])
 def test_fit_sees_a_stream_that_is_damaged_after_the_call(tmp_path, model, compression, damage, options):
@@ -104,7 +105,7 @@ def test_fit_sees_a_stream_that_is_damaged_after_the_call(tmp_path, model, compr
 
 
 def test_fit_sees_a_bad_checksum_that_lies_beyond_the_last_batch(tmp_path, model, monkeypatch):
-    monkeypatch.setattr("tfload.sources.fixed_length.blocks.BLOCK_BYTES", 1200)
+    monkeypatch.setattr("tfload.engine.plan.streams.BLOCK_BYTES", 1200)
     path = write(tmp_path / "data", ROWS, "GZIP")
     dataset = tfload.from_fixed_records(path, LAYOUT, batch_size=11_000, drop_remainder=True, memory_budget="2MB")
     write(path, flip(Path(path).read_bytes(), -6))
@@ -112,6 +113,7 @@ def test_fit_sees_a_bad_checksum_that_lies_beyond_the_last_batch(tmp_path, model
         model.fit(dataset, verbose=0, shuffle=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("change", [os.remove, lambda path: os.truncate(path, 16)], ids=["removed", "cut"])
 def test_a_plain_file_that_is_damaged_after_the_call(tmp_path, monkeypatch, way, change):
@@ -165,6 +167,7 @@ with open("other", "w+b") as file:
 """
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize("when", ["first", "after each call", "in an epoch"])
 def test_truncation_during_an_epoch_is_an_error_and_other_bus_errors_still_kill(tmp_path, when):
@@ -196,6 +199,7 @@ for data in (
 """
 
 
+@pytest.mark.slow
 @linux_only
 def test_small_files_need_no_signal_handler_and_no_thread(tmp_path):
     run_python("-c", SMALL_FILES, tmp_path)

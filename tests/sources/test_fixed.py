@@ -13,6 +13,7 @@ import tfload
 from tests.support import PACK, WAYS, idx_bytes, joined, numbered, read_plain_files, write
 
 
+@pytest.mark.slow
 @given(
     record=st.integers(1, 70),
     hop=st.none() | st.integers(1, 90),
@@ -27,7 +28,7 @@ def test_records_are_the_bytes_at_header_plus_k_hops(
     tmp_path, monkeypatch, record, hop, header, footer, sizes, compression, shuffle, way
 ):
     read_plain_files(monkeypatch, way)
-    monkeypatch.setattr("tfload.sources.fixed_length.blocks.BLOCK_BYTES", 300)
+    monkeypatch.setattr("tfload.engine.plan.streams.BLOCK_BYTES", 300)
     sizes[-1] += header + record + footer
     contents = [np.random.default_rng(size).bytes(size) for size in sizes]
     paths = [write(tmp_path / f"{number}", data, compression) for number, data in enumerate(contents)]
@@ -42,6 +43,7 @@ def test_records_are_the_bytes_at_header_plus_k_hops(
     assert sorted(got) == sorted(expected) if shuffle else got == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", PACK)
 @pytest.mark.parametrize("last_gap", [b"", b"..."])
 def test_the_last_record_may_lack_its_gap(tmp_path, compression, last_gap):
@@ -49,6 +51,7 @@ def test_the_last_record_may_lack_its_gap(tmp_path, compression, last_gap):
     assert joined(tfload.from_fixed_records(path, "S2", header_bytes=1, hop_bytes=5)).tolist() == [b"ab", b"cd", b"ef"]
 
 
+@pytest.mark.slow
 def test_the_structure_of_elements(tmp_path):
     path = write(tmp_path / "data", np.arange(12, dtype="<f4"))
 
@@ -67,6 +70,7 @@ def test_the_structure_of_elements(tmp_path):
             first("x:f4[2],y:f4", label=name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize(("images", "labels"), [("", ""), ("GZIP", "GZIP"), ("", "GZIP")])
 def test_label_files_stay_paired(tmp_path, images, labels, shuffle):
@@ -79,6 +83,7 @@ def test_label_files_stay_paired(tmp_path, images, labels, shuffle):
     assert sorted(-y) == list(range(1, 9000, 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", ["", "GZIP"])
 def test_the_result_is_a_dataset_of_tensorflow_ops_that_holds_no_data(tmp_path, compression):
     paths = numbered(tmp_path, [200_000, 100_000], compression)
@@ -92,6 +97,7 @@ def test_the_result_is_a_dataset_of_tensorflow_ops_that_holds_no_data(tmp_path, 
     assert np.array_equal(np.sort(joined(copy)), np.arange(300_000))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", ["", "GZIP"])
 def test_in_a_tf1_graph_and_under_a_strategy(tmp_path, compression):
     paths = numbered(tmp_path, [10], compression)
@@ -104,6 +110,7 @@ def test_in_a_tf1_graph_and_under_a_strategy(tmp_path, compression):
     assert np.concatenate(list(spread)).tolist() == list(range(10))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_more_files_than_are_mapped(tmp_path, shuffle):
     counts = [number % 7 for number in range(400)]
@@ -142,6 +149,7 @@ def test_more_than_two_to_the_31_records(tmp_path):
     assert len(everything) == 2**31 + 3
 
 
+@pytest.mark.slow
 def test_gzip_of_several_members_with_padding(tmp_path):
     data = np.arange(100_000, dtype="<i8").tobytes()
     write(tmp_path / "data", gzip.compress(data[:1003]) + gzip.compress(data[1003:]) + bytes(512))
@@ -159,6 +167,7 @@ def test_a_type_of_no_agreed_size_is_refused(tmp_path):
         tfload.from_fixed_records(numbered(tmp_path, [2]), "x:float")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["whole", "in blocks"])
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_resuming_many_files_reads_none_that_is_finished(tmp_path, monkeypatch, way, shuffle):

@@ -17,6 +17,7 @@ from tests.v1.support import (
     same_sequence,
 )
 
+pytestmark = pytest.mark.slow
 FORMS = {
     "list": lambda n: [n, tf.as_string(n), tf.fill([2], tf.cast(n, tf.float64))],
     "one": lambda n: [n],

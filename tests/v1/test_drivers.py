@@ -23,6 +23,7 @@ DRIVERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("driver", DRIVERS)
 def test_each_driver_runs_to_the_end_with_no_initialiser(tmp_path, both_behaviours, driver):
     path = write_lines(tmp_path / "data", range(10))
@@ -66,6 +67,7 @@ def test_a_checkpoint_of_the_original_restores_and_the_graph_exports(tmp_path, t
         assert sorted(np.ravel(drain(session, batch.name))) == [0, 0, 1, 1, 2, 2, 3, 3]
 
 
+@pytest.mark.slow
 def test_the_batch_has_its_old_name_and_can_be_fed():
     for api in (REAL, OURS):
         with tf.Graph().as_default(), tf.Session() as session:
@@ -114,6 +116,7 @@ while True:
 """
 
 
+@pytest.mark.slow
 @linux_only
 def test_ctrl_c_ends_the_program(tmp_path):
     command = [sys.executable, "-c", LOOP, write(tmp_path / "data", os.urandom(400))]
@@ -148,5 +151,6 @@ DELAY[0] = 0.2
 """
 
 
+@pytest.mark.slow
 def test_a_program_ends_while_python_is_being_read_ahead():
     run_python("-c", ENDING)

@@ -13,6 +13,7 @@ from tests.v1.support import OURS, REAL, numbers
 from tfload.migrate.project import migrate
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("migrated", [False, True])
 def test_keras_trains_on_a_tf1_input_function(tmp_path, migrated):
     path = ROOT / "examples/legacy/sensor/sensor_input.py"

@@ -17,6 +17,7 @@ def test_it_is_nested_as_a_batch_call_and_needs_no_initialiser(both_behaviours):
     assert in_session(build, OURS)[0] == as_dataset(build, OURS) == [[[0, 0], 5], [[1, 1], 6]]
 
 
+@pytest.mark.slow
 def test_a_table_and_a_later_batch_call(tmp_path):
     def build(api):
         table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(np.arange(2), [7, 8]), -1)
@@ -26,6 +27,7 @@ def test_a_table_and_a_later_batch_call(tmp_path):
     assert in_session(build, OURS)[0] == as_dataset(build, OURS) == [[7, 8], [-1, -1]]
 
 
+@pytest.mark.slow
 def test_keras_gets_a_new_order_each_epoch_and_sets_the_budget(tmp_path):
     def build():
         return tfload.get_next(tfload.from_fixed_records(paths, "i8", shuffle=True, seed=1, batch_size=1000))

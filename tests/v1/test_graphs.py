@@ -51,6 +51,7 @@ GRAPHS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The input reads the variable")
 @pytest.mark.parametrize("name", GRAPHS)
 def test_any_graph(both_behaviours, name):
@@ -61,6 +62,7 @@ def test_any_graph(both_behaviours, name):
     assert len(same_sequence(build)) == 3
 
 
+@pytest.mark.slow
 def test_python_keeps_its_one_thread_and_can_end_the_stream():
     active = threading.Lock()
 
@@ -88,6 +90,7 @@ def test_a_variable_is_read_when_the_example_is_made():
         assert [session.run(batch) for _ in range(5)][-1].all()
 
 
+@pytest.mark.slow
 def test_a_failed_assert_reaches_the_caller():
     for run in (in_session, as_dataset):
         with pytest.raises(tf.errors.InvalidArgumentError, match="assertion failed"):
@@ -101,6 +104,7 @@ def cifar(value):
     return [tf.cast(tf.transpose(tf.reshape(tf.slice(raw, [1], [12]), [3, 2, 2]), [1, 2, 0]), tf.float32) / 255, label]
 
 
+@pytest.mark.slow
 def test_usual_parsers_run_on_blocks_and_give_the_same_bits(tmp_path):
     features = {"x": tf.FixedLenFeature([2], tf.float32), "y": tf.FixedLenFeature([], tf.int64, default_value=7)}
     cases = [
@@ -131,6 +135,7 @@ def test_usual_parsers_run_on_blocks_and_give_the_same_bits(tmp_path):
         assert "ParallelInterleaveDatasetV4" not in op_types(graph)
 
 
+@pytest.mark.slow
 def test_blocks_first_and_then_each_example(tmp_path, both_behaviours):
     path = write(tmp_path / "data", np.random.default_rng(0).bytes(13 * 600))
 
@@ -142,6 +147,7 @@ def test_blocks_first_and_then_each_example(tmp_path, both_behaviours):
     assert len(same_sequence(build)) == 12
 
 
+@pytest.mark.slow
 def test_records_of_different_lengths(tmp_path):
     records = [example(raw=[bytes(range(n + 2))], ids=list(range(n % 3))) for n in range(9)]
     path = write_tfrecords(tmp_path / "data", records)
@@ -160,6 +166,7 @@ def test_records_of_different_lengths(tmp_path):
     same_sequence(lied_about)
 
 
+@pytest.mark.slow
 def test_read_up_to_with_parse_example(tmp_path):
     path = write_tfrecords(tmp_path / "data", [example(x=[n]) for n in range(25)])
 

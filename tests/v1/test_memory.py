@@ -4,6 +4,7 @@ import tensorflow.compat.v1 as tf
 from tests.support import linux_only, run_forked
 from tests.v1.support import OURS, REAL, in_session, write_tfrecords
 
+pytestmark = pytest.mark.slow
 MIB = 2**20
 
 

@@ -25,6 +25,7 @@ def test_signatures_are_tensorflows(name):
     assert parameters(getattr(OURS, name)) == parameters(getattr(REAL, name))
 
 
+@pytest.mark.slow
 @few
 @given(
     st.sampled_from(sorted(PRODUCERS)),
@@ -37,17 +38,20 @@ def test_the_order_is_tf1s(kind, count, epochs, shuffle, seed):
     same_sequence(lambda api: PRODUCERS[kind](api, count, num_epochs=epochs, shuffle=shuffle, seed=seed), steps=30)
 
 
+@pytest.mark.slow
 def test_without_a_seed_each_epoch_is_a_new_permutation():
     for found in each_way(lambda api: api.range_input_producer(50).dequeue_many(50), steps=3)[1]:
         assert [sorted(epoch) for epoch in found] == [list(range(50))] * 3
         assert len(set(map(tuple, found))) == 3
 
 
+@pytest.mark.slow
 def test_limit_epochs():
     assert same_sequence(lambda api: api.batch([api.limit_epochs(tf.constant(7), 5)], 2)) == [[7, 7]] * 2
     assert in_session(lambda api: api.limit_epochs(tf.constant("a"), 2), OURS)[0] == [b"a", b"a"]
 
 
+@pytest.mark.slow
 def test_files_are_matched_once(tmp_path, tf1_behaviour):
     write_lines(tmp_path / "a.csv", [1, 2])
 
@@ -63,6 +67,7 @@ def test_files_are_matched_once(tmp_path, tf1_behaviour):
         assert set(drain(session, line)) == {b"1", b"2"}
 
 
+@pytest.mark.slow
 def test_large_arrays_are_in_the_graph_once():
     images = np.random.default_rng(0).integers(0, 256, (500, 2000), "uint8")
 

@@ -32,6 +32,7 @@ def filled(api, queue, *ops):
     return queue
 
 
+@pytest.mark.slow
 def test_a_fifo_queue_with_names():
     def build(api):
         queue = api.FIFOQueue(5, [tf.int32, tf.string], [[], []], names=["n", "text"])
@@ -41,6 +42,7 @@ def test_a_fifo_queue_with_names():
     assert len(same_sequence(build, hand_built=True)) == 3
 
 
+@pytest.mark.slow
 def test_a_padding_queue_whose_runner_comes_after_its_dequeue():
     def build(api):
         queue = api.PaddingFIFOQueue(5, [tf.int32], [[None]])
@@ -51,6 +53,7 @@ def test_a_padding_queue_whose_runner_comes_after_its_dequeue():
     assert same_sequence(build, hand_built=True) == [[[0], [0]], [[0, 1, 0], [0, 1, 2]]]
 
 
+@pytest.mark.slow
 def test_a_chain_of_queues(tmp_path):
     paths = [write_lines(tmp_path / f"{n}", range(50 * n, 50 * n + 50)) for n in range(4)]
 
@@ -154,6 +157,7 @@ def conditional(api):
     return api.batch([tf.cond(tf.constant(True), queue.dequeue, lambda: -1)], 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "words"),
     [
@@ -186,6 +190,7 @@ def test_a_queue_of_an_eager_program_is_tensorflows():
     assert (queue.size().numpy(), queue.dequeue().numpy()) == (1, 5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reader", [tf.TFRecordReader, None])
 @pytest.mark.parametrize(("readers", "shuffle"), [(1, False), (3, True)])
 def test_slims_provider(tmp_path, tf1_behaviour, reader, readers, shuffle):
@@ -238,6 +243,7 @@ def turns(api, build, order):
         return [next(iter(drain(session, takes[turn], 1)), None) for turn in order]
 
 
+@pytest.mark.slow
 @few
 @given(st.integers(1, 9), st.permutations([0, 2, 3, 5]), st.lists(st.integers(0, 3), min_size=6, max_size=10))
 def test_what_a_short_dequeue_many_leaves_behind_is_never_lost(count, sizes, order):
@@ -249,6 +255,7 @@ def test_what_a_short_dequeue_many_leaves_behind_is_never_lost(count, sizes, ord
     assert turns(OURS, build, order) == turns(REAL, build, order)
 
 
+@pytest.mark.slow
 def test_leftovers_of_a_hand_built_queue_and_in_a_dataset():
     def build(api):
         queue, number = api.FIFOQueue(20, [tf.int32, tf.float32], [[], [2]]), numbers(api, 10)

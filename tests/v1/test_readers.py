@@ -42,7 +42,7 @@ def reads_alike(make_reader, names, up_to, seed):
     **reading,
 )
 def test_fixed_length(tmp_path, monkeypatch, record, edges, sizes, compression, constant, up_to, seed):
-    monkeypatch.setattr("tfload.sources.fixed_length.blocks.BLOCK_BYTES", 2000)
+    monkeypatch.setattr("tfload.engine.plan.streams.BLOCK_BYTES", 2000)
     paths = [
         write(tmp_path / f"{n}", np.random.default_rng(n).bytes(size + 18), compression) for n, size in enumerate(sizes)
     ]
@@ -50,6 +50,7 @@ def test_fixed_length(tmp_path, monkeypatch, record, edges, sizes, compression, 
     reads_alike(lambda api: api.FixedLengthRecordReader(record, *edges, encoding=compression), names, up_to, seed)
 
 
+@pytest.mark.slow
 @few
 @given(st.lists(st.lists(st.binary(max_size=20), max_size=9), min_size=1, max_size=3), COMPRESSIONS, st.data())
 def test_tfrecords(tmp_path, monkeypatch, files, compression, data):
@@ -59,6 +60,7 @@ def test_tfrecords(tmp_path, monkeypatch, files, compression, data):
     reads_alike(lambda api: api.TFRecordReader(options=options), paths, *map(data.draw, reading.values()))
 
 
+@pytest.mark.slow
 @few
 @given(st.lists(TEXTS, min_size=1, max_size=3), st.integers(0, 2), st.data())
 def test_text_lines(tmp_path, monkeypatch, texts, skipped, data):
@@ -95,12 +97,14 @@ def endless(kind, names, parse=lambda value: value):
     return lambda api: api.shuffle_batch([parse(READERS[kind](api).read(api.string_input_producer(names))[1])], 2, 9, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", READERS)
 def test_a_missing_file_is_that_error(tmp_path, kind):
     names = [write_tfrecords(tmp_path / "here", [b"ab"]), f"{tmp_path}/absent"]
     fails(endless(kind, names), tf.errors.NotFoundError, names[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["fixed", "text", "tfrecord"])
 def test_files_with_no_record_do_not_hang(tmp_path, kind):
     fails(
@@ -117,6 +121,7 @@ def test_a_pattern_that_matches_nothing(tmp_path):
     fails(build, tf.errors.InvalidArgumentError, "No file matches", "*.none")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:A producer has no files")
 @pytest.mark.parametrize("api", [REAL, OURS], ids=["TensorFlow", "tfload"])
 @pytest.mark.parametrize("epochs", [1, None])
@@ -133,6 +138,7 @@ def test_an_empty_list_of_files_ends_the_input_and_fails_the_coordinator(api, ep
             coordinator.join(threads)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", ["listed", "matched", "unseen"])
 def test_a_joined_gzip_file_is_read_whole(tmp_path, names):
     def member(numbers):
@@ -162,6 +168,7 @@ def test_a_gzip_file_of_one_member_needs_no_python(tmp_path):
     assert "PyFunc" not in op_types(graph)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [lambda data: data[:-3], lambda data: data[:30] + b"?" + data[31:]])
 def test_a_damaged_tfrecord_file_is_named(tmp_path, damage):
     path = write_tfrecords(tmp_path / "bad", [b"abc"] * 9)
@@ -169,6 +176,7 @@ def test_a_damaged_tfrecord_file_is_named(tmp_path, damage):
     fails(endless("tfrecord", [path]), tf.errors.InvalidArgumentError, f"{path}: data loss")
 
 
+@pytest.mark.slow
 def test_a_decode_error_names_the_file_and_the_record(tmp_path):
     invalid = tf.errors.InvalidArgumentError
     path = write_lines(tmp_path / "a.csv", ["1,2", "3,x", "5,6"])
@@ -207,6 +215,7 @@ def test_a_decode_error_names_the_file_and_the_record(tmp_path):
     fails(by_name, tf.errors.NotFoundError, "3.png")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [4, 10**6])
 def test_a_fixed_length_file_that_is_written_after_the_graph(tmp_path, size):
     def build():
@@ -223,6 +232,7 @@ def test_a_fixed_length_file_that_is_written_after_the_graph(tmp_path, size):
             session.run(second)
 
 
+@pytest.mark.slow
 def test_a_failure_after_the_part_that_runs_on_blocks(tmp_path):
     path = write_lines(tmp_path / "a", [1, 2, 300, 4])
 
@@ -234,6 +244,7 @@ def test_a_failure_after_the_part_that_runs_on_blocks(tmp_path):
     fails(endless("text", [path], checked), tf.errors.InvalidArgumentError, f"{path}:3: ", "too large")
 
 
+@pytest.mark.slow
 def test_one_reader_of_whole_files_for_two_queues(tmp_path):
     paths = [write(tmp_path / f"{n}", b"%d" % n) for n in range(6)]
 
@@ -246,6 +257,7 @@ def test_one_reader_of_whole_files_for_two_queues(tmp_path):
     assert len(same_sequence(build)) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("whole_bytes", [1, 1000])
 def test_carriage_returns(tmp_path, monkeypatch, whole_bytes):
     monkeypatch.setattr("tfload.v1.lowering.records._MOST_ROWS", 1)

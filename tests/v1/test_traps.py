@@ -29,6 +29,7 @@ def files(tmp_path):
     return [write_lines(tmp_path / f"{n}", range(100 * n, 100 * n + 100)) for n in range(6)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [1, 16])
 def test_random_ops_that_share_a_seed_stay_paired(threads):
     def build(api):
@@ -41,6 +42,7 @@ def test_random_ops_that_share_a_seed_stay_paired(threads):
         assert len(np.unique(inputs[..., 0, 0].ravel() - np.arange(1500))) > 1000
 
 
+@pytest.mark.slow
 def test_producers_that_share_a_seed_stay_aligned(tmp_path, files):
     labels = [
         write_lines(tmp_path / f"label-{n}", [f"{-i:040}" for i in range(100 * n, 100 * n + 100)]) for n in range(6)
@@ -54,6 +56,7 @@ def test_producers_that_share_a_seed_stay_aligned(tmp_path, files):
     assert all(x == -y for x, y in rows(same_sequence(build)))
 
 
+@pytest.mark.slow
 def test_batch_calls_that_share_a_seed_stay_aligned():
     def build(api):
         small = api.shuffle_batch([numbers(api, 3000)], 50, 900, 600, seed=5)
@@ -63,6 +66,7 @@ def test_batch_calls_that_share_a_seed_stay_aligned():
         assert all(x == y for x, y in rows(batches))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [1, -1], ids=["made first", "made after the batch call"])
 def test_a_summary_of_one_example_takes_one_example_as_in_tf1(files, step):
     with tf.Graph().as_default(), tf.Session() as session:
@@ -79,6 +83,7 @@ def test_a_summary_of_one_example_takes_one_example_as_in_tf1(files, step):
         assert sorted([*seen, *np.concatenate(drain(session, batch))]) == list(range(600))
 
 
+@pytest.mark.slow
 def test_a_tensor_from_before_the_batch_call_never_repeats_the_stream(files):
     with tf.Graph().as_default():
         number = read_number(OURS, OURS.string_input_producer(files, 1, shuffle=False))
@@ -92,6 +97,7 @@ def test_a_tensor_from_before_the_batch_call_never_repeats_the_stream(files):
                     session.run(second)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own_readers", [False, True])
 def test_each_branch_of_a_join_runs(files, own_readers):
     def build(api):
@@ -105,6 +111,7 @@ def test_each_branch_of_a_join_runs(files, own_readers):
         assert sorted(batches[0][1]) == [0] * 10 + [1] * 10 + [2] * 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", ["a reader", "a file queue", "a reader read twice"])
 def test_two_batch_calls_split_a_stream(files, what):
     def build(api):
@@ -127,6 +134,7 @@ def test_two_batch_calls_split_a_stream(files, what):
         assert len(set(seen)) == len(seen) == 300
 
 
+@pytest.mark.slow
 def test_readers_of_one_file_queue_split_its_files(files):
     def build(api):
         names = api.string_input_producer(files, 2)
@@ -144,6 +152,7 @@ def test_a_consumer_that_is_added_after_the_session_ran_is_refused(files):
             session.run(OURS.batch([number], 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seeded", ["no", "op", "graph"])
 @pytest.mark.parametrize("summary", [False, True])
 def test_each_example_of_each_epoch_has_its_own_draw(files, seeded, summary):
@@ -160,6 +169,7 @@ def test_each_example_of_each_epoch_has_its_own_draw(files, seeded, summary):
         assert len(np.unique(batches)) == 1200
 
 
+@pytest.mark.slow
 def test_each_iterator_of_a_seeded_dataset_is_a_new_epoch(files):
     def build():
         number = read_number(REAL, REAL.string_input_producer(files, 1, seed=1))

@@ -95,7 +95,7 @@ def _splittable(dataset: tf.data.Dataset, graph: Any, workers: int) -> tuple[tf.
                 f"{caller()}: data workers deliver in no fixed order, so start_step cannot hold. Drop it."
             )
         # A worker starts each pass anew, so a seed would give all passes one order.
-        whole = dataclasses.replace(options, repeat=1, unrepeatable=True)
+        whole = dataclasses.replace(options, repeat=1, unrepeatable=True, is_portable=True)
         shards = [options.shard] if options.shard else [(index, workers) for index in range(workers)]
         pieces = [recipe.build(dataclasses.replace(whole, shard=shard)).batches for shard in shards]
         lengths = [int(piece.cardinality()) for piece in pieces]

@@ -3,10 +3,14 @@
 import dataclasses
 import difflib
 import numbers
+import os
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from tfload.errors import OptionError
+
+# The drop-ins have TF1's signatures, so for them `cache=False` cannot be an argument.
+CACHE_VARIABLE = "TFLOAD_CACHE"
 
 
 class SharedButShuffle(TypedDict, total=False):
@@ -16,6 +20,8 @@ class SharedButShuffle(TypedDict, total=False):
     seed: int | None
     transform: Callable[..., Any] | None
     shard: tuple[int, int] | None
+    split: tuple[float, float] | None
+    cache: bool | str | os.PathLike[str]
     start_step: int
     pad: bool
     on_error: str
@@ -39,7 +45,7 @@ def check_function(name: str, value: object) -> None:
         raise OptionError(f"{name}={value!r} is not valid. Give a function.")
 
 
-class Part(NamedTuple):
+class WorkerSlice(NamedTuple):
     """Of each batch of `whole` examples, the rows from `start` to `stop`: one worker's, in synchronous training."""
 
     start: int
@@ -47,7 +53,7 @@ class Part(NamedTuple):
     whole: int
 
     @classmethod
-    def of(cls, index: int, count: int, whole: int) -> "Part":
+    def of(cls, index: int, count: int, whole: int) -> "WorkerSlice":
         # Rounded up, so that a short batch goes to the first workers.
         return cls(-(-whole * index // count), -(-whole * (index + 1) // count), whole)
 
@@ -61,12 +67,15 @@ class Options:
     seed: int | None = None
     transform: Callable[..., Any] | None = None
     shard: tuple[int, int] | None = None
+    split: tuple[float, float] | None = None
+    # False, "auto", or the absolute path of a folder.
+    cache: Any = "auto"
     start_step: int = 0
     pad: bool = False
     on_error: str = "raise"
     memory_budget: int | str | None = None
-    # Not for users. With it, `batch_size` is the part's.
-    part: Part | None = None
+    # Not for users. With it, `batch_size` is the slice's.
+    worker_slice: WorkerSlice | None = None
     # Users write shuffle="files".
     shuffle_files: bool = False
     # Not for users. Each iterator has orders of its own, whatever seeds are set.
@@ -74,6 +83,8 @@ class Options:
     # Not for users. The Dataset's count of its epochs, and the number of those that were over before `start_step`.
     epochs: Any = None
     first_epoch: int = 0
+    # Not for users. The graph is for another process, so it must not call our Python.
+    is_portable: bool = False
     # Not for users. Only the number of examples is wanted.
     only_counts: bool = False
 
@@ -91,8 +102,9 @@ class Options:
         known = list(Shared.__annotations__)
         for name in keywords:
             if name not in known:
-                close = difflib.get_close_matches(name, known, 1)
-                hint = f"Did you mean {close[0]}?" if close else f"The shared options are {', '.join(known)}."
+                hint = f"The shared options are {', '.join(known)}."
+                if matches := difflib.get_close_matches(name, known, 1):
+                    hint = f"Did you mean {matches[0]}?"
                 raise OptionError(f"There is no option {name!r}. {hint}")
         return cls(**keywords)
 
@@ -108,30 +120,68 @@ class Options:
         check_function("transform", self.transform)
         if self.on_error not in ("raise", "skip"):
             raise OptionError(f'on_error={self.on_error!r} is not valid. Give "raise" or "skip".')
-        if self.shard is not None:
-            if not isinstance(self.shard, tuple | list) or len(self.shard) != 2:
-                raise OptionError(f"shard={self.shard!r} is not valid. Give (index, count), such as (0, 4).")
-            index = whole_number("shard index", self.shard[0], 0)
-            count = whole_number("shard count", self.shard[1], 1)
-            if index >= count:
-                raise OptionError(f"shard={self.shard!r} is not valid. The index runs from 0 to {count - 1}.")
-            object.__setattr__(self, "shard", (index, count))
+        object.__setattr__(self, "shard", _checked_shard(self.shard))
+        object.__setattr__(self, "split", _checked_split(self.split))
+        object.__setattr__(self, "cache", _checked_cache(self.cache))
 
     @property
     def step_size(self) -> int:
         """Examples in one element of the result."""
         return self.batch_size or 1
 
-    def share(self, total: int) -> range:
-        """The numbers of this shard's examples. Strided, so each shard of a sorted file sees every label."""
-        index, count = self.shard or (0, 1)
-        return range(index, total, count)
+    @property
+    def skips_errors(self) -> bool:
+        return self.on_error == "skip"
 
-    def steps(self, total: int) -> int | None:
-        """Elements in the result, given the examples in the data. None when endless."""
-        count = len(self.share(total))
+    @property
+    def cache_folder(self) -> str | None:
+        if self.cache in (False, "auto"):
+            return None
+        return self.cache
+
+    def steps(self, examples: int) -> int | None:
+        """Elements in the result, given the examples of one pass. None when endless."""
+        if not examples:
+            return 0
         if self.repeat is None:
-            return None if count else 0
-        start, _, whole = self.part or (0, 0, self.step_size)
-        full, rest = divmod(count * self.repeat, whole)
+            return None
+        start, _, whole = self.worker_slice or (0, 0, self.step_size)
+        full, rest = divmod(examples * self.repeat, whole)
         return max(0, full + (rest > start and not self.drop_remainder) - self.start_step)
+
+
+def _checked_shard(shard: object) -> tuple[int, int] | None:
+    if shard is None:
+        return None
+    if not isinstance(shard, tuple | list) or len(shard) != 2:
+        raise OptionError(f"shard={shard!r} is not valid. Give (index, count), such as (0, 4).")
+    index, count = whole_number("shard index", shard[0], 0), whole_number("shard count", shard[1], 1)
+    if index >= count:
+        raise OptionError(f"shard={shard!r} is not valid. The index runs from 0 to {count - 1}.")
+    return index, count
+
+
+def _checked_split(split: object) -> tuple[float, float] | None:
+    if split is None:
+        return None
+    if isinstance(split, tuple | list) and len(split) == 2 and all(isinstance(end, numbers.Real) for end in split):
+        # 0.7 + 0.2 + 0.1 is not quite 1.
+        start, stop = (round(float(end), 6) for end in split)
+        if 0 <= start < stop <= 1:
+            return start, stop
+    raise OptionError(
+        f"split={split!r} is not valid. Give (start, stop) as rising fractions, such as (0, 0.8) and (0.8, 1)."
+    )
+
+
+def _checked_cache(cache: object) -> bool | str:
+    if cache is False or cache is None:
+        return False
+    if cache is True or cache == "auto":
+        setting = os.environ.get(CACHE_VARIABLE) or "auto"
+        if setting.lower() not in ("auto", "off"):
+            raise OptionError(f'{CACHE_VARIABLE}={setting!r} is not valid. Give "auto" or "off".')
+        return setting.lower() == "auto" and "auto"
+    if not isinstance(cache, str | os.PathLike) or not os.fspath(cache) or "://" in os.fsdecode(cache):
+        raise OptionError(f'cache={cache!r} is not valid. Give "auto", False, or a folder on a disk.')
+    return os.path.abspath(os.path.expanduser(os.fsdecode(cache)))

@@ -115,14 +115,14 @@ def _handle(number: int, info: Any, context: int) -> None:
 
 def _pass_on(number: int, info: Any, context: int) -> None:
     """A handler that does not mend a fault, or passes it back, is not asked again."""
-    other = _displaced[-1] if _displaced else _Action()
+    previous = _displaced[-1] if _displaced else _Action()
     if _displaced and info.contents.code != _SI_USER:
         _displaced.pop()
-    if other.handler not in (None, signal.SIG_IGN):
-        _Handler(other.handler)(number, info, context)
+    if previous.handler not in (None, signal.SIG_IGN):
+        _Handler(previous.handler)(number, info, context)
         return
     libc = ctypes.CDLL(None)
-    libc.sigaction(number, ctypes.byref(other), None)
+    libc.sigaction(number, ctypes.byref(previous), None)
     libc["raise"](number)
 
 

@@ -1,59 +1,142 @@
-"""Python code inside a pipeline, for what TensorFlow's ops cannot read."""
+"""Python code inside a pipeline: single calls, and generators as Datasets."""
 
 import contextlib
 import itertools
+import secrets
+import sys
+import types
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.ops import script_ops
 
 from tfload.errors import Error
 from tfload.runtime import dataset_ops, shutdown
+from tfload.runtime.dataset_ops import INT64, ProfileName
 
 
 @contextlib.contextmanager
 def naming_errors() -> Iterator[None]:
+    """Put the class of a tfload.Error into its text, which is all that TensorFlow passes on."""
     try:
         yield
     except Error as error:
         raise RuntimeError(f"tfload.{type(error).__name__}: {error}") from None
 
 
+def keep_with_graph(needed: object) -> None:
+    """Keep an object alive for as long as the outermost graph, which in an eager program is for ever."""
+    graph = tf.compat.v1.get_default_graph()
+    while getattr(graph, "outer_graph", None) is not None:
+        graph = graph.outer_graph
+    if not hasattr(graph, "tfload_keeps"):
+        graph.tfload_keeps = []
+    graph.tfload_keeps.append(needed)
+
+
 def call(
-    function: Callable[..., Any], arguments: Sequence[tf.Tensor], *specs: tf.TensorSpec, rarely: bool = False
+    function: Callable[..., Any], arguments: Sequence[Any], *specs: tf.TensorSpec, runs_ahead: bool = True
 ) -> tuple[tf.Tensor, ...]:
-    """`function` gets NumPy values, and returns one for each spec. One that runs `rarely` is not running at exit."""
-    if not rarely:
+    """Call `function` on NumPy values. It returns one for each spec.
+
+    A function that never `runs_ahead` of the consumer cannot be running at exit.
+    """
+    if runs_ahead:
         shutdown.protect_exit()
-    results = tf.numpy_function(naming_errors()(function), arguments, [spec.dtype for spec in specs])
-    return tuple(
-        tf.ensure_shape(result, spec.shape) for result, spec in zip(tf.nest.flatten(results), specs, strict=True)
-    )
+    # TensorFlow's own tokens count from zero, so in another process they would name some other function.
+    token, callback = f"tfload_pyfunc_{secrets.token_hex(8)}", naming_errors()(function)
+    script_ops._py_funcs._funcs[token] = callback
+    keep_with_graph(callback)
+    results = tf.raw_ops.PyFunc(input=list(arguments), token=token, Tout=[spec.dtype for spec in specs])
+    for result, spec in zip(results, specs, strict=True):
+        result.set_shape(spec.shape)
+    return tuple(results)
+
+
+def run(function: Callable[..., object], *arguments: tf.Tensor, runs_ahead: bool = True) -> tf.Tensor:
+    """Call `function` for its effect. The result is a tensor to wait for."""
+
+    def returning_zero(*values: Any) -> np.int64:
+        function(*values)
+        return np.int64(0)
+
+    return call(returning_zero, arguments, INT64, runs_ahead=runs_ahead)[0]
+
+
+def in_this_process(here: tf.data.Dataset, elsewhere: tf.data.Dataset) -> tf.data.Dataset:
+    """`here`, unless the graph has been sent to another process, where our Python functions are not."""
+    answer = dataset_ops.evaluate(lambda: run(lambda: None)).ignore_errors()
+    no_answer = tf.data.Dataset.from_tensors(tf.constant(-1, tf.int64))
+
+    def choose(code: tf.Tensor) -> tf.data.Dataset:
+        return dataset_ops.only_if(code >= 0, here).concatenate(dataset_ops.only_if(code < 0, elsewhere))
+
+    return dataset_ops.keeping(dataset_ops.flat_map(answer.concatenate(no_answer).take(1), choose), here, elsewhere)
+
+
+class _OpenGenerators:
+    """The generators of one `stream` that iterators are reading, by number."""
+
+    def __init__(self, start: Callable[..., Generator[Any, None, None]]) -> None:
+        self._start, self._numbers = start, itertools.count()
+        self._generators: dict[int, Generator[Any, None, None]] = {}
+        # A generator that has raised is finished, and must not pass for one that came to its end.
+        self._failures: dict[int, str] = {}
+
+    def open(self, *arguments: Any) -> np.int64:
+        number = next(self._numbers)
+        self._generators[number] = self._start(*(np.asarray(value, object).item() for value in arguments))
+        return np.int64(number)
+
+    def next(self, number: np.int64) -> Any:
+        if failure := self._failures.get(int(number)):
+            raise RuntimeError(failure)
+        try:
+            with naming_errors():
+                return next(self._generators[int(number)])
+        except StopIteration:
+            raise
+        except BaseException as error:
+            self._failures[int(number)] = str(error) or type(error).__name__
+            if isinstance(error, KeyboardInterrupt) and sys.getprofile() is None:
+                sys.setprofile(_interrupt_again)
+            raise
+
+    def close(self, number: np.int64) -> np.int64:
+        self._failures.pop(int(number), None)
+        self._generators.pop(int(number)).close()
+        return np.int64(0)
+
+
+def _interrupt_again(frame: types.FrameType, *_: object) -> None:
+    """A profile function, for one use. TensorFlow is about to turn Ctrl-C into an UnknownError."""
+    if frame.f_code is tf.errors.OpError.__init__.__code__:
+        raise KeyboardInterrupt from None
 
 
 def stream(
-    start: Callable[..., Generator[Any, None, None]], arguments: Sequence[tf.Tensor], *specs: tf.TensorSpec
+    start: Callable[..., Generator[Any, None, None]],
+    arguments: Callable[[], Sequence[Any]],
+    *specs: tf.TensorSpec,
+    pack: Callable[[tuple[tf.Tensor, ...]], Any] = tuple,
+    name: ProfileName = ProfileName.READ,
+    runs_ahead: bool = True,
 ) -> tf.data.Dataset:
-    """The tuples that `start(*arguments)` yields, with the arguments as Python's numbers or bytes."""
-    running: dict[int, Generator[Any, None, None]] = {}
-    numbers, handle = itertools.count(), tf.TensorSpec([], tf.int64)
+    """What `start(*arguments())` yields, with one value for each spec. It gets Python's numbers or bytes."""
+    generators = _OpenGenerators(start)
 
-    def begin(*values: Any) -> Any:
-        running[number := next(numbers)] = start(*(np.asarray(value, object).item() for value in values))
-        return np.int64(number)
+    def begin() -> tf.Tensor:
+        return call(generators.open, arguments(), INT64, runs_ahead=runs_ahead)[0]
 
-    def end(number: Any) -> Any:
-        running.pop(int(number)).close()
-        return np.int64(0)
+    def end(number: tf.Tensor) -> tf.Tensor:
+        return call(generators.close, [number], INT64, runs_ahead=False)[0]
+
+    def fetch(number: tf.Tensor) -> Any:
+        return pack(call(generators.next, [number], *specs, runs_ahead=False))
 
     def read(number: tf.Tensor) -> tf.data.Dataset:
-        def fetch(same: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            return call(lambda one: next(running[int(one)]), [same], *specs)
-
         return dataset_ops.until_end(tf.data.Dataset.from_tensors(number).repeat(), fetch)
 
-    opened = dataset_ops.bracketed(
-        lambda: call(begin, arguments, handle)[0], lambda number: call(end, [number], handle)[0]
-    )
-    return dataset_ops.flat_map(opened, read)
+    return dataset_ops.flat_map(dataset_ops.bracketed(begin, end), read, name=name)

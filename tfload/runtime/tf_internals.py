@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow.core.framework import dataset_metadata_pb2
 from tensorflow.core.protobuf import device_properties_pb2
 from tensorflow.python.client import session
-from tensorflow.python.framework import auto_control_deps_utils
+from tensorflow.python.framework import auto_control_deps_utils, meta_graph
 from tensorflow.python.grappler import cluster, tf_optimizer
 from tensorflow.python.ops import gen_dataset_ops
 
@@ -44,6 +44,11 @@ def optimised(definition: Any, kept: Iterable[str]) -> Any:
     rewrites.min_graph_nodes = -1
     cpu = device_properties_pb2.NamedDevice(name="/device:CPU:0", properties={"type": "CPU"})
     return tf_optimizer.OptimizeGraph(config, meta, cluster=cluster.Cluster(devices=[cpu]))
+
+
+def read_meta_graph(path: Any) -> Any:
+    """The MetaGraphDef in a file, binary or text."""
+    return meta_graph.read_meta_graph_file(path)
 
 
 def redirect(op: tf.Operation, index: int, tensor: tf.Tensor) -> None:

@@ -110,12 +110,14 @@ class Content:
     status: storage.Status | None = None
     # The most that its inflater holds.
     state_bytes: int = 0
+    # Whether `size` is that after inflating. Otherwise a compressed file has its stored size.
+    is_measured: bool = False
 
 
 def parse_compression(compression: object) -> str:
     name = "" if compression is None else str(compression).upper()
     if name not in ("", "NONE", "AUTO", *CODECS):
-        known = ", ".join(f'"{one.lower()}"' for one in ("AUTO", *CODECS))
+        known = ", ".join(f'"{codec.lower()}"' for codec in ("AUTO", *CODECS))
         raise OptionError(f"compression={compression!r} is not valid. Give {known} or None.")
     return "" if name == "NONE" else name
 
@@ -150,7 +152,20 @@ def inflated(stored: Content) -> Content:
     for piece in pieces(stored.path, stored.compression, joins.__next__, stored.status):
         head += piece[: HEAD_BYTES - len(head)]
         size += len(piece)
-    return dataclasses.replace(stored, size=size, head=head, is_joined=next(joins) > 0)
+    return dataclasses.replace(stored, size=size, head=head, is_joined=next(joins) > 0, is_measured=True)
+
+
+def with_inflated_head(stored: Content) -> Content:
+    if not stored.compression:
+        return stored
+    return dataclasses.replace(stored, head=first_bytes(stored, 4 * KIB)[:HEAD_BYTES])
+
+
+def estimated_size(file: Content) -> int:
+    """After inflating. If that has not been measured, it errs on the high side."""
+    if file.compression and not file.is_measured:
+        return 10 * file.size
+    return file.size
 
 
 def peek(path: str, compression: str) -> Content:
@@ -183,12 +198,12 @@ def first_bytes(file: Content, count: int) -> bytes:
 
 
 def unchanged(file: Content) -> Generator[bytes, None, None]:
-    """`pieces`, and an error if a plain file no longer has its size. A compressed one has its checksum."""
+    """`pieces`, and an error if the file no longer has its size, as far as that is known."""
     size = 0
     for piece in pieces(file.path, file.compression, known=file.status):
         size += len(piece)
         yield piece
-    if size != file.size and not (file.compression and size):
+    if size != file.size and (file.is_measured or not file.compression or not size):
         raise DataError(
             f"{file.path}: it ends at byte {size:,}, and was longer or shorter when the dataset was made. "
             "Restore it, and make the dataset again."

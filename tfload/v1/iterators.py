@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import tensorflow as tf
 
-from tfload.engine import checks
+from tfload.engine import error_handling
 from tfload.engine.budget import Budget
 from tfload.engine.pipeline import chain_settings
 from tfload.errors import ConversionError
@@ -52,7 +52,10 @@ class Iterators:
         own, shared = survey.region(node)
         sources = {source: self._iterator(source, survey) for source in shared}
         basis = (
-            [(one, survey.is_twin(one), survey.has_leftovers(one), list(getattr(one, "feeds", ()))) for one in own],
+            [
+                (member, survey.is_twin(member), survey.has_leftovers(member), list(getattr(member, "feeds", ())))
+                for member in own
+            ],
             [source.name for source in sources.values()],
         )
         old = self._made.get(node)
@@ -65,7 +68,7 @@ class Iterators:
             budget = Budget(budget_bytes(None), f"Set the environment variable {BUDGET_VARIABLE}={{}}")
 
             def make() -> tf.data.Dataset:
-                claims = [self._claim(one, name) for one in own]
+                claims = [self._claim(member, name) for member in own]
                 with budget:
                     streams.append(Lowering(survey, host, budget).elements(node))
                 # A take blocks one of the session's threads, which may be its only one.
@@ -90,7 +93,7 @@ class Iterators:
         table = tf.raw_ops.MutableHashTableV2(key_dtype=tf.string, value_dtype=tf.bool, shared_name=name)
         with tf.control_dependencies([tf.raw_ops.LookupTableInsertV2(table_handle=table, keys=claimant, values=True)]):
             alone = tf.equal(tf.raw_ops.LookupTableSizeV2(table_handle=table), 1)
-        return checks.require(
+        return error_handling.require(
             alone,
             ConversionError,
             f"the input that starts with the queue {plan.place_of(node)} has a second consumer that tfload could not "

@@ -26,4 +26,4 @@ class Waits:
         """A take that never runs has no wait to report."""
         summaries = self._graph.get_collection_ref(tf.compat.v1.GraphKeys.SUMMARIES)
         if (summary := self._summaries.pop(take, None)) is not None:
-            summaries[:] = [other for other in summaries if other is not summary]
+            summaries[:] = [kept for kept in summaries if kept is not summary]

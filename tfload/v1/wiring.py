@@ -10,9 +10,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfload.engine.map import subgraph
+from tfload.engine.map.subgraph import Subgraph
 from tfload.errors import warn
 from tfload.runtime import tf_internals
-from tfload.v1.graph import fallback, plan, queue_ops, subgraph
+from tfload.v1.graph import fallback, plan, queue_ops
 from tfload.v1.graph.survey import Survey
 from tfload.v1.iterators import Iterators, on_own_cpu
 from tfload.v1.waits import Waits
@@ -75,7 +77,7 @@ class Wiring:
         if not self.detached:
             self._survey(nodes).require_no_lost_remainder()
 
-    def require_unconditional(self, part: subgraph.Cut) -> None:
+    def require_unconditional(self, part: Subgraph) -> None:
         for op in self._conditional.intersection(part.sources):
             raise fallback.NotConvertible(f"{op.name!r} runs under a condition, a loop or a control dependency")
 
@@ -123,7 +125,7 @@ class Wiring:
         survey = Survey(self.takes.values(), self.resolve)
         own = [node for node in survey.upstream if node is queue or getattr(node, "queue", None) is queue]
         fed = [self.takes[op] for op in survey.absorbed()]
-        return any(isinstance(node, plan.Records) or node in fed for node in own)
+        return any(isinstance(node, plan.Read) or node in fed for node in own)
 
     def _survey(self, more: Iterable[plan.Node] = ()) -> Survey:
         more = list(more)
@@ -149,14 +151,14 @@ class Wiring:
 
     def _is_watched(self, take: tf.Operation) -> bool:
         """Whether a summary or a real queue uses the take's tensors, and so will take elements too."""
-        found = {take}
+        reached = {take}
         pending = [take]
         while pending:
             op = pending.pop()
             if "Summary" in op.type or (op.type in queue_ops.ENQUEUES and op not in self.bypassed):
                 return True
-            users = {user for tensor in op.outputs for user in tensor.consumers()} - found
-            found |= users
+            users = {user for tensor in op.outputs for user in tensor.consumers()} - reached
+            reached |= users
             pending += users
         return False
 

@@ -154,7 +154,7 @@ def test_dropped_connections_are_retried_and_then_an_error(relay, tmp_path):
 
 @pytest.mark.slow
 def test_resuming_fetches_only_what_is_left(relay, tmp_path, monkeypatch):
-    monkeypatch.setattr("tfload.sources.fixed_length.ranged._IN_ORDER_BYTES", 80_000)
+    monkeypatch.setattr("tfload.engine.plan.loader._ORDERED_REQUEST_BYTES", 80_000)
     dataset = loaded("fixed", uploaded(written("fixed", tmp_path, [100_000])), batch_size=1000, start_step=95)
     before = relay.sent
     assert values(dataset) == list(range(95_000, 100_000))

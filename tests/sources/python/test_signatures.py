@@ -130,12 +130,15 @@ def test_skipping(workers):
 
     dataset = tfload.from_sequence(Faulty(), on_error="skip", batch_size=4, workers=workers)
     assert dataset.cardinality() == tf.data.UNKNOWN_CARDINALITY
-    with pytest.warns(UserWarning, match="leaves out Faulty, index 0"), pytest.warns(UserWarning, match="3 of 20"):
+    with (
+        pytest.warns(UserWarning, match="leaves out Faulty, index 0"),
+        pytest.warns(UserWarning, match="left out 3 elements"),
+    ):
         assert listed(dataset) == [[1, 2, 3, 4], [5, 6, 8, 9], [11, 12, 13, 14], [15, 16, 17, 18], [19]]
 
 
 def test_skipping_leaves_out_a_misshapen_example_among_the_first():
     rows = [np.full(2 if number == 1 else 3, number) for number in range(9)]
-    with pytest.warns(UserWarning, match="leaves out|left out 1 of 9"):
+    with pytest.warns(UserWarning, match="leaves out|left out 1 elements"):
         batches = listed(tfload.from_generator(lambda: iter(rows), batch_size=8, on_error="skip"))
     assert batches == [[[number] * 3 for number in range(9) if number != 1]]

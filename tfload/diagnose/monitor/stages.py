@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tfload.diagnose.monitor.trace import Activity, Route, Spans, Trace, consumer
-from tfload.runtime.dataset_ops import Part
+from tfload.runtime.dataset_ops import ProfileName
 
 _MOMENTS = 2000
 _ON_THREADS = ("ParallelMap", "MapAndBatch", "ParallelBatch", "ParallelFilter")
@@ -45,13 +45,13 @@ _ONE_AT_A_TIME = (
 )
 _CHEAPER = "Make it cheaper, store its results once beforehand, or give the process more CPUs."
 _TFLOAD_STAGES = {
-    Part.READ: Bottleneck(
+    ProfileName.READ: Bottleneck(
         "tfload's reading and shuffling", "Use a local disk and uncompressed files, or several files."
     ),
-    Part.PARSE: Bottleneck("the parse function", _CHEAPER),
-    Part.TRANSFORM: Bottleneck("the transform function", _CHEAPER),
-    Part.EXAMPLE: Bottleneck("the code between the reader and the batch call", _CHEAPER),
-    Part.SOURCE: Bottleneck(
+    ProfileName.PARSE: Bottleneck("the parse function", _CHEAPER),
+    ProfileName.TRANSFORM: Bottleneck("the transform function", _CHEAPER),
+    ProfileName.EXAMPLE: Bottleneck("the code between the reader and the batch call", _CHEAPER),
+    ProfileName.SOURCE: Bottleneck(
         "the generator or sequence",
         "Pass workers= (a generator needs shards= or restart=True too), or raise it while CPUs are idle.",
     ),
@@ -84,7 +84,7 @@ def slowest(trace: Trace, wait: float = 0.0) -> Bottleneck | None:
     if share < _MOSTLY * blamed.total():
         return _SPREAD
     if (
-        stage not in (PYTHON_SOURCE, _TFLOAD_STAGES[Part.SOURCE], _TFLOAD_STAGES[Part.READ])
+        stage not in (PYTHON_SOURCE, _TFLOAD_STAGES[ProfileName.SOURCE], _TFLOAD_STAGES[ProfileName.READ])
         and in_python[stage] > share / 2
     ):
         return Bottleneck(stage.name, _ONE_AT_A_TIME)
@@ -165,10 +165,10 @@ def _stage(trace: Trace, route: Route) -> Bottleneck:
     names = [trace[stage].name if stage in trace else "" for stage in line]
     # The stages inside one of ours do its work, and those that feed it are its reading.
     for nearer, name in reversed(list(zip([None, *line], names, strict=False))):
-        if name in _TFLOAD_STAGES and name != Part.READ and (nearer is None or nearer[-2].endswith("[]")):
-            return _TFLOAD_STAGES[Part(name)]
-    if any(name in _TFLOAD_STAGES and name != Part.TRANSFORM for name in names):
-        return _TFLOAD_STAGES[Part.READ]
+        if name in _TFLOAD_STAGES and name != ProfileName.READ and (nearer is None or nearer[-2].endswith("[]")):
+            return _TFLOAD_STAGES[ProfileName(name)]
+    if any(name in _TFLOAD_STAGES and name != ProfileName.TRANSFORM for name in names):
+        return _TFLOAD_STAGES[ProfileName.READ]
     return _users_stage(route, names[0])
 
 

@@ -18,7 +18,7 @@ from tfload.errors import OptionError, RemoteError, caller
 from tfload.runtime import dataset_ops, py_dataset
 
 _no_autograph = tf.autograph.experimental.do_not_convert
-_CALLS_PYTHON = re.compile(r"callback.*pyfunc_\d+")
+_CALLS_PYTHON = re.compile(r"callback.*pyfunc_")
 
 
 def serialize(dataset: tf.data.Dataset) -> bytes:
@@ -166,7 +166,7 @@ class ElementFetcher:
 
 def local_dataset(data: SerializedDataset, one_pass: Callable[[], Generator[Any, None, None]]) -> tf.data.Dataset:
     """A local Dataset of the flat elements that `one_pass` yields."""
-    flat = py_dataset.stream(one_pass, [], *packing.tensors(data.spec))
+    flat = py_dataset.stream(one_pass, list, *packing.tensors(data.spec))
     return dataset_ops.keeping(flat.map(_no_autograph(lambda *parts: packing.unflatten(data.spec, parts))), flat)
 
 

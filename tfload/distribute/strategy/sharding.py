@@ -16,7 +16,7 @@ from tfload.distribute.remote.variable_mirror import op_types
 from tfload.distribute.steps import packing
 from tfload.distribute.strategy.worker_group import WorkerGroup
 from tfload.engine.dataset import recipes
-from tfload.engine.options import Part
+from tfload.engine.options import WorkerSlice
 from tfload.errors import DataError, RemoteError, caller, warn
 from tfload.runtime.memory import MIB
 
@@ -59,7 +59,7 @@ def plan_sharding(workers: WorkerGroup, data: Any) -> Sharding:
         return Sharding(_with_longest_length(workers, data), True)
     if recipe and can_shard:
         shard = recipe.share(workers.index, workers.size, seeds[0])
-        if not recipe.has_parts:
+        if not recipe.has_one_order:
             return Sharding(_with_longest_length(workers, shard), True)
         least_rows = recipe.options.step_size if recipe.options.drop_remainder else 1
         return Sharding(_with_length(shard, lengths[0]), True, least_rows)
@@ -171,7 +171,7 @@ def _steps_from_chief(workers: WorkerGroup, iterator: Any) -> Iterator[tuple[Any
             return
         for first in range(0, len(parts), len(dtypes)):
             batch = packing.unflatten(spec, list(map(tf.io.parse_tensor, parts[first : first + len(dtypes)], dtypes)))
-            start, stop, rows = Part.of(workers.index, workers.size, rows_in(batch))
+            start, stop, rows = WorkerSlice.of(workers.index, workers.size, rows_in(batch))
             yield slice_rows(batch, start, stop) if stop > start else None, rows
 
 

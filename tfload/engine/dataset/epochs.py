@@ -13,7 +13,7 @@ from tfload.runtime.named_table import NamedTable
 ORDER, PARSE, TRANSFORM = STAGES = ("order", "parse", "transform")
 # `start_step` has been used.
 RESUMED = "resumed"
-# Python sees how far the iterators are read, and takes back one that was only a look.
+# Python sees how far the iterators are read, and takes back one that was only a peek.
 WATCHED = "watched"
 
 
@@ -31,7 +31,7 @@ class Epochs(NamedTable):
 
     def number(self, stage: str, least: int) -> tf.data.Dataset:
         """One element: the `count` of each iterator."""
-        return dataset_ops.apply(tf.data.Dataset.range(1), lambda _: self.count(stage, least))
+        return dataset_ops.evaluate(lambda: self.count(stage, least))
 
 
 def random_key() -> tf.data.Dataset:

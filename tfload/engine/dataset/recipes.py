@@ -10,7 +10,7 @@ import zlib
 import tensorflow as tf
 
 from tfload.engine.dataset import wrapper
-from tfload.engine.options import Options, Part
+from tfload.engine.options import Options, WorkerSlice
 from tfload.engine.pipeline import Build
 from tfload.errors import caller
 from tfload.runtime.local_workers import synchronous_workers
@@ -20,21 +20,21 @@ from tfload.runtime.local_workers import synchronous_workers
 class Recipe:
     build: Build
     options: Options
-    # Whether all machines find the same order, whatever their memory and CPUs, and `build` heeds `Options.part`.
-    has_parts: bool
+    # Whether all machines find the same order, whatever their memory and CPUs, and `build` heeds `worker_slice`.
+    has_one_order: bool
     # Kept, so that a second `fit` goes on to new orders.
     _shares: dict[tuple[int, int, int], tf.data.Dataset] = dataclasses.field(default_factory=dict)
 
     def share(self, index: int, count: int, seed: int) -> tf.data.Dataset:
         """One worker's examples, in batches that together are as large as the whole's."""
         if (index, count, seed) not in self._shares:
-            part = Part.of(index, count, self.options.step_size)
-            options = dataclasses.replace(self.options, seed=seed, batch_size=part.stop - part.start)
-            if self.has_parts:
-                options = dataclasses.replace(options, part=part, drop_remainder=False)
+            own = WorkerSlice.of(index, count, self.options.step_size)
+            options = dataclasses.replace(self.options, seed=seed, batch_size=own.stop - own.start)
+            if self.has_one_order:
+                options = dataclasses.replace(options, worker_slice=own, drop_remainder=False)
             else:
                 options = dataclasses.replace(options, shard=(index, count))
-            self._shares[index, count, seed] = wrapper.part_of_loaded(self.build, options)
+            self._shares[index, count, seed] = wrapper.make_share(self.build, options)
         return self._shares[index, count, seed]
 
 
@@ -42,22 +42,24 @@ _known: "weakref.WeakKeyDictionary[tf.data.Dataset, Recipe]" = weakref.WeakKeyDi
 _calls: collections.Counter[str] = collections.Counter()
 
 
-def made(build: Build, options: Options, has_parts: bool, can_count: bool = True) -> tf.data.Dataset:
-    """The user's Dataset, with its recipe kept."""
-    dataset, options = wrapper.loaded(build, agreed(options), can_count)
-    _known[dataset] = Recipe(build, options, has_parts and options.on_error == "raise")
+def make_dataset(build: Build, options: Options, has_one_order: bool, can_count: bool = True) -> tf.data.Dataset:
+    """Make the user's Dataset, and keep its recipe."""
+    dataset, options = wrapper.make_dataset(build, with_common_seed(options), can_count)
+    _known[dataset] = Recipe(build, options, has_one_order and not options.skips_errors)
     return dataset
 
 
 def of(dataset: object) -> Recipe | None:
-    return _known.get(dataset) if isinstance(dataset, tf.data.Dataset) else None
+    if not isinstance(dataset, tf.data.Dataset):
+        return None
+    return _known.get(dataset)
 
 
 def workers() -> int:
     return max(1, len(synchronous_workers()))
 
 
-def agreed(options: Options) -> Options:
+def with_common_seed(options: Options) -> Options:
     """With a seed that is the same on all workers. A strategy that divides their streams needs them to be alike."""
     shuffles = options.shuffle or options.shuffle_files
     if not shuffles or options.seed is not None or options.shard is not None or workers() == 1:

@@ -11,11 +11,11 @@ from tfload.engine.options import Options
 from tfload.engine.pipeline import Build, Pipeline
 from tfload.runtime import dataset_ops
 
-# More batches than any stage reads ahead. An iterator that Python cannot watch is a look until it has given these.
+# More batches than any stage reads ahead. An iterator that Python cannot watch is a peek until it has given these.
 _READ_AHEAD = 64
 
 
-def either(rest: Pipeline, whole: Pipeline, epochs: Epochs) -> tf.data.Dataset:
+def rest_then_whole(rest: Pipeline, whole: Pipeline, epochs: Epochs) -> tf.data.Dataset:
     """For each iterator, `rest` if the Dataset has not resumed yet, and otherwise `whole`."""
 
     def state(_: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -26,20 +26,18 @@ def either(rest: Pipeline, whole: Pipeline, epochs: Epochs) -> tf.data.Dataset:
     marked = _marking(rest, lambda: epochs.write(RESUMED, 1))
 
     def chosen(resumed: tf.Tensor, watched: tf.Tensor) -> tf.data.Dataset:
-        first = _only_if(~resumed & watched, rest.batches).concatenate(_only_if(~resumed & ~watched, marked))
-        return first.concatenate(_only_if(resumed, whole.batches))
+        first = dataset_ops.only_if(~resumed & watched, rest.batches).concatenate(
+            dataset_ops.only_if(~resumed & ~watched, marked)
+        )
+        return first.concatenate(dataset_ops.only_if(resumed, whole.batches))
 
     return dataset_ops.keeping(
         dataset_ops.flat_map(dataset_ops.apply(tf.data.Dataset.range(1), state), chosen), marked, whole
     )
 
 
-def _only_if(condition: tf.Tensor, dataset: tf.data.Dataset) -> tf.data.Dataset:
-    return dataset.take(-tf.cast(condition, tf.int64))
-
-
 def _marking(rest: Pipeline, mark: Callable[[], tf.Tensor]) -> tf.data.Dataset:
-    """The batches. `mark` runs when more than a look's worth, or the last of them, is asked for."""
+    """The batches. `mark` runs when more than a peek's worth, or the last of them, is asked for."""
     before = _READ_AHEAD
     if rest.length > 0:
         before = min(before, rest.length - 1)
@@ -60,7 +58,7 @@ def within_an_epoch(options: Options, length: int) -> Options:
     return dataclasses.replace(options, first_epoch=over, start_step=steps)
 
 
-def counted(build: Build, options: Options) -> int:
+def count_steps(build: Build, options: Options) -> int:
     """The steps of a whole epoch, found by reading the data once."""
     plain = dataclasses.replace(
         options,
@@ -70,6 +68,7 @@ def counted(build: Build, options: Options) -> int:
         repeat=1,
         drop_remainder=False,
         shuffle=False,
+        shuffle_files=False,
         transform=None,
     )
 
@@ -79,4 +78,4 @@ def counted(build: Build, options: Options) -> int:
         return total + tf.cast(tf.shape(tf.nest.flatten(batch)[0])[0], tf.int64)
 
     examples = build(plain).alone().reduce(tf.constant(0, tf.int64), tf.autograph.experimental.do_not_convert(add))
-    return dataclasses.replace(options, start_step=0, shard=None).steps(int(examples)) or 0
+    return dataclasses.replace(options, start_step=0).steps(int(examples)) or 0

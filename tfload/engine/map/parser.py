@@ -1,104 +1,66 @@
 """A user's `parse`, traced once as a function of flat, dense tensors."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+import collections
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfload.engine.budget import element_bytes
-from tfload.engine.map import random_ops, vectorize
+from tfload.engine.budget import STRING_BYTES, element_bytes
+from tfload.engine.error_handling import Block, bare_message
+from tfload.engine.map import random_ops, subgraph, vectorize
 from tfload.engine.options import Options
 from tfload.errors import OptionError
-from tfload.runtime import dataset_ops, graph_copy, tf_internals
+from tfload.runtime import dataset_ops, graph_copy
+from tfload.runtime.dataset_ops import MapFunction, ProfileName
 
 _plain = tf.autograph.experimental.do_not_convert
-Shapes = tuple[tuple[int, ...] | None, ...]
+# How much larger than its record a result of unknown size is taken to be, where it cannot be tried.
+_GROWTH = 16
 
 
-class Parser:
-    def __init__(self, parse: Callable[..., Any], specs: Sequence[tf.TensorSpec]) -> None:
-        self.element_spec: Any = None
-        self._refusal: OptionError | None = None
+class RowFunction:
+    """A concrete function of one row, whose flat results have to fit `specs`."""
 
-        def traced(*tensors: tf.Tensor) -> list[tf.Tensor]:
-            return _plain(self._flattened)(parse(*tensors))
+    def __init__(self, concrete: Any, specs: Sequence[tf.TensorSpec] | None = None) -> None:
+        self.concrete, self.graph = concrete, subgraph.of_function(concrete)
+        self.specs = tuple(specs or map(dataset_ops.spec_of, concrete.outputs))
+        self._arguments = [tensor.name for tensor in graph_copy.arguments_of(concrete)]
+        self._varying = vectorize.varying_ops(self.graph, self._arguments)
 
-        self._function = tf.function(traced).get_concrete_function(*specs)
-        if self._refusal:
-            raise self._refusal
-        self.specs = tuple(tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in self._function.outputs)
-        ops = self._function.graph.get_operations()
-        self.calls_python = any(op.type in tf_internals.PYTHON_OPS for op in ops)
-        made = [tf.TensorSpec(tensor.shape, tensor.dtype) for op in ops if op.type != "Const" for tensor in op.outputs]
-        self.largest_bytes = max(element_bytes(spec, otherwise=0) for spec in made)
-        self._is_inline = not any(map(vectorize.calls_function, ops)) and self.largest_bytes <= dataset_ops.SPREAD_BYTES
-        self.is_dense = all(isinstance(spec, tf.TensorSpec) for spec in tf.nest.flatten(self.element_spec))
-        self.on_block = vectorize.function(self._function) if self.is_static else None
-        self.takes_keys = False
-        # The same, but that it also fails for a result of the wrong shape.
-        self._checked: Any = None
+    @functools.cached_property
+    def is_vectorizable(self) -> bool:
+        is_static = all(tensor.shape.is_fully_defined() for tensor in self.concrete.outputs)
+        if not is_static or any(map(graph_copy.called_names, self.graph.nodes)):
+            return False
+        return self._varying <= vectorize.supported_ops(self.graph, self._varying)
 
-    @property
-    def is_static(self) -> bool:
-        return self.is_dense and all(spec.shape.is_fully_defined() for spec in self.specs)
+    @functools.cached_property
+    def checked(self) -> Any:
+        """The concrete function, but it also fails for a result of the wrong shape."""
+        return graph_copy.with_shapes_checked(self.concrete, [spec.shape for spec in self.specs])
 
-    def take_keys_if_it_draws(self, options: Options) -> None:
-        """After that, it takes a key from `draws` as its last argument."""
-        if random_ops.needs_keys(self._function, options):
-            self._function, self.takes_keys, self.on_block = random_ops.keyed(self._function, options), True, None
+    def map_rows(self, rows: tf.data.Dataset) -> tf.data.Dataset:
+        return MapFunction(self.checked, self.specs, ProfileName.EXAMPLE, self.graph.can_be_inline).map(rows)
 
-    def has_declared_shapes(self, result: Sequence[Any]) -> bool:
-        return all(
-            spec.shape.is_compatible_with(np.shape(value)) for spec, value in zip(self.specs, result, strict=True)
-        )
+    def on_block(self, *block: tf.Tensor) -> Block:
+        captures = {name: tf.identity(tensor) for name, tensor in graph_copy.captures_of(self.concrete).items()}
+        fixed = graph_copy.copy_ops([op for op in self.graph.ops if op not in self._varying], captures)
+        results = vectorize.on_block(self.graph, self._varying, dict(zip(self._arguments, block, strict=True)), fixed)
+        shapes = [spec.shape for spec in dataset_ops.block_specs(self.specs)]
+        return dataset_ops.copied(*map(tf.ensure_shape, results, shapes))
 
-    def dense_shapes(self, result: Sequence[Any]) -> Shapes:
-        """Those of a flat result, with None for the parts of a sparse or ragged tensor."""
-        is_dense = [
-            isinstance(spec, tf.TensorSpec)
-            for spec in tf.nest.flatten(self.element_spec)
-            for _ in tf.nest.flatten(spec, expand_composites=True)
-        ]
-        return tuple(np.shape(value) if dense else None for value, dense in zip(result, is_dense, strict=True))
-
-    def require_shapes(self, shapes: Shapes) -> None:
-        """An example whose result has other shapes than these fails."""
-        self.specs = tuple(
-            spec if shape is None else tf.TensorSpec(shape, spec.dtype)
-            for spec, shape in zip(self.specs, shapes, strict=True)
-        )
-
-    def each(self, examples: tf.data.Dataset) -> tf.data.Dataset:
-        if self._checked is None:
-            self._checked = graph_copy.with_shapes_checked(self._function, [spec.shape for spec in self.specs])
-        return dataset_ops.UserFunction.traced(self._checked, self._is_inline).map(examples)
-
-    def _flattened(self, result: Any) -> list[tf.Tensor]:
+    def fault(self, row: Sequence[Any]) -> str:
+        """Say why a row fails, or nothing if it does not. It needs eager mode."""
         try:
-            result = _as_tensors(tuple(result) if isinstance(result, list) else result)
-        except OptionError as refusal:  # AutoGraph would make another kind of error of it.
-            self._refusal = refusal
-            return []
-        self.element_spec = tf.nest.map_structure(tf.type_spec_from_value, result)
-        return tf.nest.flatten(result, expand_composites=True)
-
-    def packed(self, flat: tf.data.Dataset) -> tf.data.Dataset:
-        """Flat results, or blocks of dense ones, nested as `parse` returned them."""
-        if self.is_dense:
-            return dataset_ops.restructured(flat, tf.nest.pack_sequence_as(self.element_spec, flat.element_spec))
-        return flat.map(_plain(lambda *parts: tf.nest.pack_sequence_as(self.element_spec, parts, True)))
-
-    def fault(self, example: Sequence[Any]) -> str:
-        """Why an example fails, or nothing if it does not. It needs eager mode."""
-        try:
-            result = self._function(*example)
+            result = self.concrete(*row)
         except tf.errors.OpError as error:
-            return essence(error)
+            return bare_message(error)
         except (TypeError, ValueError, RuntimeError):  # It uses the tables or variables of a session.
             return ""
-        for value, spec, declared in zip(result, self.specs, self._function.outputs, strict=True):
+        for value, spec, declared in zip(result, self.specs, self.concrete.outputs, strict=True):
             if not declared.shape.is_compatible_with(value.shape):
                 return f"parse declares the shape {declared.shape}, and gives {value.shape}"
             if not spec.shape.is_compatible_with(value.shape):
@@ -108,22 +70,116 @@ class Parser:
                 )
         return ""
 
-    def result(self, example: Sequence[Any]) -> list[Any] | None:
-        """The flat result for an example as NumPy values, if that can be had."""
-        keys = [np.int64(0)] if self.takes_keys else []
+
+class Parser:
+    """`parse` as a RowFunction, with the structure of its results, and an estimate of their size."""
+
+    def __init__(self, parse: Callable[..., Any], specs: Sequence[tf.TensorSpec], options: Options) -> None:
+        self.element_spec: Any = None
+        self._refusal: OptionError | None = None
+        concrete = tf.function(lambda *row: _plain(self._flatten)(parse(*row))).get_concrete_function(*specs)
+        if self._refusal:
+            raise self._refusal
+        # It then takes a key from `random_ops` as its last argument.
+        self.takes_keys = random_ops.needs_keys(concrete, options)
+        if self.takes_keys:
+            concrete = random_ops.keyed(concrete, options)
+        self.function = RowFunction(concrete)
+        self.is_dense = all(isinstance(spec, tf.TensorSpec) for spec in tf.nest.flatten(self.element_spec))
+
+    @property
+    def is_static(self) -> bool:
+        return self.is_dense and all(spec.shape.is_fully_defined() for spec in self.function.specs)
+
+    def _flatten(self, result: Any) -> list[tf.Tensor]:
+        if isinstance(result, list):
+            result = tuple(result)
         try:
-            return [value.numpy() for value in self._function(*map(tf.constant, [*example, *keys]))]
-        except (tf.errors.OpError, AttributeError):
+            result = _as_tensors(result)
+        except OptionError as refusal:  # AutoGraph would make another kind of error of it.
+            self._refusal = refusal
+            return []
+        self.element_spec = tf.nest.map_structure(tf.type_spec_from_value, result)
+        return tf.nest.flatten(result, expand_composites=True)
+
+    def pack(self, flat: tf.data.Dataset) -> tf.data.Dataset:
+        """Nest flat results, or blocks of dense ones, as `parse` returned them."""
+        if self.is_dense:
+            return dataset_ops.restructured(flat, tf.nest.pack_sequence_as(self.element_spec, flat.element_spec))
+        return flat.map(_plain(lambda *parts: tf.nest.pack_sequence_as(self.element_spec, parts, True)))
+
+    def measure(self, samples: Iterable[Sequence[Any]], row_bytes: int, options: Options) -> int:
+        """Estimate the bytes of the result for a row of `row_bytes`.
+
+        Where that is not static, `parse` runs on the samples. Unless its results are padded or stay single, the
+        samples also settle their shapes.
+        """
+        sizes, largest_sample = [], 1
+        shapes: collections.Counter[Any] = collections.Counter()
+        if not self.is_static and tf.executing_eagerly():
+            for row in samples:
+                if result := self._try(row):
+                    sizes.append(_bytes_of(result))
+                    largest_sample = max(largest_sample, _bytes_of([value.numpy() for value in row]))
+                    shapes.update(self._dense_shapes(result))
+        if shapes and options.step_size > 1 and not options.pad:
+            self._require_usual_shapes(shapes, options)
+        specs = self.function.specs
+        static_bytes = element_bytes(specs, otherwise=0)
+        if self.is_static:
+            # Its strings are mostly parts of the record.
+            strings = sum(spec.shape.num_elements() for spec in specs if spec.dtype == tf.string)
+            return max(1, static_bytes + strings * STRING_BYTES + row_bytes * bool(strings), *sizes)
+        if not sizes:
+            return static_bytes + _GROWTH * row_bytes
+        if self.function.graph.has({"ReadFile"}):
+            # The samples have the largest file, whose size the row does not show.
+            return max(1, *sizes)
+        return max(1, *sizes, max(sizes) * row_bytes // largest_sample)
+
+    def _try(self, row: Sequence[Any]) -> list[Any] | None:
+        keys = [tf.constant(0, tf.int64)] * self.takes_keys
+        try:
+            return [value.numpy() for value in self.function.concrete(*row, *keys)]
+        except tf.errors.OpError:
             return None
 
+    def _dense_shapes(self, result: Sequence[Any]) -> list[tuple[tuple[int, ...] | None, ...]]:
+        """The shapes of a flat result, with None for parts of sparse or ragged tensors. Nothing if they are wrong."""
+        shapes: list[tuple[int, ...] | None] = list(map(np.shape, result))
+        if not all(
+            spec.shape.is_compatible_with(shape) for spec, shape in zip(self.function.specs, shapes, strict=True)
+        ):
+            return []
+        is_dense = [
+            isinstance(spec, tf.TensorSpec)
+            for spec in tf.nest.flatten(self.element_spec)
+            for _ in tf.nest.flatten(spec, expand_composites=True)
+        ]
+        return [tuple(shape if dense else None for shape, dense in zip(shapes, is_dense, strict=True))]
 
-def result_bytes(values: Sequence[Any]) -> int:
-    texts = [
-        text
-        for value in values
-        for text in ([value] if isinstance(value, bytes) else value.flat if value.dtype == object else ())
-    ]
-    return sum(getattr(value, "nbytes", 0) for value in values) + sum(len(text) + 32 for text in texts)
+    def _require_usual_shapes(self, shapes: collections.Counter[Any], options: Options) -> None:
+        (usual, count), *others = shapes.most_common(2)
+        if options.skips_errors and 2 * count <= shapes.total():
+            raise OptionError(
+                f"parse gives results of different shapes, such as {usual} and {others[0][0]}, and none is the "
+                'usual one that on_error="skip" could keep. Give them one shape in parse, or pass pad=True.'
+            )
+        specs = list(self.function.specs)
+        for place, shape in enumerate(usual):
+            if shape is not None:
+                specs[place] = tf.TensorSpec(shape, specs[place].dtype)
+        self.function = RowFunction(self.function.concrete, specs)
+
+
+def _bytes_of(values: Sequence[Any]) -> int:
+    total = 0
+    for value in values:
+        array = np.asarray(value, getattr(value, "dtype", object))
+        total += array.nbytes
+        if array.dtype == object:
+            total += sum(len(text) + STRING_BYTES for text in array.flat)
+    return total
 
 
 def _as_tensors(result: Any, place: str = "") -> Any:
@@ -131,21 +187,14 @@ def _as_tensors(result: Any, place: str = "") -> Any:
         return {key: _as_tensors(part, f"{place}[{key!r}]") for key, part in result.items()}
     if isinstance(result, tuple) and result:
         parts = [_as_tensors(part, f"{place}[{number}]") for number, part in enumerate(result)]
-        return type(result)(*parts) if hasattr(result, "_fields") else tuple(parts)
+        if hasattr(result, "_fields"):
+            return type(result)(*parts)
+        return tuple(parts)
     if isinstance(result, tf.SparseTensor | tf.RaggedTensor):
         return result
+    at = place and f" at {place}"
     if result is None:
-        raise OptionError(
-            f"parse returned None{place and f' at {place}'}. Return the example: tensors, alone or in tuples and dicts."
-        )
+        raise OptionError(f"parse returned None{at}. Return the example: tensors, alone or in tuples and dicts.")
     if isinstance(result, tf.data.Dataset | tf.TensorArray | tf.experimental.ExtensionType):
-        raise OptionError(f"parse returned a {type(result).__name__}{place and f' at {place}'}. Return tensors.")
+        raise OptionError(f"parse returned a {type(result).__name__}{at}. Return tensors.")
     return tf.convert_to_tensor(result)
-
-
-def essence(error: tf.errors.OpError) -> str:
-    """The message without the stack traces that TensorFlow puts around it."""
-    lines = error.message.partition("Original stack trace")[0].splitlines()
-    frames = [number for number, line in enumerate(lines) if line.startswith(("Node: ", "    File ", "  File "))]
-    text = " ".join(line.strip() for line in lines[max(frames, default=-1) + 1 :] if line.strip())
-    return re.sub(r" ?(\[\[\{\{node .*|\[Op:__inference.*)", "", text)

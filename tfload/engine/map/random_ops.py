@@ -72,7 +72,7 @@ def needs_keys(function: Any, options: Options) -> bool:
     """Whether a concrete function draws with a seed of any kind. With none, TensorFlow's own draws are right."""
     if any(map(_is_generator, function.graph.variables)):
         return True
-    draws = [node for node in graph_copy.all_nodes(function.graph) if _draws(node)]
+    draws = [node for node in graph_copy.nodes_of(function.graph.get_operations()) if _draws(node)]
     return any(options.epochs.seeds is not None or any(_seeds(node)) for node in draws)
 
 
@@ -80,7 +80,7 @@ def first_key(options: Options, stage: str) -> tf.data.Dataset:
     """One element: the key of an iterator's first element. Those that follow count on from it."""
     if options.unrepeatable:
         return epochs.random_key()
-    seeds = _hashed(np.int64, options.seed, options.shard, options.part, stage).tolist()
+    seeds = _hashed(np.int64, options.seed, options.shard, options.worker_slice, stage).tolist()
     key = epochs.seeded_key(seeds, options.epochs.number(stage, options.first_epoch))
     # It has 32 bits, and so leaves the others to count the elements.
     return dataset_ops.apply(key, lambda number: tf.bitwise.left_shift(number, 32))
@@ -96,6 +96,17 @@ def keys(options: Options, stage: str, skipped: int) -> tf.data.Dataset:
     return endless.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
 
 
+def with_keys(blocks: tf.data.Dataset, options: Options, skipped: int) -> tf.data.Dataset:
+    """Add a column with the key of each row for `parse`. The first row comes after `skipped` others."""
+
+    def add_keys(key: tf.Tensor, block: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:
+        rows = tf.size(block[0], tf.int64)
+        return key + rows, (*block, key + tf.range(rows))
+
+    first = first_key(options, epochs.PARSE)
+    return dataset_ops.flat_map(first, lambda key: dataset_ops.scan(blocks, key + skipped, add_keys))
+
+
 def keyed(function: Any, options: Options) -> Any:
     """A concrete function of flat tensors that takes one more, the key, on which all its draws depend."""
     generators = {id(variable.handle): variable for variable in function.graph.variables if _is_generator(variable)}
@@ -109,10 +120,14 @@ def keyed(function: Any, options: Options) -> Any:
             inputs.append(tf.identity(tensor))
         # The global seed counts too, since TensorFlow does not give it to every op.
         seeds = options.epochs.seeds if options.seed is None else options.seed
-        unseeded = None if seeds is None else zip(itertools.repeat(seeds), itertools.count())
+        unseeded = None
+        if seeds is not None:
+            unseeded = zip(itertools.repeat(seeds), itertools.count())
         return _Rewriter(unseeded).copy(function.graph, inputs, tf.bitcast(key, tf.int32))
 
-    return graph_copy.traced_again(function, with_key, KEY)
+    return graph_copy.trace_copy(
+        function, with_key, [*map(dataset_ops.spec_of, graph_copy.arguments_of(function)), KEY]
+    )
 
 
 def _own_state(variable: tf.Variable, key: tf.Tensor) -> tf.Tensor:
@@ -129,9 +144,10 @@ class _Rewriter:
         return graph_copy.copy(graph, inputs, lambda op, values: self._replaced(op, values, key))
 
     def _replaced(self, op: tf.Operation, values: Sequence[tf.Tensor], key: tf.Tensor) -> Any:
-        if graph_copy.is_control_flow(op) and any(map(_draws, graph_copy.called_nodes(op))):
+        if graph_copy.is_control_flow(op) and any(map(_draws, graph_copy.nodes_of([op]))):
             # Each turn of a loop has a key of its own, which no turn of a loop around it has.
-            key = tf.bitwise.bitwise_xor(key, _hashed(np.int32, "loop")) if op.type in graph_copy.LOOPS else key
+            if op.type in graph_copy.LOOPS:
+                key = tf.bitwise.bitwise_xor(key, _hashed(np.int32, "loop"))
             return graph_copy.with_argument(op, values, key, self.copy, lambda key: key * _ODD_NUMBER + 1)
         if not _draws(op.node_def):
             return None
@@ -142,7 +158,7 @@ class _Rewriter:
             identity = next(self._unseeded)
         if op.type not in _STATELESS:
             # It has no stateless form, as with the candidate samplers. So its draws are new, but never repeated.
-            return graph_copy.again(op, values, without=("seed", "seed2"))
+            return graph_copy.copy_op(op, values, without=("seed", "seed2"))
         # Ops that share a seed draw alike, which keeps an image and its mask paired.
         return _STATELESS[op.type](op, tf.bitwise.bitwise_xor(key, _hashed(np.int32, identity)), *values)
 

@@ -4,10 +4,13 @@ Only ops that give the very same bits either way are listed: no random draw, no 
 A block can still fail where its rows would not, as when their lengths differ, so callers retry row by row.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
 
 import tensorflow as tf
+
+from tfload.engine.map import subgraph
+from tfload.engine.map.subgraph import Subgraph
+from tfload.runtime import graph_copy
 
 # These treat leading dimensions as a batch already. TensorFlow's own conversion of DecodeCSV forgets na_value.
 _AS_THEY_ARE = {
@@ -45,45 +48,65 @@ def supports(op: tf.Operation, varying: Sequence[bool]) -> bool:
         plain = not op.get_attr("batch_dims") and tf.get_static_value(op.inputs[2]) == 0
         return bool(plain) and sum(varying) == 1
     if op.type in ("ConcatV2", "Split"):
-        return not varying[-1 if op.type == "ConcatV2" else 0]
+        axis = -1 if op.type == "ConcatV2" else 0
+        return not varying[axis]
     return op.type in _ANY_INPUT
 
 
-def function(concrete: Any) -> Callable[[Sequence[tf.Tensor]], list[tf.Tensor]] | None:
-    """A tf.function's graph as a function of blocks, if every op in it gives the same bits that way."""
-    graph = concrete.graph
-    arguments = graph.inputs[: len(graph.inputs) - len(graph.internal_captures)]
-    ops = [op for op in graph.get_operations() if op.type not in ("Placeholder", "NoOp")]
-    varying = {tensor.name for tensor in arguments}
-    for op in ops:
-        varies = [tensor.name in varying for tensor in op.inputs]
-        if any(varies):
-            if not supports(op, varies) and not _is_lookup(op, varies):
-                return None
-            varying.update(tensor.name for tensor in op.outputs)
-        elif op.op_def.is_stateful or calls_function(op) or op.type in ("ReadFile", "PyFuncStateless"):
-            return None
+def varying_ops(part: Subgraph, arguments: Collection[str]) -> set[tf.Operation]:
+    """The ops whose results may differ from example to example, or that must run for each.
 
-    def on_block(blocks: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        given = zip(graph.inputs, [*blocks, *concrete.captured_inputs], strict=True)
-        values = {inner.name: tf.identity(value) for inner, value in given}
-        for op in ops:
-            inputs, varies = [values[one.name] for one in op.inputs], [one.name in varying for one in op.inputs]
-            plain = not any(varies) or _is_lookup(op, varies)
-            results = _again(op, inputs) if plain else apply(op, inputs, varies)
+    `arguments` names the inputs that belong to an example.
+    """
+    sources = {tensor.op for tensor in part.inputs if tensor.name in arguments}
+    constants = set(part.sources) - sources
+    pinned = subgraph.TF1_CONTROL_FLOW | subgraph.PYTHON_OPS | {"ReadFile", "MatchingFiles"}
+
+    def is_start(op: tf.Operation) -> bool:
+        return op in sources or (op not in constants and (op.op_def.is_stateful or op.type in pinned))
+
+    return part.downstream(is_start)
+
+
+def supported_ops(part: Subgraph, varying: Collection[tf.Operation]) -> set[tf.Operation]:
+    """The start of the varying ops, with their sources, as far as it can run on blocks."""
+    supported = {op for op in part.sources if op in varying}
+    for op in part.ops:
+        if op not in varying or any(parent in varying and parent not in supported for parent in subgraph.parents(op)):
+            continue
+        # Only a function's own waits for its lookups can be dropped.
+        if any(earlier.type not in ("NoOp", "LookupTableFindV2") for earlier in op.control_inputs):
+            continue
+        varies = [tensor.op in varying for tensor in op.inputs]
+        if op.type == "NoOp" or supports(op, varies) or _is_lookup(op, varies):
+            supported.add(op)
+    return supported
+
+
+def on_block(
+    part: Subgraph, varying: Collection[tf.Operation], blocks: Mapping[str, tf.Tensor], fixed: Mapping[str, tf.Tensor]
+) -> list[tf.Tensor]:
+    """Compute the outputs for a block of examples. `fixed` has the `fixed_tensors`, and all are by name."""
+    values = {**blocks, **fixed}
+    for op in part.ops:
+        if op in varying and op.outputs:
+            inputs = [values[tensor.name] for tensor in op.inputs]
+            results = apply(op, inputs, [tensor.op in varying for tensor in op.inputs])
             values.update(zip((tensor.name for tensor in op.outputs), results, strict=True))
-        rows, results = tf.shape(blocks[0])[:1], []
-        for tensor in graph.outputs:
-            value = values[tensor.name]
-            value = value if tensor.name in varying else tf.broadcast_to(value, tf.concat([rows, tf.shape(value)], 0))
-            results.append(tf.ensure_shape(value, [None, *tensor.shape]))
-        return results
+    rows = tf.shape(next(iter(blocks.values())))[:1]
+    outputs = []
+    for tensor in part.outputs:
+        value = values[tensor.name]
+        if tensor.op not in varying:
+            value = tf.broadcast_to(value, tf.concat([rows, tf.shape(value)], 0))
+        outputs.append(value)
+    return outputs
 
-    return on_block
 
-
-def calls_function(op: tf.Operation) -> bool:
-    return any(value.HasField("func") or value.list.func for value in op.node_def.attr.values())
+def fixed_tensors(part: Subgraph, varying: Collection[tf.Operation]) -> list[tf.Tensor]:
+    """What the varying ops and the outputs need that is the same for every example."""
+    used = [tensor for op in part.ops if op in varying for tensor in op.inputs]
+    return [tensor for tensor in (*used, *part.outputs) if tensor.op not in varying]
 
 
 def _is_lookup(op: tf.Operation, varying: Sequence[bool]) -> bool:
@@ -92,20 +115,18 @@ def _is_lookup(op: tf.Operation, varying: Sequence[bool]) -> bool:
     )
 
 
-def _again(op: tf.Operation, values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-    attributes = {name: value for name, value in op.node_def.attr.items() if not name.startswith("_")}
-    types = [tensor.dtype for tensor in op.outputs]
-    return list(tf.compat.v1.get_default_graph().create_op(op.type, list(values), types, attrs=attributes).outputs)
-
-
 def apply(op: tf.Operation, inputs: Sequence[tf.Tensor], varying: Sequence[bool]) -> list[tf.Tensor]:
-    """The op's outputs for a block, in the current graph. The `varying` inputs have one more dimension."""
+    """Compute the op's outputs for a block, in the current graph. The `varying` inputs have one more dimension."""
 
     def one_example(rows: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        given = iter(rows)
-        return _again(op, [next(given) if varies else value for value, varies in zip(inputs, varying, strict=True)])
+        arguments = list(inputs)
+        for place, row in zip(places, rows, strict=True):
+            arguments[place] = row
+        return list(graph_copy.copy_op(op, arguments).outputs)
 
-    if op.type in _AS_THEY_ARE or (op.type == "GatherV2" and varying[1]):
-        return _again(op, inputs)
-    blocks = [value for value, varies in zip(inputs, varying, strict=True) if varies]
-    return tf.vectorized_map(one_example, blocks, fallback_to_while_loop=False)
+    if op.type == "EnsureShape":
+        return [tf.ensure_shape(inputs[0], [None, *op.outputs[0].shape])]
+    if op.type in _AS_THEY_ARE or (op.type in ("GatherV2", "LookupTableFindV2") and varying[1]):
+        return list(graph_copy.copy_op(op, inputs).outputs)
+    places = [place for place, varies in enumerate(varying) if varies]
+    return tf.vectorized_map(one_example, [inputs[place] for place in places], fallback_to_while_loop=False)

@@ -1,43 +1,53 @@
-"""Shard, shuffle and repeat for a source that can fetch any example by its number."""
+"""Shuffle, shard, split, repeat and resume an indexed source. All of it is arithmetic on the numbers of its rows."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfload.engine.chunks import Chunking
 from tfload.engine.options import Options
+from tfload.engine.plan.buffers import Chunks
 from tfload.engine.read import order
-from tfload.runtime import dataset_ops
+from tfload.engine.read.selection import RowSelection
+from tfload.engine.source import IndexedSource
+from tfload.runtime import dataset_ops, py_dataset
 
-Gather = Callable[[tf.Tensor], Any]
 
-
-def indexed_chunks(
-    starts: Sequence[int],
-    opening: tf.data.Dataset,
-    open_source: Callable[[Any], Gather],
-    chunking: Chunking,
+def row_numbers(
+    source: IndexedSource,
+    selection: RowSelection,
+    chunks: Chunks,
     options: Options,
+    before_pass: Callable[[], object] | None = None,
 ) -> tf.data.Dataset:
-    """Chunks of examples for all passes. `opening` has one element, which `open_source` gets per iterator.
+    """The numbers of the rows to read, for all passes, as one vector a chunk."""
+    count, window, strata = len(selection), order.WINDOW, order.STRATA
+    if source.most_places is not None:
+        # A chunk is then one window of the order: a few long runs of rows, which take few requests.
+        window, strata = chunks.rows, min(chunks.rows, source.most_places)
 
-    `starts` holds the number of each file's first example, and then the total.
-    """
-    share = options.share(starts[-1])
-    count = max(len(share), 1)
-
-    def epoch(key: tf.Tensor) -> tf.data.Dataset:
+    def one_pass(key: tf.Tensor) -> tf.data.Dataset:
+        if before_pass is not None:
+            py_dataset.run(before_pass)
         if options.shuffle_files:
-            return order.by_file(starts, share, key)
-        return order.shuffled(count, key) if options.shuffle else order.in_order(count)
+            return order.by_file(selection.count_below(source.starts), key, window)
+        if options.shuffle:
+            return order.shuffled(max(count, 1), key, window, strata)
+        return order.in_order(0, count, window)
 
-    indices = order.resumed(order.each_epoch(options, epoch), options)
+    positions = order.resumed(order.each_pass(options, one_pass), options)
+    if not count:
+        positions = positions.take(0)
+    if source.most_places is None:
+        positions = dataset_ops.rebatch(positions, chunks.rows)
+    return _numbers_at(positions, selection)
 
-    def read(opened: Any) -> tf.data.Dataset:
-        gather = open_source(opened)
-        if options.shard is None:
-            return chunking.fetch(indices, gather)
-        return chunking.fetch(indices, lambda index: gather(index * share.step + share.start))
 
-    return dataset_ops.flat_map(opening, read)
+def _numbers_at(positions: tf.data.Dataset, selection: RowSelection) -> tf.data.Dataset:
+    rows = selection.rows
+    if not isinstance(rows, range):
+        with tf.device("CPU:0"):
+            listed = tf.constant(rows)
+        return dataset_ops.apply(positions, lambda position: tf.cast(tf.gather(listed, position), tf.int64))
+    if (rows.start, rows.step) == (0, 1):
+        return positions
+    return dataset_ops.apply(positions, lambda position: position * rows.step + rows.start)

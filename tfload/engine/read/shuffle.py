@@ -1,4 +1,4 @@
-"""Shuffles for data that can only be read from front to back, with buffers sized in bytes."""
+"""The shuffle for data that can only be read from front to back."""
 
 import dataclasses
 import math
@@ -6,21 +6,13 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from tfload.engine.budget import Budget
 from tfload.engine.read import order
-from tfload.runtime import dataset_ops, malloc_trim, tf_internals
-from tfload.runtime.memory import KIB, MIB
+from tfload.runtime import dataset_ops, tf_internals
+from tfload.runtime.memory import MIB
 
-# With oneDNN, TensorFlow keeps the memory of large tensors, and the next pass may not get the same place.
-_WINDOWS_HELD = 2
-_SWAP_BYTES = 512 * KIB
-# The rows coming in, as blocks and joined, and those going out.
-_SWAPS_HELD = 3
 # glibc returns a block above 32 MiB to the system when it is freed. It keeps a smaller one for the thread
 # that made it, and each epoch has new threads. Pages that are never touched cost nothing.
 _SMALL_BYTES, _RETURNED_BYTES = MIB, 33 * MIB
-# What Dataset.shuffle spends on each example besides its values, in bytes a tensor.
-_POOL_OVERHEAD = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +31,7 @@ class Window:
         change the order of the last rows: it gets their count, and the usual order as blocks of places.
         """
         specs = blocks.element_spec
-        stores = [tf_internals.new_variable(_unset(self.rows, spec)) for spec in specs]
+        stores = [tf_internals.new_variable(_uninitialised(self.rows, spec)) for spec in specs]
         filled = tf_internals.new_variable(tf.constant(0, tf.int64))
 
         def take(places: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -68,23 +60,26 @@ class Window:
             return take(tf.gather(places, tf.where(places < held())[:, 0]))
 
         def last_places(_: tf.Tensor) -> tf.data.Dataset:
-            usual = order.shuffled(self.rows, order.subkey(key, -1))
-            return usual if ending is None else ending(held(), usual)
+            places = order.shuffled(self.rows, order.subkey(key, -1))
+            if ending is not None:
+                places = ending(held(), places)
+            return places
 
-        swaps = tf.data.Dataset.zip(dataset_ops.rebatch(blocks, self.swap_rows), order.counting())
-        rest = dataset_ops.rebatch(dataset_ops.flat_map(order.counting(1), last_places), self.swap_rows)
+        swaps = tf.data.Dataset.zip(dataset_ops.rebatch(blocks, self.swap_rows), dataset_ops.counting())
+        rest = dataset_ops.rebatch(dataset_ops.flat_map(dataset_ops.counting(1), last_places), self.swap_rows)
         return dataset_ops.apply(swaps, swap).concatenate(dataset_ops.apply(rest, drain))
 
 
-def _unset(rows: int, spec: tf.TensorSpec) -> tf.Tensor:
+def _uninitialised(rows: int, spec: tf.TensorSpec) -> tf.Tensor:
     shape = spec.shape[1:].as_list()
     if spec.dtype in (tf.string, tf.bool):
         return tf.raw_ops.Empty(shape=[rows, *shape], dtype=spec.dtype)
     row_bytes = math.prod(shape) * spec.dtype.size
     if rows * row_bytes > _SMALL_BYTES:
         rows = max(rows, _RETURNED_BYTES // row_bytes + 1)
-    width = [spec.dtype.size] if spec.dtype.size > 1 else []
-    return tf.bitcast(tf.raw_ops.Empty(shape=[rows, *shape, *width], dtype=tf.uint8), spec.dtype)
+    if spec.dtype.size > 1:
+        shape.append(spec.dtype.size)
+    return tf.bitcast(tf.raw_ops.Empty(shape=[rows, *shape], dtype=tf.uint8), spec.dtype)
 
 
 def _distinct(count: tf.Tensor, stop: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
@@ -92,23 +87,3 @@ def _distinct(count: tf.Tensor, stop: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
     edges = tf.truncatediv(tf.range(count + 1) * stop, tf.maximum(count, 1))
     draws = tf.random.stateless_uniform([count], key, 0, 2**62, tf.int64)
     return order.permuted(edges[:-1] + tf.truncatemod(draws, edges[1:] - edges[:-1]), key + 1)
-
-
-def plan_window(wanted: int, row_bytes: int, least: int, budget: Budget) -> Window:
-    """A window of `wanted` rows, or as many as fit, but `least` in any case."""
-    swap_rows = min(_SWAP_BYTES // row_bytes, order.WINDOW // 4, wanted // 4)
-    swap_rows = budget.affordable(swap_rows, 16 * _WINDOWS_HELD * row_bytes)
-    most = budget.affordable(wanted, _WINDOWS_HELD * row_bytes, _SWAPS_HELD * swap_rows * row_bytes)
-    rows = min(wanted, max(most, least, swap_rows))
-    budget.reserve((_WINDOWS_HELD * rows + _SWAPS_HELD * swap_rows) * row_bytes, "the shuffle window")
-    return Window(rows, swap_rows)
-
-
-def plan_pool(wanted: int, example_bytes: int, tensors: int, budget: Budget) -> int:
-    """How many of `wanted` single examples a Dataset.shuffle may hold."""
-    # Doubled, since they are made on many threads and malloc keeps what each has freed.
-    each = 2 * example_bytes + tensors * _POOL_OVERHEAD
-    size = budget.affordable(wanted, each)
-    budget.reserve(size * each, "the shuffle pool")
-    malloc_trim.between_epochs(budget, size * each, spare=0)
-    return size

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
+from tfload.engine.cache.store import SUFFIX as CACHE_SUFFIX
 from tfload.errors import DataError, OptionError
 from tfload.sources import compression, file_types
 from tfload.sources.compression import Content
@@ -166,7 +167,7 @@ def _matching(pattern: str, folder: str, parts: list[str], rule: FolderRule) -> 
 
 
 def _is_sidecar(path: str) -> bool:
-    return storage.file_name(path).endswith(sidecar.SUFFIX)
+    return storage.file_name(path).endswith((sidecar.SUFFIX, CACHE_SUFFIX))
 
 
 def _possible_data(entries: list[Entry]) -> list[str]:

@@ -1,13 +1,13 @@
 """Read one record file from front to back, as blocks of many records."""
 
+import operator
 import os
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from tfload.engine import checks
-from tfload.engine.budget import Budget
+from tfload.engine import error_handling
 from tfload.errors import DataError
 from tfload.runtime import dataset_ops, py_dataset
 from tfload.runtime.memory import KIB, MIB
@@ -16,18 +16,12 @@ from tfload.sources.fixed_length import ranges
 from tfload.sources.fixed_length.decode import as_strings
 from tfload.sources.fixed_length.measuring import RecordFile
 
-BLOCK_BYTES = 256 * KIB
-# The most files that are being read at one instant. It is fixed, so that the order does not depend on the cores.
-AT_ONCE = 8
 # A read buffer is as large as a block, within these bounds.
 _BUFFER_BYTES = (4 * KIB, 128 * KIB)
 # An open file has some 30 KiB of iterators, and malloc keeps those of earlier files for each thread (measured).
 _OPEN_BYTES = 256 * KIB
 # Python reads in larger pieces.
 _PYTHON_OPEN_BYTES = 3 * MIB
-# An open file holds two buffers and its last block; one that is being read holds more forms of a block.
-# Both are doubled, since these pass from thread to thread and malloc keeps what each has freed.
-_HELD_OPEN, _HELD_READING = 6, 10
 _CHANGED = (
     ". The file was whole when the dataset was made, and has been cut, corrupted, moved or made "
     "unreadable since. Restore it, and make the dataset again."
@@ -51,8 +45,12 @@ class BlockReader:
         """The records of a file that has some, `rows` to a block. The first block takes the odd ones."""
         if not self.is_native:
             spec = tf.TensorSpec([None, self.record], tf.uint8)
-            found = py_dataset.stream(lambda part, size: ranges.blocks(self.files[part], size), [number, rows], spec)
-            return dataset_ops.restructured(found, spec)
+            return py_dataset.stream(
+                lambda file, size: ranges.blocks(self.files[file], size),
+                lambda: [number, rows],
+                spec,
+                pack=operator.itemgetter(0),
+            )
         if self.hop == self.record:
             return dataset_ops.apply(self.pieces(number, rows), self._as_rows)
         return self._cut(self.pieces(number, rows), self._as_rows)
@@ -66,7 +64,9 @@ class BlockReader:
     def strings_of(self, names: tf.Tensor, numbers: tf.Tensor, rows: int) -> tf.data.Dataset:
         """The same for a file that is not in the list, given as rows like those of `names` and `numbers`."""
         pieces = self._pieces_of(names, numbers, rows)
-        return dataset_ops.apply(pieces, self._records) if self.hop == self.record else self._cut(pieces, tf.identity)
+        if self.hop == self.record:
+            return dataset_ops.apply(pieces, self._records)
+        return self._cut(pieces, tf.identity)
 
     def pieces(self, number: tf.Tensor, rows: tf.Tensor | int) -> tf.data.Dataset:
         """`blocks`, each as one string."""
@@ -90,11 +90,13 @@ class BlockReader:
             done = tf.maximum(odd + (due - 1) * rows, 0)
             records = (" record ", tf.as_string(done), " of ", tf.as_string(count), ", at") if self.record > 1 else ()
             offset = (" byte ", tf.as_string(header + done * self.hop))
-            return checks.require(arrived, DataError, path, ": reading failed after", *records, *offset, _CHANGED)
+            return error_handling.require(
+                arrived, DataError, path, ": reading failed after", *records, *offset, _CHANGED
+            )
 
         # TensorFlow's reader takes one length, so the odd records and the full blocks need one each.
         both = pieces(header, body - header, body).take(1).concatenate(pieces(body, rows * self.hop, end))
-        return checks.exactly(full + 1, both, verify)
+        return error_handling.require_count(full + 1, both, verify)
 
     def whole(self, number: tf.Tensor) -> tf.Tensor:
         """All records of an uncompressed file as one block, at a tenth of the cost of opening it for `blocks`."""
@@ -104,8 +106,10 @@ class BlockReader:
         path = tf.gather(self.names[:, 0], number)
         header, count, size, end = tf.unstack(tf.gather(self.numbers, number))
         text = tf.io.read_file(path)
-        same = tf.equal(tf.cast(tf.strings.length(text), tf.int64), size)
-        with tf.control_dependencies([checks.require(same, DataError, path, ": its size has changed", _CHANGED)]):
+        is_unchanged = tf.equal(tf.cast(tf.strings.length(text), tf.int64), size)
+        with tf.control_dependencies(
+            [error_handling.require(is_unchanged, DataError, path, ": its size has changed", _CHANGED)]
+        ):
             if self.hop != self.record:
                 text = tf.strings.substr(
                     text, header + tf.range(count) * self.hop, tf.fill([count], np.int64(self.record))
@@ -132,27 +136,3 @@ class BlockReader:
             return tf.strings.substr(text, tf.strings.length(text) - overlap, overlap), finish(self._records(text))
 
         return dataset_ops.scan(pieces, tf.constant(b""), cut)
-
-
-def plan_open(readers: Sequence[BlockReader], wanted: int, budget: Budget) -> int:
-    """How many of `wanted` files each reader may keep open, leaving room for their blocks."""
-    each = sum(reader.open_bytes for reader in readers)
-    lanes = budget.affordable(wanted, each + 4 * _HELD_OPEN * sum(reader.span for reader in readers))
-    budget.reserve(lanes * each, "opening the files")
-    return lanes
-
-
-def plan_blocks(
-    readers: Sequence[BlockReader],
-    lanes: int,
-    budget: Budget,
-    most_rows: int = 2**31,
-    extra_bytes: int = 0,
-    stretch: int = 1,
-) -> int:
-    """Rows in a block, when each reader has `lanes` files open and a row brings `extra_bytes` with it."""
-    span = sum(reader.span for reader in readers) + extra_bytes
-    each = span * (_HELD_OPEN * lanes + _HELD_READING * min(lanes, AT_ONCE))
-    rows = budget.affordable(min(most_rows, stretch * BLOCK_BYTES // span), each)
-    budget.reserve(rows * each, "reading the files", "decompress them, or join them into fewer")
-    return rows

@@ -15,8 +15,10 @@ class Catalog:
     """Parts in reading order. A part is a data file, followed by its label file if it has one."""
 
     parts: list[tuple[RecordFile, ...]]
-    # Whoever reads the rows gives their numbers too, as a last column.
-    is_numbered: bool = False
+
+    @property
+    def files(self) -> list[RecordFile]:
+        return [file for part in self.parts for file in part]
 
     @property
     def columns(self) -> list[tuple[RecordFile, ...]]:
@@ -37,19 +39,19 @@ class Catalog:
 
     @property
     def is_compressed(self) -> bool:
-        return any(file.compression for part in self.parts for file in part)
+        return any(file.compression for file in self.files)
 
     @property
     def is_sequential(self) -> bool:
-        return any(file.is_sequential for part in self.parts for file in part)
+        return any(file.is_sequential for file in self.files)
 
     @property
     def is_native(self) -> bool:
-        return all(file.is_native for part in self.parts for file in part)
+        return all(file.is_native for file in self.files)
 
     @property
     def row_bytes(self) -> int:
-        return sum(file.layout.record_bytes for file in self.parts[0]) + 8 * self.is_numbered
+        return sum(file.layout.record_bytes for file in self.parts[0])
 
 
 def survey(paths: list[str], framing: Framing, label_paths: list[str] | None = None) -> Catalog:
@@ -74,7 +76,7 @@ def survey(paths: list[str], framing: Framing, label_paths: list[str] | None = N
 def _without_damage(paths: list[str], framing: Framing, label_paths: list[str] | None) -> Catalog:
     labels = [None] * len(paths) if label_paths is None else [[path] for path in label_paths]
 
-    def one(path: str, label: list[str] | None) -> tuple[list[tuple[RecordFile, ...]], Error | None]:
+    def survey_part(path: str, label: list[str] | None) -> tuple[list[tuple[RecordFile, ...]], Error | None]:
         fault = None
         for drop_tail in (framing.drop_tail, True):
             try:
@@ -87,12 +89,15 @@ def _without_damage(paths: list[str], framing: Framing, label_paths: list[str] |
                 fault = fault or error
         return [], fault
 
-    results = in_parallel(one, paths, labels)
-    parts, faults = [part for found, _ in results for part in found], [fault for _, fault in results if fault]
+    results = in_parallel(survey_part, paths, labels)
+    parts, faults = (
+        [part for sound_parts, _ in results for part in sound_parts],
+        [fault for _, fault in results if fault],
+    )
     if faults and not parts:
         raise faults[0]
     if faults:
-        whole = sum(not found for found, fault in results if fault)
+        whole = sum(not sound_parts for sound_parts, fault in results if fault)
         warn(
             f'on_error="skip" leaves out {whole:,} of {len(paths):,} files, and the cut last record of '
             f"{len(faults) - whole:,}. The first fault is {faults[0]}"

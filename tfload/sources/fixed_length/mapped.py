@@ -11,19 +11,15 @@ import math
 import mmap
 import os
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfload.engine import checks
-from tfload.engine.budget import Budget
-from tfload.engine.chunks import plan_chunks, roomy_chunk_bytes
-from tfload.engine.options import Options
-from tfload.engine.read.indexed import Gather, indexed_chunks
+from tfload.engine import error_handling
+from tfload.engine.error_handling import Block
+from tfload.engine.source import Read
 from tfload.errors import DataError
 from tfload.runtime import bus_errors, dataset_ops
-from tfload.runtime.memory import KIB, MIB
 from tfload.runtime.tf_internals import never_fold
 from tfload.sources.filesystem import storage
 from tfload.sources.filesystem.storage import is_url
@@ -32,11 +28,8 @@ from tfload.sources.fixed_length.measuring import RecordFile
 
 # Each file adds ops to the graph and to every chunk.
 MOST_FILES = 256
-_CHUNK_BYTES_A_FILE = 64 * KIB
 # What gathering a cell costs, as a number of bytes copied in the same time.
 _CELL_COST = 64
-# Up to this much is read whole in each epoch. It is held as read and as bytes, and malloc keeps a few epochs' worth.
-_SMALL_BYTES, _HELD_SMALL = 16 * MIB, 16
 _CHANGED = (
     ": the file has been cut, changed, moved or made unreadable since the dataset was made. "
     "Leave it alone during training, or make the dataset again."
@@ -45,7 +38,7 @@ _CHANGED = (
 
 def can_map(catalog: Catalog) -> bool:
     # TensorFlow "maps" a URL by reading all of it into memory.
-    local = all(file.is_native and not is_url(file.path) for part in catalog.parts for file in part)
+    local = all(file.is_native and not is_url(file.path) for file in catalog.files)
     return len(catalog.parts) <= MOST_FILES and local and not catalog.is_compressed
 
 
@@ -103,38 +96,40 @@ def _read_seal(grid: _Grid, is_mapped: bool) -> bytes:
     return seal
 
 
-def mapped_chunks(catalog: Catalog, decode: Callable[..., Any], options: Options, budget: Budget) -> tf.data.Dataset:
-    columns = [[_best_grid(file) for file in column] for column in catalog.columns]
-    grids = [grid for column in columns for grid in column]
-    size = sum(grid.file.size for grid in grids)
-    is_mapped = size > _SMALL_BYTES or _HELD_SMALL * size > budget.left // 2
-    if not is_mapped:
-        budget.reserve(_HELD_SMALL * size, "the files")
-    seals = [_read_seal(grid, is_mapped) for grid in grids]
-    paths = np.array([os.fsencode(grid.file.path) for grid in grids], object)
-    row_bytes = sum(max(grid.cells * (grid.width + 8) for grid in column) for column in columns)
-    chunking = plan_chunks(
-        catalog.total,
-        row_bytes,
-        options,
-        budget,
-        max(roomy_chunk_bytes(row_bytes, budget), len(grids) * _CHUNK_BYTES_A_FILE),
-    )
+class MappedFiles:
+    def __init__(self, catalog: Catalog, is_mapped: bool) -> None:
+        """Without `is_mapped`, each iterator reads the files whole."""
+        self._starts, self._is_mapped = catalog.starts, is_mapped
+        self._columns = [[_best_grid(file) for file in column] for column in catalog.columns]
+        self._grids = list(itertools.chain(*self._columns))
+        self._seals = [_read_seal(grid, is_mapped) for grid in self._grids]
+        # For one row: its cells, and their indices.
+        self.gathered_bytes = sum(max(grid.cells * (grid.width + 8) for grid in column) for column in self._columns)
 
-    def open_files(_: tf.Tensor) -> Gather:
-        tables = [[_Table(grid, is_mapped) for grid in column] for column in columns]
+    def open(self) -> Read:
+        tables = [[_Table(grid, self._is_mapped) for grid in column] for column in self._columns]
 
-        def gather(index: tf.Tensor) -> Any:
-            rows = _gather(tables, catalog.starts, index)
+        def read(numbers: tf.Tensor) -> Block:
+            rows = _gather(tables, self._starts, numbers)
             with tf.control_dependencies(rows):
-                intact = list(map(_Table.require_seal, itertools.chain(*tables), seals))
-            with tf.control_dependencies(intact):
-                return decode(*map(tf.identity, rows), *[index] * catalog.is_numbered)
+                checks = list(map(_Table.require_seal, itertools.chain(*tables), self._seals))
+            with tf.control_dependencies(checks):
+                return tuple(map(tf.identity, rows))
 
-        return gather
+        return read
 
-    opening = _require_sizes(paths, [grid.file.size for grid in grids])
-    return indexed_chunks(catalog.starts, opening, open_files, chunking, options)
+    def require_sizes(self) -> tf.data.Dataset:
+        """One element, made once every file is known to be long enough: a failed mapping would not name its file."""
+
+        def probe(path: tf.Tensor, size: tf.Tensor) -> tf.data.Dataset:
+            first_byte = dataset_ops.fixed_pieces(path, 0, 1, footer=size - 1, buffer_bytes=1)
+            return error_handling.require_count(
+                1, first_byte, lambda has_arrived, _: error_handling.require(has_arrived, DataError, path, _CHANGED)
+            )
+
+        paths = tf.constant(np.array([os.fsencode(grid.file.path) for grid in self._grids], object))
+        sizes = tf.constant([grid.file.size for grid in self._grids], tf.int64)
+        return dataset_ops.flat_map(tf.data.Dataset.from_tensor_slices((paths, sizes)), probe).batch(len(self._grids))
 
 
 class _Table:
@@ -173,9 +168,11 @@ class _Table:
         """Fail if the end of the file differs from what it was at the call, as it does once the file is cut."""
         height, width = self.grid.seal_shape
         corner = np.array([self.grid.height - height, self.grid.width - width], np.int64)
-        found = tf.slice(self.cells, corner, np.array([height, width], np.int64))
-        same = tf.equal(found, np.frombuffer(seal, np.uint8).reshape(height, width))
-        return checks.require(tf.reduce_all(same, [0, 1]), DataError, os.fsencode(self.grid.file.path), _CHANGED)
+        current = tf.slice(self.cells, corner, np.array([height, width], np.int64))
+        matches = tf.equal(current, np.frombuffer(seal, np.uint8).reshape(height, width))
+        return error_handling.require(
+            tf.reduce_all(matches, [0, 1]), DataError, os.fsencode(self.grid.file.path), _CHANGED
+        )
 
 
 def _mapper(file: RecordFile) -> Callable[[list[int]], tf.Tensor]:
@@ -187,7 +184,7 @@ def _mapper(file: RecordFile) -> Callable[[list[int]], tf.Tensor]:
 def _reader(file: RecordFile) -> Callable[[list[int]], tf.Tensor]:
     name = os.fsencode(file.path)
     data = tf.io.decode_raw(tf.io.read_file(name), tf.uint8)
-    with tf.control_dependencies([checks.require(tf.size(data) >= file.size, DataError, name, _CHANGED)]):
+    with tf.control_dependencies([error_handling.require(tf.size(data) >= file.size, DataError, name, _CHANGED)]):
         data = tf.identity(data)
     return lambda shape: tf.reshape(data[: math.prod(shape)], shape)
 
@@ -202,14 +199,3 @@ def _gather(tables: list[list[_Table]], starts: list[int], index: tf.Tensor) -> 
     local = tf.dynamic_partition(index - tf.gather(edges, owner), owner, files)
     places = tf.dynamic_partition(tf.range(tf.size(index)), owner, files)
     return [tf.dynamic_stitch(places, list(map(_Table.rows, column, local))) for column in tables]
-
-
-def _require_sizes(paths: Any, sizes: list[int]) -> tf.data.Dataset:
-    """One element, made once every file is known to be long enough: a failed mapping would not name its file."""
-
-    def probe(path: tf.Tensor, size: tf.Tensor) -> tf.data.Dataset:
-        first_byte = dataset_ops.fixed_pieces(path, 0, 1, footer=size - 1, buffer_bytes=1)
-        return checks.exactly(1, first_byte, lambda arrived, _: checks.require(arrived, DataError, path, _CHANGED))
-
-    files = tf.data.Dataset.from_tensor_slices((tf.constant(paths), tf.constant(sizes, tf.int64)))
-    return dataset_ops.flat_map(files, probe).batch(len(sizes))

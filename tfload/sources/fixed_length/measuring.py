@@ -45,8 +45,12 @@ class RecordFile:
     # As in Content.
     status: storage.Status | None = None
     state_bytes: int = 0
-    # Of an array in Fortran order from a server that sends no ranges.
-    local_copy: mmap.mmap | None = None
+    # The inflated bytes of a file that has no random access, where that is needed.
+    local_copy: mmap.mmap | memoryview | None = None
+
+    @property
+    def content(self) -> Content:
+        return Content(self.path, self.compression, self.size, b"", status=self.status, is_measured=True)
 
     @property
     def is_sequential(self) -> bool:
@@ -67,7 +71,7 @@ class RecordFile:
 def measure_all(paths: list[str], framing: Framing, labels: bool = False) -> list[RecordFile | None]:
     """Each file's records, or None for a file of no bytes."""
 
-    def one(path: str) -> RecordFile | None:
+    def measure_file(path: str) -> RecordFile | None:
         content = examine(path, framing.compression)
         if content.size == 0:
             if framing.layout is None:
@@ -80,7 +84,7 @@ def measure_all(paths: list[str], framing: Framing, labels: bool = False) -> lis
             _refuse_other_kind(content, framing.layout, framing)
         return _measure(content, framing.layout, framing)
 
-    return in_parallel(one, paths)
+    return in_parallel(measure_file, paths)
 
 
 def could_be_records(text: Content, framing: Framing) -> bool:
@@ -94,33 +98,33 @@ def could_be_records(text: Content, framing: Framing) -> bool:
 
 
 def _self_described(content: Content, framing: Framing, labels: bool) -> RecordFile:
-    found = formats.describe(content)
+    description = formats.describe(content)
     remedy = (
         "Save raw labels with np.save or tfload.write_fixed_records."
         if labels
         else f"Say what a record holds, as in layout={EXAMPLE}, or give its size in bytes, as in layout=12."
     )
-    if found is None:
+    if description is None:
         other_kinds.refuse(content, "a file of fixed-length records", [file_types.IDX])
         raise LayoutError(
             f"{content.path}: not an IDX, .npy, fvecs or CIFAR binary file, and it has no layout sidecar, "
             f"so the meaning of its {content.size:,} bytes is unknown. {remedy}"
         )
-    if found.size is not None and found.size != content.size:
-        cut = content.size < found.size
-        if not (cut and framing.drop_tail and found.format == ".npy" and not found.by_column):
+    if description.size is not None and description.size != content.size:
+        cut = content.size < description.size
+        if not (cut and framing.drop_tail and description.format == ".npy" and not description.by_column):
             advice = "It is cut off: fetch or write it again."
             if not cut:
                 advice = "Fetch or write it again. If several arrays were saved in it, give each a file of its own."
             raise DataError(
-                f"{content.path}: its {found.format} header describes {found.records:,} records of "
-                f"{found.layout.record_bytes:,} bytes ({found.size:,} bytes with the header), but it holds "
-                f"{content.size:,}. {advice} If it is not {found.format} at all: {remedy[0].lower()}{remedy[1:]}"
+                f"{content.path}: its {description.format} header describes {description.records:,} records of "
+                f"{description.layout.record_bytes:,} bytes ({description.size:,} bytes with the header), but it holds "
+                f"{content.size:,}. {advice} If it is not {description.format} at all: {remedy[0].lower()}{remedy[1:]}"
             )
-    file = _measure(content, found.layout, dataclasses.replace(framing, header_bytes=found.header_bytes))
-    if found.by_column and file.is_sequential:
+    file = _measure(content, description.layout, dataclasses.replace(framing, header_bytes=description.header_bytes))
+    if description.by_column and file.is_sequential:
         file = dataclasses.replace(file, local_copy=local_copy(content))
-    return dataclasses.replace(file, by_column=found.by_column)
+    return dataclasses.replace(file, by_column=description.by_column)
 
 
 def local_copy(content: Content) -> mmap.mmap:
@@ -139,15 +143,15 @@ def local_copy(content: Content) -> mmap.mmap:
 
 def _refuse_known_header(content: Content, framing: Framing) -> None:
     """A header whose size happens to be a whole number of records would be read as data."""
-    found = formats.proven_by_header(content)
-    if found and found.by_column:
+    description = formats.proven_by_header(content)
+    if description and description.by_column:
         raise LayoutError(
             f"{content.path}: this file is .npy in Fortran order, so a row's bytes are not together. Leave out layout."
         )
-    if found and framing.header_bytes < found.header_bytes:
+    if description and framing.header_bytes < description.header_bytes:
         raise LayoutError(
-            f"{content.path}: this file is {found.format}, and its header would be read as records. "
-            f"Leave out layout, or pass header_bytes={found.header_bytes}."
+            f"{content.path}: this file is {description.format}, and its header would be read as records. "
+            f"Leave out layout, or pass header_bytes={description.header_bytes}."
         )
 
 

@@ -29,12 +29,12 @@ def _changed(file: RecordFile, offset: int) -> DataError:
     )
 
 
-def _spaced(data: bytes, file: RecordFile, count: int) -> Rows:
+def _spaced(data: bytes | memoryview, file: RecordFile, count: int) -> Rows:
     return np.ndarray((count, file.layout.record_bytes), np.uint8, data, strides=(file.hop_bytes, 1))
 
 
 @contextlib.contextmanager
-def _reader(file: RecordFile) -> Iterator[Callable[[int, int], bytes]]:
+def _reader(file: RecordFile) -> Iterator[Callable[[int, int], bytes | memoryview]]:
     """A function from an offset and a length to those bytes."""
     if (copy := file.local_copy) is not None:
         yield lambda offset, length: copy[offset : offset + length]
@@ -52,6 +52,8 @@ def _reader(file: RecordFile) -> Iterator[Callable[[int, int], bytes]]:
 
 def _runs(file: RecordFile, numbers: NDArray[np.int64]) -> Rows:
     """These records of an uncompressed file, in ascending order, read in as few requests as pays."""
+    if file.local_copy is not None and not file.by_column:
+        return _spaced(memoryview(file.local_copy)[file.header_bytes :], file, file.count)[numbers]
     record, field = file.layout.record_bytes, file.layout.fields[0]
     step = field.dtype.itemsize if file.by_column else file.hop_bytes
     gap = (_REMOTE_GAP_BYTES if storage.is_url(file.path) else _GAP_BYTES) // step + 1
@@ -98,7 +100,7 @@ def first_rows(file: RecordFile, most: int) -> Rows:
     if not file.is_sequential:
         return _runs(file, np.arange(count))
     end = file.header_bytes + (count - 1) * file.hop_bytes + file.layout.record_bytes
-    start = compression.first_bytes(compression.Content(file.path, file.compression, 0, b"", status=file.status), end)
+    start = compression.first_bytes(file.content, end)
     return _spaced(start[file.header_bytes : end], file, count)
 
 

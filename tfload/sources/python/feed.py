@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from tfload.engine.map.skip_counter import SkipCounter
 from tfload.engine.options import Options
-from tfload.errors import DataError, warn
+from tfload.engine.read.selection import select
+from tfload.errors import DataError
 from tfload.sources.python import keras_flows
 from tfload.sources.python.elements import shuffling
 from tfload.sources.python.elements.arrays import Array
@@ -35,10 +37,10 @@ def job_for(job: Job, epoch: int) -> Job:
 
 
 def order_of(length: int, options: Options, keys: Keys, epoch: int) -> Any:
-    share = options.share(length)
+    share = select([0, length], options).rows
     if not options.shuffle:
         return share
-    order = np.arange(share.start, share.stop, share.step, dtype=np.min_scalar_type(length))
+    order = np.fromiter(share, np.min_scalar_type(length), len(share))
     np.random.default_rng(derive(keys.numpy, epoch, "order")).shuffle(order)
     return order
 
@@ -54,6 +56,7 @@ class BatchFeed:
         self._buffer, self._flow_stride = buffer, flow_stride
         self._source = job.source
         self._length = job.source.length()
+        self._selected = len(select([0, self._length or 0], options))
         self._next_epoch = 0
         self._last_iterator, self._last_start = -1, 0
         self._begun = self._has_started = False
@@ -68,9 +71,9 @@ class BatchFeed:
 
     @functools.cached_property
     def steps(self) -> int | None:
-        if self._length is None or (self._job.skip and self._options.share(self._length)):
+        if self._length is None or (self._job.skip and self._selected):
             return None
-        return self._options.steps(self._length)
+        return self._options.steps(self._selected)
 
     def iterate(self, iterator: int, skipped: int) -> Batches:
         """`iterator` has the same number as the last one if that was only a look."""
@@ -178,7 +181,7 @@ class BatchFeed:
         elif kind is Access.RESTARTABLE:
             index, count = self._options.shard or (0, 1)
             tasks = map(Task, itertools.count(index, count))
-        due = None if self.steps is None else len(self._options.share(self._length or 0))
+        due = None if self.steps is None else self._selected
         taken = 0
         with contextlib.closing(self._runner.blocks(job_for(self._job, epoch), iter(tasks))) as blocks:
             for block in self._counted(blocks):
@@ -204,21 +207,16 @@ class BatchFeed:
 
     def _counted(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """Reports what on_error="skip" leaves out."""
-        rows = skipped = in_a_row = 0
+        skipped, rows, fault = SkipCounter("elements", _MOST_FAULTS_IN_A_ROW), 0, None
         for block in blocks:
             rows += block.rows
-            if block.skipped:
-                if not skipped:
-                    warn(f'on_error="skip" leaves out {block.skipped[0]}')
-                skipped, fault = skipped + len(block.skipped), block.skipped[-1]
-            in_a_row = 0 if block.rows else in_a_row + block.taken
-            if in_a_row >= _MOST_FAULTS_IN_A_ROW:
-                raise DataError(f"{in_a_row:,} elements in a row failed. The last was {fault}")
+            if block.skipped or fault:
+                fault = next(iter(block.skipped), fault)
+                skipped.records([self._source.name] * len(block.skipped), str(fault), block.rows)
             yield block
-        if skipped and not rows:
+        if fault and not rows:
             raise DataError(f"Every element failed. The last was {fault}")
-        if skipped:
-            warn(f'{self._source.name}: on_error="skip" left out {skipped:,} of {rows + skipped:,} elements.')
+        skipped.report()
 
     def _hook(self, name: str, epoch: int) -> None:
         source = self._source.value

@@ -5,12 +5,14 @@ import dataclasses
 
 import tensorflow as tf
 
+from tfload.engine import pipeline
 from tfload.engine.budget import Budget, element_bytes
 from tfload.engine.dataset import wrapper
-from tfload.engine.dataset.epochs import TRANSFORM, Epochs
+from tfload.engine.dataset.epochs import Epochs
+from tfload.engine.explain import Explanation
 from tfload.engine.options import Options
-from tfload.engine.pipeline import Pipeline, batch_examples, user_map
-from tfload.engine.read.shuffle import plan_pool
+from tfload.engine.pipeline import Pipeline
+from tfload.engine.plan.buffers import BATCHES_HELD, plan_pool
 from tfload.errors import OptionError, log
 from tfload.runtime.memory import MIB, budget_bytes
 from tfload.sources.python.elements.shuffling import MOST_ROWS
@@ -35,14 +37,17 @@ def with_options(dataset: tf.data.Dataset, options: Options) -> tf.data.Dataset:
         if options.start_step or options.first_epoch:
             # Only reading the epochs that are over moves a shuffle on to its next order.
             result = batches.repeat(options.first_epoch + 1).skip(options.first_epoch * length + options.start_step)
-        if options.transform is not None:
-            with copy.deepcopy(budget) as room:
-                result = user_map(result, options.transform, TRANSFORM, options, room, _GUESS)
-        return Pipeline(result, length, settings)
+        with copy.deepcopy(budget) as room:
+            result = pipeline.transformed(result, options, room, _GUESS)
+        shuffle = "a pool of single elements" if options.shuffle else "none"
+        return Pipeline(result, length, settings, Explanation("a tf.data.Dataset, streamed", shuffle, "none", room))
 
-    if not options.start_step:
-        return build(dataclasses.replace(options, epochs=Epochs(options.seed))).batches
-    return wrapper.loaded(build, options, can_count=False)[0]
+    if options.start_step:
+        return wrapper.make_dataset(build, options, can_count=False)[0]
+    whole = build(dataclasses.replace(options, epochs=Epochs(options.seed)))
+    result = whole.batches.with_options(tf.data.Options())
+    result.tfload_explanation = whole.explanation
+    return result
 
 
 def _batched(dataset: tf.data.Dataset, options: Options, budget: Budget) -> tf.data.Dataset:
@@ -56,5 +61,6 @@ def _batched(dataset: tf.data.Dataset, options: Options, budget: Budget) -> tf.d
     if options.repeat != 1:
         dataset = dataset.repeat(options.repeat)
     if options.batch_size is not None:
-        dataset = batch_examples(dataset, options, budget, _GUESS)
+        budget.reserve_batches(BATCHES_HELD, element_bytes(dataset.element_spec, otherwise=_GUESS) * options.step_size)
+        dataset = pipeline.batch_examples(dataset, options)
     return dataset

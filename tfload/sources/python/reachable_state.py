@@ -230,7 +230,7 @@ def _globals(code: types.CodeType, namespace: dict[str, Any]) -> Iterator[tuple[
             child = space[key]
             if not isinstance(child, types.ModuleType):
                 yield prefix + key, module, key, child
-            elif _is_users_module(vars(child).get("__name__")) and all(child is not each for _, each, _ in spaces):
+            elif _is_users_module(vars(child).get("__name__")) and all(child is not known for _, known, _ in spaces):
                 spaces.append((f"{prefix}{key}.", child, vars(child)))
 
 

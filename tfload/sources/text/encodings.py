@@ -1,28 +1,25 @@
 """The ways in which people save text, and one form for them all."""
 
 import codecs
-import itertools
+import json
 from collections.abc import Iterable, Iterator
 
 from tfload.errors import DataError
 from tfload.sources.compression import Content, pieces
 from tfload.sources.filesystem.storage import is_outage
 
-# UTF-32's little-endian mark starts with UTF-16's.
-_WIDE_MARKS = {
-    codecs.BOM_UTF32_LE: "UTF-32",
-    codecs.BOM_UTF32_BE: "UTF-32",
-    codecs.BOM_UTF16_LE: "UTF-16",
-    codecs.BOM_UTF16_BE: "UTF-16",
-}
+
+def _encoding(file: Content) -> str:
+    """It names "utf-16", "utf-32" and "utf-8-sig" only for a byte order mark, and guesses any other."""
+    return json.detect_encoding(file.head)
 
 
 def wide_encoding(file: Content) -> str | None:
-    return next((name for mark, name in _WIDE_MARKS.items() if file.head.startswith(mark)), None)
+    return {"utf-16": "UTF-16", "utf-32": "UTF-32"}.get(_encoding(file))
 
 
 def utf8_mark_bytes(file: Content) -> int:
-    return len(codecs.BOM_UTF8) * file.head.startswith(codecs.BOM_UTF8)
+    return len(codecs.BOM_UTF8) * (_encoding(file) == "utf-8-sig")
 
 
 def head_text(file: Content) -> str:
@@ -48,15 +45,13 @@ def ends_in_cr(file: Content) -> bool:
 
 def normalised(file: Content, stream: Iterable[bytes], has_cr: bool) -> Iterator[bytes]:
     """Without a byte order mark, with wide text as UTF-8, and with LF in a file that has CR alone."""
-    encoding, offset = wide_encoding(file), 0
-    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
-    mark = utf8_mark_bytes(file)
-    for stored in itertools.chain(stream, [b""]):
-        try:
-            piece = decoder.decode(stored, not stored).encode() if decoder else stored[max(0, mark - offset) :]
-        except UnicodeError as error:
-            place = offset + getattr(error, "start", 0)
-            raise DataError(f"{file.path}: this is not {encoding} near byte {place:,}. Save it again.") from error
-        offset += len(stored)
-        if piece:
+    if encoding := wide_encoding(file):
+        stream = map(str.encode, codecs.iterdecode(stream, encoding))
+    elif utf8_mark_bytes(file):
+        texts = codecs.iterdecode(stream, "utf-8-sig", "surrogateescape")
+        stream = (text.encode(errors="surrogateescape") for text in texts)
+    try:
+        for piece in stream:
             yield piece.replace(b"\r", b"\n") if has_cr else piece
+    except UnicodeError as error:
+        raise DataError(f"{file.path}: this is not {encoding} throughout ({error}). Save it again.") from error

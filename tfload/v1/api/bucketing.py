@@ -36,8 +36,8 @@ def bucket_by_sequence_length(
         raise TypeError(f"bucket_boundaries must be a list or tuple of integers, not {bucket_boundaries!r}.")
     if not bucket_boundaries or any(low >= high for low, high in itertools.pairwise(bucket_boundaries)):
         raise ValueError(f"bucket_boundaries must be increasing and not empty, but is {bucket_boundaries!r}.")
-    for option, each in (("batch_size", batch_size), ("bucket_capacities", bucket_capacities)):
-        if isinstance(each, list | tuple) and len(each) != len(bucket_boundaries) + 1:
+    for option, value in (("batch_size", batch_size), ("bucket_capacities", bucket_capacities)):
+        if isinstance(value, list | tuple) and len(value) != len(bucket_boundaries) + 1:
             raise ValueError(f"{option} must have one number for each of the {len(bucket_boundaries) + 1} buckets.")
     keys = sorted(tensors, key=str) if isinstance(tensors, dict) else None
     call = {
@@ -47,8 +47,8 @@ def bucket_by_sequence_length(
         **{"dynamic_pad": dynamic_pad, "shared_name": shared_name},
     }
     try:
-        given = batch_size if isinstance(batch_size, list | tuple) else [batch_size]
-        sizes = tuple(fallback.whole_number(size, "batch_size") for size in given)
+        wanted_sizes = batch_size if isinstance(batch_size, list | tuple) else [batch_size]
+        sizes = tuple(fallback.whole_number(size, "batch_size") for size in wanted_sizes)
         queue, like = enqueuing.described(tf.compat.v1.train.maybe_batch, call)
     except fallback.NotConvertible as reason:
         raise ConversionError(

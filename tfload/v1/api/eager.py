@@ -7,13 +7,18 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfload.engine import pipeline
 from tfload.engine.budget import Budget
+from tfload.engine.cache import disk
 from tfload.engine.dataset import wrapper
-from tfload.engine.pipeline import Pipeline, chain_settings
+from tfload.engine.explain import Explanation
+from tfload.engine.map import subgraph
+from tfload.engine.map.subgraph import Subgraph
+from tfload.engine.plan.caching import CACHE_INDEX
 from tfload.errors import ConversionError, OptionError, caller, warn
 from tfload.runtime import dataset_ops
 from tfload.runtime.memory import budget_bytes, default_budget
-from tfload.v1.graph import fallback, plan, subgraph
+from tfload.v1.graph import copying, fallback, plan
 from tfload.v1.graph.fallback import NotConvertible
 from tfload.v1.graph.queue_ops import Recogniser
 from tfload.v1.graph.survey import Survey
@@ -68,7 +73,24 @@ def from_queue_pipeline(build: Callable[[], Any], *, memory_budget: int | str | 
         dataset = _restructured(dataset_ops.flat_map(host.opening(), start), structure)
     # The graph owns the Python functions of its py_func ops.
     dataset_ops.keeping(dataset, wiring.graph, host, budget)
-    return wrapper.sealed(Pipeline.of(dataset, None, streams[0].endless, chain_settings()))
+    settings = pipeline.chain_settings()
+    # Its pools and shared iterators are outside tf.data's checkpoints.
+    settings.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.FAIL
+    return wrapper.sealed(pipeline.finish(dataset, None, streams[0].endless, settings, _explanation(survey, budget)))
+
+
+def _explanation(survey: Survey, budget: Budget) -> Explanation:
+    readers = sorted({f"{node.reader.kind}Reader" for node in survey.upstream if isinstance(node, plan.Read)})
+    pools = [f"{node.pool.most:,}" for node in survey.upstream if isinstance(node, plan.Queue) and node.pool]
+    shuffle = "only that of the producers"
+    if pools:
+        shuffle = f"as in the queues, in pools of up to {' and '.join(pools)} examples"
+    cache = "none"
+    if any(reservation.purpose == CACHE_INDEX for reservation in budget.reservations):
+        cache = f"decoded examples, in {disk.default_folder()}"
+    return Explanation(
+        f"a TF1 input function, streamed from {' and '.join(readers) or 'tensors'}", shuffle, cache, budget
+    )
 
 
 @contextlib.contextmanager
@@ -126,7 +148,7 @@ def _restructured(flat: tf.data.Dataset, structure: Any) -> tf.data.Dataset:
 class _EagerHost:
     """Each iterator is a new session: it initialises the variables and tables, and starts every stream."""
 
-    def __init__(self, wiring: Wiring, parts: list[subgraph.Cut]) -> None:
+    def __init__(self, wiring: Wiring, parts: list[Subgraph]) -> None:
         self.scope = f"tfload_{secrets.token_hex(4)}/"
         self.once = wiring.once
         self.earlier: tf.Tensor | None = None
@@ -141,13 +163,15 @@ class _EagerHost:
         opening = tf.data.Dataset.range(1)
         for part in self._setup:
 
-            def run(number: tf.Tensor, part: subgraph.Cut = part) -> list[tf.Tensor]:
-                with tf.control_dependencies(subgraph.copy(part, {}, self.scope)):
+            def run(number: tf.Tensor, part: Subgraph = part) -> list[tf.Tensor]:
+                with tf.control_dependencies(copying.copy(part, {}, self.scope)):
                     return [tf.identity(number)]
 
-            opening = dataset_ops.UserFunction(run, [tf.TensorSpec([], tf.int64)], inline=False).map(opening)
+            opening = dataset_ops.MapFunction.from_tf1(run, [dataset_ops.INT64], is_inline=False).map(opening)
         counter = self._iterators
-        return opening if counter is None else dataset_ops.apply(opening, lambda _: counter.assign_add(1) - 1)
+        if counter is None:
+            return opening
+        return dataset_ops.apply(opening, lambda _: counter.assign_add(1) - 1)
 
     def large(self, constant: tf.Tensor) -> tf.Tensor:
         if constant.name not in self._large:
@@ -161,20 +185,18 @@ class _EagerHost:
     def shared(self, node: plan.Node, lower: Callable[[], Stream]) -> tuple[tf.Tensor, Stream]:
         if node not in self._shared:
             stream = lower()
-            handle = tf.raw_ops.AnonymousIteratorV3(**dataset_ops.signature(plan.specs_of(node)))
-            made = tf.raw_ops.MakeIterator(
-                dataset=tf.data.experimental.to_variant(tuned(stream.dataset)), iterator=handle
+            self._shared[node] = (
+                dataset_ops.start_iterator(dataset_ops.restructured(tuned(stream.dataset), plan.specs_of(node))),
+                stream,
             )
-            with tf.control_dependencies([made]):
-                self._shared[node] = tf.identity(handle), stream
         return self._shared[node]
 
 
-def _setup(graph: tf.Graph, parts: list[subgraph.Cut]) -> list[subgraph.Cut]:
+def _setup(graph: tf.Graph, parts: list[Subgraph]) -> list[Subgraph]:
     """The initialisers of the variables that the parts use, and then those of their tables."""
-    used = {op for part in parts for op in part.ops if op.type in subgraph.VARIABLES | subgraph.TABLES}
+    used = {op for part in parts for op in part.ops if op.type in copying.VARIABLES | copying.TABLES}
 
-    def running(op: tf.Operation) -> subgraph.Cut:
+    def running(op: tf.Operation) -> Subgraph:
         with graph.as_default(), tf.control_dependencies([op]):
             part = subgraph.cut([tf.constant(True)], lambda _: False)
         fallback.require_portable(part, in_session=False)
@@ -183,11 +205,11 @@ def _setup(graph: tf.Graph, parts: list[subgraph.Cut]) -> list[subgraph.Cut]:
     starters = map(graph.as_graph_element, graph.get_collection(_KEYS.TABLE_INITIALIZERS))
     tables = [running(op) for op in starters if not used.isdisjoint(subgraph.parents(op))]
     used.update(op for part in tables for op in part.ops)
-    variables: list[subgraph.Cut] = []
+    variables: list[Subgraph] = []
     listed = {v.op: v for key in (_KEYS.LOCAL_VARIABLES, _KEYS.GLOBAL_VARIABLES) for v in graph.get_collection(key)}
     # Backwards, since an initial value can only read a variable that was made earlier.
     for op in reversed(graph.get_operations()):
-        if op in used and op.type in subgraph.VARIABLES:
+        if op in used and op.type in copying.VARIABLES:
             if op not in listed:
                 raise NotConvertible(f"it reads the variable {op.name!r}, which the program initialises itself")
             if listed[op] in graph.get_collection(_KEYS.GLOBAL_VARIABLES):

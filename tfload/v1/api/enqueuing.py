@@ -37,7 +37,7 @@ def described(original: Callable[..., Any], call: dict[str, Any]) -> tuple[plan.
         branches = [call["tensors"]]
     else:
         branches = call["tensors_list"] = list(map(as_tensors, call["tensors_list"]))
-    like, scratch = fallback.rehearse(original, call)
+    like, scratch = fallback.dry_run(original, call)
     if call["shared_name"] is not None:
         raise NotConvertible("it has a shared_name")
     if tf.no_op().control_inputs:
@@ -45,7 +45,9 @@ def described(original: Callable[..., Any], call: dict[str, Any]) -> tuple[plan.
     queue_op = next(op for op in scratch.get_operations() if op.type in queue_ops.QUEUES)
     queue = queue_ops.queue(queue_op, f"at {caller()}")
     sparse = [isinstance(item, tf.SparseTensor) for item in _listed(branches[0])]
-    queue.specs = tuple(_SPARSE_SPEC if is_so else spec for is_so, spec in zip(sparse, queue.specs, strict=True))
+    queue.specs = tuple(
+        _SPARSE_SPEC if is_sparse else spec for is_sparse, spec in zip(sparse, queue.specs, strict=True)
+    )
     if queue.pool is not None:
         seeds = plan.seeds_or_none(*tf.compat.v1.get_seed(call["seed"]))
         queue.pool = plan.Pool(queue.pool.least, queue.pool.most, seeds)
@@ -58,15 +60,15 @@ def described(original: Callable[..., Any], call: dict[str, Any]) -> tuple[plan.
 
 def as_tensors(tensors: Any) -> Any:
     convert = tf.compat.v1.convert_to_tensor_or_sparse_tensor
-    return (
-        {key: convert(item) for key, item in tensors.items()}
-        if isinstance(tensors, dict)
-        else list(map(convert, tensors))
-    )
+    if isinstance(tensors, dict):
+        return {key: convert(item) for key, item in tensors.items()}
+    return list(map(convert, tensors))
 
 
 def _listed(tensors: Any) -> list[Any]:
-    return [tensors[key] for key in sorted(tensors, key=str)] if isinstance(tensors, dict) else list(tensors)
+    if isinstance(tensors, dict):
+        return [tensors[key] for key in sorted(tensors, key=str)]
+    return list(tensors)
 
 
 def _feed(tensors: Sequence[Any], many: bool, keep: tf.Tensor, threads: int) -> plan.Feed:
@@ -88,4 +90,6 @@ def shaped_like(like: Any, tensors: Sequence[tf.Tensor]) -> Any:
     if not isinstance(like, dict | list | tuple):
         return restored(like, tensors[0])
     values = list(map(restored, _listed(like), tensors))
-    return dict(zip(sorted(like, key=str), values, strict=True)) if isinstance(like, dict) else values
+    if isinstance(like, dict):
+        return dict(zip(sorted(like, key=str), values, strict=True))
+    return values

@@ -5,9 +5,10 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.engine.dataset import recipes, wrapper
+from tfload.engine.map import subgraph
 from tfload.errors import ConversionError, OptionError, caller
 from tfload.runtime import dataset_ops
-from tfload.v1.graph import plan, subgraph, survey
+from tfload.v1.graph import plan, survey
 from tfload.v1.wiring import Wiring
 
 _plain = tf.autograph.experimental.do_not_convert
@@ -16,7 +17,7 @@ _DRAWS |= {"Multinomial", "RandomGamma", "RandomPoissonV2", "ParameterizedTrunca
 _CHANGING = {
     *("Placeholder", "PlaceholderV2", "PlaceholderWithDefault", "VariableV2", "Variable", "VarHandleOp"),
     *("IteratorGetNext", "IteratorGetNextSync", "FakeParam", "ReaderReadV2", "QueueDequeueV2", "QueueDequeueManyV2"),
-    *subgraph.PYTHON,
+    *subgraph.PYTHON_OPS,
     *_DRAWS,
 }
 
@@ -55,7 +56,7 @@ def get_next(dataset: tf.data.Dataset) -> Any:
 
 def _require_steady(dataset: tf.data.Dataset) -> None:
     """tf.data would compute such a tensor once, where a queue's thread computed it for each example."""
-    for op in survey.making(dataset).ops:
+    for op in survey.dataset_graph(dataset).ops:
         if op.type in _CHANGING:
             raise ConversionError(
                 f"{caller()}: this Dataset uses {op.name!r}, a {op.type} op from outside its functions, and would "

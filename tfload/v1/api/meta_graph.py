@@ -4,7 +4,8 @@ import secrets
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.framework import meta_graph
+
+from tfload.runtime import tf_internals
 
 
 def import_meta_graph(
@@ -17,8 +18,9 @@ def import_meta_graph(
     >>> import_meta_graph("model.meta").restore(session, "model")
     """
     saved = tf.compat.v1.MetaGraphDef()
-    is_file = not isinstance(meta_graph_or_file, tf.compat.v1.MetaGraphDef)
-    saved.CopyFrom(meta_graph.read_meta_graph_file(meta_graph_or_file) if is_file else meta_graph_or_file)
+    if not isinstance(meta_graph_or_file, tf.compat.v1.MetaGraphDef):
+        meta_graph_or_file = tf_internals.read_meta_graph(meta_graph_or_file)
+    saved.CopyFrom(meta_graph_or_file)
     _rename_functions(saved.graph_def)
     return tf.compat.v1.train.import_meta_graph(saved, clear_devices, import_scope, **kwargs)
 

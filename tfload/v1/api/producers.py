@@ -6,10 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfload.engine.map import subgraph
 from tfload.errors import caller
 from tfload.runtime.named_table import NamedTable
 from tfload.v1.api.stand_in import QueueStandIn
-from tfload.v1.graph import fallback, plan, subgraph
+from tfload.v1.graph import fallback, plan
 from tfload.v1.graph.fallback import NotConvertible
 from tfload.v1.iterators import on_own_cpu
 from tfload.v1.wiring import Wiring
@@ -135,7 +136,7 @@ def _not_empty(names: tf.Tensor) -> tf.Tensor:
 def _close_if_empty(queue: plan.Queue, names: tf.Tensor, wiring: Wiring) -> None:
     """For `start_queue_runners`, unless a look at the names would have an effect."""
     part = subgraph.cut([names], wiring.resolve)
-    if part.sources or part.has(subgraph.PYTHON) or part.seeds:
+    if part.sources or part.has(subgraph.PYTHON_OPS) or part.seeds:
         return
     table = NamedTable(tf.int64)
     queue.is_closed = lambda: table.read("closed")
@@ -159,11 +160,12 @@ def _producer(
         queue = original(**call)
         wiring.announce(kind, reason)
         return queue
-    like, _ = fallback.rehearse(original, call)
+    like, _ = fallback.dry_run(original, call)
     with tf.name_scope(call["name"] or "input_producer"):
         rows = listed = rows_of(call[first])
         # The op and the seeds that TF1 used, so a seeded producer gives the order that it always gave.
-        rows = tf.random.shuffle(rows, call["seed"]) if call["shuffle"] else rows
+        if call["shuffle"]:
+            rows = tf.random.shuffle(rows, call["seed"])
         feed = plan.Feed((limit_epochs(rows, call["num_epochs"]),), many=True)
     node = plan.Queue((tf.TensorSpec(like.shapes[0], like.dtypes[0]),), [feed], f"at {caller()}")
     if rows_of is _not_empty and listed is not call[first] and not wiring.detached:

@@ -93,7 +93,8 @@ class HandBuilt(tf.queue.QueueBase):  # type: ignore[misc]
         try:
             if op.graph is not self._wiring.graph:
                 raise NotConvertible("it is filled inside a function")
-            self._wiring.require_portable([plan.Feed(tuple(op.inputs)[1:])] if op.inputs[0].op is self._op else [])
+            if op.inputs[0].op is self._op:
+                self._wiring.require_portable([plan.Feed(tuple(op.inputs)[1:])])
         except NotConvertible as reason:
             self._stay_real(str(reason))
         self.settle()

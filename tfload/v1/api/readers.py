@@ -18,15 +18,15 @@ Record = collections.namedtuple("Record", ["key", "value"])
 Records = collections.namedtuple("Records", ["keys", "values"])
 
 
-class _Reader:
+class _ReaderBase:
     """What all readers share. Anything but reading from a converted queue goes to TensorFlow's reader."""
 
     def __init__(self, original: type, **call: Any) -> None:
         self._kind = original.__name__
         fallback.require_graph_mode(self._kind)
-        self._reader = queue_ops.reader(fallback.rehearse(original, call)[0].reader_ref.op)
+        self._reader = queue_ops.reader(fallback.dry_run(original, call)[0].reader_ref.op)
         self._original = functools.partial(original, **call)
-        self._node: plan.Records | None = None
+        self._node: plan.Read | None = None
         self._read_at = ""
         self._wiring = Wiring.of()
         self._real: Any = None
@@ -34,12 +34,16 @@ class _Reader:
     def read(self, queue: Any, name: str | None = None) -> Any:
         """The next record's (key, value)."""
         tensors = self._take(queue, None, name or "ReaderRead")
-        return self._real.read(queue, name) if tensors is None else Record(*tensors)
+        if tensors is None:
+            return self._real.read(queue, name)
+        return Record(*tensors)
 
     def read_up_to(self, queue: Any, num_records: Any, name: str | None = None) -> Any:
         """The (keys, values) of the next records. There are fewer at the end of a file."""
         tensors = self._take(queue, num_records, name or "ReaderReadUpTo")
-        return self._real.read_up_to(queue, num_records, name) if tensors is None else Records(*tensors)
+        if tensors is None:
+            return self._real.read_up_to(queue, num_records, name)
+        return Records(*tensors)
 
     def _take(self, queue: Any, count: Any, name: str) -> list[tf.Tensor] | None:
         if self._real is not None:
@@ -51,7 +55,7 @@ class _Reader:
                 raise NotConvertible("its files come from a real queue")
             if self._reader.kind == "FixedLengthRecord" and names.has_urls(source):
                 raise NotConvertible("its files are not local")
-            node = plan.Records(source, self._reader, count)
+            node = plan.Read(source, self._reader, count)
             if self._reader.has_position and self._node not in (None, node):
                 raise NotConvertible("it is read in two different ways")
             self._wiring.require_exact([node])
@@ -80,7 +84,7 @@ class _Reader:
         return self._real
 
 
-class FixedLengthRecordReader(_Reader):
+class FixedLengthRecordReader(_ReaderBase):
     """tf.FixedLengthRecordReader. A key is path:index. As in TF1, a cut last record is dropped.
 
     >>> key, value = FixedLengthRecordReader(record_bytes=12).read(files)
@@ -102,7 +106,7 @@ class FixedLengthRecordReader(_Reader):
         super().__init__(original, record_bytes=record_bytes, name=name, encoding=encoding, **sizes)
 
 
-class TFRecordReader(_Reader):
+class TFRecordReader(_ReaderBase):
     """tf.TFRecordReader. A key is path:offset.
 
     >>> key, serialized = TFRecordReader().read(files)
@@ -112,7 +116,7 @@ class TFRecordReader(_Reader):
         super().__init__(tf.compat.v1.TFRecordReader, name=name, options=options)
 
 
-class TextLineReader(_Reader):
+class TextLineReader(_ReaderBase):
     """tf.TextLineReader. A key is path:line.
 
     >>> key, line = TextLineReader(skip_header_lines=1).read(files)
@@ -123,7 +127,7 @@ class TextLineReader(_Reader):
         super().__init__(tf.compat.v1.TextLineReader, skip_header_lines=skip_header_lines, name=name)
 
 
-class WholeFileReader(_Reader):
+class WholeFileReader(_ReaderBase):
     """tf.WholeFileReader. A key is the path.
 
     >>> path, contents = WholeFileReader().read(files)
@@ -133,7 +137,7 @@ class WholeFileReader(_Reader):
         super().__init__(tf.compat.v1.WholeFileReader, name=name)
 
 
-class IdentityReader(_Reader):
+class IdentityReader(_ReaderBase):
     """tf.IdentityReader. The key and the value are both the queue's string.
 
     >>> path, _ = IdentityReader().read(files)

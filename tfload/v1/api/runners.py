@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.engine.map.parser import essence
+from tfload.engine.error_handling import bare_message
 from tfload.errors import warn
 from tfload.v1.api.queues import HandBuilt
 from tfload.v1.graph import fallback
@@ -85,6 +85,6 @@ def _report_empty_lists(session: Any, coordinator: Any) -> None:
         except tf.errors.OpError as error:
             # Any other, such as that of a variable that is initialised later, comes when the queue is read.
             if "requires a non-null input" in error.message:
-                warn(f"A producer has no files, so its input ends at once: {essence(error)}")
+                warn(f"A producer has no files, so its input ends at once: {bare_message(error)}")
                 coordinator.request_stop(error)
                 session.run(close)

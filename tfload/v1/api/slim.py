@@ -94,7 +94,7 @@ def prefetch_queue(
     types, shapes = [value.dtype.base_dtype for value in values], [value.shape for value in values]
     call = {"capacity": capacity, "dtypes": types, "shapes": shapes, "names": keys, "shared_name": shared_name}
     kind = tf.queue.PaddingFIFOQueue if dynamic_pad else tf.queue.FIFOQueue
-    fallback.rehearse(kind, call)
+    fallback.dry_run(kind, call)
     node = plan.Queue(
         tuple(map(tf.TensorSpec, shapes, types)), [plan.Feed(values, threads=num_threads)], f"at {caller()}"
     )

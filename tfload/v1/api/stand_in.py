@@ -66,7 +66,8 @@ class QueueStandIn(tf.queue.QueueBase):  # type: ignore[misc]
             taken = node() if self._real is None else None
             self._wiring.require_exact([taken] if taken else [])
         except fallback.NotConvertible as reason:
-            taken, _ = None, self._as_real(str(reason))
+            taken = None
+            self._as_real(str(reason))
         if taken is None:
             return getattr(self._real, method)(*arguments)
         self.note_use()

@@ -7,8 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfload.engine.map.subgraph import Subgraph
 from tfload.errors import ConversionError, caller
-from tfload.v1.graph import subgraph
+from tfload.v1.graph import copying
 
 
 class NotConvertible(Exception):
@@ -32,12 +33,12 @@ def whole_number(value: Any, name: str) -> int:
     return int(number)
 
 
-def require_portable(part: subgraph.Cut, in_session: bool) -> None:
+def require_portable(part: Subgraph, in_session: bool) -> None:
     """Raise NotConvertible unless a copy of the ops, given the same inputs, does what they do."""
     for op in part.ops:
         if op.type in ("Placeholder", "PlaceholderV2"):
             raise NotConvertible(f"its input depends on the placeholder {op.name!r}")
-        if op.type in subgraph.VARIABLES | subgraph.TABLES:
+        if op.type in copying.VARIABLES | copying.TABLES:
             if in_session and not _is_within_reach(op):
                 raise NotConvertible(f"its input depends on {op.name!r}, which may live on another device")
         # A loop's TensorArray is made anew for each example; any other resource belongs to the session.
@@ -53,11 +54,11 @@ def _is_state(tensor: tf.Tensor) -> bool:
 def _is_within_reach(op: tf.Operation) -> bool:
     """Whether a function on the local CPU finds it by name."""
     device = tf.DeviceSpec.from_string(op.device)
-    if op.type in subgraph.TABLES:
-        found = op.get_attr("shared_name") or op.get_attr("use_node_name_sharing")
+    if op.type in copying.TABLES:
+        is_named = op.get_attr("shared_name") or op.get_attr("use_node_name_sharing")
     else:
-        found = device.device_type == "CPU" or not (device.device_type or tf.config.list_physical_devices("GPU"))
-    return bool(found) and device.job in (None, "localhost") and not device.device_index
+        is_named = device.device_type == "CPU" or not (device.device_type or tf.config.list_physical_devices("GPU"))
+    return bool(is_named) and device.job in (None, "localhost") and not device.device_index
 
 
 @contextlib.contextmanager
@@ -71,7 +72,7 @@ def without_deprecation_notices() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def rehearse(original: Callable[..., Any], call: Mapping[str, Any]) -> tuple[Any, tf.Graph]:
+def dry_run(original: Callable[..., Any], call: Mapping[str, Any]) -> tuple[Any, tf.Graph]:
     """Call TensorFlow's own function in a scratch graph. So a call that it refused is refused in its words."""
 
     def stand_in(value: Any) -> Any:

@@ -8,8 +8,9 @@ import os
 import numpy as np
 import tensorflow as tf
 
+from tfload.engine.map import subgraph
 from tfload.sources.filesystem.storage import is_url
-from tfload.v1.graph import plan, subgraph
+from tfload.v1.graph import plan
 from tfload.v1.graph.survey import Survey
 
 # These hand their first input's strings on unchanged.
@@ -17,7 +18,7 @@ _PASSING = {"Identity", "RandomShuffle", "Reshape", "GatherV2", "Gather", "Strid
 
 
 @dataclasses.dataclass(frozen=True)
-class Names:
+class FileNames:
     likely: tuple[str, ...]
     # The queue gives no other.
     certain: bool
@@ -35,16 +36,16 @@ def has_urls(queue: plan.Queue) -> bool:
     return any(map(is_url, _texts([op for op in ops if op.type == "Const"])))
 
 
-def of_queue(queue: plan.Queue, survey: Survey) -> Names:
+def of_queue(queue: plan.Queue, survey: Survey) -> FileNames:
     if all(op.type == "Const" for op in _makers(queue)):
-        return Names(_texts(_makers(queue)), certain=True)
+        return FileNames(_texts(_makers(queue)), certain=True)
     ops = [op for part in survey.cuts_above(queue) for op in part.ops]
     # TensorFlow's match_filenames_once keeps its matches in a variable.
     for variable in queue.feeds[0].values[0].graph.get_collection(tf.compat.v1.GraphKeys.LOCAL_VARIABLES):
         if variable.op in ops:
             ops += subgraph.cut([variable.initial_value], lambda _: False).ops
     texts = _texts([op for op in ops if op.type == "Const"])
-    return Names(tuple(name for text in texts[:1000] for name in _matches(text)), certain=False)
+    return FileNames(tuple(name for text in texts[:1000] for name in _matches(text)), certain=False)
 
 
 def _texts(constants: list[tf.Operation]) -> tuple[str, ...]:

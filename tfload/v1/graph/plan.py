@@ -73,7 +73,7 @@ class Reader:
 
 
 @dataclasses.dataclass(frozen=True)
-class Records:
+class Read:
     """Keys and values from the files that a queue names: one at a time, or up to `count` from one file."""
 
     queue: Queue
@@ -90,7 +90,7 @@ class Given:
     endless: bool
 
 
-Node: TypeAlias = Counter | Given | Queue | Batches | Records
+Node: TypeAlias = Counter | Given | Queue | Batches | Read
 # The node that an op takes from, if it is a take.
 Resolver: TypeAlias = Callable[[tf.Operation], Node | None]
 
@@ -102,7 +102,7 @@ def specs_of(node: Node) -> tuple[tf.TensorSpec, ...]:
         return node.dataset.element_spec
     if isinstance(node, Queue):
         return node.specs
-    if isinstance(node, Records):
+    if isinstance(node, Read):
         return (tf.TensorSpec([] if node.count is None else [None], tf.string),) * 2
     rows = tf.TensorShape([None if node.keep_short or len(node.sizes) > 1 else node.sizes[0]])
     return tuple(tf.TensorSpec(rows.concatenate(spec.shape), spec.dtype) for spec in node.queue.specs)
@@ -121,4 +121,4 @@ def merged(feeds: Iterable[Feed]) -> list[Feed]:
     alike = collections.defaultdict(list)
     for feed in feeds:
         alike[tuple(tensor.name for tensor in feed.outputs), feed.many].append(feed)
-    return [dataclasses.replace(same[0], threads=sum(feed.threads for feed in same)) for same in alike.values()]
+    return [dataclasses.replace(group[0], threads=sum(feed.threads for feed in group)) for group in alike.values()]

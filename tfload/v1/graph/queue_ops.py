@@ -5,7 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.v1.graph import plan, subgraph
+from tfload.engine.map import subgraph
+from tfload.v1.graph import plan
 from tfload.v1.graph.fallback import NotConvertible, whole_number
 
 QUEUES = {"FIFOQueueV2", "PaddingFIFOQueueV2", "RandomShuffleQueueV2"}
@@ -41,12 +42,14 @@ def batches(source: plan.Queue, size: Any, keep_short: bool) -> plan.Batches:
 
 
 def dequeue(op: tf.Operation, source: plan.Queue) -> plan.Node:
-    return source if op.type == "QueueDequeueV2" else batches(source, op.inputs[1], op.type == "QueueDequeueUpToV2")
+    if op.type == "QueueDequeueV2":
+        return source
+    return batches(source, op.inputs[1], op.type == "QueueDequeueUpToV2")
 
 
 def feeds(queue_op: tf.Operation, runners: Iterable[Any]) -> tuple[list[plan.Feed], set[tf.Operation]]:
     """What the runners enqueue, and the ops that do it. Nothing else may enqueue."""
-    found = []
+    enqueues = []
     for runner in runners:
         # In eager mode a queue gives only the last part of its name.
         with queue_op.graph.as_default():
@@ -54,25 +57,26 @@ def feeds(queue_op: tf.Operation, runners: Iterable[Any]) -> tuple[list[plan.Fee
         if is_ours:
             if runner.queue_closed_exception_types != (tf.errors.OutOfRangeError,):
                 raise NotConvertible("its QueueRunner has queue_closed_exception_types of its own")
-            found += [_enqueue(queue_op.graph.as_graph_element(op), queue_op) for op in runner.enqueue_ops]
-    if not found:
+            enqueues += [_enqueue(queue_op.graph.as_graph_element(op), queue_op) for op in runner.enqueue_ops]
+    if not enqueues:
         raise NotConvertible("no QueueRunner feeds it")
-    ops = {op for op, _ in found}
+    ops = {op for op, _ in enqueues}
     pending = list(queue_op.outputs[0].consumers())
     for op in pending:
-        if op.type in subgraph.CONTROL_FLOW:
+        if op.type in subgraph.TF1_CONTROL_FLOW:
             pending += [user for tensor in op.outputs for user in tensor.consumers()]
         elif op not in ops and op.type not in {*_DEQUEUES, *_READS, "QueueCloseV2", "QueueSizeV2"}:
             raise NotConvertible(f"{op.name!r} uses it too, outside any QueueRunner")
-    return plan.merged(feed for _, feed in found), ops
+    return plan.merged(feed for _, feed in enqueues), ops
 
 
 def _enqueue(run: Any, queue_op: tf.Operation) -> tuple[tf.Operation, plan.Feed]:
     """`run` is an enqueue op, or `tf.cond(keep, enqueue, no_op)` as the maybe_ functions build it."""
     op = run if isinstance(run, tf.Operation) else run.op
     if op.type == "Merge":
-        branches = [[other for other in tensor.op.control_inputs if other.type != "NoOp"] for tensor in op.inputs]
-        op = branches[1][0] if list(map(len, branches)) == [0, 1] else op
+        branches = [[earlier for earlier in tensor.op.control_inputs if earlier.type != "NoOp"] for tensor in op.inputs]
+        if list(map(len, branches)) == [0, 1]:
+            op = branches[1][0]
     keep, inputs = None, list(op.inputs)
     if op.type in ENQUEUES and all(tensor.op.type == "Switch" and tensor.value_index for tensor in inputs):
         keep, inputs = inputs[0].op.inputs[1], [tensor.op.inputs[0] for tensor in inputs]
@@ -97,16 +101,16 @@ class Recogniser:
             return self._made.setdefault(op.inputs[0].op, counter)
         if op.type not in _DEQUEUES | _READS:
             return None
-        if op.control_inputs or op.inputs[0].op.type in subgraph.CONTROL_FLOW:
+        if op.control_inputs or op.inputs[0].op.type in subgraph.TF1_CONTROL_FLOW:
             raise NotConvertible(f"{op.name!r} runs under a condition, a loop or a control dependency")
         if op.type in _DEQUEUES:
             return dequeue(op, self._queue(op.inputs[0].op))
         count = whole_number(op.inputs[2], "num_records") if op.type == "ReaderReadUpToV2" else None
         reader_op, names = op.inputs[0].op, self._queue(op.inputs[1].op)
-        first = self._made.setdefault(reader_op, plan.Records(names, reader(reader_op), count))
+        first = self._made.setdefault(reader_op, plan.Read(names, reader(reader_op), count))
         if first.reader.has_position and (first.queue, first.count) != (names, count):
             raise NotConvertible(f"the reader {reader_op.name!r} is read in two different ways")
-        return plan.Records(names, first.reader, count)
+        return plan.Read(names, first.reader, count)
 
     def _queue(self, op: tf.Operation) -> plan.Queue:
         if op not in self._made:

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
-from tfload.v1.graph import plan, subgraph
+from tfload.engine.map import subgraph
+from tfload.engine.map.subgraph import Subgraph
+from tfload.v1.graph import plan
 from tfload.v1.graph.fallback import NotConvertible
 from tfload.v1.lowering.stream import is_static
 
@@ -13,7 +15,7 @@ from tfload.v1.lowering.stream import is_static
 class Survey:
     def __init__(self, roots: Iterable[plan.Node], resolve: plan.Resolver) -> None:
         self._resolve = resolve
-        self.cuts: dict[plan.Feed, subgraph.Cut] = {}
+        self.cuts: dict[plan.Feed, Subgraph] = {}
         self.upstream: dict[plan.Node, list[plan.Node]] = {}
         self._uses: collections.Counter[plan.Node] = collections.Counter()
         for root in roots:
@@ -49,7 +51,7 @@ class Survey:
 
     def is_twin(self, node: plan.Node) -> bool:
         """Whether another queue shuffles with the same seeds, presumably to stay aligned with this one."""
-        seeds = [other.pool.seeds for other in self.upstream if isinstance(other, plan.Queue) and other.pool]
+        seeds = [queue.pool.seeds for queue in self.upstream if isinstance(queue, plan.Queue) and queue.pool]
         mine = node.pool.seeds if isinstance(node, plan.Queue) and node.pool else None
         return mine is not None and seeds.count(mine) > 1
 
@@ -83,19 +85,19 @@ class Survey:
         return own, list(dict.fromkeys(shared))
 
     def above(self, root: plan.Node) -> list[plan.Node]:
-        found = [root]
-        for node in found:
-            found += [source for source in dict.fromkeys(self.upstream[node]) if source not in found]
-        return found
+        nodes = [root]
+        for node in nodes:
+            nodes += [source for source in dict.fromkeys(self.upstream[node]) if source not in nodes]
+        return nodes
 
-    def cuts_above(self, root: plan.Node) -> list[subgraph.Cut]:
+    def cuts_above(self, root: plan.Node) -> list[Subgraph]:
         return [self.cuts[feed] for node in self.above(root) if isinstance(node, plan.Queue) for feed in node.feeds]
 
-    def datasets_above(self, root: plan.Node) -> list[subgraph.Cut]:
-        return [making(node.dataset) for node in self.above(root) if isinstance(node, plan.Given)]
+    def datasets_above(self, root: plan.Node) -> list[Subgraph]:
+        return [dataset_graph(node.dataset) for node in self.above(root) if isinstance(node, plan.Given)]
 
 
-def making(dataset: tf.data.Dataset) -> subgraph.Cut:
+def dataset_graph(dataset: tf.data.Dataset) -> Subgraph:
     return subgraph.cut([tf.data.experimental.to_variant(dataset)], lambda _: False)
 
 

@@ -8,22 +8,23 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfload.engine import checks
+from tfload.engine import error_handling
 from tfload.engine.budget import Budget
+from tfload.engine.plan.streams import plan_block_rows
 from tfload.errors import DataError
-from tfload.runtime import dataset_ops, shutdown
+from tfload.runtime import dataset_ops, py_dataset
 from tfload.runtime.memory import KIB, MIB
 from tfload.sources.filesystem.storage import is_url
-from tfload.sources.fixed_length.blocks import BlockReader, plan_blocks
+from tfload.sources.fixed_length.blocks import BlockReader
 from tfload.sources.fixed_length.decode import as_strings
 from tfload.sources.fixed_length.layout import parse_layout
 from tfload.sources.fixed_length.measuring import Framing, RecordFile, measure_all
-from tfload.v1.graph.names import Names
+from tfload.v1.graph.names import FileNames
 
 Opener = Callable[[tf.Tensor], tf.data.Dataset]
 
 
-def opener(settings: Mapping[str, Any], names: Names, budget: Budget) -> Opener:
+def opener(settings: Mapping[str, Any], names: FileNames, budget: Budget) -> Opener:
     """The function from a name to that file's blocks of records, as strings."""
     record = settings["record_bytes"]
     # TensorFlow reads a file as it is under any other spelling, "gzip" included.
@@ -43,8 +44,10 @@ def opener(settings: Mapping[str, Any], names: Names, budget: Budget) -> Opener:
     extra = max(map(len, names.likely), default=100) + 64
     # Each block passes several functions, so one of a few large records is stretched, where that is cheap.
     stretch = 4 if record >= KIB and budget.left >= 256 * MIB else 1
-    rows = plan_blocks([reader], 1, budget, extra_bytes=extra, stretch=stretch)
-    return _from_table(reader, known, rows) if all_known else _measuring(reader, framing, rows)
+    rows = plan_block_rows(2**31, reader.span + extra, 1, budget, stretch)
+    if all_known:
+        return _from_table(reader, known, rows)
+    return _measuring(reader, framing, rows)
 
 
 def _measured(name: str, framing: Framing) -> RecordFile | None:
@@ -72,7 +75,7 @@ def _from_table(reader: BlockReader, files: list[RecordFile], rows: int) -> Open
 
         def refuse(extra: tf.Tensor) -> tf.Tensor:
             text = ": the file has grown since the graph was built. Write it before that."
-            with tf.control_dependencies([checks.require(tf.size(extra) < 0, DataError, name, text)]):
+            with tf.control_dependencies([error_handling.require(tf.size(extra) < 0, DataError, name, text)]):
                 return tf.zeros([tf.size(tf.identity(extra)) - 1], tf.string)
 
         beyond = dataset_ops.fixed_pieces(name, 0, 1, tf.gather(sizes, number), 1)
@@ -84,7 +87,6 @@ def _from_table(reader: BlockReader, files: list[RecordFile], rows: int) -> Open
 
 def _measuring(reader: BlockReader, framing: Framing, rows: int) -> Opener:
     """For names that are not known yet, Python measures each file as it is opened."""
-    shutdown.protect_exit()
 
     def measure(name: Any) -> tuple[Any, bool, bytes]:
         try:
@@ -98,10 +100,10 @@ def _measuring(reader: BlockReader, framing: Framing, rows: int) -> Opener:
         return np.array([file.header_bytes, file.count, file.size, file.end], np.int64), True, b""
 
     def blocks(name: tf.Tensor) -> tf.data.Dataset:
-        numbers, some, fault = tf.numpy_function(measure, [name], [tf.int64, tf.bool, tf.string])
-        fault = tf.reshape(fault, [])
-        with tf.control_dependencies([checks.require(tf.equal(fault, ""), DataError, fault)]):
-            found = reader.strings_of(tf.stack([name, framing.compression]), tf.reshape(numbers, [4]), rows)
-        return found.take(-tf.cast(tf.reshape(some, []), tf.int64))
+        specs = tf.TensorSpec([4], tf.int64), tf.TensorSpec([], tf.bool), dataset_ops.STRING
+        numbers, has_records, fault = py_dataset.call(measure, [name], *specs)
+        with tf.control_dependencies([error_handling.require(tf.equal(fault, ""), DataError, fault)]):
+            blocks = reader.strings_of(tf.stack([name, framing.compression]), tf.identity(numbers), rows)
+        return dataset_ops.only_if(has_records, blocks)
 
-    return lambda name: dataset_ops.flat_map(checks.opened(name), blocks)
+    return lambda name: dataset_ops.flat_map(error_handling.require_file(name), blocks)

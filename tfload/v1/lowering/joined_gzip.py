@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import operator
 import os
 import re
 import zlib
@@ -14,9 +15,10 @@ import tensorflow as tf
 
 from tfload.errors import DataError
 from tfload.runtime import dataset_ops, py_dataset
-from tfload.runtime.memory import GIB, KIB
+from tfload.runtime.memory import GIB, KIB, MIB
 from tfload.sources import compression
 from tfload.sources.tfrecord import framing
+from tfload.sources.variable_length.files import string_blocks
 
 # Up to this much is searched as the graph is built, which leaves the graph free of Python. The rest, when it is read.
 _SEARCHED_BYTES = GIB
@@ -34,31 +36,27 @@ def opener(by_ops: Opener, likely: Sequence[str], is_certain: bool, rows: int) -
         return by_ops
 
     def blocks(name: tf.Tensor) -> tf.data.Dataset:
-        alone, flag = tf.data.Dataset.from_tensors(name), tf.TensorSpec([], tf.bool)
-        is_known = tf.cast(tf.reduce_any(tf.equal(tf.constant(single, tf.string), name)), tf.int64)
-        asked = dataset_ops.apply(
-            alone.take(1 - is_known),
-            lambda same: py_dataset.call(lambda text: _has_joins(os.fsdecode(text)), [same], flag),
-        )
-        answers = asked.concatenate(tf.data.Dataset.from_tensors((False,))).take(1)
+        is_known = tf.reduce_any(tf.equal(tf.constant(single, tf.string), name))
+        asked = dataset_ops.evaluate(lambda: py_dataset.call(_is_joined, [name], tf.TensorSpec([], tf.bool)))
+        answer = dataset_ops.only_if(~is_known, asked).concatenate(tf.data.Dataset.from_tensors((False,))).take(1)
 
-        def either(has_joins: tf.Tensor) -> tf.data.Dataset:
-            in_python = py_dataset.stream(functools.partial(_blocks, rows), [name], tf.TensorSpec([None], tf.string))
-            in_python = dataset_ops.restructured(in_python, in_python.element_spec[0]).take(
-                -tf.cast(has_joins, tf.int64)
-            )
-            return by_ops(name).take(-tf.cast(~has_joins, tf.int64)).concatenate(in_python)
+        def read(has_joins: tf.Tensor) -> tf.data.Dataset:
+            spec, only = tf.TensorSpec([None], tf.string), operator.itemgetter(0)
+            in_python = py_dataset.stream(_read_joined, lambda: [name, rows], spec, pack=only)
+            return dataset_ops.only_if(~has_joins, by_ops(name)).concatenate(dataset_ops.only_if(has_joins, in_python))
 
-        return dataset_ops.flat_map(answers, either)
+        return dataset_ops.flat_map(answer, read)
 
     return blocks
 
 
-def _blocks(rows: int, name: bytes) -> Generator[Any, None, None]:
+def _read_joined(name: bytes, rows: int) -> Generator[Any, None, None]:
     path = os.fsdecode(name)
-    records = (record for _, record in framing.records(path, compression.pieces(path, "GZIP")))
-    while block := list(itertools.islice(records, rows)):
-        yield np.array(block, object)
+    return string_blocks(framing.blocks(path, compression.pieces(path, "GZIP")), rows, MIB)
+
+
+def _is_joined(name: bytes) -> bool:
+    return _has_joins(os.fsdecode(name))
 
 
 def _has_joins(path: str) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tfload.engine.read import order
 from tfload.runtime import dataset_ops, tf_internals
 from tfload.runtime.named_table import NamedTable
 
@@ -20,7 +19,7 @@ class Leftovers:
         """The queue's examples and then any leftovers. When it has ended, it goes on if some come back."""
         present = dataset_ops.apply(examples, lambda *example: (tf.constant(True), *example))
         return dataset_ops.until_end(
-            present.concatenate(dataset_ops.apply(order.counting(), self._take)), _unless_absent
+            present.concatenate(dataset_ops.apply(dataset_ops.counting(), self._take)), _unless_absent
         )
 
     def whole_batches(self, batches: tf.data.Dataset, size: int) -> tf.data.Dataset:

@@ -5,8 +5,8 @@ import functools
 import tensorflow as tf
 
 from tfload.engine.budget import Budget
+from tfload.engine.plan.buffers import plan_pool, plan_window
 from tfload.engine.read import order
-from tfload.engine.read.shuffle import plan_pool, plan_window
 from tfload.errors import warn
 from tfload.runtime import dataset_ops, malloc_trim, tf_internals
 from tfload.runtime.memory import KIB, format_bytes
@@ -26,27 +26,27 @@ def shuffled(stream: Stream, queue: plan.Queue, twin: bool, earlier: tf.Tensor |
     # Drawn as the iterator starts, so that a repeated Dataset gets a new order.
     key = _draws([2], pool, 1, 2**31 - 1) + skipped
     # Twins get the same order only from the same algorithm and size, whatever their examples are.
-    wanted, each = pool.least + 1 if twin else pool.most, stream.example_bytes
+    wanted, example_bytes = pool.least + 1 if twin else pool.most, stream.example_bytes
     repeatable = pool.seeds is not None and not stream.endless
-    pays = wanted >= _WINDOW_LEAST_ROWS and each <= _WINDOW_MOST_ROW_BYTES
+    pays = wanted >= _WINDOW_LEAST_ROWS and example_bytes <= _WINDOW_MOST_ROW_BYTES
     if (
         (pays or repeatable)
-        and 4 * wanted * each < budget.left
+        and 4 * wanted * example_bytes < budget.left
         and not twin
         and stream.can_be_blocks
-        and not stream.frugal
+        and not stream.no_prefetch
     ):
-        window = plan_window(wanted, each, pool.least + 1, budget)
+        window = plan_window(wanted, example_bytes, pool.least + 1, budget)
         if any(spec.dtype == tf.string for spec in stream.specs):
-            malloc_trim.between_epochs(budget, window.rows * each, spare=0)
+            malloc_trim.between_epochs(budget, window.rows * example_bytes, spare=0)
         blocks = stream.dataset if stream.blocks else stream.in_blocks(window.swap_rows)
         ending = functools.partial(_ending_as_in_tf1, pool, skipped) if repeatable else None
         return stream.of(window.shuffled(blocks, key, ending), blocks=True)
-    size = plan_pool(wanted, each, len(queue.specs), budget)
+    size = plan_pool(wanted, example_bytes, len(queue.specs), budget)
     if size <= pool.least:
         warn(
-            f"min_after_dequeue={pool.least:,} examples of {format_bytes(each)} do not fit the memory budget of "
-            f"{format_bytes(budget.total)}, so the shuffle pool of the queue {queue.place} holds {size:,}. "
+            f"min_after_dequeue={pool.least:,} examples of {format_bytes(example_bytes)} do not fit the memory "
+            f"budget of {format_bytes(budget.total)}, so the shuffle pool of the queue {queue.place} holds {size:,}. "
             "No example is lost, but they are mixed less. "
             f"{budget.raised_to(budget.total * (pool.least + 1) // size * 9 // 8)} to keep them all."
         )

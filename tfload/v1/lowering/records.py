@@ -6,134 +6,146 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfload.engine import checks
+from tfload.engine import error_handling
 from tfload.engine.budget import Budget
-from tfload.engine.read import order
+from tfload.engine.error_handling import Block
 from tfload.errors import DataError
 from tfload.runtime import dataset_ops
 from tfload.runtime.memory import KIB, MIB
 from tfload.sources.text import lines
+from tfload.sources.tfrecord import format as tfrecords
 from tfload.sources.tfrecord import framing
-from tfload.v1.graph import fallback, plan
-from tfload.v1.graph.names import Names
+from tfload.v1.graph import plan
+from tfload.v1.graph.names import FileNames
 from tfload.v1.lowering import fixed_length, joined_gzip, sampling
 from tfload.v1.lowering.fixed_length import Opener
 from tfload.v1.lowering.stream import Stream
 
-_BLOCK_BYTES, _BUFFER_BYTES, _MOST_ROWS = MIB, 256 * KIB, 2048
+_BLOCK_BYTES, _MOST_ROWS = MIB, 2048
 _TEXT_PIECE_BYTES = 64 * KIB
 # Guesses for files that cannot be seen before the graph runs.
 _UNSEEN_RECORD_BYTES, _UNSEEN_FILE_BYTES = 16 * KIB, MIB
 
 
-def read(node: plan.Records, source: Stream, names: Names, budget: Budget) -> Stream:
-    files = source.examples()
+@dataclasses.dataclass(frozen=True)
+class _FileFormat:
+    record_bytes: int
+    # From a name to vectors of records, and for files that are known to be small, to one vector.
+    blocks: Opener
+    whole: Callable[[tf.Tensor], tf.Tensor] | None = None
+    # The number in the first key. It then counts records, or bytes.
+    first_key: int = 0
+    counts_bytes: bool = False
+
+
+def read(node: plan.Read, source: Stream, names: FileNames, budget: Budget) -> Stream:
     key_bytes = max(map(len, names.likely), default=100)
     if not node.reader.has_position:
-        whole = node.reader.kind == "WholeFile"
-        size = (sampling.file_bytes(names.likely) or _UNSEEN_FILE_BYTES) if whole else key_bytes
-        records = dataset_ops.apply(files, lambda name: (name, tf.io.read_file(name) if whole else name))
-        records = records if node.count is None else records.batch(1)
-        return dataclasses.replace(
-            source.of(records), loose_bytes=key_bytes + size, origin=0 if node.count is None else None
-        )
-    size, first, values = _KINDS[node.reader.kind](node.reader, names, budget)
-    by_offset = node.reader.kind == "TFRecord"
-
-    def open_file(name: tf.Tensor) -> tf.data.Dataset:
-        def keyed(start: tf.Tensor, block: tf.Tensor) -> tuple[tf.Tensor, tuple[tf.Tensor, tf.Tensor]]:
-            steps = tf.cast(
-                tf.strings.length(block) + framing.FRAME_BYTES if by_offset else tf.ones(tf.shape(block)), tf.int64
-            )
-            places = start + tf.cumsum(steps, exclusive=True)
-            return start + tf.reduce_sum(steps), (tf.strings.join([name, ":", tf.as_string(places)]), block)
-
-        blocks = dataset_ops.scan(values(name), tf.constant(first, tf.int64), keyed)
-        blocks = blocks if node.count is None else dataset_ops.apply(dataset_ops.rebatch(blocks, node.count), _own)
-        ending = tf.data.Dataset.from_tensors((tf.constant([], tf.string),) * 2)
-        return blocks.concatenate(ending) if source.endless else blocks
-
-    blocks = dataset_ops.flat_map(files, open_file)
+        return _one_record_a_file(node, source, names, key_bytes)
+    file_format = _FORMATS[node.reader.kind](node.reader, names, budget)
+    blocks = _keyed_blocks(node, source, file_format)
     if source.endless:
         blocks = _never_idle(blocks, names)
+    loose_bytes = key_bytes + file_format.record_bytes
     if node.count is None:
-        return dataclasses.replace(source.of(blocks, blocks=True), loose_bytes=key_bytes + size, origin=0)
-    loose_bytes = (key_bytes + size) * node.count
-    return dataclasses.replace(source.of(blocks), loose_bytes=loose_bytes, origin=None, records=node.count)
+        return dataclasses.replace(source.of(blocks, blocks=True), loose_bytes=loose_bytes, origin=0)
+    return dataclasses.replace(source.of(blocks), loose_bytes=loose_bytes * node.count, origin=None, records=node.count)
 
 
-def _own(*block: tf.Tensor) -> tuple[tf.Tensor, ...]:
-    return tuple(dataset_ops.copied(*block))
+def _one_record_a_file(node: plan.Read, source: Stream, names: FileNames, key_bytes: int) -> Stream:
+    value_of, value_bytes = tf.identity, key_bytes
+    if node.reader.kind == "WholeFile":
+        value_of, value_bytes = tf.io.read_file, sampling.file_bytes(names.likely) or _UNSEEN_FILE_BYTES
+    records = dataset_ops.apply(source.examples(), lambda name: (name, value_of(name)))
+    if node.count is not None:
+        return dataclasses.replace(source.of(records.batch(1)), loose_bytes=key_bytes + value_bytes, origin=None)
+    return dataclasses.replace(source.of(records), loose_bytes=key_bytes + value_bytes, origin=0)
 
 
-def _never_idle(blocks: tf.data.Dataset, names: Names) -> tf.data.Dataset:
-    """Fail where TF1 would read empty files for ever, deaf to Ctrl-C. An empty block marks the end of a file."""
-    most = 3 * len(names.likely) + (0 if names.certain else 1000)
-    place = os.fsencode(names.likely[0]) if names.likely else b"The file queue"
+def _keyed_blocks(node: plan.Read, source: Stream, file_format: _FileFormat) -> tf.data.Dataset:
+    """Blocks of (keys, records). In an endless stream, a file that has no record gives an empty block."""
 
-    def count(idle: tf.Tensor, block: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:
+    def with_keys(name: tf.Tensor, start: tf.Tensor, records: tf.Tensor) -> tuple[tf.Tensor, Block]:
+        steps = tf.ones(tf.shape(records), tf.int64)
+        if file_format.counts_bytes:
+            steps = tf.cast(tf.strings.length(records), tf.int64) + framing.FRAME_BYTES
+        places = start + tf.cumsum(steps, exclusive=True)
+        return start + tf.reduce_sum(steps), (tf.strings.join([name, ":", tf.as_string(places)]), records)
+
+    def open_file(name: tf.Tensor) -> tf.data.Dataset:
+        first = tf.constant(file_format.first_key, tf.int64)
+        blocks = dataset_ops.scan(file_format.blocks(name), first, lambda start, block: with_keys(name, start, block))
+        if node.count is not None:
+            blocks = dataset_ops.apply(dataset_ops.rebatch(blocks, node.count), dataset_ops.copied)
+        blocks = dataset_ops.non_empty(blocks)
+        if source.endless:
+            blocks = blocks.concatenate(tf.data.Dataset.from_tensors((tf.constant([], tf.string),) * 2))
+        return blocks
+
+    def read_file(name: tf.Tensor) -> Block:
+        assert file_format.whole is not None
+        first = tf.constant(file_format.first_key, tf.int64)
+        return with_keys(name, first, *dataset_ops.copied(file_format.whole(name)))[1]
+
+    if file_format.whole is None or node.count is not None:
+        return dataset_ops.flat_map(source.examples(), open_file)
+    return dataset_ops.apply(source.examples(), read_file)
+
+
+def _never_idle(blocks: tf.data.Dataset, names: FileNames) -> tf.data.Dataset:
+    """Fail where TF1 would read empty files for ever, deaf to Ctrl-C."""
+    most = 3 * len(names.likely) + 1000 * (not names.certain)
+    place = os.fsencode(next(iter(names.likely), "The file queue"))
+
+    def count(idle: tf.Tensor, block: Block) -> tuple[tf.Tensor, Block]:
         idle = (idle + 1) * tf.cast(tf.equal(tf.size(block[0]), 0), tf.int32)
         text = ": there is no whole record in any of the producer's files. Check that the data was written."
-        with tf.control_dependencies([checks.require(idle <= most, DataError, place, text)]):
+        with tf.control_dependencies([error_handling.require(idle <= most, DataError, place, text)]):
             return tf.identity(idle), block
 
-    return dataset_ops.keep(dataset_ops.scan(blocks, tf.constant(0), count), lambda keys, _: tf.size(keys) > 0)
+    return dataset_ops.non_empty(dataset_ops.scan(blocks, tf.constant(0), count))
 
 
-def _rows(size: int, budget: Budget) -> int:
-    each = 4 * (size + 256)
-    rows = budget.affordable(min(_MOST_ROWS, _BLOCK_BYTES // max(size, 1)), each, share=8)
-    budget.reserve(2 * _BUFFER_BYTES + rows * each, "reading the files", "make the records smaller")
-    return rows
+def _block_rows(record_bytes: int, budget: Budget) -> int:
+    budget.reserve(2 * tfrecords.BUFFER_BYTES, "reading the files")
+    wanted = min(_MOST_ROWS, _BLOCK_BYTES // max(record_bytes, 1))
+    return budget.take(wanted, 4 * (record_bytes + 256), "reading the files", "make the records smaller", share=8)
 
 
-def _strings(variant: tf.Tensor) -> tf.data.Dataset:
-    return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
+def _fixed_length(reader: plan.Reader, names: FileNames, budget: Budget) -> _FileFormat:
+    return _FileFormat(reader.settings["record_bytes"], fixed_length.opener(reader.settings, names, budget))
 
 
-def _fixed_length(reader: plan.Reader, names: Names, budget: Budget) -> tuple[int, int, Opener]:
-    return reader.settings["record_bytes"], 0, fixed_length.opener(reader.settings, names, budget)
-
-
-def _text_lines(reader: plan.Reader, names: Names, budget: Budget) -> tuple[int, int, Opener]:
-    size, skipped = sampling.line_bytes(names.likely) or _UNSEEN_RECORD_BYTES, reader.settings["skip_header_lines"]
+def _text_lines(reader: plan.Reader, names: FileNames, budget: Budget) -> _FileFormat:
+    line_bytes, skipped = (
+        sampling.line_bytes(names.likely) or _UNSEEN_RECORD_BYTES,
+        reader.settings["skip_header_lines"],
+    )
     # Lines may be far shorter than the guess, and each is an object.
-    piece = min(_rows(size, budget) * size, max(size, _TEXT_PIECE_BYTES))
-    return size, skipped + 1, lambda name: lines.blocks(name, piece, skipped)
+    piece_bytes = min(_block_rows(line_bytes, budget) * line_bytes, max(line_bytes, _TEXT_PIECE_BYTES))
+    text_format = _FileFormat(line_bytes, lambda name: lines.blocks(name, piece_bytes, skipped), first_key=skipped + 1)
+    if names.certain and all(os.path.isfile(name) and os.path.getsize(name) <= piece_bytes for name in names.likely):
+        return dataclasses.replace(text_format, whole=lambda name: lines.of_small_file(name)[skipped:])
+    return text_format
 
 
-def _tfrecords(reader: plan.Reader, names: Names, budget: Budget) -> tuple[int, int, Opener]:
-    compression = reader.settings["compression_type"].decode()
-    with fallback.without_deprecation_notices():
-        size = sampling.tfrecord_bytes(names.likely, compression) or _UNSEEN_RECORD_BYTES
-    rows = _rows(size, budget)
-    cause = (
-        ". The file is cut or corrupt, or is not a TFRecord file with "
-        f"{compression or 'no'} compression. Write it again, or give the reader the right options."
+def _tfrecords(reader: plan.Reader, names: FileNames, budget: Budget) -> _FileFormat:
+    codec = reader.settings["compression_type"].decode()
+    record_bytes = sampling.tfrecord_bytes(names.likely, codec) or _UNSEEN_RECORD_BYTES
+    rows = _block_rows(record_bytes, budget)
+    remedy = (
+        f"The file is cut or corrupt, or is not a TFRecord file with {codec or 'no'} compression. "
+        "Write it again, or give the reader the right options."
     )
 
-    def values(name: tf.Tensor) -> tf.data.Dataset:
-        def verify(number: tf.Tensor, arrival: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-            text = (name, ": data loss after record ", tf.as_string(number * rows), cause)
-            with tf.control_dependencies([checks.require(tf.equal(number, arrival[0]), DataError, *text)]):
-                return number + 1, tf.identity(arrival[1])
+    def blocks(name: tf.Tensor) -> tf.data.Dataset:
+        return tfrecords.read_blocks(name, codec, rows, remedy)
 
-        records = tf.raw_ops.TFRecordDataset(filenames=name, compression_type=compression, buffer_size=_BUFFER_BYTES)
-        blocks = _strings(records).batch(rows).concatenate(tf.data.Dataset.from_tensors(tf.constant([], tf.string)))
-        # TensorFlow's error does not name the file. So it is dropped, and the gap that it leaves is raised.
-        checked = dataset_ops.scan(
-            tf.data.Dataset.zip(order.counting(), blocks).ignore_errors(), tf.constant(0, tf.int64), verify
+    if codec == "GZIP":
+        return _FileFormat(
+            record_bytes, joined_gzip.opener(blocks, names.likely, names.certain, rows), counts_bytes=True
         )
-        return checks.opened(name).batch(1).skip(1).concatenate(checked)
-
-    if compression == "GZIP":
-        return size, 0, joined_gzip.opener(values, names.likely, names.certain, rows)
-    return size, 0, values
+    return _FileFormat(record_bytes, blocks, counts_bytes=True)
 
 
-# For each kind: the size of a record, the number in the first key, and the way from a name to blocks of records.
-_KINDS: dict[str, Callable[[plan.Reader, Names, Budget], tuple[int, int, Opener]]] = {
-    "FixedLengthRecord": _fixed_length,
-    "TextLine": _text_lines,
-    "TFRecord": _tfrecords,
-}
+_FORMATS = {"FixedLengthRecord": _fixed_length, "TextLine": _text_lines, "TFRecord": _tfrecords}

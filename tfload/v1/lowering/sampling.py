@@ -1,15 +1,17 @@
 """Estimate the size of a record from a few of them, for formats whose records differ in length."""
 
 import contextlib
-import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-import tensorflow as tf
+from tfload.errors import DataError
+from tfload.runtime.memory import GIB, KIB, MIB
+from tfload.sources import compression
+from tfload.sources.tfrecord.format import TFRecordFormat
+from tfload.sources.variable_length.files import RecordFiles
+from tfload.sources.variable_length.streamed import mean_lengths
 
-from tfload.runtime.memory import KIB, MIB
-
-_FILES, _RECORDS, _PLACES, _PIECE_BYTES = 4, 256, 8, 16 * KIB
+_FILES, _PLACES, _PIECE_BYTES = 4, 8, 16 * KIB
 
 
 def _spread(paths: Sequence[str], count: int) -> list[str]:
@@ -32,18 +34,14 @@ def line_bytes(paths: Sequence[str]) -> int | None:
     return max(means, default=None)
 
 
-def tfrecord_bytes(paths: Sequence[str], compression: str) -> int | None:
-    """The mean length of the first records, in that file where it is greatest."""
-    lengths = [list(_first_lengths(path, compression)) for path in _spread(paths, _FILES)]
-    return max((sum(found) // len(found) for found in lengths if found), default=None)
-
-
-def _first_lengths(path: str, compression: str) -> Iterator[int]:
-    total = 0
-    # A damaged file is reported by whoever reads it.
-    with contextlib.suppress(tf.errors.OpError, UnicodeError):
-        records = tf.compat.v1.io.tf_record_iterator(path, tf.io.TFRecordOptions(compression))
-        for record in itertools.islice(records, _RECORDS):
-            yield len(record)
-            if (total := total + len(record)) > 8 * MIB:
-                return
+def tfrecord_bytes(paths: Sequence[str], codec: str) -> int | None:
+    """The mean length of a record, in that stretch of the files where it is greatest."""
+    means, tfrecords = [], TFRecordFormat()
+    for path in _spread(paths, _FILES):
+        # A damaged file is reported by whoever reads it.
+        with contextlib.suppress(DataError, KeyError):
+            file = compression.peek(path, codec)
+            means += mean_lengths([RecordFiles(tfrecords, [file], GIB, None).first_records(file)])
+            if not codec:
+                means.append(tfrecords.longest_stretch(file))
+    return max(means, default=None)

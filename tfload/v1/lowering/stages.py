@@ -1,31 +1,40 @@
 """Run a feed's per-example graph over its inputs: on whole blocks as far as that is exact, then example by example."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import tensorflow as tf
 
 from tfload.engine.budget import Budget
-from tfload.engine.error_handling import Attempt
+from tfload.engine.cache import prefix as prefixes
+from tfload.engine.error_handling import Block, Stage
+from tfload.engine.map import subgraph
+from tfload.engine.map.block_map import BlockMap
+from tfload.engine.map.subgraph import Subgraph
+from tfload.engine.options import Options
+from tfload.engine.plan.buffers import JOINED_BYTES
 from tfload.runtime import dataset_ops, shutdown
 from tfload.runtime.cpus import available_cpus
+from tfload.runtime.dataset_ops import MapFunction
 from tfload.runtime.memory import KIB, MIB
-from tfload.v1.graph import plan, splitting, subgraph
+from tfload.v1.graph import copying, plan, splitting
+from tfload.v1.graph.splitting import Values
 from tfload.v1.lowering import failures
+from tfload.v1.lowering.caching import CachedPrefix
 from tfload.v1.lowering.leftovers import Leftovers
 from tfload.v1.lowering.stream import Stream, example_bytes, is_static
 
-_BLOCK_BYTES, _JOINED_BYTES = 4 * MIB, 128 * KIB
+_BLOCK_BYTES = 4 * MIB
 _MOST_ROWS, _MOST_SINGLE_ROWS, _LEAST_SINGLE_ROWS = 4096, 256, 16
 # Guesses, where no size is static: a decoded image, a file, anything else, and the rows of an enqueue_many.
 _IMAGE_BYTES, _FILE_BYTES, _GROWTH, _LEAST_LOOSE_BYTES, _MANY_ROWS = 2 * MIB, 128 * KIB, 8, KIB, 256
+# An example with a tensor of this size, or this many ops, takes longer to compute than to hand to another thread.
+_HEAVY_BYTES, _HEAVY_OPS = 4 * KIB, 60
 # These can end a stream, by OutOfRangeError.
-_ENDING = subgraph.PYTHON | {"CountUpTo", "ResourceCountUpTo"}
-_IMAGE_DECODERS = {"DecodeJpeg", "DecodeAndCropJpeg", "DecodePng", "DecodeGif", "DecodeBmp", "DecodeImage"}
+_ENDING = subgraph.PYTHON_OPS | {"CountUpTo", "ResourceCountUpTo"}
 _SPLITTERS = {"StringSplit", "StringSplitV2"}
-_MUTABLE = subgraph.VARIABLES | subgraph.TABLES - {"HashTableV2"}
-_Values = Mapping[str, tf.Tensor]
+_MUTABLE = copying.VARIABLES | copying.TABLES - {"HashTableV2"}
 
 
 class Host(Protocol):
@@ -48,212 +57,255 @@ class Host(Protocol):
         """The one iterator of a node that has several consumers, and the stream that it runs."""
 
 
-def fed(
-    feed: plan.Feed, part: subgraph.Cut, source: Stream, specs: tuple[tf.TensorSpec, ...], host: Host, budget: Budget
+def enqueued(
+    feed: plan.Feed, part: Subgraph, source: Stream, specs: tuple[tf.TensorSpec, ...], host: Host, budget: Budget
 ) -> Stream:
     """What `feed` puts into a queue of `specs`. `source` has all outputs of the part's sources, in order."""
     columns = [tensor.name for op in part.sources for tensor in op.outputs]
     origin = None if source.origin is None else columns[source.origin]
     values = [tensor.name for tensor in feed.values]
-    if values == columns and not feed.many and feed.keep is None and _fit(source, specs):
+    if values == columns and not feed.many and feed.keep is None and _fits(source, specs):
         return source
-    part, given = splitting.hoisted(part, host.once, host.large)
-    part, renamed = subgraph.optimised(part, {**dict(zip(columns, source.specs, strict=False)), **given})
-    given = {renamed[name]: value for name, value in given.items()}
-    stage = _Stage(feed, specs, renamed.get(origin or ""), host, budget, given)
-    result = stage.run(part, source, [renamed[name] for name in columns])
-    return dataclasses.replace(result, origin=values.index(origin) if origin in values and not feed.many else None)
+    may_change = not host.once.isdisjoint(part.ops)
+    part, constants = splitting.hoist(part, host.once, host.large)
+    stage = _FeedStage(feed, specs, host, budget, columns, origin, constants)
+    result = stage.run(part, source, may_cache=not may_change)
+    if origin in values and not feed.many:
+        return dataclasses.replace(result, origin=values.index(origin))
+    return dataclasses.replace(result, origin=None)
 
 
-def _fit(stream: Stream, specs: tuple[tf.TensorSpec, ...]) -> bool:
-    return all(found.is_subtype_of(spec) for spec, found in zip(specs, stream.specs, strict=True))
+def _fits(stream: Stream, specs: tuple[tf.TensorSpec, ...]) -> bool:
+    return all(actual.is_subtype_of(spec) for spec, actual in zip(specs, stream.specs, strict=True))
 
 
-@dataclasses.dataclass
-class _Stage:
+@dataclasses.dataclass(frozen=True)
+class _FeedStage:
     feed: plan.Feed
     specs: tuple[tf.TensorSpec, ...]
-    origin: str | None
     host: Host
     budget: Budget
-    # Tensors that are computed once, outside the function.
-    given: _Values
+    # The graph's inputs: the names of the source's columns and of the one that says where an example came from, and
+    # the tensors that are computed once, outside the function.
+    columns: Sequence[str]
+    origin: str | None
+    constants: Values
 
-    def run(self, part: subgraph.Cut, source: Stream, columns: list[str]) -> Stream:
-        # Python may have effects, and a variable should not be read thousands of examples early.
-        careful = part.has(subgraph.PYTHON | _MUTABLE)
-        if part.has(subgraph.PYTHON):
+    def run(self, part: Subgraph, source: Stream, may_cache: bool) -> Stream:
+        part, names = copying.optimised(part, {**dict(zip(self.columns, source.specs, strict=False)), **self.constants})
+        constants = {names[name]: value for name, value in self.constants.items()}
+        columns, origin = [names[name] for name in self.columns], names.get(self.origin or "")
+        renamed = dataclasses.replace(self, columns=columns, origin=origin, constants=constants)
+        return renamed.run_optimised(part, source, may_cache)
+
+    def run_optimised(self, part: Subgraph, source: Stream, may_cache: bool) -> Stream:
+        if part.has(subgraph.PYTHON_OPS):
             shutdown.protect_exit()
         if part.has(_ENDING):
             source = dataclasses.replace(source, endless=False)
-        if careful or not source.can_be_blocks or source.is_count:
-            return self._one_by_one(part, source, columns)
-        static = not self.feed.many and is_static(self.specs)
-        front, rest = splitting.vectorisable(part, self.given, static)
+        # Python may have effects, and a variable should not be read thousands of examples early.
+        if part.has(subgraph.PYTHON_OPS | _MUTABLE) or not source.can_be_blocks or source.is_count:
+            return self._one_by_one(part, source)
+        if may_cache and (cached := self._through_cache(part, source)):
+            return cached
+        is_static_feed = not self.feed.many and is_static(self.specs)
+        front, rest = splitting.split_vectorizable(part, self.constants, is_static_feed)
         if rest is None:
-            return self._on_blocks(part, source, columns, self._delivered_blocks, self._wanted(part))
-        if front is not None:
-            passed = [name for name in [self.origin] if name and name not in {tensor.name for tensor in front.outputs}]
-            graph = front.outputs[0].graph
-            front = subgraph.cut([*front.outputs, *map(graph.get_tensor_by_name, passed)], subgraph.is_given)
-            source = self._on_blocks(front, source, columns, lambda blocks: dataset_ops.copied(*blocks), {})
-            columns = [tensor.name for tensor in front.outputs]
-        return self._in_blocks(rest, source, columns)
+            return self._on_blocks(part, source, self._delivered_blocks, self._queue_shapes(part))
+        if front is None:
+            return self.by_example(rest, source)
+        outputs = list(front.outputs)
+        if self.origin and self.origin not in [tensor.name for tensor in outputs]:
+            outputs.append(outputs[0].graph.get_tensor_by_name(self.origin))
+        source = self._on_blocks(subgraph.cut(outputs), source, lambda block: dataset_ops.copied(*block), {})
+        return dataclasses.replace(self, columns=[tensor.name for tensor in outputs]).by_example(rest, source)
+
+    def _through_cache(self, part: Subgraph, source: Stream) -> Stream | None:
+        if source.no_prefetch or (source.is_one_epoch and self.host.earlier is None) or not Options().cache:
+            return None
+        prefix = prefixes.find(part, self.columns, source.example_bytes, self.constants)
+        if prefix is None or not prefix.decodes:
+            return None
+        source_columns = self.columns[: len(source.specs)]
+        cached = CachedPrefix(prefix, source_columns, self.origin, self.constants).append_to(source, self.budget)
+        if cached is None:
+            return None
+        columns = [*source_columns, *(tensor.name for tensor in prefix.front.outputs)]
+        needed = [tensor.name for tensor in prefix.front.outputs]
+        is_done = prefix.is_everything and self._is_plain
+        if not is_done:
+            used = {tensor.name for tensor in prefix.rest.inputs} | {self.origin}
+            needed = [name for name in columns if name in used]
+        blocks = dataset_ops.apply(cached.dataset, lambda *block: tuple(block[columns.index(name)] for name in needed))
+        stream = cached.of(blocks, blocks=True)
+        if is_done and _fits(stream, self.specs):
+            return stream
+        origin = self.origin if self.origin in needed else None
+        return dataclasses.replace(self, columns=needed, origin=origin).run(prefix.rest, stream, may_cache=False)
 
     @property
     def _is_plain(self) -> bool:
         return self.feed.keep is None and not self.feed.many
 
-    def _wanted(self, part: subgraph.Cut) -> dict[str, tf.TensorShape]:
+    def _queue_shapes(self, part: Subgraph) -> dict[str, tf.TensorShape]:
         """The shapes that a queue checked. It never saw the examples that were not kept."""
         if not self._is_plain:
             return {}
         return {tensor.name: spec.shape for tensor, spec in zip(part.outputs, self.specs, strict=True)}
 
-    def _on_blocks(
-        self, part: subgraph.Cut, source: Stream, columns: list[str], finish: Callable[..., Any], shapes: dict[str, Any]
-    ) -> Stream:
+    def _on_blocks(self, part: Subgraph, source: Stream, finish: Callable[..., Any], shapes: dict[str, Any]) -> Stream:
         def compute(*block: tf.Tensor) -> Sequence[tf.Tensor]:
-            return finish(splitting.on_block(part, dict(zip(columns, block, strict=True)), self.given))
+            return finish(splitting.on_block(part, dict(zip(self.columns, block, strict=True)), self.constants))
 
-        function = dataset_ops.UserFunction(compute, _blocks_of(source.specs), inline=True)
-        each = source.example_bytes + splitting.largest_bytes(part, _GROWTH * source.example_bytes)
-        rows = self._reserve(min(_MOST_ROWS, _BLOCK_BYTES // each), 4 * each)
+        function = MapFunction.from_tf1(compute, dataset_ops.block_specs(source.specs), is_inline=True)
+        row_bytes = source.example_bytes + part.largest_bytes(_GROWTH * source.example_bytes)
+        rows = self._reserve(min(_MOST_ROWS, _BLOCK_BYTES // row_bytes), 4 * row_bytes)
 
-        def row_by_row(block: tf.data.Dataset) -> tf.data.Dataset:
-            return dataset_ops.rebatch(function.map(dataset_ops.unbatch(block).batch(1)), rows)
+        def by_row(alone: tf.data.Dataset) -> tf.data.Dataset:
+            return dataset_ops.unbatch(function.map(dataset_ops.unbatch(alone).batch(1)))
 
-        guard = failures.Guard(part, columns, self.given, self.origin, shapes)
-        blocks = dataset_ops.flat_map(
-            source.in_blocks(rows), lambda *block: guard.first_success(block, function.map, row_by_row)
-        )
-        return source.of(blocks, blocks=True)
+        explain = failures.explainer(part, self.columns, self.constants, self.origin, shapes)
+        block_map = BlockMap(by_row, function.map, explain, rows, is_joined=True)
+        return source.of(block_map.map(source.in_blocks(rows)), blocks=True)
 
-    def _delivered_blocks(self, blocks: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
+    def _delivered_blocks(self, block: Block) -> Sequence[tf.Tensor]:
         if self.feed.keep is None:
-            blocks = dataset_ops.copied(*blocks)
+            block = dataset_ops.copied(*block)
         else:
-            kept = tf.where(tf.ensure_shape(blocks[-1], [None]))[:, 0]
-            blocks = [_kept(block, kept, spec) for block, spec in zip(blocks, self.specs, strict=False)]
-        return [_checked(block, spec) for block, spec in zip(blocks, _blocks_of(self.specs), strict=True)]
+            kept = tf.where(tf.ensure_shape(block[-1], [None]))[:, 0]
+            block = tuple(_some_rows(column, kept, spec) for column, spec in zip(block, self.specs, strict=False))
+        return list(map(_checked, block, dataset_ops.block_specs(self.specs)))
 
-    def _in_blocks(self, part: subgraph.Cut, source: Stream, columns: list[str]) -> Stream:
+    def by_example(self, part: Subgraph, source: Stream) -> Stream:
         """Example by example, but a block to a thread, which saves handing each example over."""
-        function = self._function(part, source, columns)
-        guard = failures.Guard(part, columns, self.given, self.origin, self._wanted(part))
-        source, each = self._sized(part, source)
-        # Small results are joined into a block too. Large ones are not worth the copy.
-        joined = self._is_plain and is_static(self.specs) and each < _JOINED_BYTES
-        threads = self._threads(part) if not source.frugal or splitting.is_heavy(part, source) else 1
-        threads = self.budget.affordable(threads, 3 * each)
-        across = 1 if source.frugal else threads
-        rows = self._reserve(
-            max(min(_MOST_SINGLE_ROWS, _BLOCK_BYTES // 2 // each), _LEAST_SINGLE_ROWS, threads // across),
-            (2 * across + 2) * each,
+        function = self._function(part, source)
+        source, row_bytes = self._sized(part, source)
+        is_joined = self._is_plain and is_static(self.specs) and row_bytes < JOINED_BYTES
+        threads = 1
+        if not source.no_prefetch or _is_heavy(part, source):
+            threads = self.budget.affordable(self._threads(part), 3 * row_bytes)
+        self.budget.threads["the per-example graph"] = threads
+        # A stream that must not read ahead has its threads within one block.
+        blocks_at_once, rows_at_once = threads, 1
+        if source.no_prefetch:
+            blocks_at_once, rows_at_once = 1, threads
+        wanted = max(min(_MOST_SINGLE_ROWS, _BLOCK_BYTES // 2 // row_bytes), _LEAST_SINGLE_ROWS, rows_at_once)
+        rows = self._reserve(wanted, (2 * blocks_at_once + 2) * row_bytes)
+
+        def by_row(alone: tf.data.Dataset) -> tf.data.Dataset:
+            return function.map(dataset_ops.unbatch(alone), _parallel(rows_at_once))
+
+        explain = failures.explainer(part, self.columns, self.constants, self.origin, self._queue_shapes(part))
+        block_map = BlockMap(by_row, None, explain, rows, is_joined)
+        results = self._past_earlier_draws(
+            part, source.in_blocks(rows), lambda blocks: block_map.map(blocks, blocks_at_once), lambda block: block[:1]
         )
+        if is_joined:
+            return source.of(results, blocks=True)
+        return self._delivered(source, results)
 
-        def attempt(block: tf.data.Dataset) -> tf.data.Dataset:
-            results = function.map(dataset_ops.unbatch(block), threads // across)
-            return results.batch(rows) if joined else results
-
-        def guarded(*block: tf.Tensor) -> tf.data.Dataset:
-            return (guard.first_success if joined else guard.one_for_each_row)(block, attempt)
-
-        def compute(blocks: tf.data.Dataset) -> tf.data.Dataset:
-            return dataset_ops.flat_map(blocks, guarded, across, 1 if joined else rows)
-
-        made = self._past_earlier_draws(part, source.in_blocks(rows), compute, lambda block: block[:1])
-        return source.of(made, blocks=True) if joined else self._delivered(source, made)
-
-    def _one_by_one(self, part: subgraph.Cut, source: Stream, columns: list[str]) -> Stream:
-        function = self._function(part, source, columns)
-        source, each = self._sized(part, source)
-        threads = self._reserve(self._threads(part) if splitting.is_heavy(part, source) else 1, each)
-        made = self._past_earlier_draws(
-            part, source.examples(), lambda given: function.map(given, threads), lambda one: one
+    def _one_by_one(self, part: Subgraph, source: Stream) -> Stream:
+        function = self._function(part, source)
+        source, row_bytes = self._sized(part, source)
+        threads = self._reserve(self._threads(part) if _is_heavy(part, source) else 1, row_bytes)
+        results = self._past_earlier_draws(
+            part, source.examples(), lambda examples: function.map(examples, _parallel(threads)), tf.identity
         )
         if part.has(_MUTABLE) and not self.feed.many:
-            source = dataclasses.replace(source, frugal=True)
-        return self._delivered(source, made)
+            source = dataclasses.replace(source, no_prefetch=True)
+        return self._delivered(source, results)
 
-    def _function(self, part: subgraph.Cut, source: Stream, columns: list[str]) -> dataset_ops.UserFunction:
+    def _function(self, part: Subgraph, source: Stream) -> MapFunction:
         def compute(*example: tf.Tensor) -> Sequence[tf.Tensor]:
-            outputs = subgraph.copy(part, {**dict(zip(columns, example, strict=False)), **self.given}, self.host.scope)
-            return list(map(_checked, outputs, self.specs)) if self._is_plain else outputs
+            inputs = {**dict(zip(self.columns, example, strict=False)), **self.constants}
+            outputs = copying.copy(part, inputs, self.host.scope)
+            if self._is_plain:
+                return list(map(_checked, outputs, self.specs))
+            return outputs
 
-        return dataset_ops.UserFunction(compute, source.specs, splitting.is_straight(part), may_end=part.has(_ENDING))
+        is_inline = part.can_be_inline and not part.has(copying.VARIABLES)
+        return MapFunction.from_tf1(compute, source.specs, is_inline, may_end=part.has(_ENDING))
 
     def _delivered(self, source: Stream, results: tf.data.Dataset) -> Stream:
         """Drop what is not kept, check the shapes as a queue did, and part the rows of `many`."""
         if self._is_plain:
             return source.of(results)
-        many = self.feed.many
         if self.feed.keep is not None:
             results = dataset_ops.keep(results, lambda *result: tf.reshape(result[-1], []))
-
-        def check(*result: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            values = list(map(_checked, result, _blocks_of(self.specs) if many else self.specs))
-            return tuple(dataset_ops.copied(*values) if many else values)
-
-        results = dataset_ops.apply(results, check)
-        return (
-            source.of(dataset_ops.unbatch(results)) if many and not is_static(self.specs) else source.of(results, many)
-        )
+        if not self.feed.many:
+            return source.of(dataset_ops.apply(results, lambda *result: tuple(map(_checked, result, self.specs))))
+        specs = dataset_ops.block_specs(self.specs)
+        blocks = dataset_ops.apply(results, lambda *result: dataset_ops.copied(*map(_checked, result, specs)))
+        if is_static(self.specs):
+            return source.of(blocks, blocks=True)
+        return source.of(dataset_ops.unbatch(blocks))
 
     def _past_earlier_draws(
-        self, part: subgraph.Cut, given: tf.data.Dataset, compute: Attempt, least: Callable[..., Any]
+        self, part: Subgraph, inputs: tf.data.Dataset, compute: Stage, one_example: Callable[..., Any]
     ) -> tf.data.Dataset:
-        """`compute(given)`. A seeded op starts afresh in each iterator, so iterator k first throws k draws away."""
+        """`compute(inputs)`. A seeded op starts afresh in each iterator, so iterator k first throws k draws away."""
         earlier = self.host.earlier
         if earlier is None or not part.seeds:
-            return compute(given)
+            return compute(inputs)
 
-        def with_extras(number: tf.Tensor, element: tuple[tf.Tensor, ...]) -> tf.data.Dataset:
-            extras = tf.data.Dataset.from_tensors(tuple(map(least, element)))
+        def with_extras(number: tf.Tensor, element: Block) -> tf.data.Dataset:
+            extras = tf.data.Dataset.from_tensors(tuple(map(one_example, element)))
             extras = extras.repeat(earlier * tf.cast(tf.equal(number, 0), tf.int64))
             return extras.concatenate(tf.data.Dataset.from_tensors(element))
 
-        return compute(dataset_ops.flat_map(given.enumerate(), with_extras)).skip(earlier)
+        return compute(dataset_ops.flat_map(inputs.enumerate(), with_extras)).skip(earlier)
 
-    def _threads(self, part: subgraph.Cut) -> int:
+    def _threads(self, part: Subgraph) -> int:
         """One, wherever running examples side by side could change a result."""
         # Random ops that share a seed stay paired only if they draw in the same order.
-        paired = len(set(part.seeds)) < len(part.seeds)
-        repeatable = self.feed.threads == 1 and (part.seeds or part.has(subgraph.PYTHON | _MUTABLE))
-        if paired or repeatable:
+        is_paired = len(set(part.seeds)) < len(part.seeds)
+        is_repeatable = self.feed.threads == 1 and (part.seeds or part.has(subgraph.PYTHON_OPS | _MUTABLE))
+        if is_paired or is_repeatable:
             return 1
-        # Python that waits for a disk or a network keeps the threads that it had.
-        return self.feed.threads if part.has(subgraph.PYTHON) else available_cpus()
+        if part.has(subgraph.PYTHON_OPS):  # Python that waits for a disk or a network keeps the threads that it had.
+            return self.feed.threads
+        return available_cpus()
 
-    def _sized(self, part: subgraph.Cut, source: Stream) -> tuple[Stream, int]:
-        """The source with an estimate that also covers the results, and the bytes of one example in flight."""
-        guess = source.records if source.records > 1 else _MANY_ROWS
-        rows = (self.feed.values[0].shape[:1].num_elements() or guess) if self.feed.many else 1
+    def _sized(self, part: Subgraph, source: Stream) -> tuple[Stream, int]:
+        """Return the source with an estimate that also covers the results, and the bytes of one example in flight."""
+        rows = 1
+        if self.feed.many:
+            guess = source.records if source.records > 1 else _MANY_ROWS
+            rows = self.feed.values[0].shape[:1].num_elements() or guess
         total, least = source.loose_bytes, 0
-        if not is_static(self.specs):
-            total, least = (0, _IMAGE_BYTES) if part.has(_IMAGE_DECODERS) else (total * _GROWTH, _LEAST_LOOSE_BYTES)
+        if not is_static(self.specs) and part.has(subgraph.IMAGE_DECODERS):
+            total, least = 0, _IMAGE_BYTES
+        elif not is_static(self.specs):
+            total, least = total * _GROWTH, _LEAST_LOOSE_BYTES
         if part.has({"ReadFile"}):
             least = max(least, _FILE_BYTES * any(spec.dtype == tf.string for spec in self.specs))
         # The rows of an enqueue_many share what their source held, but a record may make just one.
-        each = source.example_bytes + 2 * rows * example_bytes(self.specs, max(total // rows, least))
-        loose = max(total // (rows if part.has(_SPLITTERS) else min(rows, source.records)), least)
-        return dataclasses.replace(source, loose_bytes=loose, records=1), each
+        row_bytes = source.example_bytes + 2 * rows * example_bytes(self.specs, max(total // rows, least))
+        sharers = rows if part.has(_SPLITTERS) else min(rows, source.records)
+        return dataclasses.replace(source, loose_bytes=max(total // sharers, least), records=1), row_bytes
 
-    def _reserve(self, wanted: int, each: int) -> int:
-        count = self.budget.affordable(wanted, each, share=8)
-        self.budget.reserve(count * each, "the per-example graph", "make the examples smaller")
-        return count
+    def _reserve(self, wanted: int, unit_bytes: int) -> int:
+        return self.budget.take(wanted, unit_bytes, "the per-example graph", "make the examples smaller", share=8)
+
+
+def _is_heavy(part: Subgraph, source: Stream) -> bool:
+    if part.has(subgraph.PYTHON_OPS | subgraph.IMAGE_DECODERS | {"ReadFile"}) or len(part.ops) > _HEAVY_OPS:
+        return True
+    return not source.is_count and max(source.example_bytes, part.largest_bytes()) > _HEAVY_BYTES
+
+
+def _parallel(threads: int) -> int | None:
+    """One thread is the consumer's own."""
+    return threads if threads > 1 else None
 
 
 def _checked(value: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
-    return value if spec.shape.rank is None else tf.ensure_shape(value, spec.shape)
+    if spec.shape.rank is None:
+        return value
+    return tf.ensure_shape(value, spec.shape)
 
 
-def _blocks_of(specs: Sequence[tf.TensorSpec]) -> tuple[tf.TensorSpec, ...]:
-    return tuple(tf.TensorSpec(tf.TensorShape([None]).concatenate(spec.shape), spec.dtype) for spec in specs)
-
-
-def _kept(block: tf.Tensor, rows: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
-    """Some rows of a block. If there are none, the shape of the others does not matter."""
-    block = tf.gather(block, rows)
-    return tf.reshape(block, tf.where(tf.size(rows) > 0, tf.shape(block), [0, *spec.shape.as_list()]))
+def _some_rows(column: tf.Tensor, rows: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
+    """If there are none, the shape of the others does not matter."""
+    column = tf.gather(column, rows)
+    return tf.reshape(column, tf.where(tf.size(rows) > 0, tf.shape(column), [0, *spec.shape.as_list()]))

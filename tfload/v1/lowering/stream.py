@@ -20,11 +20,13 @@ class Stream:
     loose_bytes: int = 0
     endless: bool = False
     # Another consumer draws on the same source, so reading far ahead would starve it.
-    frugal: bool = False
+    no_prefetch: bool = False
     # The component that says where an example came from.
     origin: int | None = None
     # It holds no data, and only says how often to run a graph.
     is_count: bool = False
+    # It goes through its data once, so nothing is worth caching.
+    is_one_epoch: bool = False
     # How many records make one example, as with read_up_to.
     records: int = 1
 
@@ -32,7 +34,9 @@ class Stream:
     def specs(self) -> tuple[tf.TensorSpec, ...]:
         """Those of one example."""
         specs = self.dataset.element_spec
-        return tuple(tf.TensorSpec(spec.shape[1:], spec.dtype) for spec in specs) if self.blocks else specs
+        if self.blocks:
+            return tuple(tf.TensorSpec(spec.shape[1:], spec.dtype) for spec in specs)
+        return specs
 
     @property
     def example_bytes(self) -> int:
@@ -40,15 +44,17 @@ class Stream:
 
     @property
     def can_be_blocks(self) -> bool:
-        return self.blocks or (is_static(self.specs) and not self.frugal)
+        return self.blocks or (is_static(self.specs) and not self.no_prefetch)
 
     def examples(self) -> tf.data.Dataset:
-        return dataset_ops.unbatch(self.dataset) if self.blocks else self.dataset
+        if self.blocks:
+            return dataset_ops.unbatch(self.dataset)
+        return self.dataset
 
     def in_blocks(self, rows: int) -> tf.data.Dataset:
         if not self.blocks:
             return self.dataset.batch(rows)
-        if not self.frugal:
+        if not self.no_prefetch:
             return dataset_ops.rebatch(self.dataset, rows)
         return dataset_ops.flat_map(
             self.dataset, lambda *block: dataset_ops.rebatch(tf.data.Dataset.from_tensors(block), rows)
@@ -59,8 +65,7 @@ class Stream:
 
 
 def is_static(specs: tuple[tf.TensorSpec, ...]) -> bool:
-    plain = [dtype for dtype in (spec.dtype for spec in specs) if dtype not in (tf.variant, tf.resource)]
-    return len(plain) == len(specs) and all(spec.shape.is_fully_defined() for spec in specs)
+    return all(spec.dtype not in (tf.variant, tf.resource) and spec.shape.is_fully_defined() for spec in specs)
 
 
 def example_bytes(specs: tuple[tf.TensorSpec, ...], loose_bytes: int) -> int:

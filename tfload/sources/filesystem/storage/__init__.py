@@ -68,6 +68,15 @@ def size(path: str) -> int:
     return status(path).size
 
 
+def stamp(path: str) -> object:
+    """A value that changes when a local file does. None for a remote one, which its store checks as it is read."""
+    if is_remote(path):
+        return None
+    with reading(path):
+        local = os.stat(path)
+    return local.st_size, local.st_mtime_ns, local.st_ctime_ns
+
+
 def find(path: str) -> Entry | None:
     """The file or folder of exactly this name, if there is one."""
     try:

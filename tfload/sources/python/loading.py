@@ -1,22 +1,24 @@
-"""`from_generator` and `from_sequence`."""
+"""From a Python source and options to a Dataset."""
 
 import dataclasses
 import functools
 import itertools
 import math
 import numbers
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Mapping
+from typing import Any
 
 import tensorflow as tf
 
+from tfload.engine import pipeline
 from tfload.engine.budget import Budget
 from tfload.engine.dataset import recipes, wrapper
-from tfload.engine.dataset.epochs import TRANSFORM, Epochs
-from tfload.engine.options import Options, SharedButShuffle
-from tfload.engine.pipeline import Build, Pipeline, chain_settings, user_map
+from tfload.engine.dataset.epochs import Epochs
+from tfload.engine.explain import Explanation
+from tfload.engine.options import Options
+from tfload.engine.pipeline import Build, Pipeline
+from tfload.engine.read.selection import select
 from tfload.errors import DataError, OptionError, warn
-from tfload.runtime import dataset_ops
 from tfload.runtime.memory import MIB, budget_bytes, format_bytes
 from tfload.sources.python import bridge, native, steps
 from tfload.sources.python.elements import shuffling
@@ -27,10 +29,7 @@ from tfload.sources.python.reading import Job, Task
 from tfload.sources.python.runner import Runner
 from tfload.sources.python.sampling import Sample, sample
 from tfload.sources.python.seeding import Keys
-from tfload.sources.python.sources import Access, PythonSource, classify, is_indexed
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
+from tfload.sources.python.sources import Access, PythonSource, classify
 
 # Being filled, handed to TensorFlow, and the last one, which TensorFlow frees late.
 _BATCHES_HELD = 3
@@ -38,97 +37,52 @@ _MOST_BLOCK_ROWS, _MOST_BLOCK_BYTES = 4096, MIB // 8
 _MOST_SAMPLE_BYTES = 64 * MIB
 
 
-def from_generator(
-    source: Any,
-    *,
-    shards: int | Iterable[Any] | None = None,
-    workers: int | Literal["auto"] = 0,
-    restart: bool = False,
-    signature: Any = None,
-    shuffle: bool | Literal["auto"] = False,
-    **shared: "Unpack[SharedButShuffle]",
+def load(
+    value: Any, shards: Any, workers: Any, restart: bool, signature: Any, keywords: Mapping[str, Any]
 ) -> tf.data.Dataset:
-    """A Python generator as a plain Dataset, in bounded memory, and in parallel where that is safe.
-
-    >>> def examples(path):
-    ...     for line in open(path):
-    ...         yield parse(line)
-    >>> data = from_generator(examples, shards=paths, workers=8, batch_size=64, shuffle=True, memory_budget="2GB")
-    >>> model.fit(data, epochs=3)
-
-    Args:
-        source: A generator function, a generator, an iterator or an iterable. Anything with `__len__` and
-            `__getitem__` is read as by `from_sequence`, and a tf.data.Dataset as it is.
-        shards: A list, or a number for range(number). `source` is called with one of them at a time.
-        workers: How many processes run the source, or "auto" to decide by measuring. With 0 it runs in this one.
-            Without `shards` or `restart`, a generator gets one process at most.
-        restart: Declares that `source` makes an endless random generator, which may be started any number of
-            times with new seeds.
-        signature: A tf.TensorSpec for each field of what the source yields. By default it is inferred from the
-            first elements; "open" infers it too, but fixes only the last dimension of each field, and none of a
-            row of integers.
-        shuffle: True mixes the shards, and the elements in a buffer. "auto" shuffles only a source with an index.
-        **shared: batch_size=None (the source yields batches), drop_remainder=False, repeat=1, seed=None,
-            transform=None, shard=None, start_step=0, pad=False, on_error="raise" and memory_budget=None.
-
-    Raises:
-        tfload.Error: For any fault that can be found at the call.
-    """
-    if restart not in (True, False):
-        raise OptionError(f"restart={restart!r} is not valid. Give True or False.")
-    if isinstance(source, tf.data.Dataset) and shards is None and not restart:
+    if isinstance(value, tf.data.Dataset) and shards is None and not restart:
         if signature not in (None, "open"):
             raise OptionError("signature= is for Python sources. A Dataset has its own.")
-        return native.with_options(source, _options(shared, shuffle, False))
-    known = classify(source, shards, restart)
-    options = _options(shared, shuffle, known.kind is Access.INDEXED and known.length() is not None)
-    build = _Builder(known, _workers(workers), signature)
+        return native.with_options(value, _options(keywords, None))
+    source = classify(value, shards, restart)
+    length = source.length() if source.kind is Access.INDEXED else None
+    options = _options(keywords, value if length is not None else None)
+    build = _FeedBuilder(source, _workers(workers), signature)
     # Ready batches cannot be divided before they are made, and a generator only by running all of it.
-    is_divisible = options.batch_size is not None and known.kind in (Access.INDEXED, Access.SHARDED, Access.RESTARTABLE)
-    is_divisible &= known.kind is not Access.SHARDED or len(known.shards) >= recipes.workers()
+    is_divisible = options.batch_size is not None and source.kind in (
+        Access.INDEXED,
+        Access.SHARDED,
+        Access.RESTARTABLE,
+    )
+    is_divisible &= source.kind is not Access.SHARDED or len(source.shards) >= recipes.workers()
     if is_divisible:
-        dataset = recipes.made(build, options, has_parts=False, can_count=False)
+        dataset = recipes.make_dataset(build, options, has_one_order=False, can_count=False)
     else:
-        dataset, _ = wrapper.loaded(build, recipes.agreed(options), can_count=False)
-    steps.remember(dataset, options.batch_size, build.seen, known.length() if known.kind is Access.INDEXED else None)
+        dataset, _ = wrapper.make_dataset(build, recipes.with_common_seed(options), can_count=False)
+    if length is not None and options.split:
+        length = len(select([0, length], dataclasses.replace(options, shard=None)))
+    steps.remember(dataset, options.batch_size, build.seen, length)
     return dataset
 
 
-def from_sequence(
-    source: Any,
-    *,
-    workers: int | Literal["auto"] = "auto",
-    signature: Any = None,
-    shuffle: bool | Literal["auto"] = False,
-    **shared: "Unpack[SharedButShuffle]",
-) -> tf.data.Dataset:
-    """Anything with `__len__` and `__getitem__` as a plain Dataset, with the same batches for any number of workers.
-
-    >>> flow = ImageDataGenerator(rotation_range=20).flow_from_directory("train")
-    >>> model.fit(from_sequence(flow, shuffle=True), epochs=3)
-
-    Args:
-        source: A Keras Sequence or PyDataset, an ImageDataGenerator flow, a list, or the like. Its `on_epoch_begin`
-            and `on_epoch_end` are called around each pass.
-        workers: How many processes run the source, or "auto" to decide by measuring. With 0 it runs in this one.
-        signature: As for `from_generator`.
-        shuffle: True visits the indices in a new order in each pass.
-        **shared: As for `from_generator`.
-
-    Raises:
-        tfload.Error: For any fault that can be found at the call.
-    """
-    if not is_indexed(source):
+def _options(keywords: Mapping[str, Any], sequence: Any) -> Options:
+    """`sequence` is the source, if that has an index and a length."""
+    shuffle = sequence is not None if keywords["shuffle"] == "auto" else keywords["shuffle"]
+    options = Options.from_keywords({"batch_size": None, **keywords, "shuffle": shuffle})
+    if options.cache_folder:
+        raise OptionError("cache= is for the file loaders. Nothing that Python computes is cached.")
+    if options.split and (sequence is None or _may_reorder_itself(sequence)):
         raise OptionError(
-            f"The source is a {type(source).__name__}, which lacks `__len__` or `__getitem__`. "
-            "Use tfload.from_generator."
+            "split= needs a source whose index always gives the same example, or the splits would overlap. That "
+            "rules out generators, Datasets, and a Sequence with `on_epoch_end`. Split the data that it is made from."
         )
-    return from_generator(source, workers=workers, signature=signature, shuffle=shuffle, **shared)
+    return options
 
 
-def _options(shared: Mapping[str, Any], shuffle: Any, has_index: bool) -> Options:
-    shuffle = has_index if shuffle == "auto" else shuffle
-    return Options.from_keywords({"batch_size": None, "shuffle": shuffle, **shared})
+def _may_reorder_itself(sequence: Any) -> bool:
+    hooks = [getattr(sequence, name, None) for name in ("on_epoch_begin", "on_epoch_end")]
+    owners = {getattr(hook, "__qualname__", "").rpartition(".")[0] for hook in hooks if hook is not None}
+    return not owners <= {"PyDataset", "Sequence"}
 
 
 def _workers(workers: Any) -> int | None:
@@ -140,7 +94,7 @@ def _workers(workers: Any) -> int | None:
     return max(0, int(workers))
 
 
-class _Builder:
+class _FeedBuilder:
     """The epoch that is resumed and those after it are built from one Feed, which looks at the source once."""
 
     def __init__(self, source: PythonSource, workers: int | None, signature: Any) -> None:
@@ -171,7 +125,7 @@ def _prepared(
         reseed_owned=kind is not Access.ONE_SHOT
         and (workers != 0 or options.seed is not None or kind is Access.RESTARTABLE),
         pad=options.pad,
-        skip=options.on_error == "skip",
+        skip=options.skips_errors,
         share=options.shard if options.shard and kind in (Access.REPEATABLE, Access.ONE_SHOT) else (0, 1),
     )
     budget = Budget(budget_bytes(options.memory_budget))
@@ -193,7 +147,7 @@ def _prepared(
     job = dataclasses.replace(job, tree=tree, rows=options.step_size, most_rows=most_rows, draws=seen.draws)
 
     with budget:
-        budget.reserve(_BATCHES_HELD * step_bytes, f"{_BATCHES_HELD} batches of {format_bytes(step_bytes)} in flight")
+        budget.reserve_batches(_BATCHES_HELD, step_bytes)
         buffer = 0
         if options.shuffle and kind is not Access.INDEXED:
             # The same for any number of workers, since the order depends on it.
@@ -208,11 +162,10 @@ def _prepared(
         def build(options: Options, room: Budget) -> Pipeline:
             skipped = options.first_epoch * (feed.steps or 0) + options.start_step
             batches = bridge.as_dataset(feed, tree, options, skipped)
-            if options.transform is not None:
-                threads_in = room if is_parallel else None
-                batches = user_map(batches, options.transform, TRANSFORM, options, threads_in, step_bytes, workers or 0)
+            batches = pipeline.transformed(batches, options, room if is_parallel else None, step_bytes, workers or 0)
             left = None if feed.steps is None else max(0, feed.steps - options.start_step)
-            return Pipeline.of(dataset_ops.keeping(batches, budget), left, feed.endless, _settings(kind, options))
+            explanation = _explanation(source, options, workers, buffer, budget)
+            return pipeline.finish(batches, left, feed.endless, _settings(kind, options), explanation)
 
         before = budget.left
         whole = build(options, budget)
@@ -225,8 +178,22 @@ def _prepared(
     return whole, lambda resumed: build(resumed, Budget(before)), seen
 
 
+def _explanation(
+    source: PythonSource, options: Options, workers: int | None, buffer: int, budget: Budget
+) -> Explanation:
+    way = "indexed" if source.kind is Access.INDEXED else "streamed"
+    places = {None: "in this process, or in workers if that is faster", 0: "in this process", 1: "in one worker"}
+    shuffle = "full" if options.shuffle else "none"
+    if buffer:
+        shuffle = f"a buffer of {format_bytes(buffer)}"
+    place = places.get(workers, f"in up to {workers} workers")
+    return Explanation(
+        f"{source.name}, {way}, read by Python {place}", shuffle, "none, because the source is Python", budget
+    )
+
+
 def _settings(kind: Access, options: Options) -> tf.data.Options:
-    settings = chain_settings(is_shard=options.shard is not None)
+    settings = pipeline.chain_settings(is_shard=options.shard is not None)
     if kind is Access.ONE_SHOT:
         # What TensorFlow read ahead unasked would be lost with each iterator.
         settings.experimental_optimization.inject_prefetch = False
@@ -244,15 +211,15 @@ def _inferred(source: PythonSource, samples: Samples, options: Options, open_inn
 
     def agree(*places: str) -> bool:
         try:
-            found = tree({place: samples[place] for place in places})
+            inferred = tree({place: samples[place] for place in places})
         except DataError:
             return False
         # Examples of different shapes cannot share a batch.
         is_stacked = options.step_size > 1 and not options.pad and not open_inner
-        return not is_stacked or all(field.fixed for field in fields(found))
+        return not is_stacked or all(field.fixed for field in fields(inferred))
 
-    if options.on_error == "skip" and not agree(*samples):
+    if options.skips_errors and not agree(*samples):
         # The largest group of like elements is taken to be the sound ones.
-        groups = ([other for other in samples if agree(place, other)] for place in samples)
+        groups = ([candidate for candidate in samples if agree(place, candidate)] for place in samples)
         samples = {place: samples[place] for place in max(groups, key=len)} or samples
     return tree(samples)

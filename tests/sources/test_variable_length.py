@@ -24,9 +24,10 @@ def test_order_batches_and_passes(tmp_path, kind):
     dataset = loaded(kind, written(kind, tmp_path, [70, 0, 1, 29]), batch_size=32, repeat=2, drop_remainder=True)
     assert dataset.element_spec == tf.TensorSpec([32], tf.int64)
     assert values(dataset) == [*range(100), *range(92)]
-    assert dataset.cardinality() == (6 if kind == "files" else tf.data.UNKNOWN_CARDINALITY)
+    assert dataset.cardinality() == 6
 
 
+@pytest.mark.slow
 @each_kind
 def test_a_seed_repeats_a_shuffle_and_a_run_resumes(tmp_path, kind):
     options = {"shuffle": True, "seed": 1, "batch_size": 16, "repeat": 2}
@@ -38,16 +39,19 @@ def test_a_seed_repeats_a_shuffle_and_a_run_resumes(tmp_path, kind):
     assert values(loaded(kind, tmp_path, start_step=21, **options)) == first[21 * 16 :]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "counts"), [("tfrecords", [10, 1]), ("text", [4, 3, 4]), ("files", [2]), ("text", [2])]
 )
+@pytest.mark.filterwarnings("ignore:.*the dataset is empty")
 def test_shards_are_disjoint_and_complete(tmp_path, kind, counts):
     written(kind, tmp_path, counts)
     shards = [values(loaded(kind, tmp_path, shard=(index, 3), shuffle=True)) for index in range(3)]
     assert sorted(one for shard in shards for one in shard) == list(range(sum(counts)))
-    assert max(map(len, shards)) - min(map(len, shards)) <= 2
+    assert max(map(len, shards)) - min(map(len, shards)) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tfrecords", "text", "fixed"])
 @pytest.mark.parametrize("pack", list(PACK)[1:])
 def test_compression_is_found_by_content(tmp_path, kind, pack):
@@ -58,17 +62,13 @@ def test_compression_is_found_by_content(tmp_path, kind, pack):
     assert values(loaded(kind, path, batch_size=4096)) == list(range(30_000))
 
 
+@pytest.mark.slow
 def test_many_files_mix_within_a_small_budget(tmp_path):
     got = values(
         loaded("text", written("text", tmp_path, [400] * 300), shuffle=True, memory_budget="20MB", batch_size=500)
     )
     assert sorted(got) == list(range(120_000))
     assert len({one // 400 for one in got[:500]}) > 20
-
-
-def test_one_large_file_says_that_it_cannot_be_mixed(tmp_path):
-    with pytest.warns(UserWarning, match="can mix only"):
-        loaded("text", written("text", tmp_path, [400_000]), shuffle=True, memory_budget="8MB")
 
 
 SPELLINGS = {
@@ -80,6 +80,7 @@ SPELLINGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_text_as_people_save_it(tmp_path, spelling):
     lines = [f"{one},\t é" for one in range(20_000)]
@@ -91,6 +92,7 @@ def test_text_as_people_save_it(tmp_path, spelling):
     assert values(dataset) == [line.encode() for line in lines]
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(
     st.lists(st.binary(max_size=130) | st.just(b"x" * 0x8B1F), min_size=1, max_size=20),
@@ -109,6 +111,7 @@ def test_a_folder_of_classes(tmp_path):
     assert list(found) == [(os.fsencode(tmp_path / name), name.encode()) for name in ("cats/1.txt", "dogs/deep/2.jpg")]
 
 
+@pytest.mark.slow
 def test_keras_trains_and_a_session_reads(tmp_path):
     def parse(line):
         x = tf.cast(number(line), tf.float32)[None] / 100
@@ -148,6 +151,7 @@ def test_none_from_parse_is_named(tmp_path):
         loaded("text", written("text", tmp_path, [3]), lambda line: {"a": line, "b": None})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "pack", "way"),
     [("tfrecords", "", ""), ("text", "", ""), ("fixed", "gz", ""), *(("fixed", "", way) for way in (*WAYS, "ranged"))],

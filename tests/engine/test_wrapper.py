@@ -66,10 +66,11 @@ def test_the_autotuner_has_none_of_our_stages(tmp_path):
 
 @pytest.mark.parametrize("length", [5, tf.data.INFINITE_CARDINALITY, tf.data.UNKNOWN_CARDINALITY])
 def test_a_dataset_may_end_before_the_length_that_it_is_said_to_have(length):
-    data = wrapper.said_to_have(tf.data.Dataset.range(3).filter(lambda _: True), length)
+    data = wrapper.with_claimed_length(tf.data.Dataset.range(3).filter(lambda _: True), length)
     assert (data.cardinality(), list(data.as_numpy_iterator())) == (length, [0, 1, 2])
 
 
+@pytest.mark.slow
 def test_the_result_goes_wherever_a_dataset_does(tmp_path):
     data = tfload.from_fixed_records(numbered(tmp_path, [6]), "i8", batch_size=3, shuffle=True, seed=1)
 
@@ -91,6 +92,7 @@ def fails_late():
     raise KeyError("gone")
 
 
+@pytest.mark.slow
 def test_an_error_starts_with_our_sentence(tmp_path):
     (path := tmp_path / "größe [1].csv").write_text("1\nx\n")
     lines = tfload.from_text_lines(path, lambda line: (tf.strings.to_number([line]),) * 2)

@@ -1,0 +1,199 @@
+"""`build`: the way from a source and options to a Dataset. It plans, reads, parses, batches and transforms."""
+
+import dataclasses
+import os
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.engine import parse_stage, pipeline
+from tfload.engine.budget import Budget
+from tfload.engine.cache import prefix
+from tfload.engine.cache.store import RowStore
+from tfload.engine.dataset import epochs, recipes
+from tfload.engine.map.parser import Parser
+from tfload.engine.options import Options
+from tfload.engine.pipeline import Pipeline
+from tfload.engine.plan import buffers, describe
+from tfload.engine.plan.loader import Plan, make_plan
+from tfload.engine.plan.streams import StreamPlan, plan_stream
+from tfload.engine.read import chunks
+from tfload.engine.source import IndexedSource, Source, StreamedSource
+from tfload.errors import OptionError, cause, warn
+from tfload.runtime import dataset_ops, malloc_trim, py_dataset
+from tfload.runtime.memory import MIB, budget_bytes, format_bytes
+
+
+def build(source: Source, parse: Callable[..., Any] | None, options: Options) -> tf.data.Dataset:
+    """Return the user's Dataset."""
+    # Whether all machines find the same order, whatever their memory and CPUs.
+    has_one_order = not options.shuffle or (isinstance(source, IndexedSource) and source.most_places is None)
+    if options.cache_folder:
+        _make_folder(options.cache_folder)
+    if isinstance(source, StreamedSource) and options.shuffle:
+        source = _mixable(source, parse is not None or source.counts is None, options)
+    builder = _Builder(source, parse, budget_bytes(options.memory_budget))
+    return recipes.make_dataset(builder, options, has_one_order)
+
+
+def _make_folder(folder: str) -> None:
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except OSError as error:
+        raise OptionError(f"cache={folder!r} cannot be a folder ({cause(error)}). Name another.") from error
+
+
+def _mixable(source: StreamedSource, is_numbered: bool, options: Options) -> Source:
+    """The source, or if the window cannot mix it, an indexed form of it."""
+    budget = Budget(budget_bytes(options.memory_budget))
+    plan = plan_stream(source, is_numbered, options, budget)
+    if plan.mixes_well or budget.left < 0:
+        return source
+    if (options.cache or source.has_random_access) and (indexed := source.indexed(options.cache_folder)):
+        return indexed
+    _warn_of_poor_mixing(source, plan, options)
+    return source
+
+
+def _warn_of_poor_mixing(source: Source, plan: StreamPlan, options: Options) -> None:
+    assert plan.window is not None
+    total, remedy = _rows(source), "Split the data into more files"
+    if not (options.cache or options.is_portable):
+        remedy = "Leave the cache on"
+    warn(
+        f"{source.paths[0]}: shuffle=True can mix only {plan.window.rows:,} of about {total:,} records at a time, "
+        "because these files are read from front to back. If the data is sorted, batches will be too. "
+        f"{remedy}, or raise memory_budget to about {format_bytes(6 * total * (source.row_bytes + 8 * plan.is_numbered) + 8 * MIB)}."
+    )
+
+
+class _Builder:
+    """Builds a loader's pipelines: for whole epochs, for the rest of one, and for a worker's share."""
+
+    def __init__(self, source: Source, parse: Callable[..., Any] | None, budget_total: int) -> None:
+        self._source, self._parse, self._budget_total = source, parse, budget_total
+        self._portable = source.portable if isinstance(source, IndexedSource) else None
+        self._stores: dict[object, RowStore] = {}
+        # TensorFlow keeps the Python functions in a graph for ever, and with them the source and the caches.
+        weakref.finalize(self, _release, source, self._stores)
+        if not tf.executing_eagerly():
+            py_dataset.keep_with_graph(self)
+
+    def __call__(self, options: Options) -> Pipeline:
+        if options.is_portable:
+            # Its buffers stand in for those of a pipeline that has been found to fit.
+            return self._build(self._portable or self._source, options, Budget(self._budget_total))
+        with Budget(self._budget_total) as budget:
+            return self._build(self._source, options, budget)
+
+    def _build(self, source: Source, options: Options, budget: Budget) -> Pipeline:
+        parser, result_bytes = self._parser(options), source.row_bytes
+        if parser is not None:
+            result_bytes = parser.measure(_sample_rows(source), source.row_bytes, options)
+        plan = make_plan(source, parser, result_bytes, options, budget)
+        if options.unrepeatable and plan.read.stream and not plan.read.stream.mixes_well:
+            _warn_of_poor_mixing(source, plan.read.stream, options)
+        batches = source.watch(self._batches(plan, options, budget))
+        in_flight, before = (
+            min(budget.total - budget.left, _rows(source) * (source.row_bytes + result_bytes)),
+            budget.left,
+        )
+        batches = pipeline.transformed(batches, options, budget, result_bytes * options.step_size)
+        malloc_trim.between_epochs(budget, in_flight + before - budget.left, spare=budget.left // 4)
+        # Threads that wait for a network use no CPU.
+        settings = pipeline.chain_settings(is_shard=options.shard is not None, own_threads=not source.is_remote)
+        # Our stateful ops hold nothing that a checkpoint of the iterator needs.
+        settings.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
+        steps, explanation = self._steps(plan, options), describe.explanation(plan, options, budget)
+        result = pipeline.finish(
+            dataset_ops.keeping(batches, self), steps, options.repeat is None, settings, explanation
+        )
+        if options.is_portable or not (self._portable or (plan.parse and plan.parse.cache)):
+            return result
+        return dataclasses.replace(
+            result, portable=lambda: self(dataclasses.replace(options, is_portable=True)).batches
+        )
+
+    def _parser(self, options: Options) -> Parser | None:
+        source, parse = self._source, self._parse
+        # Without skipping, `parse` does not change the count.
+        if (parse is None and source.load is None) or (options.only_counts and not options.skips_errors):
+            return None
+        decoded = dataset_ops.trace(source.decode, *dataset_ops.block_specs(source.columns))[1]
+        row_spec = tf.nest.map_structure(lambda spec: tf.TensorSpec(spec.shape[1:], spec.dtype), decoded)
+
+        def parse_row(*flat: tf.Tensor) -> Any:
+            row = tf.nest.pack_sequence_as(row_spec, flat)
+            if source.load is not None:
+                row = tf.autograph.experimental.do_not_convert(source.load)(*row)
+            if parse is None:
+                return row
+            if isinstance(row, tuple):
+                return parse(*row)
+            return parse(row)
+
+        try:
+            return Parser(parse_row, tf.nest.flatten(row_spec), options)
+        except OptionError:
+            # Fixed-length records may be parsed into anything that Dataset.map takes, such as None.
+            if options.skips_errors or tf.string in (column.dtype for column in source.columns):
+                raise
+            return None
+
+    def _batches(self, plan: Plan, options: Options, budget: Budget) -> tf.data.Dataset:
+        if plan.parse is not None:
+            return parse_stage.batches(plan, options, self._store(plan, options))
+        blocks = chunks.read(plan, options, lambda _, decoded: decoded)
+        if self._parse is None or options.only_counts:
+            return pipeline.batch_blocks(blocks, options)
+        row_bytes = self._source.row_bytes
+        examples = pipeline.map_elements(
+            dataset_ops.unbatch(blocks), self._parse, epochs.PARSE, options, budget, row_bytes
+        )
+        budget.reserve_batches(buffers.BATCHES_HELD, row_bytes * options.step_size)
+        return pipeline.batch_examples(examples, options)
+
+    def _store(self, plan: Plan, options: Options) -> RowStore | None:
+        """One for all pipelines that compute the same for the same rows."""
+        assert plan.parse is not None
+        if plan.parse.prefix is None:
+            if options.cache_folder and not (options.only_counts or options.is_portable):
+                warn(f"cache={options.cache_folder!r} keeps nothing, because {plan.parse.cache_note}.")
+            return None
+        work = options.shard, options.split, prefix.digest(plan.parse.prefix.front)
+        if work not in self._stores:
+            self._stores[work] = parse_stage.open_store(plan, options)
+        return self._stores[work]
+
+    def _steps(self, plan: Plan, options: Options) -> int | None:
+        if plan.selection is None:
+            return None
+        count, skipped = len(plan.selection), options.start_step * (options.repeat != 1)
+        is_share = options.worker_slice is not None or options.is_portable
+        if dataclasses.replace(options, start_step=skipped).steps(count) == 0 and not is_share:
+            warn(
+                f"{self._source.paths[0]}: the dataset is empty, because batch_size with drop_remainder, shard, split "
+                f"or start_step leaves none of the {self._source.starts[-1]:,} records. Lower it."
+            )
+        if options.skips_errors and plan.parse is not None and count:
+            return None
+        return options.steps(count)
+
+
+def _rows(source: Source) -> int:
+    if isinstance(source, StreamedSource):
+        return sum(source.estimates)
+    return source.starts[-1]
+
+
+def _sample_rows(source: Source) -> Iterator[tuple[tf.Tensor, ...]]:
+    for block in source.samples():
+        yield from zip(*tf.nest.flatten(source.decode(*map(tf.constant, block))), strict=True)
+
+
+def _release(source: Source, stores: dict[object, RowStore]) -> None:
+    for store in stores.values():
+        store.close()
+    source.release()

@@ -1,0 +1,1 @@
+"""Do deterministic work once, and keep its results on a disk."""

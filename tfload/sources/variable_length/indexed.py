@@ -1,0 +1,195 @@
+"""Records of any length by their numbers, from a table of their offsets."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import operator
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from tfload.engine.budget import STRING_BYTES
+from tfload.engine.cache import disk
+from tfload.engine.error_handling import Block
+from tfload.engine.source import IndexedSource
+from tfload.errors import DataError
+from tfload.runtime import py_dataset
+from tfload.runtime.memory import KIB, MIB
+from tfload.sources.compression import Content
+from tfload.sources.filesystem import storage
+from tfload.sources.variable_length.files import RecordFiles
+from tfload.sources.variable_length.records import LengthHistogram
+
+ENTRY = np.dtype([("offset", "<i8"), ("length", "<u4")])
+# Reading through a gap of this size is cheaper than another call. One call reads about _SPAN_BYTES at most.
+_GAP_BYTES, _SPAN_BYTES = 4 * KIB, MIB
+_SAMPLES = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class _Index:
+    files: RecordFiles
+    stamps: list[object]
+    counts: list[int]
+    entries: NDArray[Any]
+    is_in_memory: bool
+    lengths: LengthHistogram
+    # The records of files that cannot be read at an offset. Their entries point into this.
+    copy: memoryview
+    is_copied: list[bool]
+
+
+def can_read_in_place(files: RecordFiles, file: Content) -> bool:
+    return not (file.compression or storage.is_remote(file.path) or files.format.is_recoded(file))
+
+
+def _make_index(files: RecordFiles, folder: str | None) -> _Index:
+    """Read every file once, which verifies its checksums. A table above a quarter of the budget goes to the disk."""
+    first = files.paths[0]
+    copy = disk.Spool(folder, f"{first}: this data can only be shuffled well from a plain copy")
+    spool, table = disk.Spool(folder, f"{first}: the index of the records is too large for memory_budget"), bytearray()
+    stamps, counts, lengths = list(map(storage.stamp, files.paths)), [], LengthHistogram()
+    is_copied = [not can_read_in_place(files, file) for file in files.contents]
+    if any(is_copied):
+        copy.require_room(sum(file.size for file in itertools.compress(files.contents, is_copied)))
+    for file, needs_copy in zip(files.contents, is_copied, strict=True):
+        counts.append(0)
+        for block in files.scan(file):
+            entries = np.empty(len(block.starts), ENTRY)
+            entries["offset"] = block.starts + (copy.size if needs_copy else block.offset)
+            entries["length"] = block.lengths
+            table += entries.data
+            counts[-1] += len(entries)
+            lengths.add(block.lengths)
+            if needs_copy:
+                copy.write(block.data)
+            if len(table) > files.budget_bytes // 4 or spool.size:
+                spool.write(bytes(table))
+                table.clear()
+    stored = spool.mapped() if spool.size else table
+    entries = np.frombuffer(stored, ENTRY)
+    if files.skipped:
+        files.skipped.report()
+    return _Index(files, stamps, counts, entries, stored is table, lengths, copy.mapped(), is_copied)
+
+
+class IndexedRecords(IndexedSource):
+    splits_by_file = True
+    # Python holds the GIL while it cuts records out.
+    chunk_bytes, most_threads = 4 * MIB, 1
+
+    def __init__(self, files: RecordFiles, folder: str | None) -> None:
+        index = _make_index(files, folder)
+        self._index: _Index | None = index
+        self._files, self._stamps, self._folder, self._lock = files, index.stamps, folder, threading.RLock()
+        self.name, self.skipped = files.format.name, files.skipped
+        # Nothing cheap tells when a remote file has changed.
+        if None not in index.stamps:
+            self.settings = repr(files.format)
+        if any(index.is_copied):
+            self.name += " from a plain copy on the disk"
+        self.paths, self.counts, self.lengths = files.paths, index.counts, index.lengths
+        usual, self.outlier_bytes = index.lengths.bound(files.budget_bytes // 64)
+        self.row_bytes, self.largest_bytes = usual + STRING_BYTES, index.lengths.largest
+        self.resident_bytes = index.entries.nbytes * index.is_in_memory
+
+    def read(self, numbers: tf.Tensor) -> Block:
+        return py_dataset.call(self._fetch, [numbers], tf.TensorSpec([None], tf.string))
+
+    def samples(self) -> Iterator[list[NDArray[Any]]]:
+        numbers = np.unique(np.linspace(0, self.starts[-1] - 1, _SAMPLES).astype(np.int64))
+        lengths = self._current().entries["length"][numbers]
+        yield [self._fetch(numbers[lengths <= self.row_bytes])]
+
+    def locate(self, file: int, row: int) -> str:
+        return self._files.locate(file, row)
+
+    def version(self, refresh: bool = False) -> object:
+        with self._lock:
+            if refresh and list(map(storage.stamp, self.paths)) != self._stamps:
+                self._index_again()
+            return self._stamps
+
+    def release(self) -> None:
+        self._index = None
+
+    def _current(self) -> _Index:
+        with self._lock:
+            return self._index or self._index_again()
+
+    def _index_again(self) -> _Index:
+        self._index = None
+        files = dataclasses.replace(self._files, contents=list(map(self._files.format.look, self.paths)))
+        index = _make_index(files, self._folder)
+        for path, before, now in zip(self.paths, self.counts, index.counts, strict=True):
+            if now != before:
+                raise DataError(
+                    f"{path}: it had {before:,} {files.format.unit}s when the dataset was made, and has {now:,} now. "
+                    "Restore it, or make the dataset again."
+                )
+        self._index, self._files, self._stamps = index, files, index.stamps
+        return index
+
+    def _fetch(self, numbers: NDArray[np.int64]) -> NDArray[Any]:
+        ascending = np.argsort(numbers)
+        for _ in range(2):
+            index = self._current()
+            records, changed = self._read_ascending(index, numbers[ascending])
+            if changed is None:
+                result = np.empty(len(numbers), object)
+                result[ascending] = np.array(records, object)
+                return result
+            self.version(refresh=True)
+        raise DataError(f"{changed}: the file changes while it is read. Leave it alone during an epoch.")
+
+    def _read_ascending(self, index: _Index, numbers: NDArray[np.int64]) -> tuple[list[bytes], str | None]:
+        """Return the records, and the path of any file that is no longer as the index has it."""
+        entries = index.entries[numbers]
+        files = np.searchsorted(self._first_rows, numbers, "right") - 1
+        offsets, ends = entries["offset"], entries["offset"] + entries["length"]
+        # Records that lie close together are read in one call, as a span.
+        is_first = np.ones(len(numbers), bool)
+        is_first[1:] = (offsets[1:] - ends[:-1] > _GAP_BYTES) | (np.diff(offsets // _SPAN_BYTES) | np.diff(files) != 0)
+        firsts = np.flatnonzero(is_first)
+        lasts = np.append(firsts[1:], len(numbers))[: len(firsts)]
+        bases = np.repeat(offsets[firsts], lasts - firsts)
+        starts, stops = (offsets - bases).tolist(), (ends - bases).tolist()
+        spans = zip(files[firsts].tolist(), offsets[firsts].tolist(), firsts.tolist(), lasts.tolist(), strict=True)
+        records: list[bytes] = []
+        for file, file_spans in itertools.groupby(spans, operator.itemgetter(0)):
+            with _opened(self.paths[file], index.copy if index.is_copied[file] else None) as read:
+                for _, base, first, last in file_spans:
+                    data = read(base, stops[last - 1])
+                    if last - first == 1:
+                        records.append(data)
+                    else:
+                        records += [
+                            data[start:stop] for start, stop in zip(starts[first:last], stops[first:last], strict=True)
+                        ]
+            if storage.stamp(self.paths[file]) != index.stamps[file]:
+                return records, self.paths[file]
+        return records, None
+
+    @functools.cached_property
+    def _first_rows(self) -> NDArray[np.int64]:
+        return np.array(self.starts, np.int64)
+
+
+@contextlib.contextmanager
+def _opened(path: str, copy: memoryview | None) -> Iterator[Callable[[int, int], bytes]]:
+    """Yield a function from an offset and a length to those bytes."""
+    if copy is not None:
+        yield lambda offset, length: bytes(copy[offset : offset + length])
+        return
+    with storage.reading(path), open(path, "rb", buffering=0) as file:
+
+        def read(offset: int, length: int) -> bytes:
+            file.seek(offset)
+            return file.read(length)
+
+        yield read
