@@ -28,15 +28,16 @@ def split_by_ops(texts):
 
 @pytest.mark.slow
 @given(st.lists(st.sampled_from([b"a", b"\r", b"\n", b"\xff"]), max_size=30).map(b"".join), st.integers(1, 9))
-def test_all_three_splitters_give_the_lines_of_tf1(tmp_path, data, size):
+def test_all_three_splitters_give_the_lines_of_tf1(data, size):
     *ended, last = (line.removesuffix(b"\r") for line in data.split(b"\n"))
     expected = ended + [last] * bool(last or data.endswith(b"\r\r"))
     blocks = list(scanning.lines("a", pieces(data, size), 0, 99))
     assert [line for block in blocks for line in block.records()] == expected
     assert all(data[block.offset :].startswith(block.data[:-1]) for block in blocks)
     assert split_by_ops(pieces(data, size)) == expected
-    (tmp_path / "a").write_bytes(data)
-    assert lines.of_small_file(str(tmp_path / "a")).numpy().tolist() == expected
+    twice, places = lines.of_texts([data, b"", data])
+    assert twice.numpy().tolist() == expected * 2
+    assert places.numpy().tolist() == [[text, line] for text in (0, 2) for line in range(len(expected))]
 
 
 @pytest.mark.slow

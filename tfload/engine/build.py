@@ -62,10 +62,11 @@ def _warn_of_poor_mixing(source: Source, plan: StreamPlan, options: Options) -> 
     total, remedy = _rows(source), "Split the data into more files"
     if not (options.cache or options.is_portable):
         remedy = "Leave the cache on"
+    enough = 6 * total * (source.row_bytes + 8 * plan.is_numbered) + 8 * MIB
     warn(
         f"{source.paths[0]}: shuffle=True can mix only {plan.window.rows:,} of about {total:,} records at a time, "
         "because these files are read from front to back. If the data is sorted, batches will be too. "
-        f"{remedy}, or raise memory_budget to about {format_bytes(6 * total * (source.row_bytes + 8 * plan.is_numbered) + 8 * MIB)}."
+        f"{remedy}, or raise memory_budget to about {format_bytes(enough)}."
     )
 
 

@@ -31,15 +31,20 @@ def cached_map(
         )
         missing = tf.where(~is_hit)[:, 0]
 
+        def keep(*results: tf.Tensor) -> Block:
+            with tf.control_dependencies([py_dataset.run(store.add, ticket, tf.gather(keys, missing), *results)]):
+                return tuple(map(tf.identity, results))
+
         def merge(*results: tf.Tensor) -> Block:
             places = [tf.cast(tf.where(is_hit)[:, 0], tf.int32), tf.cast(missing, tf.int32)]
-            with tf.control_dependencies([py_dataset.run(store.add, ticket, tf.gather(keys, missing), *results)]):
-                return tuple(tf.dynamic_stitch(places, list(pair)) for pair in zip(hits, results, strict=True))
+            return tuple(tf.dynamic_stitch(places, list(pair)) for pair in zip(hits, results, strict=True))
 
         lacking = tf.data.Dataset.from_tensors(tuple(tf.gather(column, missing) for column in block))
-        merged = dataset_ops.apply(dataset_ops.rebatch(compute(lacking), 2**31), merge)
-        columns = dataset_ops.only_if(tf.size(missing) > 0, merged)
-        columns = columns.concatenate(tf.data.Dataset.from_tensors(tuple(hits))).take(1)
+        computed = dataset_ops.apply(dataset_ops.rebatch(compute(lacking), 2**31), keep)
+        # The first of these that applies. Merging is a copy, which a block of only hits or only misses is spared.
+        columns = dataset_ops.only_if(tf.reduce_all(is_hit), tf.data.Dataset.from_tensors(tuple(hits)))
+        columns = columns.concatenate(dataset_ops.only_if(~tf.reduce_any(is_hit), computed))
+        columns = columns.concatenate(dataset_ops.apply(computed, merge)).take(1)
         return dataset_ops.apply(columns, lambda *results: (*block, *map(tf.ensure_shape, results, shapes)))
 
     def look_up(*block: tf.Tensor) -> tf.data.Dataset:

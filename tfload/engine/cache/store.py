@@ -98,7 +98,11 @@ class RowStore:
             table, arrays = self._slots, self._arrays
             slots = table.find(keys)
             is_hit = slots >= 0
-            return [np.int64(self._generation), is_hit, *(column.take(slots[is_hit], 0) for column in arrays[1:])]
+            return [
+                np.int64(self._generation),
+                is_hit,
+                *(_take_aligned(column, slots[is_hit]) for column in arrays[1:]),
+            ]
 
     def add(self, ticket: int, keys: Array, *columns: Array) -> None:
         with self._lock:
@@ -194,6 +198,14 @@ class RowStore:
                 with contextlib.suppress(OSError):
                     os.unlink(outdated)
         self._kept_rows, self._computed = self._rows, 0
+
+
+def _take_aligned(column: Array, slots: Array) -> Array:
+    """TensorFlow would copy an array that does not start at a multiple of 64 bytes."""
+    shape = (len(slots), *column.shape[1:])
+    room = np.empty(math.prod(shape) * column.itemsize + 64, np.uint8)
+    rows: Array = np.ndarray(shape, column.dtype, room, -room.ctypes.data % 64)
+    return column.take(slots, 0, rows, "clip") if len(slots) else rows
 
 
 def _as_bytes(array: Array) -> memoryview:

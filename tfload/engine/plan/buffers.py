@@ -48,17 +48,12 @@ def plan_chunks(
     # being cut into batches, and the consumer's last batch can pin a third.
     threads = budget.affordable(min(available_cpus(), most_threads), 3 * batch_bytes, 3 * batch_bytes)
     held = 3 * threads + 3
-    wanted = min(round(wanted_bytes / batch_bytes), -(-most_rows // options.step_size))
+    wanted = min(round(wanted_bytes / batch_bytes), -(-min(most_rows, _MOST_CHUNK_ROWS) // options.step_size))
     batches = budget.take(wanted, held * batch_bytes, f"{held} chunks of batches of {format_bytes(batch_bytes)}")
     # With more than one prefetched, the threads seldom sleep, and waking one costs a tenth of a chunk's time.
     prefetched = budget.affordable(3, batches * batch_bytes)
     budget.reserve((prefetched - 1) * batches * batch_bytes, "prefetching")
     return Chunks(batches * options.step_size, threads, prefetched)
-
-
-def most_chunk_rows(count: int | None) -> int:
-    """A chunk is about a pass at most."""
-    return min(_MOST_CHUNK_ROWS, _MOST_CHUNK_ROWS if count is None else count)
 
 
 def roomy_chunk_bytes(row_bytes: int, budget: Budget) -> int:
@@ -87,12 +82,15 @@ def plan_map(
     budget: Budget,
     purpose: str,
     share: int = 3,
+    pass_rows: int = 2**31,
 ) -> MapSizes:
     """For a BlockMap in which a row takes `row_bytes`, with its result and all that is made on the way."""
     if is_vectorized:
         wanted = min(_MOST_VECTOR_ROWS, _VECTOR_BYTES // row_bytes)
     else:
         wanted = min(_MOST_SINGLE_ROWS, max(_SINGLES_BYTES // row_bytes, batch_size))
+    # The first batch should not wait for many passes over a tiny file.
+    wanted = min(wanted, pass_rows + batch_size)
     # Each thread has a block in hand and one waiting.
     threads = budget.affordable(threads, 4 * _LEAST_ROWS * row_bytes, share=share + 1)
     rows = budget.affordable(max(wanted, _LEAST_ROWS), 4 * threads * row_bytes, share=share)

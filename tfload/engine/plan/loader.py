@@ -76,6 +76,12 @@ def make_plan(source: Source, parser: Parser | None, result_bytes: int, options:
     return Plan(selection, ReadPlan(source, chunks, stream), parse)
 
 
+def _pass_rows(source: Source, count: int | None) -> int:
+    if count is None and isinstance(source, StreamedSource):
+        return sum(source.estimates)
+    return count or 0
+
+
 def _select(source: Source, options: Options, budget: Budget) -> RowSelection | None:
     if source.resident_bytes:
         budget.reserve(source.resident_bytes, source.resident_purpose, "name fewer files")
@@ -116,7 +122,7 @@ def _plan_chunks(
     if parse is not None and (count is None or source.load or has_large_batches):
         # These go to `parse` as they are, and its plan has counted them.
         return Chunks(parse.sizes.rows, threads=1, prefetched=1)
-    most_rows, row_bytes = buffers.most_chunk_rows(count), source.row_bytes + 8 * bool(parse)
+    most_rows, row_bytes = _pass_rows(source, count), source.row_bytes + 8 * bool(parse)
     if not isinstance(source, IndexedSource):
         return buffers.plan_chunks(most_rows, row_bytes, buffers.CHUNK_BYTES, 8, options, budget)
     row_bytes += source.scratch_bytes
@@ -142,7 +148,9 @@ def _plan_parse(
     if prefix is not None:
         row_bytes += prefix.row_bytes * (1 if prefix.is_everything else 3)
     threads, purpose = source.load_threads or available_cpus(), f"parse, whose result is {format_bytes(result_bytes)}"
-    sizes = buffers.plan_map(row_bytes, is_vectorized, threads, options.step_size, budget, purpose)
+    sizes = buffers.plan_map(
+        row_bytes, is_vectorized, threads, options.step_size, budget, purpose, pass_rows=_pass_rows(source, count)
+    )
     # Large results are joined only into whole batches, which need no second copy.
     is_cheap = is_vectorized or result_bytes < buffers.JOINED_BYTES or sizes.rows % options.step_size == 0
     return ParsePlan(parser, sizes, result_bytes, parser.is_static and is_cheap, prefix, cache, note)

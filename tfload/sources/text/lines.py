@@ -25,12 +25,16 @@ def blocks(name: tf.Tensor, piece_bytes: int, skipped: int = 0) -> tf.data.Datas
     return dataset_ops.non_empty(lines)
 
 
-def of_small_file(name: tf.Tensor) -> tf.Tensor:
-    """All its lines, at a tenth of the cost of opening it for `blocks`."""
-    text = tf.strings.regex_replace(tf.io.read_file(name), r"\r(\n|\z)", r"\1")
-    lines = tf.raw_ops.StringSplitV2(input=[text], sep="\n").values
+def of_texts(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Return the lines of a vector of whole texts, and for each the number of its text and its place in that.
+
+    For small files this is far cheaper than opening each for `blocks`.
+    """
+    parts = tf.raw_ops.StringSplitV2(input=tf.strings.regex_replace(texts, r"\r(\n|\z)", r"\1"), sep="\n")
     # What follows the last LF is a line only if it is not empty.
-    return lines[: tf.size(lines) - tf.reduce_sum(tf.cast(tf.equal(lines[-1:], ""), tf.int32))]
+    is_followed = tf.concat([parts.indices[1:, 1] > 0, [False]], 0)[: tf.size(parts.values)]
+    kept = tf.where(is_followed | tf.not_equal(parts.values, ""))[:, 0]
+    return tf.gather(parts.values, kept), tf.gather(parts.indices, kept)
 
 
 def split(pieces: tf.data.Dataset, name: tf.Tensor) -> tf.data.Dataset:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-from collections.abc import Callable
 
 import tensorflow as tf
 
@@ -22,7 +21,7 @@ from tfload.v1.lowering.fixed_length import Opener
 from tfload.v1.lowering.stream import Stream
 
 _BLOCK_BYTES, _MOST_ROWS = MIB, 2048
-_TEXT_PIECE_BYTES = 64 * KIB
+_TEXT_PIECE_BYTES, _MOST_FILES_AT_ONCE = 64 * KIB, 64
 # Guesses for files that cannot be seen before the graph runs.
 _UNSEEN_RECORD_BYTES, _UNSEEN_FILE_BYTES = 16 * KIB, MIB
 
@@ -30,9 +29,8 @@ _UNSEEN_RECORD_BYTES, _UNSEEN_FILE_BYTES = 16 * KIB, MIB
 @dataclasses.dataclass(frozen=True)
 class _FileFormat:
     record_bytes: int
-    # From a name to vectors of records, and for files that are known to be small, to one vector.
+    # From a name to vectors of records.
     blocks: Opener
-    whole: Callable[[tf.Tensor], tf.Tensor] | None = None
     # The number in the first key. It then counts records, or bytes.
     first_key: int = 0
     counts_bytes: bool = False
@@ -43,7 +41,10 @@ def read(node: plan.Read, source: Stream, names: FileNames, budget: Budget) -> S
     if not node.reader.has_position:
         return _one_record_a_file(node, source, names, key_bytes)
     file_format = _FORMATS[node.reader.kind](node.reader, names, budget)
-    blocks = _keyed_blocks(node, source, file_format)
+    if files_at_once := _small_files_at_once(node, source, names):
+        blocks = _lines_of_small_files(source, files_at_once, node.reader.settings["skip_header_lines"])
+    else:
+        blocks = _keyed_blocks(node, source, file_format)
     if source.endless:
         blocks = _never_idle(blocks, names)
     loose_bytes = key_bytes + file_format.record_bytes
@@ -82,14 +83,28 @@ def _keyed_blocks(node: plan.Read, source: Stream, file_format: _FileFormat) -> 
             blocks = blocks.concatenate(tf.data.Dataset.from_tensors((tf.constant([], tf.string),) * 2))
         return blocks
 
-    def read_file(name: tf.Tensor) -> Block:
-        assert file_format.whole is not None
-        first = tf.constant(file_format.first_key, tf.int64)
-        return with_keys(name, first, *dataset_ops.copied(file_format.whole(name)))[1]
+    return dataset_ops.flat_map(source.examples(), open_file)
 
-    if file_format.whole is None or node.count is not None:
-        return dataset_ops.flat_map(source.examples(), open_file)
-    return dataset_ops.apply(source.examples(), read_file)
+
+def _lines_of_small_files(source: Stream, files_at_once: int, skipped: int) -> tf.data.Dataset:
+    """Like `_keyed_blocks`, with one block for several files."""
+
+    def split(names: tf.Tensor, texts: tf.Tensor) -> Block:
+        records, places = lines.of_texts(texts)
+        kept = tf.where(places[:, 1] >= skipped)[:, 0]
+        files, numbers = tf.unstack(tf.gather(places, kept), 2, axis=1)
+        return tf.strings.join([tf.gather(names, files), ":", tf.as_string(numbers + 1)]), tf.gather(records, kept)
+
+    texts = dataset_ops.apply(source.examples(), lambda name: (name, tf.io.read_file(name)))
+    return dataset_ops.apply(texts.batch(files_at_once), split)
+
+
+def _small_files_at_once(node: plan.Read, source: Stream, names: FileNames) -> int:
+    """How many of a text reader's files make one block. 0 unless all are known to be small."""
+    is_plain = node.reader.kind == "TextLine" and node.count is None and not source.no_prefetch
+    if not (is_plain and names.certain and all(map(os.path.isfile, names.likely))):
+        return 0
+    return min(_TEXT_PIECE_BYTES // (max(map(os.path.getsize, names.likely), default=0) + 1), _MOST_FILES_AT_ONCE)
 
 
 def _never_idle(blocks: tf.data.Dataset, names: FileNames) -> tf.data.Dataset:
@@ -123,10 +138,7 @@ def _text_lines(reader: plan.Reader, names: FileNames, budget: Budget) -> _FileF
     )
     # Lines may be far shorter than the guess, and each is an object.
     piece_bytes = min(_block_rows(line_bytes, budget) * line_bytes, max(line_bytes, _TEXT_PIECE_BYTES))
-    text_format = _FileFormat(line_bytes, lambda name: lines.blocks(name, piece_bytes, skipped), first_key=skipped + 1)
-    if names.certain and all(os.path.isfile(name) and os.path.getsize(name) <= piece_bytes for name in names.likely):
-        return dataclasses.replace(text_format, whole=lambda name: lines.of_small_file(name)[skipped:])
-    return text_format
+    return _FileFormat(line_bytes, lambda name: lines.blocks(name, piece_bytes, skipped), first_key=skipped + 1)
 
 
 def _tfrecords(reader: plan.Reader, names: FileNames, budget: Budget) -> _FileFormat:
