@@ -192,6 +192,8 @@ def test_a_kept_cache(text, tmp_path, computed):
     (kept,) = folder.iterdir()
     assert json.loads(kept.read_bytes().partition(b"\n")[0])["version"] == 1
     assert run() == (list(range(COUNT)), 0)
+    kept.write_bytes(kept.read_bytes()[:-8192] + bytes(8192))
+    assert run() == (list(range(COUNT)), COUNT)
     os.truncate(kept, 5000)
     assert run() == (list(range(COUNT)), COUNT)
     text.write_text("4\n" * COUNT)

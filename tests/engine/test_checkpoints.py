@@ -40,3 +40,15 @@ def test_a_new_iterator_goes_on_where_the_saved_one_was(tmp_path, monkeypatch, k
     tf.train.Checkpoint(iterator=restored).restore(name)
     rest = np.concatenate(list(saved))
     assert len(rest) > sum(counts) // 4 and np.concatenate(list(restored)).tolist() == rest.tolist()
+
+
+def test_a_restored_iterator_has_used_up_start_step(tmp_path):
+    saved, restored = (
+        loaded("fixed", written("fixed", tmp_path / "data", [30]), batch_size=1, start_step=7) for _ in range(2)
+    )
+    iterator = iter(saved)
+    next(iterator), next(iterator)
+    name = tf.train.Checkpoint(iterator=iterator).save(str(tmp_path / "checkpoint"))
+    iterator = iter(restored)
+    tf.train.Checkpoint(iterator=iterator).restore(name)
+    assert [len(list(epoch)) for epoch in (iterator, restored)] == [21, 30]

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfload
-from tests.sources.support import loaded, stream_large_files, tfrecord_bytes, values, written
+from tests.sources.support import PACK, loaded, stream_large_files, tfrecord_bytes, values, written
+from tfload.engine.dataset import recipes
 from tfload.runtime import dataset_ops
 from tfload.sources.text import lines, scanning
 from tfload.sources.tfrecord import framing
@@ -96,3 +97,13 @@ def test_damage_in_a_streamed_file_is_named(tmp_path, monkeypatch):
         path.write_bytes(damaged)
         with pytest.raises(tf.errors.OpError, match=rf"DataError: {path}: data loss after record \d+, at byte"):
             values(loaded("tfrecords", path, None, batch_size=1000))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pack", ["", "gz"])
+def test_a_few_large_records_do_not_shrink_the_blocks_of_all(tmp_path, pack):
+    lengths = [2_000_000 if row % 2000 in (7, 8) else row % 30 for row in range(6000)]
+    (tmp_path / "a").write_bytes(PACK[pack](tfrecord_bytes(tmp_path, map(bytes, lengths))))
+    dataset = tfload.from_tfrecords(tmp_path, tf.strings.length, memory_budget="64MB", batch_size=100, start_step=1)
+    assert [values(dataset), values(dataset)] == [lengths[100:], lengths]
+    assert recipes.of(dataset).build._source.row_bytes < 4000

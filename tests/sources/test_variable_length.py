@@ -75,6 +75,8 @@ SPELLINGS = {
     "BOM and CRLF": lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
     "blank lines": lambda text: text.replace("é\n", "é\n\n  \n\r\n").encode() + b"\n\n",
     "no last newline": lambda text: text.rstrip().encode(),
+    "CR CR LF": lambda text: text.replace("\n", "\r\r\n").encode() + b"\r\r\n",
+    "CR CR LF, compressed": lambda text: PACK["gz"](text.replace("\n", "\r\r\n").encode()),
     "CR": lambda text: text.replace("\n", "\r").encode(),
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
 }

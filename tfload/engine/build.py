@@ -33,7 +33,7 @@ def build(source: Source, parse: Callable[..., Any] | None, options: Options) ->
     if options.cache_folder:
         _make_folder(options.cache_folder)
     if isinstance(source, StreamedSource) and options.shuffle:
-        source = _mixable(source, parse is not None or source.counts is None, options)
+        source = _mixable(source, parse is not None or source.is_uneven, options)
     builder = _Builder(source, parse, budget_bytes(options.memory_budget))
     return recipes.make_dataset(builder, options, has_one_order)
 

@@ -72,8 +72,8 @@ class _ParseStage:
 
     def _blocks(self) -> tf.data.Dataset:
         blocks = chunks.read(self.plan, self.options, _flat)
-        # The chunks of rows that were never measured are bounded in bytes, and must not be joined.
-        if self.plan.selection is not None:
+        # Chunks that were cut by their bytes must not be joined.
+        if not self._source.is_uneven:
             blocks = dataset_ops.rebatch(blocks, self.parse.sizes.rows)
         return self._with_keys(blocks).prefetch(1)
 
@@ -174,7 +174,9 @@ class _ParseStage:
         passed = len(blocks.element_spec) - 1 - len(cached)
         rest = self._part([*self._arguments[len(self._arguments) - passed :], *cached], prefix.rest.outputs)
         rest_map = self._block_map(rest, rest.fault, parse.is_joined)
-        return rest_map.map(dataset_ops.rebatch(blocks, parse.sizes.rows).prefetch(1), parse.sizes.threads)
+        if not prefix.decodes:
+            blocks = dataset_ops.rebatch(blocks, parse.sizes.rows)
+        return rest_map.map(blocks.prefetch(1), parse.sizes.threads)
 
 
 def _flat(numbers: tf.Tensor | None, decoded: Any) -> Block:

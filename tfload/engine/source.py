@@ -27,10 +27,13 @@ class Source(abc.ABC):
     paths: Sequence[str]
     # The rows in each file. Only a streamed source may have None.
     counts: Sequence[int] | None = None
+    # Of one row, so without the first dimension of a block.
     columns: tuple[tf.TensorSpec, ...] = (STRING,)
     # No k rows take more memory than k * row_bytes + outlier_bytes, and no row more than largest_bytes.
     row_bytes: int
     outlier_bytes = largest_bytes = 0
+    # The rows are too unlike for that bound, or were never measured. Chunks are then cut by their bytes.
+    is_uneven = False
     # What it holds apart from the rows in flight, and what for.
     resident_bytes, resident_purpose = 0, "the index"
     is_remote = False
@@ -88,6 +91,10 @@ class IndexedSource(Source):
     @abc.abstractmethod
     def read(self, numbers: tf.Tensor) -> Block:
         """Fetch the rows with these numbers."""
+
+    def sizes(self, numbers: tf.Tensor) -> tf.Tensor:
+        """The bytes of these rows, for a source that `is_uneven`."""
+        raise NotImplementedError
 
     def open(self, use: Callable[[Read], tf.data.Dataset]) -> tf.data.Dataset:
         """Return `use(self.read)`. A source that has to prepare each iterator does that here."""

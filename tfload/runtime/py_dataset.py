@@ -36,6 +36,14 @@ def keep_with_graph(needed: object) -> None:
     graph.tfload_keeps.append(needed)
 
 
+def _register(callback: object) -> str:
+    """TensorFlow's own tokens count from zero, so in another process they would name some other function."""
+    token = f"tfload_pyfunc_{secrets.token_hex(8)}"
+    script_ops._py_funcs._funcs[token] = callback
+    keep_with_graph(callback)
+    return token
+
+
 def call(
     function: Callable[..., Any], arguments: Sequence[Any], *specs: tf.TensorSpec, runs_ahead: bool = True
 ) -> tuple[tf.Tensor, ...]:
@@ -45,10 +53,7 @@ def call(
     """
     if runs_ahead:
         shutdown.protect_exit()
-    # TensorFlow's own tokens count from zero, so in another process they would name some other function.
-    token, callback = f"tfload_pyfunc_{secrets.token_hex(8)}", naming_errors()(function)
-    script_ops._py_funcs._funcs[token] = callback
-    keep_with_graph(callback)
+    token = _register(naming_errors()(function))
     results = tf.raw_ops.PyFunc(input=list(arguments), token=token, Tout=[spec.dtype for spec in specs])
     for result, spec in zip(results, specs, strict=True):
         result.set_shape(spec.shape)
@@ -63,6 +68,18 @@ def run(function: Callable[..., object], *arguments: tf.Tensor, runs_ahead: bool
         return np.int64(0)
 
     return call(returning_zero, arguments, INT64, runs_ahead=runs_ahead)[0]
+
+
+def run_on_views(function: Callable[..., object], *arguments: tf.Tensor) -> tf.Tensor:
+    """Like `run`, but large arguments are not copied. `function` must neither change nor keep them."""
+
+    def returning_zero(*tensors: Any) -> int:
+        function(*(tensor._numpy() for tensor in tensors))
+        return 0
+
+    shutdown.protect_exit()
+    token = _register(script_ops.EagerFunc(returning_zero, [tf.int64], is_grad_func=False))
+    return tf.raw_ops.EagerPyFunc(input=list(arguments), token=token, Tout=[tf.int64])[0]
 
 
 def in_this_process(here: tf.data.Dataset, elsewhere: tf.data.Dataset) -> tf.data.Dataset:

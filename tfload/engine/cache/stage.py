@@ -32,7 +32,9 @@ def cached_map(
         missing = tf.where(~is_hit)[:, 0]
 
         def keep(*results: tf.Tensor) -> Block:
-            with tf.control_dependencies([py_dataset.run(store.add, ticket, tf.gather(keys, missing), *results)]):
+            with tf.control_dependencies(
+                [py_dataset.run_on_views(store.add, ticket, tf.gather(keys, missing), *results)]
+            ):
                 return tuple(map(tf.identity, results))
 
         def merge(*results: tf.Tensor) -> Block:

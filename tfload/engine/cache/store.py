@@ -8,6 +8,7 @@ import math
 import mmap
 import os
 import threading
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
@@ -164,16 +165,18 @@ class RowStore:
             self._file.seek(offset + first * array[:1].nbytes)
             disk.write_all(self._file, _as_bytes(array))
 
-    def _header(self, rows: int) -> dict[str, Any]:
-        return {"format": "tfload cache", "version": FORMAT_VERSION, "rows": rows, "columns": len(self.plan.columns)}
+    def _header(self, arrays: Sequence[Array]) -> dict[str, Any]:
+        checksum = 0
+        for array in arrays:
+            checksum = zlib.crc32(_as_bytes(array), checksum)
+        return {"format": "tfload cache", "version": FORMAT_VERSION, "rows": len(arrays[0]), "crc32": checksum}
 
     def _open_kept(self, path: str) -> None:
-        """A file that is missing, cut or of another version is passed over, and replaced in time."""
+        """A file that is missing, damaged or of another version is passed over, and replaced in time."""
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError), open(path, "rb") as file:
             header = json.loads(file.readline(_ALIGNMENT))
-            rows = header["rows"]
-            if header == self._header(rows) and os.fstat(file.fileno()).st_size == self.plan.regions(rows)[-1][0]:
-                arrays = self._mapped(file, rows)
+            rows, arrays = header["rows"], self._mapped(file, header["rows"])
+            if header == self._header(arrays):
                 self._slots.add(arrays[0], 0)
                 self._arrays, self._rows, self._kept_rows = arrays, rows, rows
 
@@ -182,12 +185,13 @@ class RowStore:
             return
         assert self.plan.kept_as is not None
         path, regions = self._kept_path, self.plan.regions(self._rows)
+        arrays = [array[: self._rows] for array in self._arrays]
         try:
             with atomic.replacing(path) as file:
-                file.write(json.dumps(self._header(self._rows)).encode() + b"\n")
-                for (offset, _, _), array in zip(regions, self._arrays, strict=False):
+                file.write(json.dumps(self._header(arrays)).encode() + b"\n")
+                for (offset, _, _), array in zip(regions, arrays, strict=False):
                     file.seek(offset)
-                    file.write(_as_bytes(array[: self._rows]))
+                    file.write(_as_bytes(array))
                 file.truncate(regions[-1][0])
         except OSError as error:
             self._kept_path = None

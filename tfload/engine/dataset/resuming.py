@@ -20,12 +20,13 @@ def rest_then_whole(rest: Pipeline, whole: Pipeline, epochs: Epochs) -> tf.data.
 
     def state(_: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         resumed, watched = tf.unstack(epochs.read([RESUMED, WATCHED]))
-        with tf.control_dependencies([epochs.write(RESUMED, tf.maximum(resumed, watched))]):
-            return resumed > 0, watched > 0
+        return resumed > 0, watched > 0
 
     marked = _marking(rest, lambda: epochs.write(RESUMED, 1))
 
     def chosen(resumed: tf.Tensor, watched: tf.Tensor) -> tf.data.Dataset:
+        # Here, because this function also runs when a checkpoint of the iterator is restored.
+        epochs.write(RESUMED, tf.cast(resumed | watched, tf.int64))
         first = dataset_ops.only_if(~resumed & watched, rest.batches).concatenate(
             dataset_ops.only_if(~resumed & ~watched, marked)
         )

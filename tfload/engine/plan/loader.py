@@ -66,7 +66,7 @@ def make_plan(source: Source, parser: Parser | None, result_bytes: int, options:
     _reserve_outliers(source, parser, result_bytes, options, budget)
     stream = parse = None
     if isinstance(source, StreamedSource):
-        stream = plan_stream(source, parser is not None or count is None, options, budget)
+        stream = plan_stream(source, parser is not None or source.is_uneven, options, budget)
     elif isinstance(source, IndexedSource) and source.most_places is not None:
         chunks = _plan_requests(source, count or 0, options, budget)
     if parser is not None:
@@ -96,11 +96,16 @@ def _select(source: Source, options: Options, budget: Budget) -> RowSelection | 
 def _reserve_outliers(
     source: Source, parser: Parser | None, result_bytes: int, options: Options, budget: Budget
 ) -> None:
-    size, growth = _HELD_OUTLIERS * source.outlier_bytes, result_bytes / source.row_bytes
-    if parser is not None and not parser.is_static and size:
-        size += int(2 * growth * source.outlier_bytes)
-        if options.pad:
-            size += int(2 * growth * source.largest_bytes * options.step_size)
+    in_flight = min(source.outlier_bytes, source.largest_bytes) if source.is_uneven else source.outlier_bytes
+    size = _HELD_OUTLIERS * in_flight
+    specs = source.columns if parser is None else parser.function.specs
+    results_vary = any(spec.dtype == tf.string or not spec.shape.is_fully_defined() for spec in specs)
+    if results_vary and size:
+        # In the worst batch. With padding, one large result makes all others as large.
+        batch_bytes = source.largest_bytes * options.step_size
+        if not options.pad:
+            batch_bytes = min(batch_bytes, source.outlier_bytes)
+        size += int(2 * result_bytes / source.row_bytes * batch_bytes)
     if size:
         purpose = f"the largest records, of up to {format_bytes(source.largest_bytes)}"
         budget.reserve(size, purpose, "make them smaller")
@@ -119,7 +124,7 @@ def _plan_chunks(
     source: Source, parse: ParsePlan | None, count: int | None, options: Options, budget: Budget
 ) -> Chunks:
     has_large_batches = source.row_bytes * options.step_size > 4 * buffers.CHUNK_BYTES
-    if parse is not None and (count is None or source.load or has_large_batches):
+    if parse is not None and (source.is_uneven or source.load or has_large_batches):
         # These go to `parse` as they are, and its plan has counted them.
         return Chunks(parse.sizes.rows, threads=1, prefetched=1)
     most_rows, row_bytes = _pass_rows(source, count), source.row_bytes + 8 * bool(parse)

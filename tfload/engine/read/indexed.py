@@ -39,7 +39,22 @@ def row_numbers(
         positions = positions.take(0)
     if source.most_places is None:
         positions = dataset_ops.rebatch(positions, chunks.rows)
-    return _numbers_at(positions, selection)
+    numbers = _numbers_at(positions, selection)
+    if source.is_uneven:
+        return _cut_by_bytes(numbers, source, chunks.rows * source.row_bytes)
+    return numbers
+
+
+def _cut_by_bytes(chunks: tf.data.Dataset, source: IndexedSource, most_bytes: int) -> tf.data.Dataset:
+    """A chunk then exceeds `most_bytes` by one row at most."""
+
+    def cut(numbers: tf.Tensor) -> tf.data.Dataset:
+        piece_of_row = tf.cumsum(source.sizes(numbers), exclusive=True) // most_bytes
+        counts = tf.unique_with_counts(piece_of_row, tf.int64).count
+        bounds = tf.data.Dataset.from_tensor_slices((tf.cumsum(counts, exclusive=True), tf.cumsum(counts)))
+        return dataset_ops.apply(bounds, lambda start, stop: tf.gather(numbers, tf.range(start, stop)))
+
+    return dataset_ops.flat_map(chunks, cut)
 
 
 def _numbers_at(positions: tf.data.Dataset, selection: RowSelection) -> tf.data.Dataset:

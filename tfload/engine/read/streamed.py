@@ -35,10 +35,10 @@ def chunks(
     if options.start_step and selection and source.has_random_access and options.worker_slice is None:
         passes = order.each_pass(options, lambda key: _resumed_pass(reader, len(selection), key, rows), together)
         return dataset_ops.rebatch(passes, rows)
-    if selection and not options.shuffle:
+    if selection and not options.shuffle and not source.is_uneven:
         rows = _reaching_the_end(rows, len(selection), options)
     blocks = dataset_ops.rebatch(order.each_pass(options, reader.one_pass, together), rows)
-    if source.counts is None:
+    if source.is_uneven:
         blocks = dataset_ops.apply(blocks, lambda *block: _rows_where(block[0] > _FILLER, block))
     return dataset_ops.non_empty(order.resumed(blocks, options))
 
@@ -137,7 +137,7 @@ class _FileReader:
         if self.plan.stride:
             index, count = self.plan.stride
             block = dataset_ops.copied(*(column[(index - position) % count :: count] for column in block))
-        if source.counts is None:
+        if source.is_uneven:
             block = _with_fillers(block, source.row_bytes)
         return (after, next_position), block
 

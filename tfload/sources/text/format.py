@@ -77,6 +77,7 @@ class TextFormat(RecordFormat):
             seen += len(numbers)
             is_record = numbers > self.header_lines
             if not self.is_verbatim:
+                block = scanning.without_returns(block)
                 is_record &= ~scanning.is_blank(block)
             kept = RecordBlock(block.data, block.offset, block.starts[is_record], block.lengths[is_record])
             yield kept, numbers[is_record]
@@ -94,6 +95,7 @@ class TextFormat(RecordFormat):
             after = seen + tf.size(block, tf.int64)
             is_record = tf.range(seen, after) >= self.header_lines
             if not self.is_verbatim:
+                block = tf.strings.regex_replace(block, r"\r+\z", "")
                 is_record &= ~tf.strings.regex_full_match(block, " *")
             return after, tf.gather(block, tf.where(is_record)[:, 0])
 

@@ -40,6 +40,14 @@ def _split(data: bytes, offset: int) -> RecordBlock:
     return RecordBlock(data, offset, starts, ends - starts - (values[ends - 1] == _CR))
 
 
+def without_returns(block: RecordBlock) -> RecordBlock:
+    """Drop any further CRs at the ends of lines. Python's csv module writes CR CR LF on Windows."""
+    values, lengths = np.frombuffer(block.data, np.uint8), block.lengths.copy()
+    for row in np.flatnonzero(values[block.starts + lengths - 1] == _CR).tolist():
+        lengths[row] = len(block.data[block.starts[row] : block.starts[row] + lengths[row]].rstrip(b"\r"))
+    return RecordBlock(block.data, block.offset, block.starts, lengths)
+
+
 def is_blank(block: RecordBlock) -> NDArray[np.bool_]:
     """Whether each line is empty or holds only spaces."""
     values, stops = np.frombuffer(block.data, np.uint8), block.starts + block.lengths

@@ -25,7 +25,7 @@ _SAMPLED_PLACES, _SAMPLED_BYTES = 8, 64 * KIB
 @dataclasses.dataclass(frozen=True)
 class TFRecordFormat(RecordFormat):
     name = "TFRecords"
-    frame_bytes = framing.FRAME_BYTES
+    frame_bytes, reads_by_count = framing.FRAME_BYTES, True
 
     def look(self, path: str) -> Content:
         # A record's length may look like the start of a compressed stream, but then its checksum follows.

@@ -20,8 +20,10 @@ class RecordFormat(abc.ABC):
     name: str
     # What an error calls one.
     unit = "record"
-    # The bytes around each record in a file.
+    # The bytes around each record in a file, for estimating their number.
     frame_bytes = 0
+    # Whether a block of `ops_reader` has a number of records, and so no bound on its bytes.
+    reads_by_count = False
 
     def look(self, path: str) -> Content:
         """Return the file's first bytes, inflated. Raise a DataError if it is of another format."""
@@ -52,5 +54,5 @@ class RecordFormat(abc.ABC):
         return None
 
     def longest_stretch(self, file: Content) -> int:
-        """The mean length of the records where it is greatest, if `ops_reader` counts records and not bytes."""
+        """The mean length of the records where it is greatest, for a format that `reads_by_count`."""
         return 0

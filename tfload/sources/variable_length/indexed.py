@@ -94,17 +94,22 @@ class IndexedRecords(IndexedSource):
         if any(index.is_copied):
             self.name += " from a plain copy on the disk"
         self.paths, self.counts, self.lengths = files.paths, index.counts, index.lengths
-        usual, self.outlier_bytes = index.lengths.bound(files.budget_bytes // 64)
-        self.row_bytes, self.largest_bytes = usual + STRING_BYTES, index.lengths.largest
+        index.lengths.describe(self, files.budget_bytes, STRING_BYTES)
         self.resident_bytes = index.entries.nbytes * index.is_in_memory
 
     def read(self, numbers: tf.Tensor) -> Block:
         return py_dataset.call(self._fetch, [numbers], tf.TensorSpec([None], tf.string))
 
+    def sizes(self, numbers: tf.Tensor) -> tf.Tensor:
+        def lengths(wanted: NDArray[np.int64]) -> NDArray[np.int64]:
+            return self._current().entries["length"][wanted].astype(np.int64)
+
+        return py_dataset.call(lengths, [numbers], tf.TensorSpec([None], tf.int64))[0]
+
     def samples(self) -> Iterator[list[NDArray[Any]]]:
         numbers = np.unique(np.linspace(0, self.starts[-1] - 1, _SAMPLES).astype(np.int64))
         lengths = self._current().entries["length"][numbers]
-        yield [self._fetch(numbers[lengths <= self.row_bytes])]
+        yield [self._fetch(numbers[lengths <= max(self.row_bytes, lengths.min())])]
 
     def locate(self, file: int, row: int) -> str:
         return self._files.locate(file, row)

@@ -1,6 +1,7 @@
 """Records that have been found in a stream of bytes. This uses no TensorFlow."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,12 +55,26 @@ class LengthHistogram:
         self.total_bytes += other.total_bytes
         self.largest = max(self.largest, other.largest)
 
+    def describe(self, source: Any, budget_bytes: int, overhead: int) -> None:
+        """Set a Source's sizes. `overhead` is what a record costs besides its bytes."""
+        usual, source.outlier_bytes = self.bound(budget_bytes // 64)
+        source.row_bytes, source.largest_bytes = usual + overhead, self.largest
+        mean_bytes = self.total_bytes // max(self.count, 1) + overhead
+        if source.row_bytes > 4 * mean_bytes:
+            source.is_uneven, source.row_bytes = True, mean_bytes
+            source.outlier_bytes = int(np.maximum(self._tops - mean_bytes, 0) @ self.counts)
+
+    @property
+    def _tops(self) -> NDArray[np.float64]:
+        """The greatest length in each bucket."""
+        return np.minimum(np.ceil(2 ** (np.arange(len(self.counts)) / _BUCKETS_A_DOUBLING)), self.largest)
+
     def bound(self, allowance: int) -> tuple[int, int]:
         """Return a usual length, and by how much all records together exceed it.
 
         The length is the least for which that excess is within the allowance, so a few huge records do not count.
         """
-        tops = np.minimum(np.ceil(2 ** (np.arange(len(self.counts)) / _BUCKETS_A_DOUBLING)), self.largest)
+        tops = self._tops
         excesses = np.maximum(tops - tops[:, np.newaxis], 0) @ self.counts
         is_usual = (np.cumsum(self.counts) >= self.count / 2) & (excesses <= max(allowance, 2 * self.largest))
         bucket = int(is_usual.argmax())

@@ -45,20 +45,23 @@ class StreamedRecords(StreamedSource):
         self.is_remote = storage.is_url(self.paths[0])
         self._is_on_server = storage.is_remote(self.paths[0]) and not self.is_remote
         if counts is not None and lengths is not None:
-            self._usual_bytes, self.outlier_bytes = lengths.bound(files.budget_bytes // 64)
-            self.estimates, self.largest_bytes = counts, lengths.largest
+            lengths.describe(self, files.budget_bytes, STRING_BYTES)
+            # Fillers can double the rows.
+            self.estimates = [count * (1 + self.is_uneven) for count in counts]
+            longest_stretch = lengths.bound(files.budget_bytes // 64)[0]
         else:
-            self._usual_bytes = max(mean_lengths(samples))
+            self.is_uneven, self.row_bytes = True, max(mean_lengths(samples)) + STRING_BYTES
             self.estimates = estimate_counts(files, samples)
-        self.row_bytes = self._usual_bytes + STRING_BYTES
         self.open_bytes = max(map(_open_bytes, files.contents))
+        if not files.format.reads_by_count:
+            longest_stretch = 0
         self.most_block_rows = max(1, min(_MOST_BLOCK_ROWS, BLOCK_BYTES // max(longest_stretch, 1)))
         self._ops_reader = files.format.ops_reader(files.contents) if can_use_ops(files) else None
 
     def blocks(self, file: tf.Tensor, rows: tf.Tensor) -> tf.data.Dataset:
         if self._ops_reader is None:
             return py_dataset.stream(self._read, lambda: [file, rows], tf.TensorSpec([None], tf.string))
-        strings = self._ops_reader(file, rows, self._usual_bytes)
+        strings = self._ops_reader(file, rows, self.row_bytes - STRING_BYTES)
         return dataset_ops.restructured(strings, (strings.element_spec,))
 
     def _read(self, file: int, rows: int) -> Generator[Any, None, None]:
