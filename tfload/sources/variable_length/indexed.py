@@ -87,6 +87,8 @@ class IndexedRecords(IndexedSource):
         index = _make_index(files, folder)
         self._index: _Index | None = index
         self._files, self._stamps, self._folder, self._lock = files, index.stamps, folder, threading.RLock()
+        # Threads that hand each other the GIL at every read take three times the CPU.
+        self._reading = threading.Lock()
         self.name, self.skipped = files.format.name, files.skipped
         # Nothing cheap tells when a remote file has changed.
         if None not in index.stamps:
@@ -144,7 +146,8 @@ class IndexedRecords(IndexedSource):
         ascending = np.argsort(numbers)
         for _ in range(2):
             index = self._current()
-            records, changed = self._read_ascending(index, numbers[ascending])
+            with self._reading:
+                records, changed = self._read_ascending(index, numbers[ascending])
             if changed is None:
                 result = np.empty(len(numbers), object)
                 result[ascending] = np.array(records, object)
