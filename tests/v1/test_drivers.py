@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
+import tfload
 from tests.support import linux_only, run_python, write
 from tests.v1.support import OURS, REAL, drain, numbers, read_number, write_lines
 
@@ -154,3 +155,16 @@ DELAY[0] = 0.2
 @pytest.mark.slow
 def test_a_program_ends_while_python_is_being_read_ahead():
     run_python("-c", ENDING)
+
+
+def test_a_reader_with_no_batch_call_reports_its_wait(tmp_path):
+    (tmp_path / "a").write_text("one\ntwo\n")
+    with tf.Graph().as_default(), tf.Session() as session:
+        name = tf.py_func(lambda: time.sleep(0.3) or str(tmp_path / "a").encode(), [], tf.string)
+        files = tfload.v1.string_input_producer(tf.reshape(name, [1]), num_epochs=1)
+        _, line = tfload.v1.TextLineReader().read(files)
+        summary = tf.summary.merge_all()
+        assert session.run(line) == b"one"
+        (value,) = tf.Summary.FromString(session.run(summary)).value
+        assert (value.tag, value.simple_value >= 0.2) == ("ReaderRead/input_wait_seconds", True)
+        assert session.run(line) == b"two"

@@ -18,9 +18,12 @@ class Waits:
         with tf.control_dependencies(tensors):
             noted = tf.raw_ops.LookupTableInsertV2(table_handle=last, keys=slot, values=tf.timestamp() - start)
         wait = tf.raw_ops.LookupTableFindV2(table_handle=last, keys=slot, default_value=tf.constant(0.0, tf.float64))
-        self._summaries[take] = tf.compat.v1.summary.scalar("input_wait_seconds", tf.reshape(wait, []))
+        self.report(take, wait)
         with tf.control_dependencies([noted]):
             return tf.identity_n(tensors)
+
+    def report(self, take: tf.Operation, seconds: tf.Tensor) -> None:
+        self._summaries[take] = tf.compat.v1.summary.scalar("input_wait_seconds", tf.reshape(seconds, []))
 
     def drop(self, take: tf.Operation) -> None:
         """A take that never runs has no wait to report."""

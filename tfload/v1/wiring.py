@@ -104,7 +104,10 @@ class Wiring:
             return
         tensors = self._iterators.next(node, self.refresh())
         if outlet not in self._conditional and not isinstance(node, plan.Counter):
-            tensors = self._waits.timed(outlet, start, tensors)
+            if waits := plan.block_waits(node):
+                self._waits.report(outlet, waits.read("last"))
+            else:
+                tensors = self._waits.timed(outlet, start, tensors)
         for index, tensor in enumerate(tensors):
             tf_internals.redirect(outlet, index, tensor)
 

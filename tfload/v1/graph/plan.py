@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
+from tfload.runtime.named_table import NamedTable
+
 Seeds = tuple[int, int]
 
 
@@ -65,6 +67,8 @@ class Reader:
 
     kind: str
     settings: Mapping[str, Any]
+    # Under "last", how long the wait for its last block of records was.
+    waits: NamedTable = dataclasses.field(default_factory=lambda: NamedTable(tf.float64))
 
     @property
     def has_position(self) -> bool:
@@ -93,6 +97,13 @@ class Given:
 Node: TypeAlias = Counter | Given | Queue | Batches | Read
 # The node that an op takes from, if it is a take.
 Resolver: TypeAlias = Callable[[tf.Operation], Node | None]
+
+
+def block_waits(node: Node) -> NamedTable | None:
+    """Where a reader of single records notes its waits. Timing each of its takes would add a third to their cost."""
+    if isinstance(node, Read) and node.reader.has_position and node.count is None:
+        return node.reader.waits
+    return None
 
 
 def specs_of(node: Node) -> tuple[tf.TensorSpec, ...]:

@@ -10,6 +10,7 @@ from tfload.engine.map import subgraph
 from tfload.engine.pipeline import chain_settings, without_autotuning
 from tfload.engine.plan.buffers import BATCHES_HELD
 from tfload.runtime import dataset_ops
+from tfload.runtime.named_table import NamedTable
 from tfload.v1.graph import copying, names, plan, splitting
 from tfload.v1.graph.survey import Survey, dataset_graph
 from tfload.v1.lowering import pools, records, stages
@@ -31,6 +32,8 @@ class Lowering:
         if not stream.no_prefetch and not isinstance(node, plan.Counter | plan.Given | plan.Batches):
             self._budget.reserve(stream.example_bytes, "prefetching")
             stream = stream.of(stream.dataset.prefetch(1), stream.blocks)
+        if waits := plan.block_waits(node):
+            stream = stream.of(_timed(stream.dataset, waits), stream.blocks)
         if leftovers := self._leftovers(node):
             return stream.of(leftovers.after(stream.examples()))
         return stream.of(stream.examples())
@@ -123,6 +126,15 @@ class Lowering:
 def tuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
     """With the options that the outermost Dataset of an iterator needs."""
     return without_autotuning(dataset).with_options(chain_settings())
+
+
+def _timed(blocks: tf.data.Dataset, waits: NamedTable) -> tf.data.Dataset:
+    def note(start: tf.Tensor, block: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, ...]:
+        waits.write("last", tf.timestamp() - start)
+        return block
+
+    starts = dataset_ops.apply(dataset_ops.counting(), lambda _: tf.timestamp())
+    return dataset_ops.apply(tf.data.Dataset.zip(starts, blocks), note)
 
 
 def _count(limit: int | None) -> Stream:
