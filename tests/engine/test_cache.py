@@ -259,6 +259,12 @@ def test_a_full_disk_loses_nothing(tmp_path, small_disk, monkeypatch, sees_it_co
     assert all(path.suffix == ".tfload-cache" for path in small_disk.iterdir())
 
 
+def test_a_cache_for_few_of_the_records_is_not_used(text, monkeypatch):
+    monkeypatch.setattr(disk, "free_bytes", lambda _: 10_000)
+    assert "Cache:   none, because there is no room" in tfload.explain(loaded("text", text))
+    assert "for up to 312 records" in tfload.explain(loaded("text", text, split=(0, 0.3)))
+
+
 def test_memory_is_no_place_for_a_cache(small_disk, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(small_disk))
     assert disk.default_folder() != str(small_disk)

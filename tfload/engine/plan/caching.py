@@ -10,9 +10,12 @@ CACHE_INDEX = "the cache's index"
 
 
 def plan_cache(
-    prefix: Prefix, numbers: int | None, expected: int | None, kept_in: str | None, budget: Budget
+    prefix: Prefix, numbers: int | None, expected: int | None, kept_in: str | None, budget: Budget, least: int = 1
 ) -> CachePlan | None:
-    """Rows are found by their numbers, which are below `numbers`, or else by fingerprint. None if there is no room."""
+    """Rows are found by their numbers, which are below `numbers`, or else by fingerprint.
+
+    None if there is no room for `least` of them.
+    """
     folder = kept_in or disk.default_folder()
     if folder is None or (numbers or 0) * NUMBER_BYTES > budget.left // 4:
         return None
@@ -24,11 +27,10 @@ def plan_cache(
     if expected is not None:
         # A file that changes has another fingerprint.
         capacity = min(capacity, expected if numbers else 2 * expected)
-    if numbers:
-        budget.reserve(numbers * NUMBER_BYTES, CACHE_INDEX)
-    else:
-        capacity = min(capacity, budget.take(capacity, FINGERPRINT_BYTES, CACHE_INDEX, share=16))
-    if not capacity and kept_in is None:
+    if not numbers:
+        capacity = min(capacity, budget.left // 16 // FINGERPRINT_BYTES)
+    if capacity < least:
         return None
+    budget.reserve(numbers * NUMBER_BYTES if numbers else capacity * FINGERPRINT_BYTES, CACHE_INDEX)
     columns = tuple((spec.dtype.name, tuple(spec.shape.as_list())) for spec in prefix.specs)
     return CachePlan(columns, capacity, folder, numbers, expected)

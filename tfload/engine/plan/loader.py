@@ -177,6 +177,8 @@ def _plan_caching(
     if prefix is None or not (prefix.decodes or is_numbered):
         return None, None, "parse has no deterministic start with results of a fixed size that would pay"
     numbers = None if prefix.decodes else source.starts[-1]
-    if cache := plan_cache(prefix, numbers, count, options.cache_folder, budget):
+    # Looking up a row costs a little, which a cache that holds few of them never pays back.
+    least = 0 if options.cache_folder else _pass_rows(source, count) // 5
+    if cache := plan_cache(prefix, numbers, count, options.cache_folder, budget, least):
         return prefix, cache, ""
-    return None, None, "there is no room on a disk, or for its index in the budget"
+    return None, None, "there is no room for a fifth of the records on a disk, or for their index in the budget"
