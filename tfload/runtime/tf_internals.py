@@ -56,6 +56,11 @@ def redirect(op: tf.Operation, index: int, tensor: tf.Tensor) -> None:
     op._update_input(index, tensor)
 
 
+def set_number(op: tf.Operation, attribute: str, number: int) -> None:
+    """Change an attribute of an op that no session has seen yet."""
+    op._set_attr(attribute, tf.compat.v1.AttrValue(i=number))
+
+
 def on_collecting(graph: tf.Graph, listener: Callable[[Any], None]) -> None:
     """Call `listener` with each value that joins one of this graph's collections, as every summary does."""
     add = graph.add_to_collection

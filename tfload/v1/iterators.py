@@ -8,16 +8,15 @@ from collections.abc import Callable, Iterator
 import tensorflow as tf
 
 from tfload.engine import error_handling
-from tfload.engine.budget import Budget
 from tfload.engine.pipeline import chain_settings
 from tfload.errors import ConversionError
 from tfload.runtime import dataset_ops, tf_internals
-from tfload.runtime.memory import BUDGET_VARIABLE, budget_bytes
 from tfload.v1.graph import plan
 from tfload.v1.graph.survey import Survey
 from tfload.v1.lowering.leftovers import Leftovers
 from tfload.v1.lowering.nodes import Lowering, tuned
 from tfload.v1.lowering.stream import Stream
+from tfload.v1.queue_limits import session_budget
 
 
 @dataclasses.dataclass
@@ -65,7 +64,7 @@ class Iterators:
             name = self._graph.unique_name("iterator")
             host = _SessionHost(self._graph, self._once, f"{self._token}/{name}", sources, self._leftovers)
             streams = []
-            budget = Budget(budget_bytes(None), f"Set the environment variable {BUDGET_VARIABLE}={{}}")
+            budget = session_budget()
 
             def make() -> tf.data.Dataset:
                 claims = [self._claim(member, name) for member in own]

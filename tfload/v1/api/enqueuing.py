@@ -1,5 +1,6 @@
 """What all batch calls do: describe their arguments as a queue, and take batches from it."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import tensorflow as tf
 from tfload.errors import caller
 from tfload.v1.graph import fallback, plan, queue_ops
 from tfload.v1.graph.fallback import NotConvertible
+from tfload.v1.queue_limits import QueueLimit
 from tfload.v1.wiring import Wiring
 
 # A sparse tensor travels as three strings.
@@ -23,11 +25,29 @@ def batched(original: Callable[..., Any], call: dict[str, Any]) -> Any:
         queue, like = described(original, call)
         node = queue_ops.batches(queue, call["batch_size"], call["allow_smaller_final_batch"])
     except NotConvertible as reason:
-        result = original(**call)
+        result = original(**call) if wiring.detached else _on_real_queue(original, call)
         wiring.announce(kind, reason)
         wiring.refresh()
         return result
     return shaped_like(like, wiring.take(node, call["name"] or kind))
+
+
+def _on_real_queue(original: Callable[..., Any], call: dict[str, Any]) -> Any:
+    """Call TensorFlow's own function, and keep its queue to the budget."""
+    limit = QueueLimit(_queue_in(fallback.dry_run(original, call)[1]), f"at {caller()}")
+    if limit.pool is not None:
+        call = {**call, "min_after_dequeue": limit.min_after_dequeue}
+    result = original(**call)
+    runner = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.QUEUE_RUNNERS)[-1]
+    branches = call.get("tensors_list") or [call["tensors"]]
+    for enqueue, branch in dict(zip(runner.enqueue_ops, itertools.cycle(branches))).items():
+        limit.watch(runner.queue.queue_ref.op, enqueue, _listed(branch), bool(call["enqueue_many"]))
+    limit.announce()
+    return result
+
+
+def _queue_in(scratch: tf.Graph) -> tf.Operation:
+    return next(op for op in scratch.get_operations() if op.type in queue_ops.QUEUES)
 
 
 def described(original: Callable[..., Any], call: dict[str, Any]) -> tuple[plan.Queue, Any]:
@@ -42,8 +62,7 @@ def described(original: Callable[..., Any], call: dict[str, Any]) -> tuple[plan.
         raise NotConvertible("it has a shared_name")
     if tf.no_op().control_inputs:
         raise NotConvertible("it is called under a condition or a control dependency")
-    queue_op = next(op for op in scratch.get_operations() if op.type in queue_ops.QUEUES)
-    queue = queue_ops.queue(queue_op, f"at {caller()}")
+    queue = queue_ops.queue(_queue_in(scratch), f"at {caller()}")
     sparse = [isinstance(item, tf.SparseTensor) for item in _listed(branches[0])]
     queue.specs = tuple(
         _SPARSE_SPEC if is_sparse else spec for is_sparse, spec in zip(sparse, queue.specs, strict=True)

@@ -5,16 +5,19 @@ dequeues empty it, its dequeues are redirected to tf.data and its runners start 
 """
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
 
 from tfload.errors import ConversionError, caller
+from tfload.runtime import tf_internals
 from tfload.v1.api import stand_in
 from tfload.v1.graph import plan, queue_ops
 from tfload.v1.graph.fallback import NotConvertible
 from tfload.v1.iterators import on_own_cpu
+from tfload.v1.queue_limits import QueueLimit
 from tfload.v1.wiring import Wiring
 
 
@@ -33,6 +36,9 @@ class HandBuilt(tf.queue.QueueBase):  # type: ignore[misc]
         if self._wiring is not None:
             self._op = super().queue_ref.op
             self._wiring.hand_built.append(self)
+            self._limit = QueueLimit(self._op, self._place)
+            if self._limit.pool is not None:
+                tf_internals.set_number(self._op, "min_after_dequeue", self._limit.min_after_dequeue)
 
     def converted(self) -> plan.Queue | None:
         return self._node
@@ -59,7 +65,10 @@ class HandBuilt(tf.queue.QueueBase):  # type: ignore[misc]
 
     def size(self, name: str | None = None) -> Any:
         self._stay_real("its size is asked for")
-        return super().size(name)
+        size = super().size(name)
+        if self._wiring is not None:
+            self._limit.watch_size(size)
+        return size
 
     def is_closed(self, name: str | None = None) -> Any:
         self._stay_real("its is_closed is asked for")
@@ -90,6 +99,7 @@ class HandBuilt(tf.queue.QueueBase):  # type: ignore[misc]
     def _enqueued(self, op: Any) -> Any:
         if self._wiring is None:
             return op
+        self._limit.watch(self._op, op, op.inputs[1:], many=op.type == "QueueEnqueueManyV2")
         try:
             if op.graph is not self._wiring.graph:
                 raise NotConvertible("it is filled inside a function")
@@ -121,6 +131,7 @@ class HandBuilt(tf.queue.QueueBase):  # type: ignore[misc]
     def announce(self) -> None:
         if self._wiring is not None and self._node is None:
             self._wiring.announce(f"{type(self).__name__} {self._place}", self._lasting_reason or self._reason)
+            self._limit.announce()
 
     def _is_committed(self) -> bool:
         return self._started or bool(self._wiring and self._node and self._wiring.is_drawn_on(self._node))
@@ -135,7 +146,7 @@ class HandBuilt(tf.queue.QueueBase):  # type: ignore[misc]
                 raise NotConvertible(self._lasting_reason)
             feeds, enqueues = queue_ops.feeds(self._op, wiring.runners)
             wiring.require_portable(feeds)
-            node = self._node or queue_ops.queue(self._op, self._place)
+            node = self._node or dataclasses.replace(queue_ops.queue(self._op, self._place), pool=self._limit.pool)
             if any(wiring.depends_on(feed, self._outlets) for feed in feeds):
                 raise NotConvertible("it feeds itself")
             takes = {outlet: queue_ops.dequeue(real, node) for outlet, real in self._outlets.items()}

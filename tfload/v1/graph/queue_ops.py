@@ -65,7 +65,7 @@ def feeds(queue_op: tf.Operation, runners: Iterable[Any]) -> tuple[list[plan.Fee
     for op in pending:
         if op.type in subgraph.TF1_CONTROL_FLOW:
             pending += [user for tensor in op.outputs for user in tensor.consumers()]
-        elif op not in ops and op.type not in {*_DEQUEUES, *_READS, "QueueCloseV2", "QueueSizeV2"}:
+        elif op not in ops and op.type not in {*_DEQUEUES, *_READS, "QueueCloseV2", "QueueSizeV2", "QueueIsClosedV2"}:
             raise NotConvertible(f"{op.name!r} uses it too, outside any QueueRunner")
     return plan.merged(feed for _, feed in enqueues), ops
 

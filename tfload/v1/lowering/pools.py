@@ -7,11 +7,11 @@ import tensorflow as tf
 from tfload.engine.budget import Budget
 from tfload.engine.plan.buffers import plan_pool, plan_window
 from tfload.engine.read import order
-from tfload.errors import warn
 from tfload.runtime import dataset_ops, malloc_trim, tf_internals
-from tfload.runtime.memory import KIB, format_bytes
+from tfload.runtime.memory import KIB
 from tfload.v1.graph import plan
 from tfload.v1.lowering.stream import Stream
+from tfload.v1.queue_limits import warn_of_smaller_pool
 
 # A window moves many examples at a time, which pays for many small ones.
 _WINDOW_LEAST_ROWS, _WINDOW_MOST_ROW_BYTES = 512, 16 * KIB
@@ -44,12 +44,7 @@ def shuffled(stream: Stream, queue: plan.Queue, twin: bool, earlier: tf.Tensor |
         return stream.of(window.shuffled(blocks, key, ending), blocks=True)
     size = plan_pool(wanted, example_bytes, len(queue.specs), budget)
     if size <= pool.least:
-        warn(
-            f"min_after_dequeue={pool.least:,} examples of {format_bytes(example_bytes)} do not fit the memory "
-            f"budget of {format_bytes(budget.total)}, so the shuffle pool of the queue {queue.place} holds {size:,}. "
-            "No example is lost, but they are mixed less. "
-            f"{budget.raised_to(budget.total * (pool.least + 1) // size * 9 // 8)} to keep them all."
-        )
+        warn_of_smaller_pool(pool.least, size, example_bytes, queue.place, budget)
     return stream.of(dataset_ops.shuffle(stream.examples(), size, key))
 
 
