@@ -15,6 +15,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     "arrays": (
         *("array", "asarray", "asscalar", "alen", "asfarray", "in1d", "msort", "trapz", "cast"),
         *("NINF", "PZERO", "NZERO", "scalar", "mend_numpy", "divide_arrays", "widen", "sum", "dense", "tostring"),
+        "json_number",
     ),
     "files": ("open", "StringIO", "text_file"),
     "frames": ("append_rows", "columns", "ix", "writable"),
@@ -46,7 +47,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     "tf1.mode_keys": ("ModeKeys",),
     "tf1.rnn": (
         *("OutputProjectionWrapper", "linear", "reuse_variables", "separate", "separate_cells"),
-        *("LayerNormBasicLSTMCell", "stack_bidirectional_dynamic_rnn"),
+        *("by_scope", "LayerNormBasicLSTMCell", "stack_bidirectional_dynamic_rnn"),
     ),
     "tf1.seq2seq": ("seq2seq",),
     "tf1.vocabulary": ("CategoricalVocabulary", "VocabularyProcessor"),

@@ -126,3 +126,10 @@ def dense(matrix: Any) -> Any:
 def tostring(value: Any) -> Any:
     """`value.tostring()`, which is `tobytes` now for an array or an image."""
     return value.tobytes() if hasattr(value, "tobytes") else value.tostring()
+
+
+def json_number(value: Any) -> Any:
+    """For JSON's `default`. Arithmetic on a float32 gave a kind of `float`, and in Python 2 an int64 was an `int`."""
+    if not isinstance(value, np.integer | np.floating):
+        raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+    return int(value) if isinstance(value, np.integer) else float(value)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.migrate.support import becomes, unchanged
+from tests.migrate.support import becomes, run, unchanged
 
 OLD, NEW = "from keras.layers.core import Dense\n", "from keras.layers import Dense\n"
 
@@ -35,3 +35,36 @@ def test_a_layer_that_goes_by_its_number():
 def test_the_projects_own_fit():
     own = {"trainer.py": "class Trainer:\n    def fit(self, data, nb_epoch): ...\n"}
     unchanged(f"{NEW}from trainer import Trainer\nt = Trainer()\nt.fit(x, nb_epoch=3)\n", beside=own)
+
+
+def test_the_attributes_of_iterators_and_tokenizers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("cat/1.png", "cat/2.png", "dog/1.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    text = """
+        import numpy as np
+        from keras.preprocessing.image import ImageDataGenerator
+        from keras.preprocessing.text import Tokenizer
+        def sizes(batches):
+            return batches.nb_sample, batches.nb_class
+        images = ImageDataGenerator().flow_from_directory(".")
+        arrays = ImageDataGenerator().flow(np.ones((5, 2, 2, 3)))
+        result = sizes(images), images.num_class, images.N, len(arrays.X), Tokenizer(7).nb_words
+        """
+    assert run(text, keras="1")["result"] == ((3, 2), 2, 3, 5, 7)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "data.nb_sample",
+        "images = maker.flow(x)\ndata.N, data.X",
+        "images = maker.flow(x)\ndata.nb_sample = 1\nprint(data.nb_sample)",
+        "images = maker.flow(x)\nparser.add_argument('--nb_class')\nargs.nb_class",
+        "images = maker.flow(x)\nparser.add_argument('--nb-class')\nargs.nb_class",
+        "class Maker:\n    def flow(self): ...\nMaker().flow().N",
+    ],
+)
+def test_the_projects_own_attributes(code):
+    becomes(f"{OLD}{code}\n", f"{NEW}{code}\n")

@@ -259,6 +259,12 @@ PLOT = "import matplotlib\nmatplotlib.use('Agg', warn=False)\nfrom matplotlib im
             (["aa", "bb"], 2),
         ),
         (
+            "svgwrite",
+            "import numpy as np, svgwrite\n"
+            "result = svgwrite.Drawing('a.svg').circle((np.float32(1) + 0.5, 2), 3).tostring()",
+            '<circle cx="1.5" cy="2" r="3" />',
+        ),
+        (
             "xml",
             "import threading\nfrom xml.etree import ElementTree\ntree = ElementTree.fromstring('<a><b/></a>')\n"
             "result = len(tree.getchildren()), len(list(tree.getiterator())), threading.Thread().isAlive()",
@@ -309,3 +315,18 @@ def test_an_object_that_has_kept_its_tostring():
         """
     )
     assert names["result"] == ["<svg>", b"\0"]
+
+
+def test_json_takes_the_numbers_that_it_took():
+    text = """
+        import json, numpy as np
+        print 1
+        result = json.dumps({"loss": np.float32(3) * 0.5, "right": np.arange(3).sum()}, encoding="utf-8")
+        def write(data):
+            return json.dumps(data)
+        """
+    names = run(text)
+    assert names["result"] == '{"loss": 1.5, "right": 3}'
+    with pytest.raises(TypeError, match="ndarray is not JSON serializable"):
+        names["write"](np.ones(2))
+    unchanged("import json\njson.dumps(x, default=str), json.dump(x, f, cls=E), json.dumps(vars(a))\n", beside=LEGACY)

@@ -25,6 +25,30 @@ def separate_cells(cells: Sequence[Any]) -> list[Any]:
     ]
 
 
+def by_scope(cell: Any) -> Any:
+    """The cell, with a set of weights for each variable scope that it is called in, as before TensorFlow 1.1."""
+    kind, twins = type(cell), {}
+
+    def call(self: Any, inputs: Any, state: Any, scope: Any = None) -> Any:
+        key = _scope_key(scope)
+        if key not in twins:
+            twins[key] = separate(self)
+            object.__setattr__(twins[key], "__class__", kind)
+        return twins[key](inputs, state, scope=scope)
+
+    object.__setattr__(cell, "__class__", type(kind)(kind.__name__, (kind,), {"__call__": call}))
+    return cell
+
+
+def _scope_key(scope: Any) -> tuple[str, ...]:
+    """Where a cell that is called now, with this `scope`, kept its weights."""
+    path = f"{tf.get_variable_scope().name}/{scope or ''}"
+    if isinstance(scope, tf.VariableScope):
+        path = scope.name
+    # A program may open "RNN" itself, to share the weights of dynamic_rnn, whose scope is now "rnn".
+    return tuple("rnn" if part == "RNN" else part for part in path.split("/") if part)
+
+
 def reuse_variables() -> None:
     """As `tf.get_variable_scope().reuse_variables()` before 1.0, after which an optimizer could still make its own."""
     tf_keras_internals.reuse_or_create_variables()

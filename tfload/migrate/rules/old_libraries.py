@@ -19,7 +19,7 @@ from tfload.migrate.libraries import (
     splitting,
     word_vectors,
 )
-from tfload.migrate.libraries.arrays import numpy_calls, numpy_star, ragged, scalars, small_integers
+from tfload.migrate.libraries.arrays import numpy_calls, numpy_star, python_numbers, ragged, scalars, small_integers
 from tfload.migrate.text.source import Edit, Note
 
 NAME = RULE
@@ -47,6 +47,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
     yield from word_vectors.changes(module)
     yield from _before_imgaug(module)
     yield from signatures.changes(module)
+    yield from python_numbers.changes(module)
 
 
 def _before_imgaug(module: Module) -> Iterator[Edit]:

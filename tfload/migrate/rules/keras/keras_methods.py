@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from tfload.migrate.analysis import sources
+from tfload.migrate.analysis import sources, usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import dotted
 from tfload.migrate.editing import writing
@@ -27,6 +27,16 @@ _GONE = {
     **dict.fromkeys(
         _GRAPH_ATTRIBUTES, "A model no longer shows this part of its graph. Use its inputs, outputs and layers."
     ),
+}
+# Attributes of the image iterators and of Tokenizer: today's name, and the calls that make such an object.
+_FLOWS = ("flow", "flow_from_directory", "DirectoryIterator", "NumpyArrayIterator")
+_RENAMED = {
+    "nb_sample": ("samples", _FLOWS),
+    "nb_class": ("num_classes", _FLOWS),
+    "num_class": ("num_classes", _FLOWS),
+    "N": ("n", _FLOWS),
+    "X": ("x", _FLOWS),
+    "nb_words": ("num_words", ("Tokenizer",)),
 }
 _NUMBERED = re.compile(
     r"(?:dense|conv[123]d|activation|dropout|flatten|lstm|gru|batch_normalization|embedding|input|max_pooling[123]d)_\d+"
@@ -60,6 +70,30 @@ def check(module: Module) -> Iterator[Edit | Note]:
     if module.dialect.keras != "tf":
         yield from _layers(module)
         yield from _updates(module)
+        yield from _renamed_attributes(module)
+
+
+def _renamed_attributes(module: Module) -> Iterator[Edit]:
+    for old, (new, makers) in _RENAMED.items():
+        for node in module.attributes.get(old, ()):
+            if _is_of_keras(module, node, makers):
+                yield module.source.rename(node, new)
+
+
+def _is_of_keras(module: Module, node: ast.Attribute, makers: tuple[str, ...]) -> bool:
+    """Whether the attribute is taken from what one of Keras's `makers` gave."""
+    if not sources.mentions(module, rf"\b(?:{'|'.join(makers)})\("):
+        return False
+    # A project may have its own copy of the old class.
+    if sources.mentions(module, rf"\b(?:def|class) (?:{'|'.join(makers)})\b"):
+        return False
+    values = sources.values_of(module, node.value)[1] or [node.value]
+    if all(usage.last_name(value) in makers for value in values):
+        return True
+    # The source does not show the object, as of a parameter. A telling name is enough, if nothing else can have it.
+    spellings = node.attr.replace("_", "[_-]")
+    defined = rf"""\b(?:{spellings}["']|{node.attr}\s*=(?!=)|def {node.attr}\b|self\.{node.attr}\b)"""
+    return node.attr.startswith("nb_") and not module.target(node) and not sources.mentions(module, defined)
 
 
 def _added(module: Module) -> Iterator[Edit]:

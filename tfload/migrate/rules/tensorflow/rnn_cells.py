@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from tfload.migrate.analysis import sources
+from tfload.migrate.analysis import sources, usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import Binding, dotted
 from tfload.migrate.text.lists import Arguments, value
@@ -11,6 +11,8 @@ from tfload.migrate.text.source import Edit, Level, Note
 
 NAME = "rnn-cells"
 
+# Today these stay in the variable scope of their first call.
+_KEEP_A_SCOPE = ("BasicRNNCell", "BasicLSTMCell", "LSTMCell", "GRUCell", "MultiRNNCell", "OutputProjectionWrapper")
 _UNDECIDED = (
     "Up to TensorFlow 1.0 each of these layers had weights of its own, as they now have again. From 1.2 on they "
     "shared one set. If the project relied on that, remove separate_cells."
@@ -34,6 +36,10 @@ def check(module: Module) -> Iterator[Edit | Note]:
         if len(call.args) > 1 and dotted(call.args[0]) and dotted(call.args[0]) == dotted(call.args[1]):
             function = module.importing.spell("tfload.legacy.separate", call)
             yield from module.source.wrap(module.source.span(call.args[1]), f"{function}(", ")")
+    for call in module.calls(*{use.name for use in module.uses if use.name.rpartition(".")[2] in _KEEP_A_SCOPE}):
+        if usage.last_name(usage.receiving_call(module, call)) != "by_scope" and not module.silenced(call, NAME):
+            function = module.importing.spell("tfload.legacy.by_scope", call)
+            yield from module.source.wrap(module.source.span(call), f"{function}(", ")")
 
 
 def _repeats_a_cell(module: Module, cells: Binding) -> bool:
