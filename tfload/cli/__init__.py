@@ -45,4 +45,5 @@ def main() -> None:
         # The trees live to the end, and searching them for cycles, at exit too, would take a third of the time.
         gc.disable()
         atexit.register(gc.freeze)
+        importlib.import_module("tfload.cli.migrate_shortcut").try_to_run(sys.argv[2:])
     _app(requested or _COMMANDS)(prog_name="tfload")
