@@ -36,7 +36,7 @@ def by_scope(cell: Any) -> Any:
             object.__setattr__(twins[key], "__class__", kind)
         return twins[key](inputs, state, scope=scope)
 
-    object.__setattr__(cell, "__class__", type(kind)(kind.__name__, (kind,), {"__call__": call}))
+    object.__setattr__(cell, "__class__", type(kind.__name__, (kind,), {"__call__": call}))
     return cell
 
 

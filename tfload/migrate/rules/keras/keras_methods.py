@@ -88,7 +88,7 @@ def _is_of_keras(module: Module, node: ast.Attribute, makers: tuple[str, ...]) -
     if sources.mentions(module, rf"\b(?:def|class) (?:{'|'.join(makers)})\b"):
         return False
     values = sources.values_of(module, node.value)[1] or [node.value]
-    if all(usage.last_name(value) in makers for value in values):
+    if all(isinstance(value, ast.Call) and usage.last_name(value) in makers for value in values):
         return True
     # The source does not show the object, as of a parameter. A telling name is enough, if nothing else can have it.
     spellings = node.attr.replace("_", "[_-]")
