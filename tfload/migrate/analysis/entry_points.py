@@ -66,12 +66,21 @@ def verifiable_call(module: Module) -> str:
     """Return one of the file's own calls of an input function, written to run at the top of the file, or nothing."""
     if module.path.suffix != ".py" or not module.group_has("input functions", _input_functions):
         return ""
+    names = module.group_fact("names of input functions", lambda: _names_of_input_functions(module.group))
     for call in module.names.nodes(ast.Call):
+        if usage.last_name(call) not in names:
+            continue
         home, values = sources.values_of(module, call.func)
         if values and values[-1] in _input_functions(home) and (text := _at_top(module, call)):
             return ast.unparse(text)
     plain = (function for function in _input_functions(module) if function.col_offset == 0 and not _required(function))
     return next((f"{function.name}()" for function in plain), "")
+
+
+def _names_of_input_functions(group: list[Module]) -> set[str]:
+    """All that one of them may be called by: its own name, or one that an import gives."""
+    aliases = {item.alias.asname for module in group for item in module.names.imported if item.alias.asname}
+    return aliases | {function.name for module in group for function in _input_functions(module)}
 
 
 def _at_top(module: Module, node: ast.AST, depth: int = 0) -> ast.AST | None:

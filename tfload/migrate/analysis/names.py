@@ -172,11 +172,14 @@ class NameTable:
     def _resolve_all(self) -> None:
         # For each variable, the imported things that it may be, and whether it may be something else.
         meanings: dict[tuple[_Scope, str], tuple[list[str], tuple[Imported, ...], bool]] = {}
+        candidates = self._names_that_may_be_imported()
         for node, (parts, scope) in self._uses.items():
             first = parts[0]
             owner = scope.owner(first)
             if owner is None:
                 self.unbound.append(node)
+                continue
+            if first not in candidates:
                 continue
             if (owner, first) not in meanings:
                 meanings[owner, first] = self._meaning(first, owner)
@@ -188,6 +191,11 @@ class NameTable:
                 continue
             targets = tuple([".".join([base, *parts[1:]]) for base in bases])
             self.references.append(Reference(node, targets, imports, unsure, bases[0]))
+
+    def _names_that_may_be_imported(self) -> set[str]:
+        """Those that an import gives, or that are given a dotted name. Most variables are neither."""
+        kinds = {Imported, ast.Name, ast.Attribute}
+        return {name for name, values in self._bindings.items() if not kinds.isdisjoint(map(type, values))}
 
     def _meaning(self, name: str, owner: _Scope) -> tuple[list[str], tuple[Imported, ...], bool]:
         entries = self._resolve(name, owner, ())
@@ -228,11 +236,7 @@ class NameTable:
         if kind is ast.Attribute:
             if type(node.ctx) is not ast.Load:
                 self._assign(node, scope)
-            elif parts := dotted(node):
-                self._uses[node] = (parts, scope)
-                while type(node) is ast.Attribute:
-                    self.parent[node.value] = node
-                    node = node.value
+            elif self._record_dotted(node, scope):
                 return
         elif kind in _DECLARING:
             self._declare(node, scope)
@@ -254,6 +258,21 @@ class NameTable:
             elif isinstance(value, ast.AST):
                 parents[value] = node
                 visit(value, child_scope, depth)
+
+    def _record_dotted(self, whole: ast.Attribute, scope: _Scope) -> bool:
+        """Record the use, if the attribute is a dotted name. Its parts get their parents on the same walk."""
+        parts, parents = [], self.parent
+        node: ast.expr = whole
+        while type(node) is ast.Attribute:
+            parts.append(node.attr)
+            parents[node.value] = node
+            node = node.value
+        if type(node) is not ast.Name:
+            return False
+        parts.append(node.id)
+        parts.reverse()
+        self._uses[whole] = (parts, scope)
+        return True
 
     def _declare(self, node: ast.AST, scope: _Scope) -> None:
         if isinstance(node, Import):

@@ -30,8 +30,12 @@ def once_per_module(function: Callable[[Module], _Result]) -> Callable[[Module],
 
 def last_name(call: ast.AST | None) -> str:
     """The called name: `load` for `pickle.load(...)` and for `load(...)`, and "" for what is not a call."""
-    function = getattr(call, "func", None)
-    return getattr(function, "attr", "") or getattr(function, "id", "")
+    if not isinstance(call, ast.Call):
+        return ""
+    function = call.func
+    if type(function) is ast.Attribute:
+        return function.attr
+    return function.id if type(function) is ast.Name else ""
 
 
 @once_per_module
@@ -44,6 +48,8 @@ def _calls(module: Module) -> dict[str, list[ast.Call]]:
 
 def calls_named(module: Module, *names: str) -> list[ast.Call]:
     calls = _calls(module)
+    if calls.keys().isdisjoint(names):
+        return []
     return [call for name in names for call in calls.get(name, ())]
 
 
@@ -71,6 +77,8 @@ def _imported_calls(module: Module) -> dict[str, list[ast.Call]]:
 def calls_to(module: Module, *targets: str) -> list[ast.Call]:
     """The calls of imported functions, by full name such as `numpy.load`."""
     calls = _imported_calls(module)
+    if calls.keys().isdisjoint(targets):
+        return []
     return [call for target in targets for call in calls.get(target, ())]
 
 
