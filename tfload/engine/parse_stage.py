@@ -120,14 +120,19 @@ class _ParseStage:
 
         return RowFunction(graph_copy.trace_copy(checked, compute, map(dataset_ops.spec_of, inputs)))
 
-    def _record_map(self, outputs: Sequence[tf.Tensor], finish: Callable[..., Any] = list) -> BlockMap:
+    def _record_map(self, function: RowFunction) -> BlockMap:
         """For blocks that have no keys. A failure is explained by running all of `parse`."""
         parser = self.parse.parser
 
         def fault(row: Sequence[Any]) -> str:
             return parser.function.fault([*row, *[tf.constant(0, tf.int64)] * parser.takes_keys])
 
-        return self._block_map(self._part(self._record, outputs, finish), fault, is_joined=True)
+        return self._block_map(function, fault, is_joined=True)
+
+    def _fingerprints(self, contents: Sequence[tf.Tensor]) -> BlockMap:
+        function = self._part(self._record, contents, lambda row: [prefixes.fingerprint(row)])
+        # It reads and hashes, so optimising it would gain nothing.
+        return self._record_map(RowFunction(function.concrete, optimizes=False))
 
     def _cached_by_number(self, store: RowStore) -> tf.data.Dataset:
         """A row that is in the cache is not even read."""
@@ -135,11 +140,14 @@ class _ParseStage:
         assert isinstance(source, IndexedSource) and prefix is not None and self.plan.selection is not None
         refresh = functools.partial(source.version, refresh=True)
         numbers = indexed.row_numbers(source, self.plan.selection, sizes, self.options, before_pass=refresh)
-        front = self._record_map(prefix.front.outputs)
+        front = self._record_map(self._part(self._record, prefix.front.outputs))
+
+        def read(rows: tf.Tensor, *_: tf.Tensor) -> Block:
+            return (rows, *tf.nest.flatten(source.decode(*source.read(rows))))
 
         def compute(lacking: tf.data.Dataset) -> tf.data.Dataset:
-            rows = dataset_ops.apply(lacking, lambda rows, *_: _flat(rows, source.decode(*source.read(rows))))
-            return front.map(dataset_ops.rebatch(rows, self.parse.sizes.rows))
+            rows = dataset_ops.apply(lacking, read)
+            return dataset_ops.rebatch(front.map(dataset_ops.rebatch(rows, self.parse.sizes.rows)), 2**31)
 
         def keys_of(rows: tf.Tensor, *_: tf.Tensor) -> tf.data.Dataset:
             return tf.data.Dataset.from_tensors(rows)
@@ -151,8 +159,8 @@ class _ParseStage:
         """Each row is read for its fingerprint, so a file that has changed is a miss."""
         prefix, width = self.parse.prefix, 1 + len(self._record)
         assert prefix is not None
-        front = self._record_map(prefix.front.outputs)
-        keys = self._record_map(prefix.contents, lambda row: [prefixes.fingerprint(row)])
+        front = self._record_map(self._part(self._record, prefix.front.outputs))
+        keys = self._fingerprints(prefix.contents)
 
         def compute(lacking: tf.data.Dataset) -> tf.data.Dataset:
             return front.map(dataset_ops.apply(lacking, lambda *block: block[:width]))

@@ -21,7 +21,7 @@ def cached_map(
 ) -> tf.data.Dataset:
     """Add the results of `compute` to each block as further columns. It gets only the rows that the store lacks.
 
-    `keys_of(*block)` is a Dataset of one vector of keys, and `specs` are those of a row's results.
+    `keys_of(*block)` is a Dataset of one vector of keys. `compute` gives one block, of rows that have these `specs`.
     """
     block_specs = dataset_ops.block_specs(specs)
 
@@ -42,7 +42,7 @@ def cached_map(
             return tuple(tf.dynamic_stitch(places, list(pair)) for pair in zip(hits, results, strict=True))
 
         lacking = tf.data.Dataset.from_tensors(tuple(tf.gather(column, missing) for column in block))
-        computed = dataset_ops.apply(dataset_ops.rebatch(compute(lacking), 2**31), keep)
+        computed = dataset_ops.apply(compute(lacking), keep)
         # The first of these that applies. Merging is a copy, which a block of only hits or only misses is spared.
         columns = dataset_ops.only_if(tf.reduce_all(is_hit), tf.data.Dataset.from_tensors(tuple(hits)))
         columns = columns.concatenate(dataset_ops.only_if(~tf.reduce_any(is_hit), computed))

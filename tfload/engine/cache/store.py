@@ -111,9 +111,10 @@ class RowStore:
                 return
             self._computed += len(keys)
             # Two threads may have computed the same row.
-            new = np.unique(keys, return_index=True)[1]
-            new = new[self._slots.find(keys[new]) < 0]
-            if len(new) < len(keys):
+            ascending = np.sort(keys)
+            if (ascending[1:] == ascending[:-1]).any() or (self._slots.find(keys) >= 0).any():
+                new = np.unique(keys, return_index=True)[1]
+                new = new[self._slots.find(keys[new]) < 0]
                 keys, columns = keys[new], tuple(column[new] for column in columns)
             self._append([keys, *columns])
             if self._is_full or self._kept_rows + self._computed >= (self.plan.expected or math.inf):

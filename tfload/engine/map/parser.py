@@ -24,8 +24,9 @@ _GROWTH = 16
 class RowFunction:
     """A concrete function of one row, whose flat results have to fit `specs`."""
 
-    def __init__(self, concrete: Any, specs: Sequence[tf.TensorSpec] | None = None) -> None:
-        self.concrete, self.graph = concrete, subgraph.of_function(concrete)
+    def __init__(self, concrete: Any, specs: Sequence[tf.TensorSpec] | None = None, optimizes: bool = True) -> None:
+        """If it `optimizes`, TensorFlow does that again on each thread of each iterator, at some 17 ms."""
+        self.concrete, self.graph, self._optimizes = concrete, subgraph.of_function(concrete), optimizes
         self.specs = tuple(specs or map(dataset_ops.spec_of, concrete.outputs))
         self._arguments = [tensor.name for tensor in graph_copy.arguments_of(concrete)]
         self._varying = vectorize.varying_ops(self.graph, self._arguments)
@@ -43,7 +44,12 @@ class RowFunction:
         return graph_copy.with_shapes_checked(self.concrete, [spec.shape for spec in self.specs])
 
     def map_rows(self, rows: tf.data.Dataset) -> tf.data.Dataset:
+        if not self._optimizes and self.graph.can_be_inline:
+            return dataset_ops.apply(rows, self._copy)
         return MapFunction(self.checked, self.specs, ProfileName.EXAMPLE, self.graph.can_be_inline).map(rows)
+
+    def _copy(self, *row: tf.Tensor) -> Block:
+        return tuple(graph_copy.copy(self.concrete.graph, [*row, *map(tf.identity, self.concrete.captured_inputs)]))
 
     def on_block(self, *block: tf.Tensor) -> Block:
         captures = {name: tf.identity(tensor) for name, tensor in graph_copy.captures_of(self.concrete).items()}

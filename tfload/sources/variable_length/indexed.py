@@ -150,7 +150,7 @@ class IndexedRecords(IndexedSource):
                 records, changed = self._read_ascending(index, numbers[ascending])
             if changed is None:
                 result = np.empty(len(numbers), object)
-                result[ascending] = np.array(records, object)
+                result[ascending] = np.fromiter(records, object, len(records))
                 return result
             self.version(refresh=True)
         raise DataError(f"{changed}: the file changes while it is read. Leave it alone during an epoch.")
