@@ -100,15 +100,9 @@ def _raising(block: Block, explain: Explain) -> tf.data.Dataset:
     return dataset_ops.apply(tf.data.Dataset.from_tensors(block), check)
 
 
-def followed_by(
-    dataset: tf.data.Dataset, effect: Callable[[], tf.Tensor], condition: Callable[[], tf.Tensor] | None = None
-) -> tf.data.Dataset:
-    """The same elements. After the last, `effect` runs if `condition` holds."""
-    end = tf.data.Dataset.range(1)
-    if condition is not None:
-        end = dataset_ops.keep(end, lambda _: condition())
-    end = dataset_ops.apply(end, lambda _: effect())
-    return dataset.concatenate(dataset_ops.flat_map(end, lambda _: dataset.take(0)))
+def followed_by(dataset: tf.data.Dataset, effect: Callable[[], tf.Tensor]) -> tf.data.Dataset:
+    """The same elements. After the last, `effect` runs."""
+    return dataset.concatenate(dataset_ops.flat_map(dataset_ops.evaluate(effect), lambda _: dataset.take(0)))
 
 
 def bare_message(error: tf.errors.OpError) -> str:

@@ -40,7 +40,6 @@ class ReadPlan:
 class ParsePlan:
     parser: Parser
     sizes: MapSizes
-    result_bytes: int
     # Whether the results are blocks. Otherwise they are single.
     is_joined: bool
     prefix: Prefix | None
@@ -158,7 +157,7 @@ def _plan_parse(
     )
     # Large results are joined only into whole batches, which need no second copy.
     is_cheap = is_vectorized or result_bytes < buffers.JOINED_BYTES or sizes.rows % options.step_size == 0
-    return ParsePlan(parser, sizes, result_bytes, parser.is_static and is_cheap, prefix, cache, note)
+    return ParsePlan(parser, sizes, parser.is_static and is_cheap, prefix, cache, note)
 
 
 def _plan_caching(
