@@ -20,8 +20,8 @@ ABSENT = {
     socket: "AF_UNIX SO_BINDTODEVICE SO_PROTOCOL SOCK_NONBLOCK send_fds recv_fds",
     mmap: "PROT_READ MAP_PRIVATE MADV_REMOVE",
 }
-# Only a worker imports the first two, and Windows has no workers. The others are programs.
-NOT_IMPORTED = ("workers.worker.", "workers.watchdog.", "__main__", ".probe.", ".scripts.")
+# These are programs.
+NOT_IMPORTED = ("__main__", ".probe.", ".scripts.")
 
 
 def without_proc(function):
@@ -56,7 +56,7 @@ def main():
     for data in (
         tfload.from_fixed_records("numbers", "x:int64", **options),
         tfload.from_text_lines("lines", lambda line: tf.strings.to_number(line, tf.int64), **options),
-        tfload.from_sequence(list(range(1000)), workers=0, **options),
+        tfload.from_sequence(list(range(1000)), workers=2, **options),
     ):
         print(sorted(np.concatenate(list(data.as_numpy_iterator()))) == list(range(1000)))
 

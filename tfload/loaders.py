@@ -180,6 +180,8 @@ def from_generator(
     shards: int | Iterable[Any] | None = None,
     workers: int | Literal["auto"] = 0,
     restart: bool = False,
+    thread_safe: bool = False,
+    keep_position: bool = False,
     signature: Any = None,
     shuffle: bool | Literal["auto"] = False,
     **shared: "Unpack[SharedButShuffle]",
@@ -196,10 +198,14 @@ def from_generator(
         source: A generator function, a generator, an iterator or an iterable. Anything with `__len__` and
             `__getitem__` is read as by `from_sequence`, and a tf.data.Dataset as it is.
         shards: A list, or a number for range(number). `source` is called with one of them at a time.
-        workers: How many processes run the source, or "auto" to decide by measuring. With 0 it runs in this one.
-            Without `shards` or `restart`, a generator gets one process at most.
+        workers: How many workers read the source. With 0, one thread of this process reads it ahead. "auto" starts
+            so, and takes processes where they are faster and give the same. Without `shards` or `restart`, a
+            generator function gets one at most.
         restart: Declares that `source` makes an endless random generator, which may be started any number of
             times with new seeds.
+        thread_safe: Declares that several threads may read the source at once. Workers are then threads wherever
+            processes would lose a change or cannot run.
+        keep_position: Each iterator goes on where the last one stopped, as it always does with a generator object.
         signature: A tf.TensorSpec for each field of what the source yields. By default it is inferred from the
             first elements; "open" infers it too, but fixes only the last dimension of each field, and none of a
             row of integers.
@@ -210,15 +216,16 @@ def from_generator(
     Raises:
         tfload.Error: For any fault that can be found at the call.
     """
-    if restart not in (True, False):
-        raise OptionError(f"restart={restart!r} is not valid. Give True or False.")
-    return loading.load(source, shards, workers, restart, signature, {"shuffle": shuffle, **shared})
+    arguments = loading.Arguments(workers, thread_safe, keep_position, signature, shards, restart)
+    return loading.load(source, arguments, {"shuffle": shuffle, **shared})
 
 
 def from_sequence(
     source: Any,
     *,
     workers: int | Literal["auto"] = "auto",
+    thread_safe: bool = False,
+    keep_position: bool = False,
     signature: Any = None,
     shuffle: bool | Literal["auto"] = False,
     **shared: "Unpack[SharedButShuffle]",
@@ -231,8 +238,7 @@ def from_sequence(
     Args:
         source: A Keras Sequence or PyDataset, an ImageDataGenerator flow, a list, or the like. Its `on_epoch_begin`
             and `on_epoch_end` are called around each pass.
-        workers: How many processes run the source, or "auto" to decide by measuring. With 0 it runs in this one.
-        signature: As for `from_generator`.
+        workers, thread_safe, keep_position, signature: As for `from_generator`.
         shuffle: True visits the indices in a new order in each pass.
         **shared: As for `from_generator`.
 
@@ -244,4 +250,5 @@ def from_sequence(
             f"The source is a {type(source).__name__}, which lacks `__len__` or `__getitem__`. "
             "Use tfload.from_generator."
         )
-    return from_generator(source, workers=workers, signature=signature, shuffle=shuffle, **shared)
+    arguments = loading.Arguments(workers, thread_safe, keep_position, signature, by_index=True)
+    return loading.load(source, arguments, {"shuffle": shuffle, **shared})

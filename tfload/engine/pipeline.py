@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import tensorflow as tf
 
@@ -15,6 +15,27 @@ from tfload.engine.plan import buffers
 from tfload.runtime import dataset_ops, py_dataset
 from tfload.runtime.cpus import available_cpus
 from tfload.runtime.dataset_ops import MapFunction, ProfileName
+from tfload.runtime.keras_epochs import KerasLoop
+
+
+class Feed(Protocol):
+    """Python code that makes a pipeline's batches. Their number and their shapes may change as it runs."""
+
+    # Whether all iterators read one stream, so that what a stage reads ahead for one is lost to the next.
+    is_one_stream: bool
+
+    def open_spec(self) -> Any:
+        """One that fits every batch."""
+
+    def next_spec(self) -> Any:
+        """One that fits the batches so far, and the next."""
+
+    def steps_now(self) -> int | None:
+        """Of the next iterator."""
+
+    def begin_epoch(self, loop: KerasLoop) -> None: ...
+
+    def end_epoch(self, loop: KerasLoop) -> None: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,9 +49,19 @@ class Pipeline:
     explanation: Explanation | None = None
     # If `batches` calls our Python: builds batches of the same rows that do not.
     portable: Callable[[], tf.data.Dataset] | None = None
+    feed: Feed | None = None
+    # With a feed, `batches` is for an iterator of ours. This builds them for stages that rely on the spec and length.
+    checked: Callable[[], tf.data.Dataset] | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether `anywhere` has nothing to build."""
+        return self.portable is None and self.checked is None
 
     def anywhere(self) -> "Pipeline":
         """The same, but it also works in another process. That takes as long to build again."""
+        if self.checked is not None:
+            return dataclasses.replace(self, batches=self.checked(), checked=None)
         if self.portable is None:
             return self
         batches = py_dataset.in_this_process(self.batches, self.portable())

@@ -48,13 +48,17 @@ class EagerIterator(OwnedIterator):  # type: ignore[misc]
         super().__init__(source)
         self._dataset = dataset
 
-    def on_entering_function(self) -> None:
-        """A tf.function is about to read the iterator, where Python cannot see that."""
+    def with_spec(self, spec: Any) -> OwnedIterator:
+        """Another way to read this same iterator."""
+        return OwnedIterator(components=[self._iterator_resource], element_spec=spec)
+
+    def on_entering_function(self) -> Any:
+        """A tf.function is about to read the iterator, where Python cannot see that. Returns the spec that it gets."""
+        return self.element_spec
 
     @property
     def _type_spec(self) -> Any:
-        self.on_entering_function()
-        return super()._type_spec
+        return tf.data.IteratorSpec(self.on_entering_function())
 
 
 def inputs_of(dataset: tf.data.Dataset) -> list[tf.data.Dataset]:

@@ -2,12 +2,12 @@ import gc
 
 import pytest
 
-from tfload.sources.python.workers import process
+from tfload.runtime import fork
 
 
 @pytest.fixture(autouse=True)
 def _no_workers_left():
     """Workers go with their Dataset, which cycles may keep for a while."""
     yield
-    if process.running:
+    if fork.running:
         gc.collect()

@@ -1,4 +1,4 @@
-"""Sources that workers import by name, so this imports nothing slow."""
+"""Sources that several test files use."""
 
 import os
 import random

@@ -46,18 +46,15 @@ def survivors(pids, seconds=10):
 def workers_growth():
     """Gives a list that ends with the most that new processes together held beyond an idle worker's memory."""
     peak, old, done = [0], set(psutil.Process().children(recursive=True)), threading.Event()
-    # Python, NumPy and tfload take about 18 MB.
-    idle = 25e6
+    # The pages of this program that a fork writes to.
+    idle = 20e6
 
     def watch():
         while not done.wait(0.005):
             total = 0
             for child in set(psutil.Process().children(recursive=True)) - old:
                 with contextlib.suppress(psutil.Error):
-                    # Until it has started its own program, a child shows its parent's memory.
-                    if "tfload.sources.python.workers.worker" in "".join(child.cmdline()):
-                        memory = child.memory_info()
-                        total += max(0, memory.rss - memory.shared - idle)
+                    total += max(0, child.memory_full_info().uss - idle)
             peak[0] = max(peak[0], total)
 
     thread = threading.Thread(target=watch)

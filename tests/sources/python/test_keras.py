@@ -19,9 +19,6 @@ def flow(**options):
 
 def test_a_seeded_flow_gives_what_a_plain_loop_gives():
     plain = flow(seed=3)
-    # The first read draws the permutation before it augments. tfload has that drawn in advance.
-    plain[0]
-    plain.total_batches_seen = 0
     expected = [tuple(part.tolist() for part in plain[index]) for index in range(3)]
     assert listed(tfload.from_sequence(flow(seed=3), workers=0)) == expected
 
@@ -100,13 +97,17 @@ def test_a_migrated_sequence_trains_in_workers_and_sees_its_callback(steps):
 
 
 @pytest.mark.slow
-def test_a_migrated_generator_trains():
-    with pytest.warns(UserWarning, match="an iterator cannot move to another process"):
-        names = run(
-            f"{PROGRAM}history = model.fit_generator(batches(), 10, 4, validation_data=batches(), validation_steps=2, "
-            "verbose=0, workers=14, use_multiprocessing=True).history"
-        )
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_migrated_random_generator_keeps_its_workers():
+    names = run(
+        f"{PROGRAM}import os\npids = lambda: ((x, y, np.full(8, os.getpid())) for x, y in batches())\n"
+        "history = model.fit_generator(batches(), 10, 4, validation_data=batches(), validation_steps=2, "
+        "verbose=0, workers=3, use_multiprocessing=True).history"
+    )
     assert names["history"]["val_loss"][-1] < 1e-3
+    batches = listed(tfload.from_generator(names["pids"](), workers=3).take(30))
+    assert len({pids[0] for _, _, pids in batches}) == 3
+    assert len({str(x) for x, _, _ in batches}) == 30
 
 
 @pytest.mark.slow

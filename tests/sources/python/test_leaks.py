@@ -18,7 +18,12 @@ from tests.support import joined, linux_only, run_forked
 from tfload.runtime import memory
 from tfload.runtime.memory_usage import release_freed
 
-pytestmark = [*STRICT, linux_only, pytest.mark.slow]
+pytestmark = [
+    *STRICT,
+    linux_only,
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:.*stays in the workers' copies"),
+]
 MB = 10**6
 LEAK = (
     rf"allocated at {sources.__file__}:\d+ \(`block = np.ones\(size, np.uint8\)`\), "
@@ -190,7 +195,7 @@ def test_auto_moves_a_source_that_grows_into_workers():
         time.sleep(0.001)
         return index
 
-    with workers_growth() as peak:
+    with workers_growth() as peak, pytest.warns(UserWarning, match="is outgrowing memory_budget"):
         dataset = tfload.from_sequence(Items(500, read), batch_size=2, memory_budget=200 * MB)
         assert joined(dataset).tolist() == list(range(500))
     assert len(sources.kept) * MB + peak[0] < (200 + 33) * MB  # The first look reads 33 elements.

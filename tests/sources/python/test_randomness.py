@@ -1,8 +1,12 @@
 """The same batches for any number of workers, no draw twice, and the user's own random state left alone."""
 
+import ctypes
+import importlib
 import itertools
 import os
 import random
+import sys
+import time
 
 import numpy as np
 import pytest
@@ -56,15 +60,82 @@ def test_a_buffer_of_ragged_rows_gives_the_same_order_in_workers():
 
 @pytest.mark.slow
 def test_a_source_that_seldom_draws():
-    """Its first elements suggest that it needs no seed for each index."""
-
     def values(**options):
-        source = Items(400, lambda index: np.random.rand() if index % 100 in (51, 52) else -1.0)
-        return joined(tfload.from_sequence(source, seed=1, **options)).tolist()
+        source = Items(400, lambda index: np.random.rand() if index % 100 in (71, 72) else -1.0)
+        return joined(tfload.from_sequence(source, seed=1, batch_size=7, **options)).tolist()
 
-    single = values(batch_size=1, workers=0, signature=tf.TensorSpec([], tf.float64))
-    assert len(set(single)) == 9
-    assert values(batch_size=7, workers=0) == values(batch_size=64, workers=2) == single
+    here = values(workers=0, signature=tf.TensorSpec([], tf.float64))
+    assert len(set(here)) == 9
+    assert values(workers=0) == values(workers=2) == here
+    assert values(workers=2, start_step=10) == here[70:]
+
+
+@pytest.fixture
+def library(tmp_path, monkeypatch):
+    """The name of an installed module that has a seeded generator."""
+    (tmp_path / "site-packages").mkdir()
+    name = f"library_{tmp_path.name}"
+    text = "import numpy as np\nrng = np.random.default_rng(0)\ndef noise():\n    return rng.random()\n"
+    (tmp_path / "site-packages" / f"{name}.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    yield name
+    sys.modules.pop(name, None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", ["a late import", "a library", "a long list"])
+def test_no_draw_repeats_wherever_the_generator_lives(place, library):
+    many = [np.random.default_rng(seed) for seed in range(300)]
+    if place == "a library":
+        importlib.import_module(library)
+
+    def read(index):
+        if index < 20:
+            return -1.0, os.getpid()
+        return many[-1].random() if place == "a long list" else importlib.import_module(library).noise(), os.getpid()
+
+    dataset = tfload.from_sequence(Items(60, read), workers=2)
+    draws, pids = zip(*listed(dataset)[20:], *listed(dataset)[20:], strict=True)
+    assert is_distinct(draws)
+    assert len(set(pids[-40:]) - {os.getpid()}) == 2
+
+
+@pytest.mark.slow
+def test_a_seed_reaches_a_librarys_generator(library):
+    noise = importlib.import_module(library).noise
+    here, there = (listed(tfload.from_sequence(Items(30, lambda _: noise()), workers=n, seed=1)) for n in (0, 2))
+    assert here == there and is_distinct(here)
+
+
+@pytest.mark.slow
+def test_a_generator_that_a_seed_has_missed_ends_the_workers(library):
+    noise = importlib.import_module(library).noise
+    with pytest.warns(UserWarning, match="a generator that `seed` does not reach"):
+        draws = listed(tfload.from_sequence(Items(60, lambda at: noise() if at >= 20 else 0.0), workers=2, seed=1))
+    assert draws[20:] == np.random.default_rng(0).random(40).tolist()
+
+
+@pytest.mark.slow
+def test_state_that_no_seed_reaches_is_not_copied():
+    library = ctypes.CDLL(None)
+    with pytest.warns(UserWarning, match="depends on what was read before"):
+        assert is_distinct(listed(tfload.from_sequence(Items(30, lambda _: library.rand()), workers=2)))
+
+
+@pytest.mark.slow
+def test_new_entropy_is_no_obstacle():
+    source = Items(30, lambda index: (index, np.random.default_rng().random(), os.getpid()))
+    indices, draws, pids = zip(*listed(tfload.from_sequence(source, workers=2)), strict=True)
+    assert indices == tuple(range(30)) and is_distinct(draws) and len(set(pids)) == 3
+
+
+def test_a_script_that_seeds_numpy_repeats_though_it_draws_between_batches():
+    def run():
+        np.random.seed(0)
+        source = ((time.sleep(0.001), np.random.rand())[1] for _ in range(40))
+        return [(float(value), np.random.rand()) for value in tfload.from_generator(source)]
+
+    assert run() == run()
 
 
 @pytest.mark.slow
@@ -102,7 +173,7 @@ def test_a_plain_generator_is_not_cloned():
     assert numbers == (*range(50), *range(50))
     assert os.getpid() not in pids
     assert is_distinct(draws)
-    with pytest.warns(UserWarning, match="an iterator cannot move"):
+    with pytest.warns(UserWarning, match="copies of an iterator that keeps a position"):
         assert listed(tfload.from_generator(iter(range(50)), workers=4)) == list(range(50))
 
 
@@ -115,6 +186,7 @@ def test_the_users_random_state_is_left_alone(kind, workers):
             np.random.rand(), random.random()
 
     def draw(_):
+        time.sleep(0.001)
         return np.random.randn() + random.random()
 
     source, shards = {
@@ -140,35 +212,32 @@ def test_a_sequence_that_ignores_its_index_stays_in_this_process():
             self.position += 1
             return self.position
 
-    with pytest.warns(UserWarning, match="not in workers: what it gives depends on"):
+    with pytest.warns(UserWarning, match="depends on what was read before"):
         assert listed(tfload.from_sequence(Walking(), workers=2)) == list(range(1, 11))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("table", [list, np.array])
+@pytest.mark.filterwarnings("ignore:.*depends on what was read before")
+@pytest.mark.parametrize("counts", [False, True])
 @pytest.mark.parametrize("at", [0, 19])
-def test_a_sequence_that_reshuffles_as_it_is_read_stays_in_this_process(table, at):
+def test_a_sequence_that_reshuffles_as_it_is_read_gives_each_example_once(counts, at):
     class Reshuffling(Items):
+        reads = 0
+
         def __getitem__(self, index):
+            self.reads += counts
             if index == at == 0:
                 np.random.shuffle(self.order)
             value = self.order[index]
             if index == at == 19:
-                self.order = table(np.random.permutation(20))
+                self.order = np.random.permutation(20)
             return value
 
     source = Reshuffling(20, None)
-    source.order = table(range(20))
-    with pytest.warns(UserWarning, match="not in workers: what it gives depends on `source.order`"):
-        assert sorted(listed(tfload.from_sequence(source, workers=2, seed=1))) == list(range(20))
-
-
-@pytest.mark.parametrize("shards", [None, 3])
-def test_elements_that_inference_took_for_good_are_reported(shards):
-    numbers = itertools.count()
-    source = Items(3, lambda _: next(numbers)) if shards is None else lambda _: [next(numbers)]
-    with pytest.warns(UserWarning, match="are not read again"):
-        tfload.from_generator(source, shards=shards, workers="auto")
+    source.order = np.arange(20)
+    dataset = tfload.from_sequence(source, workers=2, seed=1)
+    first, second = listed(dataset), listed(dataset)
+    assert first != second and sorted(first) == sorted(second) == list(range(20))
 
 
 @pytest.mark.slow
@@ -182,34 +251,11 @@ def test_shards_that_are_used_up_lose_nothing_in_this_process(options):
     assert sorted(listed(tfload.from_generator(read, shards=shards, **options))) == list(range(400))
 
 
-def test_shards_that_are_used_up_are_reported_if_workers_may_read_them():
-    with pytest.warns(UserWarning, match="first elements are lost: pass workers=0"):
-        tfload.from_generator(lambda shard: iter(shard.pop, 0), shards=[list(range(99))], workers="auto")
-
-
-@pytest.mark.parametrize("table", [list, np.array])
-@pytest.mark.parametrize("kind", ["sequence", "shards", "plain"])
-def test_a_source_that_edits_its_data_is_reported(kind, table):
-    data = table([np.full(3, 255.0) for _ in range(1000)])
-
-    def read(index):
-        data[index] /= 255
-        return data[index]
-
-    source, options = {
-        "sequence": (Items(1000, read), {}),
-        "shards": (lambda shard: [read(shard)], {"shards": 1000}),
-        "plain": (lambda: map(read, range(1000)), {}),
-    }[kind]
-    with pytest.warns(UserWarning, match="changes `data` in place"):
-        tfload.from_generator(source, workers="auto", **options)
-
-
-@pytest.mark.parametrize("shards", [None, 3])
-def test_state_that_cannot_be_seeded_is_reported(shards):
-    source = Items(3, lambda _: os.urandom(8)) if shards is None else lambda _: [os.urandom(8)]
-    with pytest.warns(UserWarning, match="state that tfload cannot seed"):
-        tfload.from_generator(source, shards=shards, workers=2)
+@pytest.mark.slow
+def test_shards_that_share_a_count_are_not_copied():
+    numbers = itertools.count()
+    with pytest.warns(UserWarning, match="depends on what was read before"):
+        assert listed(tfload.from_generator(lambda _: [next(numbers)], shards=9, workers=2)) == list(range(9))
 
 
 @pytest.mark.slow
@@ -222,7 +268,7 @@ def test_a_count_that_only_a_worker_advances_is_reported():
             yield from np.random.default_rng(self.epoch).random(100)
             self.epoch += 1
 
-    with pytest.warns(UserWarning, match="reading changes `source.epoch`, but only in a worker's copy"):
+    with pytest.warns(UserWarning, match="What reading changes stays in the workers' copies"):
         listed(tfload.from_generator(Counting(), workers=1))
 
 

@@ -210,7 +210,9 @@ def test_a_length_that_is_wrong_is_an_error():
     fails(tfload.from_generator(Wrong()).take(40), "has length 40, but yields more")
     source = Items(5, int)
     dataset, source.length = tfload.from_sequence(source), 6
-    fails(dataset, "has length 6 now, and had 5")
+    assert listed(dataset) == list(range(6)) and len(dataset) == 6
+    fails(dataset.map(abs), "has length 6 now, and had 5")
+    fails(dataset.take(9), "has length 6 now, and had 5")
 
 
 def test_an_empty_share_ends():

@@ -1,41 +1,42 @@
 """What a worker is, what reaches it, and what happens when it fails."""
 
+import concurrent.futures
 import functools
 import gc
 import itertools
+import json
 import os
+import socket
 import sys
 import threading
 import time
+import warnings
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+import threadpoolctl
 
 import tfload
 from tests.sources.python.sources import Items, die, die_once
 from tests.sources.python.support import STRICT, fails, listed, survivors
 from tests.support import joined
-from tfload.sources.python.workers import placement, worker_pool
+from tfload.sources.python import runner
+from tfload.sources.python.workers import objections
 
 pytestmark = STRICT
 
 
 @pytest.mark.slow
-def test_a_worker_has_no_tensorflow_no_gpu_and_one_thread():
-    class Report(keras.utils.PyDataset):
-        def __len__(self):
-            return 4
+def test_a_worker_has_no_gpu_and_one_thread():
+    def report(_):
+        threads = max(pool["num_threads"] for pool in threadpoolctl.threadpool_info())
+        return os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES", ""), threads
 
-        def __getitem__(self, index):
-            names = ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-            return os.getpid(), "tensorflow" in sys.modules, " ".join(os.environ.get(name, "") for name in names)
-
-    with pytest.warns(UserWarning, match="index 0 has other values in a worker"):
-        reports = set(listed(tfload.from_sequence(Report(), workers=2)))
-    assert {report[1:] for report in reports} == {(False, b"-1 1 1 1")}
-    assert len({report[0] for report in reports} - {os.getpid()}) == 2
+    reports = {
+        report for report in listed(tfload.from_sequence(Items(12, report), workers=2)) if report[0] != os.getpid()
+    }
+    assert len(reports) == 2 and {report[1:] for report in reports} == {(b"-1", 1)}
 
 
 @pytest.mark.slow
@@ -59,32 +60,130 @@ def test_a_mapped_file_is_mapped_again(tmp_path):
     np.testing.assert_array_equal(joined(tfload.from_sequence(rows, workers=2, batch_size=50)), rows)
 
 
-@pytest.mark.parametrize(
-    ("make", "words"), [(threading.Lock, "cannot be pickled"), (lambda: tf.Variable(0), "this process's TensorFlow")]
-)
-def test_what_cannot_be_sent_runs_here_with_a_warning(make, words):
-    source = Items(5, int)
-    source.held = make()
-    with pytest.warns(UserWarning, match=words):
-        assert listed(tfload.from_sequence(source, workers=2)) == list(range(5))
+@pytest.mark.slow
+def test_each_worker_has_its_own_position_in_an_open_file(tmp_path):
+    (tmp_path / "bytes").write_bytes(bytes(range(100)))
+    with open(tmp_path / "bytes", "rb", buffering=0) as file:
+
+        def read(index):
+            file.seek(index)
+            time.sleep(0.002)
+            return file.read(1)[0], os.getpid()
+
+        values, pids = zip(*listed(tfload.from_sequence(Items(100, read), workers=3)), strict=True)
+    assert values == tuple(range(100)) and len(set(pids)) == 4
 
 
 @pytest.mark.slow
-def test_what_a_worker_cannot_load_runs_here_with_a_warning():
-    class Unloadable(Items):
-        def __setstate__(self, _):
-            raise OSError("no licence")
+def test_a_connection_that_a_library_holds_is_not_shared(monkeypatch):
+    ours, theirs = socket.socketpair()
+    monkeypatch.setattr(json, "connection", ours, raising=False)
 
-    with pytest.warns(UserWarning, match="a worker cannot load it .OSError: no licence"):
-        assert listed(tfload.from_sequence(Unloadable(40, int), workers=2)) == list(range(40))
+    def read(index):
+        return index * json.connection.send(b".") if index >= 20 else index
+
+    with ours, theirs, pytest.warns(UserWarning, match="it fails in a worker, and not here"):
+        assert listed(tfload.from_sequence(Items(40, read), workers=2, on_error="skip")) == list(range(40))
+        assert theirs.recv(100) == b"." * 20
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["sequence", "shards"])
+@pytest.mark.parametrize("first", [0, 25])
+def test_a_source_that_runs_ops_never_hangs(kind, first):
+    def read(index):
+        try:
+            return (
+                int(tf.reduce_sum(tf.ones((300, 300)) @ tf.ones((300, 300))) * 0) + index if index >= first else index
+            )
+        except Exception:
+            return -1
+
+    source, shards = (
+        (Items(30, read), None) if kind == "sequence" else (lambda at: map(read, range(at, at + 15)), [0, 15])
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*it runs TensorFlow")
+        assert listed(tfload.from_generator(source, shards=shards, workers=2)) == list(range(30))
+
+
+@pytest.mark.slow
+def test_a_source_that_needs_a_thread_of_this_process_never_hangs(monkeypatch):
+    monkeypatch.setattr(objections, "_DEADLOCK_SECONDS", 0.2)
+    with concurrent.futures.ThreadPoolExecutor(1) as executor:
+        monkeypatch.setattr(json, "executor", executor, raising=False)
+        source = Items(20, lambda index: json.executor.submit(int, index).result())
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*waits for ever")
+            assert listed(tfload.from_sequence(source, workers=2)) == list(range(20))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("why", ["no fork", "a variable", "declared"])
+def test_threads_take_the_place_of_processes(why, monkeypatch):
+    # Where a snapshot does not see it change.
+    monkeypatch.setattr(json, "barrier", threading.Barrier(3, timeout=30), raising=False)
+    served = []
+
+    def read(index):
+        time.sleep(0.001)
+        if 10 <= index < 13:
+            json.barrier.wait()
+        if why == "declared":
+            served.append(index)
+        return index
+
+    source = Items(30, read)
+    if why == "no fork":
+        monkeypatch.setattr(sys, "platform", "win32")
+    source.held = tf.Variable(0) if why == "a variable" else None
+    assert listed(tfload.from_sequence(source, workers=3, thread_safe=why == "declared")) == list(range(30))
+    assert sorted(served) == list(range(30 * (why == "declared")))
+
+
+@pytest.mark.slow
+def test_threads_do_not_share_a_buffer_or_seeded_draws(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    buffer = np.zeros(1)
+
+    def through_buffer(index):
+        buffer[0] = index
+        time.sleep(0.001)
+        return buffer[0]
+
+    def draws(workers):
+        source = Items(30, lambda _: (time.sleep(0.001), np.random.rand())[1])
+        return listed(tfload.from_sequence(source, workers=workers, thread_safe=True, seed=1))
+
+    with pytest.warns(UserWarning, match="read by one thread"):
+        assert listed(tfload.from_sequence(Items(30, through_buffer), workers=3)) == list(range(30))
+        assert draws(3) == draws(0)
+
+
+@pytest.mark.slow
+def test_an_iterator_with_a_lock_is_read_by_threads_in_order():
+    barrier = threading.Barrier(4, timeout=30)
+
+    class Locked:
+        def __init__(self):
+            self.lock, self.numbers = threading.Lock(), itertools.count()
+
+        def __next__(self):
+            with self.lock:
+                number = next(self.numbers)
+            if 20 <= number < 24:
+                barrier.wait()
+            time.sleep(0.001 * (number * 7 % 5))
+            return number
+
+    source = Locked()
+    passes = [listed(tfload.from_generator(source, workers=4).take(30)) for _ in range(2)]
+    assert passes == [list(range(30)), list(range(30, 60))]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [None, 3])
-@pytest.mark.parametrize("has_memfd", [True, False])
-def test_large_batches_stay_intact_while_they_are_kept(batch_size, has_memfd, monkeypatch):
-    if not has_memfd:
-        monkeypatch.setattr("tfload.runtime.memory_file._in_memory", lambda label: -1)
+def test_large_batches_stay_intact_while_they_are_kept(batch_size):
     source = Items(60, lambda index: (np.full((300, 300), index, np.float32), np.full((2, 70_000), -index).T))
     dataset = tfload.from_sequence(source, workers=2, batch_size=batch_size)
     # Every third is kept, so the memory of the others is used again around them.
@@ -98,8 +197,8 @@ def test_large_batches_stay_intact_while_they_are_kept(batch_size, has_memfd, mo
 
 @pytest.mark.slow
 def test_an_element_larger_than_the_shared_memory():
-    source = Items(40, lambda index: np.full(3 * 10**6 if index == 17 else index + 1, index, np.uint8))
-    rows = tfload.from_sequence(source, workers=2).as_numpy_iterator()
+    source = Items(40, lambda index: np.full(5 * 10**6 if index == 17 else index + 1, index, np.uint8))
+    rows = tfload.from_sequence(source, workers=1, memory_budget="12MB").as_numpy_iterator()
     assert all(np.array_equal(row, source[index]) for index, row in zip(range(40), rows, strict=True))
 
 
@@ -114,10 +213,12 @@ def test_dropped_and_simultaneous_iterators(kind):
 
 
 @pytest.mark.slow
-def test_workers_last_from_epoch_to_epoch_and_go_with_the_dataset():
-    dataset = tfload.from_generator(lambda _: [os.getpid()], shards=4, workers=2)
-    pids = {pid for _ in range(3) for pid in listed(dataset)}
-    assert len(pids) == 2
+def test_workers_go_with_their_pass_or_their_dataset():
+    dataset = tfload.from_generator(lambda _: [os.getpid()] * 50, shards=4, workers=2)
+    assert survivors(set(listed(dataset)) | set(listed(dataset.take(60)))) == []
+    dataset = tfload.from_generator(lambda _: [os.getpid()] * 50, shards=4, workers=2, keep_position=True)
+    pids = set(listed(dataset.take(60)))
+    assert len(survivors(pids, 0)) == 2
     del dataset
     gc.collect()
     assert survivors(pids) == []
@@ -195,56 +296,16 @@ def test_a_generator_that_runs_differently_is_not_taken_up(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_stalled_worker_is_reported_with_its_line(monkeypatch, tmp_path):
+def test_a_stalled_workers_generator_goes_on_here(monkeypatch):
+    parent = os.getpid()
+
     def source():
         yield from range(20)
-        time.sleep(2.5)
+        time.sleep(100 * (os.getpid() != parent))
         yield 20
 
-    iterator = tfload.from_generator(source, workers=1).as_numpy_iterator()
-    assert next(iterator) == 0
-    monkeypatch.setattr(worker_pool, "STALL_SECONDS", 0.7)
-    with pytest.warns(UserWarning, match=f"index 20: .* is at {__file__}:{source.__code__.co_firstlineno + 2}"):
-        assert list(iterator) == list(range(1, 21))
-
-
-@pytest.fixture
-def two_cpus(monkeypatch):
-    monkeypatch.setattr(placement, "available_cpus", lambda: 2)
-
-
-def noting(folder, seconds):
-    """A function that takes a while, and leaves a file with the number of its process."""
-
-    def read(index):
-        time.sleep(seconds)
-        (folder / str(os.getpid())).touch()
-        return index, np.random.rand()
-
-    return read
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("two_cpus")
-def test_auto_leaves_a_quick_source_here():
-    pids = joined(tfload.from_sequence(Items(3000, lambda _: os.getpid()), batch_size=10))
-    assert set(pids) == {os.getpid()}
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("two_cpus")
-@pytest.mark.parametrize(("kind", "workers"), [("sequence", 2), ("function", 1)])
-def test_auto_moves_a_slow_source_with_no_change_in_the_batches(kind, workers, tmp_path):
-    def batches(seconds, workers):
-        read = noting(tmp_path, seconds)
-        source = Items(30, read) if kind == "sequence" else lambda: map(read, range(30))
-        return tfload.from_generator(source, workers=workers, batch_size=3, seed=1, repeat=None).as_numpy_iterator()
-
-    for slow, quick in itertools.islice(zip(batches(0.01, "auto"), batches(0, 0), strict=True), 1000):
-        np.testing.assert_array_equal(slow, quick)
-        if len(list(tmp_path.iterdir())) == 1 + workers:
-            return
-    pytest.fail("No worker was used.")
+    monkeypatch.setattr(runner, "STALL_SECONDS", 1)
+    assert listed(tfload.from_generator(source, workers=1)) == list(range(21))
 
 
 @pytest.mark.slow
@@ -257,7 +318,8 @@ def test_views_of_one_buffer_stay_views(order, rows):
         buffer[:] = [index, 2 * index, 3 * index]
         return x[0], y[-1]
 
-    assert listed(tfload.from_sequence(Items(50, read), workers=2)) == [([i, 2 * i], 3 * i) for i in range(50)]
+    with pytest.warns(UserWarning, match="stays in the workers' copies"):
+        assert listed(tfload.from_sequence(Items(50, read), workers=2)) == [([i, 2 * i], 3 * i) for i in range(50)]
 
 
 @pytest.mark.slow
@@ -268,15 +330,3 @@ def test_the_environment_reaches_workers_by_the_next_epoch(monkeypatch):
     assert listed(dataset) == [b"late"] * 2
     monkeypatch.delenv("TFLOAD_TEST_STAGE")
     assert listed(dataset) == [b"none"] * 2
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("two_cpus")
-def test_pipelines_that_run_together_divide_the_automatic_workers(tmp_path):
-    folders = [tmp_path / name for name in "ab"]
-    for folder in folders:
-        folder.mkdir()
-    pair = [tfload.from_sequence(Items(120, noting(folder, 0.02))).as_numpy_iterator() for folder in folders]
-    assert len(list(zip(*pair, strict=True))) == 120
-    workers = [{int(path.name) for path in folder.iterdir()} - {os.getpid()} for folder in folders]
-    assert list(map(len, workers)) == [1, 1]

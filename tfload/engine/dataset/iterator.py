@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.engine.dataset.epochs import WATCHED, Epochs
+from tfload.engine.pipeline import Feed
 from tfload.runtime.dataset_wrapper import EagerIterator
 
 # A loop that takes one batch from each new iterator has to move on in the end.
@@ -34,9 +35,12 @@ class Peeks:
 
 
 class LoaderIterator(EagerIterator):
-    def __init__(self, dataset: tf.data.Dataset, source: tf.data.Dataset, peeks: Peeks | None, is_peek: bool) -> None:
-        """With `is_peek`, there is one element at most."""
+    def __init__(
+        self, dataset: tf.data.Dataset, source: tf.data.Dataset, peeks: Peeks | None, is_peek: bool, feed: Feed | None
+    ) -> None:
+        """With `is_peek`, there is one element at most. Those of a `feed` may not fit the Dataset's spec."""
         super().__init__(dataset, source)
+        self._feed, self._open = feed, feed and self.with_spec(feed.open_spec())
         self._is_peek = is_peek
         self._peeks = peeks if peeks and peeks.left else None
         # What the first batch added to the counters, while that is taken back.
@@ -45,16 +49,20 @@ class LoaderIterator(EagerIterator):
             peeks.epochs.write(WATCHED, 1)
 
     def __next__(self) -> Any:
-        return self._take(super().__next__)
+        return self._take(self._reader().__next__)
 
     def get_next(self) -> Any:
-        return self._take(super().get_next)
+        return self._take(self._reader().get_next)
 
     def get_next_as_optional(self) -> Any:
-        return self._take(super().get_next_as_optional)
+        return self._take(self._reader().get_next_as_optional)
 
-    def on_entering_function(self) -> None:
+    def on_entering_function(self) -> Any:
         self._count_as_epoch()
+        return self._feed.next_spec() if self._feed else self.element_spec
+
+    def _reader(self) -> Any:
+        return self._open if self._open is not None and tf.executing_eagerly() else super()
 
     def _take(self, take: Callable[[], Any]) -> Any:
         try:

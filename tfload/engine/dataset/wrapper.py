@@ -18,16 +18,16 @@ from tfload.engine.dataset import resuming
 from tfload.engine.dataset.epochs import RESUMED, STAGES, Epochs
 from tfload.engine.dataset.iterator import LoaderIterator, Peeks
 from tfload.engine.options import Options
-from tfload.engine.pipeline import Build, Pipeline
+from tfload.engine.pipeline import Build, Feed, Pipeline
 from tfload.errors import OptionError
-from tfload.runtime import bus_errors, dataset_ops
+from tfload.runtime import bus_errors, dataset_ops, keras_epochs
 from tfload.runtime.dataset_wrapper import DatasetWrapper
 
 # Keras takes the steps of the first epoch for those of all, unless it is told a length. If none is known, it gets this.
 _MORE_THAN_ANY_EPOCH = 2**31 - 1
 _STAGE_METHODS = (
     *("apply", "batch", "bucket_by_sequence_length", "concatenate", "enumerate", "filter", "flat_map"),
-    *("group_by_window", "ignore_errors", "interleave", "map", "padded_batch", "prefetch", "ragged_batch", "rebatch"),
+    *("group_by_window", "ignore_errors", "interleave", "map", "padded_batch", "ragged_batch", "rebatch"),
     *("scan", "shard", "shuffle", "skip", "take_while", "unbatch", "window", "with_options"),
 )
 
@@ -93,12 +93,18 @@ class LoaderDataset(DatasetWrapper):
         peeks = self._state.peeks
         if peeks and not self._is_peek and self.chain.cardinality() == 1:  # Its one element is the epoch.
             peeks = None
-        return LoaderIterator(self, self._here.alone, peeks, self._is_peek)
+        return LoaderIterator(self, self._here.alone, peeks, self._is_peek, self._direct_feed())
+
+    def _direct_feed(self) -> Feed | None:
+        """The feed, if no stage of the user's comes after it."""
+        return self._state.whole.feed if self._export else None
 
     def take(self, count: Any, name: str | None = None) -> tf.data.Dataset:
         if not tf.executing_eagerly():
             return self.exported().take(count, name)
         is_peek = self._is_peek or tf.get_static_value(tf.convert_to_tensor(count)) == 1
+        if self._direct_feed() and self.chain.cardinality() >= 0:  # Its length may change, which has to be checked.
+            return LoaderDataset(_Chain.of(self.exported().take(count, name)), self._state, None, is_peek)
         here = _Chain.of(self.chain.take(count, name))
         return LoaderDataset(here, self._state, lambda: _Chain.of(self.exported().take(count, name)), is_peek)
 
@@ -107,6 +113,11 @@ class LoaderDataset(DatasetWrapper):
         if self._is_peek:  # Each turn of a repeated peek has to move on.
             return chain
         return self.continued(chain)
+
+    def prefetch(self, buffer_size: Any, name: str | None = None) -> tf.data.Dataset:
+        if (feed := self._direct_feed()) and feed.is_one_stream:
+            return self  # It reads ahead by itself, and loses nothing by that.
+        return self.continued(self.exported().prefetch(buffer_size, name))
 
     def cache(self, filename: Any = "", name: str | None = None) -> tf.data.Dataset:
         if self._state.rest is not None:
@@ -125,6 +136,8 @@ class LoaderDataset(DatasetWrapper):
     def __len__(self) -> int:
         """The number of elements that the next iterator gives."""
         if (length := self._next_length()) is None:
+            length = self._present_length()
+        if length is None:
             return super().__len__()
         if length < 0:
             raise TypeError("The dataset length is unknown.")
@@ -132,7 +145,10 @@ class LoaderDataset(DatasetWrapper):
 
     def cardinality(self) -> tf.Tensor:
         """That of a whole epoch, but for Keras, which would take a short first epoch for the length of all."""
+        self._follow_keras()
         length, peeks = self.chain.cardinality(), self._state.peeks
+        if (present := self._present_length()) is not None:
+            return tf.constant(present, tf.int64)
         if self._state.rest is None or peeks is None or not tf.executing_eagerly():
             return length
         frames = traceback.walk_stack(inspect.currentframe())
@@ -151,6 +167,9 @@ class LoaderDataset(DatasetWrapper):
 
     def length_for_tf_keras(self) -> int:
         """It stops training at an epoch that is too short, but outside a strategy it asks again before each."""
+        self._follow_keras()
+        if present := self._present_length():
+            return present
         if not tf.executing_eagerly() or self._state.has_resumed():
             return -1
         if self.chain.cardinality() == tf.data.INFINITE_CARDINALITY:
@@ -162,6 +181,17 @@ class LoaderDataset(DatasetWrapper):
                 "it runs under a strategy or the length is unknown. Pass repeat=None, and give fit steps_per_epoch."
             )
         return next_length
+
+    def _follow_keras(self) -> None:
+        if (feed := self._state.whole.feed) and tf.executing_eagerly():
+            keras_epochs.follow(self, feed.begin_epoch, feed.end_epoch)
+
+    def _present_length(self) -> int | None:
+        """Of a Python source, where it may differ from the one that the chain was built with."""
+        feed, state = self._direct_feed(), self._state
+        if feed is None or state.rest is not None or state.whole.length < 0:
+            return None
+        return feed.steps_now()
 
     def _next_length(self) -> int | None:
         """None where the cardinality says it."""
@@ -240,7 +270,7 @@ def _wrap(state: _LoaderState) -> tf.data.Dataset:
     def export() -> _Chain:
         return _chain(state, state.whole.anywhere(), state.rest and state.rest.anywhere())
 
-    if state.whole.portable is None or not tf.executing_eagerly():
+    if state.whole.is_complete or not tf.executing_eagerly():
         return LoaderDataset(export(), state, None, is_peek=False)
     return LoaderDataset(_chain(state, state.whole, state.rest), state, export, is_peek=False)
 

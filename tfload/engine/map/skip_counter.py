@@ -1,4 +1,4 @@
-"""Count and report what `on_error="skip"` leaves out. Workers import this, so it uses no TensorFlow."""
+"""Count and report what `on_error="skip"` leaves out."""
 
 import collections
 import threading

@@ -24,6 +24,17 @@ _OPEN_SHAPE = (
     r"(?:(?<!batch_)(?<!batch_input_)shape\s*=\s*|Input\(\s*)[(\[][^()\[\]]*\bNone|\bEmbedding\((?![^\n]*input_length)"
 )
 _SEVERAL_INPUTS = r"\bModel\(\s*(?:inputs?\s*=\s*)?\[[^\]]+,\s*\w"
+_ITERATORS = (
+    "A generator keeps its workers if it is endless and purely random, or has a lock of its own. "
+    "Any other is read ahead by one thread, with a warning."
+)
+_IN_THREADS = (
+    "A Sequence keeps these workers as threads, or as processes where those are faster and give the same. " + _ITERATORS
+)
+_IN_PROCESSES = (
+    "With use_multiprocessing a Sequence keeps these workers as processes, unless it runs TensorFlow or its batches "
+    "depend on those before, and then a warning says so. " + _ITERATORS
+)
 
 
 class Unclear(Exception):
@@ -69,21 +80,27 @@ class GeneratorCall:
                 yield self._arguments.name(argument, new)
         yield from self._arguments.remove(*self._removed)
         yield self._arguments.append(*self._appended, removed=self._removed)
-        yield from self._advice(workers)
+        yield from self._advice()
 
     def _text(self, name: str) -> str:
         """The value of an argument that moves."""
         return self._module.take(self._arguments.value_span(self._by_name[name]))
 
-    def _workers(self) -> str:
-        """Keras's default was one thread, in which a source shares its state with the program."""
+    def _workers(self) -> list[str]:
+        """The loader's options. There are none for Keras's default of one thread."""
         options = {name: self._text(name) for name in WORKER_OPTIONS if name in self._by_name}
-        if constant(self._by_name.get("workers")) == 1 or "workers" not in options:
-            choice = constant(self._by_name["use_multiprocessing"]) if "use_multiprocessing" in options else False
-            if choice is ...:
-                return f"int({options['use_multiprocessing']})"
-            return "1" if choice else "0"
-        return options["workers"]
+        forks = constant(self._by_name["use_multiprocessing"]) if "use_multiprocessing" in options else False
+        count = constant(self._by_name["workers"]) if "workers" in options else 1
+        if count == 1:
+            if forks is ...:
+                return [f'workers=1 if {_bracketed(options["use_multiprocessing"])} else "auto"']
+            return ["workers=1"] if forks else []
+        workers = [f"workers={options['workers']}"]
+        if count == 0 or forks is True:
+            return workers
+        if forks is ...:
+            return [*workers, f"thread_safe=not {_bracketed(options['use_multiprocessing'])}"]
+        return [*workers, "thread_safe=True"]
 
     def _shuffle(self) -> str | None:
         """The condition on which a Sequence was shuffled."""
@@ -94,7 +111,7 @@ class GeneratorCall:
             return text
         return "True" if choice else None
 
-    def _load(self, name: str, count: str, workers: str, shuffle: str | None) -> Iterator[Edit]:
+    def _load(self, name: str, count: str, workers: list[str], shuffle: str | None) -> Iterator[Edit]:
         data, steps = value(self._by_name[name]), value(self._by_name.get(count))
         assert data is not None
         kind, span = sources.kind(self._module, data), self._arguments.value_span(self._by_name[name])
@@ -110,7 +127,10 @@ class GeneratorCall:
             # Keras 2 went round a Sequence again when the steps outran it.
             maybe = dotted(steps) and not self._is_number(steps) and count not in self._in_samples
             options.append(f"repeat=None if {ast.unparse(steps)} else 1" if maybe else "repeat=None")
-        options += [f"workers={workers}"] if kind == "sequence" or workers != "0" else []
+            # And each validation went on where the last one had stopped.
+            options += ["keep_position=True"] * (name == "validation_data")
+        # It may be a Sequence, for which that is the default.
+        options += workers or ['workers="auto"'] * (kind == "unknown")
         # The first batches may not show that a size varies.
         options += ['signature="open"'] if sources.mentions(self._module, _OPEN_SHAPE) else []
         function = self._spell("tfload.from_sequence" if kind == "sequence" else "tfload.from_generator")
@@ -184,13 +204,11 @@ class GeneratorCall:
         )
         return rounded or evident or (depth < 4 and any(self._is_float(part, depth + 1) for part in parts))
 
-    def _advice(self, workers: str) -> Iterator[Note]:
-        if workers != "0" and constant(self._by_name.get("use_multiprocessing")) is not True:
-            message = (
-                "These workers may have been threads, and are now processes, each with a copy of a Sequence. "
-                "If its __getitem__ changes it, or anything that the program reads, pass workers=0."
-            )
-            yield self._source.note(self._by_name.get("workers", self._call), self._rule, message, Level.ADVICE)
+    def _advice(self) -> Iterator[Note]:
+        workers, forks = (self._by_name.get(name) for name in ("workers", "use_multiprocessing"))
+        if workers is not None and constant(workers) not in (0, 1):
+            message = _IN_THREADS if forks is None or constant(forks) is False else _IN_PROCESSES
+            yield self._source.note(workers, self._rule, message, Level.ADVICE)
         if self._method.attr.startswith("predict") and sources.mentions(self._module, _SEVERAL_INPUTS):
             message = "If the source gives a list of inputs and no targets, have it give ([a, b],) instead."
             yield self._source.note(self._call, self._rule, message, Level.ADVICE)

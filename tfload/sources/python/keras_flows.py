@@ -1,41 +1,52 @@
-"""ImageDataGenerator flows, whose batches depend on how many were read before and on a lazy permutation."""
+"""ImageDataGenerator flows. A seeded one reseeds NumPy from its count of batches, which keeps images with masks."""
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tfload.sources.python.seeding import Keys, Randomness, RngScope
+_COUNT = "total_batches_seen"
+
+
+def is_flow(value: Any) -> bool:
+    """From any edition of Keras."""
+    # Not through getattr, which would run a proxy's __getattr__.
+    with contextlib.suppress(AttributeError, TypeError):
+        return {"index_array", "index_generator", _COUNT} <= object.__getattribute__(value, "__dict__").keys()
+    return False
+
+
+def without_count(flow: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(flow).items() if name != _COUNT}
 
 
 @dataclasses.dataclass(frozen=True)
-class Counts:
-    """Each flow's count of batches at the start of a pass, and how many of them one element takes."""
+class FlowCounts:
+    """Gives each flow the count that a plain loop would have reached, wherever and however far ahead it is read."""
 
-    starts: Mapping[str, int] = dataclasses.field(default_factory=dict)
-    stride: int = 0
+    # Each flow, its count at the start of the pass, and how many of its batches one element takes.
+    flows: Sequence[tuple[Any, int, int]] = ()
 
-    def place(self, flows: Mapping[str, Any], position: int) -> None:
-        """A seeded flow reseeds NumPy from its count, so give it the count that a plain loop would have reached."""
-        for path, start in self.starts.items():
-            flows[path].total_batches_seen = start + position * self.stride
+    @classmethod
+    def now(cls, flows: Sequence[Any]) -> "FlowCounts":
+        return cls([(flow, flow.total_batches_seen, 0) for flow in flows])
 
+    def measured(self, elements: int) -> "FlowCounts":
+        """After the first `elements` were read. A flow that they do not use evenly is left to count for itself."""
+        taken = [(flow, start, flow.total_batches_seen - start) for flow, start, _ in self.flows]
+        return FlowCounts([(flow, start, n // elements) for flow, start, n in taken if n and not n % elements])
 
-def prepare(flows: Mapping[str, Any], keys: Keys, stride: int) -> Counts:
-    """Make each flow draw its permutation now. Left to the workers, each would draw another."""
-    for path, flow in flows.items():
-        if flow.index_array is None and len(flow):
-            count = flow.total_batches_seen
-            # The permutation comes before the first batch is read, so a fault in that batch can wait for its turn.
-            with RngScope(Randomness(keys.of(path), {}), 0), contextlib.suppress(Exception):
-                flow[0]
-            flow.total_batches_seen = count
-    return Counts({path: flow.total_batches_seen for path, flow in flows.items()} if stride else {}, stride)
+    def from_here(self) -> "FlowCounts":
+        return FlowCounts([(flow, flow.total_batches_seen, stride) for flow, _, stride in self.flows])
+
+    def place(self, position: int) -> None:
+        for flow, start, stride in self.flows:
+            flow.total_batches_seen = start + position * stride
 
 
 def seed_reshuffle(flow: Any) -> None:
-    """Before `on_epoch_end`: flows with one seed, such as images and masks, have to get one permutation."""
+    """Before `on_epoch_end`: flows with one seed have to get one permutation."""
     if flow.seed is not None:
         np.random.seed(flow.seed + flow.total_batches_seen)

@@ -1,26 +1,28 @@
 """Watches a source that runs in this process, where memory also grows for reasons that are not its fault."""
 
 import collections
+import contextlib
 import time
-from collections.abc import Container, Generator, Iterator
+from collections.abc import Generator, Iterator
 
 from tfload.errors import MemoryBudgetError, warn
-from tfload.runtime import memory
+from tfload.runtime import fork, memory
 from tfload.runtime.memory import MIB, format_bytes
 from tfload.runtime.memory_usage import Gauge
 from tfload.sources.python import leaks
 from tfload.sources.python.elements.blocks import Block
-from tfload.sources.python.reading import SourceReader
+from tfload.sources.python.read_ahead import Pace
+from tfload.sources.python.sources import PythonSource
 
 _INTERVAL = 0.02
 _TRACED_BLOCKS, _TRACED_SECONDS = 32, 0.5
 
 
 class LeakMonitor:
-    def __init__(self, budget: int, early: bool, workers: Container[int]) -> None:
+    def __init__(self, budget: int, early: bool, pace: Pace) -> None:
         """`early` looks for growth well before the budget is spent, while it is still worth moving to workers."""
-        self._budget, self._gauge = budget, Gauge(workers)
-        self._next_trace = budget // 4 if early else budget
+        self._budget, self._gauge, self._pace = budget, Gauge(fork.running), pace
+        self._next_trace = budget // 6 if early else budget
         self._base: int | None = None
         self._elements = self._grown = self._traced_at = 0
         self._due = self._start = 0.0
@@ -28,12 +30,17 @@ class LeakMonitor:
         # How much of the growth is the source's, as far as is known.
         self.blamed = 0
 
-    def watched(self, blocks: Iterator[Block], reader: SourceReader) -> Generator[Block, None, None]:
-        for block in blocks:
-            self._elements += block.taken
-            yield block
-            if time.monotonic() >= self._due and self._is_suspect():
-                yield from self._traced(blocks, reader)
+    def watched(self, blocks: Generator[Block, None, None], source: PythonSource) -> Generator[Block, None, None]:
+        with contextlib.closing(blocks):
+            for block in blocks:
+                self._elements += block.taken
+                yield block
+                if time.monotonic() >= self._due and self._is_suspect():
+                    # Stop reading ahead, until the consumer waits and so allocates nothing.
+                    self._pace.steps = 0
+                if self._pace.steps == 0 and self._pace.is_waiting:
+                    self._pace.steps = None
+                    yield from self._traced(blocks, source)
 
     def _is_suspect(self) -> bool:
         used, self._due = self._gauge.read(), time.monotonic() + _INTERVAL
@@ -45,20 +52,25 @@ class LeakMonitor:
         self._is_short = memory.is_running_out(step) and self._grown > self._traced_at + 16 * MIB
         return self._is_short or (not self._warned and self._grown > self._next_trace)
 
-    def _traced(self, blocks: Iterator[Block], reader: SourceReader) -> Iterator[Block]:
+    def _traced(self, blocks: Iterator[Block], source: PythonSource) -> Iterator[Block]:
         """Reads a few blocks in one go, so that nothing else runs and all growth is the source's."""
         held: collections.deque[Block] = collections.deque()
-        trace, stop, size = leaks.Trace(reader.roots, self._gauge), time.monotonic() + _TRACED_SECONDS, 0
+        trace, stop, size = leaks.Trace(self._gauge), time.monotonic() + _TRACED_SECONDS, 0
         failure = None
         try:
             for block in blocks:
                 held.append(block)
-                if len(held) == 1:
+                if len(held) == 1 and not block.error:
                     trace.mark()
                     continue
                 size += block.size
                 spent = max(size, self._gauge.read() - (self._base or 0) - self._grown)
-                if len(held) > _TRACED_BLOCKS or spent > min(self._budget // 16, 32 * MIB) or time.monotonic() > stop:
+                if (
+                    block.error
+                    or len(held) > _TRACED_BLOCKS
+                    or spent > min(self._budget // 16, 32 * MIB)
+                    or time.monotonic() > stop
+                ):
                     break
             finding = trace.finish(size) if len(held) > 1 else None
         except Exception as error:
@@ -67,15 +79,15 @@ class LeakMonitor:
             trace.stop()
         self._elements += sum(block.taken for block in held)
         if finding is not None:
-            self._judge(reader, finding, sum(block.taken for block in held) - held[0].taken)
+            self._judge(source, finding, sum(block.taken for block in held) - held[0].taken)
         while held:
             yield held.popleft()
         if failure is not None:
             raise failure
 
-    def _judge(self, reader: SourceReader, finding: leaks.Leak, elements: int) -> None:
-        source, grown = reader.job.source, self._grown
-        self._traced_at, self._next_trace = grown, grown + max(self._budget, grown) // 4
+    def _judge(self, source: PythonSource, finding: leaks.Leak, elements: int) -> None:
+        grown = self._grown
+        self._traced_at, self._next_trace = grown, grown + max(self._budget // 7, grown // 4)
         self.blamed = min(grown, finding.size * self._elements // max(elements, 1))
         is_fatal = self._is_short and self.blamed > grown // 4
         text = leaks.diagnosis(source, self.blamed, self._elements, time.monotonic() - self._start, finding)

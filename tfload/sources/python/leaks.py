@@ -6,16 +6,17 @@ import linecache
 import os
 import re
 import tracemalloc
-from typing import Any
 
 import tfload
 from tfload.runtime.memory import format_bytes
 from tfload.runtime.memory_usage import Gauge
-from tfload.sources.python.reachable_state import is_users_file, reach
+from tfload.sources.python.snapshot import is_users_file
 from tfload.sources.python.sources import Access, PythonSource
 
 _FRAMES = 32
 _OURS = (os.path.dirname(tfload.__file__) + os.sep, "<tfload")
+_CALLERS_OF_SOURCES = ("reading.py", "blocks.py", "sources.py", "backlog.py", "worker.py")
+_KEEPS = r"\.(append|extend|add|insert|update|setdefault)\(|\w\[[^:]*\] *=[^=]"
 _NOISE_BYTES = 2**20
 _OUTWEIGHED = 200
 _Lines = collections.Counter[tuple[str, int]]
@@ -31,8 +32,8 @@ class Leak:
 class Trace:
     """Tracing slows every allocation, so it runs only once memory has grown, and only for a moment."""
 
-    def __init__(self, roots: Any, gauge: Gauge) -> None:
-        self._roots, self._gauge = roots, gauge
+    def __init__(self, gauge: Gauge) -> None:
+        self._gauge = gauge
         self._is_ours = not tracemalloc.is_tracing()
         if self._is_ours:
             tracemalloc.start(_FRAMES)
@@ -40,7 +41,6 @@ class Trace:
 
     def mark(self) -> None:
         """Call it after one traced element, so that the element in hand is on both sides of the comparison."""
-        self._containers = {path: (value, len(value)) for path, value in reach(self._roots).containers.items()}
         self._lines, _ = _lines()
         self._before = self._gauge.read(exact=True) - tracemalloc.get_tracemalloc_memory()
         self._descendants = self._gauge.descendants
@@ -63,24 +63,24 @@ class Trace:
         if lasting.total() > traced // _OUTWEIGHED:
             lines = lasting
         (file, number), _ = lines.most_common(1)[0]
-        return Leak(traced, f"The memory is allocated at {_quoted(file, number)}{self._holder(file, number)}.")
+        return Leak(traced, f"The memory is allocated at {_quoted(file, number)}{_holder(file, number)}.")
 
     def stop(self) -> None:
         if self._is_ours:
             self._is_ours = False
             tracemalloc.stop()
 
-    def _holder(self, file: str, near: int) -> str:
-        gains = {path: len(value) - size for path, (value, size) in self._containers.items() if len(value) > size}
-        for path in sorted(gains, key=lambda path: -gains[path]):
-            name = re.escape(re.sub(r"\[.*?\]", "", path).rpartition(".")[2])
-            adds = re.compile(rf"\b{name}(\[.*\])?(\.(append|extend|add|insert|update|setdefault)| *\+=|(?<=\]) *=)")
-            numbers = [at for at, line in enumerate(linecache.getlines(file), 1) if adds.search(line)]
-            if numbers and (number := min(numbers, key=lambda at: abs(at - near))) != near:
-                return f", and kept at {_quoted(file, number)}"
-            if numbers:
-                return ", and kept there"
-        return f", and `{max(gains, key=lambda path: gains[path])}` gets longer" if gains else ""
+
+def _holder(file: str, number: int) -> str:
+    """The first line from there on that puts what was allocated into a container."""
+    lines = linecache.getlines(file)[number - 1 : number + 20] or [""]
+    if re.search(_KEEPS, lines[0]):
+        return ", and kept there"
+    if assigned := re.match(r"\s*(\w+) *=", lines[0]):
+        for at, line in enumerate(lines, number):
+            if re.search(rf"({_KEEPS}).*\b{assigned[1]}\b", line):
+                return f", and kept at {_quoted(file, at)}"
+    return ""
 
 
 def _lines() -> tuple[_Lines, _Lines]:
@@ -92,9 +92,7 @@ def _lines() -> tuple[_Lines, _Lines]:
         frames: list[tracemalloc.Frame] = []
         for frame in reversed(group.traceback):
             if frame.filename.startswith(_OURS):
-                is_for_source = not frame.filename.endswith(
-                    ("leaks.py", "reach.py", "arrays.py", "usage.py", "arena.py")
-                )
+                is_for_source = frame.filename.endswith(_CALLERS_OF_SOURCES)
                 frames = frames if is_for_source else []
                 break
             frames.append(frame)

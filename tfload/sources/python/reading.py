@@ -1,26 +1,23 @@
 """Runs the source's code. The same reader works in the main process and in a worker."""
 
 import contextlib
+import contextvars
 import dataclasses
 import functools
 import itertools
-import operator
 import time
-import traceback
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
-from tfload.errors import DataError, Error
-from tfload.sources.python import leftovers
-from tfload.sources.python.elements.blocks import Block, Collector, Failure
+from tfload.sources.python import backlog
+from tfload.sources.python.elements.blocks import Block, Collector, Failure, raised
 from tfload.sources.python.elements.signature import Tree
-from tfload.sources.python.keras_flows import Counts
-from tfload.sources.python.reachable_state import reach
+from tfload.sources.python.keras_flows import FlowCounts
+from tfload.sources.python.read_lock import ReadLock
 from tfload.sources.python.seeding import Keys, Randomness, RngScope
 from tfload.sources.python.sources import Access, PythonSource
 
-_FIRST = operator.itemgetter(0)
-_QUICK_SECONDS = 0.002
+QUICK_SECONDS = 0.002
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,61 +25,106 @@ class Job:
     """One pass over a source."""
 
     source: PythonSource
-    # None leaves all random state alone.
-    keys: Keys | None
-    reseed_owned: bool
+    keys: Keys
+    # Whether reading in the main process is seeded, as it always is in a worker.
+    is_seeded_here: bool = True
+    # Those that are seeded beside the global ones.
+    generators: Sequence[Any] = ()
+    # This many of a sequence's indices in a row share a seed, since seeding costs far more than a small example.
+    group: int = 1
     tree: Tree = None
     rows: int = 1
-    # A quick generator is read in larger blocks, up to this.
+    # A quick source is read in larger blocks, up to this.
     most_rows: int = 1
-    # Whether a sequence is expected to draw random numbers.
-    draws: bool = True
     pad: bool = False
     skip: bool = False
     # Of a generator's elements, keep number `index` of each `count`.
     share: tuple[int, int] = (0, 1)
-    counts: Counts = dataclasses.field(default_factory=Counts)
+    # How many calls of an iterator's `next` may run at once.
+    calls: int = 1
+    counts: FlowCounts = dataclasses.field(default_factory=FlowCounts)
+    lock: ReadLock = dataclasses.field(default_factory=ReadLock)
+
+    def of_epoch(self, epoch: int) -> "Job":
+        return dataclasses.replace(self, keys=self.keys.of(epoch))
 
 
 @dataclasses.dataclass(frozen=True)
 class Task:
     """Some indices, a shard, a whole pass of a plain generator, or one block of a restartable one."""
 
-    # The position in the pass of the first index. For a generator, the number that seeds it and selects its shard.
-    number: int = 0
-    indices: Sequence[int] = ()
-    # For a generator whose worker died: how many elements had arrived, and their checksums.
+    # Where it starts in the order of the pass.
+    position: int = 0
+    # The indices. For a generator, the one number that seeds it and selects its shard.
+    numbers: Sequence[int] = (0,)
+    # For a generator whose worker is gone: how many elements had arrived, and their checksums.
     delivered: int = 0
     digest: Sequence[int] = ()
 
-    def after(self, block: Block, digest: Sequence[int]) -> "Task | None":
-        """What is left of it."""
-        if block.taken < len(self.indices):
-            return Task(self.number + block.taken, self.indices[block.taken :])
-        return None if block.is_last else Task(self.number, (), self.delivered + block.taken, digest)
+
+class Schedule:
+    """The tasks of a pass, which are cut from its order as they are needed."""
+
+    def __init__(self, job: Job, order: Any, position: int = 0) -> None:
+        self.order, self._position = order, position
+        self._is_indexed, self._group = job.source.kind is Access.INDEXED, job.group
+        self._begun: Task | None = None
+        self._returned_until = 0
+
+    @property
+    def left(self) -> int:
+        return max(0, len(self.order) - self._position)
+
+    @property
+    def is_at_returned_task(self) -> bool:
+        return self._position < self._returned_until
+
+    def take(self, rows: int) -> Task:
+        task = self.peek(rows)
+        self._position, self._begun = task.position + len(task.numbers), None
+        return task
+
+    def peek(self, rows: int) -> Task:
+        count = -(-rows // self._group) * self._group if self._is_indexed else 1
+        numbers = self.order[self._position : self._position + count]
+        return self._begun or Task(self._position, numbers if isinstance(numbers, range) else numbers.tolist())
+
+    def rest_of(self, task: Task, block: Block, digest: Sequence[int]) -> Task | None:
+        if self._is_indexed and block.taken < len(task.numbers) and block.error is None:
+            return Task(task.position + block.taken, task.numbers[block.taken :])
+        if block.is_last:
+            return None
+        return Task(task.position, task.numbers, task.delivered + block.taken, digest)
+
+    def go_back_to(self, task: Task) -> None:
+        self._position, self._begun = task.position, task if task.delivered else None
+        self._returned_until = task.position + len(task.numbers)
 
 
 class Cursor:
     """A generator that is being read, with its own random state."""
 
-    def __init__(self, source: PythonSource, number: int, rng_scope: contextlib.AbstractContextManager[None]) -> None:
-        self.rng_scope, self.position = rng_scope, 0
-        # Elements that were read to infer the signature, and are still due.
-        self.held: leftovers.Held = leftovers.Held()
-        self._source, self.number = source, number
-        self.iterator: Iterator[Any] | None = None
+    def __init__(self, job: Job, number: int, rng_scope: contextlib.AbstractContextManager[None]) -> None:
+        self.number, self.rng_scope, self.position = number, rng_scope, 0
+        self._source = job.source
+        self._iterator: Iterator[Any] | None = None
+        self.backlog = backlog.Backlog()
+        # What came after its last element, once that has been read.
+        self.ending: Failure | None = None
+        # It may go on in another thread, in the middle of a `with` that has set a context variable.
+        self.context = contextvars.copy_context()
 
     def fresh(self) -> Iterator[Any]:
-        if self.iterator is None:
-            self.iterator = self._source.open(self.number)
-            self.held = leftovers.find(self._source.value if self._source.kind is Access.ONE_SHOT else self.iterator)
-        return self.iterator
+        if self._iterator is None:
+            self._iterator = self._source.open(self.number)
+            owner = self._source.value if self._source.kind is Access.ONE_SHOT else self._iterator
+            self.backlog = backlog.of(owner)
+            self.backlog.resume(owner)
+        return self._iterator
 
-    def elements(self) -> Iterator[Any]:
+    def elements(self, calls: int) -> Iterator[Any]:
         fresh = self.fresh()
-        if not self.held:
-            return fresh
-        return itertools.chain((self.held.popleft() for _ in range(len(self.held))), fresh)
+        return self.backlog.before(fresh, self._source.value, calls)
 
     def place(self, index: int) -> str:
         return self._source.place(self.number, index)
@@ -91,122 +133,105 @@ class Cursor:
 class SourceReader:
     def __init__(self, job: Job, in_worker: bool = False) -> None:
         self.job, self._in_worker = job, in_worker
-        self.reach = reach(job.source.value)
-        owned = self.reach.randoms if job.reseed_owned else {}
-        self._randomness = None if job.keys is None else Randomness(job.keys, owned)
-        self._draws = job.draws
-        self.cursor: Cursor | None = None
+        self.randomness = Randomness(job.keys, job.generators)
+        self._is_seeded = in_worker or job.is_seeded_here
+        self._endless: Cursor | None = None
         # A worker uses these to look at its memory between elements, and to show where it is.
-        self.pace: Callable[[Iterator[Any]], Iterator[Any]] = lambda elements: elements
+        self.pace: Callable[[Iterator[Any]], Iterator[Any]] | None = None
         self.progress: Any = [0]
 
     def blocks(self, task: Task, cursor: Cursor | None = None) -> Generator[Block, None, None]:
         job = self.job
         if job.source.kind is Access.INDEXED:
-            yield self._indexed_block(task)
+            with self.borrowing(self.rng_scope(None)):
+                block = self.collect(self.items(task), task, not self._in_worker)
+            yield block
         elif job.source.kind is Access.RESTARTABLE:
-            self.cursor = self.cursor or self.open(task)
-            if (block := self._next_block(self.cursor, job.rows)).taken < job.rows:
-                raise DataError(
-                    f"{job.source.name} ended after {self.cursor.position:,} elements, but restart=True is for "
+            self._endless = self._endless or self.open(task.numbers[0])
+            if (block := self._next_block(self._endless, job.rows)).taken < job.rows and not block.error:
+                block.error = (
+                    f"{job.source.name} ended after {self._endless.position:,} elements, but restart=True is for "
                     "endless random generators. Drop restart=True, or split the data with shards=."
                 )
             yield block
         else:
-            self.cursor = cursor or self.open(task)
-            rows, replayed = job.rows, task.delivered
-            while self.cursor is not None:
+            cursor = cursor or self.open(task.numbers[0])
+            rows, replayed, is_last = job.rows, task.delivered, False
+            while not is_last:
                 start, wanted = time.perf_counter(), min(rows, replayed or rows)
-                block = self._next_block(self.cursor, wanted)
-                block.is_last, replayed = block.taken < wanted, max(0, replayed - wanted)
-                if block.is_last:
-                    self.cursor = None
-                elif time.perf_counter() - start < _QUICK_SECONDS and 2 * rows <= job.most_rows:
+                block = self._next_block(cursor, wanted)
+                block.is_last = is_last = block.taken < wanted
+                if is_last:
+                    cursor.ending = Failure(block.error, is_final=True) if block.error else backlog.END
+                replayed = max(0, replayed - wanted)
+                if time.perf_counter() - start < QUICK_SECONDS and 2 * rows <= job.most_rows:
                     rows *= 2
                 yield block
-
-    @property
-    def roots(self) -> Any:
-        """All that leads to the source's state, the variables of its running generator included."""
-        return [self.job.source.value, self.cursor and self.cursor.iterator]
 
     @functools.cached_property
     def collector(self) -> Collector:
         return Collector(self.job.tree, self.job.pad, self.job.skip)
 
+    def collect(self, items: Iterator[Any], task: Task, copy: bool = True) -> Block:
+        """A sequence's elements for `task`."""
+
+        def place(row: int) -> str:
+            return self.job.source.place(0, task.numbers[row])
+
+        return self.collector.collect(self.pace(items) if self.pace else items, len(task.numbers), place, copy)
+
     def rng_scope(self, number: int | None) -> contextlib.AbstractContextManager[None]:
-        if self._randomness is not None and not self._in_worker:
-            return RngScope(self._randomness, number)
-        if self._randomness is not None and number is not None:
-            self._randomness.seed(number)
+        if self._is_seeded and not self._in_worker:
+            return RngScope(self.randomness, number)
+        if self._is_seeded and number is not None:
+            self.randomness.seed(number)
         return contextlib.nullcontext()
 
-    def open(self, task: Task) -> Cursor:
-        return Cursor(self.job.source, task.number, self.rng_scope(task.number))
+    @contextlib.contextmanager
+    def borrowing(self, rng_scope: contextlib.AbstractContextManager[None]) -> Iterator[None]:
+        with contextlib.nullcontext() if self._in_worker else self.job.lock.held(), rng_scope:
+            yield
+
+    def open(self, number: int) -> Cursor:
+        return Cursor(self.job, number, self.rng_scope(number))
 
     def items(self, task: Task) -> Iterator[Any]:
-        source = self.job.source.value
-        for position, index in enumerate(task.indices, task.number):
-            self.progress[0] = index
-            if self._draws:
-                self.randomness.seed(index)
-                self.job.counts.place(self.reach.flows, position)
-            try:
-                element = source[index]
-            except Exception as error:
-                element = Failure(raised(self.place(index), error))
-            yield element
-
-    def place(self, index: int) -> str:
-        return self.job.source.place(0, index)
-
-    @property
-    def randomness(self) -> Randomness:
-        assert self._randomness is not None
-        return self._randomness
-
-    def _indexed_block(self, task: Task) -> Block:
-        def collect() -> Block:
-            elements, rows = self.pace(self.items(task)), len(task.indices)
-            return self.collector.collect(elements, rows, lambda at: self.place(task.indices[at]), not self._in_worker)
-
-        with self.rng_scope(None):
-            if not self._draws:
-                # Seeding costs far more than a small example does. If it was needed after all, read again.
-                self.randomness.seed(task.indices[0])
-                block = collect()
-                if self.randomness.is_unused(task.indices[0]):
-                    return block
-                self._draws = True
-            return collect()
+        job, source, progress = self.job, self.job.source.value, self.progress
+        for start in range(0, len(task.numbers), job.group):
+            if self._is_seeded:
+                self.randomness.seed(task.numbers[start])
+            job.counts.place(task.position + start)
+            for index in task.numbers[start : start + job.group]:
+                progress[0] = index
+                try:
+                    element = source[index]
+                except Exception as error:
+                    element = Failure(raised(job.source.place(0, index), error))
+                yield element
 
     def _next_block(self, cursor: Cursor, rows: int) -> Block:
         job, start = self.job, cursor.position
         first, stride = job.share
+        first = (first - start) % stride
         self.progress[0] = start
-        # zip stops before it counts when the source fails, which gives the index at the speed of C.
-        counter = itertools.count(start)
-        try:
-            with cursor.rng_scope:
-                elements = self.pace(map(_FIRST, zip(cursor.elements(), counter, strict=False)))
-                if stride > 1:
-                    first = (first - start) % stride
-                    elements = itertools.islice(elements, first, None, stride)
-                block = self.collector.collect(
-                    elements, rows, lambda at: cursor.place(start + first + at * stride), not self._in_worker
-                )
-        except Error:
-            raise
-        except Exception as error:
-            raise DataError(raised(cursor.place(next(counter)), error)) from error
-        cursor.position = next(counter)
+
+        def place(row: int) -> str:
+            return cursor.place(start + first + row * stride)
+
+        # Opened inside the collector, which reports what the source raises.
+        elements: Iterator[Any] = itertools.chain.from_iterable(map(cursor.elements, [job.calls]))
+        if self.pace:
+            elements = self.pace(elements)
+        if stride > 1:
+            elements = _every(elements, first, stride)
+        with self.borrowing(cursor.rng_scope):
+            block = cursor.context.run(self.collector.collect, elements, rows, place, not self._in_worker)
+        if block.taken:
+            cursor.position += first + (block.taken - 1) * stride + 1
         return block
 
 
-def raised(place: str, error: BaseException) -> str:
-    """The source's exception with its own traceback, less the frames that are ours."""
-    trace = error.__traceback__
-    while trace is not None and trace.tb_frame.f_globals.get("__name__", "").startswith("tfload."):
-        trace = trace.tb_next
-    lines = traceback.format_exception(type(error), error, trace)
-    return f"{place}: the source raised {type(error).__name__}.\n{''.join(lines).rstrip()}"
+def _every(elements: Iterator[Any], first: int, stride: int) -> Iterator[Any]:
+    for number, element in enumerate(elements):
+        if number % stride == first or isinstance(element, Failure):
+            yield element

@@ -1,227 +1,189 @@
-"""A look at the first elements: for the signature, and for state that copies of the source would repeat."""
+"""A look at the first elements, for the signature. They are kept, and are the first elements of the first pass."""
 
+import contextlib
 import dataclasses
 import itertools
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
-
-from tfload.errors import DataError, OptionError, warn
+from tfload.errors import DataError, OptionError
 from tfload.runtime.memory_usage import anonymous_bytes
-from tfload.sources.python import keras_flows, leftovers
-from tfload.sources.python.elements.blocks import Failure
-from tfload.sources.python.elements.signature import tuple_like
-from tfload.sources.python.reachable_state import ReachableState
-from tfload.sources.python.reading import Cursor, Job, SourceReader, Task, raised
+from tfload.sources.python import backlog, seeding, snapshot
+from tfload.sources.python.elements.blocks import Failure, element_size, frozen, raised
+from tfload.sources.python.keras_flows import FlowCounts
+from tfload.sources.python.reading import Cursor, Job, SourceReader, Task
 from tfload.sources.python.sources import Access
+from tfload.sources.python.workers import trial
+from tfload.sources.python.workers.checks import Checks
 
-# How many elements to look at, if they are examples, ready batches of a generator, or those of a sequence.
-_EXAMPLES, _BATCHES, _INDEXED_BATCHES = 32, 8, 4
 _MOST_TRIES = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Extent:
+    """How much to look at."""
+
+    elements: int
+    most_bytes: int
+
+    def is_reached(self, elements: int, size: int) -> bool:
+        return elements >= self.elements or (elements >= 2 and size >= self.most_bytes)
 
 
 @dataclasses.dataclass
 class Sample:
+    # The sound ones, by their place.
     elements: dict[str, Any] = dataclasses.field(default_factory=dict)
-    # The generator that gave them, if the first pass has to go on with it.
+    # All that a sequence gave, or the generator that gave them.
+    held: list[Any] = dataclasses.field(default_factory=list)
     cursor: Cursor | None = None
-    # What reading changed in the source, if anything.
-    changed: str | None = None
-    # Why copies of the source would give the wrong elements, if they would.
-    stateful: str | None = None
-    repeatable: bool = True
-    # Whether a sequence drew random numbers.
+    # A sequence's state afterwards, unless that is too large, and whether elements after the first changed it.
+    state: snapshot.Snapshot | None = None
+    changes: bool = False
+    # Its length, and how often its `on_epoch_end` had run.
+    length: int | None = None
+    ends: int = 0
+    # Whether it draws random numbers, and from which generators.
     draws: bool = True
-    # Whether it draws on an iterator that outlives a pass, so that reading ahead would lose elements.
-    borrows: bool = True
-    flow_stride: int = 0
+    drawn: list[Any] = dataclasses.field(default_factory=list)
+    counts: FlowCounts = dataclasses.field(default_factory=FlowCounts)
+    # The time and the CPU time of the elements after the first, which pays for imports and caches, and their number.
+    timing: tuple[float, float, int] = (0.0, 0.0, 0)
     # What the source kept of this look.
     grown: int = 0
 
     @property
     def element_bytes(self) -> int:
-        return max(map(_size, self.elements.values()), default=0)
+        return max(map(element_size, self.elements.values()), default=0)
 
 
-class _Before:
-    """What a source's state was like before it was read."""
+class _Watch:
+    """Times the reading, and notes whether it draws random numbers."""
 
-    def __init__(self, state: ReachableState) -> None:
-        self._found, self._lengths = state, self._present_lengths(state)
-        self._tables, self._totals = state.glimpse(), state.totals()
+    def __init__(self, sample: Sample, generators: list[Any]) -> None:
+        self._sample, self._generators, self._before = sample, generators, anonymous_bytes()
+        self.mark()
 
-    @staticmethod
-    def _present_lengths(state: ReachableState) -> dict[str, int]:
-        return {path: len(container) for path, container in state.containers.items()}
+    def mark(self) -> None:
+        self._states = list(map(seeding.fingerprint, self._generators))
 
-    def resized(self, shrunk: bool = False) -> list[str]:
-        now, before = self._present_lengths(self._found), self._lengths
-        return [path for path in now if now[path] < before[path] or (not shrunk and now[path] > before[path])]
+    def timed(self, elements: Iterable[Any]) -> Iterator[Any]:
+        start, cpu_start = time.perf_counter(), time.thread_time()
+        for number, element in enumerate(elements):
+            seconds, cpu_seconds, count = self._sample.timing
+            if number:
+                seconds += time.perf_counter() - start
+                self._sample.timing = seconds, cpu_seconds + time.thread_time() - cpu_start, count + 1
+            yield element
+            start, cpu_start = time.perf_counter(), time.thread_time()
 
-    def shuffled(self) -> list[str]:
-        return [path for path, now in self._found.glimpse().items() if now != self._tables[path]]
+    def note_draws(self) -> None:
+        """Of the generators that have changed since `mark`."""
+        pairs = zip(self._generators, self._states, strict=True)
+        self._sample.drawn += [generator for generator, state in pairs if seeding.fingerprint(generator) != state]
+        self._sample.draws = bool(self._sample.drawn)
 
-    def edited(self) -> list[str]:
-        return [path for path, now in self._found.totals().items() if now != self._totals.get(path, now)]
-
-
-def sample(job: Job, first: Task, ready: bool, most_bytes: int, may_move: bool) -> Sample:
-    """`may_move` says that workers may read the source, so that it matters whether it can be read again."""
-    before = anonymous_bytes()
-    if job.source.kind is Access.INDEXED:
-        result = _of_sequence(job, _INDEXED_BATCHES if ready else _EXAMPLES, most_bytes)
-    else:
-        result = _of_generator(job, first, _BATCHES if ready else _EXAMPLES, most_bytes, may_move)
-    result.grown = max(0, anonymous_bytes() - before - sum(map(_size, result.elements.values())))
-    return result
+    def growth(self) -> int:
+        return max(0, anonymous_bytes() - self._before - sum(map(element_size, self._sample.elements.values())))
 
 
-def _of_generator(job: Job, first: Task, count: int, most_bytes: int, may_move: bool) -> Sample:
-    reader, kind = SourceReader(job), job.source.kind
-    before, cursor = _Before(reader.reach), reader.open(first)
-    result = Sample(_read(cursor, count, most_bytes))
-
-    def gives_the_same(task: Task) -> bool:
-        again = _read(reader.open(task), len(result.elements), most_bytes)
-        return _same(list(again.values()), list(result.elements.values()))
-
-    result.borrows = bool(reader.reach.iterators) or kind is Access.ONE_SHOT
-    result.changed = next(iter(reader.reach.moved() or before.resized()), None)
-    if kind is Access.RESTARTABLE:
-        reader.reach.rewind()  # As a copy in another worker would be.
-        if result.elements and gives_the_same(Task(first.number + 1)):
-            raise OptionError(
-                f"{job.source.name} starts with the same {len(result.elements)} elements whatever the seed, so "
-                "restart=True would repeat them. Take the fixed seed out of it, or drop restart=True and pass shards=."
-            )
-    elif kind is Access.SHARDED and may_move:
-        result.repeatable = gives_the_same(first)
-        _find_state(result, job, reader.reach, before, "shard")
-    else:
-        result.cursor = cursor
-        if kind is Access.ONE_SHOT:
-            leftovers.keep(job.source.value, cursor.held)
-        if moved := reader.reach.moved() or before.resized(shrunk=True):
-            result.stateful = f"reading it changes `{moved[0]}`"
-        elif kind is Access.REPEATABLE and may_move and before.edited():
-            # A worker starts again, which does no harm if the array is only a buffer.
-            result.cursor, result.repeatable = None, gives_the_same(first)
-            _find_state(result, job, reader.reach, before, "epoch")
-    return result
-
-
-def _find_state(result: Sample, job: Job, state: ReachableState, before: _Before, unit: str) -> None:
-    """Why reading the same index or shard again gave something else."""
-    if result.repeatable:
-        return
-    lost, moved, edited = before.resized(shrunk=True) or state.iterators, state.moved(), before.edited()
-    if cause := moved or lost or edited or before.shuffled():
-        result.stateful = f"what it gives depends on `{cause[0]}`, and not on the {unit} alone"
-        state.rewind()
-    remedy = "signature= and workers=0" if job.source.kind is Access.INDEXED else "workers=0"
-    if lost:
-        warn(
-            f"{job.source.name}: {result.stateful}, so the elements that were read to infer its signature are "
-            f"not read again. To keep them, pass {remedy}."
-        )
-    elif edited and not moved:
-        warn(
-            f"{job.source.name} changes `{edited[0]}` in place, and was read ahead of time to infer its signature. "
-            f"If that array is its data, the first elements get the change again. Change a copy, or pass {remedy}."
-        )
-
-
-def _read(cursor: Cursor, count: int, most_bytes: int) -> dict[str, Any]:
-    try:
-        with cursor.rng_scope:
-            fresh, size = cursor.fresh(), sum(map(_size, cursor.held))
-            while len(cursor.held) < count and (size < most_bytes or len(cursor.held) < 2):
-                if not (taken := list(itertools.islice(fresh, 1))):
-                    cursor.iterator = iter(())  # Some iterators start again when they are asked past their end.
-                    break
-                cursor.held.append(_frozen(taken[0]))
-                size += _size(cursor.held[-1])
-    except Exception as error:
-        raise DataError(raised(cursor.place(len(cursor.held)), error)) from error
-    return {cursor.place(index): element for index, element in enumerate(cursor.held)}
-
-
-def _of_sequence(job: Job, count: int, most_bytes: int) -> Sample:
-    assert job.keys is not None
-    state = SourceReader(job).reach
-    counts = keras_flows.prepare(state.flows, job.keys, 1)
-    reader = SourceReader(dataclasses.replace(job, counts=counts))
-    state, result = reader.reach, Sample(draws=False)
-    before, length = _Before(state), job.source.length()
-    length = count if length is None else length
-    # The ends first, and then spread out, since sorted data is alike at its start.
-    spread = [0, length - 1, *(length * part // (count - 1) for part in range(1, count - 1)), *range(_MOST_TRIES)]
-
-    def fetch(index: int) -> Any:
-        with reader.rng_scope(None):
-            element = next(reader.items(Task(0, [index])))
-            result.draws |= not reader.randomness.is_unused(index)
-            return element if isinstance(element, Failure) else _frozen(element)
-
-    failure, first = None, None
-    for index in dict.fromkeys(index for index in spread if 0 <= index < length):
-        if isinstance(element := fetch(index), Failure):
-            failure = failure or element
-            # A fault further on is raised in its turn, since the caller may never read that far.
-            if index == 0 and not job.skip:
-                break
-            continue
-        result.elements[reader.place(index)] = element
-        first = first or (index, element)
-        if len(result.elements) >= count or len(result.elements) * _size(element) >= max(most_bytes, 2):
+def of_container(job: Job, extent: Extent) -> Sample:
+    """The ends, and spread out between them, since sorted data is alike at its start."""
+    values, sample = job.source.value, Sample(draws=False)
+    spread = [len(values) * part // (extent.elements - 1) for part in range(1, extent.elements - 1)]
+    for index in dict.fromkeys([0, len(values) - 1, *spread] if len(values) else []):
+        sample.elements[job.source.place(0, index)] = frozen(values[index])
+        if extent.is_reached(len(sample.elements), sample.element_bytes * len(sample.elements)):
             break
-    if first is None:
-        if failure:
+    return sample
+
+
+def of_sequence(job: Job, order: Any, extent: Extent, state: snapshot.Snapshot) -> Sample:
+    """Whole groups, from the start of `order`."""
+    reader, sample, size = SourceReader(job), Sample(length=job.source.length(), draws=False), 0
+    counts, watch = FlowCounts.now(state.flows), _Watch(sample, reader.randomness.generators)
+    indices = [int(index) for index in order[: _MOST_TRIES + job.group]]
+    with reader.borrowing(reader.rng_scope(None)):
+        for count, element in enumerate(watch.timed(reader.items(Task(0, indices))), 1):
+            sample.held.append(element := frozen(element))
+            if count == 1 and state.checksum is not None:
+                first_checksum = snapshot.checksum(job.source.state)
+            if not isinstance(element, Failure):
+                sample.elements[job.source.place(0, indices[count - 1])] = element
+                size += element_size(element)
+            elif not job.skip:
+                break
+            if not count % job.group or count == len(indices):
+                # If nothing was drawn, the group's seed gives the same state again.
+                watch.mark()
+                reader.randomness.seed(indices[(count - 1) // job.group * job.group])
+                watch.note_draws()
+                if extent.is_reached(len(sample.elements), size) or count >= _MOST_TRIES:
+                    break
+    if sample.held and not sample.elements:
+        raise DataError(sample.held[0].text)
+    sample.counts = counts.measured(len(sample.held) or 1)
+    if sample.held and state.checksum is not None:
+        sample.state = snapshot.take(job.source.state)
+        sample.changes = sample.state.sampled_checksum != first_checksum
+    sample.grown = watch.growth()
+    return sample
+
+
+def of_generator(job: Job, numbers: Iterable[int], extent: Extent, in_worker: bool = False) -> Sample:
+    """Of the first of these shards that has elements."""
+    sample = Sample()
+    if job.source.kind is Access.ONE_SHOT and (release := backlog.of(job.source.value).release):
+        release()
+    for number in numbers:
+        reader = SourceReader(job, in_worker)
+        sample = Sample(cursor=(cursor := reader.open(number)))
+        with reader.borrowing(cursor.rng_scope):
+            watch = _Watch(sample, reader.randomness.generators)
+            cursor.context.run(_hold_first, job, cursor, extent, watch)
+            watch.note_draws()
+        held = itertools.islice(cursor.backlog.held, extent.elements)
+        sample.elements = {cursor.place(at): value for at, value in enumerate(held) if not isinstance(value, Failure)}
+        sample.grown = watch.growth()
+        if sample.elements:
+            break
+        if cursor.backlog.held and (failure := cursor.backlog.held.pop()) is not backlog.END:
             raise DataError(failure.text)
-        return result
-    result.repeatable = _same(fetch(first[0]), first[1])
-    taken = [state.flows[path].total_batches_seen - start for path, start in counts.starts.items()]
-    result.flow_stride = max([1, *taken])
-    counts.place(state.flows, 0)
-    result.changed = next(iter(state.moved() or before.resized()), None)
-    _find_state(result, job, state, before, "index")
-    if result.stateful:
-        result.flow_stride = 0
-    # A block may be read twice only if that changes nothing.
-    result.draws |= bool(state.flows or result.changed) or not result.repeatable
-    return result
+    return sample
 
 
-def _frozen(value: Any) -> Any:
-    """A copy that the source cannot change."""
-    if isinstance(value, Mapping):
-        return {key: _frozen(part) for key, part in value.items()}
-    if isinstance(value, tuple | list):
-        parts = [_frozen(part) for part in value]
-        return parts if isinstance(value, list) else tuple_like(value, parts)
-    if value is None or isinstance(value, str | bytes | int | float | np.generic):
-        return value
-    array = np.asarray(value)
-    if array.dtype != object:
-        return array.copy()
-    return _frozen(array.tolist()) if array.ndim else value
+def _hold_first(job: Job, cursor: Cursor, extent: Extent, watch: _Watch) -> None:
+    try:
+        fresh, held = watch.timed(cursor.fresh()), cursor.backlog.held
+        size = sum(map(element_size, held))
+        while not extent.is_reached(len(held), size) and not (held and isinstance(held[-1], Failure)):
+            held.append(frozen(next(fresh, backlog.END)))
+            size += element_size(held[-1])
+            if job.source.kind is Access.ONE_SHOT and len(held) == 1:
+                cursor.backlog.note_position(job.source.value)
+    except Exception as error:
+        cursor.backlog.held.append(Failure(raised(cursor.place(len(cursor.backlog.held)), error), is_final=True))
+    else:
+        if job.source.kind is Access.ONE_SHOT:
+            cursor.backlog.park(cursor.fresh(), job.source.value)
 
 
-def _leaves(value: Any) -> list[Any]:
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    if isinstance(value, tuple | list):
-        return [leaf for part in value for leaf in _leaves(part)]
-    return [value]
+def of_restartable(job: Job, extent: Extent) -> Sample:
+    sample, other = (of_generator(job, [number], extent) for number in (0, 1))
+    if sample.elements and trial.checksums(sample.elements.values()) == trial.checksums(other.elements.values()):
+        raise OptionError(
+            f"{job.source.name} starts with the same {len(sample.elements)} elements whatever the seed, so "
+            "restart=True would repeat them. Take the fixed seed out of it, or drop restart=True and pass shards=."
+        )
+    return dataclasses.replace(sample, cursor=None)
 
 
-def _size(element: Any) -> int:
-    return sum(len(leaf) if isinstance(leaf, str | bytes) else getattr(leaf, "nbytes", 8) for leaf in _leaves(element))
+def in_a_trial(job: Job, numbers: list[int], extent: Extent, checks: Checks) -> Sample:
+    """Read in a fork, which leaves the source as it is. It raises an Objection if workers would read it wrongly."""
 
+    def read() -> list[Any]:
+        return list(of_generator(job, numbers, extent, in_worker=True).elements.values())
 
-def _same(first: Any, second: Any) -> bool:
-    left, right = ([np.asarray(leaf) for leaf in _leaves(element)] for element in (first, second))
-    return len(left) == len(right) and all(
-        np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f") for a, b in zip(left, right, strict=True)
-    )
+    elements = trial.read_twice(job, checks, read, contextlib.nullcontext)
+    return Sample({job.source.place(numbers[0], at): element for at, element in enumerate(elements)})

@@ -1,21 +1,22 @@
 """Random state by epoch and by index or shard, so that it does not matter which process reads an element."""
 
 import dataclasses
+import gc
 import hashlib
 import itertools
 import pickle
 import random
-import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+GENERATOR_TYPES = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
+# The objects behind the functions of `random` and `np.random`.
+GLOBAL_GENERATORS = (random.random.__self__, np.random.rand.__self__)  # type: ignore[attr-defined]
+# Seeding more generators than these for each element would take longer than reading it.
+MOST_SEEDED = 32
 _datasets = itertools.count()
-# The global generators are lent to one source at a time.
-_lending = threading.RLock()
-# A source that reads another tfload Dataset on another thread would otherwise wait for itself.
-_PATIENCE = 5.0
 
 
 def derive(*parts: object) -> int:
@@ -34,7 +35,7 @@ class Keys:
             return cls(derive("numpy", seed), derive("python", seed))
         # They are read and not advanced, so the count tells one Dataset from the next.
         number = next(_datasets)
-        return cls(derive(number, _fingerprint(np.random)), derive(number, random.getstate()))
+        return cls(derive(number, fingerprint(GLOBAL_GENERATORS[1])), derive(number, random.getstate()))
 
     def of(self, *parts: object) -> "Keys":
         return Keys(derive(self.numpy, *parts), derive(self.python, *parts))
@@ -43,14 +44,14 @@ class Keys:
 class Randomness:
     """Python's and NumPy's global generators, and those that a source owns."""
 
-    def __init__(self, keys: Keys, owned: Mapping[str, Any]) -> None:
+    def __init__(self, keys: Keys, owned: Sequence[Any] = ()) -> None:
         self._keys = keys
-        self._all = [random, np.random, *owned.values()]
+        self.generators = [*GLOBAL_GENERATORS, *owned]
         # Generators that are in step, such as one for images and one for their masks, stay in step.
-        twins: dict[bytes, str] = {}
+        twins: dict[bytes, int] = {}
         self._owned = [
-            (generator, derive(keys.numpy, twins.setdefault(_fingerprint(generator), path)))
-            for path, generator in sorted(owned.items())
+            (generator, derive(keys.numpy, twins.setdefault(fingerprint(generator), number)))
+            for number, generator in enumerate(owned)
         ]
 
     def seed(self, number: int) -> None:
@@ -59,24 +60,18 @@ class Randomness:
         for generator, key in self._owned:
             if isinstance(generator, random.Random):
                 generator.seed(key << 64 | number)
-            elif not isinstance(generator, np.random.RandomState):
-                _bits(generator).state = type(_bits(generator))(_words(key, number)).state
+            elif isinstance(generator, np.random.BitGenerator):
+                generator.state = type(generator)(_words(key, number)).state
             elif (kind := _get(generator)["bit_generator"]) == "MT19937":
                 generator.seed(_words(key, number))
             else:
                 generator.set_state(getattr(np.random, kind)(_words(key, number)).state)
 
-    def is_unused(self, number: int) -> bool:
-        """Whether nothing was drawn since `seed(number)`. It leaves the generators in no particular state."""
-        drawn = list(map(_draw, self._all))
-        self.seed(number)
-        return drawn == list(map(_draw, self._all))
-
     def get(self) -> list[Any]:
-        return [_get(generator) for generator in self._all]
+        return [_get(generator) for generator in self.generators]
 
     def set(self, states: list[Any]) -> None:
-        for generator, state in zip(self._all, states, strict=True):
+        for generator, state in zip(self.generators, states, strict=True):
             _set(generator, state)
 
 
@@ -91,7 +86,6 @@ class RngScope:
         self._inner: list[Any] | None = None
 
     def __enter__(self) -> None:
-        self._locked = _lending.acquire(timeout=_PATIENCE)
         self._outer = self._randomness.get()
         if self._inner is not None:
             self._randomness.set(self._inner)
@@ -99,46 +93,55 @@ class RngScope:
             self._randomness.seed(self._number)
 
     def __exit__(self, *_: object) -> None:
-        try:
-            if self._number is not None:
-                self._inner = self._randomness.get()
-            self._randomness.set(self._outer)
-        finally:
-            if self._locked:
-                _lending.release()
+        if self._number is not None:
+            self._inner = self._randomness.get()
+        self._randomness.set(self._outer)
+
+
+def distinct(generators: Iterable[Any], besides: Sequence[Any] = ()) -> list[Any]:
+    """One object for each stream of numbers that can be seeded, apart from the global ones and those `besides`."""
+    streams = [getattr(generator, "bit_generator", generator) for generator in generators]
+    known = [*GLOBAL_GENERATORS, *besides]
+    # A RandomState stands for the BitGenerator in it.
+    wrappers = [stream for stream in (*streams, *known) if isinstance(stream, np.random.RandomState)]
+    left_out = set(map(id, [*known, *gc.get_referents(*wrappers)]))
+    by_id = {id(stream): stream for stream in streams if not isinstance(stream, random.SystemRandom)}
+    return [stream for key, stream in by_id.items() if key not in left_out]
+
+
+def all_generators(besides: Sequence[Any] = ()) -> list[Any]:
+    """Those of the whole process. With TensorFlow loaded, finding them takes up to a tenth of a second."""
+    kinds, pending = set[type](), list[type](GENERATOR_TYPES)
+    while pending:
+        kinds.add(kind := pending.pop())
+        pending += kind.__subclasses__()
+    objects = gc.get_objects()
+    return distinct(itertools.compress(objects, map(kinds.__contains__, map(type, objects))), besides)
+
+
+def fingerprint(*generators: Any) -> bytes:
+    return pickle.dumps(list(map(_get, generators)))
 
 
 def _words(key: int, number: int) -> list[int]:
     return [key >> 32, key & 0xFFFFFFFF, number >> 32, number & 0xFFFFFFFF]
 
 
-def _bits(generator: Any) -> Any:
-    return getattr(generator, "bit_generator", generator)
-
-
-def _draw(generator: Any) -> float:
-    return generator.random_raw() if isinstance(generator, np.random.BitGenerator) else generator.random()
-
-
 def _get(generator: Any) -> Any:
-    if generator is random or isinstance(generator, random.Random):
+    if isinstance(generator, random.Random):
         return generator.getstate()
-    if generator is np.random or isinstance(generator, np.random.RandomState):
+    if isinstance(generator, np.random.RandomState):
         return generator.get_state(legacy=False)
-    return _bits(generator).state
+    return generator.state
 
 
 def _set(generator: Any, state: Any) -> None:
-    if generator is random or isinstance(generator, random.Random):
+    if isinstance(generator, random.Random):
         generator.setstate(state)
-    elif generator is np.random or isinstance(generator, np.random.RandomState):
+    elif isinstance(generator, np.random.RandomState):
         if state["bit_generator"] == "MT19937":
             # NumPy reads the 624 words one by one, which is several times faster from a list.
             state = {**state, "state": {**state["state"], "key": state["state"]["key"].tolist()}}
         generator.set_state(state)
     else:
-        _bits(generator).state = state
-
-
-def _fingerprint(generator: Any) -> bytes:
-    return pickle.dumps(_get(generator))
+        generator.state = state

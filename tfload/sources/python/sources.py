@@ -6,8 +6,10 @@ import functools
 import inspect
 import numbers
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
+
+import numpy as np
 
 from tfload.engine.options import whole_number
 from tfload.errors import OptionError
@@ -31,11 +33,23 @@ class PythonSource:
     name: str
     shards: Sequence[Any] = ()
 
+    @property
+    def state(self) -> Any:
+        """All that its elements are made from."""
+        return self.value, self.shards
+
+    @property
+    def is_container(self) -> bool:
+        """Reading it runs none of the user's code."""
+        return type(self.value) in (list, range, np.ndarray, np.memmap)
+
     def length(self) -> int | None:
         """Elements in a pass, if the source says."""
         if self.kind is Access.INDEXED and not isinstance(self.value, Sized):
             return None if self.value.num_batches is None else int(self.value.num_batches)
         if self.kind in (Access.INDEXED, Access.REPEATABLE) and isinstance(self.value, Sized):
+            return len(self.value)
+        if self.kind is Access.ONE_SHOT and is_indexed(self.value) and _overrides_next(self.value):
             return len(self.value)
         return None
 
@@ -51,9 +65,9 @@ class PythonSource:
             elements = self.value if _is_iterable(self.value) else self.value()
         if not _is_iterable(elements) or isinstance(elements, str | bytes | Mapping):
             raise TypeError(f"It returned a {type(elements).__name__}, and should yield its elements.")
-        if hasattr(elements, "__next__") or not hasattr(elements, "next"):
-            return iter(elements) if isinstance(elements, Iterable) else _calling(elements.__next__)
-        return _calling(elements.next)
+        if _is_cursor(elements) and (_next_name(elements) == "next" or not isinstance(elements, Iterable)):
+            return _Calling(getattr(elements, _next_name(elements)))
+        return iter(elements)
 
 
 def is_indexed(value: Any) -> bool:
@@ -61,7 +75,8 @@ def is_indexed(value: Any) -> bool:
     return hasattr(kind, "__getitem__") and (hasattr(kind, "__len__") or hasattr(kind, "num_batches"))
 
 
-def classify(value: Any, shards: Any, restart: bool) -> PythonSource:
+def classify(value: Any, shards: Any, restart: bool, by_index: bool) -> PythonSource:
+    """`by_index` says that the caller takes it for a sequence, even if it is an iterator too."""
     name, sharded = _name(value), shards is not None
     if isinstance(value, str | bytes | Mapping | tuple):
         raise OptionError(
@@ -77,7 +92,9 @@ def classify(value: Any, shards: Any, restart: bool) -> PythonSource:
         if sharded:
             return PythonSource(value, Access.SHARDED, name, _shard_list(shards))
         return PythonSource(value, Access.RESTARTABLE, name)
-    if is_indexed(value):
+    # Old Keras called `next` on whatever was no Sequence, and before 2.0.9 on a flow too.
+    uses_next = _is_cursor(value) and (_overrides_next(value) or not (by_index or hasattr(value, "on_epoch_end")))
+    if is_indexed(value) and not uses_next:
         if not isinstance(value, Sized) and not _states_batches(value):
             raise OptionError(f"{name} has no length. Give it a `__len__`, or a `num_batches` of None if endless.")
         return PythonSource(value, Access.INDEXED, name)
@@ -121,12 +138,32 @@ def _is_iterable(value: Any) -> bool:
     return isinstance(value, Iterable) or _is_cursor(value)
 
 
-def _calling(step: Any) -> Iterator[Any]:
-    while True:
-        try:
-            yield step()
-        except StopIteration:
-            return
+def _depth(value: Any, name: str) -> int:
+    """How far up the class that defines `name` is from the value's own."""
+    classes = type(value).__mro__
+    return next((depth for depth, kind in enumerate(classes) if name in vars(kind)), len(classes))
+
+
+def _next_name(cursor: Any) -> str:
+    """Python 2's `next` if there is no `__next__`, or if it overrides a base class's."""
+    if not hasattr(cursor, "__next__") or _depth(cursor, "next") < _depth(cursor, "__next__"):
+        return "next"
+    return "__next__"
+
+
+def _overrides_next(value: Any) -> bool:
+    """Whether a subclass changes what `next` gives, and leaves `__getitem__` as it was."""
+    depth = _depth(value, _next_name(value))
+    bases = type(value).__mro__[depth + 1 :]
+    return depth < _depth(value, "__getitem__") and any(vars(base).keys() & {"next", "__next__"} for base in bases)
+
+
+class _Calling(Iterator[Any]):
+    def __init__(self, step: Callable[[], Any]) -> None:
+        self._step = step
+
+    def __next__(self) -> Any:
+        return self._step()
 
 
 def _name(value: Any) -> str:

@@ -3,31 +3,35 @@
 import dataclasses
 import math
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from tfload.errors import OptionError, warn
-from tfload.sources.python.sampling import Sample
+from tfload.sources.python.elements.composites import Ragged, Sparse, decomposed
 
 
 @dataclasses.dataclass(frozen=True)
 class _BatchSizes:
-    # The rows of those that were looked at. If there is a length, the second is the last of a pass.
+    # The rows of those that were looked at.
     sizes: list[int]
+    # For a sequence: the batches in a pass, and a way to find the rows of the last.
     length: int | None = None
+    last_size: Callable[[], int] = int
 
 
 _known: "weakref.WeakKeyDictionary[tf.data.Dataset, _BatchSizes]" = weakref.WeakKeyDictionary()
 
 
-def remember(dataset: tf.data.Dataset, batch_size: int | None, seen: Sample, length: int | None) -> None:
+def remember(
+    dataset: tf.data.Dataset, batch_size: int | None, seen: Iterable[Any], length: int | None, last: Callable[[], int]
+) -> None:
     """Keep what the loader saw, because a second look would take a batch from a generator."""
     if batch_size is not None:
         _known[dataset] = _BatchSizes([batch_size])
-    elif (sizes := [_rows(batch) for batch in seen.elements.values()]) and all(sizes):
-        _known[dataset] = _BatchSizes(sizes, length if len(sizes) > 1 else None)
+    elif (sizes := list(map(rows_of, seen))) and all(sizes):
+        _known[dataset] = _BatchSizes(sizes, length, last)
 
 
 def steps_for(dataset: tf.data.Dataset, samples: float) -> int:
@@ -53,7 +57,7 @@ def steps_for(dataset: tf.data.Dataset, samples: float) -> int:
     size = max(known.sizes)
     if known.length is None:
         return math.ceil(samples / size)
-    passes, rest = divmod(samples, (known.length - 1) * size + known.sizes[1])
+    passes, rest = divmod(samples, (known.length - 1) * size + known.last_size())
     return int(passes) * known.length + math.ceil(rest / size)
 
 
@@ -67,8 +71,16 @@ def _from_shapes(dataset: tf.data.Dataset) -> _BatchSizes:
     return _BatchSizes([shape[0]])
 
 
-def _rows(batch: Any) -> int:
+def rows_of(batch: Any) -> int:
     """Of the first array. A list of arrays is a model's inputs, and a list of anything else is one input."""
-    while isinstance(batch, Mapping | tuple) or (isinstance(batch, list) and batch and hasattr(batch[0], "shape")):
+    while isinstance(batch := decomposed(batch), Mapping | tuple) or _is_list_of_inputs(batch):
+        if isinstance(batch, Sparse):
+            return int(batch.dense_shape[0])
+        if isinstance(batch, Ragged):
+            return len(batch.row_splits[0]) - 1
         batch = next(iter(batch.values() if isinstance(batch, Mapping) else batch), None)
     return len(batch) if isinstance(batch, list) or getattr(batch, "ndim", 0) > 0 else 0
+
+
+def _is_list_of_inputs(batch: Any) -> bool:
+    return isinstance(batch, list) and bool(batch) and (hasattr(batch[0], "shape") or isinstance(batch[0], Sparse))

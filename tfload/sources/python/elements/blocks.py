@@ -2,15 +2,17 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tfload.errors import DataError
+from tfload.errors import DataError, Error
 from tfload.sources.python.elements import arrays
 from tfload.sources.python.elements.arrays import STRING, Array, SignatureMismatch
-from tfload.sources.python.elements.signature import ElementField, Tree, fields, flattener
+from tfload.sources.python.elements.composites import decomposed
+from tfload.sources.python.elements.signature import ElementField, Tree, fields, flattener, mapped, tuple_like
 
 # An array of rows for a field of fixed shape, and a list of arrays for any other.
 Column = Any
@@ -24,6 +26,8 @@ class Block:
     skipped: Sequence[str] = ()
     # Whether the reader has no more for this task.
     is_last: bool = True
+    # What ended the reading after these rows. It is raised in its turn, since the consumer may never get that far.
+    error: str | None = None
 
     @property
     def taken(self) -> int:
@@ -43,6 +47,17 @@ class Failure:
     """Stands for an element whose source raised an exception."""
 
     text: str
+    # A generator that has raised gives nothing more, so its failure cannot be skipped.
+    is_final: bool = False
+
+
+def raised(place: str, error: BaseException) -> str:
+    """The source's exception with its own traceback, less the frames that are ours."""
+    trace = error.__traceback__
+    while trace is not None and trace.tb_frame.f_globals.get("__name__", "").startswith("tfload."):
+        trace = trace.tb_next
+    lines = traceback.format_exception(type(error), error, trace)
+    return f"{place}: the source raised {type(error).__name__}.\n{''.join(lines).rstrip()}"
 
 
 class Collector:
@@ -53,11 +68,11 @@ class Collector:
         self._fields = list(fields(tree))
         self._flatten = flattener(tree)
         # The length of a tuple that needs no flattening.
-        is_flat = isinstance(tree, tuple) and all(isinstance(part, ElementField) for part in tree)
+        is_flat = type(tree) is tuple and all(isinstance(part, ElementField) for part in tree)
         self._width = len(self._fields) if is_flat else None
         self._checks = []
         for number, field in enumerate(self._fields):
-            shape = None if field.dtype == STRING else field.shape
+            shape = None if field.dtype == STRING or field.sizes else field.shape
             # NumPy compares its own instance of a dtype fastest.
             self._checks.append((number, _scalar_types(field), shape, np.dtype(field.dtype.type), field))
         self.empties: Callable[..., list[Array]] = _empties
@@ -69,26 +84,33 @@ class Collector:
         slots = [(column, *checks) for column, checks in zip(columns, self._checks, strict=True)]
         flatten, width, ndarray, row = self._flatten, self._width, np.ndarray, 0
         skipped: list[str] = []
-        for element in itertools.islice(elements, rows):
-            try:
-                values = element if type(element) is tuple and len(element) == width else flatten(element)
-                for column, number, scalars, shape, dtype, field in slots:
-                    value = values[number]
-                    kind = type(value)
-                    if value.shape == shape and value.dtype == dtype if kind is ndarray else kind in scalars:
-                        column[row] = value
-                    elif field.fixed:
-                        column[row, ...] = field.conform(value, self._pad)
-                    else:
-                        array = field.conform(value, self._pad)
-                        column[row] = arrays.copied(array) if copy or rows > 1 else array
-                row += 1
-            except (SignatureMismatch, OverflowError) as mismatch:
-                text = self._fault(element, mismatch, place(row + len(skipped)))
-                if not self._skip:
-                    raise DataError(text) from None
-                skipped.append(text)
-        return Block(columns if row == rows else [column[:row] for column in columns], row, skipped)
+        error = None
+        try:
+            for element in itertools.islice(elements, rows):
+                try:
+                    values = element if type(element) is tuple and len(element) == width else flatten(element)
+                    for column, number, scalars, shape, dtype, field in slots:
+                        value = values[number]
+                        kind = type(value)
+                        if value.shape == shape and value.dtype == dtype if kind is ndarray else kind in scalars:
+                            column[row] = value
+                        elif field.fixed:
+                            column[row, ...] = field.conform(value, self._pad)
+                        else:
+                            array = field.conform(value, self._pad)
+                            column[row] = arrays.copied(array) if copy or rows > 1 else array
+                    row += 1
+                except (SignatureMismatch, OverflowError) as mismatch:
+                    text = self._fault(element, mismatch, place(row + len(skipped)))
+                    if not self._skip or (isinstance(element, Failure) and element.is_final):
+                        error = text
+                        break
+                    skipped.append(text)
+        except Error:
+            raise
+        except Exception as failure:
+            error = raised(place(row + len(skipped)), failure)
+        return Block(columns if row == rows else [column[:row] for column in columns], row, skipped, error=error)
 
     def _fault(self, element: Any, mismatch: Exception, place: str) -> str:
         if isinstance(element, Failure):
@@ -122,13 +144,13 @@ def recut(blocks: Iterable[Block], rows: int) -> Iterator[Block]:
             parts.append(block if stop - start == block.rows else block.cut(start, stop))
             held, start = held + stop - start, stop
             if held == rows:
-                yield _joined(parts)
+                yield joined(parts)
                 held = 0
     if parts:
-        yield _joined(parts)
+        yield joined(parts)
 
 
-def _joined(parts: list[Block]) -> Block:
+def joined(parts: list[Block]) -> Block:
     """Empties `parts`, so that they are not kept while the result is in use."""
     if len(parts) == 1:
         return parts.pop()
@@ -143,13 +165,39 @@ def _joined(parts: list[Block]) -> Block:
     return Block(columns, rows)
 
 
-def are_close(first: Block, second: Block) -> bool:
-    """For blocks of one row. A library may round differently on one thread than on many."""
-    return all(
-        a.shape == b.shape
-        and (np.allclose(a, b, 1e-3, 1e-4, equal_nan=True) if a.dtype.kind in "fc" else np.array_equal(a, b))
-        for a, b in zip(as_element(first), as_element(second), strict=True)
-    )
+def frozen(value: Any) -> Any:
+    """A copy of an element that the source cannot change."""
+    value = decomposed(value)
+    if isinstance(value, Mapping):
+        return {key: frozen(part) for key, part in value.items()}
+    if isinstance(value, tuple | list):
+        parts = [frozen(part) for part in value]
+        return parts if isinstance(value, list) else tuple_like(value, parts)
+    if value is None or isinstance(value, str | bytes | int | float | np.generic | Failure):
+        return value
+    array = np.asarray(value)
+    if array.dtype != object:
+        return array.copy()
+    return frozen(array.tolist()) if array.ndim else value
+
+
+def leaves(element: Any) -> list[Any]:
+    if isinstance(element, Mapping):
+        element = list(element.values())
+    if isinstance(element, tuple | list):
+        return [leaf for part in element for leaf in leaves(part)]
+    return [element]
+
+
+def element_size(element: Any) -> int:
+    return sum(len(leaf) if isinstance(leaf, str | bytes) else getattr(leaf, "nbytes", 8) for leaf in leaves(element))
+
+
+def elements_of(block: Block, tree: Tree) -> Iterator[Any]:
+    """The inverse of `collect`."""
+    for row in zip(*block.columns, strict=True):
+        values = iter(row)
+        yield mapped(tree, lambda _: next(values))  # noqa: B023
 
 
 def as_element(block: Block) -> list[Array]:

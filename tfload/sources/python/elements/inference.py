@@ -8,6 +8,7 @@ import numpy as np
 
 from tfload.errors import DataError
 from tfload.sources.python.elements.arrays import STRING, Array, SignatureMismatch, as_array, dtype_name
+from tfload.sources.python.elements.composites import Ragged, Sparse
 from tfload.sources.python.elements.signature import (
     ROOT,
     ElementField,
@@ -34,6 +35,8 @@ def infer(samples: Samples, ready: bool, pad: bool, open_inner: bool = False) ->
     open_first = ready or (pad and all(field.fixed for field in fields(tree)))
 
     def opened(field: ElementField) -> ElementField:
+        if field.sizes is not None:
+            return field
         # A row of integers is mostly tokens, as many as the text has.
         is_tokens = field.dtype.kind in "iu" and len(field.shape) == 1 + ready
         last = len(field.shape) - (not is_tokens)
@@ -57,6 +60,8 @@ def _trimmed(element: Any, ready: bool) -> Any:
 
 def _tree(values: Samples, name: str, batch: int | None, pad: bool) -> Tree:
     first = next(iter(values.values()))
+    if isinstance(first, Sparse | Ragged):
+        return _composite(values, name)
     if isinstance(first, Mapping):
         keys = list(first)
         odd = [place for place, value in values.items() if not isinstance(value, Mapping) or set(value) != set(keys)]
@@ -69,6 +74,28 @@ def _tree(values: Samples, name: str, batch: int | None, pad: bool) -> Tree:
         raise _unfit(odd[0], f"{name} is {described(values[odd[0]])}, but was {described(first)} at first")
     parts = [_tree({at: value[key] for at, value in values.items()}, f"{name}[{key!r}]", batch, pad) for key in keys]
     return dict(zip(keys, parts, strict=True)) if isinstance(first, Mapping) else tuple_like(first, parts)
+
+
+def _composite(values: Samples, name: str) -> Tree:
+    first = next(iter(values.values()))
+    for place, value in values.items():
+        if type(value) is not type(first):
+            raise _unfit(place, f"{name} is {described(value)}, but was a {type(first).__name__} batch at first")
+    tree = _tree({place: tuple(value) for place, value in values.items()}, name, None, False)
+    if isinstance(first, Ragged):
+        return Ragged(*tree)
+    axes = zip(*(value.dense_shape.tolist() for value in values.values()), strict=True)
+    sizes = [axis[0] if len(set(axis)) == 1 else None for axis in axes]
+    return sparse_tree(name, (None, *sizes[1:]), tree[1].dtype)
+
+
+def sparse_tree(name: str, shape: tuple[int | None, ...], dtype: np.dtype[Any]) -> Sparse:
+    index = np.dtype(np.int64)
+    return Sparse(
+        ElementField(f"{name}.indices", (None, len(shape)), index),
+        ElementField(f"{name}.values", (None,), dtype),
+        ElementField(f"{name}.shape", (len(shape),), index, shape),
+    )
 
 
 def _field(values: Samples, name: str, pad: bool) -> ElementField:
@@ -99,7 +126,7 @@ def _unfit(place: str, cause: str) -> DataError:
 def _lists_fields(lists: list[Any], name: str, batch: int | None) -> bool:
     """Whether a list holds several fields, as `[x1, x2]` does, and not the rows of one array."""
     first = lists[0]
-    if any(isinstance(item, Mapping) for item in first):
+    if any(isinstance(item, Mapping | Sparse | Ragged) for item in first):
         return True
     if not first or any(not isinstance(row, list | tuple) or len(row) != len(first) for row in lists):
         return False
@@ -149,6 +176,8 @@ def _batch_length(element: Any) -> int | None:
 
 
 def _parts(value: Any, is_root: bool = False) -> Iterator[Any]:
+    if isinstance(value, Sparse | Ragged):
+        return
     if isinstance(value, Mapping | tuple) or (is_root and isinstance(value, list) and len(value) <= 3):
         for part in value.values() if isinstance(value, Mapping) else value:
             yield from _parts(part)

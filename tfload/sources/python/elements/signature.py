@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfload.sources.python.elements.arrays import Array, SignatureMismatch, as_array, converted, dtype_name
+from tfload.sources.python.elements.composites import Ragged, Sparse, decomposed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,6 +16,8 @@ class ElementField:
     name: str
     shape: tuple[int | None, ...]
     dtype: np.dtype[Any]
+    # For the field that holds a sparse batch's shape, the sizes that it has to hold.
+    sizes: tuple[int | None, ...] | None = None
 
     @functools.cached_property
     def fixed(self) -> bool:
@@ -29,10 +32,10 @@ class ElementField:
             array = as_array(value, pad)
             if array.shape == (0,) and len(self.shape) > 1:  # An empty list does not show its other dimensions.
                 array = array.reshape(0, *self.least_shape[1:])
-            if array.ndim != len(self.shape) or any(
-                wanted is not None and wanted != size for wanted, size in zip(self.shape, array.shape, strict=True)
-            ):
+            if not fits(array.shape, self.shape):
                 raise SignatureMismatch(f"has shape {array.shape}, where {self.shape} is expected")
+            if self.sizes is not None and not fits(array.tolist(), self.sizes):
+                raise SignatureMismatch(f"is {tuple(array.tolist())}, where {self.sizes} is expected")
             return converted(array, self.dtype)
         except SignatureMismatch as misfit:
             raise SignatureMismatch(f"{self.name} {misfit}") from None
@@ -41,7 +44,11 @@ class ElementField:
         return f'tf.TensorSpec({self.shape}, "{dtype_name(self.dtype)}")'
 
 
-# A Field, or a tuple or dict of trees.
+def fits(shape: Sequence[int], wanted: Sequence[int | None]) -> bool:
+    return len(shape) == len(wanted) and all(size in (None, given) for size, given in zip(wanted, shape, strict=True))
+
+
+# A field, or a tuple or dict of trees.
 Tree = Any
 ROOT = "element"
 
@@ -74,7 +81,7 @@ def is_absent(value: Any) -> bool:
 
 
 def flattener(tree: Tree, name: str = ROOT) -> Callable[[Any], Sequence[Any]]:
-    """A function that lists an element's values in the order of `fields`, or raises Misfit."""
+    """A function that lists an element's values in the order of `fields`, or raises SignatureMismatch."""
     if isinstance(tree, ElementField):
         return lambda value: (value,)
     keys = list(tree) if isinstance(tree, dict) else range(len(tree))
@@ -92,7 +99,14 @@ def flattener(tree: Tree, name: str = ROOT) -> Callable[[Any], Sequence[Any]]:
             return [value[key] for key in keys]
         raise SignatureMismatch(f"{name} is {described(value)}, where a dict with the keys {keys} is expected")
 
+    def of_composite(value: Any) -> Sequence[Any]:
+        if not isinstance(parts := decomposed(value), type(tree)):
+            raise SignatureMismatch(f"{name} is {described(value)}, where a {type(tree).__name__} batch is expected")
+        return parts
+
     children = of_dict if isinstance(tree, dict) else of_tuple
+    if isinstance(tree, Sparse | Ragged):
+        children = of_composite
     if all(isinstance(tree[key], ElementField) for key in keys):
         return children
     parts = [flattener(tree[key], f"{name}[{key!r}]") for key in keys]

@@ -8,7 +8,6 @@ import collections
 import contextlib
 import math
 import mmap
-import os
 import pickle
 import weakref
 from collections.abc import Callable, Sequence
@@ -19,9 +18,8 @@ import numpy as np
 from tfload.sources.python.elements import arrays
 from tfload.sources.python.elements.arrays import ALIGNMENT, STRING, Array
 
-# The header holds the index that the worker is at, whether it ended itself for lack of memory, and its line of code.
-_HEADER, _TEXT = 4096, 64
-INDEX, OUT_OF_MEMORY = 0, 1
+# The header holds the index that the worker is at.
+_HEADER = mmap.PAGESIZE
 _LARGE_BYTES = 2**18
 # For each piece of a pickle, its start and length in the arena, or the piece itself if it found no room there.
 Parcel = Sequence[tuple[int, int] | bytearray]
@@ -32,26 +30,17 @@ def aligned(size: int) -> int:
 
 
 class Arena:
-    def __init__(self, file: int) -> None:
-        self._map = mmap.mmap(file, 0)
-        self._bytes = np.frombuffer(self._map, np.uint8)
-        self.numbers = self._bytes[:_TEXT].view(np.int64).data
-
-    @property
-    def line(self) -> str:
-        return self._bytes[_TEXT:_HEADER].tobytes().partition(b"\0")[0].decode(errors="replace")
-
-    @line.setter
-    def line(self, text: str) -> None:
-        data = text.encode(errors="replace")[: _HEADER - _TEXT - 1] + b"\0"
-        self._bytes.data[_TEXT : _TEXT + len(data)] = data
+    def __init__(self, memory: mmap.mmap) -> None:
+        self.memory = memory
+        self._bytes = np.frombuffer(memory, np.uint8)
+        self.progress = self._bytes[:8].view(np.int64).data
 
 
 class Sender(Arena):
     """The worker's side. `wait` returns when the main process has sent word."""
 
-    def __init__(self, file: int, wait: Callable[[], None]) -> None:
-        super().__init__(file)
+    def __init__(self, memory: mmap.mmap, wait: Callable[[], None]) -> None:
+        super().__init__(memory)
         self._wait = wait
         self._gaps, self._ends = [(_HEADER, len(self._bytes))], dict[int, int]()
         # The starts of the regions of each parcel on its way, and of the arrays of the block being built.
@@ -94,12 +83,6 @@ class Sender(Arena):
         for start in (*(offset for offset in self._sent.popleft() if offset not in lent), *returned):
             self._free(start)
 
-    def abandon(self) -> None:
-        """Nothing that is on its way will be read."""
-        self._drop_unsent()
-        while self._sent:
-            self.received((), ())
-
     def _drop_unsent(self) -> None:
         while self._building:
             self._free(self._building.popitem()[1])
@@ -130,9 +113,8 @@ class Sender(Arena):
 class Receiver(Arena):
     """The main process's side."""
 
-    def __init__(self, file: int, size: int) -> None:
-        os.ftruncate(file, _HEADER + size)
-        super().__init__(file)
+    def __init__(self, size: int) -> None:
+        super().__init__(mmap.mmap(-1, _HEADER + size))
         self._lent: dict[int, int] = {}
         self._returned: collections.deque[int] = collections.deque()
 
@@ -166,5 +148,5 @@ class Receiver(Arena):
             first = start + -start % page
             if (length := (stop - first) // page * page) > 0:
                 with contextlib.suppress(AttributeError, OSError):
-                    self._map.madvise(mmap.MADV_REMOVE, first, length)
+                    self.memory.madvise(mmap.MADV_REMOVE, first, length)
             start = stop + size

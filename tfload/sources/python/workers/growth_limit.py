@@ -3,14 +3,16 @@
 import sys
 import time
 
-from tfload.runtime.memory_usage import Gauge, release_freed
+from tfload.runtime.memory_usage import Gauge, release_freed, trim
 
 
 class GrowthLimit:
     """A *unit* is the work between two safe points: an element, a shard or a pass."""
 
-    def __init__(self) -> None:
-        self.gauge, self.limit = Gauge(), 0
+    def __init__(self, limit: int) -> None:
+        # A leak into memory that the program had freed would not show.
+        trim()
+        self.gauge, self.limit = Gauge(), limit
         self.base, self.start = self.gauge.read(exact=True), time.monotonic()
         self.grown = self.largest_unit = 0
         self.has_started = False

@@ -1,85 +1,65 @@
-"""The program that a worker process runs. See `process.Process` for the messages."""
+"""What a worker process does.
+
+It gets "task"s, and answers with "block"s, an "objection" or "failed". Each block is acknowledged as "received". One
+that outgrows its share within a shard says "overdrawn", and waits to be told that it is "alone". One whose generator
+has changed the source says "changed".
+"""
 
 import collections
-import faulthandler
-import os
+import mmap
 import socket
-import sys
 import time
-import traceback
 from collections.abc import Iterator
 from typing import Any
 
 from tfload.errors import Error, MemoryBudgetError, WorkerError
 from tfload.runtime.memory import MIB, format_bytes
 from tfload.sources.python import leaks
-from tfload.sources.python.reading import SourceReader, Task, raised
+from tfload.sources.python.elements.blocks import raised
+from tfload.sources.python.reading import Job, SourceReader, Task
+from tfload.sources.python.replay import resumed
 from tfload.sources.python.sources import Access
-from tfload.sources.python.workers import snapshot, watchdog
-from tfload.sources.python.workers.arena import INDEX, Sender
+from tfload.sources.python.workers.arena import Sender
 from tfload.sources.python.workers.channel import Channel
+from tfload.sources.python.workers.checks import Checker, Checks
 from tfload.sources.python.workers.growth_limit import GrowthLimit
-from tfload.sources.python.workers.replay import resumed
 
 # Between two looks at the memory: the time in which a quarter of the allowance could be filled, within limits.
 _FASTEST_GROWTH, _LEAST_INTERVAL, _MOST_INTERVAL = 4e9, 0.002, 0.05
 _TRACED_SECONDS = 1.0
-_CHANGE_INTERVAL = 0.5
 
 
-class _Cancelled(BaseException):
-    """The main process has dropped this pass."""
-
-
-def main(parent: int, messages: int, files: int, pipe: int, memory: int) -> None:
-    faulthandler.enable()
-    for file in (messages, files, pipe, memory):
-        os.set_inheritable(file, False)
-    worker = _Worker(Channel(socket.socket(fileno=messages)), socket.socket(fileno=files), memory)
-    watchdog.tie(pipe, parent, worker.arena, worker.ceiling)
-    try:
-        worker.serve()
-    except EOFError:
-        pass
-    except BaseException:
-        traceback.print_exc()
-    watchdog.end()
-
-
-def _is_spent(reader: SourceReader, allowance: GrowthLimit) -> bool:
-    # The next shard or pass may be larger than any so far.
-    is_long = reader.job.source.kind in (Access.SHARDED, Access.REPEATABLE)
-    return allowance.is_spent(allowance.limit // 2 if is_long else 0)
-
-
-class _Worker:
-    def __init__(self, channel: Channel, files: socket.socket, memory: int) -> None:
-        self._channel, self._files = channel, files
-        self.arena = Sender(memory, lambda: self._listen(wait=True))
-        self._inbox: collections.deque[Any] = collections.deque()
-        self._reader: SourceReader | None = None
-        self._allowance: GrowthLimit | None = None
+class Worker:
+    def __init__(
+        self, connection: socket.socket, memory: mmap.mmap, job: Job, checks: Checks, limit: int, is_alone: bool
+    ) -> None:
+        self._channel, self._job, self._is_alone = Channel(connection), job, is_alone
+        self._arena = Sender(memory, lambda: self._listen(wait=True))
+        self._checker = Checker(checks, job)
+        self._reader = SourceReader(job, in_worker=True)
+        self._reader.pace, self._reader.progress = self._paced, self._arena.progress
+        self._reader.collector.empties = self._arena.empties
+        self._growth = GrowthLimit(limit)
+        # Such a task cannot end early, and the next may be larger than any so far.
+        self._has_long_tasks = job.source.kind in (Access.SHARDED, Access.REPEATABLE)
+        self._tasks: collections.deque[Task] = collections.deque()
         self._trace: leaks.Trace | None = None
         self._traced_from: tuple[int, float] | None = None
-        self._environment = dict(os.environ)
-        self._is_alone = self._must_retire = False
-        self._due, self._change_due, self._elements = 0.0, 0.0, 0
-
-    def ceiling(self) -> int | None:
-        return None if self._allowance is None else self._allowance.base + self._allowance.limit
+        self._must_retire = False
+        self._due, self._elements = 0.0, 0
 
     def serve(self) -> None:
+        """Until the main process ends it."""
+        goes_on = True
         while True:
+            while not (self._tasks and goes_on):
+                self._listen(wait=True)
             try:
-                while not self._inbox:
-                    self._listen(wait=True)
-                verb, *details = self._inbox.popleft()
-                if verb == "load":
-                    self._load(*details)
-                elif self._reader is not None and self._allowance is not None:
-                    self._run(self._reader, self._allowance, *details)
-            except _Cancelled:
-                self._stop_tracing()
+                goes_on = self._run(self._tasks.popleft())
+            except (Error, SystemExit) as error:
+                failure = error if isinstance(error, Error) else WorkerError(raised(self._job.source.name, error))
+                self._channel.send("failed", failure)
+                goes_on = False
 
     def _listen(self, wait: bool = False) -> None:
         """Take in what has arrived, and with `wait` at least one message."""
@@ -88,107 +68,68 @@ class _Worker:
                 continue
             wait = False
             if message[0] == "received":
-                self.arena.received(*message[1:])
-            elif message[0] == "alone" and self._allowance is not None:
-                self._allowance.limit, self._is_alone, self._must_retire = message[1], True, True
-            elif message[0] == "stop":
-                self._inbox.clear()
-                self._reader = None
-                raise _Cancelled
-            elif message[0] == "load":
-                file = socket.recv_fds(self._files, 1, 1)[1][0]
-                self._inbox.append((*message, open(file, "rb")))  # noqa: SIM115  It is closed if the load is dropped.
+                self._arena.received(*message[1:])
+            elif message[0] == "alone":
+                self._growth.limit, self._is_alone, self._must_retire = message[1], True, True
             else:
-                self._inbox.append(message)
+                self._tasks.append(message[1])
 
-    def _load(self, number: int, places: Any, setting: Any, limit: int, is_alone: bool, file: Any) -> None:
-        self._reader, self._change_due = None, 0.0
-        self.arena.abandon()
-        folder, sys.path[:], sys.argv[:], environment = setting
-        # Only the differences, since the source's imports may have set variables of their own.
-        for name in self._environment.keys() - environment.keys():
-            os.environ.pop(name, None)
-        os.environ.update(environment.items() - self._environment.items())
-        self._environment = environment
-        try:
-            with file:
-                os.chdir(folder)
-                self._reader = SourceReader(snapshot.load(snapshot.Snapshot(file.fileno(), places)), in_worker=True)
-        except (Exception, SystemExit) as error:
-            self._channel.send("loaded", number, f"{type(error).__name__}: {error}")
-            return
-        self._reader.pace, self._reader.progress = self._paced, self.arena.numbers
-        self._reader.collector.empties = self.arena.empties
-        self._allowance = self._allowance or GrowthLimit()
-        self._allowance.limit, self._is_alone = limit, is_alone
-        self._channel.send("loaded", number, None)
-        if self._allowance.has_started and _is_spent(self._reader, self._allowance):
-            self._channel.send("spent")
-            self._reader = None
-
-    def _run(self, reader: SourceReader, allowance: GrowthLimit, task: Task) -> None:
-        try:
-            for block, digest in resumed(reader, task):
-                parcel, retiring = self.arena.pack(block), None
-                if block.is_last:
-                    self._stop_tracing()
-                    self._look_for_change(reader)
-                    if _is_spent(reader, allowance) or self._must_retire:
-                        retiring, self._reader = allowance.largest_unit, None
-                self._channel.send("block", parcel, digest, retiring)
-        except (Error, SystemExit) as error:
-            failure = error if isinstance(error, Error) else WorkerError(raised(reader.job.source.name, error))
-            self._channel.send("failed", failure)
-            self._reader = None
-
-    def _look_for_change(self, reader: SourceReader) -> None:
-        if (now := time.monotonic()) >= self._change_due:
-            self._change_due = now + _CHANGE_INTERVAL
-            if moved := reader.reach.moved():
-                self._channel.send("changed", moved[0])
+    def _run(self, task: Task) -> bool:
+        """False if this worker is to take no further task."""
+        retiring = None
+        for block, digest in resumed(self._reader, task):
+            if reason := self._checker.objection_to(block):
+                self._channel.send("objection", reason)
+                return False
+            parcel = self._arena.pack(block)
+            if block.is_last:
+                self._stop_tracing()
+                if self._checker.has_changed_too_late():
+                    self._channel.send("changed")
+                if self._growth.is_spent(self._growth.limit // 2 * self._has_long_tasks) or self._must_retire:
+                    retiring = self._growth.largest_unit
+            self._channel.send("block", parcel, digest, retiring)
+        return retiring is None
 
     def _paced(self, elements: Iterator[Any]) -> Iterator[Any]:
-        """Looks at the memory and the messages between elements. A sequence's block may end early."""
-        reader, allowance, clock = self._reader, self._allowance, time.monotonic
-        assert reader is not None and allowance is not None
-        kind, progress = reader.job.source.kind, self.arena.numbers
-        step = int(kind is not Access.INDEXED)
-        for element in elements:
+        """Looks at the memory and the messages between elements. A sequence's block may end after any group."""
+        growth, clock, progress = self._growth, time.monotonic, self._arena.progress
+        is_indexed, group = self._job.source.kind is Access.INDEXED, self._job.group
+        for count, element in enumerate(elements, 1):
             self._elements += 1
-            progress[INDEX] += step
-            if clock() >= self._due:
+            progress[0] += not is_indexed
+            if not count % group and clock() >= self._due:
                 self._listen()
-                if kind is Access.INDEXED and allowance.is_spent():
+                if is_indexed and growth.is_spent():
                     self._must_retire = True
                     yield element
                     return
-                if kind in (Access.SHARDED, Access.REPEATABLE) and (
-                    allowance.measure() > allowance.limit or self._trace
-                ):
-                    self._overdrawn(reader, allowance)
-                seconds = (allowance.limit // 4 - allowance.grown) / _FASTEST_GROWTH
+                if self._has_long_tasks and (growth.measure() > growth.limit or self._trace):
+                    self._overdrawn()
+                seconds = (growth.limit // 4 - growth.grown) / _FASTEST_GROWTH
                 self._due = clock() + min(_MOST_INTERVAL, max(_LEAST_INTERVAL, seconds))
             yield element
 
-    def _overdrawn(self, reader: SourceReader, allowance: GrowthLimit) -> None:
+    def _overdrawn(self) -> None:
         """Far from a safe point. First get the other workers' share, and then find the leak."""
+        growth, source = self._growth, self._job.source
         if not self._is_alone:
             self._channel.send("overdrawn")
             while not self._is_alone:
                 self._listen(wait=True)
         elif self._trace is None:
-            self._trace, self._traced_from = leaks.Trace(reader.roots, allowance.gauge), None
+            self._trace, self._traced_from = leaks.Trace(growth.gauge), None
         elif self._traced_from is None:
             self._trace.mark()
-            self._traced_from = allowance.grown, time.monotonic()
+            self._traced_from = growth.grown, time.monotonic()
         elif (
-            allowance.grown > self._traced_from[0] + max(allowance.limit // 32, 2 * MIB)
+            growth.grown > self._traced_from[0] + max(growth.limit // 32, 2 * MIB)
             or time.monotonic() > self._traced_from[1] + _TRACED_SECONDS
         ):
-            source, seconds = reader.job.source, time.monotonic() - allowance.start
-            text = leaks.diagnosis(source, allowance.grown, self._elements, seconds, self._trace.finish())
+            seconds = time.monotonic() - growth.start
+            text = leaks.diagnosis(source, growth.grown, self._elements, seconds, self._trace.finish())
             raise MemoryBudgetError(
-                f"{text} memory_budget leaves it {format_bytes(allowance.limit)}, and its worker can be replaced only "
+                f"{text} memory_budget leaves it {format_bytes(growth.limit)}, and its worker can be replaced only "
                 f"{source.kind.value}. {leaks.remedy(source, True)}"
             )
 

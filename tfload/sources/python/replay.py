@@ -21,11 +21,11 @@ def resumed(reader: SourceReader, task: Task) -> Iterator[tuple[Block, list[int]
     taken, digest = 0, list[int]()
     for block in reader.blocks(task):
         digest = [_digested(column, digest[at] if digest else 0) for at, column in enumerate(block.columns)]
-        if taken >= task.delivered:
+        if taken >= task.delivered or block.error:
             yield block, digest
         elif (taken + block.taken == task.delivered and digest != task.digest) or block.is_last:
             raise WorkerError(
-                f"{reader.job.source.place(task.number, task.delivered)}: a worker died, and its work cannot "
+                f"{reader.job.source.place(task.numbers[0], task.delivered)}: a worker ended, and its work cannot "
                 "be redone, because the source gave other elements the second time. Draw its random numbers from "
                 "`random` or `np.random`, which tfload seeds."
             )

@@ -1,0 +1,109 @@
+"""A sequence's `on_epoch_begin` and `on_epoch_end`, when several passes and several Datasets share it."""
+
+import contextlib
+import dataclasses
+import weakref
+from typing import Any
+
+from tfload.errors import DataError, warn
+from tfload.runtime.keras_epochs import KerasLoop
+from tfload.sources.python import keras_flows
+from tfload.sources.python.elements.blocks import raised
+from tfload.sources.python.reading import Job
+from tfload.sources.python.seeding import Randomness, RngScope
+
+# A pass that has stood still while this many others ended has been left.
+_MOST_OVERTAKEN = 3
+
+
+def has_hooks(sequence: Any) -> bool:
+    """Other than Keras's, which do nothing."""
+    hooks = [getattr(sequence, name, None) for name in ("on_epoch_begin", "on_epoch_end")]
+    owners = {getattr(hook, "__qualname__", "").rpartition(".")[0] for hook in hooks if hook is not None}
+    return not owners <= {"PyDataset", "Sequence"}
+
+
+@dataclasses.dataclass(eq=False)
+class Claim:
+    """That of an unfinished pass, which `on_epoch_end` would reshuffle under its feet."""
+
+    ends: int
+    loop: KerasLoop | None
+    steps: int = 0
+    overtaken: int = 0
+
+    def holds(self) -> bool:
+        if self.loop is not None:
+            return self.loop.is_running()
+        # One step is a peek.
+        return self.steps > 1 and self.overtaken <= _MOST_OVERTAKEN
+
+
+@dataclasses.dataclass
+class _Shared:
+    claims: "weakref.WeakSet[Claim]" = dataclasses.field(default_factory=weakref.WeakSet)
+    ends: int = 0
+
+
+_by_source: dict[int, _Shared] = {}
+
+
+class Hooks:
+    def __init__(self, job: Job) -> None:
+        self._job, self._has_begun = job, False
+        sequence, self._shared = job.source.value, _Shared()
+        self._exist = has_hooks(sequence)
+        if self._exist:
+            with contextlib.suppress(TypeError):
+                if id(sequence) not in _by_source:
+                    weakref.finalize(sequence, _by_source.pop, id(sequence))
+                self._shared = _by_source.setdefault(id(sequence), self._shared)
+
+    @property
+    def ends(self) -> int:
+        return self._shared.ends
+
+    def begin(self, epoch: object, own: Claim | None = None) -> None:
+        if not self._has_begun and not any(claim.holds() for claim in self._shared.claims if claim is not own):
+            self._call("on_epoch_begin", epoch)
+        self._has_begun = True
+
+    def end(self, epoch: object, own: Claim | None = None) -> None:
+        """Left out while another pass is in the middle, which will come to an end of its own."""
+        others = [claim for claim in self._shared.claims if claim is not own]
+        for claim in others:
+            claim.overtaken += 1
+        self._has_begun = False
+        if not any(claim.holds() for claim in others):
+            self._call("on_epoch_end", epoch)
+            self._shared.ends += self._exist
+            if own is not None:
+                own.ends = self._shared.ends
+
+    def claim(self, loop: KerasLoop | None) -> Claim:
+        self._shared.claims.add(claim := Claim(self._shared.ends, loop))
+        return claim
+
+    def step(self, claim: Claim) -> None:
+        claim.steps, claim.overtaken = claim.steps + 1, 0
+        if claim.ends != self._shared.ends:
+            claim.ends = self._shared.ends
+            warn(
+                f"{self._job.source.name}: an iterator goes on with a pass after others have run `on_epoch_end`. If "
+                "that reshuffles, this pass repeats some examples and leaves out others. Give it a sequence of its own."
+            )
+
+    def release(self, claim: Claim) -> None:
+        self._shared.claims.discard(claim)
+
+    def _call(self, name: str, epoch: object) -> None:
+        job = self._job
+        if not self._exist or (hook := getattr(job.source.value, name, None)) is None:
+            return
+        try:
+            with job.lock.held(), RngScope(Randomness(job.keys.of(epoch, name)), 0):
+                if keras_flows.is_flow(job.source.value):
+                    keras_flows.seed_reshuffle(job.source.value)
+                hook()
+        except Exception as error:
+            raise DataError(raised(f"{job.source.name}.{name}", error)) from error

@@ -1,0 +1,80 @@
+"""Deals tasks to threads in turn, and hands on their blocks in the order of the tasks."""
+
+import collections
+import dataclasses
+import itertools
+import queue
+import threading
+from collections.abc import Callable, Generator, Sequence
+
+from tfload.sources.python.elements.blocks import Block
+from tfload.sources.python.keras_flows import FlowCounts
+from tfload.sources.python.read_lock import NoLock
+from tfload.sources.python.reading import Job, Schedule, SourceReader, Task
+from tfload.sources.python.replay import resumed
+from tfload.sources.python.workers.objections import Objection
+
+# Tasks that each thread has in hand, and blocks that it may be ahead.
+_DEPTH = 3
+_PATIENCE = 5.0
+
+
+class _Lane(threading.Thread):
+    def __init__(self, job: Job) -> None:
+        super().__init__(name="tfload worker", daemon=True)
+        self._reader, self._is_cancelled = SourceReader(job), False
+        self.tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
+        self.results: queue.Queue[tuple[Block, Sequence[int]] | BaseException] = queue.Queue(_DEPTH)
+        self.start()
+
+    def run(self) -> None:
+        try:
+            while (task := self.tasks.get()) and not self._is_cancelled:
+                for result in resumed(self._reader, task):
+                    self.results.put(result)
+                    if self._is_cancelled:
+                        return
+        except BaseException as error:
+            self.results.put(error)
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        self.tasks.put(None)
+        while not self.results.empty():
+            self.results.get()
+
+
+def blocks(job: Job, count: int, schedule: Schedule, may_deal: Callable[[], bool]) -> Generator[Block, None, None]:
+    """`may_deal` is asked before each block. If it raises an Objection, `schedule` gets its tasks back."""
+    # Threads share the random generators, so they cannot each have them seeded.
+    job = dataclasses.replace(job, is_seeded_here=False, counts=FlowCounts(), lock=NoLock())
+    lanes = [_Lane(job) for _ in range(count)]
+    turns, pending = itertools.cycle(lanes), collections.deque[tuple[Task, _Lane]]()
+
+    def deal() -> None:
+        while schedule.left and len(pending) < count * _DEPTH:
+            pending.append((task := schedule.take(job.rows), lane := next(turns)))
+            lane.tasks.put(task)
+
+    try:
+        deal()
+        while pending:
+            task, lane = pending[0]
+            if isinstance(result := lane.results.get(), BaseException):
+                raise result
+            goes_on = may_deal()
+            pending.popleft()
+            if rest := schedule.rest_of(task, *result):
+                pending.appendleft((rest, lane))
+            if goes_on:
+                deal()
+            yield result[0]
+    except Objection:
+        schedule.go_back_to(pending[0][0])
+        raise
+    finally:
+        for lane in lanes:
+            lane.cancel()
+        for lane in lanes:
+            if lane is not threading.current_thread():
+                lane.join(_PATIENCE)

@@ -1,0 +1,110 @@
+"""Reading a source in a fork that is then thrown away, to see whether copies of it give the right elements."""
+
+import contextlib
+import socket
+import zlib
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import cloudpickle
+import numpy as np
+import threadpoolctl
+
+from tfload.errors import Error
+from tfload.runtime.fork import Fork
+from tfload.sources.python import seeding, snapshot
+from tfload.sources.python.elements.blocks import frozen, leaves
+from tfload.sources.python.reading import Job, SourceReader, Task
+from tfload.sources.python.workers.channel import Channel
+from tfload.sources.python.workers.checks import Checks
+from tfload.sources.python.workers.objections import Objection, Reason, await_message
+
+_PATIENCE = 600.0
+T = TypeVar("T")
+Checksums = dict[int, int]
+
+
+def in_a_fork(job: Job, function: Callable[[], T]) -> T:
+    """Its result. It raises an Objection if the fork dies or hangs."""
+
+    def main(connection: socket.socket) -> None:
+        channel = Channel(connection)
+        try:
+            channel.send("result", cloudpickle.dumps(function()))
+        except Error as error:
+            channel.send("failed", error)
+        except Exception:
+            channel.send("objection", Reason.FAILS)
+        channel.receive(_PATIENCE)
+
+    with job.lock.held():
+        fork = Fork(main, threadpoolctl.ThreadpoolController())
+    with contextlib.closing(fork):
+        result: T = cloudpickle.loads(await_message(fork, Channel(fork.connection), _PATIENCE)[1])
+    return result
+
+
+def read_twice(job: Job, checks: Checks, read: Callable[[], list[Any]], between: Callable[[], object]) -> list[Any]:
+    """What `read` gives in a fork. It raises an Objection unless a second `read` there gives the same."""
+
+    def trial(own: Checks) -> tuple[list[Any], Checksums, Checksums]:
+        own.separate_generators(job)
+        elements = read()
+        between()
+        return elements if keeps_elements else [], checksums(elements), checksums(read())
+
+    def run() -> tuple[list[Any], Checksums, Checksums]:
+        own = checks.for_a_new_worker()
+        return in_a_fork(job, lambda: trial(own))
+
+    keeps_elements = job.tree is None
+    elements, first, second = run()
+    if first != second:
+        # A field that also differs between two forks holds new randomness, which does no harm.
+        other_forks = run()[1]
+        if any(first.get(field) == other_forks.get(field) != second.get(field) for field in first.keys() | second):
+            raise Objection(Reason.HISTORY)
+    return elements
+
+
+def try_sequence(job: Job, checks: Checks, task: Task, is_changing: bool) -> None:
+    job = job.of_epoch(-1)
+
+    def read(part: Task = task) -> list[Any]:
+        return list(map(frozen, SourceReader(job, in_worker=True).items(part)))
+
+    def read_the_ends() -> None:
+        """That is where a sequence reshuffles itself."""
+        if is_changing:
+            read(Task(0, [0]))
+            read(Task(0, [(job.source.length() or 1) - 1]))
+
+    read_twice(job, checks, read, read_the_ends)
+
+
+def is_memoryless(job: Job) -> bool:
+    """Whether an iterator's next element, and its state after that, depend on the random numbers alone."""
+
+    def trial() -> bool:
+        iterator, randomness = job.source.open(0), seeding.Randomness(job.keys, job.generators)
+        results = []
+        for seed in (0, 1, 0):
+            randomness.seed(seed)
+            element = frozen(next(iterator))
+            results.append((checksums([element]), snapshot.take(job.source.state, by_address=False).sampled_checksum))
+        return results[0] == results[2] and results[0][0] != results[1][0] and results[0][1] is not None
+
+    try:
+        return in_a_fork(job, trial)
+    except Objection:
+        return False
+
+
+def checksums(elements: Iterable[Any]) -> Checksums:
+    """One for each field."""
+    result: Checksums = {}
+    for element in elements:
+        for field, leaf in enumerate(leaves(element)):
+            data = leaf.tobytes() if isinstance(leaf, np.ndarray) else repr(leaf).encode()
+            result[field] = zlib.crc32(data, result.get(field, 0))
+    return result
