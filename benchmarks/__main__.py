@@ -14,6 +14,7 @@ COMMANDS = [
     ["fixed_records", "--only", "epochs", "--rounds", "3", "--bytes", "3073", "--scale", "0.5"],
     ["parsed_files"],
     ["generators"],
+    ["read_ahead"],
     ["leaks", "leak"],
     ["leaks", "flat"],
     ["drop_ins"],

@@ -3,6 +3,7 @@
 python -m benchmarks.fit [--only NAME] [--rounds N]
 """
 
+import itertools
 import multiprocessing
 import runpy
 import tempfile
@@ -28,11 +29,13 @@ QUEUES = {
 }
 # The class in python_sources.py, and the steps of an epoch.
 SEQUENCES = {
+    "A CPU-bound Sequence, short": ("Costly", 10),
     "A CPU-bound Sequence": ("Costly", 50),
     "A CPU-bound Sequence, longer": ("Costly", 200),
     "A Sequence of large images": ("Images", 50),
     "A Sequence of large images, longer": ("Images", 400),
 }
+GENERATORS = {"A CPU-bound generator": ("Costly", 50), "A generator of large images": ("Images", 100)}
 LEGACY = "legacy"
 
 
@@ -126,6 +129,21 @@ def sequence(kind: str, steps: int, workers: dict[str, Any] | None) -> Run:
     return run
 
 
+def generator(kind: str, steps: int, workers: dict[str, Any] | None) -> Run:
+    import tf_keras
+
+    batches = Batches(kind, steps)
+    shape = batches.source[0][0].shape
+
+    def run() -> int:
+        source = (batches[step % steps] for step in itertools.count())
+        data = source if workers else tfload.from_generator(source)
+        _model(tf_keras, shape).fit(data, steps_per_epoch=steps, epochs=EPOCHS, verbose=0, **workers or {})
+        return EPOCHS * steps * batches.source.batch
+
+    return run
+
+
 def contestants(name: str, folder: Path) -> dict[str, list[Entry]]:
     if name in SEQUENCES:
         choices = [{"workers": available_cpus(), "use_multiprocessing": forks} for forks in (False, True)]
@@ -133,6 +151,11 @@ def contestants(name: str, folder: Path) -> dict[str, list[Entry]]:
         return {
             form: [Entry("benchmarks.fit:sequence", (*SEQUENCES[name], each)) for each in settings]
             for form, settings in ((LEGACY, choices), ("migrated", [None]))
+        }
+    if name in GENERATORS:
+        return {
+            form: [Entry("benchmarks.fit:generator", (*GENERATORS[name], each)) for each in settings]
+            for form, settings in ((LEGACY, [{"workers": 0}, {"workers": 1}]), ("migrated", [None]))
         }
     function, batch, steps = QUEUES[name]
     forms = {
@@ -163,7 +186,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         legacy_inputs.write_files(Path(folder))
         native.write_programs(Path(folder))
-        names = [name for name in (*QUEUES, *SEQUENCES) if options.only in name]
+        names = [name for name in (*QUEUES, *SEQUENCES, *GENERATORS) if options.only in name]
         rows = [row for name in names for row in compare(name, Path(folder), options.rounds)]
     print(table(["Whole fit", "Seconds", "CPU s", "Peak MiB", "Times legacy"], rows))
 

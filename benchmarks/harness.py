@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import dataclasses
 import importlib
+import itertools
 import multiprocessing
 import os
 import statistics
@@ -142,8 +143,9 @@ def _serve(connection: Connection) -> None:
 
     def watch() -> None:
         nonlocal peak
-        while running.wait():
-            peak = max(peak, _anonymous(process))
+        for count in itertools.count(1):
+            running.wait()
+            peak = max(peak, _anonymous(process) + (0 if count % 20 else _with_workers(process)))
             time.sleep(0.05)
 
     threading.Thread(target=watch, daemon=True).start()
@@ -177,15 +179,12 @@ def _wait_until_idle(process: psutil.Process) -> None:
 
 
 def family_bytes() -> int:
-    """Of this process and all below it, whole interpreters included. Shared memory counts, and mapped files do not."""
+    """Of this process and all below it. A page that they share counts once, and mapped files do not count."""
     total = 0
     for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
-        with contextlib.suppress(psutil.Error, OSError, KeyError):
-            # A child that has not started its own program yet shows its parent's memory.
-            if process.pid == os.getpid() or process.cmdline() != psutil.Process().cmdline():
-                with open(f"/proc/{process.pid}/status") as file:
-                    sizes = dict(line.split(":", 1) for line in file)
-                total += sum(int(sizes[name].split()[0]) * 1024 for name in ("RssAnon", "RssShmem"))
+        with contextlib.suppress(OSError, KeyError), open(f"/proc/{process.pid}/smaps_rollup") as file:
+            sizes = dict(line.split(":", 1) for line in file)
+            total += sum(int(sizes[name].split()[0]) * 1024 for name in ("Pss_Anon", "Pss_Shmem"))
     return total
 
 
@@ -203,7 +202,7 @@ def _workers_cpu(process: psutil.Process) -> float:
 
 
 def _with_workers(process: psutil.Process) -> int:
-    """What the workers hold alone, and the shared memory that we have mapped. Too slow to ask during a run."""
+    """What the workers hold alone, and the shared memory that we have mapped. Too slow to ask often."""
     size = 0
     for worker in process.children(recursive=True):
         with contextlib.suppress(psutil.Error):

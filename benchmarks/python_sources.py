@@ -1,4 +1,4 @@
-"""The sources that benchmarks/generators.py reads. Workers import this, so it needs nothing but NumPy."""
+"""The sources that benchmarks/generators.py reads. Spawned peers import this, so it needs nothing but NumPy."""
 
 import itertools
 import time

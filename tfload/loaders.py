@@ -216,7 +216,7 @@ def from_generator(
     Raises:
         tfload.Error: For any fault that can be found at the call.
     """
-    arguments = loading.Arguments(workers, thread_safe, keep_position, signature, shards, restart)
+    arguments = loading.PythonOptions(workers, thread_safe, keep_position, signature, shards, restart)
     return loading.load(source, arguments, {"shuffle": shuffle, **shared})
 
 
@@ -250,5 +250,5 @@ def from_sequence(
             f"The source is a {type(source).__name__}, which lacks `__len__` or `__getitem__`. "
             "Use tfload.from_generator."
         )
-    arguments = loading.Arguments(workers, thread_safe, keep_position, signature, by_index=True)
+    arguments = loading.PythonOptions(workers, thread_safe, keep_position, signature, by_index=True)
     return loading.load(source, arguments, {"shuffle": shuffle, **shared})

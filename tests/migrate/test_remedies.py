@@ -204,15 +204,6 @@ KERAS = [
         1,
     ),
     keras2(
-        "pass workers=0",
-        "seen = []\nclass Rows(keras.utils.Sequence):\n    def __len__(self): return 2\n"
-        "    def __getitem__(self, index):\n        seen.append(index)\n        return np.ones((1, 1))\n"
-        "keras.Sequential([layers.Dense(1)]).predict_generator(Rows(), workers={})\nresult = set(seen)",
-        "2",
-        "0",
-        {0, 1},
-    ),
-    keras2(
         "([a, b],)",
         "def pairs():\n    while True:\n        yield {}\nx = np.ones((1, 1))\n"
         "a, b = keras.Input((1,)), keras.Input((1,))\n"

@@ -18,7 +18,7 @@ from tfload.runtime.dataset_ops import MapFunction, ProfileName
 from tfload.runtime.keras_epochs import KerasLoop
 
 
-class Feed(Protocol):
+class PythonFeed(Protocol):
     """Python code that makes a pipeline's batches. Their number and their shapes may change as it runs."""
 
     # Whether all iterators read one stream, so that what a stage reads ahead for one is lost to the next.
@@ -49,7 +49,7 @@ class Pipeline:
     explanation: Explanation | None = None
     # If `batches` calls our Python: builds batches of the same rows that do not.
     portable: Callable[[], tf.data.Dataset] | None = None
-    feed: Feed | None = None
+    feed: PythonFeed | None = None
     # With a feed, `batches` is for an iterator of ours. This builds them for stages that rely on the spec and length.
     checked: Callable[[], tf.data.Dataset] | None = None
 
@@ -157,6 +157,7 @@ def without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
     # Every buffer is sized already. The autotuner would add one outside the budget, and the end of an
     # epoch can wait for its thread to wake, for as long again as the epoch took.
     settings.autotune.enabled = False
-    # TensorFlow's fusion of a map with a batch fails on one that uses a table inside another function.
-    settings.experimental_optimization.map_and_batch_fusion = False
+    # Our stages gain nothing from tf.data's rewrites, which take 30 to 60 ms. Its fusion of a map with a batch
+    # also fails on a map that uses a table inside another function.
+    settings.experimental_optimization.apply_default_optimizations = False
     return dataset.with_options(settings)

@@ -1,10 +1,13 @@
 """Base classes for a Dataset and an eager iterator of our own. TensorFlow has no public way to make them."""
 
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.data.ops.iterator_ops import OwnedIterator
+from tensorflow.python.eager import context
+from tensorflow.python.ops import gen_dataset_ops
 
 
 class DatasetWrapper(tf.data.Dataset):  # type: ignore[misc]
@@ -49,8 +52,11 @@ class EagerIterator(OwnedIterator):  # type: ignore[misc]
         self._dataset = dataset
 
     def with_spec(self, spec: Any) -> OwnedIterator:
-        """Another way to read this same iterator."""
-        return OwnedIterator(components=[self._iterator_resource], element_spec=spec)
+        """Another way to read this same iterator, outside a graph."""
+        kind = OwnedIterator
+        if _is_dense(spec):
+            kind = _DenseIterator
+        return kind(components=[self._iterator_resource], element_spec=spec)
 
     def on_entering_function(self) -> Any:
         """A tf.function is about to read the iterator, where Python cannot see that. Returns the spec that it gets."""
@@ -59,6 +65,33 @@ class EagerIterator(OwnedIterator):  # type: ignore[misc]
     @property
     def _type_spec(self) -> Any:
         return tf.data.IteratorSpec(self.on_entering_function())
+
+
+class _DenseIterator(OwnedIterator):  # type: ignore[misc]
+    """TensorFlow takes longer to put a batch's tensors in a tuple than a small batch takes to make."""
+
+    def _next_internal(self) -> Any:
+        with context.execution_mode(context.SYNC):
+            tensors = gen_dataset_ops.iterator_get_next(
+                self._iterator_resource, self._flat_output_types, self._flat_output_shapes
+            )
+        return _packed(self._element_spec, iter(tensors))
+
+
+def _is_dense(spec: Any) -> bool:
+    if type(spec) is dict or isinstance(spec, tuple):
+        return all(map(_is_dense, spec.values() if type(spec) is dict else spec))
+    return isinstance(spec, tf.TensorSpec)
+
+
+def _packed(spec: Any, tensors: Iterator[tf.Tensor]) -> Any:
+    if isinstance(spec, dict):
+        parts = {key: _packed(spec[key], tensors) for key in sorted(spec)}
+        return {key: parts[key] for key in spec}
+    if not isinstance(spec, tuple):
+        return next(tensors)
+    values = [_packed(part, tensors) for part in spec]
+    return type(spec)(*values) if hasattr(spec, "_fields") else tuple(values)
 
 
 def inputs_of(dataset: tf.data.Dataset) -> list[tf.data.Dataset]:

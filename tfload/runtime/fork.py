@@ -63,10 +63,9 @@ class Fork:
         _kill(self.pid, self._status)
 
     def waits_for_a_missing_thread(self) -> bool:
-        """Whether its only thread is waiting on a lock or a condition."""
+        """Whether all its threads are waiting on a lock or a condition."""
         with contextlib.suppress(OSError):
-            folder = Path(f"/proc/{self.pid}")
-            return "futex" in (folder / "wchan").read_text() and len(os.listdir(folder / "task")) == 1
+            return all("futex" in (task / "wchan").read_text() for task in Path(f"/proc/{self.pid}/task").iterdir())
         return False
 
 

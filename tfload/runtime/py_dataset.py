@@ -17,13 +17,17 @@ from tfload.runtime import dataset_ops, shutdown
 from tfload.runtime.dataset_ops import INT64, ProfileName
 
 
+def _named(error: Error) -> RuntimeError:
+    """With its class in its text, which is all that TensorFlow passes on."""
+    return RuntimeError(f"tfload.{type(error).__name__}: {error}")
+
+
 @contextlib.contextmanager
 def naming_errors() -> Iterator[None]:
-    """Put the class of a tfload.Error into its text, which is all that TensorFlow passes on."""
     try:
         yield
     except Error as error:
-        raise RuntimeError(f"tfload.{type(error).__name__}: {error}") from None
+        raise _named(error) from None
 
 
 def keep_with_graph(needed: object) -> None:
@@ -44,6 +48,26 @@ def _register(callback: object) -> str:
     return token
 
 
+class _Callback(script_ops.EagerFunc):  # type: ignore[misc]
+    """TensorFlow converts the results of any other kind, and parses NumPy's version for each, which takes 15 µs."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __call__(self, _device: object, _token: object, arguments: Sequence[Any]) -> list[Any]:
+        try:
+            results = self._function(*arguments)
+        except Error as error:
+            raise _named(error) from None
+        return list(map(_converted, results if isinstance(results, tuple | list) else [results]))
+
+
+def _converted(value: Any) -> Any:
+    if type(value) is np.ndarray and value.dtype.kind in "biufO" and value.flags.c_contiguous:
+        return value
+    return script_ops.FuncRegistry._convert(value)
+
+
 def call(
     function: Callable[..., Any], arguments: Sequence[Any], *specs: tf.TensorSpec, runs_ahead: bool = True
 ) -> tuple[tf.Tensor, ...]:
@@ -53,7 +77,7 @@ def call(
     """
     if runs_ahead:
         shutdown.protect_exit()
-    token = _register(naming_errors()(function))
+    token = _register(_Callback(function))
     results = tf.raw_ops.PyFunc(input=list(arguments), token=token, Tout=[spec.dtype for spec in specs])
     for result, spec in zip(results, specs, strict=True):
         result.set_shape(spec.shape)
@@ -111,12 +135,11 @@ class _OpenGenerators:
         if failure := self._failures.get(int(number)):
             raise RuntimeError(failure)
         try:
-            with naming_errors():
-                return next(self._generators[int(number)])
+            return next(self._generators[int(number)])
         except StopIteration:
             raise
         except BaseException as error:
-            self._failures[int(number)] = str(error) or type(error).__name__
+            self._failures[int(number)] = str(_named(error) if isinstance(error, Error) else error) or repr(error)
             if isinstance(error, KeyboardInterrupt) and sys.getprofile() is None:
                 sys.setprofile(_interrupt_again)
             raise

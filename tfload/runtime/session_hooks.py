@@ -9,7 +9,7 @@ from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.client.session import BaseSession
 
 
-class Run:
+class SessionRun:
     """One call of a session, which has not started yet."""
 
     def __init__(self, session: Any, call: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
@@ -34,7 +34,7 @@ class Run:
         return self._call(self.session, None, {}, [tensor._as_tf_output() for tensor in tensors], [], None)
 
 
-def on_run(graph: tf.Graph, hook: Callable[[Run], None]) -> None:
+def on_run(graph: tf.Graph, hook: Callable[[SessionRun], None]) -> None:
     """Hand every run of this graph to `hook`, which has to `finish` it."""
     _patch_sessions()
     graph.tfload_on_run = hook
@@ -49,7 +49,7 @@ def _patch_sessions() -> None:
         hook = getattr(session.graph, "tfload_on_run", None)
         if hook is None:
             return call(session, *arguments)
-        run = Run(session, call, arguments)
+        run = SessionRun(session, call, arguments)
         hook(run)
         return run.results
 

@@ -147,7 +147,7 @@ class QueueLimit:
         with contents.lock:
             contents.add(count, size)
 
-    def wait_for_room(self, run: session_hooks.Run) -> None:
+    def wait_for_room(self, run: session_hooks.SessionRun) -> None:
         contents = self._contents_in(run.session)
         # The thread that built the queue is the one that will read it, as a rule.
         if not contents.is_full or threading.current_thread() is self._owner:
@@ -168,7 +168,7 @@ class QueueLimit:
     def _contents_in(self, session: Any) -> _Contents:
         return self._contents.get(session) or self._contents.setdefault(session, _Contents(self._limit))
 
-    def _is_still_full(self, contents: _Contents, run: session_hooks.Run) -> bool:
+    def _is_still_full(self, contents: _Contents, run: session_hooks.SessionRun) -> bool:
         with contents.lock:
             count, is_closed = run.ask(self._state)
             contents.keep_newest(int(count))
@@ -238,7 +238,7 @@ class _Watched:
     def of(cls, graph: tf.Graph) -> "_Watched":
         return next(iter(graph.get_collection(_KEY)), None) or cls(graph)
 
-    def _run(self, run: session_hooks.Run) -> None:
+    def _run(self, run: session_hooks.SessionRun) -> None:
         enqueues, asked_for_size = self._among(run.op_names())
         for limit in asked_for_size:
             limit.note_size_asked()

@@ -12,8 +12,8 @@ GEN, END = "tfload.from_generator(gen())", "shuffle=False)"
     [
         ("fit_generator(gen(), 5, 2)", f"fit({GEN}, steps_per_epoch=5, epochs=2, {END}"),
         ("fit_generator(generator=gen(), max_queue_size=3,)", f"fit(x={GEN}, shuffle=False,)"),
-        ("fit_generator(Seq())", f"fit(tfload.from_sequence(Seq(), shuffle=True, workers=0), {END}"),
-        ("fit_generator(Seq(), shuffle=False)", f"fit(tfload.from_sequence(Seq(), workers=0), {END}"),
+        ("fit_generator(Seq())", f"fit(tfload.from_sequence(Seq(), shuffle=True), {END}"),
+        ("fit_generator(Seq(), shuffle=False)", f"fit(tfload.from_sequence(Seq()), {END}"),
         (
             "fit_generator(workers=(n), use_multiprocessing=True, generator=Seq(), shuffle=mix)",
             f"fit(x=tfload.from_sequence(Seq(), shuffle=mix, workers=(n)), {END}",
@@ -22,13 +22,16 @@ GEN, END = "tfload.from_generator(gen())", "shuffle=False)"
             "fit(Seq(), workers=2, use_multiprocessing=True)",
             f"fit(tfload.from_sequence(Seq(), shuffle=True, workers=2), {END}",
         ),
-        ("fit_generator(g)", f'fit(tfload.from_generator(g, shuffle="auto"), {END}'),
+        ("fit_generator(g)", f'fit(tfload.from_generator(g, shuffle="auto", workers="auto"), {END}'),
         ("fit_generator(x for x in y)", f"fit(tfload.from_generator((x for x in y)), {END}"),
         (
             "evaluate_generator(d.flow(x), 3)",
-            "evaluate(tfload.from_sequence(d.flow(x), repeat=None, workers=0), steps=3)",
+            "evaluate(tfload.from_sequence(d.flow(x), repeat=None), steps=3)",
         ),
-        ("predict_generator(g, steps=n)", "predict(tfload.from_generator(g, repeat=None if n else 1), steps=n)"),
+        (
+            "predict_generator(g, steps=n)",
+            'predict(tfload.from_generator(g, repeat=None if n else 1, workers="auto"), steps=n)',
+        ),
         (
             "fit_generator(gen(), validation_data=(x, y), validation_steps=1)",
             f"fit({GEN}, validation_data=(x, y), {END}",
@@ -54,12 +57,20 @@ def test_the_source_is_followed_into_other_files():
     )
 
 
-def test_threads_that_become_processes_get_advice():
-    becomes(
-        f"{HEAD}m.predict_generator(Seq(), workers=4)",
-        f"{HEAD}m.predict(tfload.from_sequence(Seq(), workers=4))",
-        (7, "fit-generator", "workers=0"),
-    )
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        ("Seq(), workers=4", "from_sequence(Seq(), workers=4, thread_safe=True)", "as threads, or as processes"),
+        (
+            "Seq(), workers=4, use_multiprocessing=forks",
+            "from_sequence(Seq(), workers=4, thread_safe=not forks)",
+            "as threads, or as processes",
+        ),
+        ("gen(), workers=14, use_multiprocessing=True", "from_generator(gen(), workers=14)", "purely random"),
+    ],
+)
+def test_workers_are_kept_and_the_advice_says_how(before, after, words):
+    becomes(f"{HEAD}m.predict_generator({before})", f"{HEAD}m.predict(tfload.{after})", (7, "fit-generator", words))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import os
 import random
 import sys
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -217,7 +218,6 @@ def test_a_sequence_that_ignores_its_index_stays_in_this_process():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*depends on what was read before")
 @pytest.mark.parametrize("counts", [False, True])
 @pytest.mark.parametrize("at", [0, 19])
 def test_a_sequence_that_reshuffles_as_it_is_read_gives_each_example_once(counts, at):
@@ -236,7 +236,9 @@ def test_a_sequence_that_reshuffles_as_it_is_read_gives_each_example_once(counts
     source = Reshuffling(20, None)
     source.order = np.arange(20)
     dataset = tfload.from_sequence(source, workers=2, seed=1)
-    first, second = listed(dataset), listed(dataset)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*depends on what was read before")
+        first, second = listed(dataset), listed(dataset)
     assert first != second and sorted(first) == sorted(second) == list(range(20))
 
 

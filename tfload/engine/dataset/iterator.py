@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.engine.dataset.epochs import WATCHED, Epochs
-from tfload.engine.pipeline import Feed
+from tfload.engine.pipeline import PythonFeed
 from tfload.runtime.dataset_wrapper import EagerIterator
 
 # A loop that takes one batch from each new iterator has to move on in the end.
@@ -36,7 +36,12 @@ class Peeks:
 
 class LoaderIterator(EagerIterator):
     def __init__(
-        self, dataset: tf.data.Dataset, source: tf.data.Dataset, peeks: Peeks | None, is_peek: bool, feed: Feed | None
+        self,
+        dataset: tf.data.Dataset,
+        source: tf.data.Dataset,
+        peeks: Peeks | None,
+        is_peek: bool,
+        feed: PythonFeed | None,
     ) -> None:
         """With `is_peek`, there is one element at most. Those of a `feed` may not fit the Dataset's spec."""
         super().__init__(dataset, source)

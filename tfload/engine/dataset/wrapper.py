@@ -18,7 +18,7 @@ from tfload.engine.dataset import resuming
 from tfload.engine.dataset.epochs import RESUMED, STAGES, Epochs
 from tfload.engine.dataset.iterator import LoaderIterator, Peeks
 from tfload.engine.options import Options
-from tfload.engine.pipeline import Build, Feed, Pipeline
+from tfload.engine.pipeline import Build, Pipeline, PythonFeed
 from tfload.errors import OptionError
 from tfload.runtime import bus_errors, dataset_ops, keras_epochs
 from tfload.runtime.dataset_wrapper import DatasetWrapper
@@ -95,7 +95,7 @@ class LoaderDataset(DatasetWrapper):
             peeks = None
         return LoaderIterator(self, self._here.alone, peeks, self._is_peek, self._direct_feed())
 
-    def _direct_feed(self) -> Feed | None:
+    def _direct_feed(self) -> PythonFeed | None:
         """The feed, if no stage of the user's comes after it."""
         return self._state.whole.feed if self._export else None
 

@@ -24,16 +24,10 @@ _OPEN_SHAPE = (
     r"(?:(?<!batch_)(?<!batch_input_)shape\s*=\s*|Input\(\s*)[(\[][^()\[\]]*\bNone|\bEmbedding\((?![^\n]*input_length)"
 )
 _SEVERAL_INPUTS = r"\bModel\(\s*(?:inputs?\s*=\s*)?\[[^\]]+,\s*\w"
-_ITERATORS = (
-    "A generator keeps its workers if it is endless and purely random, or has a lock of its own. "
-    "Any other is read ahead by one thread, with a warning."
-)
-_IN_THREADS = (
-    "A Sequence keeps these workers as threads, or as processes where those are faster and give the same. " + _ITERATORS
-)
-_IN_PROCESSES = (
-    "With use_multiprocessing a Sequence keeps these workers as processes, unless it runs TensorFlow or its batches "
-    "depend on those before, and then a warning says so. " + _ITERATORS
+_OF_SEQUENCES = "A Sequence keeps these workers: as threads, or as processes where those are faster and give the same."
+_OF_GENERATORS = (
+    "A generator keeps these workers if it is endless and purely random, or if its class has a lock. Old Keras "
+    "repeated the batches of any other, or failed, so one thread reads that ahead."
 )
 
 
@@ -127,8 +121,9 @@ class GeneratorCall:
             # Keras 2 went round a Sequence again when the steps outran it.
             maybe = dotted(steps) and not self._is_number(steps) and count not in self._in_samples
             options.append(f"repeat=None if {ast.unparse(steps)} else 1" if maybe else "repeat=None")
-            # And each validation went on where the last one had stopped.
-            options += ["keep_position=True"] * (name == "validation_data")
+            # And each validation went on where the last one had stopped, where tf.keras began again.
+            if name == "validation_data" and self._module.dialect.keras in ("1", "2"):
+                options.append("keep_position=True")
         # It may be a Sequence, for which that is the default.
         options += workers or ['workers="auto"'] * (kind == "unknown")
         # The first batches may not show that a size varies.
@@ -206,9 +201,11 @@ class GeneratorCall:
 
     def _advice(self) -> Iterator[Note]:
         workers, forks = (self._by_name.get(name) for name in ("workers", "use_multiprocessing"))
-        if workers is not None and constant(workers) not in (0, 1):
-            message = _IN_THREADS if forks is None or constant(forks) is False else _IN_PROCESSES
-            yield self._source.note(workers, self._rule, message, Level.ADVICE)
+        kind = sources.kind(self._module, value(self._by_name["generator"]))
+        parts = [_OF_SEQUENCES] * (kind in ("sequence", "unknown") and (forks is None or constant(forks) is not True))
+        parts += [_OF_GENERATORS] * (kind in ("generator", "unknown"))
+        if parts and workers is not None and constant(workers) not in (0, 1):
+            yield self._source.note(workers, self._rule, " ".join(parts), Level.ADVICE)
         if self._method.attr.startswith("predict") and sources.mentions(self._module, _SEVERAL_INPUTS):
             message = "If the source gives a list of inputs and no targets, have it give ([a, b],) instead."
             yield self._source.note(self._call, self._rule, message, Level.ADVICE)

@@ -24,7 +24,7 @@ Shape = tuple[int | None, ...]
 
 
 class Bridge:
-    """The engine's `Feed`."""
+    """The engine's `PythonFeed`."""
 
     def __init__(self, feed: BatchFeed, name: str, tree: Tree, open_tree: Tree, options: Options) -> None:
         """`tree` is the signature. Elements that fit only `open_tree` can go to an iterator with no other stage."""

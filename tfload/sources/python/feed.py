@@ -1,6 +1,7 @@
 """Passes over a source, as the batches of one iterator after another."""
 
 import contextlib
+import sys
 import threading
 from collections.abc import Generator, Iterator
 
@@ -166,11 +167,14 @@ class BatchFeed:
             current = self._current
             assert current is not None
             current.readers += 1
+        is_python_ending = sys.is_finalizing
         try:
             yield current, is_continued
         finally:
             current.readers -= 1
-            if not self.is_one_stream or current.is_over:
+            if is_python_ending():
+                pass  # Our modules are being taken apart, and the reading has been stopped.
+            elif not self.is_one_stream or current.is_over:
                 current.close()
             elif not current.readers:
                 current.pause()

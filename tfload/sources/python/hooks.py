@@ -40,18 +40,18 @@ class Claim:
 
 
 @dataclasses.dataclass
-class _Shared:
+class _SequenceState:
     claims: "weakref.WeakSet[Claim]" = dataclasses.field(default_factory=weakref.WeakSet)
     ends: int = 0
 
 
-_by_source: dict[int, _Shared] = {}
+_by_source: dict[int, _SequenceState] = {}
 
 
 class Hooks:
     def __init__(self, job: Job) -> None:
         self._job, self._has_begun = job, False
-        sequence, self._shared = job.source.value, _Shared()
+        sequence, self._shared = job.source.value, _SequenceState()
         self._exist = has_hooks(sequence)
         if self._exist:
             with contextlib.suppress(TypeError):

@@ -37,9 +37,9 @@ class LeakMonitor:
                 yield block
                 if time.monotonic() >= self._due and self._is_suspect():
                     # Stop reading ahead, until the consumer waits and so allocates nothing.
-                    self._pace.steps = 0
-                if self._pace.steps == 0 and self._pace.is_waiting:
-                    self._pace.steps = None
+                    self._pace.holds_back = True
+                if self._pace.holds_back and self._pace.is_waiting:
+                    self._pace.holds_back = False
                     yield from self._traced(blocks, source)
 
     def _is_suspect(self) -> bool:

@@ -31,7 +31,7 @@ from tfload.sources.python.workers.objections import Objection
 
 
 @dataclasses.dataclass(frozen=True)
-class Arguments:
+class PythonOptions:
     """Those of `from_generator` that the file loaders lack."""
 
     workers: Any
@@ -55,7 +55,7 @@ class Arguments:
         return None if self.workers == "auto" else max(0, int(self.workers))
 
 
-def load(value: Any, arguments: Arguments, keywords: Mapping[str, Any]) -> tf.data.Dataset:
+def load(value: Any, arguments: PythonOptions, keywords: Mapping[str, Any]) -> tf.data.Dataset:
     if isinstance(value, tf.data.Dataset) and arguments.shards is None and not arguments.restart:
         if arguments.signature not in (None, "open"):
             raise OptionError("signature= is for Python sources. A Dataset has its own.")
@@ -112,7 +112,7 @@ def _options(keywords: Mapping[str, Any], sequence: Any) -> Options:
 class _FeedBuilder:
     """The epoch that is resumed and those after it are built from one feed, which looks at the source once."""
 
-    def __init__(self, source: PythonSource, arguments: Arguments) -> None:
+    def __init__(self, source: PythonSource, arguments: PythonOptions) -> None:
         self._source, self._arguments = source, arguments
         self._builds: dict[Epochs, Build] = {}
         self.seen: list[Any] = []
@@ -144,7 +144,7 @@ class _FeedBuilder:
 
 
 def _pipeline_builder(
-    plan: planning.Plan, feed: BatchFeed, workers: Workers, budget: Budget
+    plan: planning.PythonPlan, feed: BatchFeed, workers: Workers, budget: Budget
 ) -> Callable[[Options, Budget], Pipeline]:
     job, whole_steps, step_bytes = plan.setup.job, feed.steps(feed.first_length), plan.step_bytes
     bridge = Bridge(feed, job.source.name, plan.tree, job.tree, plan.setup.options)
@@ -176,7 +176,7 @@ def _pipeline_builder(
     return build
 
 
-def _explanation(plan: planning.Plan, workers: Workers, budget: Budget) -> Explanation:
+def _explanation(plan: planning.PythonPlan, workers: Workers, budget: Budget) -> Explanation:
     source, options = plan.setup.job.source, plan.setup.options
     way = "indexed" if source.kind is Access.INDEXED else "streamed"
     places = {None: "in this process, or in workers if that is faster", 0: "in this process", 1: "in one worker"}

@@ -37,7 +37,7 @@ _MOST_SAMPLE_BYTES = 64 * MIB
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class PythonPlan:
     setup: Setup
     sample: Sample
     # The signature. That of the job, by which elements are read, has more sizes open.
@@ -59,7 +59,7 @@ class Plan:
         self.sample.elements.clear()
 
 
-def plan(source: PythonSource, workers: Workers, signature: Any, options: Options, budget: Budget) -> Plan:
+def plan(source: PythonSource, workers: Workers, signature: Any, options: Options, budget: Budget) -> PythonPlan:
     if options.shuffle and source.kind is Access.INDEXED and source.length() is None:
         raise OptionError(f"{source.name} is endless, so its indices cannot be shuffled. Pass shuffle=False.")
     is_iterator = source.kind is Access.ONE_SHOT
@@ -90,7 +90,7 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
         job = dataclasses.replace(job, generators=seeding.distinct([*job.generators, *own_generators(later)]))
     if is_iterator and (workers.count or 0) > 1:
         job, sample = _in_parallel(job, sample, workers, later)
-        runner = Runner(job, workers, pace)
+        runner = Runner(job, dataclasses.replace(workers, is_thread_safe=False), pace)
     if source.kind is Access.INDEXED and not (sample.draws or workers.has_seed or job.generators):
         job = dataclasses.replace(job, is_seeded_here=False)
     if job.is_seeded_here or sample.draws:
@@ -129,7 +129,7 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
     # A connection of sqlite3 serves only the thread that made it.
     wanted_steps = 0 if borrows or later.holds("sqlite3") else _STEPS_AHEAD
     setup = Setup(job, options, runner, pace, hooks, shuffle_bytes)
-    return Plan(setup, sample, tree, step_bytes, wanted_steps, bool(workers.count))
+    return PythonPlan(setup, sample, tree, step_bytes, wanted_steps, bool(workers.count))
 
 
 def _look(

@@ -14,7 +14,7 @@ from tfload.sources.python import read_lock, seeding
 from tfload.sources.python.elements.blocks import Block
 
 # A step that takes less to read gains nothing from a thread.
-_WORTH_A_THREAD_SECONDS = 0.0003
+_WORTH_A_THREAD_SECONDS = 0.0006
 # The averages forget what lies more than a few of these back.
 _RECENT_SECONDS = 2.0
 
@@ -36,8 +36,9 @@ class Pace:
     waited: float = 0.0
     elapsed: float = 0.0
     is_waiting: bool = False
-    # For the time being, a depth below `most_steps`.
-    steps: int | None = None
+    is_in_workers: bool = False
+    # For the time being, read only while the consumer waits.
+    holds_back: bool = False
     _takes: int = 0
     _left_as: bytes | None = None
     _is_sharing_safe: bool = False
@@ -49,6 +50,11 @@ class Pace:
     @property
     def is_slow(self) -> bool:
         return self.element_seconds * self.step_size > _WORTH_A_THREAD_SECONDS
+
+    @property
+    def is_quick(self) -> bool:
+        """By a margin, so that a thread is not stopped and started all the time."""
+        return not self.is_in_workers and 1.5 * self.element_seconds * self.step_size < _WORTH_A_THREAD_SECONDS
 
     def add_reading(self, seconds: float, cpu_seconds: float, elements: int) -> None:
         kept = _RECENT_SECONDS / (_RECENT_SECONDS + seconds)
@@ -187,7 +193,8 @@ class ReadAhead:
 
     def _has_room(self) -> bool:
         pace = self._pace
-        steps = pace.most_steps if pace.steps is None else min(pace.steps, pace.most_steps)
+        # Workers have their own read-ahead.
+        steps = min(pace.most_steps, 2) if pace.is_in_workers else pace.most_steps * (not pace.holds_back)
         is_full = self._rows >= steps * pace.step_size or self._rows * self._row_bytes >= pace.most_bytes
         return self._rows < self._wanted or not is_full
 
@@ -195,7 +202,7 @@ class ReadAhead:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._must_stop or self.has_ended or self._has_room())
-                if self._must_stop or self.has_ended:
+                if self._must_stop or self.has_ended or self._pace.is_quick:
                     if self._must_close:
                         self._blocks.close()
                     self._thread = None

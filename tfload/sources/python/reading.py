@@ -196,18 +196,18 @@ class SourceReader:
         return Cursor(self.job, number, self.rng_scope(number))
 
     def items(self, task: Task) -> Iterator[Any]:
-        job, source, progress = self.job, self.job.source.value, self.progress
+        job, get, in_worker = self.job, self.job.source.value.__getitem__, self._in_worker
         for start in range(0, len(task.numbers), job.group):
             if self._is_seeded:
                 self.randomness.seed(task.numbers[start])
             job.counts.place(task.position + start)
             for index in task.numbers[start : start + job.group]:
-                progress[0] = index
+                if in_worker:
+                    self.progress[0] = index
                 try:
-                    element = source[index]
+                    yield get(index)
                 except Exception as error:
-                    element = Failure(raised(job.source.place(0, index), error))
-                yield element
+                    yield Failure(raised(job.source.place(0, index), error))
 
     def _next_block(self, cursor: Cursor, rows: int) -> Block:
         job, start = self.job, cursor.position

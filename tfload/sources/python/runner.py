@@ -87,11 +87,12 @@ class Runner:
     def look_in_a_fork(self, job: Job, numbers: list[int], extent: Extent, state: Snapshot) -> Sample | None:
         """A generator's first elements. None if it has to be read here."""
         if state.unforkable:
+            self._no_forks = _holding(state.unforkable)
             return None
         try:
             sample = sampling.in_a_trial(job, numbers, extent, self._checks(job, state))
         except Objection as objection:
-            self._no_forks = objection.reason.value
+            self._rule_out_forks(objection.reason)
             return None
         self._has_passed_trial = True
         return sample
@@ -100,7 +101,7 @@ class Runner:
         """Takes what is left of the budget."""
         self._total, self._size = budget.total, budget.left
         self._step_bytes, self._sample_growth = step_bytes, sample.grown
-        self._may_change = sample.changes or (self._kind is not Access.INDEXED and not self._is_asked)
+        self._may_change = sample.changes or (self._kind is not Access.INDEXED and not self.wants_forks)
         self._draws = sample.draws
         least = sizes.least_bytes(step_bytes)
         if self._kind is Access.ONE_SHOT:
@@ -160,7 +161,8 @@ class Runner:
             if schedule.is_at_returned_task:
                 continue
             if self._awaits_failure:
-                self._awaits_failure, self._no_forks = False, Reason.FAILS.value
+                self._awaits_failure = False
+                self._rule_out_forks(Reason.FAILS)
             if self._pace.element_seconds * rows < QUICK_SECONDS and 2 * rows <= job.most_rows:
                 rows *= 2
             elif self._pace.element_seconds * rows > 4 * QUICK_SECONDS:
@@ -281,7 +283,7 @@ class Runner:
         except Objection as objection:
             # If it dies, the workers will say where.
             if objection.reason is not Reason.DIES:
-                self._no_forks = objection.reason.value
+                self._rule_out_forks(objection.reason)
         self._has_passed_trial, self._tried_with = True, doubt or self._tried_with
         return self._no_forks
 
@@ -292,6 +294,7 @@ class Runner:
             self._is_unchecked = True
             self._warn_of_lost_changes()
         is_checked = state.checksum is not None and (doubt is None or self._kind is not Access.INDEXED)
+        is_checked &= self._kind is not Access.RESTARTABLE
         checks = dataclasses.replace(checks, watches_state=is_checked, trusts_failures=self._trusts_failures)
         patience = STALL_SECONDS + 20 * rows * self._pace.element_seconds
         pool = ProcessPool(job, checks, self._sizes(), rows, patience)
@@ -306,8 +309,7 @@ class Runner:
                 raise Objection(Reason.STALE)
             return self._kind is not Access.INDEXED or age < _MOST_AGE_SECONDS + pool.count
 
-        # The workers are the read-ahead now.
-        self._pace.steps = 2
+        self._pace.is_in_workers = True
         try:
             with contextlib.closing(pool.blocks(schedule, may_deal)) as blocks:
                 for block in blocks:
@@ -315,11 +317,13 @@ class Runner:
                         self._warn_of_lost_changes()
                     yield block
         finally:
-            self._pace.steps, self._count = None, pool.count
+            self._pace.is_in_workers, self._count = False, pool.count
 
     def _in_threads(self, job: Job, schedule: Schedule, state: Snapshot) -> Generator[Block, None, None]:
         is_declared, growth = self._workers.is_thread_safe, self._growth
         generators = [*seeding.GLOBAL_GENERATORS, *job.generators] * (self._workers.has_seed or not is_declared)
+        if self._workers.has_seed:
+            generators += self._checks(job, state).other_generators
         states, has_changed = seeding.fingerprint(*generators), _watcher(job, state, 0.0)
         count = self._sizes().workers
         log.info(f"{self._name} is read by {count} threads.")
@@ -349,7 +353,14 @@ class Runner:
             )
         most = {Reason.UNSEEDED: 1, Reason.OPS: 1, Reason.DIES: 1, Reason.STALLS: 2, Reason.IMPORTS: 10}
         if self._objections[reason] == most.get(reason):
-            self._no_forks = reason.value
+            self._rule_out_forks(reason)
+
+    def _rule_out_forks(self, reason: Reason) -> None:
+        self._no_forks = reason.value
+        # A generator has so far been watched only by its workers.
+        is_in_doubt = reason is not Reason.OPS or (self._kind is not Access.INDEXED and self._has_passed_trial)
+        if is_in_doubt and not self._workers.is_thread_safe:
+            self._no_threads = reason.value
 
     def _warn_of_lost_changes(self) -> None:
         if self._growth is _Growth.TOO_MUCH:

@@ -60,6 +60,10 @@ def raised(place: str, error: BaseException) -> str:
     return f"{place}: the source raised {type(error).__name__}.\n{''.join(lines).rstrip()}"
 
 
+class _Unfit(Exception):
+    """Its arguments are an element, and why that does not fit."""
+
+
 class Collector:
     """Checks elements against the signature, and copies each at once, since a source may reuse its buffer."""
 
@@ -67,9 +71,14 @@ class Collector:
         self._tree, self._pad, self._skip = tree, pad, skip
         self._fields = list(fields(tree))
         self._flatten = flattener(tree)
-        # The length of a tuple that needs no flattening.
-        is_flat = type(tree) is tuple and all(isinstance(part, ElementField) for part in tree)
-        self._width = len(self._fields) if is_flat else None
+        self._is_pair = (
+            type(tree) is tuple
+            and all(
+                len(tree) == 2 and isinstance(part, ElementField) and part.fixed and part.dtype != STRING
+                for part in tree
+            )
+            and bool(tree[0].shape)
+        )
         self._checks = []
         for number, field in enumerate(self._fields):
             shape = None if field.dtype == STRING or field.sizes else field.shape
@@ -81,36 +90,64 @@ class Collector:
         """Up to `rows` elements. Without `copy`, a single element may stay in the source's memory."""
         empty = iter(self.empties([((rows, *field.least_shape), field.dtype) for field in self._fields if field.fixed]))
         columns: list[Column] = [next(empty) if field.fixed else [None] * rows for field in self._fields]
-        slots = [(column, *checks) for column, checks in zip(columns, self._checks, strict=True)]
-        flatten, width, ndarray, row = self._flatten, self._width, np.ndarray, 0
-        skipped: list[str] = []
-        error = None
-        try:
-            for element in itertools.islice(elements, rows):
-                try:
-                    values = element if type(element) is tuple and len(element) == width else flatten(element)
-                    for column, number, scalars, shape, dtype, field in slots:
-                        value = values[number]
-                        kind = type(value)
-                        if value.shape == shape and value.dtype == dtype if kind is ndarray else kind in scalars:
-                            column[row] = value
-                        elif field.fixed:
-                            column[row, ...] = field.conform(value, self._pad)
-                        else:
-                            array = field.conform(value, self._pad)
-                            column[row] = arrays.copied(array) if copy or rows > 1 else array
-                    row += 1
-                except (SignatureMismatch, OverflowError) as mismatch:
-                    text = self._fault(element, mismatch, place(row + len(skipped)))
-                    if not self._skip or (isinstance(element, Failure) and element.is_final):
-                        error = text
-                        break
+        elements, store = itertools.islice(elements, rows), self._store_pairs if self._is_pair else self._store
+        block = Block(columns, 0, skipped := list[str]())
+        while block.error is None:
+            try:
+                store(elements, block, copy or rows > 1)
+                break
+            except _Unfit as unfit:
+                element, mismatch = unfit.args
+                text = self._fault(element, mismatch, place(block.taken))
+                if self._skip and not (isinstance(element, Failure) and element.is_final):
                     skipped.append(text)
-        except Error:
-            raise
-        except Exception as failure:
-            error = raised(place(row + len(skipped)), failure)
-        return Block(columns if row == rows else [column[:row] for column in columns], row, skipped, error=error)
+                else:
+                    block.error = text
+            except Error:
+                raise
+            except Exception as error:
+                block.error = raised(place(block.taken), error)
+        if block.rows < rows:
+            block.columns = [column[: block.rows] for column in columns]
+        return block
+
+    def _store(self, elements: Iterable[Any], block: Block, copy: bool) -> None:
+        slots = [(column, *checks) for column, checks in zip(block.columns, self._checks, strict=True)]
+        flatten, ndarray = self._flatten, np.ndarray
+        for element in elements:
+            row = block.rows
+            try:
+                values = flatten(element)
+                for column, number, scalars, shape, dtype, field in slots:
+                    value = values[number]
+                    kind = type(value)
+                    if kind in scalars or (kind is ndarray and value.shape == shape and value.dtype == dtype):
+                        column[row] = value
+                    elif field.fixed:
+                        column[row, ...] = field.conform(value, self._pad)
+                    else:
+                        array = field.conform(value, self._pad)
+                        column[row] = arrays.copied(array) if copy else array
+            except (SignatureMismatch, OverflowError) as mismatch:
+                raise _Unfit(element, mismatch) from None
+            block.rows = row + 1
+
+    def _store_pairs(self, elements: Iterable[Any], block: Block, copy: bool) -> None:
+        """`_store`, unrolled for the usual (array, label), on which that spends a third of its time looping."""
+        (_, _, x_shape, x_dtype, _), (_, y_scalars, y_shape, y_dtype, _) = self._checks
+        (xs, ys), ndarray = block.columns, np.ndarray
+        for element in elements:
+            if type(element) is tuple and len(element) == 2:
+                x, y = element
+                y_fits = type(y) in y_scalars or (type(y) is ndarray and y.shape == y_shape and y.dtype == y_dtype)
+                if y_fits and type(x) is ndarray and x.shape == x_shape and x.dtype == x_dtype:
+                    try:
+                        xs[block.rows], ys[block.rows] = x, y
+                    except OverflowError as mismatch:
+                        raise _Unfit(element, mismatch) from None
+                    block.rows += 1
+                    continue
+            self._store([element], block, copy)
 
     def _fault(self, element: Any, mismatch: Exception, place: str) -> str:
         if isinstance(element, Failure):

@@ -32,7 +32,7 @@ class _Assignment:
 
 
 @dataclasses.dataclass
-class _Lane:
+class _WorkerProcess:
     process: Fork
     channel: Channel
     arena: Receiver
@@ -46,7 +46,7 @@ class ProcessPool:
         self._job, self._checks, self._sizes, self._rows, self._patience = job, checks, sizes, rows, patience
         self._thread_pools = threadpoolctl.ThreadpoolController()
         self.count, self._turns = sizes.workers, itertools.cycle(range(sizes.workers))
-        self._lanes: dict[int, _Lane] = {}
+        self._lanes: dict[int, _WorkerProcess] = {}
         self._pending: collections.deque[_Assignment] = collections.deque()
         self.has_changed_source = self._has_warned = False
 
@@ -116,7 +116,7 @@ class ProcessPool:
         # So that no other source is in the middle of a read.
         with self._job.lock.held():
             process = Fork(main, self._thread_pools)
-        self._lanes[number] = lane = _Lane(process, Channel(process.connection), arena)
+        self._lanes[number] = lane = _WorkerProcess(process, Channel(process.connection), arena)
         for assignment in self._pending:
             if assignment.lane == number:
                 lane.channel.send("task", assignment.task)

@@ -19,7 +19,7 @@ _DEPTH = 3
 _PATIENCE = 5.0
 
 
-class _Lane(threading.Thread):
+class _WorkerThread(threading.Thread):
     def __init__(self, job: Job) -> None:
         super().__init__(name="tfload worker", daemon=True)
         self._reader, self._is_cancelled = SourceReader(job), False
@@ -48,8 +48,8 @@ def blocks(job: Job, count: int, schedule: Schedule, may_deal: Callable[[], bool
     """`may_deal` is asked before each block. If it raises an Objection, `schedule` gets its tasks back."""
     # Threads share the random generators, so they cannot each have them seeded.
     job = dataclasses.replace(job, is_seeded_here=False, counts=FlowCounts(), lock=NoLock())
-    lanes = [_Lane(job) for _ in range(count)]
-    turns, pending = itertools.cycle(lanes), collections.deque[tuple[Task, _Lane]]()
+    lanes = [_WorkerThread(job) for _ in range(count)]
+    turns, pending = itertools.cycle(lanes), collections.deque[tuple[Task, _WorkerThread]]()
 
     def deal() -> None:
         while schedule.left and len(pending) < count * _DEPTH:
