@@ -36,11 +36,15 @@ def killed_worker(folder: Path) -> Fault:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             epochs, moment = [[], []], rng.randrange(size // batch // 2)
+            has_killed = False
             for found in epochs:
                 for step, each in enumerate(epoch()):
                     found += numbers(each).tolist()
-                    if found is epochs[0] and step == moment:
-                        rng.choice(psutil.Process().children()).kill()
+                    # A sequence's first batches are read before it has workers.
+                    if step >= moment and not has_killed and (workers := psutil.Process().children()):
+                        rng.choice(workers).kill()
+                        has_killed = True
+        assert has_killed
         for found in epochs:
             assert (sorted(found) if options["shuffle"] else found) == list(range(size))
         del epoch

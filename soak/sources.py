@@ -1,4 +1,4 @@
-"""Python sources of numbered examples. Workers import this, so it needs nothing but NumPy."""
+"""Python sources of numbered examples."""
 
 import time
 from collections.abc import Iterator
