@@ -59,7 +59,7 @@ def follow(dataset: tf.data.Dataset, begin: Callable[[KerasLoop], None], end: Ca
         return
     callers = frames[outside : outside + 3]
     for frame in callers:
-        owner = frame.f_locals.get("self")
+        owner: Any = frame.f_locals.get("self")
         if getattr(getattr(owner, "data_adapter", None), "_dataset", None) is dataset:
             if "on_epoch_end" not in vars(owner.data_adapter):
                 _follow_keras_3(weakref.proxy(owner), dataset, KerasLoop(begin, end))

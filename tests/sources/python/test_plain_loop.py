@@ -20,7 +20,7 @@ import tfload
 from tests.sources.python.sources import Items
 from tests.sources.python.support import STRICT, listed
 from tests.support import joined, linux_only
-from tfload.sources.python import runner, snapshot
+from tfload.sources.python import placement, runner, snapshot
 
 pytestmark = STRICT
 LENGTH, LATE = 70, 50
@@ -30,9 +30,9 @@ served = []
 @pytest.fixture
 def eager_for_workers(monkeypatch):
     """So that a tenth of a second of work is enough."""
-    monkeypatch.setattr(runner, "available_cpus", lambda: 2)
-    monkeypatch.setattr(runner, "_EVIDENCE_SECONDS", 0.005)
-    monkeypatch.setattr(runner, "_WORK_SECONDS", 0.005)
+    monkeypatch.setattr(placement, "available_cpus", lambda: 2)
+    monkeypatch.setattr(placement, "_EVIDENCE_SECONDS", 0.005)
+    monkeypatch.setattr(placement, "_WORK_SECONDS", 0.005)
     monkeypatch.setattr(runner, "_LEAST_TASK_SECONDS", 0.01)
 
 

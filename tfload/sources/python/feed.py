@@ -65,6 +65,9 @@ class BatchFeed:
     def end_epoch(self, loop: KerasLoop) -> None:
         self._loop = None
         if self._current is not None and not self._current.is_over:
+            if self._setup.job.is_seeded_here:
+                # A read has the random generators to itself, and callbacks may want them now.
+                self._current.stop_reading()
             self._current.end_keras_epoch(loop)
 
     def upcoming(self) -> list[Block]:

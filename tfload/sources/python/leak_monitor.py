@@ -19,7 +19,7 @@ _TRACED_BLOCKS, _TRACED_SECONDS = 32, 0.5
 
 
 class LeakMonitor:
-    def __init__(self, budget: int, early: bool, pace: Pace) -> None:
+    def __init__(self, budget: int, early: bool, pace: Pace, first_elements: int) -> None:
         """`early` looks for growth well before the budget is spent, while it is still worth moving to workers."""
         self._budget, self._gauge, self._pace = budget, Gauge(fork.running), pace
         self._next_trace = budget // 6 if early else budget
@@ -27,8 +27,13 @@ class LeakMonitor:
         self._elements = self._grown = self._traced_at = 0
         self._due = self._start = 0.0
         self._warned = self._is_short = False
-        # How much of the growth is the source's, as far as is known.
-        self.blamed = 0
+        # What the source keeps of each element, as far as is known, and those that came before the first look.
+        self._element_bytes, self._first_elements = 0, first_elements
+
+    @property
+    def blamed(self) -> int:
+        """How much of the growth is the source's."""
+        return min(self._grown, self._element_bytes * self._elements) + self._element_bytes * self._first_elements
 
     def watched(self, blocks: Generator[Block, None, None], source: PythonSource) -> Generator[Block, None, None]:
         with contextlib.closing(blocks):
@@ -45,6 +50,7 @@ class LeakMonitor:
     def _is_suspect(self) -> bool:
         used, self._due = self._gauge.read(), time.monotonic() + _INTERVAL
         if self._base is None:
+            self._first_elements += self._elements
             self._base, self._start, self._elements = used, time.monotonic(), 0
         step, self._grown = max(0, used - self._base - self._grown), used - self._base
         if self._grown < self._traced_at + MIB:
@@ -88,10 +94,11 @@ class LeakMonitor:
     def _judge(self, source: PythonSource, finding: leaks.Leak, elements: int) -> None:
         grown = self._grown
         self._traced_at, self._next_trace = grown, grown + max(self._budget // 7, grown // 4)
-        self.blamed = min(grown, finding.size * self._elements // max(elements, 1))
-        is_fatal = self._is_short and self.blamed > grown // 4
-        text = leaks.diagnosis(source, self.blamed, self._elements, time.monotonic() - self._start, finding)
-        if not self._warned and (is_fatal or (grown > self._budget and self.blamed > self._budget // 2)):
+        self._element_bytes = finding.size // max(elements, 1)
+        blamed = min(grown, self._element_bytes * self._elements)
+        is_fatal = self._is_short and blamed > grown // 4
+        text = leaks.diagnosis(source, blamed, self._elements, time.monotonic() - self._start, finding)
+        if not self._warned and (is_fatal or (grown > self._budget and blamed > self._budget // 2)):
             self._warned = True
             warn(f"{text} memory_budget is {format_bytes(self._budget)}. {leaks.remedy(source, False)}")
         if is_fatal:

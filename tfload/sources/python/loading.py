@@ -22,8 +22,8 @@ from tfload.runtime.memory import budget_bytes, format_bytes
 from tfload.sources.python import hooks, native, planning, steps
 from tfload.sources.python.bridge import Bridge
 from tfload.sources.python.feed import BatchFeed
+from tfload.sources.python.placement import Workers
 from tfload.sources.python.reading import Job
-from tfload.sources.python.runner import Workers
 from tfload.sources.python.seeding import Keys
 from tfload.sources.python.sources import Access, PythonSource, classify
 from tfload.sources.python.workers import trial

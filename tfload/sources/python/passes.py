@@ -107,9 +107,13 @@ class Pass:
         with self._lock:
             return self._ahead.peek(rows)
 
+    def stop_reading(self) -> None:
+        """Until the next `take`."""
+        self._ahead.pause(self._ahead.patience)
+
     def pause(self) -> None:
         """Its iterator is gone, and another may go on with it."""
-        self._ahead.pause(self._ahead.patience)
+        self.stop_reading()
 
     def close(self) -> None:
         self.is_over = True

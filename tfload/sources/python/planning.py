@@ -1,5 +1,6 @@
 """Looks at a source, and settles its signature, how it is read, and where the budget goes."""
 
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -17,9 +18,10 @@ from tfload.sources.python.elements.inference import Samples, infer
 from tfload.sources.python.elements.signature import Tree, fields
 from tfload.sources.python.hooks import Hooks
 from tfload.sources.python.passes import Setup, order_of, own_generators
+from tfload.sources.python.placement import Workers
 from tfload.sources.python.read_ahead import Pace
 from tfload.sources.python.reading import Job
-from tfload.sources.python.runner import Runner, Workers
+from tfload.sources.python.runner import Runner
 from tfload.sources.python.sampling import Extent, Sample
 from tfload.sources.python.snapshot import Snapshot
 from tfload.sources.python.sources import Access, PythonSource
@@ -91,8 +93,10 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
     if is_iterator and (workers.count or 0) > 1:
         job, sample = _in_parallel(job, sample, workers, later)
         runner = Runner(job, dataclasses.replace(workers, is_thread_safe=False), pace)
-    if source.kind is Access.INDEXED and not (sample.draws or workers.has_seed or job.generators):
+    if job.source.kind is not Access.RESTARTABLE and not (sample.draws or workers.has_seed or job.generators):
         job = dataclasses.replace(job, is_seeded_here=False)
+        if sample.cursor is not None:
+            sample.cursor.rng_scope = contextlib.nullcontext()
     if job.is_seeded_here or sample.draws:
         pace.shared_generators = [*seeding.GLOBAL_GENERATORS, *job.generators]
 
@@ -151,7 +155,7 @@ def _look(
         # A reader whose shard= leaves it nothing still needs a signature.
         numbers = [int(number) for number in itertools.chain(order, range(len(source.shards)))]
         sample = None
-        if runner.wants_forks and source.kind is not Access.ONE_SHOT:
+        if source.kind is not Access.ONE_SHOT:
             sample = runner.look_in_a_fork(job.of_epoch(0), numbers, extent, state)
         return job, sample or sampling.of_generator(job.of_epoch(0), numbers, extent)
     others = seeding.all_generators(job.generators) if finds_generators else []
@@ -171,7 +175,8 @@ def _in_parallel(job: Job, sample: Sample, workers: Workers, state: Snapshot) ->
     if fork.is_possible() and not state.unforkable and source.length() is None and job.share == (0, 1):
         copied = dataclasses.replace(job, generators=own_generators(state), is_seeded_here=True)
         if trial.is_memoryless(copied):
-            restartable = PythonSource(lambda: source.open(0), Access.RESTARTABLE, source.name)
+            # Behind another iterator, or each copy would start with the elements in its backlog.
+            restartable = PythonSource(lambda: itertools.chain(source.open(0)), Access.RESTARTABLE, source.name)
             return dataclasses.replace(copied, source=restartable), dataclasses.replace(sample, cursor=None)
     if backlog.own_locks(source.value) and not (workers.has_seed and sample.draws):
         return dataclasses.replace(job, calls=workers.count or 1), sample

@@ -24,6 +24,8 @@ class Reason(enum.Enum):
     STALLS = "it waits for ever in a worker, perhaps for a thread of this process"
     DIES = "its workers die"
     STALE = "the program keeps changing it"
+    TOO_LARGE = "it holds too many objects to check after each task"
+    OPAQUE = "it holds an object whose state cannot be checked"
 
 
 class Objection(Exception):
