@@ -12,13 +12,15 @@ import signal
 import socket
 import stat
 import sys
+import threading
 import traceback
 import warnings
 import weakref
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
+import numpy as np
 import threadpoolctl
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session
@@ -26,9 +28,12 @@ from tensorflow.python.client import pywrap_tf_session
 # Exit statuses.
 RAN_AN_OP, WROTE_TO_FROZEN_MEMORY = 97, int(signal.SIGSEGV)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# Bits of an entry in /proc/self/pagemap.
+_EXCLUSIVE, _IN_A_FILE = 1 << 56, 1 << 61
 _ONE_THREAD = [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL")]
 
 running: set[int] = set()
+is_program_ending = threading.Event()
 # Our end of a socket to each fork, on which nothing is sent. When it closes, the kernel kills the fork.
 _lifelines: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
 
@@ -183,7 +188,29 @@ def freeze_memory(arrays: Iterable[Any]) -> None:
     libc = ctypes.CDLL(None, use_errno=True)
     libc.signal(signal.SIGSEGV, libc._exit)
     for array in arrays:
-        start, stop = array.ctypes.data, array.ctypes.data + array.nbytes
-        start, stop = start + -start % mmap.PAGESIZE, stop - stop % mmap.PAGESIZE
+        start, stop = _inner_pages(array)
         if libc.mprotect(ctypes.c_void_p(start), ctypes.c_size_t(stop - start), mmap.PROT_READ):
             os._exit(WROTE_TO_FROZEN_MEMORY)
+
+
+def has_written_to(arrays: Iterable[Any]) -> bool:
+    """In the program, while a fork that has frozen them runs. A page that they no longer share has been written."""
+    with contextlib.suppress(OSError), open("/proc/self/pagemap", "rb", buffering=0) as pages:
+        for array in arrays:
+            first, last = (address // mmap.PAGESIZE for address in _inner_pages(array))
+            entries = np.frombuffer(os.pread(pages.fileno(), 8 * (last - first), 8 * first), np.uint64)
+            if (entries & np.uint64(_EXCLUSIVE | _IN_A_FILE) == _EXCLUSIVE).any():
+                return True
+    return False
+
+
+def _inner_pages(array: Any) -> tuple[int, int]:
+    start, stop = array.ctypes.data, array.ctypes.data + array.nbytes
+    return start + -start % mmap.PAGESIZE, stop - stop % mmap.PAGESIZE
+
+
+def bytes_written(whose: Literal["self", "thread-self"]) -> int:
+    """To files, pipes and terminals, by this thread, or by this process and the children that it has waited for."""
+    with contextlib.suppress(OSError, IndexError):
+        return int(Path(f"/proc/{whose}/io").read_bytes().split()[3])
+    return 0

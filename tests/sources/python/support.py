@@ -44,17 +44,15 @@ def survivors(pids, seconds=10):
 
 @contextlib.contextmanager
 def workers_growth():
-    """Gives a list that ends with the most that new processes together held beyond an idle worker's memory."""
+    """Gives a list that ends with the most that new processes together held of their own."""
     peak, old, done = [0], set(psutil.Process().children(recursive=True)), threading.Event()
-    # The pages of this program that a fork writes to.
-    idle = 20e6
 
     def watch():
         while not done.wait(0.005):
             total = 0
             for child in set(psutil.Process().children(recursive=True)) - old:
                 with contextlib.suppress(psutil.Error):
-                    total += max(0, child.memory_full_info().uss - idle)
+                    total += child.memory_full_info().uss
             peak[0] = max(peak[0], total)
 
     thread = threading.Thread(target=watch)

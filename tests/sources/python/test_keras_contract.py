@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras.src.legacy.preprocessing.image import ImageDataGenerator, NumpyArrayIterator
 
 import tfload
-from tests.migrate.support import run
+from tests.migrate.support import run, run_apart
 from tests.sources.python.sources import Items
 from tests.sources.python.support import fails, listed
 
@@ -217,3 +217,31 @@ def test_keras_trains_on_scipy_batches_from_workers(library):
     model = library.Model(inputs, library.layers.Dense(1, kernel_initializer="ones")(inputs))
     model.compile(library.optimizers.SGD(0.0), "mae")
     assert model.fit(tfload.from_sequence(source, workers=2), **QUIET).history["loss"] == [4]
+
+
+def test_a_project_on_tf_keras_is_read_in_the_same_way(tmp_path):
+    program = """
+import itertools, os
+import keras, numpy as np, scipy.sparse
+import keras.backend as K
+class Draws(keras.utils.Sequence):
+    def __len__(self):
+        return 30
+    def __getitem__(self, index):
+        return np.array([[index, np.random.rand(), os.getpid() % 10000]])
+def numbers():
+    for number in itertools.count():
+        yield [scipy.sparse.csr_matrix([[number, 0.0]]), [np.zeros(1), np.full((1, 1), 0.5)][number > 9]], None
+x = keras.Input((3,))
+K.gradients(x, x)
+model = keras.Model(x, keras.layers.Activation("linear")(x))
+rows = model.predict_generator(Draws(), workers=2, use_multiprocessing=True)
+print(rows[:, 0].tolist() == list(range(30)), len(set(rows[:, 1])), len(set(rows[:, 2])))
+a, b = keras.Input((2,), sparse=True), keras.Input((1,))
+model = keras.Model([a, b], keras.layers.Add()([keras.layers.Dense(1, kernel_initializer="ones")(a), b]))
+source = numbers()
+print([model.predict_generator(source, 6).ravel().tolist() for _ in range(2)])
+"""
+    lines = run_apart(tmp_path, program).splitlines()
+    assert b"legacy.predict_generator" in (tmp_path / "a.py").read_bytes()
+    assert lines == ["True 30 3", "[[0.0, 1.0, 2.0, 3.0, 4.0, 5.0], [6.0, 7.0, 8.0, 9.0, 10.5, 11.5]]"]

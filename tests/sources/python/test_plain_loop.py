@@ -2,12 +2,14 @@
 
 import itertools
 import os
+import random
 import sqlite3
 import sys
 import threading
 import time
 import types
 
+import absl.flags
 import h5py
 import keras
 import numpy as np
@@ -40,11 +42,11 @@ class Slow:
     """Gives `read(self, index)`, and the process that ran it."""
 
     def __init__(self, read, **attributes):
-        self.read = read
+        self.read, self.length = read, LENGTH
         vars(self).update(attributes)
 
     def __len__(self):
-        return LENGTH
+        return self.length
 
     def __getitem__(self, index):
         time.sleep(0.003)
@@ -135,16 +137,82 @@ def test_state_that_reading_first_changes_late(change):
 @linux_only
 @pytest.mark.slow
 @pytest.mark.usefixtures("eager_for_workers")
-@pytest.mark.parametrize("where", ["attribute", "array"])
+@pytest.mark.parametrize("where", ["attribute", "array", "environment", "flag"])
 def test_what_a_callback_changes_is_seen_within_the_read_ahead(where, monkeypatch):
-    monkeypatch.setattr(sys.modules[__name__], "LENGTH", 250)
-    source, seen = Slow(lambda self, _: self.scale * self.large[50_000], scale=1, large=np.ones(100_000)), []
+    def read(self, _):
+        return self.scale * self.large[3_000_001] * int(os.getenv("TFLOAD_TEST_SCALE", "1")) * flags.scale
+
+    flags = absl.flags.FlagValues()
+    absl.flags.DEFINE_integer("scale", 1, "", flag_values=flags)
+    flags.mark_as_parsed()
+    source, seen, changed_at = Slow(read, scale=1, large=np.ones(4 * 10**6), length=200), [], None
+    change = {
+        "attribute": lambda: setattr(source, "scale", 2),
+        "array": lambda: source.large.put(3_000_001, 2),
+        "environment": lambda: monkeypatch.setenv("TFLOAD_TEST_SCALE", "2"),
+        "flag": lambda: setattr(flags, "scale", 2),
+    }[where]
     for value, pid in tfload.from_sequence(source).as_numpy_iterator():
         seen.append(value)
-        if pid != os.getpid() and source[0][0] == 1:
+        if pid != os.getpid() and changed_at is None:
             changed_at = len(seen)
-            source.scale, source.large[50_000] = (2, 1) if where == "attribute" else (1, 2)
-    assert changed_at < 100 and set(seen[changed_at + 100 :]) == {2}
+            change()
+    assert seen[0] == 1 and changed_at < 90 and set(seen[changed_at + 100 :]) == {2}
+
+
+@linux_only
+@pytest.mark.slow
+@pytest.mark.usefixtures("eager_for_workers")
+@pytest.mark.parametrize("first", [0, LATE])
+def test_a_scratch_file_is_not_shared(first, tmp_path):
+    def read(_, index):
+        if index < first:
+            return index
+        with open(f"{tmp_path}/scratch", "w") as file:
+            file.write(f"{index:4}")
+        time.sleep(0.003)
+        with open(f"{tmp_path}/scratch") as file:
+            return int(file.read() or -1)
+
+    values, workers = values_and_workers(tfload.from_sequence(Slow(read)))
+    assert values == list(range(LENGTH)) and bool(workers) == bool(first)
+
+
+@pytest.mark.parametrize("library", [np.random, random], ids=["numpy", "python"])
+def test_the_programs_draws_do_not_come_between_a_seed_and_its_use(library):
+    def pairs():
+        for seed in itertools.count():
+            pair = []
+            for _ in range(2):
+                library.seed(seed)
+                time.sleep(0.001)
+                pair.append(library.random())
+            yield tuple(pair)
+
+    for step, (image, mask) in enumerate(tfload.from_generator(pairs()).take(60)):
+        assert image == mask
+        for _ in range(5 * (step % 10 == 9)):
+            time.sleep(0.0005)
+            library.random()
+
+
+def test_what_opencv_and_torch_keep_for_each_thread(monkeypatch):
+    """With stand-ins that keep it as they do."""
+    local = threading.local()
+    opencv = types.SimpleNamespace(setRNGSeed=lambda seed: setattr(local, "rng", random.Random(seed)))
+    torch = types.SimpleNamespace(
+        is_grad_enabled=lambda: getattr(local, "grad", True), set_grad_enabled=lambda on: setattr(local, "grad", on)
+    )
+    torch.set_grad_enabled(False)
+
+    def read(_):
+        time.sleep(0.001)
+        return vars(local).setdefault("rng", random.Random(0)).random(), torch.is_grad_enabled()
+
+    monkeypatch.setitem(sys.modules, "cv2", opencv)
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    draws, modes = zip(*listed(tfload.from_sequence(Items(20, read), workers=0, repeat=3)), strict=True)
+    assert len(set(draws)) == 60 and not any(modes)
 
 
 @pytest.mark.parametrize("kind", ["sequence", "shards", "function", "iterator"])

@@ -27,6 +27,11 @@ from tfload.sources.python.workers import objections
 pytestmark = STRICT
 
 
+def hidden(name):
+    """A global of a library, where a snapshot does not see it."""
+    return vars(json)[name]
+
+
 @pytest.mark.slow
 def test_a_worker_has_no_gpu_and_one_thread():
     def report(_):
@@ -80,7 +85,7 @@ def test_a_connection_that_a_library_holds_is_not_shared(monkeypatch):
     monkeypatch.setattr(json, "connection", ours, raising=False)
 
     def read(index):
-        return index * json.connection.send(b".") if index >= 20 else index
+        return index * hidden("connection").send(b".") if index >= 20 else index
 
     with ours, theirs, pytest.warns(UserWarning, match="it fails in a worker, and not here"):
         assert listed(tfload.from_sequence(Items(40, read), workers=2, on_error="skip")) == list(range(40))
@@ -112,7 +117,7 @@ def test_a_source_that_needs_a_thread_of_this_process_never_hangs(monkeypatch):
     monkeypatch.setattr(objections, "_DEADLOCK_SECONDS", 0.2)
     with concurrent.futures.ThreadPoolExecutor(1) as executor:
         monkeypatch.setattr(json, "executor", executor, raising=False)
-        source = Items(20, lambda index: json.executor.submit(int, index).result())
+        source = Items(20, lambda index: hidden("executor").submit(int, index).result())
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*waits for ever")
             assert listed(tfload.from_sequence(source, workers=2)) == list(range(20))
@@ -121,14 +126,13 @@ def test_a_source_that_needs_a_thread_of_this_process_never_hangs(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("why", ["no fork", "a variable", "declared"])
 def test_threads_take_the_place_of_processes(why, monkeypatch):
-    # Where a snapshot does not see it change.
     monkeypatch.setattr(json, "barrier", threading.Barrier(3, timeout=30), raising=False)
     served = []
 
     def read(index):
         time.sleep(0.001)
         if 10 <= index < 13:
-            json.barrier.wait()
+            hidden("barrier").wait()
         if why == "declared":
             served.append(index)
         return index

@@ -1,6 +1,7 @@
 """Batches from a generator, a Sequence or arrays, read as old Keras's loop read them."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.legacy.old_keras import package
+from tfload.sources.python import loading
+from tfload.sources.python.elements.composites import Sparse
 
 keras = package.current()
 Batch = tuple[Any, ...]
@@ -27,14 +30,15 @@ def read(
     is_labelled: bool = True,
 ) -> Iterator[Epoch]:
     """Each epoch goes on where the last one stopped."""
-    if isinstance(source, keras.utils.Sequence):
-        enqueuer = keras.utils.OrderedEnqueuer(source, use_multiprocessing, shuffle and workers > 0)
-        stream = _endless(source)
+    del max_queue_size
+    stack = contextlib.ExitStack()
+    if workers < 1:
+        # Programs ask for this where the source uses the model, whose graph and session are this thread's.
+        stream = _endless(source) if isinstance(source, keras.utils.Sequence) else source
     else:
-        enqueuer, stream = keras.utils.GeneratorEnqueuer(source, use_multiprocessing), source
-    if workers > 0:
-        enqueuer.start(workers, max_queue_size)
-        stream = enqueuer.get()
+        count = "auto" if workers == 1 and not use_multiprocessing else workers
+        batches = loading.read_in_python(source, count, workers > 1 and not use_multiprocessing, shuffle)
+        stream = map(_with_matrices, stack.enter_context(contextlib.closing(batches)))
 
     def epoch() -> Iterator[Batch]:
         done = 0
@@ -48,11 +52,18 @@ def read(
             done += 1 if counts == "steps" else size(batch)
             yield batch
 
-    try:
+    with stack:
         yield epoch
-    finally:
-        if workers > 0:
-            enqueuer.stop()
+
+
+def _with_matrices(batch: Any) -> Any:
+    if isinstance(batch, Sparse):
+        return sys.modules["scipy.sparse"].csr_matrix((batch.values, tuple(batch.indices.T)), tuple(batch.dense_shape))
+    if isinstance(batch, dict):
+        return {key: _with_matrices(part) for key, part in batch.items()}
+    if isinstance(batch, tuple | list):
+        return (list if isinstance(batch, list) else tuple)(map(_with_matrices, batch))
+    return batch
 
 
 def _endless(sequence: Any) -> Iterator[Any]:

@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from tfload.sources.python import threads
 from tfload.sources.python.elements.blocks import Failure, frozen, raised
 from tfload.sources.python.snapshot import LOCKS
 
@@ -121,7 +122,7 @@ def _call_next(iterator: Iterator[Any], locks: list[Any]) -> "concurrent.futures
             result.set_exception(error)
         has_had_its_turn.set()
 
-    threading.Thread(target=call, name="tfload next", daemon=True).start()
+    threads.start_thread("tfload next", call)
     has_had_its_turn.wait()
     return result
 

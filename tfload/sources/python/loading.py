@@ -1,10 +1,11 @@
 """From a Python source and options to a Dataset."""
 
+import contextlib
 import dataclasses
 import functools
 import numbers
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Generator, Mapping
+from typing import Any, cast
 
 import tensorflow as tf
 
@@ -21,6 +22,7 @@ from tfload.runtime import dataset_ops, fork
 from tfload.runtime.memory import budget_bytes, format_bytes
 from tfload.sources.python import hooks, native, planning, steps
 from tfload.sources.python.bridge import Bridge
+from tfload.sources.python.elements.blocks import WHOLE, Boxed
 from tfload.sources.python.feed import BatchFeed
 from tfload.sources.python.placement import Workers
 from tfload.sources.python.reading import Job
@@ -79,6 +81,23 @@ def load(value: Any, arguments: PythonOptions, keywords: Mapping[str, Any]) -> t
     steps.remember(dataset, options.batch_size, build.seen, length, functools.partial(_last_rows, source))
     build.seen = []
     return dataset
+
+
+def read_in_python(value: Any, workers: Any, thread_safe: bool, shuffle: bool) -> Generator[Any, None, None]:
+    """A source's elements, and a sequence's for ever, for a loop in Python. It needs no graph and no signature."""
+    source = classify(value, None, False, by_index=False)
+    arguments = PythonOptions(workers, thread_safe, False, WHOLE)
+    is_sequence = source.kind is Access.INDEXED
+    repeat = 1 if source.length() is None else None
+    options = Options(batch_size=None, repeat=repeat, shuffle=bool(shuffle) and is_sequence)
+    # Not `with`: such a loop has no argument for a budget that is too small, and then just reads less far ahead.
+    budget = Budget(budget_bytes(None))
+    plan = planning.plan(source, Workers(arguments.worker_count, thread_safe), WHOLE, options, budget)
+    plan.fit_into(budget)
+    feed = BatchFeed(dataclasses.replace(plan.setup, keeps_position=source.kind is Access.ONE_SHOT), plan.sample)
+    with contextlib.closing(feed.iterate(0, 0, has_fixed_length=False)) as batches:
+        for (boxed,) in batches:
+            yield cast(Boxed, boxed).element
 
 
 def _last_rows(source: PythonSource) -> int:

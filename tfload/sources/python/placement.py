@@ -58,7 +58,7 @@ class Placement:
         self.no_forks = None if fork.is_possible() else "worker processes need Linux"
         self.no_threads: str | None = None
         # Reading may change the source, which the next task here will show, and it does so in this pass.
-        self.may_change = self.changes = False
+        self.may_change = self.changes = self.writes = False
         # The user has been told that its changes stay in the workers.
         self.is_unchecked = False
         self.draws, self.growth, self.seconds_here = True, Growth.NONE, 0.0
@@ -69,8 +69,9 @@ class Placement:
     def begin_pass(self) -> None:
         """A source that filled a cache in the last one may leave it alone now, so it gets one more try."""
         self.refused_at = None
-        self.may_change, self.changes = self.may_change or self.changes, False
-        for reason in (Reason.CHANGES, Reason.STALE):
+        self.may_change |= self.changes or self.writes
+        self.changes = self.writes = False
+        for reason in (Reason.CHANGES, Reason.WRITES, Reason.STALE):
             self.objections[reason] = min(self.objections[reason], _TRIES - 1)
 
     @property
@@ -118,9 +119,11 @@ class Placement:
         """Why forks cannot be shown to give what a plain loop gives."""
         if self.changes or self.is_unchecked or self.objections[Reason.CHANGES] >= _TRIES:
             return Reason.CHANGES
+        if (self.writes or self.objections[Reason.WRITES] >= _TRIES) and not self.wants_forks:
+            return Reason.WRITES
         if self.objections[Reason.STALE] >= _TRIES:
             return Reason.STALE
-        if state.checksum is None or state.seconds > task_seconds / 4:
+        if state.checksum is None or state.seconds > task_seconds / 8:
             return Reason.TOO_LARGE
         return Reason.OPAQUE if state.opaque else None
 
@@ -132,7 +135,7 @@ class Placement:
             return Reason.DRAWS.value
         if self._workers.is_thread_safe:
             return None
-        if not self.is_asked or self.changes or self.is_unchecked or state.checksum is None:
+        if not self.is_asked or self.changes or self.writes or self.is_unchecked or state.checksum is None:
             return "it is not known to be safe in threads"
         return holding(state.unsafe_in_threads)
 
@@ -144,7 +147,7 @@ class Placement:
                 "To debug it, pass workers=0."
             )
         self.objections[reason] += 1
-        self.may_change |= reason is Reason.CHANGES
+        self.may_change |= reason in (Reason.CHANGES, Reason.WRITES)
         if reason is Reason.DRAWS:
             self.no_threads = reason.value
         elif self.objections[reason] == _FINAL.get(reason):

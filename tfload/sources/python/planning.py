@@ -14,6 +14,7 @@ from tfload.runtime import fork
 from tfload.runtime.memory import MIB
 from tfload.sources.python import backlog, bridge, sampling, seeding, snapshot
 from tfload.sources.python.elements import shuffling
+from tfload.sources.python.elements.blocks import WHOLE
 from tfload.sources.python.elements.inference import Samples, infer
 from tfload.sources.python.elements.signature import Tree, fields
 from tfload.sources.python.hooks import Hooks
@@ -78,7 +79,7 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
         skip=options.skips_errors,
         share=options.shard if options.shard and source.kind in (Access.REPEATABLE, Access.ONE_SHOT) else (0, 1),
     )
-    tree = None if signature in (None, "open") else bridge.as_tree(signature)
+    tree = None if signature is WHOLE or signature in (None, "open") else bridge.as_tree(signature)
     pace, hooks = Pace(options.step_size), Hooks(job)
     runner, sample = Runner(job, workers, pace), Sample()
     if tree is None or workers.count != 0 or source.kind is Access.RESTARTABLE:
@@ -86,7 +87,7 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
     pace.add_reading(*sample.timing)
     # Reading may have made random generators, or opened a connection.
     later = sample.state or state
-    if sample.cursor and ((workers.count or 0) > 1 or "sqlite3" in sys.modules):
+    if sample.cursor and ((workers.count or 0) > 1 or sample.draws or "sqlite3" in sys.modules):
         later = snapshot.take((source.state, sample.cursor.fresh()))
     if seeds_own and source.kind is Access.INDEXED:
         job = dataclasses.replace(job, generators=seeding.distinct([*job.generators, *own_generators(later)]))
@@ -98,10 +99,12 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
         if sample.cursor is not None:
             sample.cursor.rng_scope = contextlib.nullcontext()
     if job.is_seeded_here or sample.draws:
-        pace.shared_generators = [*seeding.GLOBAL_GENERATORS, *job.generators]
+        pace.shared_generators = [*seeding.global_generators(), *job.generators]
 
     open_tree = tree
-    if tree is None:
+    if signature is WHOLE:
+        open_tree = tree = WHOLE
+    elif tree is None:
         open_tree = tree = _inferred(source, sample.elements, options, signature == "open")
         # Examples of other shapes cannot share a batch, and the shuffle buffer is best with fixed ones.
         if options.batch_size is None or (options.batch_size == 1 and not options.shuffle):
@@ -129,9 +132,16 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
     # A generator's next batch may wait for the consumer to use this one.
     if borrows or (options.batch_size is None and source.kind is not Access.INDEXED):
         most_rows = 1
-    job = dataclasses.replace(job, tree=open_tree, most_rows=most_rows, counts=sample.counts)
+    reseeded = sample.drawn if later.reseeds else []
+    reseeds = any(generator is seeding.NUMPYS for generator in reseeded)
+    job = dataclasses.replace(job, reseeds=reseeds, tree=open_tree, most_rows=most_rows, counts=sample.counts)
     # A connection of sqlite3 serves only the thread that made it.
-    wanted_steps = 0 if borrows or later.holds("sqlite3") else _STEPS_AHEAD
+    is_on_demand = borrows or later.holds("sqlite3")
+    # Only NumPy's generator has a lock with which to keep the program's draws from coming between a seed and its use.
+    is_on_demand |= any(
+        generator is not seeding.NUMPYS and generator in seeding.global_generators() for generator in reseeded
+    )
+    wanted_steps = 0 if is_on_demand else _STEPS_AHEAD
     setup = Setup(job, options, runner, pace, hooks, shuffle_bytes)
     return PythonPlan(setup, sample, tree, step_bytes, wanted_steps, bool(workers.count))
 

@@ -2,7 +2,6 @@
 
 import atexit
 import collections
-import contextvars
 import dataclasses
 import threading
 import time
@@ -10,7 +9,8 @@ import weakref
 from collections.abc import Generator, Sequence
 from typing import Any
 
-from tfload.sources.python import read_lock, seeding
+from tfload.runtime import fork
+from tfload.sources.python import read_lock, seeding, threads
 from tfload.sources.python.elements.blocks import Block
 
 # A step that takes less to read gains nothing from a thread.
@@ -186,10 +186,8 @@ class ReadAhead:
             self._rows += result.rows
 
     def _start(self) -> None:
-        run = contextvars.copy_context().run
-        self._thread = threading.Thread(target=run, args=[self._work], name="tfload read-ahead", daemon=True)
         _running.add(self)
-        self._thread.start()
+        self._thread = threads.start_thread("tfload read-ahead", self._work)
 
     def _has_room(self) -> bool:
         pace = self._pace
@@ -224,5 +222,6 @@ _running: "weakref.WeakSet[ReadAhead]" = weakref.WeakSet()
 @atexit.register
 def _stop_all() -> None:
     """Python would end a thread in the middle of a library's C++, which aborts the program."""
+    fork.is_program_ending.set()
     for reader in list(_running):
         reader.pause(reader.patience)

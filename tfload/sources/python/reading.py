@@ -13,7 +13,7 @@ from tfload.sources.python import backlog
 from tfload.sources.python.elements.blocks import Block, Collector, Failure, raised
 from tfload.sources.python.elements.signature import Tree
 from tfload.sources.python.keras_flows import FlowCounts
-from tfload.sources.python.read_lock import ReadLock
+from tfload.sources.python.read_lock import ReadLock, numpy_undisturbed
 from tfload.sources.python.seeding import Keys, Randomness, RngScope
 from tfload.sources.python.sources import Access, PythonSource
 
@@ -28,6 +28,8 @@ class Job:
     keys: Keys
     # Whether reading in the main process is seeded, as it always is in a worker.
     is_seeded_here: bool = True
+    # Whether the source itself seeds NumPy.
+    reseeds: bool = False
     # Those that are seeded beside the global ones.
     generators: Sequence[Any] = ()
     # This many of a sequence's indices in a row share a seed, since seeding costs far more than a small example.
@@ -189,7 +191,12 @@ class SourceReader:
 
     @contextlib.contextmanager
     def borrowing(self, rng_scope: contextlib.AbstractContextManager[None]) -> Iterator[None]:
-        with contextlib.nullcontext() if self._in_worker else self.job.lock.held(), rng_scope:
+        with contextlib.ExitStack() as stack:
+            if not self._in_worker:
+                stack.enter_context(self.job.lock.held())
+            if self.job.reseeds and not self._in_worker:
+                stack.enter_context(numpy_undisturbed())
+            stack.enter_context(rng_scope)
             yield
 
     def open(self, number: int) -> Cursor:

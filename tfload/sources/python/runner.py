@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 
 from tfload.engine.budget import Budget
 from tfload.errors import log, warn
+from tfload.runtime import fork
 from tfload.runtime.memory import format_bytes
 from tfload.sources.python import sampling, seeding, snapshot
 from tfload.sources.python.elements.blocks import Block
@@ -24,7 +25,7 @@ from tfload.sources.python.workers.objections import Objection, Reason
 from tfload.sources.python.workers.process_pool import DEPTH, ProcessPool
 
 Blocks = Generator[Block, None, None]
-_LEAST_TASK_SECONDS, _MOST_TASK_SECONDS = 0.03, 2.0
+_LEAST_TASK_SECONDS, _MOST_TASK_SECONDS = 0.03, 0.5
 STALL_SECONDS = 120.0
 # Workers are renewed at this age, so that they also get the changes which a snapshot does not show.
 _MOST_AGE_SECONDS = 15.0
@@ -59,7 +60,9 @@ class Runner:
         placement, least = self._placement, sizes.least_bytes(step_bytes)
         self._total, self._size = budget.total, budget.left
         self._step_bytes, self._sample_growth = step_bytes, sample.grown
-        placement.may_change = sample.changes or (self._kind is not Access.INDEXED and not placement.wants_forks)
+        placement.may_change = (
+            sample.changes or sample.writes or (self._kind is not Access.INDEXED and not placement.wants_forks)
+        )
         placement.draws = sample.draws
         if self._kind is Access.ONE_SHOT or (self._size < least and not placement.is_asked):
             placement.count = 0
@@ -111,9 +114,11 @@ class Runner:
                 cursor = cursors.pop()
             before = snapshot.checksum(job.source.state) if is_watched else None
             blocks = (block for block, _ in resumed(reader, task)) if task.delivered else reader.blocks(task, cursor)
+            written = fork.bytes_written("thread-self") if is_watched else 0
             for block in self._timed(blocks):
                 if is_watched and block.is_last:
                     placement.may_change, placement.changes = False, snapshot.checksum(job.source.state) != before
+                    placement.writes = fork.bytes_written("thread-self") > written
                 if self._awaits_failure and (block.error or block.skipped):
                     self._awaits_failure, self._trusts_failures = False, True
                 yield block
@@ -178,13 +183,12 @@ class Runner:
         if doubt in self._tried or (self._tried and not is_indexed):
             return
         self._tried.add(doubt)
+        checks = self._checks(job, state)
         try:
             if is_indexed:
-                trial.try_sequence(job, self._checks(job, state), schedule.peek(1), bool(doubt))
+                trial.try_sequence(job, checks, schedule.peek(1), bool(doubt))
             else:
-                sampling.in_a_trial(
-                    job, [int(schedule.order[0])], Extent(8, self._step_bytes), self._checks(job, state)
-                )
+                sampling.in_a_trial(job, [int(schedule.order[0])], Extent(8, self._step_bytes), checks)
         except Objection as objection:
             # If it dies, the workers will say where.
             if objection.reason is not Reason.DIES:
@@ -196,10 +200,12 @@ class Runner:
             placement.is_unchecked = True
             self._warn_of_lost_changes()
         is_watched = doubt in (None, Reason.STALE, Reason.OPAQUE) and self._kind is not Access.RESTARTABLE
+        is_frozen = is_watched and is_indexed
         checks = dataclasses.replace(self._checks(job, state), watches_state=is_watched)
+        checks = dataclasses.replace(checks, watches_writes=not placement.must_fork)
         pool = ProcessPool(job, checks, self._sizes(), rows, STALL_SECONDS + 20 * rows * self._pace.element_seconds)
         log.info(f"{self._name} is read by {pool.count} worker processes.")
-        has_changed, start = _watcher(job, state, delay=float(doubt is Reason.STALE)), time.monotonic()
+        has_changed, start = _watcher(job, state, float(doubt is Reason.STALE), is_frozen), time.monotonic()
 
         def may_deal() -> bool:
             if (age := time.monotonic() - start) > 2:
@@ -220,10 +226,12 @@ class Runner:
 
     def _in_threads(self, job: Job, schedule: Schedule, state: Snapshot) -> Blocks:
         placement, is_declared = self._placement, self._workers.is_thread_safe
-        generators = [] if is_declared and not self._workers.has_seed else [*seeding.GLOBAL_GENERATORS, *job.generators]
+        generators = (
+            [] if is_declared and not self._workers.has_seed else [*seeding.global_generators(), *job.generators]
+        )
         if self._workers.has_seed:
             generators += self._checks(job, state).other_generators
-        states, has_changed, growth = seeding.fingerprint(*generators), _watcher(job, state, 0.0), placement.growth
+        states, has_changed, growth = seeding.fingerprint(*generators), _watcher(job, state), placement.growth
         count = self._sizes().workers
         log.info(f"{self._name} is read by {count} threads.")
 
@@ -255,8 +263,8 @@ class Runner:
         return sizes.divide(self._size, self._placement.count, self._step_bytes, spent)
 
 
-def _watcher(job: Job, state: Snapshot, delay: float) -> Callable[[], bool]:
-    """Tells whether the source has changed since `state`. It takes a thirtieth of the time at most."""
+def _watcher(job: Job, state: Snapshot, delay: float = 0.0, is_frozen: bool = False) -> Callable[[], bool]:
+    """Tells whether the source has changed since `state`. With `is_frozen`, workers have frozen its large arrays."""
     checksum, due = state.sampled_checksum, time.monotonic() + delay
 
     def has_changed() -> bool:
@@ -265,7 +273,10 @@ def _watcher(job: Job, state: Snapshot, delay: float) -> Callable[[], bool]:
             return False
         start = time.thread_time()
         is_changed = snapshot.checksum(job.source.state) != checksum
-        due = time.monotonic() + 30 * (time.thread_time() - start)
+        is_changed |= is_frozen and fork.has_written_to(state.large_arrays)
+        # A thirtieth of the time, or up to an eighth where changes would otherwise be seen late.
+        seconds = time.thread_time() - start
+        due = time.monotonic() + min(30 * seconds, max(0.2, 8 * seconds))
         return is_changed
 
     return has_changed

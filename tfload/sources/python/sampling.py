@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tfload.errors import DataError, OptionError
+from tfload.runtime import fork
 from tfload.runtime.memory_usage import anonymous_bytes
 from tfload.sources.python import backlog, seeding, snapshot
 from tfload.sources.python.elements.blocks import Failure, element_size, frozen, raised
@@ -41,6 +42,7 @@ class Sample:
     # A sequence's state afterwards, unless that is too large, and whether elements after the first changed it.
     state: snapshot.Snapshot | None = None
     changes: bool = False
+    writes: bool = False
     # Its length, and how often its `on_epoch_end` had run.
     length: int | None = None
     ends: int = 0
@@ -107,6 +109,8 @@ def of_sequence(job: Job, order: Any, extent: Extent, state: snapshot.Snapshot) 
     with reader.borrowing(reader.rng_scope(None)):
         for count, element in enumerate(watch.timed(reader.items(Task(0, indices))), 1):
             sample.held.append(element := frozen(element))
+            if count == 1:
+                written = fork.bytes_written("thread-self")
             if count == 1 and state.checksum is not None:
                 first_checksum = snapshot.checksum(job.source.state)
             if not isinstance(element, Failure):
@@ -123,6 +127,7 @@ def of_sequence(job: Job, order: Any, extent: Extent, state: snapshot.Snapshot) 
                     break
     if sample.held and not sample.elements:
         raise DataError(sample.held[0].text)
+    sample.writes = bool(sample.held) and fork.bytes_written("thread-self") > written
     sample.counts = counts.measured(len(sample.held) or 1)
     if sample.held and state.checksum is not None:
         sample.state = snapshot.take(job.source.state)

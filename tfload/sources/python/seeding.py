@@ -6,17 +6,24 @@ import hashlib
 import itertools
 import pickle
 import random
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from tfload.sources.python.threads import seed_opencv
+
 GENERATOR_TYPES = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 # The objects behind the functions of `random` and `np.random`.
-GLOBAL_GENERATORS = (random.random.__self__, np.random.rand.__self__)  # type: ignore[attr-defined]
+PYTHONS, NUMPYS = random.random.__self__, np.random.rand.__self__  # type: ignore[attr-defined]
 # Seeding more generators than these for each element would take longer than reading it.
 MOST_SEEDED = 32
 _datasets = itertools.count()
+
+
+def global_generators() -> list[Any]:
+    return [PYTHONS, NUMPYS, *filter(None, [getattr(sys.modules.get("torch"), "default_generator", None)])]
 
 
 def derive(*parts: object) -> int:
@@ -35,18 +42,19 @@ class Keys:
             return cls(derive("numpy", seed), derive("python", seed))
         # They are read and not advanced, so the count tells one Dataset from the next.
         number = next(_datasets)
-        return cls(derive(number, fingerprint(GLOBAL_GENERATORS[1])), derive(number, random.getstate()))
+        return cls(derive(number, fingerprint(NUMPYS)), derive(number, random.getstate()))
 
     def of(self, *parts: object) -> "Keys":
         return Keys(derive(self.numpy, *parts), derive(self.python, *parts))
 
 
 class Randomness:
-    """Python's and NumPy's global generators, and those that a source owns."""
+    """The global generators of Python, NumPy and PyTorch, and those that a source owns."""
 
     def __init__(self, keys: Keys, owned: Sequence[Any] = ()) -> None:
         self._keys = keys
-        self.generators = [*GLOBAL_GENERATORS, *owned]
+        self.generators = [*global_generators(), *owned]
+        self._torchs = next(iter(global_generators()[2:]), None)
         # Generators that are in step, such as one for images and one for their masks, stay in step.
         twins: dict[bytes, int] = {}
         self._owned = [
@@ -57,6 +65,9 @@ class Randomness:
     def seed(self, number: int) -> None:
         random.seed(self._keys.python << 64 | number)
         np.random.seed(_words(self._keys.numpy, number))
+        if self._torchs is not None:
+            self._torchs.manual_seed(derive(self._keys.numpy, "torch", number))
+        seed_opencv(self._keys.python + number * 2_654_435_761)
         for generator, key in self._owned:
             if isinstance(generator, random.Random):
                 generator.seed(key << 64 | number)
@@ -101,7 +112,7 @@ class RngScope:
 def distinct(generators: Iterable[Any], besides: Sequence[Any] = ()) -> list[Any]:
     """One object for each stream of numbers that can be seeded, apart from the global ones and those `besides`."""
     streams = [getattr(generator, "bit_generator", generator) for generator in generators]
-    known = [*GLOBAL_GENERATORS, *besides]
+    known = [PYTHONS, NUMPYS, *besides]
     # A RandomState stands for the BitGenerator in it.
     wrappers = [stream for stream in (*streams, *known) if isinstance(stream, np.random.RandomState)]
     left_out = set(map(id, [*known, *gc.get_referents(*wrappers)]))
@@ -132,7 +143,9 @@ def _get(generator: Any) -> Any:
         return generator.getstate()
     if isinstance(generator, np.random.RandomState):
         return generator.get_state(legacy=False)
-    return generator.state
+    if isinstance(generator, np.random.BitGenerator):
+        return generator.state
+    return generator.get_state().numpy()
 
 
 def _set(generator: Any, state: Any) -> None:
@@ -143,5 +156,7 @@ def _set(generator: Any, state: Any) -> None:
             # NumPy reads the 624 words one by one, which is several times faster from a list.
             state = {**state, "state": {**state["state"], "key": state["state"]["key"].tolist()}}
         generator.set_state(state)
-    else:
+    elif isinstance(generator, np.random.BitGenerator):
         generator.state = state
+    else:
+        generator.set_state(sys.modules["torch"].from_numpy(state))

@@ -40,6 +40,7 @@ _TENSORFLOW_STATE = {
     *("Layer", "Variable", "Tensor", "Function", "ConcreteFunction", "DatasetV2", "IteratorBase", "Generator"),
     *("BaseSession", "Graph"),
 }
+_SEEDING = {"seed", "manual_seed", "set_state", "setstate", "set_rng_state"}
 _WRAPPERS = (types.MethodType, types.CellType, classmethod, staticmethod, property, functools.cached_property)
 
 
@@ -52,6 +53,8 @@ class Snapshot:
     generators: list[Any] = dataclasses.field(default_factory=list)
     flows: list[Any] = dataclasses.field(default_factory=list)
     has_iterators: bool = False
+    # Whether the user's code in it, or a flow, sets a seed.
+    reseeds: bool = False
     # The types of objects whose state cannot be seen. Some of them do not survive a fork, and some take threads badly.
     opaque: set[type] = dataclasses.field(default_factory=set)
     unforkable: set[type] = dataclasses.field(default_factory=set)
@@ -82,7 +85,7 @@ def take(state: Any, by_address: bool = True) -> Snapshot:
     start, pickler = time.thread_time(), _StatePickler(_Checksum(), by_address)
     snapshot = pickler.snapshot
     try:
-        pickler.dump(state)
+        pickler.dump((state, [*os.environ.values()]))
         snapshot.checksum = pickler.output.checksum
     except (_TooLarge, RuntimeError, pickle.PicklingError):  # Also if it is too deep, or a thread changes a dict.
         snapshot.checksum = None
@@ -137,6 +140,9 @@ class _StatePickler(pickle.Pickler):
             return None
         if issubclass(kind, _CODE_TYPES):
             snapshot.has_iterators |= kind is types.GeneratorType
+            code = getattr(value, "gi_code", None) if kind is types.GeneratorType else None
+            if code := value.__code__ if kind is types.FunctionType else code:
+                snapshot.reseeds |= is_users_file(code.co_filename) and bool(_SEEDING & set(_names(code)[0]))
             return _of_code(value)
         if issubclass(kind, LOCKS):
             return None
@@ -145,13 +151,16 @@ class _StatePickler(pickle.Pickler):
             snapshot.unforkable.add(kind)
         elif keras_flows.is_flow(value):
             snapshot.flows.append(value)
+            snapshot.reseeds |= value.seed is not None
             return kind, keras_flows.without_count(value)
-        elif _is_plain_class(kind):
-            # Not what `__getstate__` gives, which may leave out an open file or a cache. The dict is made on first use.
-            return hasattr(value, "__dict__"), gc.get_referents(value)
         else:
-            with contextlib.suppress(Exception):
-                return _reduced(value)
+            # The user's `__getstate__` may leave out an open file or a cache, and a library's may refuse.
+            if not (_is_in_python(kind) and _is_users_module(sys.modules.get(kind.__module__))):
+                with contextlib.suppress(Exception):
+                    return _reduced(value)
+            if _is_in_python(kind):
+                # The dict is made on first use.
+                return hasattr(value, "__dict__"), gc.get_referents(value)
         snapshot.opaque.add(kind)
         return id(value)
 
@@ -220,9 +229,9 @@ def _globals(code: types.CodeType, namespace: dict[str, Any]) -> dict[str, Any]:
     names, global_names = _names(code)
 
     def narrowed(value: Any, depth: int = 0) -> Any:
-        if not isinstance(value, types.ModuleType) or not _is_users_module(value):
+        if not isinstance(value, types.ModuleType) or value is sys:
             return value
-        members = vars(value) if depth < 4 else {}
+        members = vars(value) if depth < 3 else {}
         return {name: narrowed(members[name], depth + 1) for name in names if name in members}
 
     imported = {name: sys.modules[name] for name in names if name in sys.modules and name not in global_names}
@@ -234,7 +243,8 @@ def _globals(code: types.CodeType, namespace: dict[str, Any]) -> dict[str, Any]:
 @functools.lru_cache(4096)
 def _names(code: types.CodeType) -> tuple[list[str], list[str]]:
     """All that `code` and the functions in it use, and those of them that are globals."""
-    names = set(code.co_names)
+    # Text too, for getattr.
+    names = {*code.co_names, *(text for text in code.co_consts if isinstance(text, str) and text.isidentifier())}
     global_names = {step.argval for step in dis.get_instructions(code) if step.opname.endswith("_GLOBAL")}
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):
@@ -268,11 +278,12 @@ def _is_tensorflows(kind: type) -> bool:
 
 
 @functools.lru_cache(4096)
-def _is_plain_class(kind: type) -> bool:
-    """One of the user's, with no base that keeps state out of the garbage collector's sight."""
+def _is_in_python(kind: type) -> bool:
+    """Whether it has no base that keeps state out of the garbage collector's sight."""
     bases = [base for base in kind.__mro__ if base not in (object, dict, list, tuple, set, collections.deque)]
-    is_in_python = all(vars(base).keys() & {"__dict__", "__slots__", "__module__"} for base in bases)
-    return is_in_python and _is_users_module(sys.modules.get(kind.__module__))
+    # A class in C, or one of its bases, has a `__new__` in C.
+    is_in_c = any(isinstance(vars(base).get("__new__"), types.BuiltinFunctionType) for base in bases)
+    return not is_in_c and bool(kind.__dictoffset__ or hasattr(kind, "__slots__"))
 
 
 def _is_users_module(module: Any) -> bool:

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from tfload.errors import DataError, Error
 from tfload.sources.python.elements import arrays
 from tfload.sources.python.elements.arrays import STRING, Array, SignatureMismatch
 from tfload.sources.python.elements.composites import decomposed
-from tfload.sources.python.elements.signature import ElementField, Tree, fields, flattener, mapped, tuple_like
+from tfload.sources.python.elements.signature import ROOT, ElementField, Tree, fields, flattener, mapped, tuple_like
 
 # An array of rows for a field of fixed shape, and a list of arrays for any other.
 Column = Any
@@ -60,6 +61,19 @@ def raised(place: str, error: BaseException) -> str:
     return f"{place}: the source raised {type(error).__name__}.\n{''.join(lines).rstrip()}"
 
 
+# The signature of elements that Python code consumes. They are kept whole, and may be anything.
+WHOLE = ElementField(ROOT, (None,), STRING)
+
+
+@dataclasses.dataclass(frozen=True)
+class Boxed:
+    """A row of the field WHOLE."""
+
+    element: Any
+    nbytes: int
+    dtype = None
+
+
 class _Unfit(Exception):
     """Its arguments are an element, and why that does not fit."""
 
@@ -91,6 +105,8 @@ class Collector:
         empty = iter(self.empties([((rows, *field.least_shape), field.dtype) for field in self._fields if field.fixed]))
         columns: list[Column] = [next(empty) if field.fixed else [None] * rows for field in self._fields]
         elements, store = itertools.islice(elements, rows), self._store_pairs if self._is_pair else self._store
+        if self._tree == WHOLE:
+            store = self._store_whole
         block = Block(columns, 0, skipped := list[str]())
         while block.error is None:
             try:
@@ -131,6 +147,14 @@ class Collector:
             except (SignatureMismatch, OverflowError) as mismatch:
                 raise _Unfit(element, mismatch) from None
             block.rows = row + 1
+
+    def _store_whole(self, elements: Iterable[Any], block: Block, copy: bool) -> None:
+        for element in elements:
+            if isinstance(element, Failure):
+                raise _Unfit(element, None)
+            element = frozen(element) if copy else element
+            block.columns[0][block.rows] = Boxed(element, element_size(element))
+            block.rows += 1
 
     def _store_pairs(self, elements: Iterable[Any], block: Block, copy: bool) -> None:
         """`_store`, unrolled for the usual (array, label), on which that spends a third of its time looping."""
@@ -215,12 +239,14 @@ def frozen(value: Any) -> Any:
     array = np.asarray(value)
     if array.dtype != object:
         return array.copy()
-    return frozen(array.tolist()) if array.ndim else value
+    return deepcopy(array) if array.ndim else value
 
 
 def leaves(element: Any) -> list[Any]:
     if isinstance(element, Mapping):
         element = list(element.values())
+    if isinstance(element, np.ndarray) and element.dtype == object:
+        element = list(element.flat)
     if isinstance(element, tuple | list):
         return [leaf for part in element for leaf in leaves(part)]
     return [element]
@@ -234,7 +260,7 @@ def elements_of(block: Block, tree: Tree) -> Iterator[Any]:
     """The inverse of `collect`."""
     for row in zip(*block.columns, strict=True):
         values = iter(row)
-        yield mapped(tree, lambda _: next(values))  # noqa: B023
+        yield row[0].element if tree == WHOLE else mapped(tree, lambda _: next(values))  # noqa: B023
 
 
 def as_element(block: Block) -> list[Array]:

@@ -23,6 +23,8 @@ class Checks:
     other_generators: Sequence[Any]
     has_seed: bool
     watches_state: bool = False
+    # Two workers might use one scratch file.
+    watches_writes: bool = False
     # Whether the main process has seen the source fail too.
     trusts_failures: bool = False
     worker_number: int = 0
@@ -43,7 +45,7 @@ class Checker:
         self._is_indexed = job.source.kind is Access.INDEXED
         self._modules, self._due = len(sys.modules), 0.0
         self._other_states = self._fingerprint()
-        self._checksum = None
+        self._checksum, self._written = None, fork.bytes_written("self")
         if checks.watches_state:
             state = snapshot.take(job.source.state)
             self._checksum = state.checksum if self._is_indexed else state.sampled_checksum
@@ -58,6 +60,8 @@ class Checker:
             return Reason.IMPORTS
         if self._fingerprint() != self._other_states:
             return Reason.UNSEEDED
+        if self._checks.watches_writes and fork.bytes_written("self") != self._written:
+            return Reason.WRITES
         if self._is_indexed and (block.error or block.skipped) and not self._checks.trusts_failures:
             return Reason.FAILS
         if self._is_indexed and self._checks.watches_state:

@@ -15,6 +15,7 @@ class Reason(enum.Enum):
     """Each text continues "It does not run in workers, because"."""
 
     CHANGES = "reading it changes it"
+    WRITES = "it writes to files"
     HISTORY = "what it gives depends on what was read before"
     DRAWS = "it draws random numbers, which threads would share"
     UNSEEDED = "it draws from a generator that `seed` does not reach"
@@ -39,6 +40,8 @@ def await_message(worker: fork.Fork, channel: Channel, patience: float) -> Any:
     try:
         # A process that the source has forked may hold the socket open.
         while (message := channel.receive(_POLL_SECONDS)) is None and worker.poll() is None:
+            if fork.is_program_ending.is_set():
+                raise SystemExit
             now = time.monotonic()
             if not worker.waits_for_a_missing_thread():
                 last_seen_working = now

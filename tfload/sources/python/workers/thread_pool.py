@@ -7,6 +7,7 @@ import queue
 import threading
 from collections.abc import Callable, Generator, Sequence
 
+from tfload.sources.python import threads
 from tfload.sources.python.elements.blocks import Block
 from tfload.sources.python.keras_flows import FlowCounts
 from tfload.sources.python.read_lock import NoLock
@@ -19,15 +20,14 @@ _DEPTH = 3
 _PATIENCE = 5.0
 
 
-class _WorkerThread(threading.Thread):
+class _WorkerThread:
     def __init__(self, job: Job) -> None:
-        super().__init__(name="tfload worker", daemon=True)
         self._reader, self._is_cancelled = SourceReader(job), False
         self.tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
         self.results: queue.Queue[tuple[Block, Sequence[int]] | BaseException] = queue.Queue(_DEPTH)
-        self.start()
+        self.thread = threads.start_thread("tfload worker", self._run)
 
-    def run(self) -> None:
+    def _run(self) -> None:
         try:
             while (task := self.tasks.get()) and not self._is_cancelled:
                 for result in resumed(self._reader, task):
@@ -47,7 +47,7 @@ class _WorkerThread(threading.Thread):
 def blocks(job: Job, count: int, schedule: Schedule, may_deal: Callable[[], bool]) -> Generator[Block, None, None]:
     """`may_deal` is asked before each block. If it raises an Objection, `schedule` gets its tasks back."""
     # Threads share the random generators, so they cannot each have them seeded.
-    job = dataclasses.replace(job, is_seeded_here=False, counts=FlowCounts(), lock=NoLock())
+    job = dataclasses.replace(job, is_seeded_here=False, reseeds=False, counts=FlowCounts(), lock=NoLock())
     lanes = [_WorkerThread(job) for _ in range(count)]
     turns, pending = itertools.cycle(lanes), collections.deque[tuple[Task, _WorkerThread]]()
 
@@ -76,5 +76,5 @@ def blocks(job: Job, count: int, schedule: Schedule, may_deal: Callable[[], bool
         for lane in lanes:
             lane.cancel()
         for lane in lanes:
-            if lane is not threading.current_thread():
-                lane.join(_PATIENCE)
+            if lane.thread is not threading.current_thread():
+                lane.thread.join(_PATIENCE)
