@@ -34,6 +34,7 @@ _ONE_THREAD = [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL"
 
 running: set[int] = set()
 is_program_ending = threading.Event()
+_replaced_streams: list[object] = []
 # Our end of a socket to each fork, on which nothing is sent. When it closes, the kernel kills the fork.
 _lifelines: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
 
@@ -44,7 +45,7 @@ def is_possible() -> bool:
 
 
 class Fork:
-    def __init__(self, main: Callable[[socket.socket], None], thread_pools: threadpoolctl.ThreadpoolController) -> None:
+    def __init__(self, main: Callable[[socket.socket], None]) -> None:
         """`main` gets the other end of `connection`."""
         (self.connection, connection), (lifeline, their_lifeline) = socket.socketpair(), socket.socketpair()
         _lifelines.add(lifeline)
@@ -53,7 +54,7 @@ class Fork:
         with connection, their_lifeline:
             self.pid = os.fork()
             if not self.pid:
-                _run(lambda: main(connection), parent, thread_pools, their_lifeline, connection)
+                _run(lambda: main(connection), parent, their_lifeline, connection)
         running.add(self.pid)
         self._status: list[int] = []
         self.close = weakref.finalize(self, _close, parent, self.pid, self._status, [self.connection, lifeline])
@@ -109,14 +110,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_drop_lifelines)
 
 
-def _run(main: Callable[[], None], parent: int, thread_pools: Any, lifeline: socket.socket, *kept: Any) -> NoReturn:
+def _run(main: Callable[[], None], parent: int, lifeline: socket.socket, *kept: Any) -> NoReturn:
     try:
         # The garbage collector would copy every page of the program, and run the finalisers of its objects.
         gc.freeze()
         _tie_to(lifeline)
         if os.getppid() == parent:
             _unshare_files({end.fileno() for end in (lifeline, *kept)})
-            _settle(thread_pools)
+            _settle()
             main()
     except EOFError:
         pass
@@ -154,20 +155,21 @@ def _unshare_files(kept: set[int]) -> None:
             os.close(own)
 
 
-def _settle(thread_pools: Any) -> None:
+def _settle() -> None:
     for number in signal.valid_signals():
         if callable(signal.getsignal(number)):
             signal.signal(number, signal.SIG_DFL)
     signal.set_wakeup_fd(-1)
     # The old ones may be locked by another thread, and hold text that the program will print.
-    _settle.replaced = sys.stdout, sys.stderr  # type: ignore[attr-defined]
+    _replaced_streams.extend([sys.stdout, sys.stderr])
     sys.stdout, sys.stderr = (open(file, "w", 1, errors="replace", closefd=False) for file in (1, 2))  # noqa: SIM115
     for name in ("TFE_Py_FastPathExecute", "TFE_Py_Execute", "TFE_Py_ExecuteCancelable"):
         setattr(pywrap_tfe, name, _end_at_an_op)
     for name in ("TF_SessionRun_wrapper", "TF_SessionRunCallable"):
         setattr(pywrap_tf_session, name, _end_at_an_op)
     os.environ.update(dict.fromkeys(_ONE_THREAD, "1"), CUDA_VISIBLE_DEVICES="-1", HIP_VISIBLE_DEVICES="-1")
-    thread_pools.limit(limits=1)
+    # Not found beforehand, since listing libraries can deadlock with a thread that is importing one.
+    threadpoolctl.threadpool_limits(1)
     if cv2 := sys.modules.get("cv2"):
         cv2.setNumThreads(0)
     with contextlib.suppress(OSError):

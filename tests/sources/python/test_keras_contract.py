@@ -58,6 +58,12 @@ def test_epochs_of_varying_length(library, kind):
     assert steps_of(library, tfload.from_generator(source), epochs=4) == lengths[:4]
 
 
+def test_a_sequence_that_has_become_empty_does_not_hang():
+    source = Items(5, int)
+    dataset, source.length = tfload.from_sequence(source, repeat=None), 0
+    assert listed(dataset) == []
+
+
 def test_an_endless_sequence_has_its_hooks_called_for_each_epoch(library):
     calls = []
 

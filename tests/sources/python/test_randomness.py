@@ -104,7 +104,10 @@ def test_no_draw_repeats_wherever_the_generator_lives(place, library):
 @pytest.mark.slow
 def test_a_seed_reaches_a_librarys_generator(library):
     noise = importlib.import_module(library).noise
-    here, there = (listed(tfload.from_sequence(Items(30, lambda _: noise()), workers=n, seed=1)) for n in (0, 2))
+    here = listed(tfload.from_sequence(Items(30, lambda _: noise()), workers=0, seed=1))
+    unrelated = [np.random.default_rng(seed) for seed in range(50)]
+    there = listed(tfload.from_sequence(Items(30, lambda _: noise()), workers=2, seed=1))
+    assert unrelated[7].random() == np.random.default_rng(7).random()
     assert here == there and is_distinct(here)
 
 
@@ -117,10 +120,11 @@ def test_a_generator_that_a_seed_has_missed_ends_the_workers(library):
 
 
 @pytest.mark.slow
-def test_state_that_no_seed_reaches_is_not_copied():
-    library = ctypes.CDLL(None)
+@pytest.mark.parametrize("seconds", [0, 0.01])
+def test_state_that_no_seed_reaches_is_not_copied(seconds):
+    source = Items(20, lambda _: time.sleep(seconds) or ctypes.CDLL(None).rand())
     with pytest.warns(UserWarning, match="depends on what was read before"):
-        assert is_distinct(listed(tfload.from_sequence(Items(30, lambda _: library.rand()), workers=2)))
+        assert is_distinct(listed(tfload.from_sequence(source, workers=2)))
 
 
 @pytest.mark.slow

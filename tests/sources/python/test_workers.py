@@ -203,7 +203,9 @@ def test_large_batches_stay_intact_while_they_are_kept(batch_size):
 def test_an_element_larger_than_the_shared_memory():
     source = Items(40, lambda index: np.full(5 * 10**6 if index == 17 else index + 1, index, np.uint8))
     rows = tfload.from_sequence(source, workers=1, memory_budget="12MB").as_numpy_iterator()
-    assert all(np.array_equal(row, source[index]) for index, row in zip(range(40), rows, strict=True))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*before a worker can be replaced")
+        assert all(np.array_equal(row, source[index]) for index, row in zip(range(40), rows, strict=True))
 
 
 @pytest.mark.slow

@@ -99,7 +99,8 @@ class BatchFeed:
         if self._source.kind is Access.INDEXED and not (self.is_one_stream and self._current):
             self._setup.hooks.begin(self._next_epoch)
         length = self.first_length if has_fixed_length or self.has_fixed_length else self._source.length()
-        steps = self.steps(length)
+        if (steps := self.steps(length)) == 0:
+            return 0
         # A sequence can leave out the first steps without reading them.
         step = jumped = skipped if self._source.kind is Access.INDEXED and not self._setup.job.skip else 0
         with contextlib.closing(self._blocks(jumped * options.step_size, length, steps)) as blocks:

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import itertools
 import math
-import sys
 from typing import Any
 
 from tfload.engine.budget import Budget
@@ -34,6 +33,7 @@ _BATCHES_HELD = 3
 _STEPS_AHEAD = 10
 _MOST_BLOCK_ROWS, _MOST_BLOCK_BYTES = 4096, MIB // 8
 _MOST_GROUP_ROWS = 64
+_MOST_SEARCHED_GENERATORS = 2000
 # How many elements to look at, if they are examples, ready batches of a generator, or those of a sequence.
 _EXAMPLES, _BATCHES, _INDEXED_BATCHES = 32, 8, 4
 _MOST_SAMPLE_BYTES = 64 * MIB
@@ -66,7 +66,7 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
     if options.shuffle and source.kind is Access.INDEXED and source.length() is None:
         raise OptionError(f"{source.name} is endless, so its indices cannot be shuffled. Pass shuffle=False.")
     is_iterator = source.kind is Access.ONE_SHOT
-    state = Snapshot() if source.is_container or (is_iterator and not workers.has_seed) else snapshot.take(source.state)
+    state = Snapshot() if source.is_container else snapshot.take(source.state)
     seeds_own = not is_iterator and (workers.count != 0 or workers.has_seed or source.kind is Access.RESTARTABLE)
     job = Job(
         source,
@@ -79,42 +79,28 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
         skip=options.skips_errors,
         share=options.shard if options.shard and source.kind in (Access.REPEATABLE, Access.ONE_SHOT) else (0, 1),
     )
-    tree = None if signature is WHOLE or signature in (None, "open") else bridge.as_tree(signature)
+    given = None if signature is WHOLE or signature in (None, "open") else bridge.as_tree(signature)
     pace, hooks = Pace(options.step_size), Hooks(job)
     runner, sample = Runner(job, workers, pace), Sample()
-    if tree is None or workers.count != 0 or source.kind is Access.RESTARTABLE:
+    if given is None or workers.count != 0 or source.kind is Access.RESTARTABLE:
         job, sample = _look(job, options, budget, state, runner, hooks, seeds_own and workers.has_seed)
     pace.add_reading(*sample.timing)
     # Reading may have made random generators, or opened a connection.
     later = sample.state or state
-    if sample.cursor and ((workers.count or 0) > 1 or sample.draws or "sqlite3" in sys.modules):
+    if sample.cursor and state.checksum is not None:
         later = snapshot.take((source.state, sample.cursor.fresh()))
     if seeds_own and source.kind is Access.INDEXED:
         job = dataclasses.replace(job, generators=seeding.distinct([*job.generators, *own_generators(later)]))
     if is_iterator and (workers.count or 0) > 1:
         job, sample = _in_parallel(job, sample, workers, later)
         runner = Runner(job, dataclasses.replace(workers, is_thread_safe=False), pace)
-    if job.source.kind is not Access.RESTARTABLE and not (sample.draws or workers.has_seed or job.generators):
-        job = dataclasses.replace(job, is_seeded_here=False)
-        if sample.cursor is not None:
-            sample.cursor.rng_scope = contextlib.nullcontext()
+    job = _with_seeding_settled(job, sample, workers, later)
     if job.is_seeded_here or sample.draws:
         pace.shared_generators = [*seeding.global_generators(), *job.generators]
 
-    open_tree = tree
-    if signature is WHOLE:
-        open_tree = tree = WHOLE
-    elif tree is None:
-        open_tree = tree = _inferred(source, sample.elements, options, signature == "open")
-        # Examples of other shapes cannot share a batch, and the shuffle buffer is best with fixed ones.
-        if options.batch_size is None or (options.batch_size == 1 and not options.shuffle):
-            open_tree = bridge.opened(tree, None)
-        elif options.pad:
-            open_tree = bridge.opened(tree, 1)
+    tree, open_tree = (given, given) if given else _trees(source, sample, signature, options)
     if options.batch_size is not None and bridge.has_composites(tree):
-        raise OptionError(
-            f"{source.name} gives sparse or ragged values. Have it yield whole batches, without batch_size."
-        )
+        raise OptionError(f"{source.name} gives sparse or ragged values. Have it yield whole batches instead.")
     static = sum(math.prod(size or 1 for size in field.shape) * field.dtype.itemsize for field in fields(tree))
     element_bytes = max(sample.element_bytes, static, 1)
     step_bytes = element_bytes * options.step_size
@@ -132,18 +118,37 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
     # A generator's next batch may wait for the consumer to use this one.
     if borrows or (options.batch_size is None and source.kind is not Access.INDEXED):
         most_rows = 1
-    reseeded = sample.drawn if later.reseeds else []
-    reseeds = any(generator is seeding.NUMPYS for generator in reseeded)
-    job = dataclasses.replace(job, reseeds=reseeds, tree=open_tree, most_rows=most_rows, counts=sample.counts)
-    # A connection of sqlite3 serves only the thread that made it.
-    is_on_demand = borrows or later.holds("sqlite3")
-    # Only NumPy's generator has a lock with which to keep the program's draws from coming between a seed and its use.
-    is_on_demand |= any(
-        generator is not seeding.NUMPYS and generator in seeding.global_generators() for generator in reseeded
-    )
-    wanted_steps = 0 if is_on_demand else _STEPS_AHEAD
+    job = dataclasses.replace(job, tree=open_tree, most_rows=most_rows, counts=sample.counts)
+    # A connection of sqlite3 serves only the thread that made it. And only NumPy has a lock with which to keep the
+    # program's draws from coming between a seed and its use.
+    is_on_demand = borrows or later.holds("sqlite3") or _may_seed_others(later, sample)
     setup = Setup(job, options, runner, pace, hooks, shuffle_bytes)
-    return PythonPlan(setup, sample, tree, step_bytes, wanted_steps, bool(workers.count))
+    return PythonPlan(setup, sample, tree, step_bytes, 0 if is_on_demand else _STEPS_AHEAD, bool(workers.count))
+
+
+def _with_seeding_settled(job: Job, sample: Sample, workers: Workers, state: Snapshot) -> Job:
+    if job.source.kind is Access.RESTARTABLE or sample.draws or workers.has_seed or job.generators:
+        return dataclasses.replace(job, reseeds=state.seeds or state.seeds_numpy)
+    if sample.cursor is not None:
+        sample.cursor.rng_scope = contextlib.nullcontext()
+    return dataclasses.replace(job, reseeds=state.seeds or state.seeds_numpy, is_seeded_here=False)
+
+
+def _may_seed_others(state: Snapshot, sample: Sample) -> bool:
+    """Python's or PyTorch's global generator."""
+    draws_from_python = any(generator is seeding.PYTHONS for generator in sample.drawn)
+    return sample.draws and (state.seeds_others or (state.seeds and draws_from_python and not state.seeds_numpy))
+
+
+def _trees(source: PythonSource, sample: Sample, signature: Any, options: Options) -> tuple[Tree, Tree]:
+    """The signature, and one with the sizes open that may vary later."""
+    if signature is WHOLE:
+        return WHOLE, WHOLE
+    tree = _inferred(source, sample.elements, options, signature == "open")
+    # Examples of other shapes cannot share a batch, and the shuffle buffer is best with fixed ones.
+    if options.batch_size is None or (options.batch_size == 1 and not options.shuffle):
+        return tree, bridge.opened(tree, None)
+    return tree, bridge.opened(tree, 1) if options.pad else tree
 
 
 def _look(
@@ -168,14 +173,21 @@ def _look(
         if source.kind is not Access.ONE_SHOT:
             sample = runner.look_in_a_fork(job.of_epoch(0), numbers, extent, state)
         return job, sample or sampling.of_generator(job.of_epoch(0), numbers, extent)
-    others = seeding.all_generators(job.generators) if finds_generators else []
-    others = others if len(others) <= seeding.MOST_SEEDED else []
-    looking = dataclasses.replace(job, generators=[*job.generators, *others]).of_epoch(0)
-    sample = sampling.of_sequence(looking, order if len(order) else range(source.length() or 0), extent, state)
+
+    def look(generators: list[Any]) -> Sample:
+        seeded = dataclasses.replace(job, generators=[*job.generators, *generators]).of_epoch(0)
+        return sampling.of_sequence(seeded, order if len(order) else range(source.length() or 0), extent, state)
+
+    others = seeding.distinct(seeding.all_generators(), job.generators) if finds_generators else []
+    sample = look(others := others if len(others) <= _MOST_SEARCHED_GENERATORS else [])
+    used = [generator for generator in others if any(generator is drawn for drawn in sample.drawn)]
+    if used and len(others) > 1 and not sample.changes:
+        # Their seeds must not depend on which other generators the program has.
+        sample.counts.place(0)
+        sample = look(used)
     sample.ends = hooks.ends
     if not len(order):
         sample.held.clear()
-    used = [generator for generator in others if any(generator is drawn for drawn in sample.drawn)]
     return dataclasses.replace(job, generators=[*job.generators, *used]), sample
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import time
 from collections.abc import Callable, Generator, Iterator
 
@@ -63,7 +64,7 @@ class Runner:
         placement.may_change = (
             sample.changes or sample.writes or (self._kind is not Access.INDEXED and not placement.wants_forks)
         )
-        placement.draws = sample.draws
+        placement.draws, self._last_read = sample.draws, sample.last_read
         if self._kind is Access.ONE_SHOT or (self._size < least and not placement.is_asked):
             placement.count = 0
         if self._kind is Access.REPEATABLE and placement.count > 1:
@@ -183,12 +184,12 @@ class Runner:
         if doubt in self._tried or (self._tried and not is_indexed):
             return
         self._tried.add(doubt)
-        checks = self._checks(job, state)
+        checks = functools.partial(self._checks, job, state)
         try:
-            if is_indexed:
-                trial.try_sequence(job, checks, schedule.peek(1), bool(doubt))
-            else:
-                sampling.in_a_trial(job, [int(schedule.order[0])], Extent(8, self._step_bytes), checks)
+            if not is_indexed:
+                sampling.in_a_trial(job, [int(schedule.order[0])], Extent(8, self._step_bytes), checks())
+            elif doubt or self._last_read is None or not self._last_read.repeats_in_a_fork(meanwhile=checks):
+                trial.try_sequence(job, checks(), schedule.peek(1), bool(doubt))
         except Objection as objection:
             # If it dies, the workers will say where.
             if objection.reason is not Reason.DIES:

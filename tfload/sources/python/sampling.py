@@ -19,6 +19,7 @@ from tfload.sources.python.workers import trial
 from tfload.sources.python.workers.checks import Checks
 
 _MOST_TRIES = 256
+_WORTH_A_SHORT_TRIAL_SECONDS = 0.02
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Sample:
     state: snapshot.Snapshot | None = None
     changes: bool = False
     writes: bool = False
+    last_read: trial.KnownRead | None = None
     # Its length, and how often its `on_epoch_end` had run.
     length: int | None = None
     ends: int = 0
@@ -129,6 +131,10 @@ def of_sequence(job: Job, order: Any, extent: Extent, state: snapshot.Snapshot) 
         raise DataError(sample.held[0].text)
     sample.writes = bool(sample.held) and fork.bytes_written("thread-self") > written
     sample.counts = counts.measured(len(sample.held) or 1)
+    if sample.timing[0] > _WORTH_A_SHORT_TRIAL_SECONDS:
+        start = (len(sample.held) - 1) // job.group * job.group
+        task, checksums = Task(start, indices[start : len(sample.held)]), trial.checksums(sample.held[start:])
+        sample.last_read = trial.KnownRead(dataclasses.replace(job, counts=sample.counts), task, checksums)
     if sample.held and state.checksum is not None:
         sample.state = snapshot.take(job.source.state)
         sample.changes = sample.state.sampled_checksum != first_checksum

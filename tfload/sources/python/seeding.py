@@ -120,14 +120,17 @@ def distinct(generators: Iterable[Any], besides: Sequence[Any] = ()) -> list[Any
     return [stream for key, stream in by_id.items() if key not in left_out]
 
 
-def all_generators(besides: Sequence[Any] = ()) -> list[Any]:
+def all_generators() -> list[Any]:
     """Those of the whole process. With TensorFlow loaded, finding them takes up to a tenth of a second."""
     kinds, pending = set[type](), list[type](GENERATOR_TYPES)
     while pending:
         kinds.add(kind := pending.pop())
         pending += kind.__subclasses__()
-    objects = gc.get_objects()
-    return distinct(itertools.compress(objects, map(kinds.__contains__, map(type, objects))), besides)
+    # All within one call into C, and with nothing left in `tee`. Another thread that is building a tuple fails if it
+    # gets to run while we hold that.
+    every_object = itertools.chain.from_iterable(itertools.starmap(gc.get_objects, [()]))
+    objects, again = itertools.tee(itertools.chain(every_object, itertools.repeat(None, 256)))
+    return distinct(list(itertools.compress(objects, map(kinds.__contains__, map(type, again)))))
 
 
 def fingerprint(*generators: Any) -> bytes:

@@ -13,6 +13,7 @@ import io
 import mmap
 import os
 import pickle
+import random
 import site
 import socket
 import sys
@@ -40,7 +41,6 @@ _TENSORFLOW_STATE = {
     *("Layer", "Variable", "Tensor", "Function", "ConcreteFunction", "DatasetV2", "IteratorBase", "Generator"),
     *("BaseSession", "Graph"),
 }
-_SEEDING = {"seed", "manual_seed", "set_state", "setstate", "set_rng_state"}
 _WRAPPERS = (types.MethodType, types.CellType, classmethod, staticmethod, property, functools.cached_property)
 
 
@@ -53,8 +53,10 @@ class Snapshot:
     generators: list[Any] = dataclasses.field(default_factory=list)
     flows: list[Any] = dataclasses.field(default_factory=list)
     has_iterators: bool = False
-    # Whether the user's code in it, or a flow, sets a seed.
-    reseeds: bool = False
+    # Whether the user's code in it, or a flow, is seen to seed anything, NumPy, and Python or PyTorch.
+    seeds: bool = False
+    seeds_numpy: bool = False
+    seeds_others: bool = False
     # The types of objects whose state cannot be seen. Some of them do not survive a fork, and some take threads badly.
     opaque: set[type] = dataclasses.field(default_factory=set)
     unforkable: set[type] = dataclasses.field(default_factory=set)
@@ -133,16 +135,21 @@ class _StatePickler(pickle.Pickler):
     def _contents(self, value: Any) -> Any:
         kind: Any = type(value)
         snapshot = self.snapshot
+        if callable(value) or kind is types.GeneratorType:
+            self._note_seeding(value)
         if issubclass(kind, np.ndarray):
             return self._array(value)
+        if (torch := sys.modules.get("torch")) and issubclass(kind, getattr(torch, "Tensor", ())):
+            # Pickle would copy all of its storage.
+            with contextlib.suppress(Exception):
+                return self._array(value.detach().numpy())
+            snapshot.unforkable.add(kind)
+            return id(value)
         if issubclass(kind, seeding.GENERATOR_TYPES):
             snapshot.generators.append(value)
             return None
         if issubclass(kind, _CODE_TYPES):
             snapshot.has_iterators |= kind is types.GeneratorType
-            code = getattr(value, "gi_code", None) if kind is types.GeneratorType else None
-            if code := value.__code__ if kind is types.FunctionType else code:
-                snapshot.reseeds |= is_users_file(code.co_filename) and bool(_SEEDING & set(_names(code)[0]))
             return _of_code(value)
         if issubclass(kind, LOCKS):
             return None
@@ -151,7 +158,7 @@ class _StatePickler(pickle.Pickler):
             snapshot.unforkable.add(kind)
         elif keras_flows.is_flow(value):
             snapshot.flows.append(value)
-            snapshot.reseeds |= value.seed is not None
+            snapshot.seeds_numpy |= value.seed is not None
             return kind, keras_flows.without_count(value)
         else:
             # The user's `__getstate__` may leave out an open file or a cache, and a library's may refuse.
@@ -163,6 +170,19 @@ class _StatePickler(pickle.Pickler):
                 return hasattr(value, "__dict__"), gc.get_referents(value)
         snapshot.opaque.add(kind)
         return id(value)
+
+    def _note_seeding(self, function: Any) -> None:
+        torch = sys.modules.get("torch")
+        others = [
+            random.seed,
+            random.setstate,
+            *(getattr(torch, name, None) for name in ("manual_seed", "set_rng_state")),
+        ]
+        if type(function) in (types.FunctionType, types.GeneratorType):
+            code = getattr(function, "gi_code", None) or function.__code__
+            self.snapshot.seeds |= is_users_file(code.co_filename) and "seed" in _names(code)[0]
+        self.snapshot.seeds_numpy |= function is np.random.seed or function is np.random.set_state
+        self.snapshot.seeds_others |= any(function is other for other in others)
 
     def _array(self, array: Array) -> Any:
         if array.dtype.hasobject:

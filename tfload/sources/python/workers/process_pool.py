@@ -6,8 +6,6 @@ import itertools
 import socket
 from collections.abc import Callable, Generator
 
-import threadpoolctl
-
 from tfload.errors import log, warn
 from tfload.runtime.fork import Fork
 from tfload.runtime.memory import format_bytes
@@ -44,7 +42,6 @@ class ProcessPool:
     def __init__(self, job: Job, checks: Checks, sizes: Sizes, rows: int, patience: float) -> None:
         """A task has up to `rows` elements, and a worker that is silent for `patience` seconds has stalled."""
         self._job, self._checks, self._sizes, self._rows, self._patience = job, checks, sizes, rows, patience
-        self._thread_pools = threadpoolctl.ThreadpoolController()
         self.count, self._turns = sizes.workers, itertools.cycle(range(sizes.workers))
         self._lanes: dict[int, _WorkerProcess] = {}
         self._pending: collections.deque[_Assignment] = collections.deque()
@@ -115,7 +112,7 @@ class ProcessPool:
 
         # So that no other source is in the middle of a read.
         with self._job.lock.held():
-            process = Fork(main, self._thread_pools)
+            process = Fork(main)
         self._lanes[number] = lane = _WorkerProcess(process, Channel(process.connection), arena)
         for assignment in self._pending:
             if assignment.lane == number:

@@ -1,6 +1,7 @@
 """Reading a source in a fork that is then thrown away, to see whether copies of it give the right elements."""
 
 import contextlib
+import dataclasses
 import socket
 import zlib
 from collections.abc import Callable, Iterable
@@ -8,7 +9,6 @@ from typing import Any, TypeVar
 
 import cloudpickle
 import numpy as np
-import threadpoolctl
 
 from tfload.errors import Error
 from tfload.runtime.fork import Fork
@@ -24,7 +24,7 @@ T = TypeVar("T")
 Checksums = dict[int, int]
 
 
-def in_a_fork(job: Job, function: Callable[[], T]) -> T:
+def in_a_fork(job: Job, function: Callable[[], T], meanwhile: Callable[[], object] = tuple) -> T:
     """Its result. It raises an Objection if the fork dies or hangs."""
 
     def main(connection: socket.socket) -> None:
@@ -38,8 +38,9 @@ def in_a_fork(job: Job, function: Callable[[], T]) -> T:
         channel.receive(_PATIENCE)
 
     with job.lock.held():
-        fork = Fork(main, threadpoolctl.ThreadpoolController())
+        fork = Fork(main)
     with contextlib.closing(fork):
+        meanwhile()
         result: T = cloudpickle.loads(await_message(fork, Channel(fork.connection), _PATIENCE)[1])
     return result
 
@@ -65,6 +66,23 @@ def read_twice(job: Job, checks: Checks, read: Callable[[], list[Any]], between:
         if any(first.get(field) == other_forks.get(field) != second.get(field) for field in first.keys() | second):
             raise Objection(Reason.HISTORY)
     return elements
+
+
+@dataclasses.dataclass(frozen=True)
+class KnownRead:
+    """A task of a sequence that was read in the main process."""
+
+    job: Job
+    task: Task
+    checksums: Checksums
+
+    def repeats_in_a_fork(self, meanwhile: Callable[[], object]) -> bool:
+        """The shortest trial, which most sequences pass."""
+
+        def read() -> Checksums:
+            return checksums(map(frozen, SourceReader(self.job, in_worker=True).items(self.task)))
+
+        return in_a_fork(self.job, read, meanwhile) == self.checksums
 
 
 def try_sequence(job: Job, checks: Checks, task: Task, is_changing: bool) -> None:
@@ -105,6 +123,10 @@ def checksums(elements: Iterable[Any]) -> Checksums:
     result: Checksums = {}
     for element in elements:
         for field, leaf in enumerate(leaves(element)):
-            data = leaf.tobytes() if isinstance(leaf, np.ndarray) else repr(leaf).encode()
+            data = (
+                np.ascontiguousarray(leaf).reshape(-1).view(np.uint8).data
+                if isinstance(leaf, np.ndarray)
+                else repr(leaf).encode()
+            )
             result[field] = zlib.crc32(data, result.get(field, 0))
     return result
