@@ -52,7 +52,7 @@ class Fork:
         parent = os.getpid()
         warnings.filterwarnings("ignore", ".*is multi-threaded", DeprecationWarning, __name__)
         with connection, their_lifeline:
-            self.pid = os.fork()
+            self.pid = _fork_without_garbage()
             if not self.pid:
                 _run(lambda: main(connection), parent, their_lifeline, connection)
         running.add(self.pid)
@@ -73,6 +73,20 @@ class Fork:
         with contextlib.suppress(OSError):
             return all("futex" in (task / "wchan").read_text() for task in Path(f"/proc/{self.pid}/task").iterdir())
         return False
+
+
+def _fork_without_garbage() -> int:
+    """In the fork, the garbage collector would copy every page, and crash in TensorFlow's finalisers."""
+    was_enabled = gc.isenabled()
+    # Already now, since `fork` runs Python's own handlers before it returns.
+    gc.disable()
+    try:
+        if not (pid := os.fork()):
+            gc.freeze()
+        return pid
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _kill(pid: int, status: list[int]) -> None:
@@ -112,8 +126,6 @@ if hasattr(os, "register_at_fork"):
 
 def _run(main: Callable[[], None], parent: int, lifeline: socket.socket, *kept: Any) -> NoReturn:
     try:
-        # The garbage collector would copy every page of the program, and run the finalisers of its objects.
-        gc.freeze()
         _tie_to(lifeline)
         if os.getppid() == parent:
             _unshare_files({end.fileno() for end in (lifeline, *kept)})

@@ -1,6 +1,7 @@
 """What a worker is, what reaches it, and what happens when it fails."""
 
 import concurrent.futures
+import contextlib
 import functools
 import gc
 import itertools
@@ -21,6 +22,7 @@ import tfload
 from tests.sources.python.sources import Items, die, die_once
 from tests.sources.python.support import STRICT, fails, listed, survivors
 from tests.support import joined
+from tfload.runtime import fork
 from tfload.sources.python import runner
 from tfload.sources.python.workers import objections
 
@@ -42,6 +44,29 @@ def test_a_worker_has_no_gpu_and_one_thread():
         report for report in listed(tfload.from_sequence(Items(12, report), workers=2)) if report[0] != os.getpid()
     }
     assert len(reports) == 2 and {report[1:] for report in reports} == {(b"-1", 1)}
+
+
+@pytest.mark.slow
+def test_a_fork_finalises_none_of_the_programs_garbage(tmp_path):
+    class Garbage:
+        def __del__(self):
+            (tmp_path / str(os.getpid())).touch()
+
+    garbage = Garbage()
+    garbage.cycle, thresholds = garbage, gc.get_threshold()
+    # A handler that starts a collection before `fork` has returned.
+    armed = [True]
+    os.register_at_fork(after_in_child=lambda: armed and (gc.set_threshold(1, 1, 1), [[] for _ in range(10**5)]))
+    gc.set_threshold(10**9)
+    del garbage
+    try:
+        with contextlib.closing(fork.Fork(lambda connection: (gc.collect(), connection.send(b".")))) as child:
+            assert child.connection.recv(1) == b"."
+    finally:
+        armed.clear()
+        gc.set_threshold(*thresholds)
+    gc.collect()
+    assert [path.name for path in tmp_path.iterdir()] == [str(os.getpid())]
 
 
 @pytest.mark.slow
