@@ -132,6 +132,7 @@ def sequence(kind: str, steps: int, workers: dict[str, Any] | None) -> Run:
 def generator(kind: str, steps: int, workers: dict[str, Any] | None) -> Run:
     import tf_keras
 
+    multiprocessing.set_start_method("fork", force=True)
     batches = Batches(kind, steps)
     shape = batches.source[0][0].shape
 
@@ -155,7 +156,10 @@ def contestants(name: str, folder: Path) -> dict[str, list[Entry]]:
     if name in GENERATORS:
         return {
             form: [Entry("benchmarks.fit:generator", (*GENERATORS[name], each)) for each in settings]
-            for form, settings in ((LEGACY, [{"workers": 0}, {"workers": 1}]), ("migrated", [None]))
+            for form, settings in (
+                (LEGACY, [{"workers": 1}, {"workers": 1, "use_multiprocessing": True}]),
+                ("migrated", [None]),
+            )
         }
     function, batch, steps = QUEUES[name]
     forms = {

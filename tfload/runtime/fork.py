@@ -25,6 +25,8 @@ import threadpoolctl
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session
 
+from tfload.runtime.memory_usage import without_garbage_collection
+
 # Exit statuses.
 RAN_AN_OP, WROTE_TO_FROZEN_MEMORY = 97, int(signal.SIGSEGV)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -77,16 +79,11 @@ class Fork:
 
 def _fork_without_garbage() -> int:
     """In the fork, the garbage collector would copy every page, and crash in TensorFlow's finalisers."""
-    was_enabled = gc.isenabled()
     # Already now, since `fork` runs Python's own handlers before it returns.
-    gc.disable()
-    try:
+    with without_garbage_collection():
         if not (pid := os.fork()):
             gc.freeze()
-        return pid
-    finally:
-        if was_enabled:
-            gc.enable()
+    return pid
 
 
 def _kill(pid: int, status: list[int]) -> None:

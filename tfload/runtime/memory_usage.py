@@ -6,7 +6,7 @@ import gc
 import mmap
 import os
 import time
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 import psutil
 
@@ -39,6 +39,17 @@ def release_freed() -> None:
     """Hand back to the system what is garbage or free already, so that it does not count as growth."""
     gc.collect()
     trim()
+
+
+@contextlib.contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def trim() -> None:

@@ -6,6 +6,7 @@ import itertools
 import os
 import random
 import sys
+import threading
 import time
 import warnings
 
@@ -18,6 +19,7 @@ from tests.sources.python import sources
 from tests.sources.python.sources import Augmenting, Items
 from tests.sources.python.support import STRICT, fails, listed
 from tests.support import joined
+from tfload.sources.python import seeding
 
 pytestmark = STRICT
 
@@ -69,6 +71,24 @@ def test_a_source_that_seldom_draws():
     assert len(set(here)) == 9
     assert values(workers=0) == values(workers=2) == here
     assert values(workers=2, start_step=10) == here[70:]
+
+
+@pytest.mark.slow
+def test_searching_for_generators_leaves_another_threads_tuple_alone():
+    class Hashing(type):
+        def __hash__(cls):
+            time.sleep(0.01)
+            return 0
+
+    instance = Hashing("Hashed", (), {})()
+    search = threading.Thread(target=seeding.all_generators)
+
+    def numbers():
+        search.start()
+        while search.is_alive():
+            yield instance
+
+    assert set(map(id, tuple(numbers()))) <= {id(instance)}
 
 
 @pytest.fixture

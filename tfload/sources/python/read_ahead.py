@@ -92,6 +92,7 @@ class ReadAhead:
         self._must_stop = self._must_close = self.has_ended = False
         self.error: BaseException | None = None
         self._last_take = time.perf_counter()
+        _open.add(self)
 
     def take(self, rows: int) -> list[Block]:
         """Blocks of `rows` in all, or fewer at the end."""
@@ -186,7 +187,6 @@ class ReadAhead:
             self._rows += result.rows
 
     def _start(self) -> None:
-        _running.add(self)
         self._thread = threads.start_thread("tfload read-ahead", self._work)
 
     def _has_room(self) -> bool:
@@ -216,12 +216,14 @@ class ReadAhead:
             del result
 
 
-_running: "weakref.WeakSet[ReadAhead]" = weakref.WeakSet()
+_open: "weakref.WeakSet[ReadAhead]" = weakref.WeakSet()
 
 
 @atexit.register
 def _stop_all() -> None:
-    """Python would end a thread in the middle of a library's C++, which aborts the program."""
+    """Python would end a thread in the middle of a library's C++, which aborts the program, and close the generators
+    when their modules are gone.
+    """
     fork.is_program_ending.set()
-    for reader in list(_running):
-        reader.pause(reader.patience)
+    for reader in list(_open):
+        reader.close()

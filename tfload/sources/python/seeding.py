@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tfload.runtime.memory_usage import without_garbage_collection
 from tfload.sources.python.threads import seed_opencv
 
 GENERATOR_TYPES = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
@@ -122,15 +123,17 @@ def distinct(generators: Iterable[Any], besides: Sequence[Any] = ()) -> list[Any
 
 def all_generators() -> list[Any]:
     """Those of the whole process. With TensorFlow loaded, finding them takes up to a tenth of a second."""
-    kinds, pending = set[type](), list[type](GENERATOR_TYPES)
+    kinds, pending = set[int](), list[type](GENERATOR_TYPES)
     while pending:
-        kinds.add(kind := pending.pop())
+        kinds.add(id(kind := pending.pop()))
         pending += kind.__subclasses__()
-    # All within one call into C, and with nothing left in `tee`. Another thread that is building a tuple fails if it
-    # gets to run while we hold that.
+    # Another thread that is building a tuple fails if it gets to run while we hold that. So this runs no Python, not
+    # even a metaclass's hash or a finaliser, and leaves nothing in `tee`.
     every_object = itertools.chain.from_iterable(itertools.starmap(gc.get_objects, [()]))
     objects, again = itertools.tee(itertools.chain(every_object, itertools.repeat(None, 256)))
-    return distinct(list(itertools.compress(objects, map(kinds.__contains__, map(type, again)))))
+    with without_garbage_collection():
+        generators = list(itertools.compress(objects, map(kinds.__contains__, map(id, map(type, again)))))
+    return distinct(generators)
 
 
 def fingerprint(*generators: Any) -> bytes:
