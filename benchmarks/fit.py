@@ -157,7 +157,7 @@ def contestants(name: str, folder: Path) -> dict[str, list[Entry]]:
         return {
             form: [Entry("benchmarks.fit:generator", (*GENERATORS[name], each)) for each in settings]
             for form, settings in (
-                (LEGACY, [{"workers": 1}, {"workers": 1, "use_multiprocessing": True}]),
+                (LEGACY, [{"workers": 1}]),
                 ("migrated", [None]),
             )
         }

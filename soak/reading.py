@@ -4,6 +4,7 @@ import contextlib
 import gc
 import os
 import shutil
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -27,24 +28,28 @@ _FILE_SIZES = {
 }
 
 
+def _kill_a_worker(rng: Random, is_over: threading.Event) -> None:
+    """As soon as there is one. Each pass has its own."""
+    while not is_over.wait(0.005):
+        if workers := psutil.Process().children():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                rng.choice(workers).kill()
+            return
+
+
 @contextlib.contextmanager
 def killed_worker(folder: Path) -> Fault:
     def do(rng: Random) -> str:
         size, batch = 1600, rng.choice([8, 50])
         options = {"batch_size": batch, "shuffle": rng.random() < 0.5, "seed": 1, "pause": 0.0005}
         epoch = LOADERS[rng.choice(["from_sequence", "from_generator"])].load(folder, size, **options)
+        killer = threading.Timer(rng.uniform(0.1, 0.5), _kill_a_worker, [rng, is_over := threading.Event()])
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            epochs, moment = [[], []], rng.randrange(size // batch // 2)
-            has_killed = False
-            for found in epochs:
-                for step, each in enumerate(epoch()):
-                    found += numbers(each).tolist()
-                    # A sequence's first batches are read before it has workers.
-                    if step >= moment and not has_killed and (workers := psutil.Process().children()):
-                        rng.choice(workers).kill()
-                        has_killed = True
-        assert has_killed
+            killer.start()
+            epochs = [[number for each in epoch() for number in numbers(each).tolist()] for _ in range(2)]
+        is_over.set()
+        killer.join()
         for found in epochs:
             assert (sorted(found) if options["shuffle"] else found) == list(range(size))
         del epoch
