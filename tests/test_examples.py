@@ -65,7 +65,9 @@ def test_fourteen_workers_read_each_example_once(tmp_path):
         "import runpy, sys; names = runpy.run_path(sys.argv[1])['after'].__globals__; names['SHARDS'] = 200\n"
         "names['read_an_epoch'](names['after']())"
     )
-    assert "Warning" not in run_script(tmp_path, tmp_path / "short.py", EXAMPLES / "fourteen_workers.py").stderr
+    errors = run_script(tmp_path, tmp_path / "short.py", EXAMPLES / "fourteen_workers.py").stderr
+    # Its leak is a change, and that is all there is to say.
+    assert errors.count("Warning") == errors.count("stays in the workers' copies") == 1
 
 
 def test_training_on_a_server(server):

@@ -125,14 +125,16 @@ def all_generators() -> list[Any]:
     """Those of the whole process. With TensorFlow loaded, finding them takes up to a tenth of a second."""
     kinds, pending = set[int](), list[type](GENERATOR_TYPES)
     while pending:
-        kinds.add(id(kind := pending.pop()))
+        kinds.add(object.__hash__(kind := pending.pop()))
         pending += kind.__subclasses__()
-    # Another thread that is building a tuple fails if it gets to run while we hold that. So this runs no Python, not
-    # even a metaclass's hash or a finaliser, and leaves nothing in `tee`.
-    every_object = itertools.chain.from_iterable(itertools.starmap(gc.get_objects, [()]))
-    objects, again = itertools.tee(itertools.chain(every_object, itertools.repeat(None, 256)))
+    # Another thread that is building a tuple fails if it gets to run while we hold that. So these three lazy steps
+    # run in one call into C, with no Python between them, not even a metaclass's hash or a finaliser.
+    objects: list[Any] = []
+    fill = map(objects.extend, itertools.starmap(gc.get_objects, [()]))
+    select = itertools.compress(objects, map(kinds.__contains__, map(object.__hash__, map(type, objects))))
+    release = itertools.starmap(objects.clear, [()])
     with without_garbage_collection():
-        generators = list(itertools.compress(objects, map(kinds.__contains__, map(id, map(type, again)))))
+        _, *generators, _ = itertools.chain(fill, select, release)
     return distinct(generators)
 
 
