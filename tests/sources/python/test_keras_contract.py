@@ -58,6 +58,15 @@ def test_epochs_of_varying_length(library, kind):
     assert steps_of(library, tfload.from_generator(source), epochs=4) == lengths[:4]
 
 
+class Sequence(Items):
+    def on_epoch_end(self):
+        self.function = lambda index: -index
+
+
+def test_a_class_with_the_name_of_kerass_has_its_hook_called():
+    assert listed(tfload.from_sequence(Sequence(3, int), repeat=2)) == [0, 1, 2, 0, -1, -2]
+
+
 def test_a_sequence_that_has_become_empty_does_not_hang():
     source = Items(5, int)
     dataset, source.length = tfload.from_sequence(source, repeat=None), 0

@@ -19,8 +19,13 @@ _MOST_OVERTAKEN = 3
 def has_hooks(sequence: Any) -> bool:
     """Other than Keras's, which do nothing."""
     hooks = [getattr(sequence, name, None) for name in ("on_epoch_begin", "on_epoch_end")]
-    owners = {getattr(hook, "__qualname__", "").rpartition(".")[0] for hook in hooks if hook is not None}
-    return not owners <= {"PyDataset", "Sequence"}
+    return any(hook is not None and not _is_keras_default(hook) for hook in hooks)
+
+
+def _is_keras_default(hook: Any) -> bool:
+    package = str(getattr(hook, "__module__", "")).partition(".")[0]
+    owner = getattr(hook, "__qualname__", "").rpartition(".")[0]
+    return package in ("keras", "tf_keras", "tensorflow") and owner in ("PyDataset", "Sequence")
 
 
 @dataclasses.dataclass(eq=False)
