@@ -241,6 +241,35 @@ def test_a_change_after_the_call_is_seen():
     assert listed(dataset) == [-index for index in range(9)]
 
 
+class Counting:
+    def __init__(self, ballast):
+        self.ballast, self.order, self.calls, self.epoch = ballast, np.arange(20), 0, 0
+
+    def __len__(self):
+        return 20
+
+    def __getitem__(self, index):
+        self.calls += 1
+        return self.order[index], self.calls
+
+
+@pytest.mark.parametrize("ballast", [0, 2**25])
+@pytest.mark.parametrize("change", ["reorder", "rewind", "set"])
+def test_a_change_after_the_call_to_a_sequence_that_changes_itself(change, ballast):
+    source = Counting(bytes(ballast))
+    dataset = tfload.from_sequence(source)
+    if change == "reorder":
+        np.random.default_rng(0).shuffle(source.order)
+    elif change == "rewind":
+        source.calls = 100
+    else:
+        source.epoch = 1
+    values, calls = zip(*listed(dataset), strict=True)
+    assert list(values) == source.order.tolist()
+    if change != "reorder":
+        assert calls[0] == {"rewind": 101, "set": 1}[change]
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("eager_for_workers")
 @pytest.mark.parametrize("held", ["lock", "HDF5", "model", "generator object"])
@@ -331,6 +360,13 @@ def test_an_iterator_loses_nothing_and_can_be_reset(length, actions):
         elif action == "set":
             source.epoch += 1
         assert np.ravel(listed(dataset.take(count))).tolist() == [next(plain) for _ in range(count * size)]
+
+
+@pytest.mark.parametrize("index", [0, 2])
+def test_a_shard_of_an_iterator_goes_on_in_the_next_dataset(index):
+    source = Resettable()
+    seen = [listed(tfload.from_generator(source, shard=(index, 3), batch_size=2).take(steps)) for steps in (7, 1, 30)]
+    assert np.concatenate(seen, None).tolist() == list(range(index, 3 * 76, 3))
 
 
 def test_live_iterators_over_one_generator_take_turns():

@@ -19,6 +19,8 @@ from tfload.sources.python.snapshot import LOCKS
 
 # Stands for the iterator's end, since some start again when they are asked past it.
 END = Failure("the end")
+# Stands for an element that was read ahead, and passed over as another shard's.
+OTHER_SHARD = Failure("an earlier Dataset with another shard= has taken this element from the iterator. Make a new one.")
 _PATIENCE = 5.0
 _Position = dict[tuple[str, ...], Any]
 
@@ -26,6 +28,8 @@ _Position = dict[tuple[str, ...], Any]
 class Backlog:
     def __init__(self) -> None:
         self.held: collections.deque[Any] = collections.deque()
+        # The number of the next element, by which shard= deals them.
+        self.position = 0
         # Makes the Dataset that is reading the iterator stop, and put back what it has read ahead.
         self.release: Callable[[], None] | None = None
         self._calls: collections.deque[concurrent.futures.Future[Any]] = collections.deque()
@@ -71,6 +75,7 @@ class Backlog:
             telling = self._moving | {path for path in position if path[-1:] == ("iterator",)}
             if any(position.get(path) != self._parked.get(path) for path in telling):
                 self.held.clear()
+                self.position = 0
         self._parked = None
         self._first = self._first or position
 
@@ -97,6 +102,11 @@ class Backlog:
             except StopIteration:
                 self._calls.clear()
                 return
+
+
+def with_other_shards(elements: list[Any], count: int) -> list[Any]:
+    """One shard's elements, at their distances in the iterator."""
+    return [part for element in elements for part in (*[OTHER_SHARD] * (count - 1), element)][count - 1 :]
 
 
 def own_locks(iterator: Any) -> list[Any]:

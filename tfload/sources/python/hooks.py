@@ -29,8 +29,8 @@ def _is_keras_default(hook: Any) -> bool:
 
 
 @dataclasses.dataclass(eq=False)
-class Claim:
-    """That of an unfinished pass, which `on_epoch_end` would reshuffle under its feet."""
+class OpenPass:
+    """An unfinished pass, which `on_epoch_end` would reshuffle under its feet."""
 
     ends: int
     loop: KerasLoop | None
@@ -46,7 +46,7 @@ class Claim:
 
 @dataclasses.dataclass
 class _SequenceState:
-    claims: "weakref.WeakSet[Claim]" = dataclasses.field(default_factory=weakref.WeakSet)
+    claims: "weakref.WeakSet[OpenPass]" = dataclasses.field(default_factory=weakref.WeakSet)
     ends: int = 0
 
 
@@ -68,12 +68,12 @@ class Hooks:
     def ends(self) -> int:
         return self._shared.ends
 
-    def begin(self, epoch: object, own: Claim | None = None) -> None:
+    def begin(self, epoch: object, own: OpenPass | None = None) -> None:
         if not self._has_begun and not any(claim.holds() for claim in self._shared.claims if claim is not own):
             self._call("on_epoch_begin", epoch)
         self._has_begun = True
 
-    def end(self, epoch: object, own: Claim | None = None) -> None:
+    def end(self, epoch: object, own: OpenPass | None = None) -> None:
         """Left out while another pass is in the middle, which will come to an end of its own."""
         others = [claim for claim in self._shared.claims if claim is not own]
         for claim in others:
@@ -85,11 +85,11 @@ class Hooks:
             if own is not None:
                 own.ends = self._shared.ends
 
-    def claim(self, loop: KerasLoop | None) -> Claim:
-        self._shared.claims.add(claim := Claim(self._shared.ends, loop))
+    def claim(self, loop: KerasLoop | None) -> OpenPass:
+        self._shared.claims.add(claim := OpenPass(self._shared.ends, loop))
         return claim
 
-    def step(self, claim: Claim) -> None:
+    def step(self, claim: OpenPass) -> None:
         claim.steps, claim.overtaken = claim.steps + 1, 0
         if claim.ends != self._shared.ends:
             claim.ends = self._shared.ends
@@ -98,7 +98,7 @@ class Hooks:
                 "that reshuffles, this pass repeats some examples and leaves out others. Give it a sequence of its own."
             )
 
-    def release(self, claim: Claim) -> None:
+    def release(self, claim: OpenPass) -> None:
         self._shared.claims.discard(claim)
 
     def _call(self, name: str, epoch: object) -> None:

@@ -11,7 +11,7 @@ from tfload.runtime.memory import MIB, format_bytes
 from tfload.runtime.memory_usage import Gauge
 from tfload.sources.python import leaks
 from tfload.sources.python.elements.blocks import Block
-from tfload.sources.python.read_ahead import Pace
+from tfload.sources.python.read_ahead import ReadTiming
 from tfload.sources.python.sources import PythonSource
 
 _INTERVAL = 0.02
@@ -19,7 +19,7 @@ _TRACED_BLOCKS, _TRACED_SECONDS = 32, 0.5
 
 
 class LeakMonitor:
-    def __init__(self, budget: int, early: bool, pace: Pace, first_elements: int) -> None:
+    def __init__(self, budget: int, early: bool, pace: ReadTiming, first_elements: int) -> None:
         """`early` looks for growth well before the budget is spent, while it is still worth moving to workers."""
         self._budget, self._gauge, self._pace = budget, Gauge(fork.running), pace
         self._next_trace = budget // 6 if early else budget

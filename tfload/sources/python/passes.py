@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import sys
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -20,13 +20,12 @@ from tfload.sources.python.elements import shuffling
 from tfload.sources.python.elements.blocks import Block, elements_of, recut
 from tfload.sources.python.elements.signature import fields
 from tfload.sources.python.hooks import Hooks
-from tfload.sources.python.read_ahead import Pace, ReadAhead
+from tfload.sources.python.read_ahead import ReadTiming, ReadAhead
 from tfload.sources.python.reading import Cursor, Job, Schedule, SourceReader
-from tfload.sources.python.runner import Runner
+from tfload.sources.python.runner import Blocks, Runner
 from tfload.sources.python.sampling import Sample
 from tfload.sources.python.sources import Access
 
-Blocks = Generator[Block, None, None]
 # With on_error="skip", a source that gives nothing but faults would otherwise be read for ever.
 _MOST_FAULTS_IN_A_ROW = 10_000
 
@@ -38,7 +37,7 @@ class Setup:
     job: Job
     options: Options
     runner: Runner
-    pace: Pace
+    pace: ReadTiming
     hooks: Hooks
     shuffle_bytes: int
     keeps_position: bool = False
@@ -181,10 +180,11 @@ def _still_valid(job: Job, sample: Sample, hooks: Hooks) -> list[Any]:
     """The elements that were read at the call, unless the program has changed the source since."""
     if not sample.held or sample.ends != hooks.ends or sample.length != job.source.length():
         return []
-    # If reading changes it, reading them again would do more harm than that they are old.
-    if sample.changes or sample.state is None or snapshot.checksum(job.source.state) == sample.state.sampled_checksum:
-        return sample.held
-    return []
+    if sample.arrangement is not None:
+        is_unchanged = sample.arrangement.holds_for(job.source.value)
+    else:
+        is_unchanged = sample.state is not None and snapshot.checksum(job.source.state) == sample.state.sampled_checksum
+    return sample.held if is_unchanged else []
 
 
 def _of_sequence(job: Job, runner: Runner, order: Any, start: int, held: list[Any]) -> Blocks:
@@ -224,8 +224,8 @@ class IteratorPass(Pass):
         self._cursor = cursor or SourceReader(job).open(0)
         self._backlog = backlog.of(job.source.value)
         self._is_parked = True
-        # A shuffle buffer and a shard's elements have no way back.
-        self._gives_back = not setup.shuffle_bytes and job.share == (0, 1)
+        # What a shuffle buffer holds stays with its Dataset.
+        self._gives_back = not setup.shuffle_bytes
         super().__init__(setup, epoch, self._blocks(setup, epoch), None)
 
     def take(self, rows: int) -> list[Block]:
@@ -263,6 +263,7 @@ class IteratorPass(Pass):
                 self._backlog.release()
             self._backlog.resume(self._job.source.value)
             self._backlog.release, self._is_parked = self._park, False
+            self._cursor.position = self._backlog.position
 
     def _park(self, patience: float | None = None) -> None:
         if not self._ahead.pause(patience):
@@ -275,6 +276,7 @@ class IteratorPass(Pass):
                 return
             if self._gives_back:
                 unread = [element for block in ahead.drain() for element in elements_of(block, self._job.tree)]
+                unread = backlog.with_other_shards(unread, self._job.share[1])
                 self._cursor.position -= len(unread)
                 if self._cursor.ending is not None:
                     unread.append(self._cursor.ending)
@@ -282,6 +284,7 @@ class IteratorPass(Pass):
                 self._cursor.ending = None
                 ahead.close()
                 self._ahead = ReadAhead(self._blocks(self._setup, self.epoch), self._setup.pace)
+            self._backlog.position = self._cursor.position
             with self._job.lock.held(), self._cursor.rng_scope:
                 self._cursor.context.run(self._backlog.park, self._cursor.fresh(), self._job.source.value)
 

@@ -10,7 +10,7 @@ import enum
 from tfload.errors import WorkerError
 from tfload.runtime import fork
 from tfload.runtime.cpus import available_cpus
-from tfload.sources.python.read_ahead import Pace
+from tfload.sources.python.read_ahead import ReadTiming
 from tfload.sources.python.snapshot import Snapshot
 from tfload.sources.python.sources import Access
 from tfload.sources.python.workers.objections import Objection, Reason
@@ -50,7 +50,7 @@ class Workers:
 class Placement:
     """What has been learnt about a source, and what follows from it."""
 
-    def __init__(self, kind: Access, workers: Workers, pace: Pace) -> None:
+    def __init__(self, kind: Access, workers: Workers, pace: ReadTiming) -> None:
         self._kind, self._workers, self._pace = kind, workers, pace
         self.count = min(available_cpus(), _MOST_AUTOMATIC) if workers.count is None else workers.count
         self.is_asked = bool(workers.count)

@@ -19,7 +19,7 @@ from tfload.sources.python.elements.signature import Tree, fields
 from tfload.sources.python.hooks import Hooks
 from tfload.sources.python.passes import Setup, order_of, own_generators
 from tfload.sources.python.placement import Workers
-from tfload.sources.python.read_ahead import Pace
+from tfload.sources.python.read_ahead import ReadTiming
 from tfload.sources.python.reading import Job
 from tfload.sources.python.runner import Runner
 from tfload.sources.python.sampling import Extent, Sample
@@ -80,7 +80,7 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
         share=options.shard if options.shard and source.kind in (Access.REPEATABLE, Access.ONE_SHOT) else (0, 1),
     )
     given = None if signature is WHOLE or signature in (None, "open") else bridge.as_tree(signature)
-    pace, hooks = Pace(options.step_size), Hooks(job)
+    pace, hooks = ReadTiming(options.step_size), Hooks(job)
     runner, sample = Runner(job, workers, pace), Sample()
     if given is None or workers.count != 0 or source.kind is Access.RESTARTABLE:
         job, sample = _look(job, options, budget, state, runner, hooks, seeds_own and workers.has_seed)

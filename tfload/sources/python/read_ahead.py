@@ -20,7 +20,7 @@ _RECENT_SECONDS = 2.0
 
 
 @dataclasses.dataclass
-class Pace:
+class ReadTiming:
     """How long a source takes, how long its consumer waits, and how far it is read ahead. It outlasts the passes."""
 
     step_size: int
@@ -83,7 +83,7 @@ class Pace:
 
 
 class ReadAhead:
-    def __init__(self, blocks: Generator[Block, None, None], pace: Pace) -> None:
+    def __init__(self, blocks: Generator[Block, None, None], pace: ReadTiming) -> None:
         self._blocks, self._pace = blocks, pace
         self._ready: collections.deque[Block] = collections.deque()
         self._rows = self._wanted = self._row_bytes = 0

@@ -240,5 +240,5 @@ class SourceReader:
 
 def _every(elements: Iterator[Any], first: int, stride: int) -> Iterator[Any]:
     for number, element in enumerate(elements):
-        if number % stride == first or isinstance(element, Failure):
+        if number % stride == first or (isinstance(element, Failure) and element is not backlog.OTHER_SHARD):
             yield element

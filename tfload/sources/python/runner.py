@@ -14,7 +14,7 @@ from tfload.sources.python import sampling, seeding, snapshot
 from tfload.sources.python.elements.blocks import Block
 from tfload.sources.python.leak_monitor import LeakMonitor
 from tfload.sources.python.placement import Growth, Placement, Workers, holding
-from tfload.sources.python.read_ahead import Pace
+from tfload.sources.python.read_ahead import ReadTiming
 from tfload.sources.python.reading import QUICK_SECONDS, Cursor, Job, Schedule, SourceReader
 from tfload.sources.python.replay import resumed
 from tfload.sources.python.sampling import Extent, Sample
@@ -33,7 +33,7 @@ _MOST_AGE_SECONDS = 15.0
 
 
 class Runner:
-    def __init__(self, job: Job, workers: Workers, pace: Pace) -> None:
+    def __init__(self, job: Job, workers: Workers, pace: ReadTiming) -> None:
         self._name, self._kind, self._workers, self._pace = job.source.name, job.source.kind, workers, pace
         self._placement = Placement(self._kind, workers, pace)
         # The doubts that a trial has looked into.

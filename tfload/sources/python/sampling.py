@@ -11,6 +11,7 @@ from tfload.errors import DataError, OptionError
 from tfload.runtime import fork
 from tfload.runtime.memory_usage import anonymous_bytes
 from tfload.sources.python import backlog, seeding, snapshot
+from tfload.sources.python.arrangement import Arrangement, marks_of
 from tfload.sources.python.elements.blocks import Failure, element_size, frozen, raised
 from tfload.sources.python.keras_flows import FlowCounts
 from tfload.sources.python.reading import Cursor, Job, SourceReader, Task
@@ -43,6 +44,8 @@ class Sample:
     # A sequence's state afterwards, unless that is too large, and whether elements after the first changed it.
     state: snapshot.Snapshot | None = None
     changes: bool = False
+    # For a sequence that changes, or has no `state`.
+    arrangement: Arrangement | None = None
     writes: bool = False
     last_read: trial.KnownRead | None = None
     # Its length, and how often its `on_epoch_end` had run.
@@ -107,6 +110,7 @@ def of_sequence(job: Job, order: Any, extent: Extent, state: snapshot.Snapshot) 
     """Whole groups, from the start of `order`."""
     reader, sample, size = SourceReader(job), Sample(length=job.source.length(), draws=False), 0
     counts, watch = FlowCounts.now(state.flows), _Watch(sample, reader.randomness.generators)
+    marks = marks_of(job.source.value)
     indices = [int(index) for index in order[: _MOST_TRIES + job.group]]
     with reader.borrowing(reader.rng_scope(None)):
         for count, element in enumerate(watch.timed(reader.items(Task(0, indices))), 1):
@@ -138,6 +142,8 @@ def of_sequence(job: Job, order: Any, extent: Extent, state: snapshot.Snapshot) 
     if sample.held and state.checksum is not None:
         sample.state = snapshot.take(job.source.state)
         sample.changes = sample.state.sampled_checksum != first_checksum
+    if sample.changes or sample.state is None or sample.state.checksum is None:
+        sample.arrangement = Arrangement.after_reading(job.source.value, marks)
     sample.grown = watch.growth()
     return sample
 

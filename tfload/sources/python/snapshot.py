@@ -99,6 +99,13 @@ def checksum(state: Any) -> int | None:
     return take(state).sampled_checksum
 
 
+def named_globals(function: Any) -> dict[str, Any]:
+    """Those that one of the user's functions names."""
+    if not isinstance(function, types.FunctionType) or not is_users_file(function.__code__.co_filename):
+        return {}
+    return _globals(function.__code__, function.__globals__)
+
+
 class _TooLarge(Exception):
     pass
 
