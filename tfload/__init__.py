@@ -18,6 +18,7 @@ from tfload.errors import (
 )
 
 __all__ = [
+    "Augment",
     "ConversionError",
     "DataError",
     "Error",
@@ -32,6 +33,7 @@ __all__ = [
     "from_files",
     "from_fixed_records",
     "from_generator",
+    "from_images",
     "from_queue_pipeline",
     "from_sequence",
     "from_text_lines",
@@ -48,11 +50,13 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Augment": "tfload.sources.images.augment",
     "Monitor": "tfload.diagnose.monitor.callback",
     "explain": "tfload.engine.explain",
     "fit": "tfload.distribute.strategy.fit",
     "from_fixed_records": "tfload.loaders",
     "from_generator": "tfload.loaders",
+    "from_images": "tfload.loaders",
     "from_queue_pipeline": "tfload.v1.api.eager",
     "from_sequence": "tfload.loaders",
     "from_files": "tfload.loaders",
@@ -80,11 +84,13 @@ if TYPE_CHECKING:
         from_files,
         from_fixed_records,
         from_generator,
+        from_images,
         from_sequence,
         from_text_lines,
         from_tfrecords,
     )
     from tfload.sources.fixed_length.write import write_fixed_records
+    from tfload.sources.images.augment import Augment
     from tfload.sources.python.steps import steps_for
     from tfload.v1.api.eager import from_queue_pipeline
     from tfload.v1.api.given import get_next

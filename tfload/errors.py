@@ -12,6 +12,9 @@ _LIBRARIES = ("tfload", "tensorflow", "keras", "tf_keras", "contextlib")
 class Error(Exception):
     """Base of every fault that tfload finds at a call."""
 
+    # Inside a function that AutoGraph converts, it would otherwise become a StagingError.
+    ag_pass_through = True
+
 
 class OptionError(Error, ValueError):
     """An argument has a value that means nothing."""

@@ -18,6 +18,9 @@ from tfload.sources.fixed_length.decode import DEFAULT_LABEL, decoder
 from tfload.sources.fixed_length.layout import parse_layout
 from tfload.sources.fixed_length.measuring import Framing, could_be_records
 from tfload.sources.fixed_length.pairing import paired
+from tfload.sources.images import options as image_options
+from tfload.sources.images.listing import list_images
+from tfload.sources.images.source import ImageFiles
 from tfload.sources.python import loading
 from tfload.sources.python.sources import is_indexed
 from tfload.sources.text.format import TextFormat
@@ -34,6 +37,12 @@ def _file_options(shared: Shared, parse: object) -> Options:
     budget_bytes(options.memory_budget)
     check_function("parse", parse)
     return options
+
+
+def _whole_file_options(shared: Shared, parse: object) -> Options:
+    """Where a file is one example, shuffling the files is a full shuffle."""
+    options = _file_options(shared, parse)
+    return dataclasses.replace(options, shuffle=options.shuffle or options.shuffle_files, shuffle_files=False)
 
 
 def from_fixed_records(
@@ -168,10 +177,45 @@ def from_files(path: Paths, parse: Callable[..., Any] | None = None, **shared: "
     Raises:
         tfload.Error: For any fault that can be found at the call.
     """
-    options = _file_options(shared, parse)
-    if options.shuffle_files:
-        options = dataclasses.replace(options, shuffle=True, shuffle_files=False)
+    options = _whole_file_options(shared, parse)
     return build(WholeFiles(expand(path, FolderRule(has_subfolders=True, note_endings=())), options), parse, options)
+
+
+def from_images(
+    path: Paths,
+    size: tuple[int, int] | int,
+    *,
+    labels: Any = "folders",
+    masks: Paths | None = None,
+    color: str = "rgb",
+    augment: Callable[..., Any] | None = None,
+    **shared: "Unpack[Shared]",
+) -> tf.data.Dataset:
+    """Batches of (image, label) or (image, mask) from image files, each of which is decoded only once.
+
+    >>> data = from_images("photos", (224, 224), augment=Augment(rotation=20, flip="horizontal"), shuffle=True)
+    >>> model.fit(data, epochs=3)
+
+    Args:
+        path: A folder of class folders, or any file, glob or URL, or a list of them.
+        size: The (height, width) that each image is resized to. Images are uint8.
+        labels: "folders" for int32 indices into the sorted names of the class folders, which the result has as
+            `class_names`. Or one label for each listed file, or None for images alone.
+        masks: The masks' folder, glob or list. Each has its image's name, apart from the ending.
+        color: "rgb", "grayscale" or "rgba".
+        augment: A `tfload.Augment`, which runs before any `transform`.
+        **shared: As for `from_fixed_records`. The result's `file_paths` has its files in unshuffled order.
+
+    Raises:
+        tfload.Error: For any fault that can be found at the call.
+    """
+    options = image_options.with_augment(_whole_file_options(shared, None), augment)
+    sides, color = image_options.checked_size(size), image_options.checked_color(color)
+    images = list_images(path, labels, masks)
+    source = ImageFiles(images, sides, color, options)
+    dataset = build(source, None, options)
+    dataset.class_names, dataset.file_paths = images.class_names, [images.paths[row] for row in source.selected]
+    return dataset
 
 
 def from_generator(

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 import tfload
 from tests.distribute.support import QUIET, Census, Served, X, data_service, model_of
+from tests.sources.images.support import noise, numbered_classes, numbers
 from tests.support import joined, linux_only, numbered
 from tfload.distribute.network import peers
 from tfload.distribute.network.ports import free_port
@@ -58,16 +59,16 @@ def test_other_datasets(dispatcher, tmp_path):
 
 
 def test_what_cannot_be_served(dispatcher, server):
-    numbers = tf.data.Dataset.range(3)
+    three = tf.data.Dataset.range(3)
     for source in (rows := tfload.from_generator(lambda: iter(X)), rows.map(tf.abs)):
         with pytest.raises(tfload.RemoteError, match="read by Python code"):
             tfload.via_service(source, dispatcher.address)
     with pytest.raises(tf.errors.OpError, match="called Python"):
-        list(tfload.via_service(numbers.map(lambda n: tf.numpy_function(abs, [n], tf.int64)), dispatcher.address))
+        list(tfload.via_service(three.map(lambda n: tf.numpy_function(abs, [n], tf.int64)), dispatcher.address))
     with pytest.raises(tfload.RemoteError, match="cannot be reached"):
-        tfload.via_service(numbers, f"localhost:{free_port()}")
+        tfload.via_service(three, f"localhost:{free_port()}")
     with pytest.raises(tfload.RemoteError, match=r"is not a tf\.data dispatcher"):
-        tfload.via_service(numbers, server.address)
+        tfload.via_service(three, server.address)
     with pytest.raises(tfload.RemoteError, match=r"is not a tf\.distribute\.Server"):
         tfload.remote(dispatcher.address).__enter__()
 
@@ -96,3 +97,14 @@ def test_a_lost_worker_is_an_error(monkeypatch):
         worker.kill()
         with pytest.raises(tfload.RemoteError, match="Start it again on that port"):
             tfload.via_service(source, address)
+
+
+def test_the_workers_decode_and_augment_images(dispatcher, tmp_path):
+    labels = numbered_classes(tmp_path, [9, 12])
+    loader = tfload.from_images(tmp_path, 6, augment=tfload.Augment(rotation=45, flip="both"), batch_size=4, seed=1)
+    images, actual = joined(tfload.via_service(loader, dispatcher.address))
+    assert sorted(numbers(images)) == list(range(21)) and list(actual) == list(labels[numbers(images)])
+    np.save(tmp_path / "x.npy", np.tile(noise(0), (20, 1, 1, 1)))
+    copies = tfload.from_fixed_records(tmp_path / "x.npy", transform=tfload.Augment(rotation=45), batch_size=3, seed=1)
+    served = tfload.via_service(copies, dispatcher.address)
+    assert len({image.tobytes() for _ in range(2) for image in joined(served)}) == 40

@@ -14,7 +14,7 @@ from tfload.errors import Error
 
 
 def inspect(
-    file: Annotated[str, typer.Argument(help="A file of fixed-length records, TFRecords or text.", show_default=False)],
+    file: Annotated[str, typer.Argument(help="A file of records or text, or a folder of images.", show_default=False)],
     layout: Annotated[
         str | None, typer.Option(help="What a record holds, as in 'x:float32,label:uint8', or its size in bytes.")
     ] = None,
@@ -25,7 +25,7 @@ def inspect(
     sheet: Annotated[str | None, typer.Option(metavar="OUT.png", help="Write a contact sheet of its images.")] = None,
     save_sidecar: Annotated[bool, typer.Option("--save-sidecar", help="Keep the layout beside the file.")] = False,
 ) -> None:
-    """Show what a data file holds, what looks wrong with it, and the call that loads it."""
+    """Show what a data file or image folder holds, what looks wrong with it, and the call that loads it."""
     # NumPy, Pillow and protobuf would slow the start of every other command.
     from tfload.cli.reports import inspect as view
     from tfload.inspection import contact_sheet, dispatch

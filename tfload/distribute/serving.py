@@ -7,6 +7,7 @@ import tensorflow as tf
 from tfload.distribute.network import peers, ports
 from tfload.distribute.network.cluster import Address
 from tfload.runtime.cpus import available_cpus
+from tfload.sources.images import served
 
 _OPTION = "--listen {}"
 VERSION: str = tf.__version__
@@ -14,6 +15,7 @@ VERSION: str = tf.__version__
 
 def start(role: str, index: int, port: int, listen: str | None, dispatcher: Address | None) -> tuple[Any, Address]:
     """Start a server. Returns the object that keeps it alive, and the address at which others find it."""
+    served.offer()
     address = ports.own_address(listen, port)
     service = tf.data.experimental.service
     if dispatcher:

@@ -1,16 +1,15 @@
 """`build`: the way from a source and options to a Dataset. It plans, reads, parses, batches and transforms."""
 
 import dataclasses
-import os
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
-from tfload.engine import parse_stage, pipeline
+from tfload.engine import error_handling, parse_stage, pipeline
 from tfload.engine.budget import Budget
-from tfload.engine.cache import prefix
+from tfload.engine.cache import disk, prefix
 from tfload.engine.cache.store import RowStore
 from tfload.engine.dataset import epochs, recipes
 from tfload.engine.map.parser import Parser
@@ -21,7 +20,7 @@ from tfload.engine.plan.loader import Plan, make_plan
 from tfload.engine.plan.streams import StreamPlan, plan_stream
 from tfload.engine.read import chunks
 from tfload.engine.source import IndexedSource, Source, StreamedSource
-from tfload.errors import OptionError, cause, warn
+from tfload.errors import OptionError, warn
 from tfload.runtime import dataset_ops, malloc_trim, py_dataset
 from tfload.runtime.memory import MIB, budget_bytes, format_bytes
 
@@ -31,18 +30,11 @@ def build(source: Source, parse: Callable[..., Any] | None, options: Options) ->
     # Whether all machines find the same order, whatever their memory and CPUs.
     has_one_order = not options.shuffle or (isinstance(source, IndexedSource) and source.most_places is None)
     if options.cache_folder:
-        _make_folder(options.cache_folder)
+        disk.make_folder(options.cache_folder)
     if isinstance(source, StreamedSource) and options.shuffle:
         source = _mixable(source, parse is not None or source.is_uneven, options)
     builder = _Builder(source, parse, budget_bytes(options.memory_budget))
     return recipes.make_dataset(builder, options, has_one_order)
-
-
-def _make_folder(folder: str) -> None:
-    try:
-        os.makedirs(folder, exist_ok=True)
-    except OSError as error:
-        raise OptionError(f"cache={folder!r} cannot be a folder ({cause(error)}). Name another.") from error
 
 
 def _mixable(source: StreamedSource, is_numbered: bool, options: Options) -> Source:
@@ -146,6 +138,8 @@ class _Builder:
     def _batches(self, plan: Plan, options: Options, budget: Budget) -> tf.data.Dataset:
         if plan.parse is not None:
             return parse_stage.batches(plan, options, self._store(plan, options))
+        if plan.read.source.drops_rows:
+            return _sound_batches(plan, options)
         blocks = chunks.read(plan, options, lambda _, decoded: decoded)
         if self._parse is None or options.only_counts:
             return pipeline.batch_blocks(blocks, options)
@@ -178,9 +172,19 @@ class _Builder:
                 f"{self._source.paths[0]}: the dataset is empty, because batch_size with drop_remainder, shard, split "
                 f"or start_step leaves none of the {self._source.starts[-1]:,} records. Lower it."
             )
-        if options.skips_errors and plan.parse is not None and count:
+        may_skip = plan.parse is not None or plan.read.source.drops_rows
+        if options.skips_errors and may_skip and count:
             return None
         return options.steps(count)
+
+
+def _sound_batches(plan: Plan, options: Options) -> tf.data.Dataset:
+    """What a source leaves out is not known before it is read, so it is batches that `start_step` passes over."""
+    skipped = plan.read.source.skipped
+    assert skipped is not None
+    blocks = chunks.read(plan, dataclasses.replace(options, start_step=0), lambda _, decoded: decoded)
+    blocks = error_handling.followed_by(blocks, lambda: py_dataset.run(skipped.report))
+    return pipeline.batch_blocks(blocks, options).skip(options.start_step)
 
 
 def _rows(source: Source) -> int:

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+from collections.abc import Sequence
 
 import tensorflow as tf
 
@@ -18,6 +19,8 @@ class Explanation:
     shuffle: str
     cache: str
     budget: Budget
+    # What happens to each kind of ImageDataGenerator flow. It grows if more are met.
+    flows: Sequence[str] = ()
 
     def __str__(self) -> str:
         sizes: collections.Counter[str] = collections.Counter()
@@ -28,6 +31,7 @@ class Explanation:
             f"Source:  {shown(self.source)}",
             f"Shuffle: {self.shuffle}",
             f"Cache:   {shown(self.cache)}",
+            *(f"Flow:    {shown(note)}" for note in self.flows),
             f"Threads: {threads or 'none of its own'}",
             f"Budget:  {format_bytes(self.budget.total)}",
         ]

@@ -4,7 +4,6 @@ import bisect
 import contextlib
 import dataclasses
 import functools
-import hashlib
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +13,7 @@ import tensorflow as tf
 from tfload.engine import error_handling, pipeline
 from tfload.engine.cache import prefix as prefixes
 from tfload.engine.cache.stage import cached_map
-from tfload.engine.cache.store import RowStore
+from tfload.engine.cache.store import RowStore, short_hash
 from tfload.engine.error_handling import Block
 from tfload.engine.map import block_map, random_ops, subgraph
 from tfload.engine.map.block_map import BlockMap, ParseFailures
@@ -205,7 +204,7 @@ def open_store(plan: Plan, options: Options) -> RowStore:
             options.split,
         ]
         work += [source.name, getattr(source, "settings", None), cache.numbers is None]
-        cache = dataclasses.replace(cache, kept_as=(_short_hash(work), _short_hash(version() or _times(source.paths))))
+        cache = dataclasses.replace(cache, kept_as=(short_hash(work), short_hash(version() or _times(source.paths))))
     return RowStore(cache, version)
 
 
@@ -216,7 +215,3 @@ def _times(paths: Sequence[str]) -> list[int]:
         with contextlib.suppress(OSError):
             times.append(os.stat(path).st_mtime_ns)
     return times
-
-
-def _short_hash(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:24]

@@ -39,8 +39,14 @@ class Source(abc.ABC):
     is_remote = False
     # `split=` numbers the rows from each file's start. That is for formats whose counts are not always known.
     splits_by_file = False
+    # Or it takes these numbers for the rows, which `selection.numbered_by_class` gives.
+    split_numbers: Any = None
+    # For `tfload.explain`, if the source has a cache of its own.
+    cache_note: str | None = None
     # Where the rows go that on_error="skip" leaves out.
     skipped: SkipCounter | None = None
+    # Whether reading leaves them out, and not `parse`.
+    drops_rows = False
     # From a row to the arguments of `parse`, where that is work for each row, such as reading a whole file.
     load: Callable[..., Any] | None = None
     # More than there are cores, if `load` waits for a network.
@@ -79,12 +85,14 @@ class IndexedSource(Source):
     # How much one `read` should fetch, and how many may run at once. Copying is bound by memory bandwidth.
     chunk_bytes = 5 * MIB // 4
     most_threads = 8
+    # If rows are slow to make: the first batch should not wait for more, and each thread should get some.
+    most_chunk_rows: int | None = None
     # For each row that is being read, besides the row.
     scratch_bytes = 0
     # If a read is a request: from how many places it may draw. A shuffle then keeps to long runs of rows.
     most_places: int | None = None
     # If `read` calls Python: the same rows for a graph that has been sent to another process.
-    portable: "StreamedSource | None" = None
+    portable: Source | None = None
     # What decides the rows besides the files, if the cache may find a row by its number. See `version`.
     settings: str | None = None
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -22,6 +23,10 @@ def write(gallery: Gallery, source: str, path: str) -> None:
         )
     if os.path.exists(path) and os.path.exists(source) and os.path.samefile(path, source):
         raise DataError(f"{path}: not written, because it is the file being inspected. Give the sheet another name.")
+    if os.path.isdir(source) and Path(path).resolve().is_relative_to(Path(source).resolve()):
+        raise DataError(
+            f"{path}: not written, because it would be one of the folder's images. Put it outside {source}."
+        )
     if os.path.exists(path) and not os.path.isfile(path):
         raise DataError(f"{path}: not written, because it is not a regular file. Give a name such as sheet.png.")
     grids = [_grid(name, pictures) for name, pictures in gallery.fields.items()]

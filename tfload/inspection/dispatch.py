@@ -4,7 +4,7 @@ import dataclasses
 import warnings
 
 from tfload.errors import DataError, LayoutError
-from tfload.inspection import text, unknown
+from tfload.inspection import images, text, unknown
 from tfload.inspection.fixed_length import records
 from tfload.inspection.pictures import Gallery
 from tfload.inspection.report import FileReport
@@ -33,11 +33,15 @@ def inspect(options: InspectOptions) -> Inspection:
     options = dataclasses.replace(options, path=path)
     with storage.reading(path):
         entry = storage.find(path)
+    gallery = Gallery(options.wants_pictures)
     if entry and entry.is_folder:
-        raise DataError(f"{path}: this is a folder. Name one file in it.")
+        if options.layout is not None:
+            raise DataError(f"{path}: this is a folder, and --layout is for a file. Name one file in it.")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Pillow's, on odd metadata.
+            return Inspection(images.read(options, gallery), gallery, None)
     stored = compression.peek(path, "")
     report = FileReport(path, stored.size, stored.size)
-    gallery = Gallery(options.wants_pictures)
     file = None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")

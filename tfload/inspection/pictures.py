@@ -34,8 +34,10 @@ class Gallery:
         return self.wanted and (name in self.fields or len(self.fields) < MOST_FIELDS)
 
     def add_array(self, name: str, values: Any, shape: tuple[int, ...], record: int, label: object) -> None:
-        if not self._has_room(name) or (pixels := _as_image(np.asarray(values), shape)) is None:
-            return
+        if self._has_room(name) and (pixels := _as_image(np.asarray(values), shape)) is not None:
+            self.add_picture(name, pixels, record, label)
+
+    def add_picture(self, name: str, pixels: NDArray[Any], record: int, label: object) -> None:
         step = math.ceil(max(pixels.shape[:2]) / (2 * SIDE))
         channels = 3 if pixels.shape[2] >= 3 else 1
         small = pixels[::step, ::step, :channels].copy()

@@ -25,11 +25,10 @@ import threadpoolctl
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session
 
-from tfload.runtime.memory_usage import without_garbage_collection
+from tfload.runtime.memory_usage import keep_freed_blocks, without_garbage_collection
 
 # Exit statuses.
 RAN_AN_OP, WROTE_TO_FROZEN_MEMORY = 97, int(signal.SIGSEGV)
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # Bits of an entry in /proc/self/pagemap.
 _EXCLUSIVE, _IN_A_FILE = 1 << 56, 1 << 61
 _ONE_THREAD = [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL")]
@@ -184,9 +183,7 @@ def _settle() -> None:
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
     # Or glibc returns each example's temporary arrays to the system, and fetching them again takes a fifth of the time.
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_THRESHOLD, 2**25)
-        mallopt(_M_TRIM_THRESHOLD, 2**26)
+    keep_freed_blocks()
 
 
 def _end_at_an_op(*_: object) -> NoReturn:

@@ -59,6 +59,12 @@ def _function(graph: Any, name: str) -> Any:
     return function
 
 
+def called_graph(op: tf.Operation, name: str, shapes: Sequence[tf.TensorShape]) -> Any:
+    """The graph of a function that the op calls, for arguments of these shapes."""
+    with op.graph.as_default():
+        return function_def_to_graph(_function(op.graph, name).cached_definition, input_shapes=shapes)
+
+
 def arguments_of(function: Any) -> list[tf.Tensor]:
     """The placeholders in a concrete function's graph for its arguments, without those for what it captures."""
     return function.graph.inputs[: len(function.graph.inputs) - len(function.captured_inputs)]
@@ -170,8 +176,7 @@ def with_argument(
 
     def retrace(name: str, is_body: bool) -> str:
         definition = _function(op.graph, name).cached_definition
-        with op.graph.as_default():
-            old = function_def_to_graph(definition, input_shapes=[spec.shape for spec in specs])
+        old = called_graph(op, name, [spec.shape for spec in specs])
 
         def function(*arguments: tf.Tensor) -> list[tf.Tensor]:
             outputs = copy_function(old, arguments[:-1], arguments[-1])

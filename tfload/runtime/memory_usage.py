@@ -58,6 +58,14 @@ def trim() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
+def keep_freed_blocks() -> None:
+    """Have glibc reuse freed blocks of up to 32 MiB, as it does by itself once a program has freed one so large."""
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        mmap_threshold, trim_threshold = -3, -1
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**26)
+
+
 def anonymous_bytes(pid: int | None = None) -> int:
     with contextlib.suppress(OSError):
         _, resident, shared = _read(f"/proc/{pid or 'self'}/statm")[:3]

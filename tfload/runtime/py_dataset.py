@@ -1,7 +1,9 @@
 """Python code inside a pipeline: single calls, and generators as Datasets."""
 
 import contextlib
+import functools
 import itertools
+import os
 import secrets
 import sys
 import types
@@ -15,6 +17,10 @@ from tensorflow.python.ops import script_ops
 from tfload.errors import Error
 from tfload.runtime import dataset_ops, shutdown
 from tfload.runtime.dataset_ops import INT64, ProfileName
+from tfload.runtime.memory_usage import keep_freed_blocks
+
+# TensorFlow holds them weakly.
+_published: dict[str, object] = {}
 
 
 def _named(error: Error) -> RuntimeError:
@@ -77,7 +83,20 @@ def call(
     """
     if runs_ahead:
         shutdown.protect_exit()
-    token = _register(_Callback(function))
+    return _call(_register(_Callback(function)), arguments, specs)
+
+
+def publish(name: str, function: Callable[..., Any]) -> None:
+    """Let any graph that runs in this process call `function`, also one from another process."""
+    script_ops._py_funcs._funcs[f"tfload_pyfunc_{name}"] = _published.setdefault(name, _Callback(function))
+
+
+def call_published(name: str, arguments: Sequence[Any], *specs: tf.TensorSpec) -> tuple[tf.Tensor, ...]:
+    shutdown.protect_exit()
+    return _call(f"tfload_pyfunc_{name}", arguments, specs)
+
+
+def _call(token: str, arguments: Sequence[Any], specs: Sequence[tf.TensorSpec]) -> tuple[tf.Tensor, ...]:
     results = tf.raw_ops.PyFunc(input=list(arguments), token=token, Tout=[spec.dtype for spec in specs])
     for result, spec in zip(results, specs, strict=True):
         result.set_shape(spec.shape)
@@ -117,6 +136,16 @@ def in_this_process(here: tf.data.Dataset, elsewhere: tf.data.Dataset) -> tf.dat
     return dataset_ops.keeping(dataset_ops.flat_map(answer.concatenate(no_answer).take(1), choose), here, elsewhere)
 
 
+@functools.cache
+def _restore_malloc() -> None:
+    """On Python 3.11, TensorFlow's first generator makes glibc map each block over 128 KiB anew, in the whole process.
+
+    Faulting those pages in takes longer than filling them, for each batch and for each tensor of a model.
+    """
+    if sys.version_info[:2] == (3, 11) and "MALLOC_MMAP_THRESHOLD_" not in os.environ:
+        keep_freed_blocks()
+
+
 class _OpenGenerators:
     """The generators of one `stream` that iterators are reading, by number."""
 
@@ -127,6 +156,7 @@ class _OpenGenerators:
         self._failures: dict[int, str] = {}
 
     def open(self, *arguments: Any) -> np.int64:
+        _restore_malloc()
         number = next(self._numbers)
         self._generators[number] = self._start(*(np.asarray(value, object).item() for value in arguments))
         return np.int64(number)

@@ -6,10 +6,17 @@ from typing import Any
 from tfload.cli.output import Block, TextTable
 from tfload.inspection.report import FieldSummary, FileReport
 
+_MOST_CLASSES = 40
+
 
 def blocks(report: FileReport) -> Iterator[Block]:
     yield report.path
     yield TextTable([(name.replace("_", " "), _fact(value)) for name, value in _facts(report).items()], indent="  ")
+    if classes := list(report.details.get("classes", {}).items()):
+        yield from ("", f"Classes: {len(classes):,}")
+        yield TextTable([(name, f"{count:,}") for name, count in classes[:_MOST_CLASSES]], indent="  ")
+        if len(classes) > _MOST_CLASSES:
+            yield f"  and {len(classes) - _MOST_CLASSES:,} more, which --json lists"
     if report.fields:
         yield from ("", "Fields")
         yield TextTable([["name", "type", "min", "max", "NaN", "infinite"], *map(_field, report.fields)], indent="  ")
@@ -40,7 +47,15 @@ def _facts(report: FileReport) -> dict[str, object]:
         size += f", {report.bytes:,} after inflating"
     counts = {"records": report.records, "leftover_bytes": report.leftover_bytes}
     known_counts = {name: count for name, count in counts.items() if count is not None}
-    return {"format": report.format, "compression": report.compression, "size": size, **known_counts, **report.details}
+    facts = {"format": report.format, "compression": report.compression, "size": size, **known_counts, **report.details}
+    if report.format == "images":
+        facts |= {name: _shares(report.details[name]) for name in ("sizes", "formats", "modes")}
+        del facts["compression"], facts["classes"]
+    return facts
+
+
+def _shares(counts: dict[str, int]) -> str | None:
+    return ", ".join(f"{name} ({count:,})" for name, count in counts.items()) or None
 
 
 def _fact(value: object) -> str:

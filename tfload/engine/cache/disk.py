@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import psutil
 
-from tfload.errors import DataError, cause
+from tfload.errors import DataError, OptionError, cause
 from tfload.runtime.memory import format_bytes
 
 _IN_MEMORY = ("tmpfs", "ramfs")
@@ -29,6 +29,13 @@ def _is_on_disk(folder: str) -> bool:
     kinds = {os.path.join(mount.mountpoint, ""): mount.fstype for mount in psutil.disk_partitions(all=True)}
     nearest = max(filter(path.startswith, kinds), key=len, default="")
     return kinds.get(nearest) not in _IN_MEMORY
+
+
+def make_folder(folder: str) -> None:
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except OSError as error:
+        raise OptionError(f"cache={folder!r} cannot be a folder ({cause(error)}). Name another.") from error
 
 
 def free_bytes(folder: str) -> int:

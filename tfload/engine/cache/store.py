@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import glob
+import hashlib
 import json
 import math
 import mmap
@@ -47,6 +48,11 @@ class CachePlan:
             regions.append((offset, np.dtype(name), (rows, *shape)))
             offset += -(-rows * math.prod(shape) * np.dtype(name).itemsize // _ALIGNMENT) * _ALIGNMENT
         return regions
+
+
+def short_hash(value: object) -> str:
+    """For a part of `kept_as`."""
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:24]
 
 
 class _SlotsByNumber:

@@ -1,8 +1,11 @@
 """How many rows a cache may hold, and where."""
 
-from tfload.engine.budget import Budget
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tfload.engine.budget import Budget, element_bytes
 from tfload.engine.cache import disk
-from tfload.engine.cache.prefix import Prefix
 from tfload.engine.cache.store import FINGERPRINT_BYTES, NUMBER_BYTES, CachePlan
 from tfload.runtime.memory import memory_limit
 
@@ -10,7 +13,12 @@ CACHE_INDEX = "the cache's index"
 
 
 def plan_cache(
-    prefix: Prefix, numbers: int | None, expected: int | None, kept_in: str | None, budget: Budget, least: int = 1
+    specs: Sequence[tf.TensorSpec],
+    numbers: int | None,
+    expected: int | None,
+    kept_in: str | None,
+    budget: Budget,
+    least: int = 1,
 ) -> CachePlan | None:
     """Rows are found by their numbers, which are below `numbers`, or else by fingerprint.
 
@@ -23,7 +31,7 @@ def plan_cache(
     if kept_in is None:
         # Random reads are only quick while the file stays in the page cache.
         room = min(room, memory_limit() // 2)
-    capacity = min(room // (prefix.row_bytes + 8), 2**31 - 1)
+    capacity = min(room // (element_bytes(specs, otherwise=0) + 8), 2**31 - 1)
     if expected is not None:
         # A file that changes has another fingerprint.
         capacity = min(capacity, expected if numbers else 2 * expected)
@@ -32,5 +40,5 @@ def plan_cache(
     if capacity < least:
         return None
     budget.reserve(numbers * NUMBER_BYTES if numbers else capacity * FINGERPRINT_BYTES, CACHE_INDEX)
-    columns = tuple((spec.dtype.name, tuple(spec.shape.as_list())) for spec in prefix.specs)
+    columns = tuple((spec.dtype.name, tuple(spec.shape.as_list())) for spec in specs)
     return CachePlan(columns, capacity, folder, numbers, expected)

@@ -52,7 +52,7 @@ def _shuffle(plan: Plan, options: Options) -> str:
 def _cache(plan: Plan) -> str:
     parse = plan.parse
     if parse is None:
-        return "none, because there is no parse"
+        return plan.read.source.cache_note or "none, because there is no parse"
     if parse.cache is None or parse.prefix is None:
         return f"none, because {parse.cache_note}"
     work = "all of parse" if parse.prefix.is_everything else "the start of parse"

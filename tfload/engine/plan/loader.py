@@ -89,7 +89,7 @@ def _select(source: Source, options: Options, budget: Budget) -> RowSelection | 
     if options.split:
         size = selections.index_bytes(source.starts[-1], options)
         budget.reserve(size, "the rows of the split", "split the data into files")
-    return selections.select(source.starts, options, source.splits_by_file)
+    return selections.select_rows(source, options)
 
 
 def _reserve_outliers(
@@ -135,6 +135,8 @@ def _plan_chunks(
         # Each thread reads, parses and stores a chunk of its own.
         most_rows, threads = min(most_rows, 8 * parse.sizes.rows), parse.sizes.threads
         row_bytes += parse.prefix.row_bytes
+    elif source.most_chunk_rows is not None:
+        most_rows = min(most_rows // available_cpus() + 1, source.most_chunk_rows)
     elif threads > 1:
         wanted_bytes = max(wanted_bytes, buffers.roomy_chunk_bytes(row_bytes, budget))
     return buffers.plan_chunks(most_rows, row_bytes, wanted_bytes, threads, options, budget)
@@ -178,6 +180,6 @@ def _plan_caching(
     numbers = None if prefix.decodes else source.starts[-1]
     # Looking up a row costs a little, which a cache that holds few of them never pays back.
     least = 0 if options.cache_folder else _pass_rows(source, count) // 5
-    if cache := plan_cache(prefix, numbers, count, options.cache_folder, budget, least):
+    if cache := plan_cache(prefix.specs, numbers, count, options.cache_folder, budget, least):
         return prefix, cache, ""
     return None, None, "there is no room for a fifth of the records on a disk, or for their index in the budget"

@@ -2,12 +2,15 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfload.engine.options import Options
+
+if TYPE_CHECKING:
+    from tfload.engine.source import Source
 
 # A split is stored with users' results, so none of these may ever change.
 _DIGITS, _FILE_STRIDE = 6, 10**7 + 10
@@ -61,7 +64,20 @@ def index_bytes(total: int, options: Options) -> int:
     return round(2 * _number_type(total).itemsize * total * (stop - start))
 
 
-def select(starts: Sequence[int], options: Options, by_file: bool = False) -> RowSelection:
+def numbered_by_class(labels: NDArray[Any]) -> NDArray[np.int64]:
+    """Numbers for `in_split` that count within each class, so that each class is split by itself."""
+    order = np.argsort(labels, kind="stable")
+    _, firsts, classes = np.unique(labels[order], return_index=True, return_inverse=True)
+    numbers = np.empty(len(labels), np.int64)
+    numbers[order] = classes * _FILE_STRIDE + np.arange(len(labels)) - firsts[classes]
+    return numbers
+
+
+def select_rows(source: "Source", options: Options) -> RowSelection:
+    return select(source.starts, options, source.splits_by_file, source.split_numbers)
+
+
+def select(starts: Sequence[int], options: Options, by_file: bool = False, split_numbers: Any = None) -> RowSelection:
     """`starts` has the number of each file's first row, and then the total."""
     index, count = options.shard or (0, 1)
     total, first_rows = starts[-1], np.array(starts[:-1], np.int64)
@@ -72,7 +88,8 @@ def select(starts: Sequence[int], options: Options, by_file: bool = False) -> Ro
     for first in range(0, total, 2**16):
         numbers = np.arange(first, min(first + 2**16, total), dtype=np.int64)
         files = np.searchsorted(first_rows, numbers, "right") - 1
-        pieces.append(numbers[in_split(numbers + shifts[files], options.split)].astype(_number_type(total)))
+        dealt = numbers + shifts[files] if split_numbers is None else split_numbers[numbers]
+        pieces.append(numbers[in_split(dealt, options.split)].astype(_number_type(total)))
     rows = np.concatenate(pieces)
     return RowSelection(np.ascontiguousarray(rows[index::count]), np.searchsorted(rows, first_rows).astype(np.int64))
 

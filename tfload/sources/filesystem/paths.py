@@ -53,19 +53,18 @@ def expand(paths: Paths, rule: FolderRule) -> list[str]:
 
 def select(paths: Paths, rule: FolderRule, argument: str) -> Selection:
     """Absolute names. A folder or glob is sorted by name; a list keeps its order."""
-    paths = _without_tensor(paths, argument)
-    names = _names(paths, argument)
+    names, is_ordered = absolute_names(paths, argument)
     map_names = in_parallel if storage.is_remote(names[0]) else map
     groups = list(map_names(functools.partial(_files, rule=rule), names))
     is_listed = all(group == [name] for name, group in zip(names, groups, strict=True))
     if not is_listed:
         _refuse_overlap(dict(zip(names, groups, strict=True)))
-    # An iterator such as Path.glob gives its names in no order that anyone chose.
-    is_ordered = not isinstance(paths, set | frozenset | Iterator)
     return Selection([path for group in groups for path in group], is_listed and is_ordered)
 
 
-def _names(paths: Paths, argument: str) -> list[str]:
+def absolute_names(paths: Paths, argument: str) -> tuple[list[str], bool]:
+    """What the user has named, and whether they chose its order, which a set or `Path.glob` does not have."""
+    paths = _without_tensor(paths, argument)
     items: list[object] = [paths]
     if isinstance(paths, Iterable) and not isinstance(paths, str | bytes):
         items = list(paths)
@@ -78,7 +77,7 @@ def _names(paths: Paths, argument: str) -> list[str]:
         if not isinstance(item, str | bytes | os.PathLike):
             raise OptionError(f"{argument}={item!r} is not valid. Give a file, folder or glob, or a list of them.")
         names.append(_absolute(urls.canonical(os.fsdecode(item))))
-    return names
+    return names, not isinstance(paths, set | frozenset | Iterator)
 
 
 def _without_tensor(paths: Paths, argument: str) -> Paths:
@@ -105,7 +104,7 @@ def _absolute(name: str) -> str:
 
 def _files(name: str, rule: FolderRule) -> list[str]:
     with storage.reading(name):
-        entry = _literal(name)
+        entry = literal(name)
         if entry and not entry.is_folder:
             return [name]
         folder, parts = globbing.split(name)
@@ -124,7 +123,7 @@ def _files(name: str, rule: FolderRule) -> list[str]:
     return sorted(files)
 
 
-def _literal(name: str) -> Entry | None:
+def literal(name: str) -> Entry | None:
     """The file or folder of exactly this name, even with brackets in it."""
     try:
         return storage.find(name)
@@ -212,7 +211,7 @@ def _subfolder_error(folder: str, inside: str, files: list[str]) -> DataError:
     if files:
         remedy = f"For the folder's own files, give {_glob(spelt, '*')!r}. {remedy}"
     return DataError(
-        f"{folder}: the subfolder {_parent(inside)} holds {storage.file_name(inside)}, which could be data. {remedy}"
+        f"{folder}: the subfolder {parent(inside)} holds {storage.file_name(inside)}, which could be data. {remedy}"
     )
 
 
@@ -223,7 +222,7 @@ def _glob(start: str, end: str) -> str:
     return f"{address.removesuffix('/')}/{end}{query}"
 
 
-def _parent(path: str) -> str:
+def parent(path: str) -> str:
     if storage.is_url(path):
         return urls.split_query(path)[0].rpartition("/")[0]
     return os.path.dirname(path)
@@ -237,7 +236,7 @@ def _refuse_overlap(groups: dict[str, list[str]]) -> None:
         for path in files:
             identity = path, ""
             if not storage.is_remote(path):
-                identity = real_folder(_parent(path)), os.path.basename(path)
+                identity = real_folder(parent(path)), os.path.basename(path)
             first_name, first_path = seen.setdefault(identity, (name, path))
             if first_name != name and not (first_path == first_name and path == name):
                 raise DataError(

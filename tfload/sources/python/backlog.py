@@ -20,7 +20,9 @@ from tfload.sources.python.snapshot import LOCKS
 # Stands for the iterator's end, since some start again when they are asked past it.
 END = Failure("the end")
 # Stands for an element that was read ahead, and passed over as another shard's.
-OTHER_SHARD = Failure("an earlier Dataset with another shard= has taken this element from the iterator. Make a new one.")
+OTHER_SHARD = Failure(
+    "an earlier Dataset with another shard= has taken this element from the iterator. Make a new one."
+)
 _PATIENCE = 5.0
 _Position = dict[tuple[str, ...], Any]
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tfload.runtime import keras_images
+
 _COUNT = "total_batches_seen"
 
 
@@ -16,6 +18,11 @@ def is_flow(value: Any) -> bool:
     with contextlib.suppress(AttributeError, TypeError):
         return {"index_array", "index_generator", _COUNT} <= object.__getattribute__(value, "__dict__").keys()
     return False
+
+
+def gives_new_arrays(value: Any) -> bool:
+    """Then nothing has to copy its batches."""
+    return type(value).__module__ in keras_images.MODULES and not keras_images.makes_own_batches(value)
 
 
 def without_count(flow: Any) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from tfload.engine.read.selection import select
 from tfload.errors import OptionError, warn
 from tfload.runtime import dataset_ops, fork
 from tfload.runtime.memory import budget_bytes, format_bytes
-from tfload.sources.python import hooks, native, planning, steps
+from tfload.sources.python import hooks, keras_flows, native, planning, steps
 from tfload.sources.python.bridge import Bridge
 from tfload.sources.python.elements.blocks import WHOLE, Boxed
 from tfload.sources.python.feed import BatchFeed
@@ -118,8 +118,8 @@ def _options(keywords: Mapping[str, Any], sequence: Any) -> Options:
     """`sequence` is the source, if that has an index and a length."""
     shuffle = sequence is not None if keywords["shuffle"] == "auto" else keywords["shuffle"]
     options = Options.from_keywords({"batch_size": None, **keywords, "shuffle": shuffle})
-    if options.cache_folder:
-        raise OptionError("cache= is for the file loaders. Nothing that Python computes is cached.")
+    if options.cache_folder and not keras_flows.is_flow(sequence):
+        raise OptionError("cache= is for the file loaders and for a flow. Nothing else that Python computes is cached.")
     if options.split and (sequence is None or hooks.has_hooks(sequence)):
         raise OptionError(
             "split= needs a source whose index always gives the same example, or the splits would overlap. That "
@@ -205,9 +205,12 @@ def _explanation(plan: planning.PythonPlan, workers: Workers, budget: Budget) ->
     place = places.get(workers.count, f"in up to {workers.count} workers")
     if source.kind is Access.ONE_SHOT:
         place = places[0]
-    return Explanation(
-        f"{source.name}, {way}, read by Python {place}", shuffle, "none, because the source is Python", budget
-    )
+    flows = plan.setup.job.flows
+    assert flows is not None
+    cache = "none, because the source is Python"
+    if flows.notes:
+        cache = "that of a flow, as below"
+    return Explanation(f"{source.name}, {way}, read by Python {place}", shuffle, cache, budget, flows.notes)
 
 
 def _settings(feed: BatchFeed, options: Options) -> tf.data.Options:

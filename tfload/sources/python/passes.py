@@ -20,7 +20,7 @@ from tfload.sources.python.elements import shuffling
 from tfload.sources.python.elements.blocks import Block, elements_of, recut
 from tfload.sources.python.elements.signature import fields
 from tfload.sources.python.hooks import Hooks
-from tfload.sources.python.read_ahead import ReadTiming, ReadAhead
+from tfload.sources.python.read_ahead import ReadAhead, ReadTiming
 from tfload.sources.python.reading import Cursor, Job, Schedule, SourceReader
 from tfload.sources.python.runner import Blocks, Runner
 from tfload.sources.python.sampling import Sample

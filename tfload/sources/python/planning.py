@@ -11,6 +11,7 @@ from tfload.engine.options import Options
 from tfload.errors import DataError, OptionError, warn
 from tfload.runtime import fork
 from tfload.runtime.memory import MIB
+from tfload.sources.images.flows.lowering import FlowLowering
 from tfload.sources.python import backlog, bridge, sampling, seeding, snapshot
 from tfload.sources.python.elements import shuffling
 from tfload.sources.python.elements.blocks import WHOLE
@@ -68,6 +69,7 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
     is_iterator = source.kind is Access.ONE_SHOT
     state = Snapshot() if source.is_container else snapshot.take(source.state)
     seeds_own = not is_iterator and (workers.count != 0 or workers.has_seed or source.kind is Access.RESTARTABLE)
+    flows = FlowLowering(options.cache, budget.total)
     job = Job(
         source,
         seeding.Keys.from_seed(options.seed),
@@ -78,6 +80,7 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
         pad=options.pad,
         skip=options.skips_errors,
         share=options.shard if options.shard and source.kind in (Access.REPEATABLE, Access.ONE_SHOT) else (0, 1),
+        flows=flows,
     )
     given = None if signature is WHOLE or signature in (None, "open") else bridge.as_tree(signature)
     pace, hooks = ReadTiming(options.step_size), Hooks(job)
@@ -91,6 +94,7 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
         later = snapshot.take((source.state, sample.cursor.fresh()))
     if seeds_own and source.kind is Access.INDEXED:
         job = dataclasses.replace(job, generators=seeding.distinct([*job.generators, *own_generators(later)]))
+    flows.look_at([*state.flows, *later.flows])
     if is_iterator and (workers.count or 0) > 1:
         job, sample = _in_parallel(job, sample, workers, later)
         runner = Runner(job, dataclasses.replace(workers, is_thread_safe=False), pace)
@@ -105,6 +109,8 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
     element_bytes = max(sample.element_bytes, static, 1)
     step_bytes = element_bytes * options.step_size
     budget.reserve_batches(_BATCHES_HELD, step_bytes)
+    if flows.held_bytes:
+        budget.reserve(flows.held_bytes, "a flow's images, and its cache's index")
     shuffle_bytes = 0
     if options.shuffle and source.kind is not Access.INDEXED:
         # The same for any number of workers, since the order depends on it.
@@ -202,6 +208,8 @@ def _in_parallel(job: Job, sample: Sample, workers: Workers, state: Snapshot) ->
             return dataclasses.replace(copied, source=restartable), dataclasses.replace(sample, cursor=None)
     if backlog.own_locks(source.value) and not (workers.has_seed and sample.draws):
         return dataclasses.replace(job, calls=workers.count or 1), sample
+    if job.flows and job.flows.beats(workers.count or 0):
+        return job, sample
     warn(
         f"{source.name} is read by one thread and not by {workers.count} workers, since copies of an iterator that "
         "keeps a position would repeat one another. To use more, pass the function that makes it, with shards=, "

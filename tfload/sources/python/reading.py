@@ -9,10 +9,11 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
+from tfload.sources.images.flows.lowering import FlowLowering
 from tfload.sources.python import backlog
 from tfload.sources.python.elements.blocks import Block, Collector, Failure, raised
 from tfload.sources.python.elements.signature import Tree
-from tfload.sources.python.keras_flows import FlowCounts
+from tfload.sources.python.keras_flows import FlowCounts, gives_new_arrays
 from tfload.sources.python.read_lock import ReadLock, numpy_undisturbed
 from tfload.sources.python.seeding import Keys, Randomness, RngScope
 from tfload.sources.python.sources import Access, PythonSource
@@ -45,6 +46,7 @@ class Job:
     # How many calls of an iterator's `next` may run at once.
     calls: int = 1
     counts: FlowCounts = dataclasses.field(default_factory=FlowCounts)
+    flows: FlowLowering | None = None
     lock: ReadLock = dataclasses.field(default_factory=ReadLock)
 
     def of_epoch(self, epoch: int) -> "Job":
@@ -115,6 +117,8 @@ class Cursor:
         self.ending: Failure | None = None
         # It may go on in another thread, in the middle of a `with` that has set a context variable.
         self.context = contextvars.copy_context()
+        if job.flows is not None:
+            self.context.run(job.flows.enter)
 
     def fresh(self) -> Iterator[Any]:
         if self._iterator is None:
@@ -146,7 +150,9 @@ class SourceReader:
         job = self.job
         if job.source.kind is Access.INDEXED:
             with self.borrowing(self.rng_scope(None)):
-                block = self.collect(self.items(task), task, not self._in_worker)
+                block = self.collect(
+                    self.items(task), task, not (self._in_worker or gives_new_arrays(job.source.value))
+                )
             yield block
         elif job.source.kind is Access.RESTARTABLE:
             self._endless = self._endless or self.open(task.numbers[0])
@@ -197,6 +203,8 @@ class SourceReader:
             if self.job.reseeds and not self._in_worker:
                 stack.enter_context(numpy_undisturbed())
             stack.enter_context(rng_scope)
+            if self.job.flows is not None and not self._in_worker:
+                stack.enter_context(self.job.flows.reading())
             yield
 
     def open(self, number: int) -> Cursor:

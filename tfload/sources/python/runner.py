@@ -35,6 +35,7 @@ _MOST_AGE_SECONDS = 15.0
 class Runner:
     def __init__(self, job: Job, workers: Workers, pace: ReadTiming) -> None:
         self._name, self._kind, self._workers, self._pace = job.source.name, job.source.kind, workers, pace
+        self._flows = job.flows
         self._placement = Placement(self._kind, workers, pace)
         # The doubts that a trial has looked into.
         self._tried: set[Reason | None] = set()
@@ -103,6 +104,8 @@ class Runner:
 
     def _wants_workers(self, schedule: Schedule) -> bool:
         self._placement.growth = Growth.of(self._monitor.blamed / self._total)
+        if self._placement.growth is Growth.NONE and self._flows and self._flows.beats(self._placement.count):
+            return False
         return not schedule.is_at_returned_task and self._placement.wants_workers(schedule.left)
 
     def _here(self, reader: SourceReader, schedule: Schedule, cursors: list[Cursor]) -> Blocks:

@@ -26,6 +26,9 @@ from tfload.v1.graph.splitting import Values
 from tfload.v1.lowering import failures
 from tfload.v1.lowering.stream import Stream
 
+# Starting a block takes as long as copying several large images.
+_LEAST_ROWS = 16
+
 
 @dataclasses.dataclass(frozen=True)
 class CachedPrefix:
@@ -38,7 +41,7 @@ class CachedPrefix:
     def append_to(self, source: Stream, budget: Budget) -> Stream | None:
         """The source in blocks, with the prefix's results as further columns. None if there is no room for them."""
         prefix = self.prefix
-        if (cache := plan_cache(prefix, None, None, None, budget)) is None:
+        if (cache := plan_cache(prefix.specs, None, None, None, budget)) is None:
             return None
         store = RowStore(cache)
         weakref.finalize(budget, store.close)
@@ -46,7 +49,7 @@ class CachedPrefix:
             source.example_bytes + 3 * prefix.row_bytes,
             f"decoding, to {format_bytes(prefix.row_bytes)}",
         )
-        sizes = buffers.plan_map(row_bytes, False, available_cpus(), 1, budget, purpose, share=8)
+        sizes = buffers.plan_map(row_bytes, False, available_cpus(), _LEAST_ROWS, budget, purpose, share=4)
         budget.threads["decoding"] = sizes.threads
         front = self._block_map(prefix.front, source, sizes.rows, list)
         keys = self._block_map(

@@ -18,7 +18,7 @@ from tfload.runtime import dataset_ops, shutdown
 from tfload.runtime.cpus import available_cpus
 from tfload.runtime.dataset_ops import MapFunction
 from tfload.runtime.memory import KIB, MIB
-from tfload.v1.graph import copying, plan, splitting
+from tfload.v1.graph import augmentation, copying, plan, splitting
 from tfload.v1.graph.splitting import Values
 from tfload.v1.lowering import failures
 from tfload.v1.lowering.caching import CachedPrefix
@@ -112,6 +112,8 @@ class _FeedStage:
         front, rest = splitting.split_vectorizable(part, self.constants, is_static_feed)
         if rest is None:
             return self._on_blocks(part, source, self._delivered_blocks, self._queue_shapes(part))
+        if self._is_plain and is_static_feed and (augmented := self._augmented(part, source)):
+            return augmented
         if front is None:
             return self.by_example(rest, source)
         outputs = list(front.outputs)
@@ -168,6 +170,37 @@ class _FeedStage:
         block_map = BlockMap(by_row, function.map, explain, rows, is_joined=True)
         return source.of(block_map.map(source.in_blocks(rows)), blocks=True)
 
+    def _augmented(self, part: Subgraph, source: Stream) -> Stream | None:
+        """On blocks, if it is the usual augmentation of small images. Large ones gain nothing from that."""
+        draws = [op.outputs[0] for op in augmentation.draws_of(part)]
+        if not draws or source.no_prefetch or part.largest_bytes() > dataset_ops.SPREAD_BYTES:
+            return None
+        # With a seed and one thread, TF1 gave the same bits in each run.
+        if self.feed.threads == 1 and part.seeds and not augmentation.keeps_every_bit(part):
+            return None
+        columns = [*self.columns[: len(source.specs)], *(tensor.name for tensor in draws)]
+        specs = (*source.specs, *map(dataset_ops.spec_of, draws))
+        rest = subgraph.cut(part.outputs, {*part.sources, *(tensor.op for tensor in draws)}.__contains__)
+        if not augmentation.can_run_on_blocks(rest, dict(zip(columns, specs, strict=True)), self.constants):
+            return None
+
+        def on_block(*block: tf.Tensor) -> Sequence[tf.Tensor]:
+            results = augmentation.on_block(rest, dict(zip(columns, block, strict=True)), self.constants)
+            return tuple(map(_checked, results, dataset_ops.block_specs(self.specs)))
+
+        row_bytes = source.example_bytes + 3 * part.largest_bytes(_GROWTH * source.example_bytes)
+        threads = self.budget.threads["the per-example graph"] = self.budget.affordable(
+            available_cpus(), 64 * row_bytes
+        )
+        rows = self._reserve(min(_MOST_SINGLE_ROWS, 3 * _BLOCK_BYTES // row_bytes), (2 * threads + 2) * row_bytes)
+        traced, result_spec = dataset_ops.trace(on_block, *dataset_ops.block_specs(specs))
+        at_once = MapFunction(traced, result_spec, dataset_ops.ProfileName.EXAMPLE, is_inline=True)
+        by_row = dataclasses.replace(self, columns=columns)._function(rest, specs)  # noqa: SLF001
+        explain = failures.explainer(rest, columns, self.constants, self.origin, self._queue_shapes(part))
+        block_map = BlockMap(lambda alone: by_row.map(dataset_ops.unbatch(alone)), at_once.map, explain, rows, True)
+        blocks = _with_draws(source.in_blocks(rows), subgraph.cut(draws), rows, self.host.earlier)
+        return source.of(block_map.map(blocks, threads), blocks=True)
+
     def _delivered_blocks(self, block: Block) -> Sequence[tf.Tensor]:
         if self.feed.keep is None:
             block = dataset_ops.copied(*block)
@@ -178,7 +211,7 @@ class _FeedStage:
 
     def by_example(self, part: Subgraph, source: Stream) -> Stream:
         """Example by example, but a block to a thread, which saves handing each example over."""
-        function = self._function(part, source)
+        function = self._function(part, source.specs)
         source, row_bytes = self._sized(part, source)
         is_joined = self._is_plain and is_static(self.specs) and row_bytes < JOINED_BYTES
         threads = 1
@@ -205,7 +238,7 @@ class _FeedStage:
         return self._delivered(source, results)
 
     def _one_by_one(self, part: Subgraph, source: Stream) -> Stream:
-        function = self._function(part, source)
+        function = self._function(part, source.specs)
         source, row_bytes = self._sized(part, source)
         threads = self._reserve(self._threads(part) if _is_heavy(part, source) else 1, row_bytes)
         results = self._past_earlier_draws(
@@ -215,7 +248,7 @@ class _FeedStage:
             source = dataclasses.replace(source, no_prefetch=True)
         return self._delivered(source, results)
 
-    def _function(self, part: Subgraph, source: Stream) -> MapFunction:
+    def _function(self, part: Subgraph, input_specs: Sequence[tf.TensorSpec]) -> MapFunction:
         def compute(*example: tf.Tensor) -> Sequence[tf.Tensor]:
             inputs = {**dict(zip(self.columns, example, strict=False)), **self.constants}
             outputs = copying.copy(part, inputs, self.host.scope)
@@ -224,7 +257,7 @@ class _FeedStage:
             return outputs
 
         is_inline = part.can_be_inline and not part.has(copying.VARIABLES)
-        return MapFunction.from_tf1(compute, source.specs, is_inline, may_end=part.has(_ENDING))
+        return MapFunction.from_tf1(compute, input_specs, is_inline, may_end=part.has(_ENDING))
 
     def _delivered(self, source: Stream, results: tf.data.Dataset) -> Stream:
         """Drop what is not kept, check the shapes as a queue did, and part the rows of `many`."""
@@ -286,6 +319,20 @@ class _FeedStage:
 
     def _reserve(self, wanted: int, unit_bytes: int) -> int:
         return self.budget.take(wanted, unit_bytes, "the per-example graph", "make the examples smaller", share=8)
+
+
+def _with_draws(blocks: tf.data.Dataset, draws: Subgraph, rows: int, earlier: tf.Tensor | None) -> tf.data.Dataset:
+    """Add each row's own draws, which are made in order, so seeds mean what they did. Only the last block is short."""
+    function = MapFunction.from_tf1(lambda _: copying.copy(draws, {}), [dataset_ops.INT64], is_inline=True)
+    drawn = function.map(dataset_ops.counting())
+    if earlier is not None:
+        # A seeded op starts afresh in each iterator.
+        drawn = drawn.skip(earlier)
+
+    def join(block: Block, numbers: Block) -> Block:
+        return (*block, *(column[: tf.shape(block[0])[0]] for column in numbers))
+
+    return dataset_ops.apply(tf.data.Dataset.zip(blocks, drawn.batch(rows)), join)
 
 
 def _is_heavy(part: Subgraph, source: Stream) -> bool:

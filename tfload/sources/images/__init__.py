@@ -1,0 +1,1 @@
+"""Image files, augmentation, and the flows of ImageDataGenerator."""

@@ -1,0 +1,68 @@
+"""One batch of a flow."""
+
+import dataclasses
+import time
+from typing import Any
+
+import numpy as np
+
+from tfload.runtime import keras_images
+from tfload.sources.images import warp
+from tfload.sources.images.flows import checks, draws, labels, pictures
+from tfload.sources.images.flows.files import FlowFiles
+from tfload.sources.python.elements import arrays
+
+# About what Keras takes for an image, for each of its values, and more for each value that it warps.
+_IMAGE_SECONDS, _VALUE_SECONDS, _WARP_SECONDS = 20e-6, 2e-9, 40e-9
+
+
+@dataclasses.dataclass(frozen=True)
+class Made:
+    batch: Any
+    # The time in the user's function, and an estimate of the time that Keras takes for all else.
+    users_seconds: float
+    keras_seconds: float
+    working_bytes: int
+
+
+def make(flow: Any, rows: Any, files: FlowFiles) -> Made:
+    generator, reads_files = flow.image_data_generator, keras_images.reads_files(flow)
+    images = files.images(flow, rows) if reads_files else _taken(flow.x, rows)
+    batch = channels_last = arrays.empty((len(rows), *checks.image_shape(flow)), np.dtype(np.float32))
+    if flow.data_format == "channels_first":
+        channels_last = batch.transpose(0, 2, 3, 1)
+        images = images if reads_files else images.transpose(0, 2, 3, 1)
+    is_stock = keras_images.is_from(generator.standardize, keras_images.module_of(flow))
+    has_function = generator.preprocessing_function is not None or not is_stock
+    # Seeded flows stay paired only if a function's draws come between those for the images, as they do in Keras.
+    step = 1 if has_function and flow.seed is not None else warp.chunk_rows(*images.shape[1:3])
+    users_seconds, is_affine = 0.0, False
+    for run in _slices(len(rows), 1 if step == 1 else len(rows)):
+        parameters = draws.drawn(generator, batch.shape[1:], len(batch[run]))
+        matrices, is_affine = draws.matrices(parameters, *images.shape[1:3]), draws.is_affine(parameters)
+        for chunk in _slices(len(batch[run]), step):
+            out = channels_last[run][chunk]
+            pictures.move(
+                generator, images[run][chunk], None if matrices is None else matrices[chunk], is_affine, step, out
+            )
+            pictures.recolour(generator, out, {name: values[chunk] for name, values in parameters.items()})
+            start = time.perf_counter()
+            pictures.standardize(generator, batch[run][chunk], has_function)
+            users_seconds += (time.perf_counter() - start) * has_function
+    keras_seconds = _IMAGE_SECONDS + batch[0].size * (_VALUE_SECONDS + _WARP_SECONDS * is_affine)
+    if reads_files:
+        keras_seconds += files.cache_of(flow).decode_seconds
+    whole = (labels.batch_of_files if reads_files else labels.batch_of_arrays)(flow, batch, rows)
+    return Made(whole, users_seconds, len(rows) * keras_seconds, 2 * images.nbytes)
+
+
+def _taken(images: arrays.Array, rows: Any) -> arrays.Array:
+    """`images[rows]`, in memory that TensorFlow can use as it is."""
+    places = np.asarray(rows)
+    if not images.flags.c_contiguous or places.min() < 0 or places.max() >= len(images):
+        return images[rows]
+    return images.take(places, 0, arrays.empty((len(rows), *images.shape[1:]), images.dtype), "clip")
+
+
+def _slices(count: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, count, step)]

@@ -1,0 +1,44 @@
+"""The arguments of `from_images`, checked at the call."""
+
+import dataclasses
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfload.engine.options import Options, check_function
+from tfload.errors import OptionError
+from tfload.sources.images.decoding import MODES, Size
+
+_GREYS = ("gray", "grey", "greyscale")
+
+
+def checked_size(size: Any) -> Size:
+    sides = size if isinstance(size, tuple | list | tf.TensorShape) else (size, size)
+    if len(sides) != 2 or not all(isinstance(side, numbers.Integral) and int(side) > 0 for side in sides):
+        raise OptionError(f"size={size!r} is not valid. Give (height, width), such as (224, 224).")
+    return int(sides[0]), int(sides[1])
+
+
+def checked_color(color: object) -> str:
+    name = str(color).lower()
+    if name in _GREYS:
+        return "grayscale"
+    if name not in MODES:
+        raise OptionError(f'color={color!r} is not valid. Give "rgb", "grayscale" or "rgba".')
+    return name
+
+
+def with_augment(options: Options, augment: Callable[..., Any] | None) -> Options:
+    """Both get a batch's parts as their arguments."""
+    check_function("augment", augment)
+    transform = options.transform
+    if augment is None or transform is None:
+        return dataclasses.replace(options, transform=augment or transform)
+
+    def both(*batch: Any) -> Any:
+        augmented = augment(*batch)
+        return transform(*augmented) if isinstance(augmented, tuple) else transform(augmented)
+
+    return dataclasses.replace(options, transform=both)
