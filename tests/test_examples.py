@@ -1,6 +1,7 @@
 """The examples, run as a user runs them."""
 
 import re
+import runpy
 import shutil
 
 import pytest
@@ -76,3 +77,15 @@ def test_training_on_a_server(server):
 
 def test_a_cluster():
     assert run_forked("examples.cluster", "synchronous").stdout.count(f"CollectiveAllReduceStrategy: {LINE}") == 2
+
+
+@needs_fashion
+def test_image_folders(tmp_path):
+    """A twentieth of the images, on which the original reaches about 0.79."""
+    example = runpy.run_path(EXAMPLES / "image_folders.py")
+    example["write_folders"](FASHION, "train", tmp_path / "train", 3000)
+    example["write_folders"](FASHION, "t10k", tmp_path / "test", 1000)
+    run_python("-m", "tfload", "migrate", example["PROGRAM"], "--output", tmp_path / "migrated.py")
+    assert "tfload.from_sequence(train" in (tmp_path / "migrated.py").read_text()
+    output = run_script(tmp_path, tmp_path / "migrated.py", tmp_path, 4).stdout
+    assert float(re.search(r"accuracy (\S+)", output)[1]) > 0.72

@@ -145,3 +145,44 @@ def test_training_is_shuffled_and_predicting_is_not():
     )
     assert sorted(names["order"]) == list(range(12)) != names["order"]
     assert (names["y"].tolist(), names["z"].tolist()) == (names["x"].tolist(), names["x"][:8].tolist())
+
+
+FLOWS = """\
+import keras
+import tfload
+from tensorflow.keras.preprocessing.image import ImageDataGenerator
+flow = ImageDataGenerator().flow_from_directory("train")
+def pairs():
+    yield from zip(ImageDataGenerator().flow(x), ImageDataGenerator().flow(y))
+def doubled():
+    for x in flow:
+        yield x, x
+def other():
+    yield
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("fit(flow, epochs=2)", f"fit(tfload.from_sequence(flow, shuffle=True), epochs=2, {END}"),
+        (
+            "fit(x=flow, steps_per_epoch=5, validation_data=flow, validation_steps=9)",
+            "fit(x=tfload.from_sequence(flow, shuffle=True, repeat=None), steps_per_epoch=5, "
+            f"validation_data=tfload.from_sequence(flow), validation_steps=9, {END}",
+        ),
+        ("fit(zip(flow, flow))", f"fit(tfload.from_generator(zip(flow, flow)), {END}"),
+        ("fit(pairs())", f"fit(tfload.from_generator(pairs()), {END}"),
+        ("fit(doubled())", f"fit(tfload.from_generator(doubled()), {END}"),
+    ],
+)
+def test_a_fit_on_a_flow_gets_a_loader(before, after):
+    becomes(f"{FLOWS}model.{before}\n", f"{FLOWS}model.{after}\n", rules=[fit_generator])
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["fit(other())", "fit(next(flow))", "fit(x, y, validation_data=flow)", "fit(flow, **more)", "predict(flow)"],
+)
+def test_other_calls_beside_a_flow_stay(call):
+    unchanged(f"{FLOWS}model.{call}\n", rules=[fit_generator])

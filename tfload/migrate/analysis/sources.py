@@ -33,6 +33,29 @@ def kind(module: Module, node: Binding, depth: int = 0) -> Kind:
     return once(home, values, depth, lambda: _agreed(kind(home, value, depth + 1) for value in values))
 
 
+def holds_a_flow(module: Module, node: Binding, depth: int = 0) -> bool:
+    """Whether it is a flow of ImageDataGenerator, or is made from one, or by a definition that makes one."""
+    if depth > 8:
+        return False
+    if isinstance(node, Function | ast.ClassDef):
+        names = (inner for inner in ast.walk(node) if isinstance(inner, ast.Name) and depth < 4)
+        is_maker = any(_is_flow_call(module, inner) for inner in ast.walk(node))
+        return is_maker or any(holds_a_flow(module, name, 6) for name in names)
+    if isinstance(node, ast.Call):
+        parts = [node.func, *node.args, *(keyword.value for keyword in node.keywords)]
+        return _is_flow_call(module, node) or any(holds_a_flow(module, part, depth + 1) for part in parts)
+    if isinstance(node, ast.GeneratorExp):
+        return holds_a_flow(module, node.generators[0].iter, depth + 1)
+    home, values = values_of(module, node)
+    return once(home, values, ("flow", depth), lambda: any(holds_a_flow(home, value, depth + 1) for value in values))
+
+
+def _is_flow_call(module: Module, node: ast.AST) -> bool:
+    """A project may have a `flow` of its own."""
+    name = getattr(node.func, "attr", "") if isinstance(node, ast.Call) else ""
+    return name in _FLOWS and not defines(module.project, name)
+
+
 def once(home: Module, values: list[Binding], question: Hashable, compute: Callable[[], _Answer]) -> _Answer:
     """A long script may assign one variable, and use it, hundreds of times."""
     if len(values) < 2:
@@ -68,8 +91,7 @@ def _result(module: Module, call: ast.Call, depth: int) -> Kind:
     if module.target(call.func).endswith(".TimeseriesGenerator"):
         return "sequence"
     if isinstance(call.func, ast.Attribute):
-        # A project may have a `flow` of its own.
-        if call.func.attr in _FLOWS and not defines(module.project, call.func.attr):
+        if _is_flow_call(module, call):
             return "sequence"
         iterates = module.target(call.func).startswith(("itertools.", "csv.reader", "csv.DictReader"))
         return "generator" if iterates else "unknown"

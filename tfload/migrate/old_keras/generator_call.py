@@ -59,6 +59,8 @@ class GeneratorCall:
             raise Unclear("Keras 3 takes no workers, and the data may be arrays, for which they can just be deleted")
         self._in_samples = set(_COUNTS) if module.dialect.keras == "1" else set()
         self._removed = [self._by_name[name] for name in (*WORKER_OPTIONS, "shuffle") if name in self._by_name]
+        # Validation, that is. tf.keras and Keras 3 stop at the end of a Sequence.
+        self._went_round = module.keras_target == "3" and (self._is_old or module.dialect.keras == "2")
         self._appended = ["shuffle=False"] * self._trains
 
     def rewritten(self) -> Iterator[Edit | Note]:
@@ -117,7 +119,7 @@ class GeneratorCall:
         if shuffle and kind != "generator":
             auto = '"auto"' if shuffle == "True" else f'"auto" if {_bracketed(shuffle)} else False'
             options.append(f"shuffle={shuffle if kind == 'sequence' else auto}")
-        if steps and not is_none(steps) and kind != "generator":
+        if steps and not is_none(steps) and kind != "generator" and (name == "generator" or self._went_round):
             # Keras 2 went round a Sequence again when the steps outran it.
             maybe = dotted(steps) and not self._is_number(steps) and count not in self._in_samples
             options.append(f"repeat=None if {ast.unparse(steps)} else 1" if maybe else "repeat=None")

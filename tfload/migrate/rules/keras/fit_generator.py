@@ -1,6 +1,7 @@
 """fit_generator and its kin become fit, evaluate and predict over tfload.from_generator or from_sequence."""
 
 import ast
+import contextlib
 from collections.abc import Iterator
 
 from tfload.migrate.analysis import sources
@@ -24,7 +25,15 @@ def check(module: Module) -> Iterator[Edit | Note]:
     called = set()
     for call, method in module.method_calls(*_OLD_METHODS, *_METHODS):
         called.add(method)
-        if module.silenced(call, NAME) or not _is_keras(module, call, method):
+        if module.silenced(call, NAME):
+            continue
+        is_keras = _is_keras(module, call, method)
+        # These run as they are, so they are rewritten only for speed.
+        if (not is_keras or module.keras_target == "v2") and _fits_on_a_flow(module, call, method):
+            with contextlib.suppress(Unclear):
+                yield from list(GeneratorCall(module, call, method, NAME).rewritten())
+            continue
+        if not is_keras:
             continue
         if module.keras_target != "3":
             yield from _on_tf_keras(module, call, method)
@@ -56,6 +65,19 @@ def _on_tf_keras(module: Module, call: ast.Call, method: ast.Attribute) -> Itera
         yield from writing.as_function(module, call, method.attr)
         if module.dialect.keras == "1":
             yield Arguments(module.source, call).append('counts="samples"')
+
+
+def _fits_on_a_flow(module: Module, call: ast.Call, method: ast.Attribute) -> bool:
+    if (
+        not method.attr.startswith("fit")
+        or module.keras_target == "v1"
+        or not sources.mentions(module, "ImageDataGenerator")
+    ):
+        return False
+    data = next(iter([*call.args, *(each.value for each in call.keywords if each.arg in ("x", "generator"))]), None)
+    if data is None or sources.kind(module, data) not in ("sequence", "generator"):
+        return False
+    return sources.holds_a_flow(module, data) and not sources.is_own_method(module, method)
 
 
 def _is_keras(module: Module, call: ast.Call, method: ast.Attribute) -> bool:
