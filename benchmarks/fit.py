@@ -3,10 +3,12 @@
 python -m benchmarks.fit [--only NAME] [--rounds N]
 """
 
+import contextlib
 import itertools
 import multiprocessing
 import runpy
 import tempfile
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfload
-from benchmarks import legacy_inputs, native, python_sources
+from benchmarks import image_peers, legacy_inputs, native, python_sources
 from benchmarks.consumers import Run
 from benchmarks.harness import Entry, alternate, case_options, fastest, median, share_imports
 from benchmarks.report import rate, table
@@ -36,6 +38,7 @@ SEQUENCES = {
     "A Sequence of large images, longer": ("Images", 400),
 }
 GENERATORS = {"A CPU-bound generator": ("Costly", 50), "A generator of large images": ("Images", 100)}
+FLOW, PHOTOS, FLOW_EPOCHS = "ImageDataGenerator on photographs", 640, 5
 LEGACY = "legacy"
 
 
@@ -145,12 +148,31 @@ def generator(kind: str, steps: int, workers: dict[str, Any] | None) -> Run:
     return run
 
 
+def flow(folder: Path, workers: dict[str, Any] | None) -> Run:
+    import tf_keras
+
+    multiprocessing.set_start_method("fork", force=True)
+
+    def run() -> int:
+        # A flow of the same files might find the last run's cache.
+        (link := folder / uuid.uuid4().hex).symlink_to(folder / "photos")
+        maker = tf_keras.preprocessing.image.ImageDataGenerator(rescale=1 / 255, **image_peers.AUGMENTING)
+        with contextlib.redirect_stdout(None):
+            batches = maker.flow_from_directory(link, image_peers.SIZE, class_mode="sparse")
+        data = batches if workers else tfload.from_sequence(batches, shuffle=True)
+        _model(tf_keras, batches.image_shape).fit(data, epochs=FLOW_EPOCHS, verbose=0, **workers or {})
+        return FLOW_EPOCHS * PHOTOS
+
+    return run
+
+
 def contestants(name: str, folder: Path) -> dict[str, list[Entry]]:
-    if name in SEQUENCES:
+    if name in SEQUENCES or name == FLOW:
         choices = [{"workers": available_cpus(), "use_multiprocessing": forks} for forks in (False, True)]
         choices.append({"workers": 1})  # With more, Keras can wait 5 s on an empty queue as an epoch ends.
+        function, arguments = ("flow", (folder,)) if name == FLOW else ("sequence", SEQUENCES[name])
         return {
-            form: [Entry("benchmarks.fit:sequence", (*SEQUENCES[name], each)) for each in settings]
+            form: [Entry(f"benchmarks.fit:{function}", (*arguments, each)) for each in settings]
             for form, settings in ((LEGACY, choices), ("migrated", [None]))
         }
     if name in GENERATORS:
@@ -189,8 +211,9 @@ def main() -> None:
     share_imports()
     with tempfile.TemporaryDirectory() as folder:
         legacy_inputs.write_files(Path(folder))
+        image_peers.write_photos(Path(folder, "photos"), PHOTOS)
         native.write_programs(Path(folder))
-        names = [name for name in (*QUEUES, *SEQUENCES, *GENERATORS) if options.only in name]
+        names = [name for name in (FLOW, *QUEUES, *SEQUENCES, *GENERATORS) if options.only in name]
         rows = [row for name in names for row in compare(name, Path(folder), options.rounds)]
     print(table(["Whole fit", "Seconds", "CPU s", "Peak MiB", "Times legacy"], rows))
 

@@ -3,6 +3,7 @@
 python -m benchmarks.images [--only NAME] [--rounds N]
 """
 
+import contextlib
 import gc
 import os
 import tempfile
@@ -31,7 +32,8 @@ def _flow(kind: str, folder: Path) -> Any:
     if kind == "arrays":
         images = np.random.default_rng(0).integers(0, 256, (ARRAYS, 32, 32, 3), np.uint8)
         return generator.flow(images, np.arange(ARRAYS) % 10, BATCH)
-    return generator.flow_from_directory(folder, SIZE, batch_size=BATCH)
+    with contextlib.redirect_stdout(None):
+        return generator.flow_from_directory(folder, SIZE, batch_size=BATCH)
 
 
 def flow_alone(kind: str, folder: Path) -> Run:
