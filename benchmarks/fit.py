@@ -4,6 +4,7 @@ python -m benchmarks.fit [--only NAME] [--rounds N]
 """
 
 import contextlib
+import io
 import itertools
 import multiprocessing
 import runpy
@@ -157,7 +158,7 @@ def flow(folder: Path, workers: dict[str, Any] | None) -> Run:
         # A flow of the same files might find the last run's cache.
         (link := folder / uuid.uuid4().hex).symlink_to(folder / "photos")
         maker = tf_keras.preprocessing.image.ImageDataGenerator(rescale=1 / 255, **image_peers.AUGMENTING)
-        with contextlib.redirect_stdout(None):
+        with contextlib.redirect_stdout(io.StringIO()):
             batches = maker.flow_from_directory(link, image_peers.SIZE, class_mode="sparse")
         data = batches if workers else tfload.from_sequence(batches, shuffle=True)
         _model(tf_keras, batches.image_shape).fit(data, epochs=FLOW_EPOCHS, verbose=0, **workers or {})

@@ -5,6 +5,7 @@ python -m benchmarks.images [--only NAME] [--rounds N]
 
 import contextlib
 import gc
+import io
 import os
 import tempfile
 import uuid
@@ -32,7 +33,7 @@ def _flow(kind: str, folder: Path) -> Any:
     if kind == "arrays":
         images = np.random.default_rng(0).integers(0, 256, (ARRAYS, 32, 32, 3), np.uint8)
         return generator.flow(images, np.arange(ARRAYS) % 10, BATCH)
-    with contextlib.redirect_stdout(None):
+    with contextlib.redirect_stdout(io.StringIO()):
         return generator.flow_from_directory(folder, SIZE, batch_size=BATCH)
 
 
