@@ -19,6 +19,7 @@ from tfload.errors import (
 
 __all__ = [
     "Augment",
+    "BackupAndRestore",
     "ConversionError",
     "DataError",
     "Error",
@@ -30,12 +31,14 @@ __all__ = [
     "WorkerError",
     "explain",
     "fit",
+    "from_arrays",
     "from_files",
     "from_fixed_records",
     "from_generator",
     "from_images",
     "from_queue_pipeline",
     "from_sequence",
+    "from_table",
     "from_text_lines",
     "from_tfrecords",
     "get_next",
@@ -51,9 +54,12 @@ __all__ = [
 
 _HOMES = {
     "Augment": "tfload.sources.images.augment",
+    "BackupAndRestore": "tfload.distribute.backup.callback",
     "Monitor": "tfload.diagnose.monitor.callback",
     "explain": "tfload.engine.explain",
     "fit": "tfload.distribute.strategy.fit",
+    "from_arrays": "tfload.loaders",
+    "from_table": "tfload.loaders",
     "from_fixed_records": "tfload.loaders",
     "from_generator": "tfload.loaders",
     "from_images": "tfload.loaders",
@@ -75,17 +81,20 @@ if TYPE_CHECKING:
     from tfload import legacy, v1
     from tfload.diagnose.monitor.callback import Monitor
     from tfload.diagnose.threads import tune_threads
+    from tfload.distribute.backup.callback import BackupAndRestore
     from tfload.distribute.data_service import via_service
     from tfload.distribute.remote.context import remote
     from tfload.distribute.strategy.factory import strategy
     from tfload.distribute.strategy.fit import fit
     from tfload.engine.explain import explain
     from tfload.loaders import (
+        from_arrays,
         from_files,
         from_fixed_records,
         from_generator,
         from_images,
         from_sequence,
+        from_table,
         from_text_lines,
         from_tfrecords,
     )

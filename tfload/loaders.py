@@ -1,15 +1,18 @@
 """The loaders. Each checks its arguments, makes a source, and has the engine build the Dataset."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import tensorflow as tf
 
+from tfload import progress
 from tfload.engine.build import build
 from tfload.engine.options import Options, Shared, SharedButShuffle, check_function, whole_number
 from tfload.errors import LayoutError, OptionError
 from tfload.runtime.memory import budget_bytes
+from tfload.sources.arrays.source import ArraySource
+from tfload.sources.arrays.structure import fields_of
 from tfload.sources.compression import parse_compression
 from tfload.sources.filesystem.paths import FolderRule, Paths, expand, select
 from tfload.sources.fixed_length import source as fixed_length
@@ -23,6 +26,7 @@ from tfload.sources.images.listing import list_images
 from tfload.sources.images.source import ImageFiles
 from tfload.sources.python import loading
 from tfload.sources.python.sources import is_indexed
+from tfload.sources.table import settings as table_settings
 from tfload.sources.text.format import TextFormat
 from tfload.sources.tfrecord.format import TFRecordFormat
 from tfload.sources.variable_length import source as variable_length
@@ -39,12 +43,20 @@ def _file_options(shared: Shared, parse: object) -> Options:
     return options
 
 
+def _row_options(shared: Shared) -> Options:
+    options = _file_options(shared, None)
+    if options.shuffle_files:
+        raise OptionError('shuffle="files" is for loaders of records. Give True or False.')
+    return options
+
+
 def _whole_file_options(shared: Shared, parse: object) -> Options:
     """Where a file is one example, shuffling the files is a full shuffle."""
     options = _file_options(shared, parse)
     return dataclasses.replace(options, shuffle=options.shuffle or options.shuffle_files, shuffle_files=False)
 
 
+@progress.displayed()
 def from_fixed_records(
     path: Paths,
     layout: object = None,
@@ -79,7 +91,8 @@ def from_fixed_records(
         parse: A function of one example, applied before batching. With a size for a layout, it gets the
             record as a string.
         **shared: batch_size=32, drop_remainder=False, repeat=1, shuffle=False, seed=None, transform=None,
-            shard=None, split=None, start_step=0, pad=False, on_error="raise", cache="auto" and memory_budget=None.
+            shard=None, split=None, start_step=0, pad=False, bucket=False, balance=False, on_error="raise",
+            cache="auto" and memory_budget=None.
 
     Raises:
         tfload.Error: For any fault that can be found at the call.
@@ -110,6 +123,7 @@ def from_fixed_records(
     return build(fixed_length.open_source(catalog, decode, options), parse, options)
 
 
+@progress.displayed()
 def from_tfrecords(path: Paths, parse: Callable[..., Any] | None = None, **shared: "Unpack[Shared]") -> tf.data.Dataset:
     """Batches from TFRecord files, compressed or not, as a plain Dataset that goes straight into Keras.
 
@@ -130,6 +144,7 @@ def from_tfrecords(path: Paths, parse: Callable[..., Any] | None = None, **share
     return build(variable_length.open_source(TFRecordFormat(), expand(path, FolderRule()), options), parse, options)
 
 
+@progress.displayed()
 def from_text_lines(
     path: Paths,
     parse: Callable[..., Any] | None = None,
@@ -161,6 +176,7 @@ def from_text_lines(
     return build(variable_length.open_source(text_format, paths, options), parse, options)
 
 
+@progress.displayed()
 def from_files(path: Paths, parse: Callable[..., Any] | None = None, **shared: "Unpack[Shared]") -> tf.data.Dataset:
     """Batches with one example from each file, as a plain Dataset that goes straight into Keras.
 
@@ -181,6 +197,7 @@ def from_files(path: Paths, parse: Callable[..., Any] | None = None, **shared: "
     return build(WholeFiles(expand(path, FolderRule(has_subfolders=True, note_endings=())), options), parse, options)
 
 
+@progress.displayed()
 def from_images(
     path: Paths,
     size: tuple[int, int] | int,
@@ -216,6 +233,75 @@ def from_images(
     dataset = build(source, None, options)
     dataset.class_names, dataset.file_paths = images.class_names, [images.paths[row] for row in source.selected]
     return dataset
+
+
+@progress.displayed()
+def from_table(
+    path: Paths,
+    *,
+    label: str | None = None,
+    columns: Sequence[str] | Mapping[str, str | None] | None = None,
+    class_names: Sequence[str] | None = None,
+    names: Sequence[str] | None = None,
+    header_line: int | None = None,
+    encoding: str = "utf-8",
+    separator: str | None = None,
+    quote: str | None = '"',
+    decimal: str | None = None,
+    missing: Sequence[str] = (),
+    **shared: "Unpack[Shared]",
+) -> tf.data.Dataset:
+    """Batches of (dict of columns, label), or of the dict, from CSV, TSV or Parquet files. It needs pyarrow.
+
+    >>> data = from_table("train.csv", label="species", shuffle=True)
+    >>> model.fit(data, epochs=3)
+
+    Args:
+        path: A file, folder, glob or URL, or a list of them. They may be compressed.
+        label: The label's column. Its names become indices into the result's `class_names`.
+        columns: The features, if not all. A dict also gives their types: "int64", "float32", "float64", "string",
+            or None to find it.
+        class_names: The label's names, in order, such as those of the training data.
+        names: Those of the columns, for a file that has none.
+        header_line: The line that has them, counted from 1, if that is not clear.
+        encoding: That of the text.
+        separator, quote, decimal: The file's signs, if they are not clear. With quote=None, quotes are text.
+        missing: Further marks of a missing number, such as "?".
+        **shared: As for `from_fixed_records`.
+
+    Raises:
+        tfload.Error: For any fault in the files, which are read at the call.
+    """
+    if not table_settings.has_arrow():
+        raise OptionError(table_settings.INSTALL)
+    from tfload.sources.table.source import TableSource
+
+    options = _row_options(shared)
+    settings = table_settings.TableSettings(
+        label, columns, class_names, names, header_line, encoding, separator, quote, decimal, missing
+    )
+    source = TableSource(expand(path, FolderRule(note_endings=(".md", ".html"))), settings, options)
+    dataset = build(source, None, options)
+    dataset.class_names = source.class_names
+    return dataset
+
+
+@progress.displayed()
+def from_arrays(arrays: Any, **shared: "Unpack[Shared]") -> tf.data.Dataset:
+    """Batches from arrays of any size, which are not copied.
+
+    >>> model.fit(from_arrays((x, y), batch_size=256, shuffle=True), epochs=3)
+
+    Args:
+        arrays: An array, memmap, HDF5 dataset or Series, or tuples and dicts of them. A DataFrame, a loaded .npz and an
+            HDF5 file are dicts. With pad=True or bucket=, a list's rows may differ in length.
+        **shared: As for `from_fixed_records`.
+
+    Raises:
+        tfload.Error: For any fault that can be found at the call.
+    """
+    options = _row_options(shared)
+    return build(ArraySource(fields_of(arrays, options), options), None, options)
 
 
 def from_generator(
@@ -255,7 +341,8 @@ def from_generator(
             row of integers.
         shuffle: True mixes the shards, and the elements in a buffer. "auto" shuffles only a source with an index.
         **shared: batch_size=None (the source yields batches), drop_remainder=False, repeat=1, seed=None,
-            transform=None, shard=None, split=None, start_step=0, pad=False, on_error="raise" and memory_budget=None.
+            transform=None, shard=None, split=None, start_step=0, pad=False, bucket=False, on_error="raise" and
+            memory_budget=None.
 
     Raises:
         tfload.Error: For any fault that can be found at the call.

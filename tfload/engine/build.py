@@ -5,9 +5,11 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from tfload.engine import error_handling, parse_stage, pipeline
+from tfload import progress
+from tfload.engine import buckets, error_handling, parse_stage, pipeline
 from tfload.engine.budget import Budget
 from tfload.engine.cache import disk, prefix
 from tfload.engine.cache.store import RowStore
@@ -18,23 +20,71 @@ from tfload.engine.pipeline import Pipeline
 from tfload.engine.plan import buffers, describe
 from tfload.engine.plan.loader import Plan, make_plan
 from tfload.engine.plan.streams import StreamPlan, plan_stream
-from tfload.engine.read import chunks
+from tfload.engine.read import balance, chunks
 from tfload.engine.source import IndexedSource, Source, StreamedSource
 from tfload.errors import OptionError, warn
 from tfload.runtime import dataset_ops, malloc_trim, py_dataset
 from tfload.runtime.memory import MIB, budget_bytes, format_bytes
+
+_LABEL_ROWS = 4096
 
 
 def build(source: Source, parse: Callable[..., Any] | None, options: Options) -> tf.data.Dataset:
     """Return the user's Dataset."""
     # Whether all machines find the same order, whatever their memory and CPUs.
     has_one_order = not options.shuffle or (isinstance(source, IndexedSource) and source.most_places is None)
+    has_one_order &= not options.bucket
     if options.cache_folder:
         disk.make_folder(options.cache_folder)
-    if isinstance(source, StreamedSource) and options.shuffle:
+    if options.balance:
+        source = _indexed_for_balance(source, options)
+    elif isinstance(source, StreamedSource) and options.shuffle:
         source = _mixable(source, parse is not None or source.is_uneven, options)
     builder = _Builder(source, parse, budget_bytes(options.memory_budget))
+    if options.balance:
+        labels = source.labels()
+        source.classes = balance.classes_of(_read_labels(builder, source, options) if labels is None else labels)
     return recipes.make_dataset(builder, options, has_one_order)
+
+
+def _indexed_for_balance(source: Source, options: Options) -> IndexedSource:
+    indexed: Source | None = source
+    if isinstance(source, StreamedSource):
+        may_index = options.cache or source.has_random_access
+        indexed = source.indexed(options.cache_folder) if may_index else None
+    if not isinstance(indexed, IndexedSource) or (indexed.most_places is not None and indexed.is_remote):
+        raise OptionError(
+            f"{source.paths[0]}: balance=True reads rows at random, which these files do not allow. Copy them to a "
+            "local disk, and leave the cache on."
+        )
+    if not isinstance(indexed.portable, IndexedSource):
+        indexed.portable = None
+    return indexed
+
+
+def _read_labels(builder: "_Builder", source: Source, options: Options) -> Any:
+    """The second part of every example, from one pass."""
+    if (options.skips_errors and builder.parses) or not tf.executing_eagerly():
+        raise OptionError(
+            'balance=True has to read all labels at the call, which on_error="skip" and graph mode prevent.'
+        )
+    plain = Options(batch_size=options.batch_size or 1, pad=True, cache=False, epochs=epochs.Epochs(None))
+    batches = builder(plain).alone()
+    spec = batches.element_spec
+    if not isinstance(spec, tuple) or len(spec) < 2 or not _is_fixed(spec[1]):
+        raise OptionError(
+            "balance=True needs examples of the form (features, label), with one label. Give the loader one."
+        )
+    labels, done = [], 0
+    only_labels = batches.map(tf.autograph.experimental.do_not_convert(lambda *batch: dataset_ops.copied(batch[1])))
+    for (block,) in dataset_ops.rebatch(only_labels, _LABEL_ROWS):
+        labels.append(block.numpy())
+        progress.report("Reading the labels", done := done + len(labels[-1]), source.starts[-1])
+    return np.concatenate(labels)
+
+
+def _is_fixed(spec: Any) -> bool:
+    return isinstance(spec, tf.TensorSpec) and bool(spec.shape[1:].is_fully_defined())
 
 
 def _mixable(source: StreamedSource, is_numbered: bool, options: Options) -> Source:
@@ -74,6 +124,10 @@ class _Builder:
         if not tf.executing_eagerly():
             py_dataset.keep_with_graph(self)
 
+    @property
+    def parses(self) -> bool:
+        return self._parse is not None or self._source.load is not None
+
     def __call__(self, options: Options) -> Pipeline:
         if options.is_portable:
             # Its buffers stand in for those of a pipeline that has been found to fit.
@@ -85,6 +139,8 @@ class _Builder:
         parser, result_bytes = self._parser(options), source.row_bytes
         if parser is not None:
             result_bytes = parser.measure(_sample_rows(source), source.row_bytes, options)
+        if options.bucket and source.padded_bytes is None and (parser is None or parser.is_static):
+            raise OptionError(buckets.NO_LENGTH)
         plan = make_plan(source, parser, result_bytes, options, budget)
         if options.unrepeatable and plan.read.stream and not plan.read.stream.mixes_well:
             _warn_of_poor_mixing(source, plan.read.stream, options)
@@ -112,7 +168,9 @@ class _Builder:
     def _parser(self, options: Options) -> Parser | None:
         source, parse = self._source, self._parse
         # Without skipping, `parse` does not change the count.
-        if (parse is None and source.load is None) or (options.only_counts and not options.skips_errors):
+        if (parse is None and source.load is None) or (
+            options.only_counts and not (options.skips_errors or options.bucket)
+        ):
             return None
         decoded = dataset_ops.trace(source.decode, *dataset_ops.block_specs(source.columns))[1]
         row_spec = tf.nest.map_structure(lambda spec: tf.TensorSpec(spec.shape[1:], spec.dtype), decoded)
@@ -138,6 +196,8 @@ class _Builder:
     def _batches(self, plan: Plan, options: Options, budget: Budget) -> tf.data.Dataset:
         if plan.parse is not None:
             return parse_stage.batches(plan, options, self._store(plan, options))
+        if plan.read.source.padded_bytes is not None:
+            return _padded_batches(plan, options)
         if plan.read.source.drops_rows:
             return _sound_batches(plan, options)
         blocks = chunks.read(plan, options, lambda _, decoded: decoded)
@@ -185,6 +245,15 @@ def _sound_batches(plan: Plan, options: Options) -> tf.data.Dataset:
     blocks = chunks.read(plan, dataclasses.replace(options, start_step=0), lambda _, decoded: decoded)
     blocks = error_handling.followed_by(blocks, lambda: py_dataset.run(skipped.report))
     return pipeline.batch_blocks(blocks, options).skip(options.start_step)
+
+
+def _padded_batches(plan: Plan, options: Options) -> tf.data.Dataset:
+    skipped = options.start_step * bool(options.bucket)
+    blocks = chunks.read(
+        plan, dataclasses.replace(options, start_step=options.start_step - skipped), lambda _, rows: rows
+    )
+    windows = blocks.map(tf.autograph.experimental.do_not_convert(plan.read.source.window))
+    return buckets.padded_batches(windows, options).skip(skipped)
 
 
 def _rows(source: Source) -> int:

@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 import numbers
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from tfload.errors import OptionError
@@ -24,6 +24,8 @@ class SharedButShuffle(TypedDict, total=False):
     cache: bool | str | os.PathLike[str]
     start_step: int
     pad: bool
+    bucket: bool | Sequence[int]
+    balance: bool
     on_error: str
     memory_budget: int | str | None
 
@@ -72,6 +74,9 @@ class Options:
     cache: Any = "auto"
     start_step: int = 0
     pad: bool = False
+    # False, True, or rising lengths.
+    bucket: Any = False
+    balance: bool = False
     on_error: str = "raise"
     memory_budget: int | str | None = None
     # Not for users. With it, `batch_size` is the slice's.
@@ -113,7 +118,7 @@ class Options:
         for name, least in (("batch_size", 1), ("repeat", 1), ("seed", 0), ("start_step", 0)):
             if getattr(self, name) is not None or name == "start_step":
                 object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
-        for name in ("drop_remainder", "shuffle", "pad"):
+        for name in ("drop_remainder", "shuffle", "pad", "balance"):
             if getattr(self, name) not in (True, False):
                 raise OptionError(f"{name}={getattr(self, name)!r} is not valid. Give True or False.")
             object.__setattr__(self, name, bool(getattr(self, name)))
@@ -122,6 +127,9 @@ class Options:
             raise OptionError(f'on_error={self.on_error!r} is not valid. Give "raise" or "skip".')
         object.__setattr__(self, "shard", _checked_shard(self.shard))
         object.__setattr__(self, "split", _checked_split(self.split))
+        object.__setattr__(self, "bucket", _checked_bucket(self.bucket, self.batch_size))
+        object.__setattr__(self, "pad", self.pad or bool(self.bucket))
+        object.__setattr__(self, "shuffle", self.shuffle or self.balance)
         object.__setattr__(self, "cache", _checked_cache(self.cache))
 
     @property
@@ -140,10 +148,11 @@ class Options:
         return self.cache
 
     def steps(self, examples: int) -> int | None:
-        """Elements in the result, given the examples of one pass. None when endless."""
+        """Elements in the result, given the examples of one pass. None when endless or unknown."""
         if not examples:
             return 0
-        if self.repeat is None:
+        # How many batches the buckets leave short depends on the lengths.
+        if self.repeat is None or isinstance(self.bucket, tuple):
             return None
         start, _, whole = self.worker_slice or (0, 0, self.step_size)
         full, rest = divmod(examples * self.repeat, whole)
@@ -172,6 +181,20 @@ def _checked_split(split: object) -> tuple[float, float] | None:
     raise OptionError(
         f"split={split!r} is not valid. Give (start, stop) as rising fractions, such as (0, 0.8) and (0.8, 1)."
     )
+
+
+def _checked_bucket(bucket: object, batch_size: int | None) -> bool | tuple[int, ...]:
+    if bucket is False or bucket is None:
+        return False
+    if batch_size is None:
+        raise OptionError("bucket= makes batches of single examples, so it needs a batch_size.")
+    if bucket is True:
+        return True
+    if isinstance(bucket, Iterable) and not isinstance(bucket, str):
+        lengths = tuple(whole_number("A length in bucket", length, 1) for length in bucket)
+        if lengths and list(lengths) == sorted(set(lengths)):
+            return lengths
+    raise OptionError(f"bucket={bucket!r} is not valid. Give True, or rising lengths such as [20, 50, 100].")
 
 
 def _checked_cache(cache: object) -> bool | str:

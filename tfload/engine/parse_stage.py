@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfload.engine import error_handling, pipeline
+from tfload.engine import buckets, error_handling, pipeline
 from tfload.engine.cache import prefix as prefixes
 from tfload.engine.cache.stage import cached_map
 from tfload.engine.cache.store import RowStore, short_hash
@@ -31,19 +31,22 @@ def batches(plan: Plan, options: Options, store: RowStore | None) -> tf.data.Dat
     parse, skipped = plan.parse, plan.read.source.skipped
     if parse.parser.function.graph.has(subgraph.PYTHON_OPS):
         shutdown.protect_exit()
-    # What `parse` leaves out is not known before it has run, so then it is batches that are passed over.
-    reading = dataclasses.replace(options, start_step=0) if skipped else options
+    # What `parse` leaves out, and how buckets are dealt, is not known beforehand. So batches are passed over.
+    skips_batches = bool(skipped or options.bucket)
+    reading = dataclasses.replace(options, start_step=0) if skips_batches else options
     results = _ParseStage(plan, parse, reading).results(store)
     if skipped:
         results = error_handling.followed_by(results, lambda: py_dataset.run(skipped.report))
     results = parse.parser.pack(results)
-    if not parse.is_joined:
+    if plan.window_rows and not parse.parser.is_static:
+        results = buckets.padded_batches(buckets.windows_of(results, plan.window_rows), options)
+    elif not parse.is_joined:
         results = pipeline.batch_examples(results, options)
     elif options.step_size <= parse.sizes.rows:
         results = pipeline.batch_blocks(results.prefetch(1), options)
     else:
         results = pipeline.batch_blocks(results, options).prefetch(1)
-    if skipped and options.start_step:
+    if skips_batches and options.start_step:
         results = results.skip(options.start_step)
     return dataset_ops.keeping(results, parse.parser)
 
@@ -90,7 +93,10 @@ class _ParseStage:
         def locate(number: int) -> str:
             return source.locate(file_of(number), number - source.starts[file_of(number)])
 
-        failures = ParseFailures(fault, lambda number: source.paths[file_of(number)], locate, source.skipped)
+        def remedy(number: int) -> str | None:
+            return source.remedy(file_of(number))
+
+        failures = ParseFailures(fault, lambda number: source.paths[file_of(number)], locate, source.skipped, remedy)
         return block_map.of_function(function, failures, self.parse.sizes.rows, is_joined)
 
     @functools.cached_property

@@ -41,6 +41,10 @@ class Source(abc.ABC):
     splits_by_file = False
     # Or it takes these numbers for the rows, which `selection.numbered_by_class` gives.
     split_numbers: Any = None
+    # The class of each row, once `balance=` has found it.
+    classes: Any = None
+    # If its rows differ in length and have no `parse`: the size of the longest, to which a batch may be padded.
+    padded_bytes: int | None = None
     # For `tfload.explain`, if the source has a cache of its own.
     cache_note: str | None = None
     # Where the rows go that on_error="skip" leaves out.
@@ -71,6 +75,18 @@ class Source(abc.ABC):
     def locate(self, file: int, row: int) -> str:
         """Name a row for an error message."""
         return f"{self.paths[file]}, record {row:,}"
+
+    def remedy(self, file: int) -> str | None:
+        """What to do when `parse` fails on a row of this file, if that is not to mend or skip the row."""
+        return None
+
+    def labels(self) -> Any:
+        """An array with the label of each row, if that takes no pass over the data. For `balance=`."""
+        return None
+
+    def window(self, *columns: tf.Tensor) -> Any:
+        """For a source with `padded_bytes`: turn a block into the user's structure, with RaggedTensors."""
+        raise NotImplementedError
 
     def watch(self, batches: tf.data.Dataset) -> tf.data.Dataset:
         """Add any check that has to come after `parse`."""

@@ -4,7 +4,7 @@ import dataclasses
 import warnings
 
 from tfload.errors import DataError, LayoutError
-from tfload.inspection import images, text, unknown
+from tfload.inspection import archives, images, tables, text, unknown
 from tfload.inspection.fixed_length import records
 from tfload.inspection.pictures import Gallery
 from tfload.inspection.report import FileReport
@@ -88,6 +88,8 @@ def _read(options: InspectOptions, content: Content, report: FileReport, gallery
             report.problem("empty", "the file is empty. Check that the data was written.")
     elif is_tfrecord:
         tfrecords.read(options, content, report, gallery)
+    elif _read_container(options, content, report):
+        pass
     elif kind := _other_kind(content):
         unknown.read(content, kind, report)
     elif text.is_text(content):
@@ -97,6 +99,25 @@ def _read(options: InspectOptions, content: Content, report: FileReport, gallery
     else:
         unknown.read(content, None, report)
     return None
+
+
+def _read_container(options: InspectOptions, content: Content, report: FileReport) -> bool:
+    """Whether it is Parquet, or a local .npz or HDF5 file."""
+    kind, is_local = file_types.identify(content.head), not storage.is_url(content.path)
+    if content.compression:
+        return False
+    if kind is file_types.PARQUET:
+        report.format, report.call = "parquet", tables.read(options, report)
+        report.records = report.details.pop("rows", None)
+        if report.call is None:
+            report.problem("unreadable", "it cannot be loaded as it is.")
+    elif kind is file_types.HDF5 and is_local:
+        archives.read_hdf5(options, report)
+    elif kind is file_types.ZIP and is_local and archives.is_npz(content.path):
+        archives.read_npz(options, report)
+    else:
+        return False
+    return True
 
 
 def _other_kind(content: Content) -> file_types.Kind | None:

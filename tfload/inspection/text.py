@@ -1,23 +1,22 @@
 """Text files. As in the loader, a line that is empty or holds only spaces is no record."""
 
 import codecs
-import csv
 import dataclasses
 import re
 
 import numpy as np
 
 from tfload.errors import DataError
-from tfload.inspection import stream
+from tfload.inspection import stream, tables
 from tfload.inspection.report import FileReport
 from tfload.inspection.request import InspectOptions
 from tfload.sources.compression import HEAD_BYTES, Content
+from tfload.sources.table import layout as layouts
 from tfload.sources.text.encodings import ends_in_cr, head_text, normalised, utf8_mark_bytes, wide_encoding
 from tfload.terminal import shortened
 
 FIRST_LINES, _SHOWN_CHARACTERS = 5, 100
 _ODD = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f\x7f]")
-_BLANK_LINES = re.compile(r"\A( *\r?\n)*")
 _LF, _CR = b"\n\r"
 
 
@@ -74,11 +73,14 @@ def read(options: InspectOptions, content: Content, report: FileReport) -> None:
     }
     if not report.records:
         report.problem("empty", "every line is blank. Check that the data was written.")
-    body = _BLANK_LINES.sub("", head)
-    header = head.count("\n") - body.count("\n") + 1 if _has_header(body) else 0
+    layout = layouts.of_a_table(head[: head.rfind("\n") + 1] if content.size > HEAD_BYTES else head)
+    header = layout.skipped_lines if layout and layout.has_clear_header else 0
     if header:
-        report.advise("header-line", "the first line looks like column names, so the call skips it.")
+        report.advise("header-line", f"line {header} looks like column names, so the call skips all up to there.")
     report.call = options.call("from_text_lines", f"skip_header_lines={header}")
+    is_whole = not report.has("damage") and options.compression == "auto"
+    if layout and len(layout.names) > 1 and is_whole and (call := tables.read(options, report)):
+        report.call = f"{call}\n# Or line by line: {report.call}"
 
 
 def _scan(options: InspectOptions, content: Content, mark: int, has_cr: bool, report: FileReport) -> _Lines:
@@ -115,25 +117,3 @@ def _scan(options: InspectOptions, content: Content, mark: int, has_cr: bool, re
 def _first_lines(head: str) -> list[str]:
     lines = [text for line in head.split("\n") if (text := line.removesuffix("\r")).strip(" ")][:FIRST_LINES]
     return [shortened(line, _SHOWN_CHARACTERS) for line in lines]
-
-
-def _has_header(head: str) -> bool:
-    """Whether the first line has no number, and a word above a column of numbers."""
-    lines = head.split("\n")
-    first, *rest = lines[:-1] if len(head) > HEAD_BYTES // 4 and len(lines) > 2 else lines
-    try:
-        delimiter = max(",\t;|", key=first.count)
-        names, *rows = csv.reader([first, *[line for line in rest if line.strip()][:20]], delimiter=delimiter)
-    except (csv.Error, ValueError):
-        return False
-    if not rows or any(len(row) != len(names) for row in rows) or any(map(_is_number, names)):
-        return False
-    return any(name and all(map(_is_number, cells)) for name, *cells in zip(names, *rows, strict=True))
-
-
-def _is_number(cell: str) -> bool:
-    try:
-        float(cell)
-    except ValueError:
-        return False
-    return True

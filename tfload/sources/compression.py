@@ -16,6 +16,7 @@ import zlib
 from collections.abc import Callable, Generator
 from typing import Any, BinaryIO
 
+from tfload import progress
 from tfload.errors import DataError, OptionError
 from tfload.runtime.memory import KIB, MIB
 from tfload.sources import file_types
@@ -266,8 +267,17 @@ def pieces(
     """The file's bytes after inflating, a little at a time. Damage is a DataError that gives its offset."""
     step = _REMOTE_STEP if storage.is_remote(path) else _STEP
     with storage.reading(path), storage.open_file(path, known) as file:
+        work, size = f"Reading {storage.file_name(path)}", known.size if known else None
+        if not storage.is_remote(path):
+            size = os.fstat(file.fileno()).st_size
+
+        def read() -> bytes:
+            piece = file.read(step)
+            progress.report(work, file.tell(), size)
+            return piece
+
         if not compression:
-            yield from iter(lambda: file.read(step), b"")
+            yield from iter(read, b"")
             return
 
         def damaged(how: str) -> DataError:
@@ -281,7 +291,7 @@ def pieces(
         while pending:
             inflater = CODECS[compression].make()
             while not inflater.eof:
-                if inflater.needs_input and not (pending := pending or file.read(step)):
+                if inflater.needs_input and not (pending := pending or read()):
                     raise damaged(f"is cut off at byte {file.tell():,}")
                 try:
                     piece, pending = inflater.decompress(pending, _STEP), b""

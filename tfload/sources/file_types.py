@@ -19,6 +19,7 @@ class Kind:
 
 
 _WHOLE_FILES = "Read such files with tfload.from_files."
+_IMAGES = "Read such files with tfload.from_images, or tfload.from_files."
 _EXPORT = "Read it with its own library, and save the arrays with tfload.write_fixed_records."
 _UNPACK = "Unpack it first."
 _ARRAY = "Read it with tfload.from_fixed_records, with no layout."
@@ -28,6 +29,11 @@ TFRECORD = Kind("a TFRecord file", "Read it with tfload.from_tfrecords.")
 NPY = Kind("a NumPy .npy file", _ARRAY)
 # The one short signature: raw records can start like it, so only its size proves a file to be IDX.
 IDX = Kind("an IDX file", _ARRAY)
+PARQUET = Kind("a Parquet file", "Read it with tfload.from_table.")
+HDF5 = Kind("an HDF5 file", "Open it with h5py, and give its datasets to tfload.from_arrays.")
+ZIP = Kind(
+    "a zip (or .npz) archive", "Unpack it first. Save Excel's as CSV, and give np.load(...) to tfload.from_arrays."
+)
 HTML = Kind("an HTML page", _FETCH, False)
 
 _SIGNATURES = {
@@ -35,15 +41,15 @@ _SIGNATURES = {
     rb"(?i:(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--.{0,1000}?-->\s*)?<(!doctype\s+html|html[\s>]))": HTML,
     rb"<\?xml[^>]*>\s*<(Error|ListBucketResult)[ >]": Kind("an object store's XML reply", _FETCH, False),
     rb"version https://git-lfs\.": Kind("a Git LFS pointer", "Run `git lfs pull` to fetch the file itself.", False),
-    rb"PK\x03\x04|PK\x05\x06\0{18}": Kind("a zip (or .npz) archive", _UNPACK),
+    rb"PK\x03\x04|PK\x05\x06\0{18}": ZIP,
     rb".{257}ustar(\0|  \0)": Kind("a tar archive", _UNPACK),
     rb"7z\xbc\xaf\x27\x1c": Kind("a 7z archive", _UNPACK, False),
     rb"Rar!\x1a\x07": Kind("a RAR archive", _UNPACK, False),
     rb"\x04\x22\x4d\x18[\x40-\x7f]": Kind("an LZ4 stream", _UNPACK, False),
     rb"\x5d\0\0..\xff{8}\0": Kind("an .lzma stream", _UNPACK, False),
     rb"\xff\x06\0\0sNaPpY": Kind("a Snappy stream", _UNPACK, False),
-    rb"\x89HDF\r\n|.{512}\x89HDF\r\n": Kind("an HDF5 file", _EXPORT),
-    rb"PAR1\x15": Kind("a Parquet file", _EXPORT),
+    rb"\x89HDF\r\n|.{512}\x89HDF\r\n": HDF5,
+    rb"PAR1\x15": PARQUET,
     rb"ARROW1\0\0": Kind("an Arrow (Feather) file", _EXPORT),
     rb"Obj\x01..avro\.": Kind("an Avro file", _EXPORT),
     rb"MATLAB 5\.0 MAT-file": Kind("a MATLAB file", _EXPORT),
@@ -53,12 +59,10 @@ _SIGNATURES = {
         "a Python pickle", _EXPORT
     ),
     rb"%PDF-\d\.\d": Kind("a PDF document", _WHOLE_FILES),
-    rb"\x89PNG\r\n": Kind("a PNG image", _WHOLE_FILES),
-    rb"\xff\xd8\xff(\xdb\0[\x43\x84]|[\xe0-\xef]..(JFIF|Exif|Adobe|ICC_|http|Photo))": Kind(
-        "a JPEG image", _WHOLE_FILES
-    ),
-    rb"GIF8[79]a.[\0-\x08]": Kind("a GIF image", _WHOLE_FILES),
-    rb"RIFF.{4}WEBP": Kind("a WebP image", _WHOLE_FILES),
+    rb"\x89PNG\r\n": Kind("a PNG image", _IMAGES),
+    rb"\xff\xd8\xff(\xdb\0[\x43\x84]|[\xe0-\xef]..(JFIF|Exif|Adobe|ICC_|http|Photo))": Kind("a JPEG image", _IMAGES),
+    rb"GIF8[79]a.[\0-\x08]": Kind("a GIF image", _IMAGES),
+    rb"RIFF.{4}WEBP": Kind("a WebP image", _IMAGES),
     rb"RIFF.{4}WAVE": Kind("a WAV sound", _WHOLE_FILES),
     rb"fLaC[\0\x80]\0\0\x22": Kind("a FLAC sound", _WHOLE_FILES),
     rb"\0\0[\x08\x09\x0b-\x0e][\1-\4]": IDX,

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-_KERAS = ("keras", "tf_keras")
+# Their callbacks are known by name, or by a `save_freq` of "epoch".
+_KNOWN_PACKAGES = ("keras", "tf_keras", "tfload")
 _READ_ONLY_LOGS = ("Callback", "ProgbarLogger", "BaseLogger", "TerminateOnNaN", "TensorBoard")
 _PLAIN = (type(None), bool, int, float, str, bytes, np.ndarray, np.generic, io.IOBase)
 _MODULES = ("math", "time", "numpy")
@@ -34,7 +35,7 @@ def _reads_only_logs(callback: Any, hook: Any, kind: str) -> bool:
     function = getattr(hook, "__func__", hook)
     if not inspect.isfunction(function):
         return False
-    if (function.__module__ or "").partition(".")[0] in _KERAS:
+    if (function.__module__ or "").partition(".")[0] in _KNOWN_PACKAGES:
         owner = function.__qualname__.partition(".")[0]
         return owner in _READ_ONLY_LOGS or getattr(callback, "save_freq", None) == "epoch"
     return kind != "predict" and _is_self_contained(function, getattr(hook, "__self__", None))

@@ -11,12 +11,14 @@ import keras
 import tensorflow as tf
 
 from tfload.distribute import patching
+from tfload.distribute.backup import callback as exact
 from tfload.distribute.network import peers
 from tfload.distribute.steps import keras_override
 from tfload.distribute.steps.step_batcher import BatchedStepFunction, StepBatcher
 from tfload.distribute.strategy import parameter_server, sharding, synchronous
 from tfload.distribute.strategy.worker_group import WorkerGroup, group_of
-from tfload.errors import OptionError, RemoteError, caller
+from tfload.engine.dataset import wrapper
+from tfload.errors import OptionError, RemoteError, caller, warn
 from tfload.runtime import keras_patches, tf_internals
 from tfload.runtime.memory import budget_bytes
 
@@ -46,9 +48,18 @@ def fit(model: Any, data: Any = None, *arguments: Any, **options: Any) -> Any:
     data = options.pop("x", None) if data is None else data
     strategy = model.distribute_strategy
     has_servers = isinstance(strategy, tf.distribute.ParameterServerStrategy)
+    fit_options = keras_override.named_arguments(model.fit, data, *arguments, **options)
+    _warn_of_too_many_steps(data, fit_options.get("steps_per_epoch"), "steps_per_epoch")
+    _warn_of_too_many_steps(fit_options.get("validation_data"), fit_options.get("validation_steps"), "validation_steps")
+    backup = None
+    if keras_override.is_keras_3(model) and not has_servers:
+        backup, callbacks = _exact_backup(data, fit_options.get("callbacks"))
+        if "callbacks" in options:
+            options["callbacks"] = callbacks
+        elif backup:
+            arguments = tuple(callbacks if value is fit_options["callbacks"] else value for value in arguments)
     if strategy.num_replicas_in_sync == 1 and not has_servers:
         return model.fit(data, *arguments, **options)
-    fit_options = keras_override.named_arguments(model.fit, data, *arguments, **options)
     if not keras_override.is_keras_3(model):
         _check_for_tf_keras(data, fit_options, 0 if has_servers else strategy.num_replicas_in_sync)
         return model.fit(data, *arguments, **options)
@@ -74,6 +85,8 @@ def fit(model: Any, data: Any = None, *arguments: Any, **options: Any) -> Any:
         workers = group_of(strategy)
         stack.enter_context(_explaining_lost_workers(workers.size))
         _check_outputs(workers, keras_override.callbacks_in(fit_options.get("callbacks")))
+        if backup:
+            data = backup.prepare(data, fit_options.get("steps_per_epoch"), workers.all_gather)
         training = sharding.plan_sharding(workers, data)
         validation = sharding.plan_sharding(workers, validation_data)
         if "validation_data" in options:
@@ -83,6 +96,33 @@ def fit(model: Any, data: Any = None, *arguments: Any, **options: Any) -> Any:
         stack.enter_context(_synchronous(model, "train", workers, training))
         stack.enter_context(_synchronous(model, "test", workers, validation))
         return model.fit(training.data, *arguments, **options)
+
+
+def _warn_of_too_many_steps(data: Any, steps: Any, name: str) -> None:
+    length = int(data.cardinality()) if steps and isinstance(data, tf.data.Dataset) else -1
+    if 0 <= length < (steps or 0):
+        warn(
+            f"{name} is {steps:,}, and the data holds {length:,} batches, so it will stop there. Leave out {name}, or "
+            "give the loader repeat=None."
+        )
+
+
+def _exact_backup(data: Any, callbacks: Any) -> tuple[exact.BackupAndRestore | None, Any]:
+    """Ours in place of Keras's, where the data allows it, and the callbacks with that."""
+    if hasattr(callbacks, "callbacks"):  # A CallbackList has been set up already.
+        return None, callbacks
+    listed = keras_override.callbacks_in(callbacks)
+    for place, callback in enumerate(listed):
+        if isinstance(callback, exact.BackupAndRestore):
+            return callback, callbacks
+        if type(callback) is not keras.callbacks.BackupAndRestore:
+            continue
+        if not (why := exact.obstacle(data, callback.backup_dir)):
+            ours = exact.BackupAndRestore(callback.backup_dir, callback.save_freq, callback.delete_checkpoint)
+            return ours, [*listed[:place], ours, *listed[place + 1 :]]
+        if isinstance(data, wrapper.LoaderDataset):
+            warn(f"If this run is resumed, it will not get the batches of an unbroken one, because {why}.")
+    return None, callbacks
 
 
 def _check_for_tf_keras(data: Any, fit_options: dict[str, Any], replicas: int) -> None:

@@ -15,6 +15,10 @@ from tfload.errors import DataError, OptionError, cause
 from tfload.runtime.memory import format_bytes
 
 _IN_MEMORY = ("tmpfs", "ramfs")
+_REMEDY = (
+    "Make room, pass cache= a folder on a larger disk, or raise memory_budget. With cache=False the data is streamed, "
+    "and mixed only as far as the budget allows."
+)
 
 
 def default_folder() -> str | None:
@@ -61,15 +65,17 @@ def write_all(file: BinaryIO, data: bytes | memoryview) -> None:
 class Spool:
     """Bytes that a promise needs on a disk, so that a lack of room is an error."""
 
-    def __init__(self, folder: str | None, purpose: str) -> None:
+    def __init__(self, folder: str | None, purpose: str, remedy: str = _REMEDY) -> None:
         """`purpose` starts the error, as in "train.gz: a full shuffle needs a plain copy"."""
         self._folder, self._purpose, self.size = folder or default_folder(), purpose, 0
+        self._remedy = remedy
         self._file: BinaryIO | None = None
 
     def require_room(self, more: int) -> str:
         """Return the folder."""
         if self._folder is None:
             raise self._error("there is no temporary folder on a disk")
+        make_folder(self._folder)
         if not has_room(self._folder, self.size, more):
             raise self._error(f"{self._folder} has less than twice its {format_bytes(self.size + more)} or more free")
         return self._folder
@@ -93,10 +99,7 @@ class Spool:
     def _error(self, problem: str) -> DataError:
         if self._file:
             self._file.close()
-        return DataError(
-            f"{self._purpose}, and {problem}. Make room, pass cache= a folder on a larger disk, or raise "
-            "memory_budget. With cache=False the data is streamed, and mixed only as far as the budget allows."
-        )
+        return DataError(f"{self._purpose}, and {problem}. {self._remedy}")
 
 
 def copies(streams: Sequence[Iterable[bytes]], size: int, folder: str | None, purpose: str) -> list[memoryview]:

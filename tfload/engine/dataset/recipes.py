@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import os
 import traceback
 import weakref
@@ -9,7 +10,7 @@ import zlib
 
 import tensorflow as tf
 
-from tfload.engine.dataset import wrapper
+from tfload.engine.dataset import restarting, wrapper
 from tfload.engine.options import Options, WorkerSlice
 from tfload.engine.pipeline import Build
 from tfload.errors import caller
@@ -42,10 +43,17 @@ _known: "weakref.WeakKeyDictionary[tf.data.Dataset, Recipe]" = weakref.WeakKeyDi
 _calls: collections.Counter[str] = collections.Counter()
 
 
-def make_dataset(build: Build, options: Options, has_one_order: bool, can_count: bool = True) -> tf.data.Dataset:
+def make_dataset(
+    build: Build, options: Options, has_one_order: bool, can_count: bool = True, is_divisible: bool = True
+) -> tf.data.Dataset:
     """Make the user's Dataset, and keep its recipe."""
-    dataset, options = wrapper.make_dataset(build, with_common_seed(options), can_count)
-    _known[dataset] = Recipe(build, options, has_one_order and not options.skips_errors)
+    make = functools.partial(
+        make_dataset, build, has_one_order=has_one_order, can_count=can_count, is_divisible=is_divisible
+    )
+    dataset, final = wrapper.make_dataset(build, with_common_seed(options), can_count)
+    restarting.remember(dataset, restarting.Restart(final, make, options.start_step))
+    if is_divisible:
+        _known[dataset] = Recipe(build, final, has_one_order and not options.skips_errors)
     return dataset
 
 

@@ -9,6 +9,7 @@ from tfload.engine import error_handling
 from tfload.engine.dataset.epochs import RESUMED, WATCHED, Epochs
 from tfload.engine.options import Options
 from tfload.engine.pipeline import Build, Pipeline
+from tfload.errors import OptionError
 from tfload.runtime import dataset_ops
 
 # More batches than any stage reads ahead. An iterator that Python cannot watch is a peek until it has given these.
@@ -61,6 +62,8 @@ def within_an_epoch(options: Options, length: int) -> Options:
 
 def count_steps(build: Build, options: Options) -> int:
     """The steps of a whole epoch, found by reading the data once."""
+    if options.bucket:
+        return _count_batches(build, options)
     plain = dataclasses.replace(
         options,
         epochs=Epochs(options.seed),
@@ -69,6 +72,7 @@ def count_steps(build: Build, options: Options) -> int:
         repeat=1,
         drop_remainder=False,
         shuffle=False,
+        balance=False,
         shuffle_files=False,
         transform=None,
     )
@@ -80,3 +84,14 @@ def count_steps(build: Build, options: Options) -> int:
 
     examples = build(plain).alone().reduce(tf.constant(0, tf.int64), tf.autograph.experimental.do_not_convert(add))
     return dataclasses.replace(options, start_step=0).steps(int(examples)) or 0
+
+
+def _count_batches(build: Build, options: Options) -> int:
+    """The buckets get as many rows in any order, unless `balance=` draws other rows in each epoch."""
+    if options.balance:
+        raise OptionError(
+            "With balance=True and a list of buckets, epochs differ in length, so start_step needs repeat=None."
+        )
+    plain = dataclasses.replace(options, epochs=Epochs(options.seed), only_counts=True, start_step=0, transform=None)
+    add = tf.autograph.experimental.do_not_convert(lambda total, _: total + 1)
+    return int(build(plain).alone().reduce(tf.constant(0, tf.int64), add))

@@ -8,13 +8,14 @@ result reads the pipeline directly.
 import dataclasses
 import functools
 import inspect
+import operator
 import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfload.engine.dataset import resuming
+from tfload.engine.dataset import restarting, resuming
 from tfload.engine.dataset.epochs import RESUMED, STAGES, Epochs
 from tfload.engine.dataset.iterator import LoaderIterator, Peeks
 from tfload.engine.options import Options
@@ -112,12 +113,15 @@ class LoaderDataset(DatasetWrapper):
         chain = self.exported().repeat(count, name)
         if self._is_peek:  # Each turn of a repeated peek has to move on.
             return chain
-        return self.continued(chain)
+        if count is not None:
+            return self.continued(chain)
+        return self.restartable(self.continued(chain), lambda dataset: dataset.repeat())
 
     def prefetch(self, buffer_size: Any, name: str | None = None) -> tf.data.Dataset:
         if (feed := self._direct_feed()) and feed.is_one_stream:
             return self  # It reads ahead by itself, and loses nothing by that.
-        return self.continued(self.exported().prefetch(buffer_size, name))
+        result = self.continued(self.exported().prefetch(buffer_size, name))
+        return self.restartable(result, lambda dataset: dataset.prefetch(buffer_size, name))
 
     def cache(self, filename: Any = "", name: str | None = None) -> tf.data.Dataset:
         if self._state.rest is not None:
@@ -132,6 +136,12 @@ class LoaderDataset(DatasetWrapper):
         if not tf.executing_eagerly():
             return chain
         return LoaderDataset(_Chain.of(chain), self._state, None, self._is_peek)
+
+    def restartable(self, result: tf.data.Dataset, stage: Callable[[Any], tf.data.Dataset]) -> tf.data.Dataset:
+        """For the result of a `stage` that gives each batch once a pass, in its order."""
+        if restart := restarting.of(self):
+            restarting.remember(result, restart.then(stage))
+        return result
 
     def __len__(self) -> int:
         """The number of elements that the next iterator gives."""
@@ -206,7 +216,10 @@ class LoaderDataset(DatasetWrapper):
 def _forwarding(name: str) -> Callable[..., Any]:
     @functools.wraps(getattr(tf.data.Dataset, name))
     def method(self: LoaderDataset, *arguments: Any, **keywords: Any) -> Any:
-        return self.continued(getattr(self.exported(), name)(*arguments, **keywords))
+        result = self.continued(getattr(self.exported(), name)(*arguments, **keywords))
+        if name not in ("map", "with_options") or keywords.get("deterministic") is False:
+            return result
+        return self.restartable(result, operator.methodcaller(name, *arguments, **keywords))
 
     return method
 

@@ -80,6 +80,8 @@ class ParseFailures:
     path_of: Callable[[int], str]
     locate: Callable[[int], str]
     skipped: SkipCounter | None
+    # From a row's number to what the user can do, if the source knows better than to skip it.
+    remedy: Callable[[int], str | None]
 
     def explain(self, *block: tf.Tensor) -> tf.Tensor:
         if self.skipped is None:
@@ -90,7 +92,8 @@ class ParseFailures:
     def _first_cause(self, *block: tf.Tensor) -> bytes:
         for row in range(len(block[0])):
             if cause := self._cause(block, row):
-                return f'{cause} Mend that, or pass on_error="skip".'.encode(errors="surrogateescape")
+                remedy = self.remedy(int(block[0][row])) or 'Mend that, or pass on_error="skip".'
+                return f"{cause} {remedy}".encode(errors="surrogateescape")
         return b""
 
     def _count(self, marks: tf.Tensor, *block: tf.Tensor) -> int:

@@ -33,6 +33,8 @@ def _source(plan: Plan) -> str:
 
 def _shuffle(plan: Plan, options: Options) -> str:
     source, stream = plan.read.source, plan.read.stream
+    if options.balance:
+        return "full, with each class equally often"
     if options.shuffle_files:
         return "the order of the files"
     if not options.shuffle:

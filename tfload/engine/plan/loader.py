@@ -4,6 +4,7 @@ import dataclasses
 
 import tensorflow as tf
 
+from tfload.engine import buckets
 from tfload.engine.budget import Budget
 from tfload.engine.cache import prefix as prefixes
 from tfload.engine.cache.prefix import Prefix
@@ -15,6 +16,7 @@ from tfload.engine.plan import buffers
 from tfload.engine.plan.buffers import Chunks, MapSizes
 from tfload.engine.plan.caching import plan_cache
 from tfload.engine.plan.streams import StreamPlan, plan_stream
+from tfload.engine.read import balance
 from tfload.engine.read import selection as selections
 from tfload.engine.read.selection import RowSelection
 from tfload.engine.source import IndexedSource, Source, StreamedSource
@@ -54,6 +56,8 @@ class Plan:
     selection: RowSelection | None
     read: ReadPlan
     parse: ParsePlan | None
+    # With `bucket=`, the rows that are sorted together.
+    window_rows: int | None
 
 
 def make_plan(source: Source, parser: Parser | None, result_bytes: int, options: Options, budget: Budget) -> Plan:
@@ -63,6 +67,9 @@ def make_plan(source: Source, parser: Parser | None, result_bytes: int, options:
     if parser is not None:
         budget.reserve_batches(buffers.BATCHES_HELD, result_bytes * options.step_size)
     _reserve_outliers(source, parser, result_bytes, options, budget)
+    if source.padded_bytes is not None:
+        budget.reserve_batches(2, source.padded_bytes * options.step_size)
+    window_rows = buckets.plan_window(result_bytes, options, budget) if options.bucket else None
     stream = parse = None
     if isinstance(source, StreamedSource):
         stream = plan_stream(source, parser is not None or source.is_uneven, options, budget)
@@ -70,9 +77,11 @@ def make_plan(source: Source, parser: Parser | None, result_bytes: int, options:
         chunks = _plan_requests(source, count or 0, options, budget)
     if parser is not None:
         parse = _plan_parse(source, parser, result_bytes, count, options, budget)
-    if getattr(source, "most_places", None) is None:
+    if window_rows and parser is None:
+        chunks = Chunks(window_rows, threads=1, prefetched=1)
+    elif getattr(source, "most_places", None) is None:
         chunks = _plan_chunks(source, parse, count, options, budget)
-    return Plan(selection, ReadPlan(source, chunks, stream), parse)
+    return Plan(selection, ReadPlan(source, chunks, stream), parse, window_rows)
 
 
 def _pass_rows(source: Source, count: int | None) -> int:
@@ -89,6 +98,8 @@ def _select(source: Source, options: Options, budget: Budget) -> RowSelection | 
     if options.split:
         size = selections.index_bytes(source.starts[-1], options)
         budget.reserve(size, "the rows of the split", "split the data into files")
+    if options.balance:
+        budget.reserve(balance.ROW_BYTES * source.starts[-1], "the classes of the rows", "drop balance=True")
     return selections.select_rows(source, options)
 
 

@@ -7,6 +7,7 @@ import tensorflow as tf
 from tfload.engine.options import Options
 from tfload.engine.plan.buffers import Chunks
 from tfload.engine.read import order
+from tfload.engine.read.balance import Balancer
 from tfload.engine.read.selection import RowSelection
 from tfload.engine.source import IndexedSource
 from tfload.runtime import dataset_ops, py_dataset
@@ -25,9 +26,13 @@ def row_numbers(
         # A chunk is then one window of the order: a few long runs of rows, which take few requests.
         window, strata = chunks.rows, min(chunks.rows, source.most_places)
 
+    balancer = Balancer(source.classes[selection.rows]) if options.balance and count else None
+
     def one_pass(key: tf.Tensor) -> tf.data.Dataset:
         if before_pass is not None:
             py_dataset.run(before_pass)
+        if balancer is not None:
+            return balancer.balanced(order.shuffled(count, key, window, strata), key)
         if options.shuffle_files:
             return order.by_file(selection.count_below(source.starts), key, window)
         if options.shuffle:

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfload.engine.error_handling import Block
+from tfload.engine.read import balance
 from tfload.engine.source import IndexedSource
 from tfload.runtime import dataset_ops, py_dataset
 from tfload.sources.images.listing import ImageList
@@ -46,6 +47,10 @@ class ServedImages(IndexedSource):
         ):
             setattr(self, name, getattr(source, name))
         self._images, self._reader = images, reader
+
+    @property
+    def classes(self) -> Any:
+        return balance.classes_of(self._images.labels)
 
     def read(self, numbers: tf.Tensor) -> Block:
         offer()

@@ -66,6 +66,9 @@ class ImageFiles(IndexedSource):
         """There is no `parse` to try."""
         return iter(())
 
+    def labels(self) -> Any:
+        return self._images.labels
+
     def release(self) -> None:
         self._cache.close()
 

@@ -10,6 +10,7 @@ from tfload.errors import DataError
 from tfload.runtime.keras_epochs import KerasLoop
 from tfload.sources.python.elements.arrays import Array
 from tfload.sources.python.elements.blocks import Block, as_batch, as_element, joined
+from tfload.sources.python.elements.bucketing import bucketed
 from tfload.sources.python.passes import GeneratorPass, IteratorPass, Pass, SequencePass, Setup
 from tfload.sources.python.sampling import Sample
 from tfload.sources.python.sources import Access
@@ -102,8 +103,11 @@ class BatchFeed:
         if (steps := self.steps(length)) == 0:
             return 0
         # A sequence can leave out the first steps without reading them.
-        step = jumped = skipped if self._source.kind is Access.INDEXED and not self._setup.job.skip else 0
+        can_jump = self._source.kind is Access.INDEXED and not (self._setup.job.skip or options.bucket)
+        step = jumped = skipped * can_jump
         with contextlib.closing(self._blocks(jumped * options.step_size, length, steps)) as blocks:
+            if self._setup.window_rows:
+                blocks = bucketed(blocks, options, self._setup.window_rows)
             for step, block in enumerate(blocks, jumped + 1):
                 if options.drop_remainder and block.rows < options.step_size:
                     return step - 1 if steps is None else steps

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfload.engine import pipeline
 from tfload.engine.budget import Budget
-from tfload.engine.dataset import recipes, wrapper
+from tfload.engine.dataset import recipes
 from tfload.engine.dataset.epochs import Epochs
 from tfload.engine.explain import Explanation
 from tfload.engine.options import Options
@@ -72,10 +72,7 @@ def load(value: Any, arguments: PythonOptions, keywords: Mapping[str, Any]) -> t
     # Ready batches cannot be divided before they are made, and a generator only by running all of it.
     is_divisible = options.batch_size is not None and source.kind not in (Access.REPEATABLE, Access.ONE_SHOT)
     is_divisible &= source.kind is not Access.SHARDED or len(source.shards) >= recipes.workers()
-    if is_divisible:
-        dataset = recipes.make_dataset(build, options, has_one_order=False, can_count=False)
-    else:
-        dataset, _ = wrapper.make_dataset(build, recipes.with_common_seed(options), can_count=False)
+    dataset = recipes.make_dataset(build, options, has_one_order=False, can_count=False, is_divisible=is_divisible)
     if length is not None and options.split:
         length = len(select([0, length], dataclasses.replace(options, shard=None)))
     steps.remember(dataset, options.batch_size, build.seen, length, functools.partial(_last_rows, source))
@@ -118,6 +115,11 @@ def _options(keywords: Mapping[str, Any], sequence: Any) -> Options:
     """`sequence` is the source, if that has an index and a length."""
     shuffle = sequence is not None if keywords["shuffle"] == "auto" else keywords["shuffle"]
     options = Options.from_keywords({"batch_size": None, **keywords, "shuffle": shuffle})
+    if options.balance:
+        raise OptionError(
+            "balance=True needs all labels beforehand, and reading a Python source for them could change it. Use "
+            "from_arrays, from_images or a file loader, or give Keras class_weight."
+        )
     if options.cache_folder and not keras_flows.is_flow(sequence):
         raise OptionError("cache= is for the file loaders and for a flow. Nothing else that Python computes is cached.")
     if options.split and (sequence is None or hooks.has_hooks(sequence)):

@@ -5,7 +5,7 @@ import dataclasses
 
 import tensorflow as tf
 
-from tfload.engine import pipeline
+from tfload.engine import buckets, pipeline
 from tfload.engine.budget import Budget, element_bytes
 from tfload.engine.dataset import wrapper
 from tfload.engine.dataset.epochs import Epochs
@@ -24,6 +24,8 @@ _GUESS = MIB // 8
 def with_options(dataset: tf.data.Dataset, options: Options) -> tf.data.Dataset:
     if options.on_error != "raise":
         raise OptionError('on_error="skip" is for Python sources. For a Dataset, call its own `ignore_errors`.')
+    if options.bucket and options.start_step:
+        raise OptionError("bucket= and start_step= together are for tfload's own sources. Call the Dataset's `skip`.")
     with Budget(budget_bytes(options.memory_budget)) as budget:
         batches = _batched(dataset, options, budget)
     length = tf.get_static_value(batches.cardinality())
@@ -62,5 +64,8 @@ def _batched(dataset: tf.data.Dataset, options: Options, budget: Budget) -> tf.d
         dataset = dataset.repeat(options.repeat)
     if options.batch_size is not None:
         budget.reserve_batches(BATCHES_HELD, element_bytes(dataset.element_spec, otherwise=_GUESS) * options.step_size)
+        if options.bucket:
+            rows = buckets.plan_window(element_bytes(dataset.element_spec, otherwise=_GUESS), options, budget)
+            return buckets.padded_batches(buckets.windows_of(dataset, rows), options)
         dataset = pipeline.batch_examples(dataset, options)
     return dataset

@@ -40,6 +40,8 @@ class Setup:
     pace: ReadTiming
     hooks: Hooks
     shuffle_bytes: int
+    # With `bucket=`, the rows that are sorted together.
+    window_rows: int | None = None
     keeps_position: bool = False
 
 

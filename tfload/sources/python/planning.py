@@ -6,6 +6,7 @@ import itertools
 import math
 from typing import Any
 
+from tfload.engine import buckets
 from tfload.engine.budget import Budget
 from tfload.engine.options import Options
 from tfload.errors import DataError, OptionError, warn
@@ -111,6 +112,7 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
     budget.reserve_batches(_BATCHES_HELD, step_bytes)
     if flows.held_bytes:
         budget.reserve(flows.held_bytes, "a flow's images, and its cache's index")
+    window_rows = _plan_buckets(open_tree, element_bytes, options, budget)
     shuffle_bytes = 0
     if options.shuffle and source.kind is not Access.INDEXED:
         # The same for any number of workers, since the order depends on it.
@@ -128,8 +130,16 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
     # A connection of sqlite3 serves only the thread that made it. And only NumPy has a lock with which to keep the
     # program's draws from coming between a seed and its use.
     is_on_demand = borrows or later.holds("sqlite3") or _may_seed_others(later, sample)
-    setup = Setup(job, options, runner, pace, hooks, shuffle_bytes)
+    setup = Setup(job, options, runner, pace, hooks, shuffle_bytes, window_rows)
     return PythonPlan(setup, sample, tree, step_bytes, 0 if is_on_demand else _STEPS_AHEAD, bool(workers.count))
+
+
+def _plan_buckets(tree: Tree, element_bytes: int, options: Options, budget: Budget) -> int | None:
+    if not options.bucket:
+        return None
+    if all(field.fixed for field in fields(tree)):
+        raise OptionError(buckets.NO_LENGTH)
+    return buckets.plan_window(element_bytes, options, budget)
 
 
 def _with_seeding_settled(job: Job, sample: Sample, workers: Workers, state: Snapshot) -> Job:

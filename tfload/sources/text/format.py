@@ -17,8 +17,9 @@ from tfload.sources.compression import Content
 from tfload.sources.fixed_length.blocks import BlockReader
 from tfload.sources.fixed_length.layout import parse_layout
 from tfload.sources.fixed_length.measuring import RecordFile
+from tfload.sources.table import layout as table_layout
 from tfload.sources.text import lines, scanning
-from tfload.sources.text.encodings import ends_in_cr, normalised, utf8_mark_bytes, wide_encoding
+from tfload.sources.text.encodings import ends_in_cr, head_text, normalised, utf8_mark_bytes, wide_encoding
 from tfload.sources.variable_length.format import OnCorrupt, RecordFormat
 from tfload.sources.variable_length.records import MOST_RECORD_BYTES, RecordBlock
 
@@ -64,6 +65,16 @@ class TextFormat(RecordFormat):
                 return f"line {numbers[row]:,}"
             row -= len(numbers)
         return "a line that is gone"
+
+    def remedy(self, file: Content) -> str | None:
+        text = head_text(file)
+        layout = table_layout.of_a_table(text[: max(text.rfind("\n"), text.rfind("\r")) + 1])
+        if layout is None or (len(layout.names) < 2 and not layout.has_clear_header):
+            return None
+        lines = layout.skipped_lines
+        if layout.has_clear_header and self.header_lines < lines:
+            return f"Its rows start after line {lines}: pass skip_header_lines={lines}, or use tfload.from_table."
+        return "Mend that, or use tfload.from_table, which reads a table as it was saved."
 
     def _numbered(
         self, file: Content, pieces: Iterable[bytes], most_bytes: int

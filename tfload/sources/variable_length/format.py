@@ -46,6 +46,10 @@ class RecordFormat(abc.ABC):
         """Name one of the file's records. The first is row 0."""
         return f"{self.unit} {row:,}"
 
+    def remedy(self, file: Content) -> str | None:
+        """As for a Source."""
+        return None
+
     def ops_reader(self, files: Sequence[Content]) -> Callable[[tf.Tensor, tf.Tensor, int], tf.data.Dataset] | None:
         """A reader that needs no Python, for files that TensorFlow can open and inflate.
 

@@ -116,6 +116,9 @@ class IndexedRecords(IndexedSource):
     def locate(self, file: int, row: int) -> str:
         return self._files.locate(file, row)
 
+    def remedy(self, file: int) -> str | None:
+        return self._files.format.remedy(self._files.contents[file])
+
     def version(self, refresh: bool = False) -> object:
         with self._lock:
             if refresh and list(map(storage.stamp, self.paths)) != self._stamps:

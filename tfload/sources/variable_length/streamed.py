@@ -75,6 +75,9 @@ class StreamedRecords(StreamedSource):
     def locate(self, file: int, row: int) -> str:
         return self._files.locate(file, row)
 
+    def remedy(self, file: int) -> str | None:
+        return self._files.format.remedy(self._files.contents[file])
+
     def indexed(self, folder: str | None) -> IndexedSource | None:
         if self._is_on_server:
             return None

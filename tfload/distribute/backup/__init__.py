@@ -1,0 +1,1 @@
+"""Resuming a fit at the very batch at which it was stopped."""

@@ -1,0 +1,115 @@
+"""The arrays in an .npz or HDF5 file."""
+
+import collections
+import dataclasses
+import math
+import zipfile
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tfload.errors import DataError, cause
+from tfload.inspection.report import FieldSummary, FileReport
+from tfload.inspection.request import InspectOptions
+from tfload.inspection.values import Range
+from tfload.runtime.memory import MIB
+
+_BLOCK_BYTES, _MOST_ROW_BYTES, _MOST_ARRAYS = 16 * MIB, 256 * MIB, 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class _Stored:
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    blocks: Callable[[], Iterator[Any]]
+
+    @property
+    def can_be_loaded(self) -> bool:
+        return bool(self.shape and self.shape[0] and self.dtype.kind in "biufSU")
+
+
+def is_npz(path: str) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return bool(names := archive.namelist()) and all(name.endswith(".npy") for name in names)
+    except zipfile.BadZipFile:
+        return False
+
+
+def read_npz(options: InspectOptions, report: FileReport) -> None:
+    report.format = "npz"
+    try:
+        with zipfile.ZipFile(options.path) as archive:
+            arrays = [_in_zip(archive, name) for name in archive.namelist()[:_MOST_ARRAYS]]
+            _describe(options, arrays, report, f"import numpy as np\nfile = np.load({options.path!r})")
+    except Exception as error:  # zipfile, zlib and NumPy each have their own.
+        raise DataError(f"the file is damaged ({cause(error)}). Write it again.") from None
+
+
+def _in_zip(archive: zipfile.ZipFile, name: str) -> _Stored:
+    with archive.open(name) as file:
+        is_first_version = np.lib.format.read_magic(file) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+        start = file.tell()
+
+    def blocks() -> Iterator[Any]:
+        with archive.open(name) as file:
+            file.seek(start)
+            while data := file.read(_BLOCK_BYTES // dtype.itemsize * dtype.itemsize):
+                yield np.frombuffer(data, dtype)
+
+    return _Stored(name.removesuffix(".npy"), shape, dtype, blocks)
+
+
+def read_hdf5(options: InspectOptions, report: FileReport) -> None:
+    import h5py
+
+    report.format, arrays = "hdf5", list[_Stored]()
+
+    def visit(name: str, item: Any) -> bool | None:
+        if isinstance(item, h5py.Dataset):
+            arrays.append(_Stored(name, item.shape or (), item.dtype, lambda: _slabs(item)))
+        return len(arrays) >= _MOST_ARRAYS or None
+
+    try:
+        with h5py.File(options.path, "r") as file:
+            file.visititems(visit)
+            _describe(options, arrays, report, f"import h5py\nfile = h5py.File({options.path!r})")
+    except (OSError, RuntimeError, TypeError, KeyError) as error:
+        raise DataError(f"the file cannot be read ({cause(error)}). Write it again, or close it elsewhere.") from None
+
+
+def _slabs(dataset: Any) -> Iterator[Any]:
+    if dataset.chunks:
+        yield from (dataset[chunk] for chunk in dataset.iter_chunks())
+    elif (row_bytes := math.prod(dataset.shape[1:]) * dataset.dtype.itemsize) <= _MOST_ROW_BYTES:
+        rows = max(1, _BLOCK_BYTES // max(row_bytes, 1))
+        yield from (dataset[start : start + rows] for start in range(0, len(dataset), rows))
+
+
+def _describe(options: InspectOptions, arrays: list[_Stored], report: FileReport, opening: str) -> None:
+    by_length, done = collections.defaultdict(list), 0
+    for array in arrays:
+        if array.can_be_loaded:
+            by_length[array.shape[0]].append(array.name)
+        if not array.can_be_loaded or array.dtype.kind == "U" or not math.prod(array.shape):
+            report.fields.append(FieldSummary(array.name, array.dtype.name, array.shape, None, None, 0, 0))
+            continue
+        values = Range()
+        for block in array.blocks():
+            values.add(block)
+            options.progress("Reading", done := done + block.nbytes, None)
+        values.add_to(report, array.name, array.dtype.name, array.shape)
+    report.details["arrays"] = len(arrays)
+    if not by_length:
+        report.problem("empty", "it has no array of numbers or text with rows. Check that the data was written.")
+        return
+    report.records = max(by_length, key=lambda length: (len(by_length[length]), length))
+    if len(by_length) > 1:
+        report.advise("lengths", f"its arrays differ in length, so the call takes those of {report.records:,} rows.")
+    report.call = (
+        f"{opening}\ndata = tfload.from_arrays({{name: file[name] for name in {by_length[report.records]!r}}})"
+    )

@@ -1,0 +1,1 @@
+"""Arrays in memory, in mapped files and in HDF5."""
