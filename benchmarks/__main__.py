@@ -13,6 +13,7 @@ COMMANDS = [
     ["fixed_records", "--only", "epochs", "--rounds", "3", "--bytes", "12"],
     ["fixed_records", "--only", "epochs", "--rounds", "3", "--bytes", "3073", "--scale", "0.5"],
     ["parsed_files"],
+    ["tables_and_arrays"],
     ["images"],
     ["generators"],
     ["read_ahead"],

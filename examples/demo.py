@@ -1,5 +1,6 @@
 """tfload from end to end, in a temporary folder: write records, migrate a TF1 program, run it, train Keras."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -16,6 +17,21 @@ LEGACY = Path(__file__).resolve().parent / "legacy" / "sensor"
 
 def step(title):
     print(f"\n== {title}", flush=True)
+
+
+@contextlib.contextmanager
+def quietly():
+    """TensorFlow logs as it starts, whatever it is told. Keep that back, unless something fails."""
+    with tempfile.TemporaryFile("w+") as log, open(os.dup(2), "w") as screen:
+        os.dup2(log.fileno(), 2)
+        try:
+            yield
+        except BaseException:
+            log.seek(0)
+            shutil.copyfileobj(log, screen)
+            raise
+        finally:
+            os.dup2(screen.fileno(), 2)
 
 
 def run(folder, *arguments):
@@ -44,7 +60,6 @@ def train_keras(folder):
 
 
 def main():
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for script in ("train.py", "sensor_input.py"):
@@ -55,9 +70,11 @@ def main():
         run(folder, "-m", "tfload", "migrate", "--diff", ".")
         run(folder, "-m", "tfload", "migrate", ".")
         step("3. Run it on today's TensorFlow")
-        run(folder, "train.py")
+        with quietly():
+            run(folder, "train.py")
         step("4. Train Keras from the same file")
-        train_keras(folder)
+        with quietly():
+            train_keras(folder)
 
 
 if __name__ == "__main__":

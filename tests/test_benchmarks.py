@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 
 from benchmarks import (
@@ -18,6 +19,7 @@ from benchmarks import (
     peers,
     python_peers,
     python_sources,
+    tables_and_arrays,
     workloads,
 )
 from tests.support import joined, linux_only, run_forked
@@ -49,6 +51,23 @@ def test_contestants_parse_the_same_examples(tmp_path, kind):
     )
     assert len(tutorial) == (2 if kind == "face" else 200)
     assert others == [tutorial] * 2
+
+
+@pytest.mark.slow
+def test_contestants_give_the_same_rows_of_tables_and_arrays(tmp_path):
+    tables_and_arrays.write_table(path := tmp_path / "a.csv", 300)
+    for contestants in [
+        [("make_csv_dataset", path), ("hand_tuned", path, 2), ("from_table", path)],
+        [("tensor_slices", 300, 2, 50), ("from_arrays", 300, 2)],
+        [("by_sequence_length", 300), ("bucket", 300)],
+    ]:
+        results = []
+        for name, *arguments in contestants:
+            batches = getattr(tables_and_arrays, name)(*arguments).as_numpy_iterator()
+            rows = [np.column_stack(tf.nest.flatten([dict(x) if isinstance(x, dict) else x, y])) for x, y in batches]
+            results.append(sorted(row.sum() for batch in rows for row in batch))
+        assert len(results[0]) == 300
+        np.testing.assert_allclose(results, [results[0]] * len(results), rtol=1e-6)
 
 
 @pytest.mark.slow

@@ -55,7 +55,9 @@ def test_keras_on_fashion_mnist(tmp_path):
 
 
 def test_the_demo(tmp_path):
-    output = run_script(tmp_path, EXAMPLES / "demo.py").stdout
+    done = run_script(tmp_path, EXAMPLES / "demo.py")
+    output = done.stdout
+    assert not re.search(r"(?m)^(WARNING|[IWE]0000|\d{4}-)", output + done.stderr)
     for line in ("+tfload.v1.start_queue_runners()", "validation loss 0.000000", LINE):
         assert line in output
 

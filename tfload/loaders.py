@@ -203,6 +203,7 @@ def from_images(
     size: tuple[int, int] | int,
     *,
     labels: Any = "folders",
+    class_names: Sequence[str] | None = None,
     masks: Paths | None = None,
     color: str = "rgb",
     augment: Callable[..., Any] | None = None,
@@ -218,7 +219,8 @@ def from_images(
         size: The (height, width) that each image is resized to. Images are uint8.
         labels: "folders" for int32 indices into the sorted names of the class folders, which the result has as
             `class_names`. Or one label for each listed file, or None for images alone.
-        masks: The masks' folder, glob or list. Each has its image's name, apart from the ending.
+        class_names: The classes, in order, such as those of the training data.
+        masks: The masks' folder, glob or list. Each has its image's name, apart from the ending and a shared suffix.
         color: "rgb", "grayscale" or "rgba".
         augment: A `tfload.Augment`, which runs before any `transform`.
         **shared: As for `from_fixed_records`. The result's `file_paths` has its files in unshuffled order.
@@ -228,7 +230,7 @@ def from_images(
     """
     options = image_options.with_augment(_whole_file_options(shared, None), augment)
     sides, color = image_options.checked_size(size), image_options.checked_color(color)
-    images = list_images(path, labels, masks)
+    images = list_images(path, labels, masks, image_options.checked_class_names(class_names))
     source = ImageFiles(images, sides, color, options)
     dataset = build(source, None, options)
     dataset.class_names, dataset.file_paths = images.class_names, [images.paths[row] for row in source.selected]

@@ -25,28 +25,29 @@ class Recording(keras.Model):
 
     def __init__(self):
         super().__init__()
-        self.seen, self.count = self.add_weight((60,), "zeros"), self.add_weight((), "zeros", "int32", False)
+        self.seen = self.add_weight((60,), "zeros")
+        self.count = self.add_weight((), "zeros", dtype="int32", trainable=False)
         self.built = True
 
     def train_step(self, data):
         x = tf.nest.flatten(data)[0]
         self.seen.assign(self.seen + tf.one_hot(self.count, 60) * tf.reduce_sum(tf.sqrt(tf.cast(x, tf.float32) + 1)))
         self.count.assign_add(1)
-        return {}
+        return {"count": self.count.value + 0}
 
 
 def run(data, folder, stop=None, fit=tfload.fit, together=1, save_freq=1, **options):
     """What was trained on, and the step at which each epoch ended."""
     model, ends = Recording(), {}
-    model.compile(steps_per_execution=together, jit_compile=False)
+    model.compile(None, steps_per_execution=together, jit_compile=False)
 
-    def stop_at(*_):
+    def stop_at(batch, logs):
         if stop is not None and int(model.count.numpy()) >= stop:
             raise Stop
 
     kind = keras.callbacks.BackupAndRestore if fit is tfload.fit else tfload.BackupAndRestore
     watcher = keras.callbacks.LambdaCallback(
-        on_train_batch_begin=stop_at, on_epoch_end=lambda epoch, _: ends.update({epoch: int(model.count.numpy())})
+        on_train_batch_begin=stop_at, on_epoch_end=lambda epoch, logs: ends.update({epoch: int(model.count.numpy())})
     )
     try:
         fit(model, data, epochs=4, shuffle=False, verbose=0, callbacks=[watcher, kind(folder, save_freq)], **options)

@@ -33,6 +33,7 @@ def labelled(kind, folder, **options):
     return tfload.from_text_lines(folder, lambda line: tf.io.decode_csv(line, [0, 0]), skip_header_lines=1, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["arrays", "one-hot", "gzip", "images", "table", "text"])
 def test_each_class_comes_equally_often(kind, tmp_path):
     data = labelled(kind, tmp_path, balance=True, seed=1)
@@ -86,6 +87,7 @@ def numbers_by_batch(data):
 KINDS = pytest.mark.parametrize("kind", ["arrays", "text", "sequence", "generator", "Dataset"])
 
 
+@pytest.mark.slow
 @KINDS
 def test_similar_lengths_share_a_batch(kind, tmp_path):
     data = sequences(kind, tmp_path, bucket=True, batch_size=8, shuffle=True, seed=1)
@@ -99,6 +101,7 @@ def test_similar_lengths_share_a_batch(kind, tmp_path):
         assert len(data) == 88
 
 
+@pytest.mark.slow
 @KINDS
 @pytest.mark.parametrize("drops", [False, True])
 def test_given_lengths_make_the_buckets_of_tensorflow(kind, drops, tmp_path):
@@ -111,6 +114,7 @@ def test_given_lengths_make_the_buckets_of_tensorflow(kind, drops, tmp_path):
     assert sorted(numbers_by_batch(ours)) == sorted(own.tolist() for own, _ in theirs.as_numpy_iterator())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["arrays", "text", "sequence"])
 @pytest.mark.parametrize("bucket", [True, [30]])
 def test_buckets_resume(kind, bucket, tmp_path):

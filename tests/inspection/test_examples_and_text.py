@@ -120,8 +120,8 @@ def test_header_lines(path, data, skipped):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("end", ["\r\n", "\r"])
 def test_the_call_loads_the_lines(path, encoding, end):
-    report = look(path, gzip.compress(end.join(["x,y", "1,2", "", "  ", "3,4"]).encode(encoding)))
-    assert (report.records, joined(run_call(report.call)).tolist()) == (3, [b"1,2", b"3,4"])
+    report = look(path, gzip.compress(end.join(["One", "line", "", "  ", "more"]).encode(encoding)))
+    assert (report.records, joined(run_call(report.call)).tolist()) == (3, [b"One", b"line", b"more"])
     assert not report.needs_a_person
 
 

@@ -1,9 +1,10 @@
 import gzip
+import zipfile
 
 import numpy as np
 import pytest
 
-from tests.inspection.support import kinds, look, png_bytes, points
+from tests.inspection.support import kinds, look, png_bytes
 from tests.support import FASHION, needs_fashion
 
 
@@ -40,6 +41,7 @@ def test_noise_has_only_divisors(tmp_path):
 
 
 def test_other_formats_are_named(tmp_path):
-    np.savez(tmp_path / "a.npz", x=points())
-    assert "zip" in look(tmp_path / "a.npz").findings[0].message
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("notes", "text")
+    assert "zip" in look(tmp_path / "a.zip").findings[0].message
     assert "PNG" in look(tmp_path / "a", png_bytes(np.zeros((9, 9), "u1"))).findings[0].message

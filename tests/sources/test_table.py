@@ -201,8 +201,9 @@ def test_skipping_splitting_and_the_disk(path):
         np.testing.assert_array_equal(labels, features["x"] % 10 == 0)
         seen += list(features["x"])
     assert sorted(seen) == list(range(50_000)) != seen
+    path.write_text("\n".join(["x,text,y", *lines[8:]]))
     with pytest.raises(tfload.MemoryBudgetError, match="with cache=False"):
-        tfload.from_table(path, columns=["text"], on_error="skip", cache=False, memory_budget="100KB")
+        tfload.from_table(path, columns=["text"], cache=False, memory_budget="100KB")
 
 
 def test_without_arrow(monkeypatch, path):

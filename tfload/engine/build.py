@@ -1,8 +1,9 @@
 """`build`: the way from a source and options to a Dataset. It plans, reads, parses, batches and transforms."""
 
+import collections
 import dataclasses
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,8 @@ def build(source: Source, parse: Callable[..., Any] | None, options: Options) ->
     # Whether all machines find the same order, whatever their memory and CPUs.
     has_one_order = not options.shuffle or (isinstance(source, IndexedSource) and source.most_places is None)
     has_one_order &= not options.bucket
+    if options.split:
+        _check_listed_once(source.paths)
     if options.cache_folder:
         disk.make_folder(options.cache_folder)
     if options.balance:
@@ -45,6 +48,15 @@ def build(source: Source, parse: Callable[..., Any] | None, options: Options) ->
         labels = source.labels()
         source.classes = balance.classes_of(_read_labels(builder, source, options) if labels is None else labels)
     return recipes.make_dataset(builder, options, has_one_order)
+
+
+def _check_listed_once(paths: Sequence[str]) -> None:
+    for path, count in collections.Counter(paths).most_common(1):
+        if count > 1:
+            raise OptionError(
+                f"{path} is listed {count} times, so split= would put the same data on both sides. List it once. To "
+                "see rare classes more often, pass balance=True."
+            )
 
 
 def _indexed_for_balance(source: Source, options: Options) -> IndexedSource:

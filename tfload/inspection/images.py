@@ -70,8 +70,9 @@ def _look(path: str, is_shown: bool) -> _Facts:
             data = file.read()
         with decoding.opened(path, data) as image:
             kind, mode, (width, height) = str(image.format), image.mode, decoding.upright_size(image)
-            decoding.reduce_scale(image, (SIDE, SIDE))
-            pixels = decoding.pixels(path, image, (max(1, SIDE * height // width), SIDE), "rgb")
+            box = decoding.reduce_scale(image, (SIDE, SIDE))
+            size = tuple(max(1, SIDE * side // max(width, height)) for side in (height, width))
+            pixels = decoding.pixels(path, image, (size[0], size[1]), "rgb", box)
     except DataError as error:
         if storage.is_outage(error):
             raise

@@ -26,7 +26,7 @@ def sleeping(seconds):
     return late
 
 
-def loop(data, step_seconds=0.0, seconds=10.0, log_dir=None, least=0.0):
+def loop(data, step_seconds=0.0, seconds=10.0, log_dir=None, least=0.5):
     """Runs until the monitor has a stage that accounts for the wait, or for that long."""
     with tfload.Monitor(log_dir) as monitor:
         for _ in monitor.watch(data):

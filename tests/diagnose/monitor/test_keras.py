@@ -1,5 +1,6 @@
 import gc
 import time
+import weakref
 
 import keras
 import numpy as np
@@ -52,7 +53,7 @@ def test_an_input_bound_fit(library, together, capsys):
 @pytest.mark.slow
 @pytest.mark.parametrize("together", [1, 4])
 def test_slow_input_that_is_prefetched_behind_a_slower_model(together):
-    verdict = fitted(model_of(seconds=0.03, steps_per_execution=together), batches(20, 0.01).prefetch(4))
+    verdict = fitted(model_of(seconds=0.035, steps_per_execution=together), batches(20, 0.01).prefetch(4))
     assert (verdict.bound, verdict.stage) == ("model", "the model")
     assert verdict.most_gain < 1.3
 
@@ -80,7 +81,7 @@ def test_a_garbage_collection_at_the_start_of_an_epoch_is_not_the_input():
 
     before = list(gc.callbacks)
     collector = keras.callbacks.LambdaCallback(on_epoch_begin=collect)
-    assert fitted(model_of(seconds=0.02), batches(10), callbacks=[collector], epochs=2).bound == "model"
+    assert fitted(model_of(seconds=0.03), batches(10), callbacks=[collector], epochs=2).bound == "model"
     assert gc.callbacks == before
 
 
@@ -103,13 +104,60 @@ def test_two_monitors_are_refused():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("seconds", "epochs", "words"), [(0.015, 2, "built"), (0.015, 3, '"planted"'), (0.05, 3, '"planted"')]
-)
-def test_a_slow_start_of_each_epoch(seconds, epochs, words):
-    stage = fitted(model_of(), batches(10, seconds).shuffle(10), epochs=epochs).stage
+@pytest.mark.parametrize("seconds", [0.026, 0.05])
+def test_a_slow_start_of_each_epoch(seconds):
+    stage = fitted(model_of(), batches(10, seconds).shuffle(10), epochs=3).stage
     assert "the start of each epoch" in stage
-    assert words in stage
+    assert '"planted"' in stage
+
+
+@pytest.mark.slow
+def test_one_slow_start_is_too_short_to_tell():
+    verdict = fitted(model_of(), batches(10, 0.06).shuffle(10), epochs=2)
+    assert verdict.bound is None and "too short to tell. Most of the wait came at once" in verdict.text
+
+
+@pytest.mark.slow
+def test_the_end_of_a_pipeline_is_no_wait_for_input():
+    """As with arrays in memory, where it waits for tf.data's autotuner."""
+
+    class SlowToEnd(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs=None):
+            weakref.finalize(monitor._step._timed.inner, time.sleep, 0.2)
+
+    monitor = tfload.Monitor()
+    verdict = fitted(
+        model_of(seconds=0.02), np.zeros((24, 2)), monitor, [SlowToEnd()], y=np.zeros(24), batch_size=4, epochs=4
+    )
+    assert (verdict.bound, verdict.stage) == ("model", "the model") and "to end each epoch's pipeline" in verdict.text
+
+
+@pytest.mark.slow
+def test_workers_gain_what_the_advice_claims():
+    def examples(shard):
+        for _ in range(2):
+            time.sleep(0.06)
+            yield np.zeros((4, 2), "float32"), np.zeros(4, "float32")
+
+    def verdict(**options):
+        data = tfload.from_generator(examples, shards=30, batch_size=None, **options)
+        return fitted(model_of(seconds=0.02), data.repeat(), steps_per_epoch=60)
+
+    before, after = verdict(), verdict(workers=4)
+    assert "Pass workers=" in before.text and after.bound == "model"
+    assert 0.7 < after.examples_per_second / before.examples_per_second / before.most_gain < 1.15
+
+
+@pytest.mark.slow
+def test_one_long_pipeline_gains_what_the_advice_claims():
+    def slow_to_open():
+        return tf.data.Dataset.range(1).map(sleeping(0.25)).flat_map(lambda _: batches(1000))
+
+    model = model_of(seconds=0.02)
+    before = fitted(model, slow_to_open().take(10), epochs=4)
+    after = fitted(model, slow_to_open().repeat(), epochs=4, steps_per_epoch=10)
+    assert "steps_per_epoch" in before.text and after.bound == "model"
+    assert 0.7 < after.examples_per_second / before.examples_per_second / before.most_gain < 1.15
 
 
 @pytest.mark.slow
@@ -119,7 +167,9 @@ def test_training_is_the_same_and_the_model_is_left_as_it_was(options):
     plain.fit(batches(5), epochs=2, verbose=0, shuffle=False)
     watched.make_train_function()
     function = watched.train_function
-    assert fitted(watched, batches(5), epochs=2).bound
+    monitor = tfload.Monitor()
+    fitted(watched, batches(5), monitor, epochs=2)
+    assert monitor._clock.read().batches == 10
     assert watched.train_function is function
     np.testing.assert_array_equal(plain.get_weights()[0], watched.get_weights()[0])
 
@@ -139,7 +189,7 @@ def test_the_charts_and_a_leak(tmp_path):
     data = tfload.from_fixed_records(tmp_path / "zeros", "x:float32[2],label:float32", memory_budget="100MiB")
     kept = []
     leak = keras.callbacks.LambdaCallback(on_epoch_begin=lambda *_: kept.append(np.ones(40 * 2**20, "uint8")))
-    verdict = fitted(model_of(), data.repeat(3), tfload.Monitor(tmp_path), [leak], epochs=5)
+    verdict = fitted(model_of(seconds=0.04), data.repeat(3), tfload.Monitor(tmp_path), [leak], epochs=5)
     assert verdict.growth_per_epoch == pytest.approx(40 * 2**20, rel=0.15)
     assert "Memory grows by" in verdict.text
     found = charts(tmp_path)
@@ -159,7 +209,7 @@ def test_a_fit_that_fails_leaves_the_next_unwatched():
         fitted(model, batches(3), monitor, [keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: 1 / 0)])
     model.fit(batches(3), verbose=0, shuffle=False)
     assert monitor._clock.read().batches == 3
-    assert fitted(model, batches(3), monitor).bound
+    assert "timed 2 steps" in fitted(model, batches(3), monitor).text
     assert fitted(model, batches(1), monitor).bound is None
 
 

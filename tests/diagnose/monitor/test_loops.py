@@ -27,7 +27,7 @@ def test_the_share_is_that_of_a_stopwatch():
 
     with tfload.Monitor() as monitor:
         for _ in range(2):
-            for _ in monitor.watch(timed(0.015, waits) for _ in range(10)):
+            for _ in monitor.watch(timed(0.02, waits) for _ in range(10)):
                 timed(0.01, works)
             time.sleep(0.2)
     seconds = sum(waits[1:] + works[1:])
@@ -104,7 +104,7 @@ def queues(library, first, second):
 @pytest.mark.slow
 @pytest.mark.parametrize(("first", "second", "queue"), [(0.005, 0, "pairs"), (0, 0.01, "batches")])
 def test_the_queue_that_runs_empty(tmp_path, first, second, queue):
-    verdict = session_run(queues(v1.train, first, second), 0, 30, tmp_path)
+    verdict = session_run(queues(v1.train, first, second), 0, 40, tmp_path)
     assert verdict.bound == "input"
     assert verdict.stage.startswith(f"the 1 thread filling the queue {queue}/")
     assert 10 < verdict.examples_per_second < 2 / 0.02 * 1.3
@@ -115,19 +115,20 @@ def test_the_queue_that_runs_empty(tmp_path, first, second, queue):
 @pytest.mark.slow
 @pytest.mark.parametrize("library", [v1.train, tfload.v1], ids=["queues", "drop-ins"])
 def test_a_slow_model_on_one_thread_is_not_taken_for_input(library):
-    verdict = session_run(lambda: library.batch([tf.random.uniform([2])], 2), 0.02, 20, threads=-1)
+    verdict = session_run(lambda: library.batch([tf.random.uniform([2])], 2), 0.02, 35, threads=-1)
     assert verdict.bound == "model"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("library", [v1.train, tfload.v1], ids=["queues", "drop-ins"])
 def test_slow_ops_after_the_batch_call(library):
-    verdict = session_run(lambda: sleeping(0.02)(queues(library, 0, 0)()), 0, 30)
+    verdict = session_run(lambda: sleeping(0.02)(queues(library, 0, 0)()), 0, 40)
     assert verdict.stage.startswith("what comes after")
 
 
-def test_a_session_of_a_few_quick_steps():
-    assert session_run(lambda: tfload.v1.batch([tf.random.uniform([2])], 2), 0, 4).bound
+def test_a_few_quick_steps_are_too_short_to_tell():
+    verdict = session_run(lambda: tfload.v1.batch([tf.random.uniform([2])], 2), 0, 4)
+    assert verdict.bound is None and "too short to tell. It timed" in verdict.text
 
 
 @pytest.mark.slow
@@ -143,7 +144,7 @@ def test_sessions_that_are_closed_before_the_end():
         batch = monitor.watch(v1.data.make_one_shot_iterator(data).get_next())
         for _ in range(2):
             with v1.Session() as session:
-                for _ in range(30):
+                for _ in range(40):
                     session.run(batch)
                     monitor.step(session)
         time.sleep(1)
@@ -151,10 +152,11 @@ def test_sessions_that_are_closed_before_the_end():
     assert monitor._clock.read().batches > 40
 
 
+@pytest.mark.slow
 def test_epochs_of_two_steps_are_not_blamed_for_being_epochs():
     with tfload.Monitor() as monitor:
         for _ in range(6):
-            list(monitor.watch(time.sleep(seconds) for seconds in (0.012, 0.008)))
+            list(monitor.watch(time.sleep(seconds) for seconds in (0.06, 0.04)))
     assert monitor.verdict.stage == "the Python code that makes the batches"
 
 

@@ -62,9 +62,10 @@ def slowly():
         yield np.zeros(2, "float32")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "seconds"),
-    [(slowly, 0.1), (lambda: tf.data.Dataset.from_generator(slowly, output_signature=tf.TensorSpec([2])), 10)],
+    [(slowly, 0.5), (lambda: tf.data.Dataset.from_generator(slowly, output_signature=tf.TensorSpec([2])), 10)],
 )
 def test_a_python_source(make, seconds):
     assert loop(make(), seconds=seconds).stage == stages.PYTHON_SOURCE.name
@@ -78,7 +79,7 @@ def test_the_parts_of_a_loader_are_told_apart(tmp_path, loader, slow):
     functions = {"parse": tf.identity, "transform": tf.identity, slow: sleeping(0.002 if slow == "parse" else 0.03)}
     layout = [8] * (loader == "from_fixed_records")
     data = getattr(tfload, loader)(tmp_path / "lines", *layout, batch_size=8, repeat=None, **functions)
-    assert loop(data, 0.001, least=2.7 * (slow == "parse")).stage == f"the {slow} function"
+    assert loop(data, 0.001, least=2.7 if slow == "parse" else 0.5).stage == f"the {slow} function"
 
 
 @pytest.mark.slow
@@ -91,7 +92,7 @@ def test_a_stage_of_the_users_after_a_loader(after, stage):
 def test_another_profiler_is_left_alone(tmp_path):
     tf.profiler.experimental.start(str(tmp_path))
     try:
-        verdict = loop(tf.data.Dataset.range(10**6).map(sleeping(0.005)), seconds=0.4)
+        verdict = loop(tf.data.Dataset.range(10**6).map(sleeping(0.005)), seconds=0.5)
     finally:
         tf.profiler.experimental.stop()
     assert (verdict.bound, verdict.stage[:9]) == ("input", "not known")

@@ -22,7 +22,7 @@ def reach(name):
 class Model(keras.Sequential):
     def save_weights(self, path):
         super().save_weights(path)
-        reach(f"saving {int(self.optimizer.iterations)}")
+        reach(f"saving {int(self.optimizer.iterations.numpy())}")
 
 
 with strategy.scope():
@@ -32,11 +32,11 @@ images = np.random.default_rng(0).random((44, 4, 4, 1), np.float32)
 augment = tfload.Augment(rotation=90)
 data = tfload.from_arrays((images, tf.range(44.0)), batch_size=8, shuffle=True, seed=1, transform=augment)
 killer = keras.callbacks.LambdaCallback(
-    on_train_batch_begin=lambda *_: reach(f"step {int(model.optimizer.iterations)}")
+    on_train_batch_begin=lambda batch, logs: reach(f"step {int(model.optimizer.iterations.numpy())}")
 )
 options = {"epochs": 3, "shuffle": False, "verbose": 0}
 if way == "model.fit":
     model.fit(data, callbacks=[killer, tfload.BackupAndRestore(folder, save_freq=2)], **options)
 else:
     tfload.fit(model, data, callbacks=[killer, keras.callbacks.BackupAndRestore(folder, save_freq=2)], **options)
-print(int(model.optimizer.iterations), np.concatenate(model.get_weights(), None).tolist())
+print(int(model.optimizer.iterations.numpy()), np.concatenate(model.get_weights(), None).tolist())

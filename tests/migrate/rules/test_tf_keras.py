@@ -61,7 +61,8 @@ def test_what_moves_a_project(code, reason):
     outcomes = migrated({"a.py": f"{HEAD}{code}\n", "other.py": "import keras\n", "plain.py": "import os\n"})
     moved = [outcome.after.decode().startswith(MOVE) for outcome in outcomes.values()]
     assert moved == [bool(reason), bool(reason), False]
-    said = [f"The project moves to the tf-keras package, in graph mode, because of {reason} in a.py."]
+    said = [f"The project moves to the tf-keras package, because of {reason} in a.py."]
+    said.append("Code that was written for TensorFlow 1 runs it in graph mode.")
     assert (outcomes["a.py"].decisions, outcomes["a.py"].packages) == ((said, ["tf-keras"]) if reason else ([], []))
 
 

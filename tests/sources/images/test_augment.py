@@ -131,7 +131,7 @@ def test_one_compilation_serves_every_batch_size():
     assert {op.device for op in graph.get_operations() if "While" in op.type} == {"/device:CPU:0"}
 
 
-@pytest.mark.parametrize("shape", [(8, 9), (8, 9, 3), (5, 8, 9)])
+@pytest.mark.parametrize("shape", [(8, 9), (8, 9, 3), (5, 8, 8)])
 def test_single_images_and_grey_batches(shape):
     image = noise(0, shape)
     result, mask, label = tfload.Augment()(image, image, 3)
@@ -158,3 +158,8 @@ def test_single_images_and_grey_batches(shape):
 def test_what_is_refused(call, message):
     with pytest.raises(tfload.OptionError, match=message):
         call()
+
+
+def test_many_channels_are_not_taken_for_a_batch():
+    with pytest.raises(tfload.OptionError, match="one image with 13 channels or a batch"):
+        tfload.Augment(flip="horizontal")(np.zeros((16, 16, 13), np.float32))

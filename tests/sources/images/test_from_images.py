@@ -92,7 +92,7 @@ def test_resizing_is_tensorflows_and_large_pictures_are_averaged(tmp_path, monke
     np.testing.assert_allclose(loaded(save(tmp_path / "a.png", image))[0], tf.image.resize(image, SIZE), atol=0.501)
     large = Image.fromarray(noise(0, (3, 4, 3))).resize((1600, 1200), Image.Resampling.BICUBIC)
     paths, sizes = [save(tmp_path / name, large) for name in ("b.jpg", "b.png")], []
-    monkeypatch.setattr(reader.decoding, "_upright", lambda image: sizes.append(image.size) or image)
+    monkeypatch.setattr(reader.decoding, "_orientation", lambda image: sizes.append(image.size))
     np.testing.assert_allclose(loaded(paths, (30, 40)), [large.resize((40, 30))] * 2, atol=8)
     assert sorted(sizes) == [(200, 150), (1600, 1200)]
 
@@ -282,3 +282,64 @@ def test_the_budget_holds_for_images_of_ten_times_its_size(tmp_path, loader):
         os.link(first, tmp_path / f"a/{number}.bmp")
     output = run_forked("tests.sources.images.memory", loader, tmp_path, 24 * 10**6).stdout
     assert int(output.split()[-1]) < 24 * 10**6
+
+
+@pytest.mark.parametrize(("kind", "orientation"), [("JPEG", 1), ("JPEG", 7), ("PNG", 3)])
+def test_a_large_picture_is_not_moved(tmp_path, kind, orientation):
+    rows, columns = np.mgrid[:257, :321]
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(np.uint8(255 * (np.hypot(rows - 200, columns - 250) < 30))).save(tmp_path / "a", kind, exif=exif)
+
+    def centre(picture):
+        places = (np.indices(picture.shape) + 0.5) / np.reshape(picture.shape, (2, 1, 1))
+        return (places * picture).sum((1, 2)) / picture.sum()
+
+    small = loaded(tmp_path / "a", (32, 24), color="grayscale")[0, ..., 0]
+    whole = np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "a")))
+    np.testing.assert_allclose(centre(small), centre(whole), atol=0.1 / 32)
+
+
+def test_32_bits_are_refused_whatever_their_values(tmp_path):
+    save(tmp_path / "a.tif", np.full(SIZE, 200, np.int32), "TIFF")
+    with pytest.raises(tf.errors.OpError, match="no fixed range"):
+        loaded(tmp_path)
+
+
+def test_class_names_keep_the_labels_of_a_folder_that_lacks_a_class(tmp_path):
+    for name in ("ant", "cat"):
+        save(tmp_path / name / "1.png", noise(0), "PNG")
+    (tmp_path / "bee").mkdir()
+    assert list(joined(tfload.from_images(tmp_path, 4, class_names=["cat", "bee", "ant"]))[1]) == [2, 0]
+    with pytest.raises(tfload.DataError, match="its class 'cat' is not in class_names"):
+        tfload.from_images(tmp_path, 4, class_names=["ant"])
+
+
+@pytest.mark.parametrize(
+    "folders", ["a/cat a/dog b/cat b/dog", "pets/cat pets/dog", "seg_train/seg_train/cat seg_test/seg_test/cat"]
+)
+def test_parts_of_a_dataset_are_no_classes_unless_they_are_named(tmp_path, folders):
+    for folder in folders.split():
+        save(tmp_path / folder / "1.png", noise(0), "PNG")
+    with pytest.raises(tfload.DataError, match="look like parts of a dataset"):
+        tfload.from_images(tmp_path, 4)
+    assert len(tfload.from_images(tmp_path, 4, class_names=os.listdir(tmp_path)).file_paths) == len(folders.split())
+
+
+def test_masks_with_a_suffix_and_one_on_its_side(tmp_path):
+    for number in (1, 2, 10):
+        save(tmp_path / f"x/car_{number}_left8bit.png", np.full(SIZE, number, np.uint8), "PNG")
+        save(tmp_path / f"y/car_{number}_gt_ids.png", np.full(SIZE, number, np.uint8), "PNG")
+    images, masks = joined(tfload.from_images(tmp_path / "x", 4, masks=tmp_path / "y"))
+    assert numbers(images) == numbers(masks) == [10, 1, 2]
+    save(tmp_path / "y/car_1_gt_ids.png", np.zeros(SIZE[::-1], np.uint8), "PNG")
+    with pytest.raises(tf.errors.OpError, match=r"the mask is 12 x 16, and .* is 16 x 12"):
+        joined(tfload.from_images(tmp_path / "x", 4, masks=tmp_path / "y"))
+
+
+def test_what_would_leak_or_fail_late(tmp_path):
+    save(path := tmp_path / "cat/1.png", noise(0), "PNG")
+    with pytest.raises(tfload.OptionError, match="listed 2 times"):
+        tfload.from_images([path, path], 4, split=(0, 0.5))
+    with pytest.raises(tfload.OptionError, match="transform="):
+        tfload.from_images(tmp_path, 4, augment=keras.layers.RandomFlip())

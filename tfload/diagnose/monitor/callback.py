@@ -206,11 +206,14 @@ class _TimedStep:
                 self.remove()
             if rest or not isinstance(iterator, _ITERATORS) or self._model.train_function != self._call:
                 return self._function(iterator, *rest)
-            self._timed, self.has_run = TimedIterator(iterator, recorder.clock), True
-            recorder.fills = lambda: buffer_fill(iterator)
             # Making the iterator is input's work too.
             start = self._began or start
-            recorder.clock.wait += perf_counter() - start
+            made = perf_counter()
+            recorder.clock.wait += made - start
+            # This lets go of the last epoch's iterator, which may wait for tf.data's autotuner to wake.
+            self._timed, self.has_run = TimedIterator(iterator, recorder.clock), True
+            recorder.fills = lambda: buffer_fill(iterator)
+            recorder.closing += perf_counter() - made
         self._began = 0.0
         try:
             logs = self._function(self._timed)

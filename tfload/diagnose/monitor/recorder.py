@@ -33,6 +33,8 @@ class Recorder:
         self.may_trace = True
         # Time inside Keras's train function.
         self.inside: float | None = None
+        # Time spent on ending the pipelines of past epochs.
+        self.closing = 0.0
         self.due = 0.0
         self._charts = None if log_dir is None else Charts(log_dir)
         # A session makes its threads later, and runs queues on the model's.
@@ -46,6 +48,7 @@ class Recorder:
         self._epoch_start: Totals | None = None
         # For the first step of each epoch.
         self._first_waits = self._first_batches = 0.0
+        self._restarts = 0
         self._first_memory, self._epoch_memory = 0, list[int]()
         self.tracer = Tracer()
 
@@ -55,7 +58,7 @@ class Recorder:
             totals = self.clock.read()
             if self._start is None:
                 self._start = self._last = totals
-                self._seconds = self._cpu = 0.0
+                self._seconds = self._cpu = self.closing = 0.0
                 if self._contention:
                     self._contention.restart()
                 self.inside = None if self.inside is None else 0.0
@@ -63,6 +66,7 @@ class Recorder:
             elif self._epoch_start is not None:
                 self._first_waits += totals.wait - self._epoch_start.wait
                 self._first_batches += totals.batches - self._epoch_start.batches
+                self._restarts += 1
             self._epoch_start, self._seen = None, (totals, self._seconds, self._cpu)
             self.tracer.stepped(totals)
             if not self.tracer.window and self._seconds >= self._next_sample:
@@ -99,8 +103,10 @@ class Recorder:
         start = self._start or totals
         if totals == self._seen[0]:
             _, self._seconds, self._cpu = self._seen
-        if obstacle or totals.batches <= start.batches:
-            result = verdict.unmeasured(obstacle or "the first step does not count, and it saw no other.")
+        if obstacle:
+            result = verdict.unmeasured(obstacle)
+        elif totals.batches <= start.batches:
+            result = verdict.too_short("The first step does not count, and it saw no other.")
         else:
             self._sample(totals, {})
             result = verdict.judge(self._measured(start, totals))
@@ -124,6 +130,8 @@ class Recorder:
             input_cpu=self._cpu * (threads + workers),
             cpus=survey().usable,
             filler=self.tracer.filler,
+            restarts=self._restarts,
+            closing=self.closing,
             has_gpu=bool(tf.config.get_visible_devices("GPU")),
             growth=[after - before for before, after in itertools.pairwise(self._epoch_memory)],
             memory_left=memory_left(),

@@ -48,7 +48,10 @@ _TFLOAD_STAGES = {
     ProfileName.READ: Bottleneck(
         "tfload's reading and shuffling", "Use a local disk and uncompressed files, or several files."
     ),
-    ProfileName.PARSE: Bottleneck("the parse function", _CHEAPER),
+    ProfileName.PARSE: Bottleneck(
+        "the parse function",
+        "Have its results cached: `tfload.explain(data)` says whether they are, and why not. Or make it cheaper.",
+    ),
     ProfileName.TRANSFORM: Bottleneck("the transform function", _CHEAPER),
     ProfileName.EXAMPLE: Bottleneck("the code between the reader and the batch call", _CHEAPER),
     ProfileName.SOURCE: Bottleneck(

@@ -7,15 +7,19 @@ from collections.abc import Iterator, Sequence
 
 from tfload.diagnose.monitor.stages import AFTER, Bottleneck
 from tfload.runtime.memory import MIB, format_bytes
+from tfload.terminal import counted
 
 INPUT_BOUND_SHARE = 0.2
+_NOTABLE_SHARE = 0.1
 _LEAK_BYTES = 4 * MIB
 _SHORT_STEP = 0.002
+_LEAST_SECONDS, _LEAST_STEPS = 0.5, 5
 
+_RUN_ON = "Repeat the data and pass steps_per_epoch, so that one pipeline runs on."
 _RESTART = Bottleneck(
     "the start of each epoch, when the pipeline is built and its buffers fill",
-    "Repeat the data and pass steps_per_epoch, so that one pipeline runs on. A shuffle buffer fills only as fast as "
-    "the stages before it, so speed those up, or shuffle before them.",
+    f"{_RUN_ON} A shuffle buffer fills only as fast as the stages before it, so speed those up, or shuffle before "
+    "them.",
 )
 _UNKNOWN = Bottleneck("not known, as no wait could be traced", "Train for longer, with no other profiler running.")
 _CALLBACKS = Bottleneck(
@@ -45,6 +49,9 @@ class Measured:
     memory_left: int
     # The stage that an epoch's first step waited for.
     filler: Bottleneck | None = None
+    # How many epochs began after the first, and the seconds that went on ending the pipelines before them.
+    restarts: int = 0
+    closing: float = 0.0
 
     @property
     def is_crowded(self) -> bool:
@@ -53,7 +60,7 @@ class Measured:
 
 @dataclasses.dataclass(frozen=True)
 class Verdict:
-    """`bound` is "input" or "model", or None, with all the numbers, when there were too few steps to tell."""
+    """`bound` is "input" or "model", or None, with all the numbers, when the run was too short to tell."""
 
     text: str
     bound: str | None = None
@@ -71,9 +78,20 @@ def unmeasured(reason: str) -> Verdict:
     return Verdict(f"tfload.Monitor has no verdict: {reason}")
 
 
+def too_short(reason: str) -> Verdict:
+    return Verdict(f"tfload.Monitor: the run was too short to tell. {reason}")
+
+
 def judge(run: Measured) -> Verdict:
+    if run.seconds < _LEAST_SECONDS or run.batches < _LEAST_STEPS:
+        return too_short(
+            f"It timed {counted(run.batches, 'step')} in {run.seconds:.2f} s, and needs {_LEAST_STEPS} steps and "
+            f"{_LEAST_SECONDS} s."
+        )
+    if run.restarts == 1 and run.wait >= INPUT_BOUND_SHARE * run.seconds and run.first_waits > run.wait / 2:
+        return too_short("Most of the wait came at once, as the second epoch began. Train for three epochs or more.")
     share = min(run.wait / run.seconds, 0.999)
-    rate, working = run.examples / run.seconds, run.seconds * (1 - share)
+    rate, working = run.examples / run.seconds, run.seconds * max(0.001, 1 - share - run.closing / run.seconds)
     # All of the input's CPU time may have been taken from the model, which still needs its own.
     alone = working
     if run.is_crowded:
@@ -99,13 +117,13 @@ def _input_bottleneck(run: Measured) -> Bottleneck:
         return run.stage or _UNKNOWN
     if run.filler is None or run.filler is AFTER:
         return _RESTART
-    return Bottleneck(f"{run.filler.name}, at the start of each epoch", run.filler.remedy)
+    return Bottleneck(f"{run.filler.name}, at the start of each epoch", f"{_RUN_ON} Or: {run.filler.remedy}")
 
 
 def _model_bottleneck(run: Measured) -> Bottleneck:
     if run.between is not None and run.between > (run.seconds - run.wait) / 2:
         return _CALLBACKS
-    step = (run.seconds - run.wait) / run.batches
+    step = (run.seconds - run.wait - run.closing) / run.batches
     if step < _SHORT_STEP:
         fix = "larger batches"
         if run.between is not None:
@@ -125,6 +143,11 @@ def _notes(run: Measured, growth: int | None) -> Iterator[str]:
         yield f"The input took {taken:.0%} of the CPU time, so cheaper input would also leave the model more."
     elif run.is_crowded and not run.input_cpu and run.wait > run.seconds * INPUT_BOUND_SHARE:
         yield "That counts only the wait. The CPUs were busy, so cheaper input would also leave the model more."
+    if run.closing > run.seconds * _NOTABLE_SHARE:
+        yield (
+            f"TensorFlow took {run.closing / run.seconds:.0%} of the time to end each epoch's pipeline. One that "
+            "repeats, with steps_per_epoch, has no such pause."
+        )
     if growth is not None and len(run.growth) >= 3 and growth >= _LEAK_BYTES and min(run.growth[-2:]) > growth / 4:
         yield (
             f"Memory grows by {format_bytes(growth)} an epoch, and would run out in about "

@@ -28,8 +28,9 @@ def choose(modules: Sequence[Module], may_move: bool) -> None:
             is_tf2 = (module.dialect.keras, module.dialect.tensorflow) == ("tf", "2")
             is_eager = is_tf2 or sources.mentions(module, r"\benable_eager_execution\(")
             module.keras_target = "v2" if is_eager else "v1"
-            mode = "" if is_eager else ", in graph mode"
-            module.decisions.append(f"The project moves to the tf-keras package{mode}, because of {reason}.")
+            module.decisions.append(f"The project moves to the tf-keras package, because of {reason}.")
+            if not is_eager:
+                module.decisions.append("Code that was written for TensorFlow 1 runs it in graph mode.")
 
 
 def _first_need(modules: Sequence[Module]) -> str | None:

@@ -73,7 +73,7 @@ class Augment:
         """
         with tf.device("CPU:0"):
             images = _as_images(images)
-            is_single = images.shape.rank == 2 or (images.shape.rank == 3 and images.shape.as_list()[-1] in (1, 3, 4))
+            is_single = _is_single(images.shape.as_list())
             parts = [images, *tf.nest.flatten(others)]
             places = [0, *(place for place in range(1, len(parts)) if _is_mask(parts[place], images, is_single))]
             batches = [_as_batch(tf.convert_to_tensor(parts[place]), is_single) for place in places]
@@ -118,6 +118,20 @@ def _as_images(images: Any) -> tf.Tensor:
     if images.shape.rank == 2 and images.shape.as_list()[0] is None:
         raise OptionError(f"Augment got flat rows, of shape {images.shape}. Reshape them to images first.")
     return images
+
+
+def _is_single(shape: list[int | None]) -> bool:
+    """Whether this is one image, and not a batch."""
+    if len(shape) != 3:
+        return len(shape) == 2
+    if shape[2] in (1, 3, 4):
+        return True
+    if shape[0] is None or shape[0] != shape[1] == shape[2]:
+        return False
+    raise OptionError(
+        f"Augment got the shape {shape}, which may be one image with {shape[2]} channels or a batch of grey ones. "
+        "Give it four axes: [batch, height, width, channels]."
+    )
 
 
 def _is_mask(value: Any, images: tf.Tensor, is_single: bool) -> bool:

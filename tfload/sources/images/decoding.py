@@ -26,7 +26,11 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_ON_ITS_SIDE = (5, 6, 7, 8)
+# From this many times the size, bilinear sampling would pass over most pixels.
+_LARGE = 4
 Size = tuple[int, int]
+Box = tuple[float, float, float, float]
 
 
 @functools.cache
@@ -66,33 +70,39 @@ def opened(path: str, data: bytes) -> Iterator[Image.Image]:
         raise DataError(f"{path}: the image is damaged ({cause(error)}). Replace or remove it.") from None
 
 
-def reduce_scale(image: Image.Image, size: Size) -> None:
-    """Have a JPEG decoded at the smallest scale that is still `size` or more, whichever way up it is."""
-    image.draft(None, (max(size), max(size)))
+def reduce_scale(image: Image.Image, size: Size) -> Box | None:
+    """Have a JPEG decoded at the smallest scale that is still `size` or more, whichever way up it is.
+
+    If that is less than its own, return the box that the picture then fills, which may end within a pixel.
+    """
+    stored = image.size
+    drafted = image.draft(None, (max(size), max(size)))
+    return drafted[1] if drafted and image.size != stored else None
 
 
-def pixels(path: str, image: Image.Image, size: Size, color: str) -> NDArray[np.uint8]:
-    """With a channel axis. A picture that is many times `size` is averaged down to two to four times that."""
-    image = _upright(image)
+def pixels(path: str, image: Image.Image, size: Size, color: str, box: Box | None) -> NDArray[np.uint8]:
+    """Upright, and with a channel axis. A large picture is averaged down to `size`, and another keeps its own."""
+    image.load()
+    orientation = _orientation(image)
     if image.mode.startswith(("I", "F")):
         image = _eight_bits(path, image)
     if "transparency" in image.info:
         image = image.convert("RGBA")
     if image.mode != MODES[color]:
         image = image.convert(MODES[color])
-    factors = max(1, image.width // (2 * size[1])), max(1, image.height // (2 * size[0]))
-    if factors != (1, 1):
-        image = image.reduce(factors)
-    return np.atleast_3d(np.asarray(image))
+    width, height = size if orientation in _ON_ITS_SIDE else size[::-1]
+    if box or image.width >= _LARGE * width or image.height >= _LARGE * height:
+        image = image.resize((width, height), Image.Resampling.BILINEAR, box, reducing_gap=2)
+    return np.atleast_3d(np.asarray(_turned(image, orientation)))
 
 
 def _eight_bits(path: str, image: Image.Image) -> Image.Image:
-    values = np.asarray(image)
-    if image.mode == "F" or values.min() < 0 or values.max() >= 2**16:
+    # Pillow also calls the 16 bits of a PPM, and once those of a PNG, "I".
+    if image.mode == "F" or (image.mode == "I" and image.format not in ("PPM", "PNG")):
         raise DataError(
-            f"{path}: its pixels are floats or 32-bit numbers, with no fixed range. Save it with 8 or 16 bits."
+            f"{path}: its pixels are floats, signed or of 32 bits, with no fixed range. Save it with 8 or 16 bits."
         )
-    return Image.fromarray((values >> 8).astype(np.uint8))
+    return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
 
 
 def has_wide_labels(mask: Image.Image) -> bool:
@@ -101,7 +111,8 @@ def has_wide_labels(mask: Image.Image) -> bool:
 
 def labels(path: str, mask: Image.Image, size: Size, dtype: np.dtype[Any]) -> NDArray[Any]:
     """A mask's values, or its palette's indices, at `size` and with a channel axis."""
-    mask = _upright(mask).resize(size[::-1], Image.Resampling.NEAREST)
+    mask.load()
+    mask = _turned(mask, _orientation(mask)).resize(size[::-1], Image.Resampling.NEAREST)
     values = np.atleast_3d(np.asarray(mask))
     if mask.mode in ("LA", "PA", "RGBA") and (values[..., -1] == 255).all():
         values = values[..., :-1]
@@ -118,20 +129,19 @@ def labels(path: str, mask: Image.Image, size: Size, dtype: np.dtype[Any]) -> ND
 
 def upright_size(image: Image.Image) -> Size:
     """Width and height. Pillow knows those of a TIFF by itself."""
-    if image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8):
+    if image.format != "TIFF" and _orientation(image) in _ON_ITS_SIDE:
         return image.height, image.width
     return image.size
 
 
 def _orientation(image: Image.Image) -> object:
+    """Pillow turns a TIFF as it decodes it, and then forgets its orientation."""
     try:
         return image.getexif().get(ExifTags.Base.Orientation)
     except Exception:  # Viewers, too, show a picture whose EXIF is damaged.
         return None
 
 
-def _upright(image: Image.Image) -> Image.Image:
-    # Pillow turns a TIFF as it decodes it, and then forgets its orientation.
-    image.load()
-    turn = _TURNS.get(_orientation(image))  # type: ignore[call-overload]
+def _turned(image: Image.Image, orientation: object) -> Image.Image:
+    turn = _TURNS.get(orientation)  # type: ignore[call-overload]
     return image if turn is None else image.transpose(turn)

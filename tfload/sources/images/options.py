@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Set
 from typing import Any
 
 import tensorflow as tf
@@ -30,9 +30,23 @@ def checked_color(color: object) -> str:
     return name
 
 
+def checked_class_names(names: Any) -> list[str] | None:
+    if names is None:
+        return None
+    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str | Set) else [None]
+    if not all(isinstance(name, str) for name in listed) or len(set(listed)) < len(listed):
+        raise OptionError(f"class_names={names!r} is not valid. Give a list that has each name once.")
+    return list(map(str, listed))
+
+
 def with_augment(options: Options, augment: Callable[..., Any] | None) -> Options:
     """Both get a batch's parts as their arguments."""
     check_function("augment", augment)
+    if hasattr(augment, "trainable_weights"):
+        raise OptionError(
+            "augment= gets images and labels, and a Keras layer takes only images. Give a tfload.Augment, or pass "
+            "transform=lambda images, labels: (layer(images, training=True), labels)."
+        )
     transform = options.transform
     if augment is None or transform is None:
         return dataclasses.replace(options, transform=augment or transform)

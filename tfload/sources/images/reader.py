@@ -55,11 +55,10 @@ class ImageReader:
         """`paths` has the image's, and then any mask's. `statuses` has those of remote files that are known."""
         size, path = (self.height, self.width), paths[0]
         with decoding.opened(path, contents(path, statuses.get(path))) as image:
-            stored_size = image.size
-            decoding.reduce_scale(image, size)
+            width, height = decoding.upright_size(image) if self.mask_dtype else image.size
+            is_turned, box = (width, height) != image.size, decoding.reduce_scale(image, size)
             with self._room_for(path, image):
-                pixels = _resized(decoding.pixels(path, image, size, self.color), size)
-                is_turned = decoding.upright_size(image) != image.size
+                pixels = _resized(decoding.pixels(path, image, size, self.color, box), size)
                 image.close()
         if not self.mask_dtype:
             return [pixels]
@@ -69,11 +68,11 @@ class ImageReader:
             labels = decoding.labels(mask_path, mask, size, np.dtype(self.mask_dtype))
             mask_size = decoding.upright_size(mask)
             mask.close()
-        if is_turned and mask_size == stored_size:
-            raise DataError(
-                f"{mask_path}: the mask fits {path} as it is stored, and that image's EXIF turns it on its side. "
-                "Turn the mask too, or remove the EXIF orientation."
-            )
+        if width != height and mask_size == (height, width):
+            remedy = "Turn one of them."
+            if is_turned:
+                remedy = "That image's EXIF turns it on its side. Turn the mask too, or remove the EXIF orientation."
+            raise DataError(f"{mask_path}: the mask is {height} x {width}, and {path} is {width} x {height}. {remedy}")
         return [pixels, labels]
 
     def _room_for(self, path: str, image: Image.Image) -> contextlib.AbstractContextManager[Any]:

@@ -54,7 +54,7 @@ class Column:
             return "string"
         if self._is_whole and not self.gaps and self._fits_int64:
             return "int64"
-        is_too_large = self._largest > np.finfo(np.float32).max
+        is_too_large = self._largest > float(np.finfo(np.float32).max)
         return "float64" if is_too_large or (self._is_whole and self._largest > _EXACT_IN_FLOAT32) else "float32"
 
     @property
