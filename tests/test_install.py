@@ -118,5 +118,7 @@ def test_all_that_it_imports_is_required(installed):
     required = set(requirements(installed))
     # TensorFlow brings it.
     required.add("typing-extensions")
+    # from_table says how to install it.
+    required.add("pyarrow")
     foreign = (top for top in tops if not top.startswith("tfload"))
     assert not [top for top in foreign if required.isdisjoint(owners[top])]
