@@ -133,6 +133,8 @@ def test_types_are_those_of_the_whole_column(path, cells, options, expected, blo
         ('x,y\n"a\nb",1\nc,\n', {"label": "Y"}, "line 4: the label 'Y' is missing"),
         ("x,y\n1,cat\n2,NA\n", {"label": "y"}, "line 3: the label 'y' is missing"),
         ("x,y\n1,cat\n2,cow\n", {"label": "y", "class_names": ["cat"]}, "line 3: the label 'cow' is not among"),
+        ("x,y\n1,cat\n2,Cat.\n", {"label": "y"}, "'Cat.' and 'cat' look like one class"),
+        ("x,y\n1,\xe9\n2,e\u0301\n", {"label": "y"}, "look like one class.*class_names="),
         ("x,y,z\n1,2,3\n4,5\n6,7,8\n", {}, "line 3: it has 2 cells, and the header names 3"),
         ("x,y\n1,2\n3,4\n5,6,7\n", {}, "line 4: it has 3 cells"),
         ("x,y\n1,2,3\n4,5,6\n", {"header_line": 1}, "line 2: cell 3 has a value, and its column has no name"),

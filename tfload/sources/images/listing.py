@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfload.errors import DataError, OptionError
+from tfload.sources.class_names import in_order
 from tfload.sources.filesystem import globbing, storage
 from tfload.sources.filesystem import paths as filesystem
 from tfload.sources.filesystem.paths import FolderRule, Paths
@@ -144,6 +145,7 @@ def check_classes(place: str, folder: Folder, are_named: bool = False) -> None:
             f"{place}: its subfolders {', '.join(filter(None, folder.images))} look like parts of a dataset, and not "
             "like classes. Name one of them. If they are classes, list them in class_names=."
         )
+    in_order(folder.images, place)
     for name, paths in folder.images.items():
         if name and not paths:
             raise DataError(
@@ -176,7 +178,9 @@ def _with_labels(paths: list[str], labels: Any, class_names: list[str] | None) -
 
 
 def _with_names(paths: list[str], names: list[str], class_names: list[str] | None) -> ImageList:
-    class_names = sorted(set(names)) if class_names is None else class_names
+    class_names = (
+        in_order(names, filesystem.parent(filesystem.parent(paths[0]))) if class_names is None else class_names
+    )
     indices = {name: index for index, name in enumerate(class_names)}
     for path, name in zip(paths, names, strict=True):
         if name not in indices:

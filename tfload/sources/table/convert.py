@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from tfload.engine.map.skip_counter import SkipCounter
 from tfload.errors import DataError, OptionError
 from tfload.sources import compression, file_types, other_kinds
+from tfload.sources.class_names import in_order
 from tfload.sources.python.elements.arrays import Array
 from tfload.sources.table.columns import Column, Parsed
 from tfload.sources.table.delimited import Cells, DelimitedFile
@@ -117,7 +118,7 @@ class Conversion:
         if writer is None or is_void:
             return None
         names = [column.name for column in self.columns]
-        return writer.finish(names, bool(self.settings.label), *classes.sorted())
+        return writer.finish(names, bool(self.settings.label), *classes.sorted(self.files[0].path))
 
     def _blocks(self, learns: bool) -> Iterator[tuple[TableFile, Cells]]:
         for file in self.files:
@@ -223,10 +224,10 @@ class _Classes:
             )
         return np.array(numbers, np.int32)[encoded.indices.to_numpy()]
 
-    def sorted(self) -> tuple[list[str] | None, Array | None]:
+    def sorted(self, path: str) -> tuple[list[str] | None, Array | None]:
         """The names, and for each number that was given out, its name's place among them."""
         if not self._numbers:
             return None, None
-        names = list(self._numbers) if self._is_given else sorted(self._numbers)
+        names = list(self._numbers) if self._is_given else in_order(self._numbers, path)
         places = {name: place for place, name in enumerate(names)}
         return names, np.array([places[name] for name in self._numbers], np.int32)
