@@ -36,7 +36,7 @@ class Recording(keras.Model):
         return {"count": self.count.value + 0}
 
 
-def run(data, folder, stop=None, fit=tfload.fit, together=1, save_freq=1, **options):
+def run(data, folder, stop=None, fit=tfload.fit, together=1, save_freq=1, reads_data=False, **options):
     """What was trained on, and the step at which each epoch ended."""
     model, ends = Recording(), {}
     model.compile(None, steps_per_execution=together, jit_compile=False)
@@ -45,10 +45,13 @@ def run(data, folder, stop=None, fit=tfload.fit, together=1, save_freq=1, **opti
         if stop is not None and int(model.count.numpy()) >= stop:
             raise Stop
 
+    def note_end(epoch, logs):
+        ends[epoch] = int(model.count.numpy())
+        if reads_data:
+            list(data)
+
     kind = keras.callbacks.BackupAndRestore if fit is tfload.fit else tfload.BackupAndRestore
-    watcher = keras.callbacks.LambdaCallback(
-        on_train_batch_begin=stop_at, on_epoch_end=lambda epoch, logs: ends.update({epoch: int(model.count.numpy())})
-    )
+    watcher = keras.callbacks.LambdaCallback(on_train_batch_begin=stop_at, on_epoch_end=note_end)
     try:
         fit(model, data, epochs=4, shuffle=False, verbose=0, callbacks=[watcher, kind(folder, save_freq)], **options)
     except Stop:
@@ -68,6 +71,7 @@ CASES = {
     "stages": (lambda: arrays().map(tf.square).repeat().prefetch(2), {"steps_per_epoch": 7, "fit": keras.Model.fit}),
     "part of a pass": (arrays, {"steps_per_epoch": 3}),
     "executions": (arrays, {"together": 2}),
+    "also validated on": (arrays, {"reads_data": True}),
     "start_step": (lambda: arrays(start_step=2), {}),
     "sequence": (lambda: tfload.from_sequence(X, batch_size=4, shuffle=True, seed=1), {}),
     "generator": (lambda: tfload.from_generator(lambda: X * np.random.rand(), batch_size=4, seed=1), {}),
@@ -92,6 +96,20 @@ def test_a_run_with_no_seed_finishes_its_epoch(tmp_path):
     np.testing.assert_allclose(np.reshape(seen[:20], (4, 5)).sum(1), np.sqrt(X + 1).sum(), rtol=1e-6)
 
 
+def test_layers_with_no_seed_go_on_with_their_draws(tmp_path):
+    def noisy(seed):
+        keras.utils.set_random_seed(seed)
+        layer = keras.layers.GaussianNoise(0.1)
+        return arrays(transform=lambda x: layer(x, training=True))
+
+    try:
+        whole = run(noisy(1), tmp_path / "whole")[0]
+        run(noisy(1), tmp_path / "stopped", 7)
+        assert run(noisy(2), tmp_path / "stopped")[0] == whole != run(noisy(2), tmp_path / "other")[0]
+    finally:
+        tf.random.set_seed(None)
+
+
 def test_another_batch_size_starts_the_epoch_again(tmp_path):
     run(arrays(), tmp_path, 7)
     with pytest.warns(UserWarning, match="epoch 2 starts again"):
@@ -106,6 +124,8 @@ def test_a_backup_of_keras_own_is_resumed(tmp_path):
 def test_what_cannot_be_exact(tmp_path):
     with pytest.raises(tfload.OptionError, match="cannot be resumed exactly, because the data is not"):
         run(arrays().skip(1), tmp_path, fit=keras.Model.fit)
+    with pytest.raises(tfload.OptionError, match="a map with no random op"):
+        run(arrays().map(lambda x: x + tf.random.uniform([])), tmp_path, fit=keras.Model.fit)
     with pytest.warns(UserWarning, match="will not get the batches of an unbroken one"):
         run(arrays(repeat=2), tmp_path)
 

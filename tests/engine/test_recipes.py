@@ -33,7 +33,8 @@ def test_shares_make_up_the_whole(tmp_path_factory, kind, total, batch_size, cou
         kind, tmp_path_factory.mktemp(kind), total, batch_size=batch_size, repeat=repeat, shuffle=shuffle, seed=7
     )
     recipe = recipes.of(data)
-    shares = [[batch.tolist() for batch in recipe.share(index, count, 7).as_numpy_iterator()] for index in range(count)]
+    shares = [recipe.share(index, count, 7, recipe.options.epochs.global_seed) for index in range(count)]
+    shares = [[batch.tolist() for batch in share.as_numpy_iterator()] for share in shares]
     steps = [[number for share in shares for batch in share[step : step + 1] for number in batch] for step in range(99)]
     assert sorted(np.concatenate(steps)) == sorted(list(range(total)) * repeat)
     assert recipe.has_one_order == (kind in ("mapped", "lines", "files") or not shuffle)

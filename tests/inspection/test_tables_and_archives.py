@@ -58,3 +58,13 @@ def test_a_damaged_archive(tmp_path):
     data = (tmp_path / "a.npz").read_bytes()
     report = look(tmp_path / "a.npz", data[:5000] + b"x" + data[5001:])
     assert (kinds(report), report.call) == (["unreadable"], None)
+
+
+def test_the_likeliest_label_and_the_largest_arrays_are_taken(tmp_path):
+    assert "label='target'" in look(tmp_path / "a.csv", b"category,y,target\n1,2,3\n").call
+    x, y, small = np.arange(40).reshape(10, 4), np.arange(10), dict.fromkeys("abc", np.ones(4))
+    np.savez(tmp_path / "a.npz", X_test=-x, y_test=-y, X_train=x, y_train=y, **small)
+    report = look(tmp_path / "a.npz")
+    features, labels = loaded_by(report)
+    np.testing.assert_array_equal(features, x[labels])
+    assert sorted(labels) == list(y) and "leaves out 5" in report.findings[-1].message

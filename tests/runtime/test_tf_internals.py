@@ -122,3 +122,10 @@ def test_what_remote_training_reads():
     read, written = tf.Variable(1), tf.Variable(2)
     function = tf.function(lambda count: written.assign_add(read * count)).get_concrete_function(tf.constant(1))
     assert [function.captured_inputs[place - 1] is read.handle for place in tf_internals.only_read(function)] == [True]
+
+
+def test_functions_of_gives_those_of_the_last_stage():
+    dataset = tf.data.Dataset.range(2).map(tf.negative).map(tf.square)
+    (function,) = tf_internals.functions_of(dataset)
+    assert {"Square", "Neg"} & {op.type for op in function.graph.get_operations()} == {"Square"}
+    assert tf_internals.functions_of(dataset.take(1)) == []

@@ -2,6 +2,8 @@
 
 import sys
 
+import pandas  # noqa: F401 Arrow would import it midway.
+
 import tfload
 import tfload.sources.table.source
 from tests.support import peak_growth

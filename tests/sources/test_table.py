@@ -112,6 +112,9 @@ def test_text_comes_back_as_pythons_csv_wrote_it(tmp_path_factory, rows, block_b
         (["TRUE", "false", "True"], {}, np.int64([1, 0, 1])),
         (["01", "2.50", "a", "b", "NA", "c"], {}, np.array([b"01", b"2.50", b"a", b"b", b"NA", b"c"], object)),
         (["1", "?", "-999"], {"missing": ["?", "-999"]}, np.float32([1, np.nan, np.nan])),
+        (["-999.0", "3.5"], {"missing": ["-999"]}, np.float32([np.nan, 3.5])),
+        (["1700000000.25"], {}, np.float64([1700000000.25])),
+        (["0x10", "0xFF"], {}, np.array([b"0x10", b"0xFF"], object)),
         (["007", "1"], {"columns": {"x": "string"}}, np.array([b"007", b"1"], object)),
         (["0.1", "1"], {"columns": {"x": "float64"}}, np.float64([0.1, 1])),
         (['"1,234"', '"5,678"'], {"decimal": ","}, np.float32([1.234, 5.678])),
@@ -145,6 +148,10 @@ def test_types_are_those_of_the_whole_column(path, cells, options, expected, blo
         ("x,y\n1,2\n2,é\n".encode("cp1252"), {}, "line 3: this is not utf-8 text. Pass its encoding="),
         ("x,y\n1,2\n".encode("utf-16"), {}, "line 1: this is not utf-8 text"),
         ("size,y\n1,2\n", {"columns": ["sise"]}, "no column 'sise'. Did you mean 'size'"),
+        ("x,,y\n1,2,3\n", {}, "line 2: cell 2 has a value, and its column has no name"),
+        ('x,y\n"1,234.50",1\n"2,000.00",2\n', {}, "line 2: '1,234.50' in the column 'x' marks its thousands"),
+        ("x,y\n9007199254740993,1\n,2\n", {}, "line 2: '9007199254740993' in the column 'x' would lose digits"),
+        ("text,label\nr1,hello,pos\nr2,bad,neg\n", {}, "line 1: this may be a title, or a header with one name"),
         ("x,x,y\n1,2,3\n", {}, "several columns are called 'x'"),
         ("x,y\n1.5,2\n", {"columns": {"x": "int64"}}, "line 2: '1.5' in the column 'x' is no whole number"),
         ("x,y\n", {}, "no row to load"),
@@ -170,6 +177,15 @@ def test_what_is_ambiguous_or_wrong_is_named(path, text, options, message, block
 def test_what_the_user_says_of_the_file(path, text, options):
     expected = {"x": np.int64([1, 2]), "y": np.array(["é".encode(), b"b"], object)}
     assert_columns(converted(path, text, **options), expected)
+
+
+def test_gaps_as_pandas_writes_them(path, tmp_path):
+    frame, expected = pandas.DataFrame({"x": [1, None, -999]}), {"x": np.float32([1, np.nan, np.nan])}
+    assert_columns(converted(path, frame.to_csv(index=False), missing=["-999"]), expected)
+    assert_columns(converted(path, frame.to_parquet(), missing=["-999"]), expected)
+    frame.assign(y=1).to_parquet(tmp_path / "parts", partition_cols=["y"])
+    with pytest.raises(tfload.DataError, match="'y' is only in its folder's name"):
+        tfload.from_table(f"{tmp_path}/parts/**/*")
 
 
 def test_files_of_all_kinds_make_one_dataset(tmp_path):

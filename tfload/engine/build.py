@@ -85,7 +85,8 @@ def _read_labels(builder: "_Builder", source: Source, options: Options) -> Any:
     spec = batches.element_spec
     if not isinstance(spec, tuple) or len(spec) < 2 or not _is_fixed(spec[1]):
         raise OptionError(
-            "balance=True needs examples of the form (features, label), with one label. Give the loader one."
+            "balance=True needs examples of the form (features, label), with one label. Give the loader one. "
+            "For a DataFrame of labels, give its .to_numpy()."
         )
     labels, done = [], 0
     only_labels = batches.map(tf.autograph.experimental.do_not_convert(lambda *batch: dataset_ops.copied(batch[1])))

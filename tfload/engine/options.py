@@ -88,6 +88,8 @@ class Options:
     # Not for users. The Dataset's count of its epochs, and the number of those that were over before `start_step`.
     epochs: Any = None
     first_epoch: int = 0
+    # Not for users. With a `seed`, it stands for TensorFlow's, where processes that may differ in that need one order.
+    global_seed: int | None = None
     # Not for users. The graph is for another process, so it must not call our Python.
     is_portable: bool = False
     # Not for users. Only the number of examples is wanted.

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import math
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,12 +11,15 @@ from typing import Any
 import numpy as np
 
 from tfload.errors import DataError, cause
+from tfload.inspection import labels
 from tfload.inspection.report import FieldSummary, FileReport
 from tfload.inspection.request import InspectOptions
 from tfload.inspection.values import Range
 from tfload.runtime.memory import MIB
 
 _BLOCK_BYTES, _MOST_ROW_BYTES, _MOST_ARRAYS = 16 * MIB, 256 * MIB, 1000
+_MOST_NAMED = 10
+_PART = re.compile("(?<![a-z])(train|test|val(?!ue))")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,10 +95,11 @@ def _slabs(dataset: Any) -> Iterator[Any]:
 
 
 def _describe(options: InspectOptions, arrays: list[_Stored], report: FileReport, opening: str) -> None:
-    by_length, done = collections.defaultdict(list), 0
+    groups, done = collections.defaultdict(list), 0
     for array in arrays:
         if array.can_be_loaded:
-            by_length[array.shape[0]].append(array.name)
+            length_and_part = array.shape[0], *_PART.findall(array.name.lower())
+            groups[length_and_part].append(array)
         if not array.can_be_loaded or array.dtype.kind == "U" or not math.prod(array.shape):
             report.fields.append(FieldSummary(array.name, array.dtype.name, array.shape, None, None, 0, 0))
             continue
@@ -104,12 +109,25 @@ def _describe(options: InspectOptions, arrays: list[_Stored], report: FileReport
             options.progress("Reading", done := done + block.nbytes, None)
         values.add_to(report, array.name, array.dtype.name, array.shape)
     report.details["arrays"] = len(arrays)
-    if not by_length:
-        report.problem("empty", "it has no array of numbers or text with rows. Check that the data was written.")
+    if not groups:
+        report.problem("empty", "it has no array of plain numbers or text with rows. Check that the data was written.")
         return
-    report.records = max(by_length, key=lambda length: (len(by_length[length]), length))
-    if len(by_length) > 1:
-        report.advise("lengths", f"its arrays differ in length, so the call takes those of {report.records:,} rows.")
-    report.call = (
-        f"{opening}\ndata = tfload.from_arrays({{name: file[name] for name in {by_length[report.records]!r}}})"
-    )
+    largest = max(groups, key=lambda key: (sum(math.prod(array.shape) for array in groups[key]), "train" in key))
+    report.records, names = largest[0], [array.name for array in groups[largest]]
+    if left := [array.name for array in arrays if array.name not in names]:
+        listed = ", ".join(map(repr, left[:_MOST_NAMED]))
+        report.advise(
+            "lengths",
+            f"the call takes the largest arrays that belong together, and leaves out {len(left):,} of another length, "
+            f"part or kind: {listed}.",
+        )
+    report.call = f"{opening}\ndata = tfload.from_arrays({_arguments(names)})"
+
+
+def _arguments(names: list[str]) -> str:
+    words = {name: re.sub(r"[/_.]?(?:train|test|val)[a-z]*_?", "", name.lower()).rpartition("/")[2] for name in names}
+    word = labels.likeliest(words.values()) if names[1:] else None
+    label = next((name for name in names if words[name] == word), None)
+    features = [name for name in names if name != label]
+    given = f"{{name: file[name] for name in {features!r}}}" if features[1:] else f"file[{features[0]!r}]"
+    return f"({given}, file[{label!r}]), shuffle=True" if label else given

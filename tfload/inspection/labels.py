@@ -2,6 +2,7 @@
 
 import collections
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,22 @@ from numpy.typing import NDArray
 from tfload.inspection.report import FileReport
 
 _NAME = re.compile(r"(.*[/_.])?(labels?|targets?|class|category)(_?id)?|y", re.IGNORECASE)
+_WORDS = ("label", "target", "class", "category", "")
 # More different values than this are not classes.
 _MOST_CLASSES = 2**15
 
 
 def is_label(name: str) -> bool:
     return bool(_NAME.fullmatch(name))
+
+
+def likeliest(names: Iterable[str]) -> str | None:
+    """A "y" may also be a coordinate, and a "category" a feature."""
+
+    def doubt(name: str) -> int:
+        return next(rank for rank, word in enumerate(_WORDS) if word in name.lower())
+
+    return min(filter(is_label, names), key=lambda name: (doubt(name), len(name)), default=None)
 
 
 class LabelRuns:

@@ -76,7 +76,7 @@ def read(options: InspectOptions, content: Content, report: FileReport) -> None:
     layout = layouts.of_a_table(head[: head.rfind("\n") + 1] if content.size > HEAD_BYTES else head)
     header = layout.skipped_lines if layout and layout.has_clear_header else 0
     if header:
-        report.advise("header-line", f"line {header} looks like column names, so the call skips all up to there.")
+        report.advise("header-line", f"line {header} looks like column names, so the data starts after it.")
     report.call = options.call("from_text_lines", f"skip_header_lines={header}")
     is_whole = not report.has("damage") and options.compression == "auto"
     if layout and len(layout.names) > 1 and is_whole and (call := tables.read(options, report)):

@@ -149,3 +149,8 @@ def restore_names_for_slim() -> None:
             vars(module).setdefault(name, value)
     # TensorFlow's own loader leaves out the `src`.
     normalization.normalization = LazyLoader("normalization", {}, "tf_keras.src.legacy_tf_layers.normalization")
+
+
+def functions_of(dataset: tf.data.Dataset) -> list[Any]:
+    """The concrete functions of its last stage."""
+    return [wrapper.function for wrapper in dataset._functions()]

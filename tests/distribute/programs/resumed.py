@@ -26,7 +26,8 @@ class Model(keras.Sequential):
 
 
 with strategy.scope():
-    model = Model([keras.Input((4, 4, 1)), keras.layers.Flatten(), keras.layers.Dense(1, kernel_initializer="ones")])
+    layers = keras.layers.Flatten(), keras.layers.Dropout(0.5, seed=1), keras.layers.Dense(1, kernel_initializer="ones")
+    model = Model([keras.Input((4, 4, 1)), *layers])
     model.compile(keras.optimizers.SGD(0.01, momentum=0.5), "mse")
 images = np.random.default_rng(0).random((44, 4, 4, 1), np.float32)
 augment = tfload.Augment(rotation=90)

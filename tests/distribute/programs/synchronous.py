@@ -42,6 +42,8 @@ def parse(line):
 
 def shuffled_records():
     def data():
+        # As a program does that wants other dropout on each worker.
+        tf.random.set_seed(workers.index)
         # The last batch has one record, and 101 divides among no number of replicas.
         records = tfload.from_fixed_records(folder / "train.dat", shuffle=True, seed=5, batch_size=101)
         return {"x": records, "validation_data": tfload.from_text_lines(folder / "*.csv", parse, batch_size=50)}
@@ -126,6 +128,7 @@ def each_example_once():
 
 
 def stock_distribution():
+    tf.random.set_seed(workers.index)
     loader = tfload.from_fixed_records(folder / "numbers.dat", shuffle=True, batch_size=50)
     parts = [strategy.experimental_local_results(y) for _, y in strategy.experimental_distribute_dataset(loader)]
     seen = workers.all_gather([int(number) for part in parts for labels in part for number in labels])

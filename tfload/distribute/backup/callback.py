@@ -6,10 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tfload.distribute.backup.folder import BackupFolder, Position
 from tfload.engine.dataset import restarting
+from tfload.engine.map import random_ops
 from tfload.engine.options import whole_number
 from tfload.errors import OptionError, caller, warn
 from tfload.runtime.keras_fit import RunningFit
@@ -22,7 +24,7 @@ def obstacle(data: Any, backup_dir: Any) -> str | None:
     """Why a run cannot be resumed exactly."""
     restart = restarting.of(data)
     if restart is None:
-        return "the data is not a loader's result, with at most map, prefetch or repeat() after it"
+        return "the data is not a loader's result, followed by at most prefetch, repeat() or a map with no random op"
     if restart.options.repeat not in (1, None):
         return "the loader's repeat= is neither 1 nor None"
     return "the backup is not on a disk" if "://" in str(backup_dir) else None
@@ -62,28 +64,28 @@ class BackupAndRestore(keras.callbacks.BackupAndRestore):  # type: ignore[misc]
         orders = all_gather([position.order for position in own])
         shared = [position for position in own if all(list(position.order) in map(list, theirs) for theirs in orders)]
         self._backup = shared[-1] if shared else None
-        self._position = self._backup or Position(0, 0, 0, all_gather(restart.next_seed())[0], counting)
-        if self._position.counting != counting:
+        position = self._backup
+        if position is None:
+            seed, global_seed = all_gather([restart.next_seed(), restart.options.epochs.global_seed])[0]
+            position = Position(0, 0, 0, seed, global_seed, counting)
+        if position.counting != counting:
             warn(
                 f"{self.backup_dir}: the batch size, the data's length or steps_per_epoch is not as it was, so epoch "
-                f"{self._position.epoch + 1} starts again, in a new order."
+                f"{position.epoch + 1} starts again, in a new order."
             )
-            self._position = Position(self._position.epoch, 0, 0, self._position.seed + 1, counting)
-        self._is_prepared, self._first_step = True, restart.first_step
-        if not self._position.step and self._position.seed == restart.options.seed:
-            return data
-        return restart.at(self._position.step, self._position.seed)
+            position = Position(position.epoch, 0, 0, position.seed + 1, position.global_seed, counting)
+        self._position, self._is_prepared, self._first_step = position, True, restart.first_step
+        self._data_generators = list(restart.options.epochs.generators.values())
+        # A Dataset of its own even at step 0, since whatever else reads `data` moves its order on.
+        return restart.at(position.step, position.seed, position.global_seed)
 
     def on_train_begin(self, logs: Any = None) -> None:
         if (fit := RunningFit.find(self.model)) is None:
             raise OptionError(
                 f"{caller()}: tfload.BackupAndRestore needs the `fit` of Keras 3 on TensorFlow. Use Keras's."
             )
-        if (
-            not self._is_prepared
-            and (data := self.prepare(fit.data, fit.steps_per_epoch, lambda own: [own])) is not fit.data
-        ):
-            fit.replace_data(data)
+        if not self._is_prepared:
+            fit.replace_data(self.prepare(fit.data, fit.steps_per_epoch, lambda own: [own]))
         self._fit, self._is_prepared = fit, False
         # Where the last epoch ends is not known until it has, nor how many steps its last execution has taken.
         self._can_stop_midway = self._length != tf.data.UNKNOWN_CARDINALITY or fit.steps_per_epoch is not None
@@ -93,6 +95,9 @@ class BackupAndRestore(keras.callbacks.BackupAndRestore):  # type: ignore[misc]
         if self.model.optimizer is not None and not self.model.optimizer.built:
             self.model.optimizer.build(self.model.trainable_variables)
         self.model.load_weights(self._folder.weights_path(self._backup))
+        if len(generators := self._generators()) == len(self._backup.random_states):
+            for generator, state in zip(generators, self._backup.random_states, strict=True):
+                generator.assign(np.array(state, tf.as_dtype(generator.dtype).as_numpy_dtype))
         fit.start_at_epoch(self._position.epoch)
         if fit.steps_per_epoch and self._length > 0:
             fit.start_within_pass((self._first_step + self._position.step) % self._length)
@@ -124,6 +129,11 @@ class BackupAndRestore(keras.callbacks.BackupAndRestore):  # type: ignore[misc]
         self._fit.forget_start()
         super().on_train_end(logs)
 
+    def _generators(self) -> list[Any]:
+        """Those of the data's random layers, and of the model's, which are not among its weights."""
+        return [*self._data_generators, *filter(random_ops.is_generator, self.model.variables)]
+
     def _save(self) -> None:
-        self._folder.save(self._position, self.model.save_weights)
+        states = tuple(tuple(generator.numpy().tolist()) for generator in self._generators())
+        self._folder.save(dataclasses.replace(self._position, random_states=states), self.model.save_weights)
         self._saved_step = self._position.step

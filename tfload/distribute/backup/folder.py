@@ -20,11 +20,14 @@ class Position:
     # The epoch that is to go on, and its steps that are done.
     epoch: int
     epoch_step: int
-    # The batches that have been taken from the data, and its seed.
+    # The batches that have been taken from the data, and its seed and TensorFlow's.
     step: int
     seed: int
+    global_seed: int
     # What the steps mean: the batch size, the data's length, and `steps_per_epoch`.
     counting: tuple[int | None, ...]
+    # Those of Keras's random layers.
+    random_states: tuple[tuple[int, ...], ...] = ()
 
     @property
     def order(self) -> tuple[int, int]:
@@ -74,8 +77,9 @@ def _read(path: str) -> Position:
             raise DataError(
                 f"{path}: this backup has version {facts['version']}. Upgrade tfload, or remove its folder."
             )
-        numbers = (int(facts[name]) for name in ("epoch", "epoch_step", "step", "seed"))
-        return Position(*numbers, tuple(facts["counting"]))  # type: ignore[arg-type, call-arg]
+        numbers = (int(facts[name]) for name in ("epoch", "epoch_step", "step", "seed", "global_seed"))
+        states = tuple(tuple(map(int, state)) for state in facts["random_states"])
+        return Position(*numbers, tuple(facts["counting"]), states)  # type: ignore[arg-type, call-arg]
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise DataError(
             f"{path}: the backup cannot be read ({cause(error)}). Remove it, to go on from an earlier one."

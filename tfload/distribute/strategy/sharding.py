@@ -44,8 +44,8 @@ def plan_sharding(workers: WorkerGroup, data: Any) -> Sharding:
     is_sharded = is_dataset and _is_sharded(data)
     can_shard = bool(recipe and recipe.options.step_size >= workers.size)
     length = int(data.cardinality()) if is_dataset else None
-    seed = recipe.options.seed if recipe else None
-    reports = workers.all_gather([[is_sharded, can_shard], length, seed or 0, _fingerprint(data)])
+    own_seeds = [recipe.options.seed or 0, recipe.options.epochs.global_seed] if recipe else None
+    reports = workers.all_gather([[is_sharded, can_shard], length, own_seeds, _fingerprint(data)])
     kinds, lengths, seeds, fingerprints = zip(*reports, strict=True)
 
     lengths_differ = len(set(lengths)) > 1
@@ -58,7 +58,7 @@ def plan_sharding(workers: WorkerGroup, data: Any) -> Sharding:
     if is_sharded:
         return Sharding(_with_longest_length(workers, data), True)
     if recipe and can_shard:
-        shard = recipe.share(workers.index, workers.size, seeds[0])
+        shard = recipe.share(workers.index, workers.size, *seeds[0])
         if not recipe.has_one_order:
             return Sharding(_with_longest_length(workers, shard), True)
         least_rows = recipe.options.step_size if recipe.options.drop_remainder else 1

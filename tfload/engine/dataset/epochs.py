@@ -15,14 +15,26 @@ ORDER, PARSE, TRANSFORM = STAGES = ("order", "parse", "transform")
 RESUMED = "resumed"
 # Python sees how far the iterators are read, and takes back one that was only a peek.
 WATCHED = "watched"
+# TensorFlow wraps seeds around at this, and puts it for the second of two zeros, which would mean no seed.
+_SEEDS = 2**31 - 1
 
 
 class Epochs(NamedTable):
-    def __init__(self, seed: int | None) -> None:
+    def __init__(self, seed: int | None, global_seed: int | None = None) -> None:
         super().__init__(tf.int64)
         # With the global seed mixed in. None if there is neither.
         seeds = tf.compat.v1.get_seed(seed)
+        if seed is not None and global_seed is not None:
+            seeds = global_seed, seed % _SEEDS
+            seeds = seeds if any(seeds) else (0, _SEEDS)
         self.seeds: tuple[int, int] | None = None if seeds[0] is None else seeds
+        # The states of the Keras layers in `parse` and `transform`, on which their draws also depend.
+        self.generators: dict[int, tf.Variable] = {}
+
+    @property
+    def global_seed(self) -> int:
+        """The one that is mixed in, or would be with a `seed`."""
+        return int((self.seeds or tf.compat.v1.get_seed(1))[0])
 
     def count(self, stage: str, least: int) -> tf.Tensor:
         """Begin an epoch, and return its number, which is `least` or more."""

@@ -24,19 +24,20 @@ class Recipe:
     # Whether all machines find the same order, whatever their memory and CPUs, and `build` heeds `worker_slice`.
     has_one_order: bool
     # Kept, so that a second `fit` goes on to new orders.
-    _shares: dict[tuple[int, int, int], tf.data.Dataset] = dataclasses.field(default_factory=dict)
+    _shares: dict[tuple[int, ...], tf.data.Dataset] = dataclasses.field(default_factory=dict)
 
-    def share(self, index: int, count: int, seed: int) -> tf.data.Dataset:
+    def share(self, index: int, count: int, seed: int, global_seed: int) -> tf.data.Dataset:
         """One worker's examples, in batches that together are as large as the whole's."""
-        if (index, count, seed) not in self._shares:
+        if (key := (index, count, seed, global_seed)) not in self._shares:
             own = WorkerSlice.of(index, count, self.options.step_size)
-            options = dataclasses.replace(self.options, seed=seed, batch_size=own.stop - own.start)
+            options = dataclasses.replace(self.options, seed=seed, global_seed=global_seed)
+            options = dataclasses.replace(options, batch_size=own.stop - own.start)
             if self.has_one_order:
                 options = dataclasses.replace(options, worker_slice=own, drop_remainder=False)
             else:
                 options = dataclasses.replace(options, shard=(index, count))
-            self._shares[index, count, seed] = wrapper.make_share(self.build, options)
-        return self._shares[index, count, seed]
+            self._shares[key] = wrapper.make_share(self.build, options)
+        return self._shares[key]
 
 
 _known: "weakref.WeakKeyDictionary[tf.data.Dataset, Recipe]" = weakref.WeakKeyDictionary()
@@ -80,4 +81,5 @@ def with_common_seed(options: Options) -> Options:
     # Each loader needs a seed of its own, and one that only the chief makes must not shift the others.
     place = os.path.basename(caller())
     _calls[place] += 1
-    return dataclasses.replace(options, seed=zlib.crc32(repr((synchronous_workers(), place, _calls[place])).encode()))
+    seed = zlib.crc32(repr((synchronous_workers(), place, _calls[place])).encode())
+    return dataclasses.replace(options, seed=seed, global_seed=seed // 2)

@@ -33,10 +33,11 @@ class Restart:
             return secrets.randbits(31)
         return zlib.crc32(repr((epochs.seeds, used)).encode())
 
-    def at(self, step: int, seed: int) -> tf.data.Dataset:
+    def at(self, step: int, seed: int, global_seed: int) -> tf.data.Dataset:
         """After `step` more steps than the user's own Dataset."""
         self.options.epochs.count(ORDER, 0)
-        return self.make(dataclasses.replace(self.options, seed=seed, start_step=self.first_step + step, first_epoch=0))
+        options = dataclasses.replace(self.options, seed=seed, global_seed=global_seed)
+        return self.make(dataclasses.replace(options, start_step=self.first_step + step, first_epoch=0))
 
 
 _known: "weakref.WeakKeyDictionary[tf.data.Dataset, Restart]" = weakref.WeakKeyDictionary()

@@ -18,10 +18,11 @@ import tensorflow as tf
 from tfload.engine.dataset import restarting, resuming
 from tfload.engine.dataset.epochs import RESUMED, STAGES, Epochs
 from tfload.engine.dataset.iterator import LoaderIterator, Peeks
+from tfload.engine.map import random_ops
 from tfload.engine.options import Options
 from tfload.engine.pipeline import Build, Pipeline, PythonFeed
 from tfload.errors import OptionError
-from tfload.runtime import bus_errors, dataset_ops, keras_epochs
+from tfload.runtime import bus_errors, dataset_ops, keras_epochs, tf_internals
 from tfload.runtime.dataset_wrapper import DatasetWrapper
 
 # Keras takes the steps of the first epoch for those of all, unless it is told a length. If none is known, it gets this.
@@ -216,8 +217,10 @@ class LoaderDataset(DatasetWrapper):
 def _forwarding(name: str) -> Callable[..., Any]:
     @functools.wraps(getattr(tf.data.Dataset, name))
     def method(self: LoaderDataset, *arguments: Any, **keywords: Any) -> Any:
-        result = self.continued(getattr(self.exported(), name)(*arguments, **keywords))
+        result = self.continued(stage := getattr(self.exported(), name)(*arguments, **keywords))
         if name not in ("map", "with_options") or keywords.get("deterministic") is False:
+            return result
+        if any(map(random_ops.is_random, tf_internals.functions_of(stage))):
             return result
         return self.restartable(result, operator.methodcaller(name, *arguments, **keywords))
 
@@ -267,7 +270,7 @@ def make_share(build: Build, options: Options) -> tf.data.Dataset:
 
 
 def _build_whole(build: Build, options: Options) -> tuple[Options, Pipeline]:
-    options = dataclasses.replace(options, epochs=Epochs(options.seed))
+    options = dataclasses.replace(options, epochs=Epochs(options.seed, options.global_seed))
     return options, build(dataclasses.replace(options, start_step=0, first_epoch=0))
 
 

@@ -70,10 +70,15 @@ _STATELESS: dict[str, Callable[..., Any]] = {
 
 def needs_keys(function: Any, options: Options) -> bool:
     """Whether a concrete function draws with a seed of any kind. With none, TensorFlow's own draws are right."""
-    if any(map(_is_generator, function.graph.variables)):
+    if any(map(is_generator, function.graph.variables)):
         return True
     draws = [node for node in graph_copy.nodes_of(function.graph.get_operations()) if _draws(node)]
     return any(options.epochs.seeds is not None or any(_seeds(node)) for node in draws)
+
+
+def is_random(function: Any) -> bool:
+    nodes = graph_copy.nodes_of(function.graph.get_operations())
+    return any(map(is_generator, function.graph.variables)) or any(map(_draws, nodes))
 
 
 def first_key(options: Options, stage: str) -> tf.data.Dataset:
@@ -109,7 +114,9 @@ def with_keys(blocks: tf.data.Dataset, options: Options, skipped: int) -> tf.dat
 
 def keyed(function: Any, options: Options) -> Any:
     """A concrete function of flat tensors that takes one more, the key, on which all its draws depend."""
-    generators = {id(variable.handle): variable for variable in function.graph.variables if _is_generator(variable)}
+    generators = {id(variable.handle): variable for variable in function.graph.variables if is_generator(variable)}
+    used = (id(tensor) for tensor in function.captured_inputs)
+    options.epochs.generators |= {key: generators[key] for key in used if key in generators}
 
     def with_key(*arguments: tf.Tensor) -> list[tf.Tensor]:
         *inputs, key = arguments
@@ -171,7 +178,7 @@ def _seeds(node: Any) -> tuple[int, int]:
     return node.attr["seed"].i, node.attr["seed2"].i
 
 
-def _is_generator(variable: tf.Variable) -> bool:
+def is_generator(variable: tf.Variable) -> bool:
     return any(name in variable.name for name in _GENERATORS)
 
 

@@ -83,7 +83,8 @@ def field_of(value: Any, name: str, pad: bool) -> Field:
         if (rows := _uneven_rows(value)) is None:
             return Dense(_as_array(value))
     except SignatureMismatch as mismatch:
-        raise OptionError(f"{name} {mismatch}. Give numbers or text, with no gaps.") from None
+        kind = f" (its dtype is {value.dtype})" if hasattr(value, "dtype") else ""
+        raise OptionError(f"{name} {mismatch}{kind}. Give numbers or text, with no gaps.") from None
     if not pad:
         lengths = sorted(set(map(len, rows)))
         raise OptionError(

@@ -42,7 +42,7 @@ def _named(value: Any, name: str, named: dict[str, Any]) -> Any:
         parts = value.items()
     elif isinstance(value, Mapping):
         parts = value.items()
-    elif isinstance(value, np.ndarray) and value.dtype.names:
+    elif (isinstance(value, np.ndarray) or _is_a(value, "h5py", "Dataset")) and value.dtype.names:
         parts = [(key, value[key]) for key in value.dtype.names]
     if parts is not None:
         structure: Any = {str(key): _named(part, f"{name}[{key!r}]", named) for key, part in parts}

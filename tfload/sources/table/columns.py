@@ -12,13 +12,15 @@ from tfload.errors import DataError
 from tfload.sources.python.elements.arrays import Array
 from tfload.sources.table.layout import is_number as is_numeric
 from tfload.sources.table.settings import MISSING, TableSettings
-from tfload.terminal import shortened
+from tfload.terminal import counted, shortened
 
 _NUMBER = r"(?i)^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
 _THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+_GROUPED = "^[-+]?[1-9][0-9]{0,2}([,.' \u00a0\u202f][0-9]{3})+([.,][0-9]+)?$"
 # Numbers with more words than this among them, of more kinds, are text, as codes and ticket numbers are.
 _WORD_SHARE, _FEW_WORDS = 0.1, 3
 _EXACT_IN_FLOAT32, _EXACT_IN_FLOAT64 = 2**24, 2**53
+AS_TEXT = 'If the column is text, give it the type "string" in columns=.'
 Locate = Callable[[int], str]
 
 
@@ -36,12 +38,13 @@ class Column:
     def __init__(self, name: str, given_type: str | None, settings: TableSettings) -> None:
         self.name, self._given_type, self._decimal = name, given_type, settings.decimal
         self._missing = pa.array(["", *MISSING, *(settings.missing or ())])
-        # Such as -999.
-        self._has_numeric_marks = any(map(is_numeric, settings.missing or ()))
+        # Such as -999, however it is written.
+        self._numeric_marks = [float(mark.replace(",", ".")) for mark in settings.missing or () if is_numeric(mark)]
         self.numbers = self.words = self.gaps = self.truths = 0
         self._kinds_of_word: set[str] = set()
         self._is_whole, self.low, self.high = True, np.inf, -np.inf
         self._has_floats = self._is_stored_as_text = False
+        self._words_are_grouped_numbers = True
         # Where each of these was first seen, and its text: "point", "comma" and "clear comma".
         self.seen: dict[str, tuple[object, str]] = {}
 
@@ -54,8 +57,7 @@ class Column:
             return "string"
         if self._is_whole and not self.gaps and self._fits_int64:
             return "int64"
-        is_too_large = self._largest > float(np.finfo(np.float32).max)
-        return "float64" if is_too_large or (self._is_whole and self._largest > _EXACT_IN_FLOAT32) else "float32"
+        return "float64" if self._largest > _EXACT_IN_FLOAT32 else "float32"
 
     @property
     def _largest(self) -> float:
@@ -68,6 +70,8 @@ class Column:
 
     @property
     def _words_are_text(self) -> bool:
+        if self._words_are_grouped_numbers:
+            return False
         kinds = len(self._kinds_of_word)
         if self.words > self.numbers:
             # One word among numbers is a mark for a gap, however often it comes.
@@ -82,11 +86,20 @@ class Column:
         return "int64" if not self._given_type and self._is_whole and self._fits_int64 else self.dtype
 
     def error(self, place: object, text: str, problem: str) -> DataError:
+        if problem == "word" and self._words_are_grouped_numbers:
+            problem = "grouped"
+        if problem == "no label" and text and self.dtype == "string":
+            problem = "marked"
         text = repr(shortened(text, 40))
         messages = {
-            "word": f"{text} is in the column {self.name!r}, which has {self.numbers:,} numbers. Mend it. If it "
-            f'marks a gap, pass missing=[{text}]. If the column is text, give it the type "string" in columns=.',
+            "word": f"{text} is in the column {self.name!r}, which has {counted(self.numbers, 'number')}. Mend it. "
+            f"If it marks a gap, pass missing=[{text}]. {AS_TEXT}",
+            "grouped": f"{text} in the column {self.name!r} marks its thousands. Save it without the marks. {AS_TEXT}",
+            "too long": f"{text} in the column {self.name!r} would lose digits as a float. If that is no harm, give "
+            f'it the type "float64". {AS_TEXT}',
             "no label": f"the label {self.name!r} is missing. Give the row one.",
+            "marked": f"the label {self.name!r} is missing. Give the row one, or if {text} is a class, list it in "
+            "class_names=.",
             "no class": f"the label {text} is not among class_names. Add it.",
             "not whole": f"{text} in the column {self.name!r} is no whole number. Give the column a float type.",
         }
@@ -101,15 +114,25 @@ class Column:
             numbers, is_word = self._numbers_in(cells, locate, learns)
         else:
             numbers, is_word = cells.to_numpy(zero_copy_only=False), None
+        if self._numeric_marks and (is_mark := np.isin(numbers, self._numeric_marks)).any():
+            numbers = np.where(is_mark, np.nan, numbers)
         if learns:
             self._learn(numbers, is_word, cells)
         return Parsed(cells, numbers, is_word)
+
+    def loses_digits(self, part: Parsed) -> Array:
+        """The cells that are written as whole numbers, and that a float cannot hold."""
+        assert part.numbers is not None
+        if self._given_type or self._largest < _EXACT_IN_FLOAT64 or pa.types.is_floating(part.text.type):
+            return np.zeros(len(part.numbers), bool)
+        is_written_whole = pc.match_substring_regex(part.text.cast(pa.string()).fill_null(""), r"^[-+]?\d+$")
+        return np.asarray(_flags(is_written_whole) & (np.abs(part.numbers) >= _EXACT_IN_FLOAT64))
 
     def is_gap(self, text: Any) -> Array:
         return _flags(pc.is_in(text, self._missing))
 
     def _numbers_in(self, text: Any, locate: Locate, learns: bool) -> tuple[Array, Array | None]:
-        if not self._has_numeric_marks and (numbers := _cast(text)) is not None:
+        if (numbers := _cast(text)) is not None:
             if numbers.dtype.kind == "f" and "point" not in self.seen:
                 self._note("point", pc.match_substring(text, "."), text, locate)
             return numbers, None
@@ -150,6 +173,9 @@ class Column:
         self._has_floats |= numbers.dtype.kind == "f"
         if numbers.dtype.kind == "f" and self._is_whole:
             self._is_whole = len(finite) == len(known) and bool((known == np.round(known)).all())
+        if words and self._words_are_grouped_numbers:
+            is_grouped = pc.match_substring_regex(cells.filter(pa.array(is_word)), _GROUPED)
+            self._words_are_grouped_numbers = pc.all(is_grouped).as_py()
         if words and len(self._kinds_of_word) <= _FEW_WORDS:
             self._kinds_of_word.update(pc.unique(cells.filter(pa.array(is_word)))[: _FEW_WORDS + 1].to_pylist())
 
@@ -178,7 +204,8 @@ def _cast(text: Any) -> Array | None:
             numbers: Array = text.cast(kind).to_numpy()
         except pa.ArrowInvalid:
             continue
-        return numbers
+        # Arrow also takes 0x10 for a whole number.
+        return None if kind == pa.int64() and b"x" in text.buffers()[2].to_pybytes().lower() else numbers
     return None
 
 

@@ -11,10 +11,12 @@ import pyarrow.compute as pc
 
 from tfload.engine.map.skip_counter import SkipCounter
 from tfload.errors import DataError, OptionError
+from tfload.runtime.memory_usage import trim
 from tfload.sources import compression, file_types, other_kinds
 from tfload.sources.class_names import in_order
+from tfload.sources.filesystem import paths, storage
 from tfload.sources.python.elements.arrays import Array
-from tfload.sources.table.columns import Column, Parsed
+from tfload.sources.table.columns import AS_TEXT, Column, Parsed
 from tfload.sources.table.delimited import Cells, DelimitedFile
 from tfload.sources.table.parquet import ParquetFile
 from tfload.sources.table.rows import RowWriter, Storage, Table
@@ -85,6 +87,9 @@ class Conversion:
             raise DataError(f"{self.files[0].path}: there is no row to load. Check that the data was written.")
         if self.skipped:
             self.skipped.report()
+        # Arrow would keep its blocks for a next table, beside the buffers of the epochs.
+        pa.default_memory_pool().release_unused()
+        trim()
         return table
 
     def _check_same_columns(self) -> None:
@@ -95,6 +100,12 @@ class Conversion:
                 raise DataError(
                     f"{file.path}: it has the column {min(extra)!r}, which {self.files[0].path} lacks. "
                     "Name those that you want with columns=."
+                )
+            key, is_keyed, _ = storage.file_name(paths.parent(file.path)).partition("=")
+            if self.settings.columns is None and is_keyed and not file.is_text and folded(key) not in own:
+                raise DataError(
+                    f"{file.path}: its column {key!r} is only in its folder's name. Save the table without "
+                    "partitions, or name the other columns with columns=."
                 )
 
     def _pass(self, learns: bool) -> Table | None:
@@ -179,7 +190,7 @@ class Conversion:
             other = f"{seen['comma'][0]} has {seen['comma'][1]!r}" if "comma" in seen else "decimal is a comma"
             raise DataError(
                 f"{place}: {text!r} has a point, and {other}, so one of them may mark thousands. "
-                "Save the numbers with one decimal sign, and no other."
+                f"Save the numbers with one decimal sign, and no other. {AS_TEXT}"
             )
         has_semicolons = all(file.separator == ";" for file in self.files)
         if "comma" in seen and not ("clear comma" in seen or has_semicolons or self.settings.decimal):
@@ -203,6 +214,8 @@ def _faults(column: Column, part: Parsed, dtype: str, is_label: bool, class_name
     assert part.numbers is not None
     if part.is_word is not None:
         yield part.is_word, "word"
+    if dtype == "float64":
+        yield column.loses_digits(part), "too long"
     if part.numbers.dtype.kind == "f" and is_label:
         yield np.isnan(part.numbers), "no label"
     if part.numbers.dtype.kind == "f" and dtype.startswith("int"):

@@ -29,6 +29,7 @@ from tfload.terminal import counted
 
 MOST_ROW_CHARACTERS = 16 * MIB
 _UNDECODED = re.compile("[\udc80-\udcff\0]")
+_MEND_ROW = "Mend the row, or remove it. If a title was taken for the header, pass header_line=."
 OnFault = Callable[[DataError], None]
 
 
@@ -65,6 +66,7 @@ class DelimitedFile:
             head = self._block(text, HEAD_CHARACTERS, 1)
         self.layout: TableLayout = layouts.find_layout(self.path, head, settings)
         self.names, self.separator = self.layout.names, self.layout.separator
+        self._takes_all = settings.columns is None
 
     def blocks(self, places: Sequence[int], size: int, on_fault: OnFault) -> Generator[Cells, None, None]:
         """The columns at these places, without spaces around their cells, and without the rows that are empty."""
@@ -117,7 +119,9 @@ class DelimitedFile:
         layout, names = self.layout, list(map(str, range(len(self.names))))
         has_quotes = layout.quote is not None and layout.quote in block
         # Arrow lets text follow a closing quote, and takes a quote after a space for text.
-        if has_quotes and not _quotes_are_plain(block, layout):
+        if has_quotes and (
+            (len(names) == 1 and 2 * str(layout.quote) in block) or not _quotes_are_plain(block, layout)
+        ):
             return None
         data = block.encode()
         try:
@@ -143,7 +147,9 @@ class DelimitedFile:
         named = max((at + 1 for at, name in enumerate(self.names) if name), default=0)
         lines = itertools.chain(io.StringIO(block), later)
         reader = layouts.reader(map(self._without_spaces_after_quotes, lines), self.separator, self.layout.quote, True)
-        rows, numbers = [], []
+        # A gap in a table of one column is written as two quotes, which tells it from an empty row.
+        own = enumerate(block.split("\n") if width == 1 and self.layout.quote else (), line)
+        rows, numbers, gaps = [], [], {number for number, text in own if text == 2 * str(self.layout.quote)}
         while reader.line_num < own_lines:
             number = line + reader.line_num
             try:
@@ -155,8 +161,8 @@ class DelimitedFile:
                 ) from None
             if any(cells) and (len(cells) < named or any(cells[width:])):
                 problem = f"it has {counted(len(cells), 'cell')}, and the header names {named:,}"
-                on_fault(DataError(f"{self.path}, line {number:,}: {problem}. Mend the row, or remove it."))
-            elif any(cells):
+                on_fault(DataError(f"{self.path}, line {number:,}: {problem}. {_MEND_ROW}"))
+            elif any(cells) or number in gaps:
                 rows.append(cells[:width] + [""] * (width - len(cells)))
                 numbers.append(number)
         columns = [pa.array([row[place] for row in rows], pa.string()) for place in range(width)]
@@ -169,9 +175,10 @@ class DelimitedFile:
         return f"{bare}\n" if is_closed else line
 
     def _check(self, cells: Cells) -> None:
-        """Refuse a second header row, and values in a last column that has no name."""
+        """Refuse a second header row, and values with no name. A first column of those is pandas's index."""
         for place, (name, column) in enumerate(zip(self.names, cells.columns, strict=True)):
-            if not name and not any(self.names[place:]) and (row := _first(pc.not_equal(column, ""))) is not None:
+            is_lost = not name and (not any(self.names[place:]) or (self._takes_all and any(self.names[:place])))
+            if is_lost and (row := _first(pc.not_equal(column, ""))) is not None:
                 raise DataError(
                     f"{cells.locate(row)}: cell {place + 1:,} has a value, and its column has no name. Mend the row or "
                     "the header, or pass names= and header_line=."

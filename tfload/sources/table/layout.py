@@ -61,6 +61,13 @@ def find_layout(path: str, head: str, settings: TableSettings) -> TableLayout:
             f"{path}, line {rows[place][0]:,}: this looks like data, and not like the names of the {width:,} columns. "
             f"Give those with names=[...]. If they are the names, pass header_line={rows[place][0]}."
         )
+    is_confirmed = settings.label or settings.columns or _has_word_above_numbers(names, data)
+    if place and len(rows[place - 1][2]) == width - 1 and not is_confirmed:
+        raise DataError(
+            f"{path}, line {rows[place - 1][0]:,}: this may be a title, or a header with one name too few. If the "
+            f"names are in the next row, pass header_line={rows[place][0]}. Otherwise name each column, and quote "
+            "cells that hold the separator."
+        )
     return _layout(path, separator, settings, list(settings.names or names), data, last_line)
 
 

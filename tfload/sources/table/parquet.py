@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute
 import pyarrow.parquet
 
 from tfload import progress
@@ -57,6 +58,8 @@ class ParquetFile:
         types = pa.types
         if types.is_dictionary(column.type):
             column = column.dictionary_decode()
+        if types.is_uint64(column.type) and (pyarrow.compute.max(column).as_py() or 0) >= 2**63:
+            raise DataError(f"{self.path}: the column {name!r} has numbers beyond int64. Leave it out with columns=.")
         if types.is_boolean(column.type) or types.is_integer(column.type) or types.is_null(column.type):
             return column.cast(pa.int64())
         if types.is_floating(column.type) or types.is_decimal(column.type):
