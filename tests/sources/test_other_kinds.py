@@ -77,7 +77,9 @@ def test_it_is_named(tmp_path, kind, write, name):
     for call in calls:
         with pytest.raises(tfload.Error, match=f": this (file )?is [^,]*{kind}"):
             call(path)
-    if kind not in ("npy", "IDX", "TFRecord"):
+    if kind == "HDF5":
+        assert inspect(InspectOptions(str(path))).report.format == kind
+    elif kind not in ("npy", "IDX", "TFRecord"):
         assert kind in inspect(InspectOptions(str(path))).report.findings[0].message
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfload.errors import MemoryBudgetError
+from tfload.runtime import malloc_trim
 from tfload.runtime.memory import format_bytes
 
 # A string costs this much besides its bytes.
@@ -71,6 +72,7 @@ class Budget:
             return
         if self._shortfall is None:
             _built.add(self)
+            malloc_trim.note_budget(self.total)
             return
         enough = 0
         for size, _purpose, appetite in reversed(self.reservations):

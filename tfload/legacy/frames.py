@@ -90,16 +90,16 @@ class _Columns:
     def __getitem__(self, key: Any) -> Any:
         # A mask or a list selects a copy, as it always did.
         if isinstance(key, Hashable) and key in self._frame.columns:
-            return _Column(self._frame, key)
+            return _FrameColumn(self._frame, key)
         return self._frame[key]
 
     def __getattr__(self, name: str) -> Any:
         if name in ("loc", "iloc", "at", "iat"):
-            return _Cells(self._frame, name)
+            return _FrameCells(self._frame, name)
         return self[name] if name in self._frame.columns else getattr(self._frame, name)
 
 
-class _Cells:
+class _FrameCells:
     """A frame's `loc` or one of its kin. A column takes the type that a new value needs, as it used to."""
 
     def __init__(self, frame: Any, indexer: str) -> None:
@@ -125,14 +125,14 @@ class _Cells:
                 frame.isetitem(place, frame.iloc[:, place].infer_objects())
 
 
-class _Column:
+class _FrameColumn:
     """A column, or one of its indexers such as `loc`, that assigns to its frame."""
 
     def __init__(self, frame: Any, name: Any, indexer: str = "") -> None:
         self._frame, self._name, self._indexer = frame, name, indexer
 
-    def __getattr__(self, indexer: str) -> "_Column":
-        return _Column(self._frame, self._name, indexer)
+    def __getattr__(self, indexer: str) -> "_FrameColumn":
+        return _FrameColumn(self._frame, self._name, indexer)
 
     def __getitem__(self, rows: Any) -> Any:
         return self._indexed(self._frame[self._name])[rows]

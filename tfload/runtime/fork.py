@@ -182,8 +182,10 @@ def _settle() -> None:
         cv2.setNumThreads(0)
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
+    # A leak into the free end of the heap that it has inherited would not show as growth.
+    keep_freed_blocks(0)
     # Or glibc returns each example's temporary arrays to the system, and fetching them again takes a fifth of the time.
-    keep_freed_blocks()
+    keep_freed_blocks(2**26)
 
 
 def _end_at_an_op(*_: object) -> NoReturn:

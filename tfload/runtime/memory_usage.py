@@ -58,12 +58,21 @@ def trim() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def keep_freed_blocks() -> None:
-    """Have glibc reuse freed blocks of up to 32 MiB, as it does by itself once a program has freed one so large."""
+def keep_freed_blocks(end_bytes: int) -> None:
+    """Have glibc reuse freed blocks of up to 32 MiB, as it does by itself once a program has freed one so large.
+
+    Up to `end_bytes` stay free at the end of each thread's heap. This thread's is cut to that at once.
+    """
     with contextlib.suppress(AttributeError, OSError, TypeError):
         mmap_threshold, trim_threshold = -3, -1
         ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**26)
+        ctypes.CDLL(None).mallopt(trim_threshold, end_bytes)
+    large_block()
+
+
+def large_block() -> bytearray:
+    """The least at whose freeing glibc cuts the end of its heap."""
+    return bytearray(2**16)
 
 
 def anonymous_bytes(pid: int | None = None) -> int:

@@ -1,9 +1,7 @@
 """Python code inside a pipeline: single calls, and generators as Datasets."""
 
 import contextlib
-import functools
 import itertools
-import os
 import secrets
 import sys
 import types
@@ -15,9 +13,8 @@ import tensorflow as tf
 from tensorflow.python.ops import script_ops
 
 from tfload.errors import Error
-from tfload.runtime import dataset_ops, shutdown
+from tfload.runtime import dataset_ops, malloc_trim, shutdown
 from tfload.runtime.dataset_ops import INT64, ProfileName
-from tfload.runtime.memory_usage import keep_freed_blocks
 
 # TensorFlow holds them weakly.
 _published: dict[str, object] = {}
@@ -136,16 +133,6 @@ def in_this_process(here: tf.data.Dataset, elsewhere: tf.data.Dataset) -> tf.dat
     return dataset_ops.keeping(dataset_ops.flat_map(answer.concatenate(no_answer).take(1), choose), here, elsewhere)
 
 
-@functools.cache
-def _restore_malloc() -> None:
-    """On Python 3.11, TensorFlow's first generator makes glibc map each block over 128 KiB anew, in the whole process.
-
-    Faulting those pages in takes longer than filling them, for each batch and for each tensor of a model.
-    """
-    if sys.version_info[:2] == (3, 11) and "MALLOC_MMAP_THRESHOLD_" not in os.environ:
-        keep_freed_blocks()
-
-
 class _OpenGenerators:
     """The generators of one `stream` that iterators are reading, by number."""
 
@@ -156,7 +143,7 @@ class _OpenGenerators:
         self._failures: dict[int, str] = {}
 
     def open(self, *arguments: Any) -> np.int64:
-        _restore_malloc()
+        malloc_trim.reuse_blocks()
         number = next(self._numbers)
         self._generators[number] = self._start(*(np.asarray(value, object).item() for value in arguments))
         return np.int64(number)

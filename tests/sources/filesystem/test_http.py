@@ -191,5 +191,5 @@ def test_a_page_is_not_data(tmp_path):
                 getattr(tfload, loader)(f"{server.url}/{name}")
         assert values(tfload.from_files(f"{server.url}/index.html", lambda _, text: text)) == [page.encode()]
         (tmp_path / "folder").mkdir()
-        with pytest.raises(tfload.DataError, match="this is a folder"):
+        with pytest.raises(tfload.DataError, match="this folder holds no images"):
             inspect(InspectOptions(f"{server.url}/folder"))

@@ -19,8 +19,13 @@ def flow(**options):
 
 def test_a_seeded_flow_gives_what_a_plain_loop_gives():
     plain = flow(seed=3)
-    expected = [tuple(part.tolist() for part in plain[index]) for index in range(3)]
-    assert listed(tfload.from_sequence(flow(seed=3), workers=0)) == expected
+    batches = listed(tfload.from_sequence(flow(seed=3), workers=0))
+    assert len(batches) == 3
+    for index, (images, labels) in enumerate(batches):
+        expected_images, expected_labels = plain[index]
+        assert labels == expected_labels.tolist()
+        # The rounding of the warp, as docs/images.md states it for values up to 255.
+        np.testing.assert_allclose(images, expected_images, rtol=0, atol=0.05 / 255)
 
 
 @pytest.mark.slow

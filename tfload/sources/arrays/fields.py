@@ -14,7 +14,7 @@ from tfload.sources.python.elements import arrays
 from tfload.sources.python.elements.arrays import STRING, Array, SignatureMismatch
 
 
-class Field(abc.ABC):
+class ArrayField(abc.ABC):
     count: int
     # Of a block of rows. A field whose rows differ in length has their values, and then their lengths.
     specs: tuple[tf.TensorSpec, ...]
@@ -39,7 +39,7 @@ def for_tensorflow(rows: Array) -> Array:
     return rows if rows.dtype.isnative else rows.astype(rows.dtype.newbyteorder("="))
 
 
-class Dense(Field):
+class DenseField(ArrayField):
     def __init__(self, array: Array) -> None:
         self._array, self.count = array, len(array)
         self.specs = (block_spec(array.shape[1:], array.dtype),)
@@ -58,14 +58,14 @@ class Dense(Field):
         return [for_tensorflow(array.take(numbers, 0, rows, "clip"))]
 
 
-class Ragged(Field):
+class RaggedField(ArrayField):
     """Rows of different lengths, joined into one array."""
 
     def __init__(self, rows: list[Array]) -> None:
         self._lengths = np.fromiter(map(len, rows), np.int64, len(rows))
         self._starts, self.count = np.cumsum(self._lengths) - self._lengths, len(rows)
         values = np.concatenate([row for row in rows if len(row)])
-        self._values = Dense(values)
+        self._values = DenseField(values)
         self.specs = (*self._values.specs, tf.TensorSpec([None], tf.int64))
         self.row_bytes = (self._values.row_bytes + 16) * math.ceil(self._lengths.mean()) + 8
         self.longest_bytes = self._values.row_bytes * int(self._lengths.max())
@@ -77,11 +77,11 @@ class Ragged(Field):
         return [*self._values.take(np.repeat(shifts, lengths) + np.arange(lengths.sum())), lengths]
 
 
-def field_of(value: Any, name: str, pad: bool) -> Field:
+def field_of(value: Any, name: str, pad: bool) -> ArrayField:
     """For anything that NumPy takes."""
     try:
         if (rows := _uneven_rows(value)) is None:
-            return Dense(_as_array(value))
+            return DenseField(_as_array(value))
     except SignatureMismatch as mismatch:
         kind = f" (its dtype is {value.dtype})" if hasattr(value, "dtype") else ""
         raise OptionError(f"{name} {mismatch}{kind}. Give numbers or text, with no gaps.") from None
@@ -92,7 +92,7 @@ def field_of(value: Any, name: str, pad: bool) -> Field:
         )
     if len({(row.shape[1:], row.dtype == STRING) for row in rows if len(row)}) > 1:
         raise OptionError(f"The rows of {name} differ in more than their length. Give them one kind and inner shape.")
-    return Ragged(rows)
+    return RaggedField(rows)
 
 
 def _as_array(value: Any) -> Array:

@@ -12,23 +12,23 @@ from tfload.engine.cache import disk
 from tfload.engine.options import Options
 from tfload.errors import DataError, cause
 from tfload.runtime.memory import MIB, budget_bytes
-from tfload.sources.arrays.fields import Dense, Field, block_spec, field_of, for_tensorflow
+from tfload.sources.arrays.fields import ArrayField, DenseField, block_spec, field_of, for_tensorflow
 from tfload.sources.python.elements.arrays import Array
 
 
-def hdf5_field(dataset: Any, name: str, options: Options) -> Field:
+def hdf5_field(dataset: Any, name: str, options: Options) -> ArrayField:
     """A plain one is mapped, and one in chunks is copied to the cache if it is to be shuffled."""
     if dataset.dtype.kind not in "biuf" or not dataset.shape or not dataset.size:
         return field_of(dataset[()], name, options.pad)
     if _is_plain(dataset):
         dataset.file.flush()
-        return Dense(np.memmap(dataset.file.filename, dataset.dtype, "r", dataset.id.get_offset(), dataset.shape))
-    chunks = _Chunks(dataset, budget_bytes(options.memory_budget) // 8)
+        return DenseField(np.memmap(dataset.file.filename, dataset.dtype, "r", dataset.id.get_offset(), dataset.shape))
+    chunks = _ChunkedField(dataset, budget_bytes(options.memory_budget) // 8)
     if not (options.shuffle and options.cache):
         return chunks
     purpose = f"{dataset.file.filename}: a full shuffle of {dataset.name} needs a plain copy"
     (copy,) = disk.copies([chunks.pieces()], dataset.nbytes, options.cache_folder, purpose)
-    return Dense(np.ndarray(dataset.shape, dataset.dtype, copy))
+    return DenseField(np.ndarray(dataset.shape, dataset.dtype, copy))
 
 
 def _is_plain(dataset: Any) -> bool:
@@ -40,7 +40,7 @@ def _is_plain(dataset: Any) -> bool:
     return bool(is_in_place and is_whole and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype))
 
 
-class _Chunks(Field):
+class _ChunkedField(ArrayField):
     def __init__(self, dataset: Any, most_bytes: int) -> None:
         self._dataset, self._place, self.count = dataset, f"{dataset.file.filename}, {dataset.name}", len(dataset)
         self.specs = (block_spec(dataset.shape[1:], dataset.dtype),)

@@ -13,7 +13,7 @@ from tfload.engine.read.selection import numbered_by_class
 from tfload.engine.source import IndexedSource
 from tfload.runtime import py_dataset
 from tfload.runtime.memory import MIB, budget_bytes
-from tfload.sources.arrays.fields import Field, Ragged
+from tfload.sources.arrays.fields import ArrayField, RaggedField
 from tfload.sources.python.elements.arrays import Array
 
 _LABEL_NAMES = ("label", "labels", "y", "target")
@@ -25,14 +25,14 @@ class ArraySource(IndexedSource):
     most_threads = 2
 
     def __init__(self, structure: Any, options: Options) -> None:
-        self._fields: list[Field] = tf.nest.flatten(structure)
+        self._fields: list[ArrayField] = tf.nest.flatten(structure)
         self._structure = tf.nest.pack_sequence_as(structure, range(len(self._fields)))
         self._label = _label_in(structure)
         self.paths, self.counts = ["the arrays"], [self._fields[0].count]
         self._specs = [spec for field in self._fields for spec in field.specs]
         self.row_bytes = max(1, sum(field.row_bytes for field in self._fields))
         self.resident_bytes = sum(field.resident_bytes for field in self._fields)
-        ragged = [field for field in self._fields if isinstance(field, Ragged)]
+        ragged = [field for field in self._fields if isinstance(field, RaggedField)]
         self.padded_bytes = sum(field.longest_bytes for field in ragged) if ragged else None
         if chunk_rows := [field.chunk_rows for field in self._fields if field.chunk_rows]:
             self.most_threads = 1
@@ -60,12 +60,12 @@ class ArraySource(IndexedSource):
         parts, values = iter(columns), []
         for field in self._fields:
             values.append(next(parts))
-            if isinstance(field, Ragged):
+            if isinstance(field, RaggedField):
                 values[-1] = tf.RaggedTensor.from_row_lengths(values[-1], next(parts), validate=False)
         return tf.nest.pack_sequence_as(self._structure, values)
 
     def labels(self) -> Any:
-        if self._label is None or isinstance(self._label, Ragged) or self._label.specs[0].shape.rank > 2:
+        if self._label is None or isinstance(self._label, RaggedField) or self._label.specs[0].shape.rank > 2:
             return None
         return self._label.take(np.arange(self.counts[0]))[0]
 
@@ -79,10 +79,10 @@ class ArraySource(IndexedSource):
         return self.labels()
 
 
-def _label_in(structure: Any) -> Field | None:
+def _label_in(structure: Any) -> ArrayField | None:
     label = None
     if isinstance(structure, tuple) and len(structure) > 1:
         label = structure[1]
     elif isinstance(structure, dict):
         label = next((structure[name] for name in _LABEL_NAMES if name in structure), None)
-    return label if isinstance(label, Field) else None
+    return label if isinstance(label, ArrayField) else None

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfload.engine.options import Options
 from tfload.errors import DataError, OptionError
-from tfload.sources.arrays.fields import Field, field_of
+from tfload.sources.arrays.fields import ArrayField, field_of
 from tfload.sources.arrays.hdf5 import hdf5_field
 from tfload.sources.python.elements.signature import tuple_like
 
@@ -19,7 +19,7 @@ _MOST_INPUTS = 8
 
 
 def fields_of(arrays: Any, options: Options) -> Any:
-    """Tuples and dicts, with a Field for each array."""
+    """Tuples and dicts, with an ArrayField for each array."""
     if isinstance(arrays, str | bytes | os.PathLike):
         raise OptionError(f"{arrays!r} is a name, and no array. Open it with np.load or h5py.File, and give that.")
     named: dict[str, Any] = {}
@@ -101,7 +101,7 @@ def _check_lengths(named: dict[str, Any]) -> None:
         raise DataError("The arrays have no rows. Check that the data was loaded.")
 
 
-def _field(value: Any, name: str, options: Options) -> Field:
+def _field(value: Any, name: str, options: Options) -> ArrayField:
     if _is_a(value, "h5py", "Dataset"):
         return hdf5_field(value, name, options)
     return field_of(value, name, options.pad)

@@ -107,12 +107,12 @@ class MappedFiles:
         self.gathered_bytes = sum(max(grid.cells * (grid.width + 8) for grid in column) for column in self._columns)
 
     def open(self) -> Read:
-        tables = [[_Table(grid, self._is_mapped) for grid in column] for column in self._columns]
+        tables = [[_FileTable(grid, self._is_mapped) for grid in column] for column in self._columns]
 
         def read(numbers: tf.Tensor) -> Block:
             rows = _gather(tables, self._starts, numbers)
             with tf.control_dependencies(rows):
-                checks = list(map(_Table.require_seal, itertools.chain(*tables), self._seals))
+                checks = list(map(_FileTable.require_seal, itertools.chain(*tables), self._seals))
             with tf.control_dependencies(checks):
                 return tuple(map(tf.identity, rows))
 
@@ -132,7 +132,7 @@ class MappedFiles:
         return dataset_ops.flat_map(tf.data.Dataset.from_tensor_slices((paths, sizes)), probe).batch(len(self._grids))
 
 
-class _Table:
+class _FileTable:
     """The ops of one mapped file. Only they are in the graph, so a serialised Dataset holds no data."""
 
     def __init__(self, grid: _Grid, is_mapped: bool) -> None:
@@ -189,7 +189,7 @@ def _reader(file: RecordFile) -> Callable[[list[int]], tf.Tensor]:
     return lambda shape: tf.reshape(data[: math.prod(shape)], shape)
 
 
-def _gather(tables: list[list[_Table]], starts: list[int], index: tf.Tensor) -> list[tf.Tensor]:
+def _gather(tables: list[list[_FileTable]], starts: list[int], index: tf.Tensor) -> list[tf.Tensor]:
     """For each column of files, the rows with these numbers."""
     files = len(starts) - 1
     if files == 1:
@@ -198,4 +198,4 @@ def _gather(tables: list[list[_Table]], starts: list[int], index: tf.Tensor) -> 
     owner = tf.searchsorted(edges, index, side="right") - 1
     local = tf.dynamic_partition(index - tf.gather(edges, owner), owner, files)
     places = tf.dynamic_partition(tf.range(tf.size(index)), owner, files)
-    return [tf.dynamic_stitch(places, list(map(_Table.rows, column, local))) for column in tables]
+    return [tf.dynamic_stitch(places, list(map(_FileTable.rows, column, local))) for column in tables]

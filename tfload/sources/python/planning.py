@@ -10,7 +10,7 @@ from tfload.engine import buckets
 from tfload.engine.budget import Budget
 from tfload.engine.options import Options
 from tfload.errors import DataError, OptionError, warn
-from tfload.runtime import fork
+from tfload.runtime import fork, malloc_trim
 from tfload.runtime.memory import MIB
 from tfload.sources.images.flows.lowering import FlowLowering
 from tfload.sources.python import backlog, bridge, sampling, seeding, snapshot
@@ -60,6 +60,7 @@ class PythonPlan:
         pace.most_bytes = max(0, min(spare // 4, 4 * pace.most_steps * self.step_bytes + MIB))
         if pace.most_steps:
             budget.reserve(pace.most_bytes, f"reading up to {pace.most_steps} batches ahead")
+        malloc_trim.between_epochs(budget, budget.total - budget.left, spare=budget.total // 4)
         self.setup.runner.fit_into(budget, self.sample, self.step_bytes)
         self.sample.elements.clear()
 

@@ -6,6 +6,8 @@ import sys
 import threading
 from collections.abc import Callable
 
+from tfload.runtime import malloc_trim
+
 
 def start_thread(name: str, work: Callable[[], None]) -> threading.Thread:
     """It has the caller's context variables and gradient mode, and random numbers of its own."""
@@ -16,6 +18,7 @@ def start_thread(name: str, work: Callable[[], None]) -> threading.Thread:
         if torch is not None:
             torch.set_grad_enabled(has_gradients)
         seed_opencv(secrets.randbits(31))
+        malloc_trim.note_thread()
         work()
 
     thread = threading.Thread(target=contextvars.copy_context().run, args=[run], name=name, daemon=True)

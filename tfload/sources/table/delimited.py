@@ -42,7 +42,7 @@ class Cells:
     locate: Callable[[int], str]
 
 
-class _Stream(io.RawIOBase):
+class _PiecesFile(io.RawIOBase):
     def __init__(self, pieces: Iterator[bytes]) -> None:
         self._pieces, self._rest = pieces, memoryview(b"")
 
@@ -88,7 +88,7 @@ class DelimitedFile:
             compression.pieces(self.path, self._file.compression, known=self._file.status)
         ) as pieces:
             try:
-                yield io.TextIOWrapper(io.BufferedReader(_Stream(pieces)), encoding, "surrogateescape")
+                yield io.TextIOWrapper(io.BufferedReader(_PiecesFile(pieces)), encoding, "surrogateescape")
             except UnicodeError:
                 raise self._undecodable(self.path) from None
 
