@@ -78,7 +78,7 @@ def test_it_is_named(tmp_path, kind, write, name):
         with pytest.raises(tfload.Error, match=f": this (file )?is [^,]*{kind}"):
             call(path)
     if kind == "HDF5":
-        assert inspect(InspectOptions(str(path))).report.format == kind
+        assert inspect(InspectOptions(str(path))).report.format == "hdf5"
     elif kind not in ("npy", "IDX", "TFRecord"):
         assert kind in inspect(InspectOptions(str(path))).report.findings[0].message
 

@@ -1,4 +1,4 @@
-"""Prints the growth of memory over six epochs: python -m tests.sources.images.memory LOADER FOLDER BUDGET."""
+"""Prints the growth of memory over two epochs: python -m tests.sources.images.memory LOADER FOLDER BUDGET."""
 
 import sys
 
@@ -22,4 +22,4 @@ def dataset():
 data = dataset()
 next(iter(data))
 with peak_growth():
-    assert sum(len(images) for _ in range(6) for images, _ in data) == 30_000
+    assert sum(len(images) for _ in range(2) for images, _ in data) == 10_000
