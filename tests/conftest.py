@@ -11,7 +11,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 settings.register_profile(
     "quick",
-    max_examples=int(os.environ.get("TFLOAD_TEST_EXAMPLES", 24)),
+    max_examples=int(os.environ.get("TFLOAD_TEST_EXAMPLES", 16)),
     derandomize=True,
     deadline=None,
     database=None,

@@ -129,3 +129,9 @@ def test_functions_of_gives_those_of_the_last_stage():
     (function,) = tf_internals.functions_of(dataset)
     assert {"Square", "Neg"} & {op.type for op in function.graph.get_operations()} == {"Square"}
     assert tf_internals.functions_of(dataset.take(1)) == []
+
+
+def test_computed_once_reaches_the_compiler_and_keeps_the_values():
+    doubled = tf.function(lambda x: tf.add(*tf_internals.computed_once(x, x + 1)), jit_compile=True)
+    assert doubled(tf.range(3)).numpy().tolist() == [1, 3, 5]
+    assert "opt-barrier" in doubled.experimental_get_compiler_ir(tf.range(3))("hlo")

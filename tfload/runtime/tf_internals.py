@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.core.framework import dataset_metadata_pb2
 from tensorflow.core.protobuf import device_properties_pb2
 from tensorflow.python.client import session
@@ -154,3 +155,8 @@ def restore_names_for_slim() -> None:
 def functions_of(dataset: tf.data.Dataset) -> list[Any]:
     """The concrete functions of its last stage."""
     return [wrapper.function for wrapper in dataset._functions()]
+
+
+def computed_once(*tensors: tf.Tensor) -> list[tf.Tensor]:
+    """Inside a compiled function. XLA would otherwise compute them again for each element of what uses them."""
+    return gen_xla_ops.xla_optimization_barrier(list(tensors))

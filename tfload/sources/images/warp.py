@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
+from tfload.runtime.tf_internals import computed_once
+
 FILLS = ("nearest", "constant", "reflect", "wrap")
 _CHUNK_PIXELS, _MOST_CHUNK_ROWS = 2**18, 32
 
@@ -68,18 +70,19 @@ def warp(
         return firsts + tf.cast(row, tf.int32) * width + tf.cast(column, tf.int32)
 
     if is_nearest:
-        values = tf.gather(pixels, index(rows + 0.5, columns + 0.5))
+        values = tf.gather(pixels, *computed_once(index(rows + 0.5, columns + 0.5)))
     else:
         top = tf.minimum(tf.floor(rows), max(0, height - 2))
         left = tf.minimum(tf.floor(columns), max(0, width - 2))
-        corner, down, right = index(top, left), width * (height > 1), int(width > 1)
+        corner, below, beside = computed_once(index(top, left), rows - top, columns - left)
+        down, right = width * (height > 1), int(width > 1)
         corners = [tf.cast(tf.gather(pixels, corner + step), tf.float32) for step in (0, right, down, down + right)]
-        upper, lower = (_between(corners[first], corners[first + 1], columns - left) for first in (0, 2))
-        values = _between(upper, lower, rows - top)
+        upper, lower = (_between(corners[first], corners[first + 1], beside) for first in (0, 2))
+        values = _between(upper, lower, below)
     values = adjust(values)
     if fill != "constant":
         return values
-    is_inside = tf.equal(rows, raw_rows) & tf.equal(columns, raw_columns)
+    (is_inside,) = computed_once(tf.equal(rows, raw_rows) & tf.equal(columns, raw_columns))
     return tf.where(is_inside[..., tf.newaxis], values, tf.cast(constant, values.dtype))
 
 

@@ -24,7 +24,7 @@ class LeakMonitor:
         self._budget, self._gauge, self._pace = budget, Gauge(fork.running), pace
         self._next_trace = budget // 6 if early else budget
         self._base: int | None = None
-        self._elements = self._grown = self._traced_at = 0
+        self._elements = self._grown = self._traced_at = self._safe_growth = 0
         self._due = self._start = 0.0
         self._warned = self._is_short = False
         # What the source keeps of each element, as far as is known, and those that came before the first look.
@@ -55,7 +55,12 @@ class LeakMonitor:
         step, self._grown = max(0, used - self._base - self._grown), used - self._base
         if self._grown < self._traced_at + MIB:
             return False
-        self._is_short = memory.is_running_out(step) and self._grown > self._traced_at + 16 * MIB
+        self._is_short = False
+        # Asking the system takes a millisecond or two, so it waits for a new peak.
+        if self._grown > max(self._traced_at + 16 * MIB, self._safe_growth + MIB):
+            self._is_short = memory.is_running_out(step)
+            if not self._is_short:
+                self._safe_growth = self._grown
         return self._is_short or (not self._warned and self._grown > self._next_trace)
 
     def _traced(self, blocks: Iterator[Block], source: PythonSource) -> Iterator[Block]:
