@@ -84,7 +84,7 @@ def test_stopping_at_several_steps(case, tmp_path):
     whole, ends = run(make(), tmp_path / "whole", **options)
     assert len(set(whole)) > 10
     resumed_ends = {}
-    for stop in (2, 5, 7, None):
+    for stop in (2, 5, 9, None):
         seen, own_ends = run(make(), tmp_path / "stopped", stop, **options)
         resumed_ends |= own_ends
     assert (seen, resumed_ends) == (whole, ends) and not (tmp_path / "stopped").exists()

@@ -1,5 +1,8 @@
 """`start_step` counts once. The oracle is the run that was never stopped."""
 
+import itertools
+import time
+
 import keras
 import numpy as np
 import pytest
@@ -199,3 +202,17 @@ def test_a_repeated_look_moves_on(load):
     whole = load(shuffle=True, seed=3)
     firsts = [number for _ in range(4) for number in values(whole)[:4]]
     assert values(load(shuffle=True, seed=3).take(1).repeat(4)) == firsts
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["fixed"])
+def test_reading_ahead_into_the_next_pass_while_the_first_batch_is_in_use(load):
+    whole = load(shuffle=True, seed=3)
+    expected = [number for _ in range(3) for number in values(whole)][36:]
+    data = load(shuffle=True, seed=3, start_step=9).repeat().prefetch(4)
+    assert next(iter(data)).numpy().tolist() == expected[:4]
+    seen = []
+    for batch in itertools.islice(data, 21):
+        time.sleep(0.3 * (not seen))
+        seen += batch.numpy().tolist()
+    assert seen == expected

@@ -15,7 +15,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     "arrays": (
         *("array", "asarray", "asscalar", "alen", "asfarray", "in1d", "msort", "trapz", "cast"),
         *("NINF", "PZERO", "NZERO", "scalar", "mend_numpy", "divide_arrays", "widen", "sum", "dense", "tostring"),
-        "json_number",
+        *("json_number", "IF_NEEDED"),
     ),
     "files": ("open", "StringIO", "text_file"),
     "frames": ("append_rows", "columns", "ix", "writable"),

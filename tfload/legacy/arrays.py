@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 NINF, PZERO, NZERO = -np.inf, 0.0, -0.0
+# What `copy=False` meant. NumPy 1 refuses None, and NumPy 2 takes False for "never".
+IF_NEEDED = False if np.__version__.startswith("1.") else None
 trapz = getattr(np, "trapezoid", None) or getattr(np, "trapz")  # noqa: B009  # NumPy 2 renamed it.
 
 

@@ -60,6 +60,10 @@ class _TextGroup(h5py.Group):  # type: ignore[misc]
     def __getitem__(self, name: Any) -> Any:
         return _with_text(super().__getitem__(name))
 
+    def get(self, *arguments: Any, **keywords: Any) -> Any:
+        member = super().get(*arguments, **keywords)
+        return _with_text(member) if type(member) in _WITH_TEXT else member
+
     def create_group(self, *arguments: Any, **keywords: Any) -> Any:
         return _with_text(super().create_group(*arguments, **keywords))
 

@@ -77,7 +77,8 @@ def _follow_keras_3(epoch_iterator: Any, dataset: tf.data.Dataset, loop: KerasLo
     def on_epoch_begin() -> None:
         loop.begin_epoch()
         if epoch_iterator.steps_per_epoch is None and epoch_iterator._distributed_dataset is dataset:
-            epoch_iterator._num_batches = epoch_iterator.data_adapter.num_batches
+            resumed_steps = getattr(epoch_iterator, "tfload_steps", None)
+            epoch_iterator._num_batches = resumed_steps or epoch_iterator.data_adapter.num_batches
 
     vars(epoch_iterator.data_adapter).update(on_epoch_begin=on_epoch_begin, on_epoch_end=loop.end_epoch)
 

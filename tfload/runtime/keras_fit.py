@@ -45,6 +45,12 @@ class RunningFit:
     def set_steps_of_epoch(self, steps: int) -> None:
         self._epochs.steps_per_epoch = steps
 
+    def set_length_of_pass(self, steps: int | None) -> None:
+        """None for a whole one. Keras 3.12 would count a step that finds the end, and move the optimizer on."""
+        if steps or getattr(self._epochs, "tfload_steps", None):
+            self._epochs.tfload_steps = steps
+            self._epochs._num_batches = steps or self._epochs.data_adapter.num_batches
+
     def start_within_pass(self, step: int) -> None:
         """With `steps_per_epoch`, Keras counts the batches of a pass, and starts the next pass by that count."""
         self._epochs._current_iterator, self._epochs._steps_seen = iter(self._epochs._get_iterator()), step

@@ -77,7 +77,8 @@ class BackupAndRestore(keras.callbacks.BackupAndRestore):  # type: ignore[misc]
         self._position, self._is_prepared, self._first_step = position, True, restart.first_step
         self._data_generators = list(restart.options.epochs.generators.values())
         # A Dataset of its own even at step 0, since whatever else reads `data` moves its order on.
-        return restart.at(position.step, position.seed, position.global_seed)
+        self._data = restart.at(position.step, position.seed, position.global_seed)
+        return self._data
 
     def on_train_begin(self, logs: Any = None) -> None:
         if (fit := RunningFit.find(self.model)) is None:
@@ -87,6 +88,7 @@ class BackupAndRestore(keras.callbacks.BackupAndRestore):  # type: ignore[misc]
         if not self._is_prepared:
             fit.replace_data(self.prepare(fit.data, fit.steps_per_epoch, lambda own: [own]))
         self._fit, self._is_prepared = fit, False
+        self._data.end_peeks()
         # Where the last epoch ends is not known until it has, nor how many steps its last execution has taken.
         self._can_stop_midway = self._length != tf.data.UNKNOWN_CARDINALITY or fit.steps_per_epoch is not None
         if self._backup is None:
@@ -112,6 +114,8 @@ class BackupAndRestore(keras.callbacks.BackupAndRestore):  # type: ignore[misc]
             self._fit.set_steps_of_epoch(steps := steps - self._start.epoch_step)
             execution = self.model.steps_per_execution
             self._steps_left = min(self._steps_left or 2**63, -(-steps // execution) * execution)
+        else:
+            self._fit.set_length_of_pass(None if self._steps_left == self._length else self._steps_left)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         done, start = min(batch + 1, self._steps_left or 2**63), self._start

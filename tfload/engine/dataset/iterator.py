@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,6 +24,27 @@ class Peeks:
     def __init__(self, epochs: Epochs, counters: Sequence[str]) -> None:
         self.epochs, self.counters, self.left = epochs, counters, _MOST_PEEKS
         self._marked: tf.Tensor | None = None
+        self._pending: weakref.finalize[..., Any] | None = None
+
+    def undo_after(self, iterator: object, before: tf.Tensor) -> None:
+        """Once it is dropped, or another is made. Until then it may read ahead into its next pass, which needs them."""
+        self._pending = weakref.finalize(iterator, self._undo, before)
+        self._pending.atexit = False
+
+    def undo_pending(self) -> None:
+        if self._pending is not None:
+            self._pending()
+
+    def end(self) -> None:
+        """From now on each iterator is an epoch."""
+        self.left = 0
+        if self._pending is not None:
+            self._pending.detach()
+
+    def _undo(self, before: tf.Tensor) -> None:
+        with tf.init_scope():
+            self.epochs.write(self.counters, before)
+            self.epochs.write(WATCHED, 0)
 
     def mark(self) -> None:
         """A peek is about to be taken, out of our sight."""
@@ -42,11 +64,14 @@ class LoaderIterator(EagerIterator):
         peeks: Peeks | None,
         is_peek: bool,
         feed: PythonFeed | None,
+        is_repeated: bool,
     ) -> None:
         """With `is_peek`, there is one element at most. Those of a `feed` may not fit the Dataset's spec."""
+        if peeks:
+            peeks.undo_pending()
         super().__init__(dataset, source)
         self._feed, self._open = feed, feed and self.with_spec(feed.open_spec())
-        self._is_peek = is_peek
+        self._is_peek, self._is_repeated = is_peek, is_repeated
         self._peeks = peeks if peeks and peeks.left else None
         # What the first batch added to the counters, while that is taken back.
         self._taken_back: tf.Tensor | None = None
@@ -86,9 +111,13 @@ class LoaderIterator(EagerIterator):
         before = peeks.epochs.read(peeks.counters)
         peeks.epochs.write(WATCHED, 1)
         element = take()
-        self._taken_back = peeks.epochs.read(peeks.counters) - before
-        peeks.epochs.write(peeks.counters, before)
-        peeks.epochs.write(WATCHED, 0)
+        if self._is_repeated:
+            self._taken_back = tf.zeros_like(before)
+            peeks.undo_after(self, before)
+        else:
+            self._taken_back = peeks.epochs.read(peeks.counters) - before
+            peeks.epochs.write(peeks.counters, before)
+            peeks.epochs.write(WATCHED, 0)
         peeks.left -= 1
         return element
 
@@ -96,8 +125,8 @@ class LoaderIterator(EagerIterator):
         peeks, self._peeks = self._peeks, None
         if peeks is None or self._is_peek:
             return
-        peeks.left = 0
-        if self._taken_back is not None:
+        peeks.end()
+        if self._taken_back is not None and not self._is_repeated:
             with tf.init_scope():
                 peeks.epochs.write(peeks.counters, peeks.epochs.read(peeks.counters) + self._taken_back)
 

@@ -42,6 +42,8 @@ class _LoaderState:
     # What is left of the epoch that was stopped.
     rest: Pipeline | None = None
     peeks: Peeks | None = None
+    # A `repeat` stage follows, so one iterator makes several passes.
+    is_repeated: bool = False
 
     @property
     def claimed_length(self) -> int:
@@ -95,7 +97,9 @@ class LoaderDataset(DatasetWrapper):
         peeks = self._state.peeks
         if peeks and not self._is_peek and self.chain.cardinality() == 1:  # Its one element is the epoch.
             peeks = None
-        return LoaderIterator(self, self._here.alone, peeks, self._is_peek, self._direct_feed())
+        return LoaderIterator(
+            self, self._here.alone, peeks, self._is_peek, self._direct_feed(), self._state.is_repeated
+        )
 
     def _direct_feed(self) -> PythonFeed | None:
         """The feed, if no stage of the user's comes after it."""
@@ -114,9 +118,8 @@ class LoaderDataset(DatasetWrapper):
         chain = self.exported().repeat(count, name)
         if self._is_peek:  # Each turn of a repeated peek has to move on.
             return chain
-        if count is not None:
-            return self.continued(chain)
-        return self.restartable(self.continued(chain), lambda dataset: dataset.repeat())
+        result = self.continued(chain, dataclasses.replace(self._state, is_repeated=True))
+        return self.restartable(result, lambda dataset: dataset.repeat()) if count is None else result
 
     def prefetch(self, buffer_size: Any, name: str | None = None) -> tf.data.Dataset:
         if (feed := self._direct_feed()) and feed.is_one_stream:
@@ -132,11 +135,16 @@ class LoaderDataset(DatasetWrapper):
             )
         return self.continued(self.exported().cache(filename, name))
 
-    def continued(self, chain: tf.data.Dataset) -> tf.data.Dataset:
+    def continued(self, chain: tf.data.Dataset, state: _LoaderState | None = None) -> tf.data.Dataset:
         """Wrap a chain that has further stages."""
         if not tf.executing_eagerly():
             return chain
-        return LoaderDataset(_Chain.of(chain), self._state, None, self._is_peek)
+        return LoaderDataset(_Chain.of(chain), state or self._state, None, self._is_peek)
+
+    def end_peeks(self) -> None:
+        """From now on, an iterator that gives only one batch is an epoch too."""
+        if self._state.peeks:
+            self._state.peeks.end()
 
     def restartable(self, result: tf.data.Dataset, stage: Callable[[Any], tf.data.Dataset]) -> tf.data.Dataset:
         """For the result of a `stage` that gives each batch once a pass, in its order."""
@@ -167,6 +175,7 @@ class LoaderDataset(DatasetWrapper):
         if caller.startswith("tf_keras.") and (next_length := self.length_for_tf_keras()) >= 0:
             return tf.constant(next_length, tf.int64)
         if caller.startswith("keras."):
+            peeks.undo_pending()
             peeks.undo_since_mark()
             # Keras 3 asks once, and copes with epochs that are shorter.
             if length == tf.data.UNKNOWN_CARDINALITY:

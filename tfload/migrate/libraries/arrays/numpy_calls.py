@@ -56,7 +56,7 @@ def changes(module: Module) -> Iterator[Edit]:
     for call in _open(module, "numpy.array"):
         copy = Arguments(source, call).keywords.get("copy")
         if copy and constant(copy) is False:
-            yield source.replace(copy.value, "None")  # Only if it has to, which False meant.
+            yield source.replace(copy.value, writing.spell(module, "tfload.legacy.IF_NEEDED", call))
     for call in _open(module, "numpy.sum"):
         if len(call.args) == 1 and isinstance(call.args[0], ast.GeneratorExp) and not call.keywords:
             yield source.replace(call.func, writing.spell(module, "sum", call))
