@@ -50,7 +50,8 @@ def _peak_growth() -> Iterator[list[int]]:
 
     def watch() -> None:
         while not done.wait(0.02):
-            peak[0] = max(peak[0], family_bytes() - start)
+            # If a worker ends during a reading, the shares of the pages that it had are counted again for the others.
+            peak[0] = max(peak[0], min(family_bytes(), family_bytes()) - start)
 
     threading.Thread(target=watch, daemon=True).start()
     try:
