@@ -35,16 +35,16 @@ def read(options: InspectOptions, gallery: Gallery) -> FileReport:
     if not (paths := [path for paths in folder.images.values() for path in paths]):
         raise DataError(f"{options.path}: this folder holds no images. Name one file in it.")
     shown = {number * len(paths) // MOST_PICTURES for number in range(MOST_PICTURES)} if gallery.wanted else set()
-    facts: list[_Facts] = []
+    facts, size = list[_Facts](), 0
     with concurrent.futures.ThreadPoolExecutor(min(available_cpus(), _MOST_THREADS)) as pool:
         for first in range(0, len(paths), _FILES_AT_ONCE):
             numbers = range(first, min(first + _FILES_AT_ONCE, len(paths)))
             facts += pool.map(lambda number: _look(paths[number], number in shown), numbers)
-            options.progress("Decoding", sum(fact.stored_bytes for fact in facts), None)
+            size += sum(fact.stored_bytes for fact in facts[first:])
+            options.progress("Decoding", size, None)
     for number in sorted(shown):
         if (pixels := facts[number].pixels) is not None:
             gallery.add_picture("image", pixels, number, labels[number])
-    size = sum(fact.stored_bytes for fact in facts)
     report = FileReport(options.path, size, size, "images", records=len(paths))
     sound, faults = [fact for fact in facts if not fact.fault], [fact.fault for fact in facts if fact.fault]
     report.details = {

@@ -10,7 +10,6 @@ import tensorflow as tf
 class RunningFit:
     def __init__(self, variables: dict[str, Any]) -> None:
         self.data, self.steps_per_epoch = variables["x"], variables["steps_per_epoch"]
-        self.initial_epoch: int = variables["initial_epoch"]
         self._model, self._epochs, self._class_weight = (
             variables[name] for name in ("self", "epoch_iterator", "class_weight")
         )
