@@ -165,3 +165,19 @@ def test_two_workers_of_which_one_is_killed_a_backup_behind(tmp_path):
     with first, second:
         first.finish(-signal.SIGKILL), second.finish(-signal.SIGKILL)
     assert result("killed") == result("whole")
+
+
+def test_a_sequence_that_shrinks_keeps_its_whole_epochs(tmp_path):
+    class Shrinking(keras.utils.PyDataset):
+        length = 5
+
+        def __len__(self):
+            return self.length
+
+        def __getitem__(self, index):
+            return X[index : index + 1]
+
+        def on_epoch_end(self):
+            self.length = 4
+
+    assert run(tfload.from_sequence(Shrinking()), tmp_path)[1] == {0: 5, 1: 9, 2: 13, 3: 17}

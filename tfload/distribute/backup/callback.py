@@ -126,7 +126,11 @@ class BackupAndRestore(keras.callbacks.BackupAndRestore):  # type: ignore[misc]
             self._save()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self._position = dataclasses.replace(self._position, epoch=epoch + 1, epoch_step=0)
+        step = self._position.step
+        if self._steps_left and not self._fit.steps_per_epoch:
+            # The pass is over, also if a Sequence has become shorter.
+            step = self._start.step + self._steps_left
+        self._position = dataclasses.replace(self._position, epoch=epoch + 1, epoch_step=0, step=step)
         self._save()
 
     def on_train_end(self, logs: Any = None) -> None:
