@@ -157,6 +157,7 @@ def without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
     # Every buffer is sized already. The autotuner would add one outside the budget, and the end of an
     # epoch can wait for its thread to wake, for as long again as the epoch took.
     settings.autotune.enabled = False
-    # TensorFlow's fusion of a map with a batch fails on one that uses a table inside another function.
-    settings.experimental_optimization.map_and_batch_fusion = False
+    # Our stages gain nothing from tf.data's rewrites, which take 30 to 100 ms. Its fusion of a map with a batch
+    # also fails on a map that uses a table inside another function.
+    settings.experimental_optimization.apply_default_optimizations = False
     return dataset.with_options(settings)
