@@ -64,9 +64,25 @@ def test_no_rows_are_larger_than_the_bound(lengths, allowance):
     assert sum(max(0, length - usual) for length in lengths) <= excess <= max(allowance, 2 * max(lengths))
 
 
+@pytest.mark.parametrize("longest", [0, 40, 3000])
+def test_records_are_fetched_by_number(tmp_path, longest):
+    """Short and long ones take different ways. Each file has several spans, and its last record is the shortest."""
+    rng = np.random.default_rng(longest)
+    count = min(30_000, 2_500_000 // (longest + 1))
+    files = [[*map(rng.bytes, rng.integers(0, longest + 1, count)), b""], [bytes(longest)]]
+    for name, records in zip("ab", files, strict=True):
+        (tmp_path / name).write_bytes(tfrecord_bytes(tmp_path, records))
+    source = recipes.of(tfload.from_tfrecords([tmp_path / "a", tmp_path / "b"])).build._source
+    records = files[0] + files[1]
+    for size in (0, 1, 50, 2000, 2 * count):
+        numbers = np.array([count + 1, count, *rng.integers(0, len(records), size)][:size], np.int64)
+        (fetched,) = tf.function(source.read, autograph=False)(tf.constant(numbers))
+        assert fetched.numpy().tolist() == [records[number] for number in numbers]
+
+
 def test_resuming_reads_only_what_is_left(tmp_path, monkeypatch):
-    fetched, fetch = [], indexed.IndexedRecords._fetch
-    monkeypatch.setattr(indexed.IndexedRecords, "_fetch", lambda *call: fetched.extend(call[1]) or fetch(*call))
+    fetched, fill = [], indexed.IndexedRecords._fill
+    monkeypatch.setattr(indexed.IndexedRecords, "_fill", lambda *call: fetched.extend(call[-1]) or fill(*call))
     dataset = loaded("text", written("text", tmp_path, [1000]), None, shuffle=True, batch_size=100, start_step=9)
     assert sorted(map(int, values(dataset))) == sorted(fetched) and len(fetched) == 100
 

@@ -18,16 +18,18 @@ from tfload.engine.cache import disk
 from tfload.engine.error_handling import Block
 from tfload.engine.source import IndexedSource
 from tfload.errors import DataError
-from tfload.runtime import py_dataset
-from tfload.runtime.memory import KIB, MIB
+from tfload.runtime import dataset_ops, py_dataset
+from tfload.runtime.dataset_ops import INT64, STRING
+from tfload.runtime.memory import MIB
 from tfload.sources.compression import Content
 from tfload.sources.filesystem import storage
+from tfload.sources.variable_length import spans
 from tfload.sources.variable_length.files import RecordFiles
 from tfload.sources.variable_length.records import LengthHistogram
 
 ENTRY = np.dtype([("offset", "<i8"), ("length", "<u4")])
-# Reading through a gap of this size is cheaper than another call. One call reads about _SPAN_BYTES at most.
-_GAP_BYTES, _SPAN_BYTES = 4 * KIB, MIB
+# Records up to this size go to TensorFlow in one string, since making an object of each takes longer than parsing it.
+_SHORT_BYTES = 512
 _SAMPLES = 32
 
 
@@ -100,7 +102,11 @@ class IndexedRecords(IndexedSource):
         self.resident_bytes = index.entries.nbytes * index.is_in_memory
 
     def read(self, numbers: tf.Tensor) -> Block:
-        return py_dataset.call(self._fetch, [numbers], tf.TensorSpec([None], tf.string))
+        strings, integers = dataset_ops.block_specs([STRING, INT64])
+        if self.largest_bytes > min(_SHORT_BYTES, 2 * self.row_bytes):
+            return py_dataset.call(self._fetch, [numbers], strings)
+        text, starts, lengths = py_dataset.call(self._fetch_padded, [numbers], STRING, integers, integers)
+        return (tf.ensure_shape(tf.strings.substr(text, starts, lengths), strings.shape),)
 
     def sizes(self, numbers: tf.Tensor) -> tf.Tensor:
         def lengths(wanted: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -145,46 +151,41 @@ class IndexedRecords(IndexedSource):
         self._index, self._files, self._stamps = index, files, index.stamps
         return index
 
-    def _fetch(self, numbers: NDArray[np.int64]) -> NDArray[Any]:
-        ascending = np.argsort(numbers)
+    def _fetch(self, numbers: spans.Numbers) -> NDArray[Any]:
+        return self._gather(numbers, is_padded=False)[0]
+
+    def _fetch_padded(self, numbers: spans.Numbers) -> tuple[NDArray[Any], ...]:
+        """Return one string, and the start and the length of each record in it."""
+        rows, lengths = self._gather(numbers, is_padded=True)
+        return np.array(rows.tobytes(), object), np.arange(len(rows), dtype=np.int64) * rows.itemsize, lengths
+
+    def _gather(self, numbers: spans.Numbers, is_padded: bool) -> tuple[NDArray[Any], spans.Numbers]:
+        """Return the records, as objects or as rows of one width, and their lengths."""
         for _ in range(2):
             index = self._current()
+            lengths = index.entries["length"][numbers].astype(np.int64)
+            records = np.empty(len(numbers), f"V{lengths.max(initial=1)}" if is_padded else object)
             with self._reading:
-                records, changed = self._read_ascending(index, numbers[ascending])
+                changed = self._fill(records, index, numbers)
             if changed is None:
-                result = np.empty(len(numbers), object)
-                result[ascending] = np.fromiter(records, object, len(records))
-                return result
+                return records, lengths
             self.version(refresh=True)
         raise DataError(f"{changed}: the file changes while it is read. Leave it alone during an epoch.")
 
-    def _read_ascending(self, index: _Index, numbers: NDArray[np.int64]) -> tuple[list[bytes], str | None]:
-        """Return the records, and the path of any file that is no longer as the index has it."""
-        entries = index.entries[numbers]
-        files = np.searchsorted(self._first_rows, numbers, "right") - 1
-        offsets, ends = entries["offset"], entries["offset"] + entries["length"]
-        # Records that lie close together are read in one call, as a span.
-        is_first = np.ones(len(numbers), bool)
-        is_first[1:] = (offsets[1:] - ends[:-1] > _GAP_BYTES) | (np.diff(offsets // _SPAN_BYTES) | np.diff(files) != 0)
-        firsts = np.flatnonzero(is_first)
-        lasts = np.append(firsts[1:], len(numbers))[: len(firsts)]
-        bases = np.repeat(offsets[firsts], lasts - firsts)
-        starts, stops = (offsets - bases).tolist(), (ends - bases).tolist()
-        spans = zip(files[firsts].tolist(), offsets[firsts].tolist(), firsts.tolist(), lasts.tolist(), strict=True)
-        records: list[bytes] = []
-        for file, file_spans in itertools.groupby(spans, operator.itemgetter(0)):
+    def _fill(self, records: NDArray[Any], index: _Index, numbers: spans.Numbers) -> str | None:
+        """Return the path of any file that is no longer as the index has it."""
+        ascending = np.argsort(numbers)
+        entries = index.entries.take(numbers[ascending])
+        files = np.searchsorted(self._first_rows, numbers[ascending], "right") - 1
+        lengths = entries["length"].astype(np.int64)
+        for file, groups in itertools.groupby(spans.groups(files, entries["offset"], lengths), operator.itemgetter(0)):
             with _opened(self.paths[file], index.copy if index.is_copied[file] else None) as read:
-                for _, base, first, last in file_spans:
-                    data = read(base, stops[last - 1])
-                    if last - first == 1:
-                        records.append(data)
-                    else:
-                        records += [
-                            data[start:stop] for start, stop in zip(starts[first:last], stops[first:last], strict=True)
-                        ]
+                for _, rows, bounds, starts in groups:
+                    data = b"".join(itertools.starmap(read, bounds))
+                    records[ascending[rows]] = spans.cut(data, starts, lengths[rows], records.dtype)
             if storage.stamp(self.paths[file]) != index.stamps[file]:
-                return records, self.paths[file]
-        return records, None
+                return self.paths[file]
+        return None
 
     @functools.cached_property
     def _first_rows(self) -> NDArray[np.int64]:
