@@ -110,6 +110,13 @@ def test_layers_with_no_seed_go_on_with_their_draws(tmp_path):
         tf.random.set_seed(None)
 
 
+def test_a_new_random_layer_is_reported(tmp_path):
+    run(arrays(), tmp_path, 7)
+    layer = keras.layers.GaussianNoise(0.1)
+    with pytest.warns(UserWarning, match="had 0 random layers, and now have 1"):
+        assert run(arrays(transform=lambda x: layer(x, training=True)), tmp_path)[1] == {1: 10, 2: 15, 3: 20}
+
+
 def test_another_batch_size_starts_the_epoch_again(tmp_path):
     run(arrays(), tmp_path, 7)
     with pytest.warns(UserWarning, match="epoch 2 starts again"):

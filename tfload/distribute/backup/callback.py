@@ -97,8 +97,14 @@ class BackupAndRestore(keras.callbacks.BackupAndRestore):  # type: ignore[misc]
         if self.model.optimizer is not None and not self.model.optimizer.built:
             self.model.optimizer.build(self.model.trainable_variables)
         self.model.load_weights(self._folder.weights_path(self._backup))
-        if len(generators := self._generators()) == len(self._backup.random_states):
-            for generator, state in zip(generators, self._backup.random_states, strict=True):
+        generators, states = self._generators(), self._backup.random_states
+        if len(generators) != len(states):
+            warn(
+                f"{self.backup_dir}: the model and its data had {len(states):,} random layers, and now have "
+                f"{len(generators):,}. So their draws start anew, and are not those of an unbroken run."
+            )
+        else:
+            for generator, state in zip(generators, states, strict=True):
                 generator.assign(np.array(state, tf.as_dtype(generator.dtype).as_numpy_dtype))
         fit.start_at_epoch(self._position.epoch)
         if fit.steps_per_epoch and self._length > 0:
