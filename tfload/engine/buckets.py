@@ -15,7 +15,6 @@ from tfload.runtime import dataset_ops
 # Sorting this many batches together leaves about 2% of padding.
 WINDOW_BATCHES = 64
 NO_LENGTH = "bucket= needs examples whose length varies, and these have none. Drop it."
-_plain = tf.autograph.experimental.do_not_convert
 
 
 def plan_window(example_bytes: int, options: Options, budget: Budget) -> int:
@@ -42,7 +41,7 @@ def padded_batches(windows: tf.data.Dataset, options: Options) -> tf.data.Datase
     if options.batch_size is None:
         return windows.unbatch()
     if not options.bucket:
-        cuts = windows.map(_plain(lambda *window: _cut_in_order(_unpacked(window, windows), options)))
+        cuts = windows.map(dataset_ops.plain(lambda *window: _cut_in_order(_unpacked(window, windows), options)))
     elif any(isinstance(spec, tf.RaggedTensorSpec) for spec in tf.nest.flatten(windows.element_spec)):
         cuts = _cut_by_length(windows, options)
     else:
@@ -56,7 +55,7 @@ def padded_batches(windows: tf.data.Dataset, options: Options) -> tf.data.Datase
 
         return dataset_ops.apply(tf.data.Dataset.from_tensor_slices((starts, stops)), batch)
 
-    return cuts.prefetch(1).flat_map(_plain(batches))
+    return cuts.prefetch(1).flat_map(dataset_ops.plain(batches))
 
 
 def _unpacked(arguments: tuple[Any, ...], windows: tf.data.Dataset) -> Any:
@@ -78,7 +77,7 @@ def _cut_in_order(window: Any, options: Options) -> tuple[Any, ...]:
 def _cut_by_length(windows: tf.data.Dataset, options: Options) -> tf.data.Dataset:
     """What does not fill a batch waits for the next window, and is given as it is after the last."""
     nothing = tf.nest.map_structure(_no_rows, windows.element_spec)
-    marked = windows.map(_plain(lambda *window: (_unpacked(window, windows), False)))
+    marked = windows.map(dataset_ops.plain(lambda *window: (_unpacked(window, windows), False)))
     marked = marked.concatenate(tf.data.Dataset.from_tensors((nothing, True)))
 
     def cut(waiting: Any, element: tuple[Any, tf.Tensor]) -> tuple[Any, Any]:
@@ -94,7 +93,7 @@ def _cut_by_length(windows: tf.data.Dataset, options: Options) -> tf.data.Datase
             stops,
         )
 
-    return marked.scan(_flat(nothing), _plain(cut))
+    return marked.scan(_flat(nothing), dataset_ops.plain(cut))
 
 
 def _flat(window: Any) -> tuple[tf.Tensor, ...]:

@@ -89,7 +89,7 @@ def _read_labels(builder: "_Builder", source: Source, options: Options) -> Any:
             "For a DataFrame of labels, give its .to_numpy()."
         )
     labels, done = [], 0
-    only_labels = batches.map(tf.autograph.experimental.do_not_convert(lambda *batch: dataset_ops.copied(batch[1])))
+    only_labels = batches.map(dataset_ops.plain(lambda *batch: dataset_ops.copied(batch[1])))
     for (block,) in dataset_ops.rebatch(only_labels, _LABEL_ROWS):
         labels.append(block.numpy())
         progress.report("Reading the labels", done := done + len(labels[-1]), source.starts[-1])
@@ -114,7 +114,7 @@ def _mixable(source: StreamedSource, is_numbered: bool, options: Options) -> Sou
 
 def _warn_of_poor_mixing(source: Source, plan: StreamPlan, options: Options) -> None:
     assert plan.window is not None
-    total, remedy = _rows(source), "Split the data into more files"
+    total, remedy = source.estimated_rows, "Split the data into more files"
     if not (options.cache or options.is_portable):
         remedy = "Leave the cache on"
     enough = 6 * total * (source.row_bytes + 8 * plan.is_numbered) + 8 * MIB
@@ -158,10 +158,8 @@ class _Builder:
         if options.unrepeatable and plan.read.stream and not plan.read.stream.mixes_well:
             _warn_of_poor_mixing(source, plan.read.stream, options)
         batches = source.watch(self._batches(plan, options, budget))
-        in_flight, before = (
-            min(budget.total - budget.left, _rows(source) * (source.row_bytes + result_bytes)),
-            budget.left,
-        )
+        before = budget.left
+        in_flight = min(budget.total - before, source.estimated_rows * (source.row_bytes + result_bytes))
         batches = pipeline.transformed(batches, options, budget, result_bytes * options.step_size)
         malloc_trim.between_epochs(budget, in_flight + before - budget.left, spare=budget.left // 4)
         # Threads that wait for a network use no CPU.
@@ -191,7 +189,7 @@ class _Builder:
         def parse_row(*flat: tf.Tensor) -> Any:
             row = tf.nest.pack_sequence_as(row_spec, flat)
             if source.load is not None:
-                row = tf.autograph.experimental.do_not_convert(source.load)(*row)
+                row = dataset_ops.plain(source.load)(*row)
             if parse is None:
                 return row
             if isinstance(row, tuple):
@@ -207,13 +205,16 @@ class _Builder:
             return None
 
     def _batches(self, plan: Plan, options: Options, budget: Budget) -> tf.data.Dataset:
+        if options.start_step and (options.bucket or plan.skipped):
+            # Which rows the first batches have is not known before they are read.
+            return self._batches(plan, dataclasses.replace(options, start_step=0), budget).skip(options.start_step)
         if plan.parse is not None:
             return parse_stage.batches(plan, options, self._store(plan, options))
-        if plan.read.source.padded_bytes is not None:
-            return _padded_batches(plan, options)
-        if plan.read.source.drops_rows:
-            return _sound_batches(plan, options)
         blocks = chunks.read(plan, options, lambda _, decoded: decoded)
+        if plan.read.source.padded_bytes is not None:
+            return buckets.padded_batches(blocks.map(dataset_ops.plain(plan.read.source.window)), options)
+        if plan.skipped:
+            blocks = error_handling.reporting_skips(blocks, plan.skipped)
         if self._parse is None or options.only_counts:
             return pipeline.batch_blocks(blocks, options)
         row_bytes = self._source.row_bytes
@@ -245,34 +246,9 @@ class _Builder:
                 f"{self._source.paths[0]}: the dataset is empty, because batch_size with drop_remainder, shard, split "
                 f"or start_step leaves none of the {self._source.starts[-1]:,} records. Lower it."
             )
-        may_skip = plan.parse is not None or plan.read.source.drops_rows
-        if options.skips_errors and may_skip and count:
+        if plan.skipped and count:
             return None
         return options.steps(count)
-
-
-def _sound_batches(plan: Plan, options: Options) -> tf.data.Dataset:
-    """What a source leaves out is not known before it is read, so it is batches that `start_step` passes over."""
-    skipped = plan.read.source.skipped
-    assert skipped is not None
-    blocks = chunks.read(plan, dataclasses.replace(options, start_step=0), lambda _, decoded: decoded)
-    blocks = error_handling.followed_by(blocks, lambda: py_dataset.run(skipped.report))
-    return pipeline.batch_blocks(blocks, options).skip(options.start_step)
-
-
-def _padded_batches(plan: Plan, options: Options) -> tf.data.Dataset:
-    skipped = options.start_step * bool(options.bucket)
-    blocks = chunks.read(
-        plan, dataclasses.replace(options, start_step=options.start_step - skipped), lambda _, rows: rows
-    )
-    windows = blocks.map(tf.autograph.experimental.do_not_convert(plan.read.source.window))
-    return buckets.padded_batches(windows, options).skip(skipped)
-
-
-def _rows(source: Source) -> int:
-    if isinstance(source, StreamedSource):
-        return sum(source.estimates)
-    return source.starts[-1]
 
 
 def _sample_rows(source: Source) -> Iterator[tuple[tf.Tensor, ...]]:

@@ -10,8 +10,9 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
+from tfload.engine.map.skip_counter import SkipCounter
 from tfload.errors import DataError, Error
-from tfload.runtime import dataset_ops
+from tfload.runtime import dataset_ops, py_dataset
 
 # Tensors whose first dimension counts rows.
 Block = tuple[tf.Tensor, ...]
@@ -103,6 +104,10 @@ def _raising(block: Block, explain: Explain) -> tf.data.Dataset:
 def followed_by(dataset: tf.data.Dataset, effect: Callable[[], tf.Tensor]) -> tf.data.Dataset:
     """The same elements. After the last, `effect` runs."""
     return dataset.concatenate(dataset_ops.flat_map(dataset_ops.evaluate(effect), lambda _: dataset.take(0)))
+
+
+def reporting_skips(dataset: tf.data.Dataset, skipped: SkipCounter) -> tf.data.Dataset:
+    return followed_by(dataset, lambda: py_dataset.run(skipped.report))
 
 
 def bare_message(error: tf.errors.OpError) -> str:

@@ -22,22 +22,19 @@ from tfload.engine.options import Options
 from tfload.engine.plan.loader import ParsePlan, Plan
 from tfload.engine.read import chunks, indexed
 from tfload.engine.source import IndexedSource, Source
-from tfload.runtime import dataset_ops, graph_copy, py_dataset, shutdown
+from tfload.runtime import dataset_ops, graph_copy, shutdown
 from tfload.runtime.dataset_ops import ProfileName
 
 
 def batches(plan: Plan, options: Options, store: RowStore | None) -> tf.data.Dataset:
     assert plan.parse is not None
-    parse, skipped = plan.parse, plan.read.source.skipped
+    parse = plan.parse
     if parse.parser.function.graph.has(subgraph.PYTHON_OPS):
         shutdown.protect_exit()
-    # What `parse` leaves out, and how buckets are dealt, is not known beforehand. So batches are passed over.
-    skips_batches = bool(skipped or options.bucket)
-    reading = dataclasses.replace(options, start_step=0) if skips_batches else options
-    results = _ParseStage(plan, parse, reading).results(store)
-    if skipped:
-        results = error_handling.followed_by(results, lambda: py_dataset.run(skipped.report))
-    results = parse.parser.pack(results)
+    results = _ParseStage(plan, parse, options).results(store)
+    if plan.skipped:
+        results = error_handling.reporting_skips(results, plan.skipped)
+    results = dataset_ops.nested(results, parse.parser.element_spec)
     if plan.window_rows and not parse.parser.is_static:
         results = buckets.padded_batches(buckets.windows_of(results, plan.window_rows), options)
     elif not parse.is_joined:
@@ -46,8 +43,6 @@ def batches(plan: Plan, options: Options, store: RowStore | None) -> tf.data.Dat
         results = pipeline.batch_blocks(results.prefetch(1), options)
     else:
         results = pipeline.batch_blocks(results, options).prefetch(1)
-    if skips_batches and options.start_step:
-        results = results.skip(options.start_step)
     return dataset_ops.keeping(results, parse.parser)
 
 

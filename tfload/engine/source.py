@@ -62,9 +62,13 @@ class Source(abc.ABC):
         counts = self.counts or [2**62 // len(self.paths)] * len(self.paths)
         return [0, *itertools.accumulate(counts)]
 
-    @abc.abstractmethod
+    @property
+    def estimated_rows(self) -> int:
+        return self.starts[-1]
+
     def samples(self) -> Iterable[Sequence[Any]]:
-        """Yield a few blocks of rows, as NumPy columns, on which `parse` can be tried."""
+        """For a loader that takes `parse`: a few blocks of rows, as NumPy columns, on which that can be tried."""
+        return ()
 
     def decode(self, *columns: tf.Tensor) -> Any:
         """Turn a block into what the user gets, or `parse` does."""
@@ -141,6 +145,10 @@ class StreamedSource(Source):
     whole_bytes: int | None = None
     # Whether `indexed` needs no copy of the data.
     has_random_access = False
+
+    @property
+    def estimated_rows(self) -> int:
+        return sum(self.estimates)
 
     @abc.abstractmethod
     def blocks(self, file: tf.Tensor, rows: tf.Tensor) -> tf.data.Dataset:

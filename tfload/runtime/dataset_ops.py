@@ -22,6 +22,8 @@ from tfload.runtime.tf_internals import SINGLE_DEVICE, stage_metadata
 SPREAD_BYTES = 128 * KIB
 INT64, STRING = tf.TensorSpec([], tf.int64), tf.TensorSpec([], tf.string)
 _variant = tf.data.experimental.to_variant
+# For a function of ours that TensorFlow traces: AutoGraph would take time over it, and change nothing.
+plain = tf.autograph.experimental.do_not_convert
 
 
 class ProfileName(str, enum.Enum):
@@ -234,6 +236,13 @@ def shuffle(dataset: tf.data.Dataset, size: int, key: tf.Tensor) -> tf.data.Data
 def restructured(dataset: tf.data.Dataset, spec: Any) -> tf.data.Dataset:
     """The same tensors, nested and described as in `spec`."""
     return keeping(tf.data.experimental.from_variant(_variant(dataset), spec), dataset)
+
+
+def nested(flat: tf.data.Dataset, spec: Any) -> tf.data.Dataset:
+    """Tuples of dense tensors in the structure of `spec`. If that has no sparse or ragged part, they may be blocks."""
+    if all(isinstance(part, tf.TensorSpec) for part in tf.nest.flatten(spec)):
+        return restructured(flat, tf.nest.pack_sequence_as(spec, flat.element_spec))
+    return flat.map(plain(lambda *parts: tf.nest.pack_sequence_as(spec, parts, expand_composites=True)))
 
 
 def scan(dataset: tf.data.Dataset, state: Any, function: Callable[..., Any]) -> tf.data.Dataset:

@@ -82,7 +82,7 @@ def count_steps(build: Build, options: Options) -> int:
             return total + 1
         return total + tf.cast(tf.shape(tf.nest.flatten(batch)[0])[0], tf.int64)
 
-    examples = build(plain).alone().reduce(tf.constant(0, tf.int64), tf.autograph.experimental.do_not_convert(add))
+    examples = build(plain).alone().reduce(tf.constant(0, tf.int64), dataset_ops.plain(add))
     return dataclasses.replace(options, start_step=0).steps(int(examples)) or 0
 
 
@@ -93,5 +93,5 @@ def _count_batches(build: Build, options: Options) -> int:
             "With balance=True and a list of buckets, epochs differ in length, so start_step needs repeat=None."
         )
     plain = dataclasses.replace(options, epochs=Epochs(options.seed), only_counts=True, start_step=0, transform=None)
-    add = tf.autograph.experimental.do_not_convert(lambda total, _: total + 1)
+    add = dataset_ops.plain(lambda total, _: total + 1)
     return int(build(plain).alone().reduce(tf.constant(0, tf.int64), add))

@@ -16,7 +16,6 @@ from tfload.errors import OptionError
 from tfload.runtime import dataset_ops, graph_copy
 from tfload.runtime.dataset_ops import MapFunction, ProfileName
 
-_plain = tf.autograph.experimental.do_not_convert
 # How much larger than its record a result of unknown size is taken to be, where it cannot be tried.
 _GROWTH = 16
 
@@ -83,7 +82,7 @@ class Parser:
     def __init__(self, parse: Callable[..., Any], specs: Sequence[tf.TensorSpec], options: Options) -> None:
         self.element_spec: Any = None
         self._refusal: OptionError | None = None
-        concrete = tf.function(lambda *row: _plain(self._flatten)(parse(*row))).get_concrete_function(*specs)
+        concrete = tf.function(lambda *row: dataset_ops.plain(self._flatten)(parse(*row))).get_concrete_function(*specs)
         if self._refusal:
             raise self._refusal
         # It then takes a key from `random_ops` as its last argument.
@@ -107,12 +106,6 @@ class Parser:
             return []
         self.element_spec = tf.nest.map_structure(tf.type_spec_from_value, result)
         return tf.nest.flatten(result, expand_composites=True)
-
-    def pack(self, flat: tf.data.Dataset) -> tf.data.Dataset:
-        """Nest flat results, or blocks of dense ones, as `parse` returned them."""
-        if self.is_dense:
-            return dataset_ops.restructured(flat, tf.nest.pack_sequence_as(self.element_spec, flat.element_spec))
-        return flat.map(_plain(lambda *parts: tf.nest.pack_sequence_as(self.element_spec, parts, True)))
 
     def measure(self, samples: Iterable[Sequence[Any]], row_bytes: int, options: Options) -> int:
         """Estimate the bytes of the result for a row of `row_bytes`.

@@ -11,6 +11,7 @@ from tfload.engine.cache.prefix import Prefix
 from tfload.engine.cache.store import CachePlan
 from tfload.engine.map import subgraph
 from tfload.engine.map.parser import Parser
+from tfload.engine.map.skip_counter import SkipCounter
 from tfload.engine.options import Options
 from tfload.engine.plan import buffers
 from tfload.engine.plan.buffers import Chunks, MapSizes
@@ -59,6 +60,13 @@ class Plan:
     # With `bucket=`, the rows that are sorted together.
     window_rows: int | None
 
+    @property
+    def skipped(self) -> SkipCounter | None:
+        """Where rows go that are left out as a pass runs, if any may be."""
+        if self.parse is None and not self.read.source.drops_rows:
+            return None
+        return self.read.source.skipped
+
 
 def make_plan(source: Source, parser: Parser | None, result_bytes: int, options: Options, budget: Budget) -> Plan:
     """All that decides the order comes first, so that the order does not depend on the number of cores."""
@@ -85,9 +93,7 @@ def make_plan(source: Source, parser: Parser | None, result_bytes: int, options:
 
 
 def _pass_rows(source: Source, count: int | None) -> int:
-    if count is None and isinstance(source, StreamedSource):
-        return sum(source.estimates)
-    return count or 0
+    return source.estimated_rows if count is None else count
 
 
 def _select(source: Source, options: Options, budget: Budget) -> RowSelection | None:

@@ -29,7 +29,7 @@ def chunks(
     """Blocks of up to `rows` rows, for all passes. If the plan is numbered, the first column has the rows' numbers."""
     reader = _FileReader(source, selection, plan, options)
     # Making a pass ready for checkpoints takes some 10 ms, so small ones share that.
-    together = min(1 + _REPLAYED_BYTES // (1 + sum(source.estimates) * source.row_bytes), 1000)
+    together = min(1 + _REPLAYED_BYTES // (1 + source.estimated_rows * source.row_bytes), 1000)
     if selection is not None and not len(selection):
         return order.each_pass(options, reader.one_pass).take(0)
     if options.start_step and selection and source.has_random_access and options.worker_slice is None:

@@ -70,7 +70,8 @@ def from_queue_pipeline(build: Callable[[], Any], *, memory_budget: int | str | 
         return dataset_ops.restructured(streams[0].dataset, root.specs)
 
     with tf.device("CPU:0"):
-        dataset = _restructured(dataset_ops.flat_map(host.opening(), start), structure)
+        spec = tf.nest.map_structure(tf.type_spec_from_value, structure)
+        dataset = dataset_ops.nested(dataset_ops.flat_map(host.opening(), start), spec)
     # The graph owns the Python functions of its py_func ops.
     dataset_ops.keeping(dataset, wiring.graph, host, budget)
     settings = pipeline.chain_settings()
@@ -134,15 +135,6 @@ def _survey(root: plan.Queue, wiring: Wiring) -> Survey:
     if not survey.upstream[root]:
         raise NotConvertible("its tensors come from no producer, reader or queue")
     return survey
-
-
-def _restructured(flat: tf.data.Dataset, structure: Any) -> tf.data.Dataset:
-    if all(isinstance(part, tf.Tensor) for part in tf.nest.flatten(structure)):
-        return dataset_ops.restructured(flat, tf.nest.pack_sequence_as(structure, flat.element_spec))
-    specs = tf.nest.map_structure(tf.type_spec_from_value, structure)
-    return flat.map(
-        tf.autograph.experimental.do_not_convert(lambda *parts: tf.nest.pack_sequence_as(specs, parts, True))
-    )
 
 
 class _EagerHost:

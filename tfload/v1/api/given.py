@@ -11,7 +11,6 @@ from tfload.runtime import dataset_ops
 from tfload.v1.graph import plan, survey
 from tfload.v1.wiring import Wiring
 
-_plain = tf.autograph.experimental.do_not_convert
 _DRAWS = {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal", "RandomShuffle"}
 _DRAWS |= {"Multinomial", "RandomGamma", "RandomPoissonV2", "ParameterizedTruncatedNormal"}
 _CHANGING = {
@@ -46,7 +45,7 @@ def get_next(dataset: tf.data.Dataset) -> Any:
     if all(isinstance(part, tf.TensorSpec) for part in tf.nest.flatten(spec)):
         flat = dataset_ops.restructured(dataset, tuple(tf.nest.flatten(spec)))
     else:
-        flat = dataset.map(_plain(lambda *element: tuple(tf.nest.flatten(element, expand_composites=True))))
+        flat = dataset.map(dataset_ops.plain(lambda *element: tuple(tf.nest.flatten(element, expand_composites=True))))
     node = plan.Given(flat, f"at {caller()}", endless=recipe is not None and recipe.options.repeat is None)
     element = tf.nest.pack_sequence_as(spec, Wiring.of().take(node, "get_next"), expand_composites=True)
     if type(element) is not tuple:

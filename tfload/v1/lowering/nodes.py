@@ -165,13 +165,11 @@ def _batched(examples: tf.data.Dataset, specs: tuple[tf.TensorSpec, ...], size: 
 
 
 def _bucketed(examples: tf.data.Dataset, node: plan.Batches) -> tf.data.Dataset:
-    plain = tf.autograph.experimental.do_not_convert
-
     def size(bucket: tf.Tensor) -> tf.Tensor:
         return tf.gather(tf.constant(node.sizes * (len(node.boundaries) + 1), tf.int64), bucket)
 
     return examples.group_by_window(
-        plain(lambda length, *_: tf.reduce_sum(tf.cast(length >= node.boundaries, tf.int64))),
-        plain(lambda bucket, group: _batched(group, node.queue.specs, size(bucket), not node.keep_short)),
-        window_size_func=plain(size),
+        dataset_ops.plain(lambda length, *_: tf.reduce_sum(tf.cast(length >= node.boundaries, tf.int64))),
+        dataset_ops.plain(lambda bucket, group: _batched(group, node.queue.specs, size(bucket), not node.keep_short)),
+        window_size_func=dataset_ops.plain(size),
     )
