@@ -179,6 +179,19 @@ def test_what_the_user_says_of_the_file(path, text, options):
     assert_columns(converted(path, text, **options), expected)
 
 
+def test_labels_that_start_as_numbers_and_turn_out_to_be_names(path):
+    # The first block ends with the digits, and the second alone shows that the column is text.
+    digits, letters = "01230123", "ABCDEFGH"
+    text = "x,y\n" + "".join(f"0,{label}\n" for label in digits + letters)
+    names = sorted(set(digits + letters))
+    assert [names[label] for label in converted(path, text, 32, label="y")["y"]] == list(digits + letters)
+
+
+def test_a_feature_may_differ_from_the_label_only_in_letter_case(path):
+    expected = {"x": np.int64([1]), "T": np.int64([20]), "t": np.int32([0])}
+    assert_columns(converted(path, "x,T,t\n1,20,0\n", label="t"), expected)
+
+
 def test_gaps_as_pandas_writes_them(path, tmp_path):
     frame, expected = pandas.DataFrame({"x": [1, None, -999]}), {"x": np.float32([1, np.nan, np.nan])}
     assert_columns(converted(path, frame.to_csv(index=False), missing=["-999"]), expected)

@@ -39,14 +39,21 @@ def choose_columns(file: TableFile, settings: TableSettings) -> list[Column]:
     types = settings.columns or {name: None for name in file.names if name}
     if len(types) > MOST_COLUMNS:
         raise DataError(f"{file.path}: it has over {MOST_COLUMNS:,} columns. Save it as .npy, for from_fixed_records.")
-    label = settings.label and folded(settings.label)
-    columns = [Column(name, kind, settings) for name, kind in types.items() if folded(name) != label]
+    label_names = [name for name in types if _is_label(name, settings.label, file)]
+    columns = [Column(name, kind, settings) for name, kind in types.items() if name not in label_names]
     if not columns:
         raise OptionError(f"{file.path}: no column is left beside the label. Name some, or leave out label=.")
     if settings.label:
-        kind = next((kind for name, kind in types.items() if folded(name) == label), None)
+        kind = types[label_names[0]] if label_names else None
         columns.append(Column(settings.label, "string" if settings.class_names else kind, settings))
     return columns
+
+
+def _is_label(name: str, label: str | None, file: TableFile) -> bool:
+    """Letter case does not count, unless the file has a column in each spelling."""
+    if not label or folded(name) != folded(label):
+        return False
+    return name == label or name not in file.names or label not in file.names
 
 
 def _places(file: TableFile, columns: Sequence[Column]) -> list[int]:
@@ -111,15 +118,17 @@ class Conversion:
     def _pass(self, learns: bool) -> Table | None:
         """None if the types have changed since the first block, or a row was wrong by the types so far."""
         writer, classes, is_void = None, _Classes(self.settings.class_names), False
-        self.rows = 0
+        self.rows, first_types = 0, None
         for file, cells in self._blocks(learns):
             pairs = zip(self.columns, cells.columns, strict=True)
             parsed = [column.parse(part, file.is_text, cells.locate, learns) for column, part in pairs]
-            dtypes = self._dtypes()
-            writer = writer or RowWriter(dtypes, self.storage)
+            # A label is stored as int32 whether it is a number or a name, so the stored types alone do not tell.
+            types = self._dtypes(), self.columns[-1].dtype == "string"
+            first_types = first_types or types
+            writer = writer or RowWriter(self._dtypes(), self.storage)
             if (
                 is_void
-                or writer.dtypes != dtypes
+                or types != first_types
                 or (values := self._values(file, cells, parsed, classes, learns)) is None
             ):
                 is_void = True
