@@ -55,7 +55,7 @@ class Fork:
         with connection, their_lifeline:
             self.pid = _fork_without_garbage()
             if not self.pid:
-                _run(lambda: main(connection), parent, their_lifeline, connection)
+                _run(main, parent, their_lifeline, connection)
         running.add(self.pid)
         self._status: list[int] = []
         self.close = weakref.finalize(self, _close, parent, self.pid, self._status, [self.connection, lifeline])
@@ -120,13 +120,15 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_drop_lifelines)
 
 
-def _run(main: Callable[[], None], parent: int, lifeline: socket.socket, *kept: Any) -> NoReturn:
+def _run(
+    main: Callable[[socket.socket], None], parent: int, lifeline: socket.socket, connection: socket.socket
+) -> NoReturn:
     try:
         _tie_to(lifeline)
         if os.getppid() == parent:
-            _unshare_files({end.fileno() for end in (lifeline, *kept)})
-            _settle()
-            main()
+            _unshare_files({lifeline.fileno(), connection.fileno()})
+            _isolate()
+            main(connection)
     except EOFError:
         pass
     except BaseException:
@@ -153,17 +155,17 @@ def _unshare_files(kept: set[int]) -> None:
         with contextlib.suppress(OSError):
             mode = os.fstat(file).st_mode
             if stat.S_ISSOCK(mode):
-                own = os.open(os.devnull, os.O_RDONLY)
+                replacement = os.open(os.devnull, os.O_RDONLY)
             elif stat.S_ISREG(mode) and fcntl.fcntl(file, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY:
-                own = os.open(f"/proc/self/fd/{file}", os.O_RDONLY)
-                os.lseek(own, os.lseek(file, 0, os.SEEK_CUR), os.SEEK_SET)
+                replacement = os.open(f"/proc/self/fd/{file}", os.O_RDONLY)
+                os.lseek(replacement, os.lseek(file, 0, os.SEEK_CUR), os.SEEK_SET)
             else:
                 continue
-            os.dup2(own, file, inheritable=False)
-            os.close(own)
+            os.dup2(replacement, file, inheritable=False)
+            os.close(replacement)
 
 
-def _settle() -> None:
+def _isolate() -> None:
     for number in signal.valid_signals():
         if callable(signal.getsignal(number)):
             signal.signal(number, signal.SIG_DFL)

@@ -36,15 +36,22 @@ def _calling(make_batch: Callable[[Any, Any, MakeBatch], Any], original: MakeBat
 
 def module_of(flow: Any) -> Any:
     """That of the Keras whose flow it is. None for any other."""
-    modules = (module for name in MODULES if hasattr(module := sys.modules.get(name), "ImageDataGenerator"))
-    return next((module for module in modules if isinstance(flow, _owners(module))), None)
+    return _module_of_class(flow.__class__)
+
+
+@functools.lru_cache(64)
+def _module_of_class(kind: type) -> Any:
+    for name in MODULES:
+        if hasattr(module := sys.modules.get(name), "ImageDataGenerator") and issubclass(kind, _owners(module)):
+            return module
+    return None
 
 
 def makes_own_batches(flow: Any) -> bool:
     """Whether it is of a class that has another method for that."""
     module = module_of(flow)
-    own = getattr(getattr(flow, _METHOD, None), "__func__", None)
-    return module is None or own not in [getattr(kind, _METHOD) for kind in _owners(module)]
+    method = getattr(getattr(flow, _METHOD, None), "__func__", None)
+    return module is None or method not in [getattr(kind, _METHOD) for kind in _owners(module)]
 
 
 def is_from(function: Any, module: types.ModuleType) -> bool:

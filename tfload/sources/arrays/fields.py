@@ -50,12 +50,7 @@ class DenseField(ArrayField):
         self.row_bytes = math.prod(array.shape[1:]) * item_bytes
 
     def take(self, numbers: Array) -> list[Array]:
-        array = self._array
-        # `take` would first copy all of any other.
-        if not (array.flags.c_contiguous and array.flags.aligned) or array.dtype.kind in "OSU":
-            return [for_tensorflow(array[numbers])]
-        rows = arrays.empty((len(numbers), *array.shape[1:]), array.dtype)
-        return [for_tensorflow(array.take(numbers, 0, rows, "clip"))]
+        return [for_tensorflow(arrays.taken(self._array, numbers))]
 
 
 class RaggedField(ArrayField):
@@ -96,8 +91,7 @@ def field_of(value: Any, name: str, pad: bool) -> ArrayField:
 
 
 def _as_array(value: Any) -> Array:
-    is_masked = isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value)
-    if is_masked:
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise SignatureMismatch("has masked values")
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufcSU":
         array = np.asarray(value)

@@ -44,17 +44,19 @@ class _ChunkedField(ArrayField):
     def __init__(self, dataset: Any, most_bytes: int) -> None:
         self._dataset, self._place, self.count = dataset, f"{dataset.file.filename}, {dataset.name}", len(dataset)
         self.specs = (block_spec(dataset.shape[1:], dataset.dtype),)
-        self._empty = np.empty((0, *dataset.shape[1:]), dataset.dtype)
+        # A closed dataset no longer tells these.
+        self._row_shape, self._dtype = dataset.shape[1:], dataset.dtype
         self.row_bytes = math.prod(dataset.shape[1:]) * dataset.dtype.itemsize
         # Several small chunks are read together.
         rows = dataset.chunks[0] if dataset.chunks else 1
         rows *= max(1, MIB // 4 // (rows * self.row_bytes))
         self.chunk_rows = self._rows = max(1, min(rows, most_bytes // self.row_bytes))
         self.resident_bytes = 2 * self._rows * self.row_bytes
-        self._last, self._lock = (-1, self._empty), threading.Lock()
+        self._last: tuple[int, Any] = -1, None
+        self._lock = threading.Lock()
 
     def take(self, numbers: Array) -> list[Array]:
-        rows = np.empty((len(numbers), *self._empty.shape[1:]), self._empty.dtype)
+        rows = np.empty((len(numbers), *self._row_shape), self._dtype)
         order = np.argsort(numbers)
         chunks, firsts = np.unique(numbers[order] // self._rows, return_index=True)
         with self._lock:

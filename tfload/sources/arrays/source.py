@@ -40,7 +40,7 @@ class ArraySource(IndexedSource):
                 # A run of the order is then about a chunk long.
                 window_bytes = min(64 * MIB, budget_bytes(options.memory_budget) // 16)
                 self.most_places = max(2, window_bytes // self.row_bytes // max(chunk_rows))
-        if options.split and (labels := self._classes()) is not None:
+        if options.split and self._has_classes() and (labels := self.labels()) is not None:
             self.split_numbers = numbered_by_class(labels)
 
     def read(self, numbers: tf.Tensor) -> Block:
@@ -73,10 +73,10 @@ class ArraySource(IndexedSource):
         """There is no `parse` to try."""
         return iter(())
 
-    def _classes(self) -> Any:
-        if self._label is None or self._label.specs[0].shape.rank != 1 or self._label.specs[0].dtype.is_floating:
-            return None
-        return self.labels()
+    def _has_classes(self) -> bool:
+        if self._label is None:
+            return False
+        return self._label.specs[0].shape.rank == 1 and not self._label.specs[0].dtype.is_floating
 
 
 def _label_in(structure: Any) -> ArrayField | None:

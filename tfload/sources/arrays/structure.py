@@ -25,8 +25,7 @@ def fields_of(arrays: Any, options: Options) -> Any:
     named: dict[str, Any] = {}
     names = _named(arrays, "arrays", named)
     _check_lengths(named)
-    fields = {name: _field(value, name, options) for name, value in named.items()}
-    return tf.nest.map_structure(fields.get, names)
+    return tf.nest.map_structure(lambda name: _field(named[name], name, options), names)
 
 
 def _is_a(value: Any, module: str, kind: str) -> bool:
@@ -35,17 +34,13 @@ def _is_a(value: Any, module: str, kind: str) -> bool:
 
 def _named(value: Any, name: str, named: dict[str, Any]) -> Any:
     """The structure, with a name in place of each array, which `named` gets."""
-    parts = None
-    if _is_a(value, "pandas", "DataFrame"):
-        if not value.columns.is_unique:
-            raise OptionError(f"{name} has several columns of one name. Rename them.")
-        parts = value.items()
-    elif isinstance(value, Mapping):
-        parts = value.items()
-    elif (isinstance(value, np.ndarray) or _is_a(value, "h5py", "Dataset")) and value.dtype.names:
-        parts = [(key, value[key]) for key in value.dtype.names]
-    if parts is not None:
-        structure: Any = {str(key): _named(part, f"{name}[{key!r}]", named) for key, part in parts}
+    if (isinstance(value, np.ndarray) or _is_a(value, "h5py", "Dataset")) and value.dtype.names:
+        value = {key: value[key] for key in value.dtype.names}
+    is_frame = _is_a(value, "pandas", "DataFrame")
+    if is_frame and not value.columns.is_unique:
+        raise OptionError(f"{name} has several columns of one name. Rename them.")
+    if is_frame or isinstance(value, Mapping):
+        structure: Any = {str(key): _named(part, f"{name}[{key!r}]", named) for key, part in value.items()}
     elif isinstance(value, tuple):
         structure = tuple_like(value, [_named(part, f"{name}[{at}]", named) for at, part in enumerate(value)])
     else:

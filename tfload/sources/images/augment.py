@@ -106,9 +106,8 @@ def _checked_crop(crop: Any) -> float | tuple[int, int] | None:
 
 def _as_images(images: Any) -> tf.Tensor:
     if isinstance(images, dict | tuple):
-        raise OptionError(
-            f"Augment got a {type(images).__name__}. Call it on the images, and give any masks after them."
-        )
+        kind = type(images).__name__
+        raise OptionError(f"Augment got a {kind}. Call it on the images, and give any masks after them.")
     images = tf.convert_to_tensor(images)
     if images.shape.rank not in (2, 3, 4) or not (images.dtype.is_integer or images.dtype.is_floating):
         raise OptionError(
@@ -138,16 +137,13 @@ def _is_mask(value: Any, images: tf.Tensor, is_single: bool) -> bool:
     shape, first = tf.TensorShape(getattr(value, "shape", ())), int(not is_single)
     if shape.rank is not None and shape.rank < first + 2:
         return False
-    if shape.rank is None or shape.rank > first + 3 or not _has_sides_of(shape, images.shape, first):
+    sides = slice(first, first + 2)
+    if shape.rank is None or shape.rank > first + 3 or shape.as_list()[sides] != images.shape.as_list()[sides]:
         raise OptionError(
             f"Augment got values of shape {shape} with images of shape {images.shape}. They are neither labels nor "
             "masks of that size. Resize a mask, and leave anything else out of the call."
         )
     return True
-
-
-def _has_sides_of(shape: tf.TensorShape, other: tf.TensorShape, first: int) -> bool:
-    return bool(shape.as_list()[first : first + 2] == other.as_list()[first : first + 2])
 
 
 def _as_batch(images: tf.Tensor, is_single: bool) -> tf.Tensor:
@@ -164,8 +160,9 @@ def _as_batch(images: tf.Tensor, is_single: bool) -> tf.Tensor:
 def _compiled(settings: Augment) -> Callable[..., list[tf.Tensor]]:
     def augment(draws: tf.Tensor, images: tf.Tensor, *masks: tf.Tensor) -> list[tf.Tensor]:
         drawn = dict(zip(_DRAWS, tf.unstack(draws, axis=1), strict=True))
-        size = settings.crop if isinstance(settings.crop, tuple) else tuple(images.shape.as_list()[1:3])
-        matrices = _matrices(settings, drawn, tuple(images.shape.as_list()[1:3]), size)
+        shape = tuple(images.shape.as_list()[1:3])
+        size = settings.crop if isinstance(settings.crop, tuple) else shape
+        matrices = _matrices(settings, drawn, shape, size)
         # Flips and whole-pixel crops keep every value.
         is_exact = not (settings.rotation or settings.shift or settings.zoom or settings.shear)
         is_exact &= not isinstance(settings.crop, float)
@@ -193,10 +190,8 @@ def _matrices(
         scales.append(sign * window[axis] / size[axis])
         shift = drawn[("down", "right")[axis]] * settings.shift * shape[axis]
         offsets.append(offset + shift - scales[axis] * (size[axis] - 1) / 2)
-    angle, slant = (
-        drawn["rotation"] * math.radians(settings.rotation),
-        tf.tan(drawn["shear"] * math.radians(settings.shear)),
-    )
+    angle = drawn["rotation"] * math.radians(settings.rotation)
+    slant = tf.tan(drawn["shear"] * math.radians(settings.shear))
     zoom = 1 + drawn["zoom"] * settings.zoom
     cos, sin = tf.cos(angle) / zoom, tf.sin(angle) / zoom
     lines = []

@@ -32,12 +32,12 @@ class ImageCache:
         self._specs, self._store, self.note = specs, None, "none, because it is turned off"
         # Of one image that is not in the cache, lately.
         self.decode_seconds = 0.0
-        budget, folder = Budget(budget_total), None if cache in (False, "auto") else cache
-        if folder:
+        budget, folder = Budget(budget_total), None
+        least_rows = max(1, count // 5)
+        if cache not in (False, "auto"):
+            folder, least_rows = cache, 0
             disk.make_folder(folder)
-        if cache:
-            self.note = "none, because there is no room for a fifth of the images on a disk, or for their index"
-        if cache and (plan := plan_cache(specs, None, count, folder, budget, 0 if folder else max(1, count // 5))):
+        if cache and (plan := plan_cache(specs, None, count, folder, budget, least_rows)):
             if folder:
                 work, keys = kept_as()
                 plan = dataclasses.replace(plan, kept_as=(short_hash(work), short_hash(keys)))
@@ -45,6 +45,8 @@ class ImageCache:
             weakref.finalize(self, self._store.close)
             size = format_bytes(rows * element_bytes(specs, otherwise=0))
             self.note = f"up to {rows:,} decoded images: {size} in {plan.folder}"
+        elif cache:
+            self.note = "none, because there is no room for a fifth of the images on a disk, or for their index"
         self.index_bytes = budget.total - budget.left
 
     def rows(
@@ -59,8 +61,8 @@ class ImageCache:
         if hits and is_hit.all():
             return hits, is_sound
         columns = [arrays.empty((len(keys), *spec.shape), np.dtype(spec.dtype.name)) for spec in self._specs]
-        for column, found in zip(columns, hits, strict=False):
-            column[is_hit] = found
+        for column, cached in zip(columns, hits, strict=False):
+            column[is_hit] = cached
 
         def fill(place: int) -> None:
             start = time.thread_time()

@@ -77,10 +77,8 @@ def survey(folder: str) -> Folder:
     entries = [entry for entry in next(tree.levels(folder)) if storage.file_name(entry.path) not in _ARCHIVE_LEFTOVERS]
     files = {"": [entry.path for entry in entries if not entry.is_folder]}
     for subfolder in (entry.path for entry in entries if entry.is_folder):
-        inside = [entry for level in tree.levels(subfolder) for entry in level if not entry.is_folder]
-        files[storage.file_name(subfolder)] = [
-            entry.path for entry in inside if not _is_leftover(entry.path, subfolder)
-        ]
+        paths = [entry.path for level in tree.levels(subfolder) for entry in level if not entry.is_folder]
+        files[storage.file_name(subfolder)] = [path for path in paths if not _is_leftover(path, subfolder)]
     others = {path for paths in files.values() for path in paths if not _is_image(path)}
     images = {name: sorted(path for path in files[name] if path not in others) for name in sorted(files)}
     inner = {_inner_folders(storage.join(folder, name), paths) for name, paths in images.items() if name}
@@ -160,8 +158,8 @@ def _with_labels(paths: list[str], labels: Any, class_names: list[str] | None) -
     except ValueError:
         raise OptionError("labels has rows of different lengths. Give each file as many numbers.") from None
     if values.shape[:1] != (len(paths),):
-        given = f"{len(values):,} labels" if values.ndim else f"labels={labels!r}"
-        raise OptionError(f"There are {given} for {len(paths):,} files. Give a list with one label for each file.")
+        what = f"{len(values):,} labels" if values.ndim else f"labels={labels!r}"
+        raise OptionError(f"There are {what} for {len(paths):,} files. Give a list with one label for each file.")
     if values.ndim == 1 and all(isinstance(item, str) and item for item in items):
         return _with_names(paths, values.tolist(), class_names)
     if values.dtype.kind not in "biuf" or np.isnan(values).any():
@@ -178,9 +176,8 @@ def _with_labels(paths: list[str], labels: Any, class_names: list[str] | None) -
 
 
 def _with_names(paths: list[str], names: list[str], class_names: list[str] | None) -> ImageList:
-    class_names = (
-        in_order(names, filesystem.parent(filesystem.parent(paths[0]))) if class_names is None else class_names
-    )
+    if class_names is None:
+        class_names = in_order(names, filesystem.parent(filesystem.parent(paths[0])))
     indices = {name: index for index, name in enumerate(class_names)}
     for path, name in zip(paths, names, strict=True):
         if name not in indices:

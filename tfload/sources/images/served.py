@@ -18,6 +18,16 @@ from tfload.sources.images.reader import ImageReader
 from tfload.sources.python.elements.arrays import Array
 
 _NAME = "images_1"
+_SHARED_ATTRIBUTES = (
+    "name",
+    "paths",
+    "counts",
+    "columns",
+    "row_bytes",
+    "split_numbers",
+    "most_threads",
+    "most_chunk_rows",
+)
 
 
 def offer() -> None:
@@ -35,16 +45,7 @@ class ServedImages(IndexedSource):
     """The rows of `source`, with no cache."""
 
     def __init__(self, source: IndexedSource, images: ImageList, reader: ImageReader) -> None:
-        for name in (
-            "name",
-            "paths",
-            "counts",
-            "columns",
-            "row_bytes",
-            "split_numbers",
-            "most_threads",
-            "most_chunk_rows",
-        ):
+        for name in _SHARED_ATTRIBUTES:
             setattr(self, name, getattr(source, name))
         self._images, self._reader = images, reader
 

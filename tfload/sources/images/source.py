@@ -38,9 +38,12 @@ class ImageFiles(IndexedSource):
         self._images, self.paths, self.counts = images, images.paths, [1] * len(images.paths)
         files = [*images.paths, *(images.masks or ())]
         remote = list(filter(storage.is_url, files))
-        self._statuses = dict(zip(remote, in_parallel(_status, remote), strict=True)) if remote else {}
-        self.is_remote, self._threads = bool(remote), _REMOTE_THREADS if remote else 1
-        self.skipped, self.drops_rows = SkipCounter("images") if options.skips_errors else None, options.skips_errors
+        self._statuses, self._threads = {}, 1
+        if remote:
+            self._statuses = dict(zip(remote, in_parallel(_status, remote), strict=True))
+            self.is_remote, self._threads = True, _REMOTE_THREADS
+        if options.skips_errors:
+            self.skipped, self.drops_rows = SkipCounter("images"), True
         if images.labels is not None and images.labels.ndim == 1 and images.labels.dtype.kind in "iu":
             self.split_numbers = numbered_by_class(images.labels)
         self.selected = select_rows(self, options).rows

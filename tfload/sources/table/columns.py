@@ -1,6 +1,7 @@
 """What a column holds, learnt from all its cells, and those cells as numbers."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -28,10 +29,14 @@ Locate = Callable[[int], str]
 class Parsed:
     """The cells of one column in one block."""
 
-    text: Any
+    cells: Any
     # int64, or float64 with NaN for each gap and each word. None if they are known to be text.
     numbers: Array | None
     is_word: Array | None = None
+
+    @property
+    def text(self) -> Any:
+        return self.cells.cast(pa.string()).fill_null("")
 
 
 class Column:
@@ -45,8 +50,8 @@ class Column:
         self._is_whole, self.low, self.high = True, np.inf, -np.inf
         self._has_floats = self._is_stored_as_text = False
         self._words_are_grouped_numbers = True
-        # Where each of these was first seen, and its text: "point", "comma" and "clear comma".
-        self.seen: dict[str, tuple[object, str]] = {}
+        # For a "point", a "comma" and a "clear comma": a function that finds the first, which is slow, and its text.
+        self.seen: dict[str, tuple[Callable[[], str], str]] = {}
 
     @property
     def dtype(self) -> str:
@@ -81,11 +86,13 @@ class Column:
     @property
     def label_dtype(self) -> str:
         """A label has no gaps, since such rows are refused, and its names become numbers."""
-        if self.dtype == "string" or (not self._given_type and self._is_whole and self._largest < 2**31):
+        if self.dtype == "string":
             return "int32"
-        return "int64" if not self._given_type and self._is_whole and self._fits_int64 else self.dtype
+        if self._given_type or not (self._is_whole and self._fits_int64):
+            return self.dtype
+        return "int32" if self._largest < 2**31 else "int64"
 
-    def error(self, place: object, text: str, problem: str) -> DataError:
+    def error(self, place: str, text: str, problem: str) -> DataError:
         if problem == "word" and self._words_are_grouped_numbers:
             problem = "grouped"
         if problem == "no label" and text and self.dtype == "string":
@@ -123,10 +130,10 @@ class Column:
     def loses_digits(self, part: Parsed) -> Array:
         """The cells that are written as whole numbers, and that a float cannot hold."""
         assert part.numbers is not None
-        if self._given_type or self._largest < _EXACT_IN_FLOAT64 or pa.types.is_floating(part.text.type):
+        if self._given_type or self._largest < _EXACT_IN_FLOAT64 or pa.types.is_floating(part.cells.type):
             return np.zeros(len(part.numbers), bool)
-        is_written_whole = pc.match_substring_regex(part.text.cast(pa.string()).fill_null(""), r"^[-+]?\d+$")
-        return np.asarray(_flags(is_written_whole) & (np.abs(part.numbers) >= _EXACT_IN_FLOAT64))
+        is_written_whole = pc.match_substring_regex(part.text, r"^[-+]?\d+$")
+        return _flags(is_written_whole) & (np.abs(part.numbers) >= _EXACT_IN_FLOAT64)
 
     def is_gap(self, text: Any) -> Array:
         return _flags(pc.is_in(text, self._missing))
@@ -146,9 +153,8 @@ class Column:
         if pc.any(has_comma).as_py():
             self._note("comma", has_comma, text, locate)
             if "clear comma" not in self.seen:
-                self._note(
-                    "clear comma", pc.and_not(has_comma, pc.match_substring_regex(text, _THOUSANDS)), text, locate
-                )
+                is_clear = pc.and_not(has_comma, pc.match_substring_regex(text, _THOUSANDS))
+                self._note("clear comma", is_clear, text, locate)
             plain = pc.replace_substring(plain, ",", ".")
         numbers = np.array(plain.cast(pa.float64()).to_numpy(zero_copy_only=False))
         is_word = ~(_flags(is_number) | _flags(is_gap))
@@ -181,18 +187,7 @@ class Column:
 
     def _note(self, what: str, is_so: Any, cells: Any, locate: Locate) -> None:
         if what not in self.seen and (row := pc.index(is_so, True).as_py()) >= 0:
-            self.seen[what] = _Later(locate, row), str(cells[row].as_py())
-
-
-@dataclasses.dataclass(frozen=True)
-class _Later:
-    """A place, which is slow to find and seldom wanted."""
-
-    locate: Locate
-    row: int
-
-    def __str__(self) -> str:
-        return self.locate(self.row)
+            self.seen[what] = functools.partial(locate, row), str(cells[row].as_py())
 
 
 def _cast(text: Any) -> Array | None:

@@ -86,7 +86,8 @@ class Conversion:
 
     def run(self) -> Table:
         self.columns = choose_columns(self.files[0], self.settings)
-        self._check_same_columns()
+        if self.settings.columns is None:
+            self._check_same_columns()
         table = self._pass(learns=True)
         self._check_decimals()
         table = table or self._pass(learns=False)
@@ -101,15 +102,16 @@ class Conversion:
 
     def _check_same_columns(self) -> None:
         """Or a column that the first file lacks would be left out in silence."""
-        names = [{folded(name) for name in file.names if name} for file in self.files]
-        for file, own in zip(self.files, names, strict=True):
-            if self.settings.columns is None and (extra := own - names[0]):
+        first_names = set(map(folded, filter(None, self.files[0].names)))
+        for file in self.files:
+            names = set(map(folded, filter(None, file.names)))
+            if extra := names - first_names:
                 raise DataError(
                     f"{file.path}: it has the column {min(extra)!r}, which {self.files[0].path} lacks. "
                     "Name those that you want with columns=."
                 )
             key, is_keyed, _ = storage.file_name(paths.parent(file.path)).partition("=")
-            if self.settings.columns is None and is_keyed and not file.is_text and folded(key) not in own:
+            if is_keyed and not file.is_text and folded(key) not in names:
                 raise DataError(
                     f"{file.path}: its column {key!r} is only in its folder's name. Save the table without "
                     "partitions, or name the other columns with columns=."
@@ -126,15 +128,14 @@ class Conversion:
             types = self._dtypes(), self.columns[-1].dtype == "string"
             first_types = first_types or types
             writer = writer or RowWriter(self._dtypes(), self.storage)
-            if (
-                is_void
-                or types != first_types
-                or (values := self._values(file, cells, parsed, classes, learns)) is None
-            ):
+            is_void |= types != first_types
+            if is_void:
+                continue
+            if (values := self._values(file, cells, parsed, classes, learns)) is None:
                 is_void = True
-            else:
-                writer.add(values)
-                self.rows += len(values[0])
+                continue
+            writer.add(values)
+            self.rows += len(values[0])
         if writer is None or is_void:
             return None
         names = [column.name for column in self.columns]
@@ -171,15 +172,14 @@ class Conversion:
             return None
         if faults:
             row, column, part, problem = min(faults, key=lambda fault: fault[0])
-            text = str(part.text[row].as_py())
-            error = column.error(cells.locate(row), text, problem)
+            error = column.error(cells.locate(row), str(part.cells[row].as_py()), problem)
             if self.skipped is None:
                 raise DataError(f'{error} To go on without that row, pass on_error="skip".')
             self.skipped.records([file.path] * int(is_wrong.sum()), str(error), sound=1)
         values = []
         for column, part, dtype in zip(self.columns, parsed, dtypes, strict=True):
             if column.dtype == "string":
-                text = part.text.cast(pa.string()).fill_null("").filter(pa.array(~is_wrong))
+                text = part.text.filter(pa.array(~is_wrong))
                 values.append(text if dtype == "string" else classes.numbers_of(text, column.name))
             else:
                 assert part.numbers is not None
@@ -187,25 +187,26 @@ class Conversion:
         return values
 
     def _check_decimals(self) -> None:
-        seen = {
-            what: where
-            for column in self.columns[::-1]
-            if column.dtype != "string"
-            for what, where in column.seen.items()
-        }
+        seen = {}
+        for column in reversed(self.columns):
+            if column.dtype != "string":
+                seen.update(column.seen)
         is_comma = self.settings.decimal == "," or "comma" in seen
         if is_comma and "point" in seen:
-            place, text = seen["point"]
-            other = f"{seen['comma'][0]} has {seen['comma'][1]!r}" if "comma" in seen else "decimal is a comma"
+            locate, text = seen["point"]
+            conflict = "decimal is a comma"
+            if "comma" in seen:
+                locate_comma, comma_text = seen["comma"]
+                conflict = f"{locate_comma()} has {comma_text!r}"
             raise DataError(
-                f"{place}: {text!r} has a point, and {other}, so one of them may mark thousands. "
+                f"{locate()}: {text!r} has a point, and {conflict}, so one of them may mark thousands. "
                 f"Save the numbers with one decimal sign, and no other. {AS_TEXT}"
             )
         has_semicolons = all(file.separator == ";" for file in self.files)
         if "comma" in seen and not ("clear comma" in seen or has_semicolons or self.settings.decimal):
-            place, text = seen["comma"]
+            locate, text = seen["comma"]
             raise DataError(
-                f"{place}: the comma in {text!r} may mark decimals or thousands. For decimals pass decimal=','. "
+                f"{locate()}: the comma in {text!r} may mark decimals or thousands. For decimals pass decimal=','. "
                 "Otherwise save the numbers without it."
             )
 
@@ -214,9 +215,8 @@ def _faults(column: Column, part: Parsed, dtype: str, is_label: bool, class_name
     """Which rows are wrong, for each way to be so."""
     if column.dtype == "string":
         if is_label:
-            text = part.text.cast(pa.string()).fill_null("")
-            is_named = np.asarray(pc.is_in(text, pa.array(class_names or [], pa.string())))
-            yield column.is_gap(text) & ~is_named, "no label"
+            is_named = np.asarray(pc.is_in(part.text, pa.array(class_names or [], pa.string())))
+            yield column.is_gap(part.text) & ~is_named, "no label"
             if class_names:
                 yield ~is_named, "no class"
         return
@@ -234,8 +234,9 @@ def _faults(column: Column, part: Parsed, dtype: str, is_label: bool, class_name
 class _Classes:
     """Numbers a label's names as they come."""
 
-    def __init__(self, given: Sequence[str] | None) -> None:
-        self._numbers, self._is_given = {name: number for number, name in enumerate(given or ())}, given is not None
+    def __init__(self, class_names: Sequence[str] | None) -> None:
+        self._numbers = {name: number for number, name in enumerate(class_names or ())}
+        self._is_ordered = class_names is not None
 
     def numbers_of(self, text: Any, column: str) -> Array:
         encoded = text.dictionary_encode()
@@ -250,6 +251,6 @@ class _Classes:
         """The names, and for each number that was given out, its name's place among them."""
         if not self._numbers:
             return None, None
-        names = list(self._numbers) if self._is_given else in_order(self._numbers, path)
+        names = list(self._numbers) if self._is_ordered else in_order(self._numbers, path)
         places = {name: place for place, name in enumerate(names)}
         return names, np.array([places[name] for name in self._numbers], np.int32)

@@ -84,9 +84,8 @@ class DelimitedFile:
     @contextlib.contextmanager
     def _opened(self) -> Iterator[TextIO]:
         encoding = "utf-8-sig" if codecs.lookup(self._encoding).name == "utf-8" else self._encoding
-        with contextlib.closing(
-            compression.pieces(self.path, self._file.compression, known=self._file.status)
-        ) as pieces:
+        pieces = compression.pieces(self.path, self._file.compression, known=self._file.status)
+        with contextlib.closing(pieces):
             try:
                 yield io.TextIOWrapper(io.BufferedReader(_PiecesFile(pieces)), encoding, "surrogateescape")
             except UnicodeError:
@@ -118,10 +117,9 @@ class DelimitedFile:
     def _by_arrow(self, block: str, line: int) -> Cells | None:
         layout, names = self.layout, list(map(str, range(len(self.names))))
         has_quotes = layout.quote is not None and layout.quote in block
+        may_have_gaps = len(names) == 1 and has_quotes and 2 * str(layout.quote) in block
         # Arrow lets text follow a closing quote, and takes a quote after a space for text.
-        if has_quotes and (
-            (len(names) == 1 and 2 * str(layout.quote) in block) or not _quotes_are_plain(block, layout)
-        ):
+        if may_have_gaps or (has_quotes and not _quotes_are_plain(block, layout)):
             return None
         data = block.encode()
         try:
@@ -143,14 +141,15 @@ class DelimitedFile:
 
     def _by_python(self, block: str, later: Iterable[str], line: int, on_fault: OnFault) -> tuple[Cells, int]:
         """It goes on into the `later` lines to finish a quoted cell, and also returns its count of lines."""
-        width, own_lines = len(self.names), block.count("\n") + (not block.endswith("\n"))
+        width, block_lines = len(self.names), block.count("\n") + (not block.endswith("\n"))
         named = max((at + 1 for at, name in enumerate(self.names) if name), default=0)
         lines = itertools.chain(io.StringIO(block), later)
         reader = layouts.reader(map(self._without_spaces_after_quotes, lines), self.separator, self.layout.quote, True)
-        # A gap in a table of one column is written as two quotes, which tells it from an empty row.
-        own = enumerate(block.split("\n") if width == 1 and self.layout.quote else (), line)
-        rows, numbers, gaps = [], [], {number for number, text in own if text == 2 * str(self.layout.quote)}
-        while reader.line_num < own_lines:
+        rows, numbers, gaps = [], [], set()
+        if width == 1 and self.layout.quote:
+            # A gap in a table of one column is written as two quotes, which tells it from an empty row.
+            gaps = {number for number, text in enumerate(block.split("\n"), line) if text == 2 * self.layout.quote}
+        while reader.line_num < block_lines:
             number = line + reader.line_num
             try:
                 cells = [cell.strip(" \t") for cell in next(reader)]
@@ -190,9 +189,8 @@ class DelimitedFile:
             if (row := _first(is_header)) is None:
                 return
         if len(self.names) > 1:
-            raise DataError(
-                f"{cells.locate(row or 0)}: this is a second header row. Remove it, or give each part a file."
-            )
+            where = cells.locate(row or 0)
+            raise DataError(f"{where}: this is a second header row. Remove it, or give each part a file.")
 
 
 def _quotes_are_plain(block: str, layout: TableLayout) -> bool:

@@ -43,9 +43,9 @@ def reader(lines: Iterable[str], separator: str, quote: str | None, strict: bool
 def find_layout(path: str, head: str, settings: TableSettings) -> TableLayout:
     """`head` is the text's start, in whole lines that end in LF."""
     hint = _HINT.match(head)
-    given = settings.separator or (hint[1] if hint else None)
+    candidates = settings.separator or (hint and hint[1]) or _SEPARATORS
     first_line = settings.header_line or 1 + bool(hint)
-    readings = [(sign, list(_rows(head, sign, settings.quote, first_line))) for sign in given or _SEPARATORS]
+    readings = [(sign, list(_rows(head, sign, settings.quote, first_line))) for sign in candidates]
     separator, rows = max(readings, key=lambda reading: _evenness(reading[1]))
     if not _evenness(rows):
         separator, rows = readings[-1]
@@ -92,9 +92,8 @@ def _layout(
     if settings.names is not None and not len(names) <= width <= len(names) + 1:
         raise DataError(f"{path}: its rows have {width:,} cells, and names has {len(names):,}. Name each column.")
     names += [""] * (width - len(names))
-    return TableLayout(
-        separator, settings.quote, tuple(name.strip() for name in names), skipped, _has_word_above_numbers(names, data)
-    )
+    stripped = tuple(name.strip() for name in names)
+    return TableLayout(separator, settings.quote, stripped, skipped, _has_word_above_numbers(names, data))
 
 
 def _rows(head: str, separator: str, quote: str | None, first_line: int) -> Iterator[Row]:

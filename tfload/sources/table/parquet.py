@@ -41,9 +41,8 @@ class ParquetFile:
                 for batch in parquet.iter_batches(rows, [group], names, use_threads=False):
                     columns = [self._plain(batch.column(name), name) for name in names]
                     yield Cells(columns, lambda row, first=first: f"{self.path}, row {first + row:,}")  # type: ignore[misc]
-                    progress.report(
-                        f"Reading {storage.file_name(self.path)}", first := first + len(batch), metadata.num_rows
-                    )
+                    first += len(batch)
+                    progress.report(f"Reading {storage.file_name(self.path)}", first, metadata.num_rows)
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[Any]:

@@ -13,6 +13,7 @@ from tfload.sources.python.elements.arrays import STRING, Array
 
 # Where a cell's text is.
 _TEXT = np.dtype([("start", np.int64), ("length", np.int32)])
+_REMEDY = "Make room, pass cache= a folder on a larger disk, or name fewer columns."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,14 +25,14 @@ class Storage:
     folder: str | None
 
 
-class _Bytes:
+class _SpillingBuffer:
     def __init__(self, storage: Storage) -> None:
-        self._storage, self._held, self.size = storage, bytearray(), 0
+        self._storage, self.held, self.size = storage, bytearray(), 0
         self._spool = disk.Spool(storage.folder, f"{storage.path}: a table of this size is kept on the disk", _REMEDY)
 
     def write(self, data: Any) -> None:
         self.size += len(data)
-        self._held += data
+        self.held += data
         if self.size <= self._storage.memory_bytes:
             return
         if not self._storage.may_use_disk:
@@ -40,18 +41,11 @@ class _Bytes:
                 f"{format_bytes(self._storage.memory_bytes)}, its share of memory_budget. "
                 "Raise that, or leave the cache on."
             )
-        self._spool.write(bytes(self._held))
-        self._held = bytearray()
-
-    @property
-    def resident_bytes(self) -> int:
-        return len(self._held)
+        self._spool.write(bytes(self.held))
+        self.held = bytearray()
 
     def finish(self) -> memoryview:
-        return self._spool.mapped() if self._spool.size else memoryview(self._held)
-
-
-_REMEDY = "Make room, pass cache= a folder on a larger disk, or name fewer columns."
+        return self._spool.mapped() if self._spool.size else memoryview(self.held)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,7 +90,7 @@ class RowWriter:
     def __init__(self, dtypes: list[str], storage: Storage | None) -> None:
         """With no `storage` it keeps nothing."""
         self.dtypes, self._keeps = dtypes, storage is not None
-        self._rows, self._text = (_Bytes(storage or Storage("", 0, False, None)) for _ in range(2))
+        self._rows, self._text = (_SpillingBuffer(storage or Storage("", 0, False, None)) for _ in range(2))
         self._dtype = np.dtype([(str(place), _TEXT if name == "string" else name) for place, name in enumerate(dtypes)])
 
     def add(self, columns: Sequence[Any]) -> None:
@@ -116,8 +110,6 @@ class RowWriter:
         self._rows.write(rows.view(np.uint8).data)
 
     def finish(self, names: list[str], has_label: bool, class_names: list[str] | None, places: Array | None) -> Table:
-        rows, size = (
-            np.frombuffer(self._rows.finish(), self._dtype),
-            self._rows.resident_bytes + self._text.resident_bytes,
-        )
+        rows = np.frombuffer(self._rows.finish(), self._dtype)
+        size = len(self._rows.held) + len(self._text.held)
         return Table(names, rows, self._text.finish(), size, has_label, class_names, places)

@@ -13,7 +13,7 @@ from tfload.engine.map.skip_counter import SkipCounter
 from tfload.engine.options import Options
 from tfload.engine.read.selection import numbered_by_class
 from tfload.engine.source import IndexedSource
-from tfload.runtime import py_dataset
+from tfload.runtime import dataset_ops, py_dataset
 from tfload.runtime.memory import KIB, MIB, budget_bytes, format_bytes
 from tfload.sources.filesystem import checking
 from tfload.sources.python.elements.arrays import STRING, Array
@@ -32,13 +32,10 @@ class TableSource(IndexedSource):
     def __init__(self, paths: list[str], settings: TableSettings, options: Options) -> None:
         total = budget_bytes(options.memory_budget)
         opened = checking.sound(lambda path: convert.open_file(path, settings), paths, options.skips_errors, True)
-        storage = Storage(
-            paths[0], total // 16 if options.cache else total // 5, bool(options.cache), options.cache_folder
-        )
-        block_bytes, skipped = (
-            max(64 * KIB, min(4 * MIB, total // 64)),
-            SkipCounter("rows") if options.skips_errors else None,
-        )
+        memory_bytes = total // 16 if options.cache else total // 5
+        storage = Storage(paths[0], memory_bytes, bool(options.cache), options.cache_folder)
+        block_bytes = max(64 * KIB, min(4 * MIB, total // 64))
+        skipped = SkipCounter("rows") if options.skips_errors else None
         files = [opened[path] for path in paths if path in opened]
         self._table = table = convert.Conversion(files, settings, storage, block_bytes, skipped).run()
         self.paths, self.counts, self.class_names = [paths[0]], [len(table.rows)], table.class_names
@@ -58,8 +55,7 @@ class TableSource(IndexedSource):
     def read(self, numbers: tf.Tensor) -> Block:
         # TensorFlow keeps the functions that it calls for ever, and must not keep the table.
         table = weakref.proxy(self._table)
-        specs = [tf.TensorSpec([None], column.dtype) for column in self.columns]
-        return py_dataset.call(lambda wanted: table.take(wanted), [numbers], *specs)
+        return py_dataset.call(lambda wanted: table.take(wanted), [numbers], *dataset_ops.block_specs(self.columns))
 
     def sizes(self, numbers: tf.Tensor) -> tf.Tensor:
         table = weakref.proxy(self._table)

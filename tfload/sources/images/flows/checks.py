@@ -48,8 +48,8 @@ def kind(flow: Any) -> object:
     """One trial holds for all flows of a kind."""
     generator = flow.image_data_generator
     ranges = tuple(bool(getattr(generator, name)) for name in _RANGES)
-    others = generator.fill_mode, generator.interpolation_order, generator.brightness_range is None
-    return type(flow), image_shape(flow), flow.data_format, getattr(flow, "class_mode", None), ranges, others
+    modes = generator.fill_mode, generator.interpolation_order, generator.brightness_range is None
+    return type(flow), image_shape(flow), flow.data_format, getattr(flow, "class_mode", None), ranges, modes
 
 
 def trial(flow: Any, rows: Any, original: MakeBatch, lowered: MakeBatch) -> str | None:

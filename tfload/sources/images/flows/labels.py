@@ -8,7 +8,7 @@ from tfload.sources.python.elements.arrays import Array
 
 
 def batch_of_arrays(flow: Any, images: Array, rows: Any) -> Any:
-    inputs = [images, *(other[rows] for other in flow.x_misc)] if flow.x_misc else images
+    inputs = [images, *(extra[rows] for extra in flow.x_misc)] if flow.x_misc else images
     if flow.y is None:
         return inputs
     return _weighted(flow, inputs, flow.y[rows], rows)

@@ -30,7 +30,7 @@ _current: "contextvars.ContextVar[FlowLowering | None]" = contextvars.ContextVar
 class _Times(threading.local):
     """Of one read: in our code, and an estimate for Keras's."""
 
-    own = keras = 0.0
+    ours = keras = 0.0
 
 
 class FlowLowering:
@@ -59,22 +59,20 @@ class FlowLowering:
     def reading(self) -> Iterator[None]:
         keras_images.intercept(_make_batch)
         token, start, times = _current.set(self), time.perf_counter(), self._times
-        times.own = times.keras = 0.0
+        times.ours = times.keras = 0.0
         try:
             yield
         finally:
             _current.reset(token)
         if times.keras:
-            self._recent.append((time.perf_counter() - start - times.own, times.keras))
+            self._recent.append((time.perf_counter() - start - times.ours, times.keras))
 
     def beats(self, workers: int) -> bool:
         """Whether one reader is quicker than this many processes, in which a flow runs as it is."""
-        if 0 < len(self._recent) < _MEASURED_READS:
-            return True
-        for other, keras in list(self._recent):
-            if other < max(_LEAST_OTHER_SECONDS, (other + keras) / max(1, min(workers, self._files.cpus))):
-                return True
-        return False
+        if len(self._recent) < _MEASURED_READS:
+            return bool(self._recent)
+        cores = max(1, min(workers, self._files.cpus))
+        return any(rest < max(_LEAST_OTHER_SECONDS, (rest + keras) / cores) for rest, keras in list(self._recent))
 
     def look_at(self, flows: Iterable[Any]) -> None:
         """Note those that have not come to `batch`, and never will."""
@@ -89,16 +87,16 @@ class FlowLowering:
         start = time.perf_counter()
         try:
             if not (obstacle := checks.obstacle(flow) or self._verdict(flow, rows, original)):
-                made = batches.make(flow, rows, self._files)
+                lowered = batches.make(flow, rows, self._files)
         except WidePixels:
             obstacle = "an image has more than 8 bits"
         self._note(flow, obstacle)
         if obstacle:
             return original(flow, rows)
-        self._times.own += time.perf_counter() - start - made.users_seconds
-        self._times.keras += made.keras_seconds
-        self._working_bytes = max(self._working_bytes, made.working_bytes)
-        return made.batch
+        self._times.ours += time.perf_counter() - start - lowered.users_seconds
+        self._times.keras += lowered.keras_seconds
+        self._working_bytes = max(self._working_bytes, lowered.working_bytes)
+        return lowered.batch
 
     def _verdict(self, flow: Any, rows: Any, original: MakeBatch) -> str | None:
         def lowered(twin: Any, twins_rows: Any) -> Any:

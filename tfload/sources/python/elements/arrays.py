@@ -77,6 +77,14 @@ def copied(array: Array) -> Array:
     return result
 
 
+def taken(array: Array, numbers: Array) -> Array:
+    """`array[numbers]` for numbers that are in range, in memory that TensorFlow can use as it is."""
+    # `take` would first copy all of any other.
+    if not (array.flags.c_contiguous and array.flags.aligned) or array.dtype.kind in "OSU":
+        return array[numbers]
+    return array.take(numbers, 0, empty((len(numbers), *array.shape[1:]), array.dtype), "clip")
+
+
 def padded(arrays: Sequence[Array]) -> Array:
     """The arrays as rows of one, each filled up with zeros or empty strings."""
     filled = [array for array in arrays if array.size] or arrays
