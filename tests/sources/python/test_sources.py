@@ -272,3 +272,15 @@ def test_a_dropped_dataset_releases_what_it_captured(kind):
 def test_refusals(source, options, words):
     with pytest.raises(tfload.Error, match=words):
         tfload.from_generator(source, **options)
+
+
+@pytest.mark.parametrize(("batch_size", "steps"), [(1, 5), (2, 3)])
+def test_a_source_that_keeps_its_position_resumes_in_a_later_epoch(batch_size, steps):
+    def run(start_step, epochs):
+        options = {"batch_size": batch_size, "shuffle": True, "seed": 1, "keep_position": True, "workers": 0}
+        data = tfload.from_sequence(list(range(5)), start_step=start_step, **options)
+        return [batch for _ in range(epochs) for batch in listed(data)]
+
+    whole = run(0, 3)
+    assert run(steps, 2) == whole[steps:]
+    assert run(steps + 2, 2) == whole[steps + 2 :]

@@ -125,9 +125,9 @@ class BatchFeed:
         size, repeat = self._options.step_size, self._options.repeat
         parts: list[Block] = []
         held, passes, left = 0, 0, None
-        if self.is_one_stream and length is not None and steps is not None:
-            # An iterator is then as long as a pass, wherever it starts.
-            repeat, left = None, len(select([0, length], self._options)) * (repeat or 1) - jump
+        if self.is_one_stream and length is not None and steps is not None and not jump:
+            # An iterator is then as long as a pass, wherever it starts. One that jumps starts with the first pass.
+            repeat, left = None, len(select([0, length], self._options)) * (repeat or 1)
         while passes != repeat and left != 0:
             self._check_length(length, steps)
             with self._reading(jump) as (current, is_continued):
