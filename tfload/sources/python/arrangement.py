@@ -4,7 +4,6 @@ That is so if the sequence is too large for one, or if reading changes it, since
 reading its first elements again.
 """
 
-import dataclasses
 import numbers
 from typing import Any
 
@@ -16,20 +15,14 @@ _SAMPLED_ITEMS = 256
 Marks = dict[tuple[str, ...], object]
 
 
-@dataclasses.dataclass(frozen=True)
-class Arrangement:
-    """A sample of each list and array in a sequence, and the numbers that reading moves."""
+def telling_marks(sequence: Any, before_reading: Marks) -> Marks:
+    """A sample of each list and array in a sequence, and the numbers that reading has moved."""
+    marks = marks_of(sequence).items()
+    return {path: mark for path, mark in marks if isinstance(mark, list) or mark != before_reading.get(path)}
 
-    marks: Marks
 
-    @classmethod
-    def after_reading(cls, sequence: Any, before: Marks) -> "Arrangement":
-        now = marks_of(sequence)
-        return cls({path: mark for path, mark in now.items() if isinstance(mark, list) or mark != before.get(path)})
-
-    def holds_for(self, sequence: Any) -> bool:
-        now = marks_of(sequence)
-        return all(now.get(path) == mark for path, mark in self.marks.items())
+def still_has(sequence: Any, marks: Marks) -> bool:
+    return marks.items() <= marks_of(sequence).items()
 
 
 def marks_of(sequence: Any) -> Marks:

@@ -1,9 +1,10 @@
 """A BatchFeed as a tf.data.Dataset."""
 
+import contextlib
 import dataclasses
 import functools
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from tfload.engine.options import Options
 from tfload.errors import DataError, OptionError
 from tfload.runtime import dataset_ops, py_dataset
 from tfload.runtime.dataset_ops import ProfileName
-from tfload.sources.python.elements.arrays import STRING, Array
+from tfload.sources.python.elements.arrays import STRING
 from tfload.sources.python.elements.composites import Ragged, Sparse
 from tfload.sources.python.elements.inference import sparse_tree
 from tfload.sources.python.elements.signature import ROOT, ElementField, Tree, fields, fits, mapped, tuple_like
@@ -34,7 +35,8 @@ class Bridge:
             self._batch = (options.batch_size if options.drop_remainder else None,)
         self._shapes, self._open_shapes = self._shapes_of(tree), self._shapes_of(open_tree)
         self._is_flexible = self._shapes != self._open_shapes and options.transform is None
-        self._seen_shapes = self._shapes
+        # Once a batch has not fitted the signature, the spec that fits all so far.
+        self._seen_shapes, self._seen_spec = list(self._shapes), None
         self.is_one_stream, self.steps_now = feed.is_one_stream, feed.steps_now
         self.begin_epoch, self.end_epoch = feed.begin_epoch, feed.end_epoch
         # Of the whole pipeline, with its transform.
@@ -50,15 +52,16 @@ class Bridge:
             for number, column in enumerate(block.columns):
                 for array in column if isinstance(column, list) else ():
                     shape: Any = (*self._batch, *array.shape)
-                    if not fits(shape, self._seen_shapes[number]):
-                        self._seen_shapes = self._widened(number, shape)
+                    if not fits(shape, seen := self._seen_shapes[number]):
+                        sizes = zip(seen, shape, strict=True)
+                        self._seen_shapes[number] = tuple(old if old == new else None for old, new in sizes)
                         self._seen_spec = self._spec_with(self._seen_shapes)
-        return self.spec if self._seen_shapes is self._shapes else self._seen_spec
+        return self._seen_spec or self.spec
 
     def dataset(self, options: Options, skipped: int, is_direct: bool) -> tf.data.Dataset:
         """Each iterator leaves out `skipped` batches."""
         # TensorFlow keeps the functions that it calls for longer than the Dataset, and the workers must not stay.
-        weak_bridge = weakref.ref(self)
+        weak_bridge, tree = weakref.ref(self), self._tree
 
         def start(iterator: int) -> Batches:
             if (bridge := weak_bridge()) is None:
@@ -69,10 +72,10 @@ class Bridge:
             return [options.epochs.count(epochs.ORDER, 0)]
 
         def pack(tensors: tuple[tf.Tensor, ...]) -> Any:
-            return _packed(tree, iter(tensors))
+            remaining = iter(tensors)
+            return mapped(tree, lambda _: next(remaining), _composite_tensor)
 
-        tree, dtypes = self._tree, [tf.string if field.dtype == STRING else field.dtype for field in fields(self._tree)]
-        specs = map(tf.TensorSpec, self._shapes, dtypes)
+        specs = map(_field_spec, fields(tree), self._shapes)
         stream = functools.partial(py_dataset.stream, start, arguments, *specs, name=ProfileName.SOURCE)
         if has_composites(tree):
             flat = stream(runs_ahead=False)
@@ -91,77 +94,52 @@ class Bridge:
         return self._checked(batches)
 
     def _checked(self, batches: Batches) -> Batches:
-        try:
+        names = [field.name for field in fields(self._tree)]
+        with contextlib.closing(batches):
             for step, batch in enumerate(batches):
-                self._check(step, batch)
+                for name, array, shape in zip(names, batch, self._shapes, strict=True):
+                    if not fits(array.shape, shape):
+                        raise DataError(
+                            f"{self._name}, batch {step}: {name} has shape {array.shape}, but the stages after the "
+                            f'loader were built for {shape}, as in the first batches. Pass signature="open", or a '
+                            f"signature= with None for each size that varies. The present one is {self._tree!r}."
+                        )
                 yield batch
-        finally:
-            batches.close()
-
-    def _check(self, step: int, batch: list[Array]) -> None:
-        for number, (array, shape) in enumerate(zip(batch, self._shapes, strict=True)):
-            if not fits(array.shape, shape):
-                raise DataError(
-                    f"{self._name}, batch {step}: {list(fields(self._tree))[number].name} has shape {array.shape}, but "
-                    f"the stages after the loader were built for {shape}, as in the first batches. Pass "
-                    f'signature="open", or a signature= with None for each size that varies. The present one is '
-                    f"{self._tree!r}."
-                )
 
     def _shapes_of(self, tree: Tree) -> list[Shape]:
         return [(*self._batch, *field.shape) for field in fields(tree)]
 
-    def _widened(self, number: int, shape: Shape) -> list[Shape]:
-        shapes = list(self._seen_shapes)
-        shapes[number] = tuple(old if old == new else None for old, new in zip(shapes[number], shape, strict=True))
-        return shapes
-
     def _spec_with(self, shapes: list[Shape]) -> Any:
-        return _respecified(self._tree, self.spec, iter(shapes))
+        """Sparse and ragged values keep their specs."""
+        remaining = iter(shapes)
+        dense = mapped(self._tree, lambda field: _field_spec(field, next(remaining)), composite=lambda *_: None)
+        return tf.nest.map_structure(lambda new, old: new or old, dense, self.spec, check_types=False)
+
+
+def _field_spec(field: ElementField, shape: Shape) -> tf.TensorSpec:
+    return tf.TensorSpec(shape, tf.string if field.dtype == STRING else field.dtype)
 
 
 def opened(tree: Tree, axes: int | None) -> Tree:
     """With the first `axes` sizes of each dense field open, or all of them."""
-    if isinstance(tree, Sparse | Ragged):
-        return tree
-    if isinstance(tree, ElementField):
-        shape = (None,) * len(tree.shape[:axes])
-        return dataclasses.replace(tree, shape=shape + tree.shape[len(shape) :])
-    if isinstance(tree, dict):
-        return {key: opened(part, axes) for key, part in tree.items()}
-    return tuple_like(tree, [opened(part, axes) for part in tree])
+
+    def open_field(field: ElementField) -> ElementField:
+        shape = (None,) * len(field.shape[:axes])
+        return dataclasses.replace(field, shape=shape + field.shape[len(shape) :])
+
+    return mapped(tree, open_field, composite=lambda unchanged, _: unchanged)
 
 
 def has_composites(tree: Tree) -> bool:
-    if isinstance(tree, Sparse | Ragged | ElementField):
-        return not isinstance(tree, ElementField)
-    return any(map(has_composites, tree.values() if isinstance(tree, dict) else tree))
+    return any(tf.nest.flatten(mapped(tree, lambda _: False, composite=lambda *_: True)))
 
 
-def _respecified(tree: Tree, spec: Any, shapes: Iterator[Shape]) -> Any:
-    if isinstance(tree, ElementField):
-        return tf.TensorSpec(next(shapes), spec.dtype)
-    if isinstance(tree, Sparse | Ragged):
-        mapped(tree, lambda _: next(shapes))
-        return spec
-    if isinstance(tree, dict):
-        return {key: _respecified(part, spec[key], shapes) for key, part in tree.items()}
-    return tuple_like(tree, [_respecified(*pair, shapes) for pair in zip(tree, spec, strict=True)])
-
-
-def _packed(tree: Tree, tensors: Iterator[tf.Tensor]) -> Any:
-    if isinstance(tree, ElementField):
-        return next(tensors)
-    if isinstance(tree, dict):
-        return {key: _packed(part, tensors) for key, part in tree.items()}
-    parts = [_packed(part, tensors) for part in tree]
-    if isinstance(tree, Ragged):
+def _composite_tensor(composite: Sparse | Ragged, parts: list[Any]) -> tf.SparseTensor | tf.RaggedTensor:
+    if isinstance(composite, Ragged):
         return tf.RaggedTensor.from_nested_row_splits(*parts, validate=False)
-    if isinstance(tree, Sparse):
-        indices, values, shape = parts
-        sizes = [shape[axis] if size is None else size for axis, size in enumerate(tree.dense_shape.sizes)]
-        return tf.SparseTensor(indices, values, tf.stack([tf.convert_to_tensor(size, tf.int64) for size in sizes]))
-    return tuple_like(tree, parts)
+    indices, values, shape = parts
+    sizes = [shape[axis] if size is None else size for axis, size in enumerate(composite.dense_shape.sizes)]
+    return tf.SparseTensor(indices, values, tf.stack([tf.convert_to_tensor(size, tf.int64) for size in sizes]))
 
 
 def as_tree(signature: Any, name: str = ROOT) -> Tree:

@@ -9,7 +9,7 @@ from tfload.engine.read.selection import select
 from tfload.errors import DataError
 from tfload.runtime.keras_epochs import KerasLoop
 from tfload.sources.python.elements.arrays import Array
-from tfload.sources.python.elements.blocks import Block, as_batch, as_element, joined
+from tfload.sources.python.elements.blocks import Block, as_batch, joined
 from tfload.sources.python.elements.bucketing import bucketed
 from tfload.sources.python.passes import GeneratorPass, IteratorPass, Pass, SequencePass, Setup
 from tfload.sources.python.sampling import Sample
@@ -60,8 +60,8 @@ class BatchFeed:
     def begin_epoch(self, loop: KerasLoop) -> None:
         self._loop = loop
         # It may change the length, which Keras asks for next.
-        if self._source.kind is Access.INDEXED and not self._is_unfinished():
-            self._setup.hooks.begin(self._next_epoch)
+        if not self._is_unfinished():
+            self._begin_pass()
 
     def end_epoch(self, loop: KerasLoop) -> None:
         self._loop = None
@@ -97,8 +97,7 @@ class BatchFeed:
     def _batches(self, skipped: int, has_fixed_length: bool) -> Generator[list[Array], None, int]:
         """Returns the number of steps, with those that were left out."""
         options = self._options
-        if self._source.kind is Access.INDEXED and not (self.is_one_stream and self._current):
-            self._setup.hooks.begin(self._next_epoch)
+        self._begin_pass()
         length = self.first_length if has_fixed_length or self.has_fixed_length else self._source.length()
         if (steps := self.steps(length)) == 0:
             return 0
@@ -115,7 +114,7 @@ class BatchFeed:
                     # Keras asks for no more than it was promised, so the end of the pass has to come now.
                     next(blocks, None)
                 if step > skipped and options.batch_size is None:
-                    yield as_element(block)
+                    yield block.row(0)
                 elif step > skipped:
                     yield as_batch(block, self._setup.job.tree, options.pad, step - 1)
         return step if steps is None else steps
@@ -124,7 +123,7 @@ class BatchFeed:
         """One for each step. They span the ends of passes."""
         size, repeat = self._options.step_size, self._options.repeat
         parts: list[Block] = []
-        held, passes, left = 0, 0, None
+        held, passes, left = 0, 0, sys.maxsize
         if self.is_one_stream and length is not None and steps is not None and not jump:
             # An iterator is then as long as a pass, wherever it starts. One that jumps starts with the first pass.
             repeat, left = None, len(select([0, length], self._options)) * (repeat or 1)
@@ -133,10 +132,11 @@ class BatchFeed:
             with self._reading(jump) as (current, is_continued):
                 jump -= current.jumped * (not is_continued)
                 while not current.is_over and left != 0:
-                    taken = current.take(size - held if left is None else min(left, size - held))
+                    taken = current.take(min(left, size - held))
                     rows = sum(part.rows for part in taken)
                     parts += taken
-                    held, left, is_continued = held + rows, left and left - rows, is_continued and not rows
+                    held, left = held + rows, left - rows
+                    is_continued &= not rows
                     if held == size:
                         yield joined(parts)
                         held = 0
@@ -146,15 +146,21 @@ class BatchFeed:
             yield joined(parts)
 
     def _check_length(self, length: int | None, steps: int | None) -> None:
-        if self._source.kind is not Access.INDEXED or (self.is_one_stream and self._is_unfinished()):
+        if not self._begin_pass():
             return
-        self._setup.hooks.begin(self._next_epoch)
         if (now := self._source.length()) != length and (steps is not None or now == 0):
             raise DataError(
                 f"{self._source.name} has length {now} now, and had {length} when the number of steps was fixed, "
                 "as repeat=, start_step=, a strategy and further stages do. For a length that changes, give the "
                 "loader's result to Keras as it is, or pass repeat=None, and steps_per_epoch to Keras."
             )
+
+    def _begin_pass(self) -> bool:
+        """Whether a new pass over a sequence is next. If so, its `on_epoch_begin` has now run, once."""
+        if self._source.kind is not Access.INDEXED or (self.is_one_stream and self._is_unfinished()):
+            return False
+        self._setup.hooks.begin(self._next_epoch)
+        return True
 
     def _is_unfinished(self) -> bool:
         return self._current is not None and not self._current.is_over
@@ -189,8 +195,8 @@ class BatchFeed:
 
     def _new_pass(self, jump: int) -> Pass:
         sample, self._sample, epoch = self._sample, None, self._next_epoch
+        self._begin_pass()
         if self._source.kind is Access.INDEXED:
-            self._setup.hooks.begin(epoch)
             return SequencePass(self._setup, epoch, jump, sample, self._loop)
         kind = IteratorPass if self._source.kind is Access.ONE_SHOT else GeneratorPass
         return kind(self._setup, epoch, sample.cursor if sample else None)

@@ -46,7 +46,7 @@ class OpenPass:
 
 @dataclasses.dataclass
 class _SequenceState:
-    claims: "weakref.WeakSet[OpenPass]" = dataclasses.field(default_factory=weakref.WeakSet)
+    open_passes: "weakref.WeakSet[OpenPass]" = dataclasses.field(default_factory=weakref.WeakSet)
     ends: int = 0
 
 
@@ -68,25 +68,25 @@ class Hooks:
     def ends(self) -> int:
         return self._shared.ends
 
-    def begin(self, epoch: object, own: OpenPass | None = None) -> None:
-        if not self._has_begun and not any(claim.holds() for claim in self._shared.claims if claim is not own):
+    def begin(self, epoch: object, caller: OpenPass | None = None) -> None:
+        if not self._has_begun and not any(claim.holds() for claim in self._shared.open_passes if claim is not caller):
             self._call("on_epoch_begin", epoch)
         self._has_begun = True
 
-    def end(self, epoch: object, own: OpenPass | None = None) -> None:
+    def end(self, epoch: object, caller: OpenPass | None = None) -> None:
         """Left out while another pass is in the middle, which will come to an end of its own."""
-        others = [claim for claim in self._shared.claims if claim is not own]
-        for claim in others:
+        other_passes = [claim for claim in self._shared.open_passes if claim is not caller]
+        for claim in other_passes:
             claim.overtaken += 1
         self._has_begun = False
-        if not any(claim.holds() for claim in others):
+        if not any(claim.holds() for claim in other_passes):
             self._call("on_epoch_end", epoch)
             self._shared.ends += self._exist
-            if own is not None:
-                own.ends = self._shared.ends
+            if caller is not None:
+                caller.ends = self._shared.ends
 
     def claim(self, loop: KerasLoop | None) -> OpenPass:
-        self._shared.claims.add(claim := OpenPass(self._shared.ends, loop))
+        self._shared.open_passes.add(claim := OpenPass(self._shared.ends, loop))
         return claim
 
     def step(self, claim: OpenPass) -> None:
@@ -99,14 +99,14 @@ class Hooks:
             )
 
     def release(self, claim: OpenPass) -> None:
-        self._shared.claims.discard(claim)
+        self._shared.open_passes.discard(claim)
 
     def _call(self, name: str, epoch: object) -> None:
         job = self._job
         if not self._exist or (hook := getattr(job.source.value, name, None)) is None:
             return
         try:
-            with job.lock.held(), RngScope(Randomness(job.keys.of(epoch, name)), 0):
+            with job.lock(), RngScope(Randomness(job.keys.of(epoch, name)), 0):
                 if keras_flows.is_flow(job.source.value):
                     keras_flows.seed_reshuffle(job.source.value)
                 hook()

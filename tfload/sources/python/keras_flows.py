@@ -42,8 +42,12 @@ class FlowCounts:
 
     def measured(self, elements: int) -> "FlowCounts":
         """After the first `elements` were read. A flow that they do not use evenly is left to count for itself."""
-        taken = [(flow, start, flow.total_batches_seen - start) for flow, start, _ in self.flows]
-        return FlowCounts([(flow, start, n // elements) for flow, start, n in taken if n and not n % elements])
+        flows = []
+        for flow, start, _ in self.flows:
+            stride, uneven = divmod(flow.total_batches_seen - start, elements)
+            if stride and not uneven:
+                flows.append((flow, start, stride))
+        return FlowCounts(flows)
 
     def from_here(self) -> "FlowCounts":
         return FlowCounts([(flow, flow.total_batches_seen, stride) for flow, _, stride in self.flows])

@@ -19,9 +19,9 @@ _TRACED_BLOCKS, _TRACED_SECONDS = 32, 0.5
 
 
 class LeakMonitor:
-    def __init__(self, budget: int, early: bool, pace: ReadTiming, first_elements: int) -> None:
+    def __init__(self, budget: int, early: bool, timing: ReadTiming, first_elements: int) -> None:
         """`early` looks for growth well before the budget is spent, while it is still worth moving to workers."""
-        self._budget, self._gauge, self._pace = budget, Gauge(fork.running), pace
+        self._budget, self._gauge, self._timing = budget, Gauge(fork.running), timing
         self._next_trace = budget // 6 if early else budget
         self._base: int | None = None
         self._elements = self._grown = self._traced_at = self._safe_growth = 0
@@ -42,9 +42,9 @@ class LeakMonitor:
                 yield block
                 if time.monotonic() >= self._due and self._is_suspect():
                     # Stop reading ahead, until the consumer waits and so allocates nothing.
-                    self._pace.holds_back = True
-                if self._pace.holds_back and self._pace.is_waiting:
-                    self._pace.holds_back = False
+                    self._timing.holds_back = True
+                if self._timing.holds_back and self._timing.is_waiting:
+                    self._timing.holds_back = False
                     yield from self._traced(blocks, source)
 
     def _is_suspect(self) -> bool:

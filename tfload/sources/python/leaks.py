@@ -86,14 +86,14 @@ def _holder(file: str, number: int) -> str:
 def _lines() -> tuple[_Lines, _Lines]:
     """Live bytes, and the largest block, by the innermost line of the user's code. tfload's own are left out."""
     lines, largest, snapshot = _Lines(), _Lines(), tracemalloc.take_snapshot()
-    large_blocks = sorted(filter(_is_large, snapshot.traces), key=lambda block: block.size)
-    large = {block.traceback: block.size for block in large_blocks}
+    large_blocks = [block for block in snapshot.traces if block.size > _NOISE_BYTES]
+    large = {block.traceback: block.size for block in sorted(large_blocks, key=lambda block: block.size)}
     for group in snapshot.statistics("traceback"):
         frames: list[tracemalloc.Frame] = []
         for frame in reversed(group.traceback):
             if frame.filename.startswith(_OURS):
-                is_for_source = frame.filename.endswith(_CALLERS_OF_SOURCES)
-                frames = frames if is_for_source else []
+                if not frame.filename.endswith(_CALLERS_OF_SOURCES):
+                    frames = []
                 break
             frames.append(frame)
         if frames:
@@ -102,10 +102,6 @@ def _lines() -> tuple[_Lines, _Lines]:
             lines[line] += group.size
             largest[line] = max(largest[line], large.get(group.traceback, 0))
     return lines, largest
-
-
-def _is_large(trace: tracemalloc.Trace) -> bool:
-    return trace.size > _NOISE_BYTES
 
 
 def _quoted(file: str, number: int) -> str:

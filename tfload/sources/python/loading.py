@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import numbers
 from collections.abc import Callable, Generator, Mapping
 from typing import Any, cast
 
@@ -24,37 +23,11 @@ from tfload.sources.python import hooks, keras_flows, native, planning, steps
 from tfload.sources.python.bridge import Bridge
 from tfload.sources.python.elements.blocks import WHOLE, Boxed
 from tfload.sources.python.feed import BatchFeed
-from tfload.sources.python.placement import Workers
-from tfload.sources.python.reading import Job
-from tfload.sources.python.seeding import Keys
+from tfload.sources.python.read_lock import ReadLock
 from tfload.sources.python.sources import Access, PythonSource, classify
+from tfload.sources.python.sources import PythonOptions as PythonOptions
 from tfload.sources.python.workers import trial
 from tfload.sources.python.workers.objections import Objection
-
-
-@dataclasses.dataclass(frozen=True)
-class PythonOptions:
-    """Those of `from_generator` that the file loaders lack."""
-
-    workers: Any
-    thread_safe: bool
-    keep_position: bool
-    signature: Any
-    shards: Any = None
-    restart: bool = False
-    by_index: bool = False
-
-    def __post_init__(self) -> None:
-        for name in ("restart", "thread_safe", "keep_position"):
-            if getattr(self, name) not in (True, False):
-                raise OptionError(f"{name}={getattr(self, name)!r} is not valid. Give True or False.")
-        if self.workers != "auto" and not isinstance(self.workers, numbers.Integral):
-            raise OptionError(f'workers={self.workers!r} is not valid. Give a whole number, or "auto".')
-
-    @property
-    def worker_count(self) -> int | None:
-        # Keras ran a source in the main process for any number below one.
-        return None if self.workers == "auto" else max(0, int(self.workers))
 
 
 def load(value: Any, arguments: PythonOptions, keywords: Mapping[str, Any]) -> tf.data.Dataset:
@@ -64,7 +37,8 @@ def load(value: Any, arguments: PythonOptions, keywords: Mapping[str, Any]) -> t
         return native.with_options(value, _options(keywords, None))
     source = classify(value, arguments.shards, arguments.restart, arguments.by_index)
     length = source.length() if source.kind in (Access.INDEXED, Access.ONE_SHOT) else None
-    options = _options(keywords, value if length is not None and source.kind is Access.INDEXED else None)
+    is_sequence = source.kind is Access.INDEXED and length is not None
+    options = _options(keywords, value if is_sequence else None)
     if source.kind is Access.ONE_SHOT and length is not None:
         # Old Keras did not shuffle the batches of a flow that it read by `next`.
         options = dataclasses.replace(options, shuffle=False)
@@ -89,9 +63,9 @@ def read_in_python(value: Any, workers: Any, thread_safe: bool, shuffle: bool) -
     options = Options(batch_size=None, repeat=repeat, shuffle=bool(shuffle) and is_sequence)
     # Not `with`: such a loop has no argument for a budget that is too small, and then just reads less far ahead.
     budget = Budget(budget_bytes(None))
-    plan = planning.plan(source, Workers(arguments.worker_count, thread_safe), WHOLE, options, budget)
+    plan = planning.plan(source, arguments, options, budget)
     plan.fit_into(budget)
-    feed = BatchFeed(dataclasses.replace(plan.setup, keeps_position=source.kind is Access.ONE_SHOT), plan.sample)
+    feed = BatchFeed(plan.setup, plan.sample)
     with contextlib.closing(feed.iterate(0, 0, has_fixed_length=False)) as batches:
         for (boxed,) in batches:
             yield cast(Boxed, boxed).element
@@ -104,10 +78,8 @@ def _last_rows(source: PythonSource) -> int:
         return steps.rows_of(source.value[(source.length() or 1) - 1])
 
     if fork.is_possible() and not source.is_container:
-        try:
-            return trial.in_a_fork(Job(source, Keys(0, 0)), count)
-        except Objection:
-            pass
+        with contextlib.suppress(Objection):
+            return trial.in_a_fork(ReadLock(), count)
     return count()
 
 
@@ -144,15 +116,10 @@ class _FeedBuilder:
         if options.shard is not None and options.seed is None:
             # A source that shuffles itself has to do so alike for all shards, or they would overlap.
             options = dataclasses.replace(options, seed=0)
-        arguments = self._arguments
-        workers = Workers(arguments.worker_count, arguments.thread_safe, options.seed is not None)
         with Budget(budget_bytes(options.memory_budget)) as budget:
-            plan = planning.plan(self._source, workers, arguments.signature, options, budget)
-            self.seen = list(plan.sample.elements.values())
-            keeps_position = arguments.keep_position or self._source.kind is Access.ONE_SHOT
-            feed = BatchFeed(dataclasses.replace(plan.setup, keeps_position=keeps_position), plan.sample)
-            before = budget.left
-            build = _pipeline_builder(plan, feed, workers, budget)
+            plan = planning.plan(self._source, self._arguments, options, budget)
+            self.seen, before = list(plan.sample.elements.values()), budget.left
+            build = _pipeline_builder(plan, budget)
             whole = build(options, budget)
             plan.fit_into(budget)
         if whole.length == 0:
@@ -164,25 +131,24 @@ class _FeedBuilder:
         return whole
 
 
-def _pipeline_builder(
-    plan: planning.PythonPlan, feed: BatchFeed, workers: Workers, budget: Budget
-) -> Callable[[Options, Budget], Pipeline]:
+def _pipeline_builder(plan: planning.PythonPlan, budget: Budget) -> Callable[[Options, Budget], Pipeline]:
+    feed, workers = BatchFeed(plan.setup, plan.sample), plan.workers
     job, whole_steps, step_bytes = plan.setup.job, feed.steps(feed.first_length), plan.step_bytes
     bridge = Bridge(feed, job.source.name, plan.tree, job.tree, plan.setup.options)
-    explanation = _explanation(plan, workers, budget)
+    explanation = _explanation(plan, budget)
 
     def build(options: Options, room: Budget) -> Pipeline:
         skipped = options.first_epoch * (whole_steps or 0) + options.start_step
         feed.has_fixed_length |= bool(skipped)
         left = None if whole_steps is None else max(0, whole_steps - options.start_step)
         # A parallel map reads ahead, past the end of an epoch and while the user's own code draws random numbers.
-        is_parallel = bool(workers.count) and not feed.is_one_stream
+        is_parallel = bool(workers) and not feed.is_one_stream
         is_parallel &= job.source.kind is not Access.INDEXED or options.repeat == 1
         size, settings = room.left, _settings(feed, options)
 
         def batches(is_direct: bool, room: Budget) -> tf.data.Dataset:
             stream = bridge.dataset(options, skipped, is_direct)
-            return pipeline.transformed(stream, options, room if is_parallel else None, step_bytes, workers.count or 0)
+            return pipeline.transformed(stream, options, room if is_parallel else None, step_bytes, workers or 0)
 
         def checked() -> tf.data.Dataset:
             return pipeline.finish(batches(False, Budget(size)), left, feed.is_endless, settings, explanation).batches
@@ -197,21 +163,17 @@ def _pipeline_builder(
     return build
 
 
-def _explanation(plan: planning.PythonPlan, workers: Workers, budget: Budget) -> Explanation:
-    source, options = plan.setup.job.source, plan.setup.options
+def _explanation(plan: planning.PythonPlan, budget: Budget) -> Explanation:
+    source, flows, options = plan.setup.job.source, plan.setup.job.flows, plan.setup.options
     way = "indexed" if source.kind is Access.INDEXED else "streamed"
     places = {None: "in this process, or in workers if that is faster", 0: "in this process", 1: "in one worker"}
     shuffle = "full" if options.shuffle else "none"
     if plan.setup.shuffle_bytes:
         shuffle = f"a buffer of {format_bytes(plan.setup.shuffle_bytes)}"
-    place = places.get(workers.count, f"in up to {workers.count} workers")
+    place = places.get(plan.workers, f"in up to {plan.workers} workers")
     if source.kind is Access.ONE_SHOT:
         place = places[0]
-    flows = plan.setup.job.flows
-    assert flows is not None
-    cache = "none, because the source is Python"
-    if flows.notes:
-        cache = "that of a flow, as below"
+    cache = "that of a flow, as below" if flows.notes else "none, because the source is Python"
     return Explanation(f"{source.name}, {way}, read by Python {place}", shuffle, cache, budget, flows.notes)
 
 

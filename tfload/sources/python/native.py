@@ -53,19 +53,19 @@ def with_options(dataset: tf.data.Dataset, options: Options) -> tf.data.Dataset:
 
 
 def _batched(dataset: tf.data.Dataset, options: Options, budget: Budget) -> tf.data.Dataset:
+    size = element_bytes(dataset.element_spec, otherwise=_GUESS)
     if options.shard is not None:
         dataset = dataset.shard(*reversed(options.shard))
     if options.shuffle:
-        size = element_bytes(dataset.element_spec, otherwise=_GUESS)
         rows = plan_pool(MOST_ROWS, size, len(tf.nest.flatten(dataset.element_spec)), budget)
         log.info(f"Dataset: the shuffle buffer holds {rows:,} elements.")
         dataset = dataset.shuffle(rows, options.seed)
     if options.repeat != 1:
         dataset = dataset.repeat(options.repeat)
     if options.batch_size is not None:
-        budget.reserve_batches(BATCHES_HELD, element_bytes(dataset.element_spec, otherwise=_GUESS) * options.step_size)
+        budget.reserve_batches(BATCHES_HELD, size * options.step_size)
         if options.bucket:
-            rows = buckets.plan_window(element_bytes(dataset.element_spec, otherwise=_GUESS), options, budget)
+            rows = buckets.plan_window(size, options, budget)
             return buckets.padded_batches(buckets.windows_of(dataset, rows), options)
         dataset = pipeline.batch_examples(dataset, options)
     return dataset

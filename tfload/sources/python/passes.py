@@ -15,7 +15,7 @@ from tfload.engine.options import Options
 from tfload.engine.read.selection import select
 from tfload.errors import DataError
 from tfload.runtime.keras_epochs import KerasLoop
-from tfload.sources.python import backlog, seeding, snapshot
+from tfload.sources.python import arrangement, backlog, seeding, snapshot
 from tfload.sources.python.elements import shuffling
 from tfload.sources.python.elements.blocks import Block, elements_of, recut
 from tfload.sources.python.elements.signature import fields
@@ -37,12 +37,12 @@ class Setup:
     job: Job
     options: Options
     runner: Runner
-    pace: ReadTiming
+    timing: ReadTiming
     hooks: Hooks
     shuffle_bytes: int
     # With `bucket=`, the rows that are sorted together.
-    window_rows: int | None = None
-    keeps_position: bool = False
+    window_rows: int | None
+    keeps_position: bool
 
 
 def order_of(job: Job, options: Options, epoch: int) -> Any:
@@ -78,7 +78,7 @@ class Pass:
     def __init__(self, setup: Setup, epoch: int, blocks: Blocks, length: int | None) -> None:
         """`length` is the number of its rows, if that is known."""
         self.epoch, self._setup, self._length = epoch, setup, length
-        self._ahead = ReadAhead(blocks, setup.pace)
+        self._ahead = ReadAhead(blocks, setup.timing)
         self._lock = threading.RLock()
         self.is_over = False
 
@@ -140,9 +140,10 @@ class SequencePass(Pass):
         if job.generators and not held:  # `on_epoch_end` may have replaced one.
             generators = own_generators(snapshot.take(job.source.state))
             job = dataclasses.replace(job, generators=seeding.distinct([*generators, *job.generators]))
-        self._counts = job.counts if sample and sample.ends == setup.hooks.ends else job.counts.from_here()
+        is_first = sample is not None and sample.ends == setup.hooks.ends
+        self._counts = job.counts if is_first else job.counts.from_here()
         job = dataclasses.replace(job, counts=self._counts)
-        blocks = _counted(job, _of_sequence(job, setup.runner, order, self.jumped, held))
+        blocks = _reporting_faults(job, _sequence_blocks(job, setup.runner, order, self.jumped, held))
         super().__init__(setup, epoch, blocks, None if self._source_length is None or job.skip else len(order))
         self._claim = setup.hooks.claim(loop)
         self._awaits_begin = False
@@ -182,14 +183,14 @@ def _still_valid(job: Job, sample: Sample, hooks: Hooks) -> list[Any]:
     """The elements that were read at the call, unless the program has changed the source since."""
     if not sample.held or sample.ends != hooks.ends or sample.length != job.source.length():
         return []
-    if sample.arrangement is not None:
-        is_unchanged = sample.arrangement.holds_for(job.source.value)
+    if sample.marks is not None:
+        is_unchanged = arrangement.still_has(job.source.value, sample.marks)
     else:
         is_unchanged = sample.state is not None and snapshot.checksum(job.source.state) == sample.state.sampled_checksum
     return sample.held if is_unchanged else []
 
 
-def _of_sequence(job: Job, runner: Runner, order: Any, start: int, held: list[Any]) -> Blocks:
+def _sequence_blocks(job: Job, runner: Runner, order: Any, start: int, held: list[Any]) -> Blocks:
     # From the start of a group, or the draws would not be those of an unbroken pass.
     unwanted = start % job.group if job.is_seeded_here and not job.skip and start < len(order) else 0
     position = start - unwanted
@@ -214,7 +215,7 @@ class GeneratorPass(Pass):
         due = None
         if job.source.kind is Access.REPEATABLE and not job.skip and (length := job.source.length()) is not None:
             due = len(select([0, length], setup.options))
-        blocks = _checked(job, epoch, due, setup.runner.blocks(job, self._schedule, cursor))
+        blocks = _checking_length(job, epoch, due, setup.runner.blocks(job, self._schedule, cursor))
         super().__init__(setup, epoch, _shuffled(setup, epoch, blocks), due)
 
 
@@ -257,7 +258,7 @@ class IteratorPass(Pass):
 
     def _blocks(self, setup: Setup, epoch: int) -> Blocks:
         blocks = setup.runner.blocks(self._job, Schedule(self._job, range(1)), self._cursor)
-        return _shuffled(setup, epoch, _counted(self._job, blocks))
+        return _shuffled(setup, epoch, _reporting_faults(self._job, blocks))
 
     def _before_taking(self) -> None:
         if self._is_parked:
@@ -285,9 +286,9 @@ class IteratorPass(Pass):
                 self._backlog.put_back(unread)
                 self._cursor.ending = None
                 ahead.close()
-                self._ahead = ReadAhead(self._blocks(self._setup, self.epoch), self._setup.pace)
+                self._ahead = ReadAhead(self._blocks(self._setup, self.epoch), self._setup.timing)
             self._backlog.position = self._cursor.position
-            with self._job.lock.held(), self._cursor.rng_scope:
+            with self._job.lock(), self._cursor.rng_scope:
                 self._cursor.context.run(self._backlog.park, self._cursor.fresh(), self._job.source.value)
 
 
@@ -301,9 +302,9 @@ def _shuffled(setup: Setup, epoch: int, blocks: Blocks) -> Blocks:
         yield from recut(mixed, setup.job.rows)
 
 
-def _checked(job: Job, epoch: int, due: int | None, blocks: Blocks) -> Blocks:
+def _checking_length(job: Job, epoch: int, due: int | None, blocks: Blocks) -> Blocks:
     taken, name = 0, job.source.name
-    with contextlib.closing(_counted(job, blocks)) as counted:
+    with contextlib.closing(_reporting_faults(job, blocks)) as counted:
         for block in counted:
             taken += block.taken
             if due is not None and taken > due:
@@ -321,7 +322,7 @@ def _checked(job: Job, epoch: int, due: int | None, blocks: Blocks) -> Blocks:
         )
 
 
-def _counted(job: Job, blocks: Blocks) -> Blocks:
+def _reporting_faults(job: Job, blocks: Blocks) -> Blocks:
     """Reports what on_error="skip" leaves out, and raises a block's error after its rows."""
     skipped, rows, fault = SkipCounter("elements", _MOST_FAULTS_IN_A_ROW), 0, None
     with contextlib.closing(blocks):

@@ -50,8 +50,8 @@ class Workers:
 class Placement:
     """What has been learnt about a source, and what follows from it."""
 
-    def __init__(self, kind: Access, workers: Workers, pace: ReadTiming) -> None:
-        self._kind, self._workers, self._pace = kind, workers, pace
+    def __init__(self, kind: Access, workers: Workers, timing: ReadTiming) -> None:
+        self._kind, self._workers, self._timing = kind, workers, timing
         self.count = min(available_cpus(), _MOST_AUTOMATIC) if workers.count is None else workers.count
         self.is_asked = bool(workers.count)
         # Why there can be no forks, and no threads, for good.
@@ -90,30 +90,30 @@ class Placement:
 
     def wants_workers(self, left: int) -> bool:
         """`left` elements of a sequence's pass are still to be read."""
-        pace = self._pace
+        timing = self._timing
         if not self.count or self.refused_at is self.growth:
             return False
         if self.growth is not Growth.NONE:
             return True
         if self.is_asked:
-            return pace.is_slow or not self._workers.is_thread_safe
-        is_awaited = pace.waited > max(_EVIDENCE_SECONDS, pace.elapsed / 4)
+            return timing.is_slow or not self._workers.is_thread_safe
+        is_awaited = timing.waited > max(_EVIDENCE_SECONDS, timing.elapsed / 4)
         return self.count > 1 and self._has_work(left) and (self._is_cpu_bound() or is_awaited)
 
     def prefers_forks(self, left: int) -> bool:
         return self.growth is not Growth.NONE or (self._is_cpu_bound() and self._has_work(left))
 
     def _has_work(self, left: int) -> bool:
-        pace = self._pace
-        if pace.seconds < _EVIDENCE_SECONDS or pace.element_seconds * pace.step_size < _SLOW_STEP_SECONDS:
+        timing = self._timing
+        if timing.seconds < _EVIDENCE_SECONDS or timing.element_seconds * timing.step_size < _SLOW_STEP_SECONDS:
             return False
         if self._kind is Access.INDEXED:
-            return pace.element_seconds * left > _WORK_SECONDS
+            return timing.element_seconds * left > _WORK_SECONDS
         return self.seconds_here > _WORK_SECONDS
 
     def _is_cpu_bound(self) -> bool:
         """Then a thread may hold the interpreter's lock, which slows the training step."""
-        return self._pace.cpu_seconds * self._pace.step_size > _SLOW_STEP_SECONDS * self._pace.elements
+        return self._timing.cpu_seconds * self._timing.step_size > _SLOW_STEP_SECONDS * self._timing.elements
 
     def doubt(self, state: Snapshot, task_seconds: float) -> Reason | None:
         """Why forks cannot be shown to give what a plain loop gives."""

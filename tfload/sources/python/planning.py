@@ -26,7 +26,7 @@ from tfload.sources.python.reading import Job
 from tfload.sources.python.runner import Runner
 from tfload.sources.python.sampling import Extent, Sample
 from tfload.sources.python.snapshot import Snapshot
-from tfload.sources.python.sources import Access, PythonSource
+from tfload.sources.python.sources import Access, PythonOptions, PythonSource
 from tfload.sources.python.workers import sizes, trial
 
 # Being filled, handed to TensorFlow, and the last one, which TensorFlow frees late.
@@ -49,32 +49,35 @@ class PythonPlan:
     tree: Tree
     step_bytes: int
     wanted_steps: int
-    needs_a_worker: bool
+    # How many the user has asked for, or None for "auto".
+    workers: int | None
 
     def fit_into(self, budget: Budget) -> None:
         """The read-ahead and the workers take what is left."""
-        pace = self.setup.pace
-        spare = budget.left - self.needs_a_worker * sizes.least_bytes(self.step_bytes)
-        pace.most_steps = max(0, min(self.wanted_steps, spare // 4 // self.step_bytes))
+        timing = self.setup.timing
+        spare = budget.left - bool(self.workers) * sizes.least_bytes(self.step_bytes)
+        timing.most_steps = max(0, min(self.wanted_steps, spare // 4 // self.step_bytes))
         # Later batches may be larger than the first.
-        pace.most_bytes = max(0, min(spare // 4, 4 * pace.most_steps * self.step_bytes + MIB))
-        if pace.most_steps:
-            budget.reserve(pace.most_bytes, f"reading up to {pace.most_steps} batches ahead")
+        timing.most_bytes = max(0, min(spare // 4, 4 * timing.most_steps * self.step_bytes + MIB))
+        if timing.most_steps:
+            budget.reserve(timing.most_bytes, f"reading up to {timing.most_steps} batches ahead")
         malloc_trim.between_epochs(budget, budget.total - budget.left, spare=budget.total // 4)
         self.setup.runner.fit_into(budget, self.sample, self.step_bytes)
         self.sample.elements.clear()
 
 
-def plan(source: PythonSource, workers: Workers, signature: Any, options: Options, budget: Budget) -> PythonPlan:
+def plan(source: PythonSource, arguments: PythonOptions, options: Options, budget: Budget) -> PythonPlan:
     if options.shuffle and source.kind is Access.INDEXED and source.length() is None:
         raise OptionError(f"{source.name} is endless, so its indices cannot be shuffled. Pass shuffle=False.")
-    is_iterator = source.kind is Access.ONE_SHOT
+    workers = Workers(arguments.worker_count, arguments.thread_safe, options.seed is not None)
+    signature, is_iterator = arguments.signature, source.kind is Access.ONE_SHOT
     state = Snapshot() if source.is_container else snapshot.take(source.state)
     seeds_own = not is_iterator and (workers.count != 0 or workers.has_seed or source.kind is Access.RESTARTABLE)
     flows = FlowLowering(options.cache, budget.total)
     job = Job(
         source,
         seeding.Keys.from_seed(options.seed),
+        flows,
         is_seeded_here=workers.has_seed or not is_iterator,
         generators=own_generators(state) if seeds_own else (),
         group=min(options.step_size, _MOST_GROUP_ROWS) if source.kind is Access.INDEXED else 1,
@@ -82,14 +85,15 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
         pad=options.pad,
         skip=options.skips_errors,
         share=options.shard if options.shard and source.kind in (Access.REPEATABLE, Access.ONE_SHOT) else (0, 1),
-        flows=flows,
     )
-    given = None if signature is WHOLE or signature in (None, "open") else bridge.as_tree(signature)
-    pace, hooks = ReadTiming(options.step_size), Hooks(job)
-    runner, sample = Runner(job, workers, pace), Sample()
-    if given is None or workers.count != 0 or source.kind is Access.RESTARTABLE:
+    declared = None
+    if signature is not WHOLE and signature not in (None, "open"):
+        declared = bridge.as_tree(signature)
+    timing, hooks = ReadTiming(options.step_size), Hooks(job)
+    runner, sample = Runner(job, workers, timing), Sample()
+    if declared is None or workers.count != 0 or source.kind is Access.RESTARTABLE:
         job, sample = _look(job, options, budget, state, runner, hooks, seeds_own and workers.has_seed)
-    pace.add_reading(*sample.timing)
+    timing.add_reading(*sample.timing)
     # Reading may have made random generators, or opened a connection.
     later = sample.state or state
     if sample.cursor and state.checksum is not None:
@@ -99,12 +103,12 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
     flows.look_at([*state.flows, *later.flows])
     if is_iterator and (workers.count or 0) > 1:
         job, sample = _in_parallel(job, sample, workers, later)
-        runner = Runner(job, dataclasses.replace(workers, is_thread_safe=False), pace)
+        runner = Runner(job, dataclasses.replace(workers, is_thread_safe=False), timing)
     job = _with_seeding_settled(job, sample, workers, later)
     if job.is_seeded_here or sample.draws:
-        pace.shared_generators = [*seeding.global_generators(), *job.generators]
+        timing.shared_generators = [*seeding.global_generators(), *job.generators]
 
-    tree, open_tree = (given, given) if given else _trees(source, sample, signature, options)
+    tree, open_tree = (declared, declared) if declared else _trees(source, sample, signature, options)
     if options.batch_size is not None and bridge.has_composites(tree):
         raise OptionError(f"{source.name} gives sparse or ragged values. Have it yield whole batches instead.")
     static = sum(math.prod(size or 1 for size in field.shape) * field.dtype.itemsize for field in fields(tree))
@@ -131,8 +135,10 @@ def plan(source: PythonSource, workers: Workers, signature: Any, options: Option
     # A connection of sqlite3 serves only the thread that made it. And only NumPy has a lock with which to keep the
     # program's draws from coming between a seed and its use.
     is_on_demand = borrows or later.holds("sqlite3") or _may_seed_others(later, sample)
-    setup = Setup(job, options, runner, pace, hooks, shuffle_bytes, window_rows)
-    return PythonPlan(setup, sample, tree, step_bytes, 0 if is_on_demand else _STEPS_AHEAD, bool(workers.count))
+    setup = Setup(
+        job, options, runner, timing, hooks, shuffle_bytes, window_rows, arguments.keep_position or is_iterator
+    )
+    return PythonPlan(setup, sample, tree, step_bytes, 0 if is_on_demand else _STEPS_AHEAD, workers.count)
 
 
 def _plan_buckets(tree: Tree, element_bytes: int, options: Options, budget: Budget) -> int | None:
@@ -144,11 +150,12 @@ def _plan_buckets(tree: Tree, element_bytes: int, options: Options, budget: Budg
 
 
 def _with_seeding_settled(job: Job, sample: Sample, workers: Workers, state: Snapshot) -> Job:
+    job = dataclasses.replace(job, reseeds=state.seeds or state.seeds_numpy)
     if job.source.kind is Access.RESTARTABLE or sample.draws or workers.has_seed or job.generators:
-        return dataclasses.replace(job, reseeds=state.seeds or state.seeds_numpy)
+        return job
     if sample.cursor is not None:
         sample.cursor.rng_scope = contextlib.nullcontext()
-    return dataclasses.replace(job, reseeds=state.seeds or state.seeds_numpy, is_seeded_here=False)
+    return dataclasses.replace(job, is_seeded_here=False)
 
 
 def _may_seed_others(state: Snapshot, sample: Sample) -> bool:
@@ -165,7 +172,9 @@ def _trees(source: PythonSource, sample: Sample, signature: Any, options: Option
     # Examples of other shapes cannot share a batch, and the shuffle buffer is best with fixed ones.
     if options.batch_size is None or (options.batch_size == 1 and not options.shuffle):
         return tree, bridge.opened(tree, None)
-    return tree, bridge.opened(tree, 1) if options.pad else tree
+    if options.pad:
+        return tree, bridge.opened(tree, 1)
+    return tree, tree
 
 
 def _look(
@@ -180,25 +189,27 @@ def _look(
         return job, sampling.of_container(job, extent)
     if source.kind is Access.RESTARTABLE:
         return job, sampling.of_restartable(job.of_epoch(0), extent)
-    if source.kind is Access.INDEXED:
-        hooks.begin(0)
-    order = order_of(job, options, 0)
     if source.kind is not Access.INDEXED:
         # A reader whose shard= leaves it nothing still needs a signature.
-        numbers = [int(number) for number in itertools.chain(order, range(len(source.shards)))]
+        numbers = [int(number) for number in itertools.chain(order_of(job, options, 0), range(len(source.shards)))]
         sample = None
         if source.kind is not Access.ONE_SHOT:
             sample = runner.look_in_a_fork(job.of_epoch(0), numbers, extent, state)
         return job, sample or sampling.of_generator(job.of_epoch(0), numbers, extent)
 
+    hooks.begin(0)
+    order = order_of(job, options, 0)
+
     def look(generators: list[Any]) -> Sample:
         seeded = dataclasses.replace(job, generators=[*job.generators, *generators]).of_epoch(0)
         return sampling.of_sequence(seeded, order if len(order) else range(source.length() or 0), extent, state)
 
-    others = seeding.distinct(seeding.all_generators(), job.generators) if finds_generators else []
-    sample = look(others := others if len(others) <= _MOST_SEARCHED_GENERATORS else [])
-    used = [generator for generator in others if any(generator is drawn for drawn in sample.drawn)]
-    if used and len(others) > 1 and not sample.changes:
+    candidates = seeding.distinct(seeding.all_generators(), job.generators) if finds_generators else []
+    if len(candidates) > _MOST_SEARCHED_GENERATORS:
+        candidates = []
+    sample = look(candidates)
+    used = [generator for generator in candidates if any(generator is drawn for drawn in sample.drawn)]
+    if used and len(candidates) > 1 and not sample.changes:
         # Their seeds must not depend on which other generators the program has.
         sample.counts.place(0)
         sample = look(used)
@@ -219,7 +230,7 @@ def _in_parallel(job: Job, sample: Sample, workers: Workers, state: Snapshot) ->
             return dataclasses.replace(copied, source=restartable), dataclasses.replace(sample, cursor=None)
     if backlog.own_locks(source.value) and not (workers.has_seed and sample.draws):
         return dataclasses.replace(job, calls=workers.count or 1), sample
-    if job.flows and job.flows.beats(workers.count or 0):
+    if job.flows.beats(workers.count or 0):
         return job, sample
     warn(
         f"{source.name} is read by one thread and not by {workers.count} workers, since copies of an iterator that "

@@ -6,7 +6,7 @@ import dataclasses
 import threading
 import time
 import weakref
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 from tfload.runtime import fork
@@ -82,9 +82,17 @@ class ReadTiming:
         self._left_as = seeding.fingerprint(*self.shared_generators) if is_in_doubt else None
 
 
+def timed(items: Iterable[Any]) -> Iterator[tuple[Any, float, float]]:
+    """Each item, with the seconds and the CPU seconds that it took to come."""
+    start, cpu_start = time.perf_counter(), time.thread_time()
+    for item in items:
+        yield item, time.perf_counter() - start, time.thread_time() - cpu_start
+        start, cpu_start = time.perf_counter(), time.thread_time()
+
+
 class ReadAhead:
-    def __init__(self, blocks: Generator[Block, None, None], pace: ReadTiming) -> None:
-        self._blocks, self._pace = blocks, pace
+    def __init__(self, blocks: Generator[Block, None, None], timing: ReadTiming) -> None:
+        self._blocks, self._timing = blocks, timing
         self._ready: collections.deque[Block] = collections.deque()
         self._rows = self._wanted = self._row_bytes = 0
         self._changed = threading.Condition()
@@ -96,21 +104,21 @@ class ReadAhead:
 
     def take(self, rows: int) -> list[Block]:
         """Blocks of `rows` in all, or fewer at the end."""
-        start, pace = time.perf_counter(), self._pace
+        start, timing = time.perf_counter(), self._timing
         with self._changed:
             self._must_stop = False
-            if self._thread is None and not self.has_ended and pace.wants_a_thread():
-                self._start()
+            if self._thread is None and not self.has_ended and timing.wants_a_thread():
+                self._thread = threads.start_thread("tfload read-ahead", self._work)
             self._fill(rows)
             if self._rows < rows and self.error is not None:
                 raise self.error
             parts = self._pop(rows)
             if self._thread is None:
-                pace.end_step_on_demand()
+                timing.end_step_on_demand()
             else:
                 self._changed.notify_all()
         now = time.perf_counter()
-        pace.add_step(now - start, now - self._last_take)
+        timing.add_step(now - start, now - self._last_take)
         self._last_take = now
         return parts
 
@@ -139,7 +147,7 @@ class ReadAhead:
     @property
     def patience(self) -> float:
         """Long enough for a read to end, unless it waits for something that will not come."""
-        return 1.0 + 4 * self._pace.element_seconds * self._pace.step_size
+        return 1.0 + 4 * self._timing.element_seconds * self._timing.step_size
 
     def close(self) -> None:
         self._must_close = True
@@ -151,14 +159,14 @@ class ReadAhead:
         self._wanted = rows
         try:
             while self._rows < rows and not self.has_ended:
-                self._pace.is_waiting = True
+                self._timing.is_waiting = True
                 if self._thread is None:
                     self._add(self._read())
                 else:
                     self._changed.notify_all()
                     self._changed.wait()
         finally:
-            self._wanted, self._pace.is_waiting = 0, False
+            self._wanted, self._timing.is_waiting = 0, False
 
     def _pop(self, rows: int) -> list[Block]:
         parts = []
@@ -186,21 +194,22 @@ class ReadAhead:
             self._ready.append(result)
             self._rows += result.rows
 
-    def _start(self) -> None:
-        self._thread = threads.start_thread("tfload read-ahead", self._work)
-
     def _has_room(self) -> bool:
-        pace = self._pace
-        # Workers have their own read-ahead.
-        steps = min(pace.most_steps, 2) if pace.is_in_workers else pace.most_steps * (not pace.holds_back)
-        is_full = self._rows >= steps * pace.step_size or self._rows * self._row_bytes >= pace.most_bytes
+        timing = self._timing
+        steps = timing.most_steps
+        if timing.is_in_workers:
+            # Workers have their own read-ahead.
+            steps = min(steps, 2)
+        elif timing.holds_back:
+            steps = 0
+        is_full = self._rows >= steps * timing.step_size or self._rows * self._row_bytes >= timing.most_bytes
         return self._rows < self._wanted or not is_full
 
     def _work(self) -> None:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._must_stop or self.has_ended or self._has_room())
-                if self._must_stop or self.has_ended or self._pace.is_quick:
+                if self._must_stop or self.has_ended or self._timing.is_quick:
                     if self._must_close:
                         self._blocks.close()
                     self._thread = None
@@ -211,7 +220,7 @@ class ReadAhead:
                 self._row_bytes = result.size // result.rows
             with self._changed:
                 self._add(result)
-                self._pace.is_waiting &= self._rows < self._wanted
+                self._timing.is_waiting &= self._rows < self._wanted
                 self._changed.notify_all()
             del result
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,18 @@ import numpy as np
 _PATIENCE = 5.0
 _lock = threading.RLock()
 _thread = threading.local()
+Lock = Callable[[], contextlib.AbstractContextManager[None]]
 
 
 class ReadLock:
+    """Hold it as `with lock():`."""
+
     def __init__(self) -> None:
         # The source that has the lock may be waiting for this one, or for the program. Then waiting once is enough.
         self._patience = _PATIENCE
 
     @contextlib.contextmanager
-    def held(self) -> Iterator[None]:
+    def __call__(self) -> Iterator[None]:
         if not (is_locked := _lock.acquire(timeout=self._patience)):
             self._patience = 0.0
         was_inside, _thread.is_inside = is_inside_a_source(), True
@@ -28,14 +31,6 @@ class ReadLock:
             _thread.is_inside = was_inside
             if is_locked:
                 _lock.release()
-
-
-class NoLock(ReadLock):
-    """For threads that read one source together."""
-
-    @contextlib.contextmanager
-    def held(self) -> Iterator[None]:
-        yield
 
 
 def is_inside_a_source() -> bool:

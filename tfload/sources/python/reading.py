@@ -14,7 +14,7 @@ from tfload.sources.python import backlog
 from tfload.sources.python.elements.blocks import Block, Collector, Failure, raised
 from tfload.sources.python.elements.signature import Tree
 from tfload.sources.python.keras_flows import FlowCounts, gives_new_arrays
-from tfload.sources.python.read_lock import ReadLock, numpy_undisturbed
+from tfload.sources.python.read_lock import Lock, ReadLock, numpy_undisturbed
 from tfload.sources.python.seeding import Keys, Randomness, RngScope
 from tfload.sources.python.sources import Access, PythonSource
 
@@ -27,6 +27,7 @@ class Job:
 
     source: PythonSource
     keys: Keys
+    flows: FlowLowering
     # Whether reading in the main process is seeded, as it always is in a worker.
     is_seeded_here: bool = True
     # Whether the source itself seeds NumPy.
@@ -46,8 +47,7 @@ class Job:
     # How many calls of an iterator's `next` may run at once.
     calls: int = 1
     counts: FlowCounts = dataclasses.field(default_factory=FlowCounts)
-    flows: FlowLowering | None = None
-    lock: ReadLock = dataclasses.field(default_factory=ReadLock)
+    lock: Lock = dataclasses.field(default_factory=ReadLock)
 
     def of_epoch(self, epoch: int) -> "Job":
         return dataclasses.replace(self, keys=self.keys.of(epoch))
@@ -101,7 +101,8 @@ class Schedule:
         return Task(task.position, task.numbers, task.delivered + block.taken, digest)
 
     def go_back_to(self, task: Task) -> None:
-        self._position, self._begun = task.position, task if task.delivered else None
+        self._position = task.position
+        self._begun = task if task.delivered else None
         self._returned_until = task.position + len(task.numbers)
 
 
@@ -117,8 +118,7 @@ class Cursor:
         self.ending: Failure | None = None
         # It may go on in another thread, in the middle of a `with` that has set a context variable.
         self.context = contextvars.copy_context()
-        if job.flows is not None:
-            self.context.run(job.flows.enter)
+        self.context.run(job.flows.enter)
 
     def fresh(self) -> Iterator[Any]:
         if self._iterator is None:
@@ -143,16 +143,15 @@ class SourceReader:
         self._is_seeded = in_worker or job.is_seeded_here
         self._endless: Cursor | None = None
         # A worker uses these to look at its memory between elements, and to show where it is.
-        self.pace: Callable[[Iterator[Any]], Iterator[Any]] | None = None
+        self.watched: Callable[[Iterator[Any]], Iterator[Any]] = iter
         self.progress: Any = [0]
 
     def blocks(self, task: Task, cursor: Cursor | None = None) -> Generator[Block, None, None]:
         job = self.job
         if job.source.kind is Access.INDEXED:
-            with self.borrowing(self.rng_scope(None)):
-                block = self.collect(
-                    self.items(task), task, not (self._in_worker or gives_new_arrays(job.source.value))
-                )
+            must_copy = not (self._in_worker or gives_new_arrays(job.source.value))
+            with self.running_source(self.rng_scope(None)):
+                block = self.collect(self.items(task), task, must_copy)
             yield block
         elif job.source.kind is Access.RESTARTABLE:
             self._endless = self._endless or self.open(task.numbers[0])
@@ -186,25 +185,23 @@ class SourceReader:
         def place(row: int) -> str:
             return self.job.source.place(0, task.numbers[row])
 
-        return self.collector.collect(self.pace(items) if self.pace else items, len(task.numbers), place, copy)
+        return self.collector.collect(self.watched(items), len(task.numbers), place, copy)
 
     def rng_scope(self, number: int | None) -> contextlib.AbstractContextManager[None]:
-        if self._is_seeded and not self._in_worker:
-            return RngScope(self.randomness, number)
-        if self._is_seeded and number is not None:
+        if self._in_worker and number is not None:
             self.randomness.seed(number)
-        return contextlib.nullcontext()
+        if self._in_worker or not self._is_seeded:
+            return contextlib.nullcontext()
+        return RngScope(self.randomness, number)
 
     @contextlib.contextmanager
-    def borrowing(self, rng_scope: contextlib.AbstractContextManager[None]) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            if not self._in_worker:
-                stack.enter_context(self.job.lock.held())
-            if self.job.reseeds and not self._in_worker:
-                stack.enter_context(numpy_undisturbed())
-            stack.enter_context(rng_scope)
-            if self.job.flows is not None and not self._in_worker:
-                stack.enter_context(self.job.flows.reading())
+    def running_source(self, rng_scope: contextlib.AbstractContextManager[None]) -> Iterator[None]:
+        """Around each call of the source's code. A worker has the process to itself."""
+        if self._in_worker:
+            yield
+            return
+        numpy_guard = numpy_undisturbed() if self.job.reseeds else contextlib.nullcontext()
+        with self.job.lock(), numpy_guard, rng_scope, self.job.flows.reading():
             yield
 
     def open(self, number: int) -> Cursor:
@@ -234,12 +231,10 @@ class SourceReader:
             return cursor.place(start + first + row * stride)
 
         # Opened inside the collector, which reports what the source raises.
-        elements: Iterator[Any] = itertools.chain.from_iterable(map(cursor.elements, [job.calls]))
-        if self.pace:
-            elements = self.pace(elements)
+        elements = self.watched(itertools.chain.from_iterable(map(cursor.elements, [job.calls])))
         if stride > 1:
             elements = _every(elements, first, stride)
-        with self.borrowing(cursor.rng_scope):
+        with self.running_source(cursor.rng_scope):
             block = cursor.context.run(self.collector.collect, elements, rows, place, not self._in_worker)
         if block.taken:
             cursor.position += first + (block.taken - 1) * stride + 1

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 
 from tfload.engine.budget import Budget
 from tfload.errors import log, warn
@@ -14,7 +14,7 @@ from tfload.sources.python import sampling, seeding, snapshot
 from tfload.sources.python.elements.blocks import Block
 from tfload.sources.python.leak_monitor import LeakMonitor
 from tfload.sources.python.placement import Growth, Placement, Workers, holding
-from tfload.sources.python.read_ahead import ReadTiming
+from tfload.sources.python.read_ahead import ReadTiming, timed
 from tfload.sources.python.reading import QUICK_SECONDS, Cursor, Job, Schedule, SourceReader
 from tfload.sources.python.replay import resumed
 from tfload.sources.python.sampling import Extent, Sample
@@ -33,10 +33,10 @@ _MOST_AGE_SECONDS = 15.0
 
 
 class Runner:
-    def __init__(self, job: Job, workers: Workers, pace: ReadTiming) -> None:
-        self._name, self._kind, self._workers, self._pace = job.source.name, job.source.kind, workers, pace
+    def __init__(self, job: Job, workers: Workers, timing: ReadTiming) -> None:
+        self._name, self._kind, self._workers, self._timing = job.source.name, job.source.kind, workers, timing
         self._flows = job.flows
-        self._placement = Placement(self._kind, workers, pace)
+        self._placement = Placement(self._kind, workers, timing)
         # The doubts that a trial has looked into.
         self._tried: set[Reason | None] = set()
         self._awaits_failure = self._trusts_failures = False
@@ -62,9 +62,8 @@ class Runner:
         placement, least = self._placement, sizes.least_bytes(step_bytes)
         self._total, self._size = budget.total, budget.left
         self._step_bytes, self._sample_growth = step_bytes, sample.grown
-        placement.may_change = (
-            sample.changes or sample.writes or (self._kind is not Access.INDEXED and not placement.wants_forks)
-        )
+        is_unwatched_generator = self._kind is not Access.INDEXED and not placement.wants_forks
+        placement.may_change = sample.changes or sample.writes or is_unwatched_generator
         placement.draws, self._last_read = sample.draws, sample.last_read
         if self._kind is Access.ONE_SHOT or (self._size < least and not placement.is_asked):
             placement.count = 0
@@ -75,7 +74,7 @@ class Runner:
                     "repeat one another. To use more, pass shards=, or restart=True if it is endless and random."
                 )
             placement.count = 1
-        self._monitor = LeakMonitor(budget.total, bool(placement.count), self._pace, len(sample.elements))
+        self._monitor = LeakMonitor(budget.total, bool(placement.count), self._timing, len(sample.elements))
         if placement.is_asked and placement.count:
             budget.reserve(least, "one worker's batches and growth", "pass workers=0")
             if self._size >= least and (fit := self._sizes().workers) < placement.count:
@@ -104,7 +103,7 @@ class Runner:
 
     def _wants_workers(self, schedule: Schedule) -> bool:
         self._placement.growth = Growth.of(self._monitor.blamed / self._total)
-        if self._placement.growth is Growth.NONE and self._flows and self._flows.beats(self._placement.count):
+        if self._placement.growth is Growth.NONE and self._flows.beats(self._placement.count):
             return False
         return not schedule.is_at_returned_task and self._placement.wants_workers(schedule.left)
 
@@ -117,9 +116,13 @@ class Runner:
             if cursors and cursors[0].number == task.numbers[0]:
                 cursor = cursors.pop()
             before = snapshot.checksum(job.source.state) if is_watched else None
-            blocks = (block for block, _ in resumed(reader, task)) if task.delivered else reader.blocks(task, cursor)
+            blocks = reader.blocks(task, cursor)
+            if task.delivered:
+                blocks = (block for block, _ in resumed(reader, task))
             written = fork.bytes_written("thread-self") if is_watched else 0
-            for block in self._timed(blocks):
+            for block, seconds, cpu_seconds in timed(blocks):
+                placement.seconds_here += seconds
+                self._timing.add_reading(seconds, cpu_seconds, block.taken)
                 if is_watched and block.is_last:
                     placement.may_change, placement.changes = False, snapshot.checksum(job.source.state) != before
                     placement.writes = fork.bytes_written("thread-self") > written
@@ -129,28 +132,20 @@ class Runner:
             if self._awaits_failure and not schedule.is_at_returned_task:
                 self._awaits_failure = False
                 placement.rule_out_forks(Reason.FAILS)
-            if self._pace.element_seconds * rows < QUICK_SECONDS and 2 * rows <= job.most_rows:
+            if self._timing.element_seconds * rows < QUICK_SECONDS and 2 * rows <= job.most_rows:
                 rows *= 2
-            elif self._pace.element_seconds * rows > 4 * QUICK_SECONDS:
+            elif self._timing.element_seconds * rows > 4 * QUICK_SECONDS:
                 rows = job.rows
             if not placement.must_watch and self._wants_workers(schedule):
                 return
 
-    def _timed(self, blocks: Iterator[Block]) -> Iterator[Block]:
-        start, cpu_start = time.perf_counter(), time.thread_time()
-        for block in blocks:
-            self._placement.seconds_here += (seconds := time.perf_counter() - start)
-            self._pace.add_reading(seconds, time.thread_time() - cpu_start, block.taken)
-            yield block
-            start, cpu_start = time.perf_counter(), time.thread_time()
-
     def _in_workers(self, job: Job, schedule: Schedule) -> Blocks | None:
         """None if the source has to stay here for this pass."""
         placement = self._placement
-        with job.lock.held():
+        with job.lock():
             state = snapshot.take(job.source.state)
         rows = self._task_rows(job, state)
-        doubt = placement.doubt(state, max(_LEAST_TASK_SECONDS, rows * self._pace.element_seconds))
+        doubt = placement.doubt(state, max(_LEAST_TASK_SECONDS, rows * self._timing.element_seconds))
         no_forks, no_threads = placement.no_forks or holding(state.unforkable), placement.thread_obstacle(state)
         forks_are_best = not doubt and (no_threads or placement.prefers_forks(schedule.left))
         if not no_forks and (placement.must_fork or forks_are_best):
@@ -171,15 +166,15 @@ class Runner:
     def _task_rows(self, job: Job, state: Snapshot) -> int:
         """Enough that sending a task, and checking the state after it, take little of the time."""
         seconds = min(_MOST_TASK_SECONDS, max(_LEAST_TASK_SECONDS, 20 * state.seconds))
-        steps = round(seconds / max(self._pace.element_seconds * job.rows, 1e-5))
+        steps = round(seconds / max(self._timing.element_seconds * job.rows, 1e-5))
         return job.rows * max(1, min(steps, self._sizes().arena_bytes // (2 * DEPTH * self._step_bytes)))
 
     def _checks(self, job: Job, state: Snapshot) -> Checks:
         # Searching the whole program for each of many short passes would take much of their time.
         if time.monotonic() > self._next_search:
             self._generators, self._next_search = seeding.all_generators(), time.monotonic() + 3
-        others = seeding.distinct([*self._generators, *state.generators], job.generators)
-        return Checks(others, self._workers.has_seed, trusts_failures=self._trusts_failures)
+        unseeded = seeding.distinct([*self._generators, *state.generators], job.generators)
+        return Checks(unseeded, self._workers.has_seed, trusts_failures=self._trusts_failures)
 
     def _try(self, job: Job, schedule: Schedule, state: Snapshot, doubt: Reason | None) -> None:
         """A trial, which may rule out forks."""
@@ -205,9 +200,9 @@ class Runner:
             self._warn_of_lost_changes()
         is_watched = doubt in (None, Reason.STALE, Reason.OPAQUE) and self._kind is not Access.RESTARTABLE
         is_frozen = is_watched and is_indexed
-        checks = dataclasses.replace(self._checks(job, state), watches_state=is_watched)
-        checks = dataclasses.replace(checks, watches_writes=not placement.must_fork)
-        pool = ProcessPool(job, checks, self._sizes(), rows, STALL_SECONDS + 20 * rows * self._pace.element_seconds)
+        checks = self._checks(job, state)
+        checks = dataclasses.replace(checks, watches_state=is_watched, watches_writes=not placement.must_fork)
+        pool = ProcessPool(job, checks, self._sizes(), rows, STALL_SECONDS + 20 * rows * self._timing.element_seconds)
         log.info(f"{self._name} is read by {pool.count} worker processes.")
         has_changed, start = _watcher(job, state, float(doubt is Reason.STALE), is_frozen), time.monotonic()
 
@@ -218,7 +213,7 @@ class Runner:
                 raise Objection(Reason.STALE)
             return not is_indexed or age < _MOST_AGE_SECONDS + pool.count
 
-        self._pace.is_in_workers = True
+        self._timing.is_in_workers = True
         try:
             with contextlib.closing(pool.blocks(schedule, may_deal)) as blocks:
                 for block in blocks:
@@ -226,13 +221,13 @@ class Runner:
                         self._warn_of_lost_changes()
                     yield block
         finally:
-            self._pace.is_in_workers, placement.count = False, pool.count
+            self._timing.is_in_workers, placement.count = False, pool.count
 
     def _in_threads(self, job: Job, schedule: Schedule, state: Snapshot) -> Blocks:
         placement, is_declared = self._placement, self._workers.is_thread_safe
-        generators = (
-            [] if is_declared and not self._workers.has_seed else [*seeding.global_generators(), *job.generators]
-        )
+        generators = []
+        if self._workers.has_seed or not is_declared:
+            generators += [*seeding.global_generators(), *job.generators]
         if self._workers.has_seed:
             generators += self._checks(job, state).other_generators
         states, has_changed, growth = seeding.fingerprint(*generators), _watcher(job, state), placement.growth

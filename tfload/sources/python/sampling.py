@@ -1,17 +1,14 @@
 """A look at the first elements, for the signature. They are kept, and are the first elements of the first pass."""
 
-import contextlib
 import dataclasses
 import itertools
-import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tfload.errors import DataError, OptionError
 from tfload.runtime import fork
 from tfload.runtime.memory_usage import anonymous_bytes
-from tfload.sources.python import backlog, seeding, snapshot
-from tfload.sources.python.arrangement import Arrangement, marks_of
+from tfload.sources.python import arrangement, backlog, read_ahead, seeding, snapshot
 from tfload.sources.python.elements.blocks import Failure, element_size, frozen, raised
 from tfload.sources.python.keras_flows import FlowCounts
 from tfload.sources.python.reading import Cursor, Job, SourceReader, Task
@@ -45,7 +42,7 @@ class Sample:
     state: snapshot.Snapshot | None = None
     changes: bool = False
     # For a sequence that changes, or has no `state`.
-    arrangement: Arrangement | None = None
+    marks: arrangement.Marks | None = None
     writes: bool = False
     last_read: trial.KnownRead | None = None
     # Its length, and how often its `on_epoch_end` had run.
@@ -76,14 +73,11 @@ class _Watch:
         self._states = list(map(seeding.fingerprint, self._generators))
 
     def timed(self, elements: Iterable[Any]) -> Iterator[Any]:
-        start, cpu_start = time.perf_counter(), time.thread_time()
-        for number, element in enumerate(elements):
-            seconds, cpu_seconds, count = self._sample.timing
+        for number, (element, seconds, cpu_seconds) in enumerate(read_ahead.timed(elements)):
             if number:
-                seconds += time.perf_counter() - start
-                self._sample.timing = seconds, cpu_seconds + time.thread_time() - cpu_start, count + 1
+                total, cpu_total, count = self._sample.timing
+                self._sample.timing = total + seconds, cpu_total + cpu_seconds, count + 1
             yield element
-            start, cpu_start = time.perf_counter(), time.thread_time()
 
     def note_draws(self) -> None:
         """Of the generators that have changed since `mark`."""
@@ -110,9 +104,9 @@ def of_sequence(job: Job, order: Any, extent: Extent, state: snapshot.Snapshot) 
     """Whole groups, from the start of `order`."""
     reader, sample, size = SourceReader(job), Sample(length=job.source.length(), draws=False), 0
     counts, watch = FlowCounts.now(state.flows), _Watch(sample, reader.randomness.generators)
-    marks = marks_of(job.source.value)
+    marks = arrangement.marks_of(job.source.value)
     indices = [int(index) for index in order[: _MOST_TRIES + job.group]]
-    with reader.borrowing(reader.rng_scope(None)):
+    with reader.running_source(reader.rng_scope(None)):
         for count, element in enumerate(watch.timed(reader.items(Task(0, indices))), 1):
             sample.held.append(element := frozen(element))
             if count == 1:
@@ -143,7 +137,7 @@ def of_sequence(job: Job, order: Any, extent: Extent, state: snapshot.Snapshot) 
         sample.state = snapshot.take(job.source.state)
         sample.changes = sample.state.sampled_checksum != first_checksum
     if sample.changes or sample.state is None or sample.state.checksum is None:
-        sample.arrangement = Arrangement.after_reading(job.source.value, marks)
+        sample.marks = arrangement.telling_marks(job.source.value, marks)
     sample.grown = watch.growth()
     return sample
 
@@ -156,7 +150,7 @@ def of_generator(job: Job, numbers: Iterable[int], extent: Extent, in_worker: bo
     for number in numbers:
         reader = SourceReader(job, in_worker)
         sample = Sample(cursor=(cursor := reader.open(number)))
-        with reader.borrowing(cursor.rng_scope):
+        with reader.running_source(cursor.rng_scope):
             watch = _Watch(sample, reader.randomness.generators)
             cursor.context.run(_hold_first, job, cursor, extent, watch)
             watch.note_draws()
@@ -187,8 +181,8 @@ def _hold_first(job: Job, cursor: Cursor, extent: Extent, watch: _Watch) -> None
 
 
 def of_restartable(job: Job, extent: Extent) -> Sample:
-    sample, other = (of_generator(job, [number], extent) for number in (0, 1))
-    if sample.elements and trial.checksums(sample.elements.values()) == trial.checksums(other.elements.values()):
+    sample, second = (of_generator(job, [number], extent) for number in (0, 1))
+    if sample.elements and trial.checksums(sample.elements.values()) == trial.checksums(second.elements.values()):
         raise OptionError(
             f"{job.source.name} starts with the same {len(sample.elements)} elements whatever the seed, so "
             "restart=True would repeat them. Take the fixed seed out of it, or drop restart=True and pass shards=."
@@ -202,5 +196,5 @@ def in_a_trial(job: Job, numbers: list[int], extent: Extent, checks: Checks) -> 
     def read() -> list[Any]:
         return list(of_generator(job, numbers, extent, in_worker=True).elements.values())
 
-    elements = trial.read_twice(job, checks, read, contextlib.nullcontext)
+    elements = trial.read_twice(job, checks, read, between=lambda: None)
     return Sample({job.source.place(numbers[0], at): element for at, element in enumerate(elements)})

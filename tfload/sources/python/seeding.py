@@ -24,7 +24,12 @@ _datasets = itertools.count()
 
 
 def global_generators() -> list[Any]:
-    return [PYTHONS, NUMPYS, *filter(None, [getattr(sys.modules.get("torch"), "default_generator", None)])]
+    torchs = _torch_generator()
+    return [PYTHONS, NUMPYS] if torchs is None else [PYTHONS, NUMPYS, torchs]
+
+
+def _torch_generator() -> Any:
+    return getattr(sys.modules.get("torch"), "default_generator", None)
 
 
 def derive(*parts: object) -> int:
@@ -55,7 +60,7 @@ class Randomness:
     def __init__(self, keys: Keys, owned: Sequence[Any] = ()) -> None:
         self._keys = keys
         self.generators = [*global_generators(), *owned]
-        self._torchs = next(iter(global_generators()[2:]), None)
+        self._torchs = _torch_generator()
         # Generators that are in step, such as one for images and one for their masks, stay in step.
         twins: dict[bytes, int] = {}
         self._owned = [

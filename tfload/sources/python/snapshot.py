@@ -180,16 +180,14 @@ class _StatePickler(pickle.Pickler):
 
     def _note_seeding(self, function: Any) -> None:
         torch = sys.modules.get("torch")
-        others = [
-            random.seed,
-            random.setstate,
-            *(getattr(torch, name, None) for name in ("manual_seed", "set_rng_state")),
-        ]
+        torch_seeders = [getattr(torch, name, None) for name in ("manual_seed", "set_rng_state")]
         if type(function) in (types.FunctionType, types.GeneratorType):
             code = getattr(function, "gi_code", None) or function.__code__
             self.snapshot.seeds |= is_users_file(code.co_filename) and "seed" in _names(code)[0]
         self.snapshot.seeds_numpy |= function is np.random.seed or function is np.random.set_state
-        self.snapshot.seeds_others |= any(function is other for other in others)
+        self.snapshot.seeds_others |= any(
+            function is seeder for seeder in (random.seed, random.setstate, *torch_seeders)
+        )
 
     def _array(self, array: Array) -> Any:
         if array.dtype.hasobject:

@@ -18,6 +18,31 @@ _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 200
 
 
+@dataclasses.dataclass(frozen=True)
+class PythonOptions:
+    """Those of `from_generator` that the file loaders lack."""
+
+    workers: Any
+    thread_safe: bool
+    keep_position: bool
+    signature: Any
+    shards: Any = None
+    restart: bool = False
+    by_index: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("restart", "thread_safe", "keep_position"):
+            if getattr(self, name) not in (True, False):
+                raise OptionError(f"{name}={getattr(self, name)!r} is not valid. Give True or False.")
+        if self.workers != "auto" and not isinstance(self.workers, numbers.Integral):
+            raise OptionError(f'workers={self.workers!r} is not valid. Give a whole number, or "auto".')
+
+    @property
+    def worker_count(self) -> int | None:
+        # Keras ran a source in the main process for any number below one.
+        return None if self.workers == "auto" else max(0, int(self.workers))
+
+
 class Access(enum.Enum):
     INDEXED = "at any index"
     SHARDED = "between shards"

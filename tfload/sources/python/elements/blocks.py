@@ -42,6 +42,15 @@ class Block:
     def cut(self, start: int, stop: int) -> "Block":
         return Block([column[start:stop] for column in self.columns], min(stop, self.rows) - start)
 
+    def take(self, places: Array) -> "Block":
+        columns = []
+        for column in self.columns:
+            columns.append([column[place] for place in places.tolist()] if isinstance(column, list) else column[places])
+        return Block(columns, len(places))
+
+    def row(self, place: int) -> list[Array]:
+        return [column[place] if isinstance(column, list) else column[place, ...] for column in self.columns]
+
 
 @dataclasses.dataclass(frozen=True)
 class Failure:
@@ -85,14 +94,7 @@ class Collector:
         self._tree, self._pad, self._skip = tree, pad, skip
         self._fields = list(fields(tree))
         self._flatten = flattener(tree)
-        self._is_pair = (
-            type(tree) is tuple
-            and all(
-                len(tree) == 2 and isinstance(part, ElementField) and part.fixed and part.dtype != STRING
-                for part in tree
-            )
-            and bool(tree[0].shape)
-        )
+        self._is_pair = _is_array_and_label(tree)
         self._checks = []
         for number, field in enumerate(self._fields):
             shape = None if field.dtype == STRING or field.sizes else field.shape
@@ -104,8 +106,10 @@ class Collector:
         """Up to `rows` elements. Without `copy`, a single element may stay in the source's memory."""
         empty = iter(self.empties([((rows, *field.least_shape), field.dtype) for field in self._fields if field.fixed]))
         columns: list[Column] = [next(empty) if field.fixed else [None] * rows for field in self._fields]
-        elements, store = itertools.islice(elements, rows), self._store_pairs if self._is_pair else self._store
-        if self._tree == WHOLE:
+        elements, store = itertools.islice(elements, rows), self._store
+        if self._is_pair:
+            store = self._store_pairs
+        elif self._tree == WHOLE:
             store = self._store_whole
         block = Block(columns, 0, skipped := list[str]())
         while block.error is None:
@@ -187,6 +191,13 @@ def _empties(specs: Sequence[tuple[tuple[int, ...], np.dtype[Any]]]) -> list[Arr
     return [arrays.empty(*spec) for spec in specs]
 
 
+def _is_array_and_label(tree: Tree) -> bool:
+    if type(tree) is not tuple or len(tree) != 2:
+        return False
+    are_dense = all(isinstance(part, ElementField) and part.is_dense for part in tree)
+    return are_dense and bool(tree[0].shape)
+
+
 def _scalar_types(field: ElementField) -> tuple[type, ...]:
     """The types that can be stored in this field unchecked."""
     if field.shape or field.dtype == STRING:
@@ -256,15 +267,12 @@ def element_size(element: Any) -> int:
     return sum(len(leaf) if isinstance(leaf, str | bytes) else getattr(leaf, "nbytes", 8) for leaf in leaves(element))
 
 
-def elements_of(block: Block, tree: Tree) -> Iterator[Any]:
+def elements_of(block: Block, tree: Tree) -> list[Any]:
     """The inverse of `collect`."""
-    for row in zip(*block.columns, strict=True):
-        values = iter(row)
-        yield row[0].element if tree == WHOLE else mapped(tree, lambda _: next(values))  # noqa: B023
-
-
-def as_element(block: Block) -> list[Array]:
-    return [column[0] if isinstance(column, list) else column[0, ...] for column in block.columns]
+    if tree == WHOLE:
+        return [boxed.element for boxed in block.columns[0]]
+    values = itertools.chain.from_iterable(zip(*block.columns, strict=True))
+    return [mapped(tree, lambda _: next(values)) for _ in range(block.rows)]
 
 
 def as_batch(block: Block, tree: Tree, pad: bool, step: int) -> list[Array]:

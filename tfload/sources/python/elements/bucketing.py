@@ -20,7 +20,7 @@ def bucketed(blocks: Iterable[Block], options: Options, window_rows: int) -> Gen
     if parts:
         rest = yield from _cut(joined(parts), options)
         if rest.rows and not options.drop_remainder:
-            yield from (_rows(rest, places) for places in _buckets(_lengths(rest), options))
+            yield from (rest.take(places) for places in _buckets(_lengths(rest), options))
 
 
 def _cut(window: Block, options: Options) -> Generator[Block, None, Block]:
@@ -34,8 +34,8 @@ def _cut(window: Block, options: Options) -> Generator[Block, None, Block]:
             dealt = dealt[np.argsort(lengths[dealt], kind="stable")]
         batches += list(dealt.reshape(-1, size))
         rest.append(waiting)
-    yield from (_rows(window, places) for places in sorted(batches, key=np.min))
-    return _rows(window, np.concatenate(rest))
+    yield from (window.take(places) for places in sorted(batches, key=np.min))
+    return window.take(np.concatenate(rest))
 
 
 def _lengths(block: Block) -> Array:
@@ -47,11 +47,3 @@ def _buckets(lengths: Array, options: Options) -> list[Array]:
     """The places of the rows in each bucket that has some."""
     buckets = np.searchsorted(options.bucket if isinstance(options.bucket, tuple) else [], lengths, "right")
     return [np.flatnonzero(buckets == bucket) for bucket in np.unique(buckets)]
-
-
-def _rows(block: Block, places: Array) -> Block:
-    listed = places.tolist()
-    columns = [
-        [column[at] for at in listed] if isinstance(column, list) else column[places] for column in block.columns
-    ]
-    return Block(columns, len(places))

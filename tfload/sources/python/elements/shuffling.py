@@ -12,7 +12,7 @@ import numpy as np
 from tfload.errors import MemoryBudgetError, log
 from tfload.runtime.memory import MIB, format_bytes
 from tfload.sources.python.elements.arrays import STRING, Array
-from tfload.sources.python.elements.blocks import Block, recut
+from tfload.sources.python.elements.blocks import Block, Column, recut
 from tfload.sources.python.elements.signature import ElementField
 
 # More would mix no better, and the buffer has to fill before the first batch.
@@ -23,22 +23,18 @@ _INDEX_BYTES = 32
 
 
 def shuffled(blocks: Iterable[Block], fields: Sequence[ElementField], size: int, seed: int) -> Iterator[Block]:
-    if _is_dense(fields):
+    if all(field.is_dense for field in fields):
         return _dense(blocks, fields, _dense_rows(fields, size), seed)
     return _packed(blocks, fields, size, seed)
 
 
 def announce(name: str, fields: Sequence[ElementField], size: int, element_bytes: int) -> None:
-    if _is_dense(fields):
+    if all(field.is_dense for field in fields):
         rows = _dense_rows(fields, size)
         log.info(f"{name}: the shuffle buffer holds {rows:,} elements in {format_bytes(rows * _row_bytes(fields))}.")
     else:
         rows = min(MOST_ROWS, size * 3 // 4 // (element_bytes + _INDEX_BYTES))
         log.info(f"{name}: the shuffle buffer holds about {rows:,} elements in at most {format_bytes(size)}.")
-
-
-def _is_dense(fields: Sequence[ElementField]) -> bool:
-    return all(field.fixed and field.dtype != STRING for field in fields)
 
 
 def _row_bytes(fields: Sequence[ElementField]) -> int:
@@ -52,21 +48,20 @@ def _dense_rows(fields: Sequence[ElementField], size: int) -> int:
 def _dense(blocks: Iterable[Block], fields: Sequence[ElementField], rows: int, seed: int) -> Iterator[Block]:
     """One array a field, in which new rows take the places of rows chosen at random."""
     swap = max(1, min(_SWAP_ROWS, _SWAP_BYTES // max(_row_bytes(fields), 1), rows // 16))
-    stores = [np.empty((rows, *field.least_shape), field.dtype) for field in fields]
+    buffer = Block([np.empty((rows, *field.least_shape), field.dtype) for field in fields], rows)
     rng, used = np.random.default_rng(seed), 0
     for block in recut(blocks, swap):
         free = min(rows - used, block.rows)
         freed = rng.choice(used, block.rows - free, replace=False)
-        old = Block([store[freed] for store in stores], len(freed))
-        for store, column in zip(stores, block.columns, strict=True):
+        old = buffer.take(freed)
+        for store, column in zip(buffer.columns, block.columns, strict=True):
             store[used : used + free] = column[:free]
             store[freed] = column[free:]
         used += free
         yield old
     order = rng.permutation(used)
     for start in range(0, used, swap):
-        places = order[start : start + swap]
-        yield Block([store[places] for store in stores], len(places))
+        yield buffer.take(order[start : start + swap])
 
 
 def _packed(blocks: Iterable[Block], fields: Sequence[ElementField], size: int, seed: int) -> Iterator[Block]:
@@ -75,14 +70,12 @@ def _packed(blocks: Iterable[Block], fields: Sequence[ElementField], size: int, 
 
     def any_row() -> Block:
         parts = marshal.loads(heap.pop(rng.randrange(len(heap))))
-        values = [_unpacked(field, *part) for field, part in zip(fields, parts, strict=True)]
-        return Block([value[None] if f.fixed else [value] for f, value in zip(fields, values, strict=True)], 1)
+        return Block([_column(field, *part) for field, part in zip(fields, parts, strict=True)], 1)
 
     for block in blocks:
         for row in range(block.rows):
-            values = [column[row] if isinstance(column, list) else column[row, ...] for column in block.columns]
             # Version 2 has no back-references, which would make a record's length depend on object identity.
-            record = marshal.dumps([(v.shape, list(v.flat) if v.dtype == STRING else v.tobytes()) for v in values], 2)
+            record = marshal.dumps([(value.shape, _contents(value)) for value in block.row(row)], 2)
             while not heap.has_room(len(record)):
                 if not heap:
                     raise MemoryBudgetError(
@@ -95,10 +88,14 @@ def _packed(blocks: Iterable[Block], fields: Sequence[ElementField], size: int, 
         yield any_row()
 
 
-def _unpacked(field: ElementField, shape: tuple[int, ...], data: Any) -> Array:
-    if field.dtype == STRING:
-        return np.array(data, STRING).reshape(shape)
-    return np.frombuffer(data, field.dtype).reshape(shape)
+def _contents(value: Array) -> list[bytes] | bytes:
+    return list(value.flat) if value.dtype == STRING else value.tobytes()
+
+
+def _column(field: ElementField, shape: tuple[int, ...], contents: Any) -> Column:
+    """Of one row."""
+    flat = np.array(contents, STRING) if field.dtype == STRING else np.frombuffer(contents, field.dtype)
+    return flat.reshape(1, *shape) if field.fixed else [flat.reshape(shape)]
 
 
 class _Heap:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfload.sources.python.elements.arrays import Array, SignatureMismatch, as_array, converted, dtype_name
+from tfload.sources.python.elements.arrays import STRING, Array, SignatureMismatch, as_array, converted, dtype_name
 from tfload.sources.python.elements.composites import Ragged, Sparse, decomposed
 
 
@@ -22,6 +22,11 @@ class ElementField:
     @functools.cached_property
     def fixed(self) -> bool:
         return None not in self.shape
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether each value takes the same number of bytes."""
+        return self.fixed and self.dtype != STRING
 
     @functools.cached_property
     def least_shape(self) -> tuple[int, ...]:
@@ -45,7 +50,7 @@ class ElementField:
 
 
 def fits(shape: Sequence[int], wanted: Sequence[int | None]) -> bool:
-    return len(shape) == len(wanted) and all(size in (None, given) for size, given in zip(wanted, shape, strict=True))
+    return len(shape) == len(wanted) and all(size in (None, actual) for size, actual in zip(wanted, shape, strict=True))
 
 
 # A field, or a tuple or dict of trees.
@@ -61,18 +66,22 @@ def fields(tree: Tree) -> Iterator[ElementField]:
             yield from fields(part)
 
 
-def mapped(tree: Tree, function: Callable[[ElementField], Any]) -> Any:
-    """The same nesting around `function(field)`, which is called in the order of `fields`."""
-    if isinstance(tree, ElementField):
-        return function(tree)
-    if isinstance(tree, dict):
-        return {key: mapped(part, function) for key, part in tree.items()}
-    return tuple_like(tree, [mapped(part, function) for part in tree])
-
-
 def tuple_like(model: Any, parts: Sequence[Any]) -> tuple[Any, ...]:
     is_named = hasattr(model, "_fields") and len(model) == len(parts)
     return type(model)(*parts) if is_named else tuple(parts)
+
+
+def mapped(tree: Tree, function: Callable[[ElementField], Any], composite: Callable[..., Any] = tuple_like) -> Any:
+    """The same nesting around `function(field)`, which is called in the order of `fields`.
+
+    A Sparse or a Ragged becomes `composite(itself, its mapped parts)`.
+    """
+    if isinstance(tree, ElementField):
+        return function(tree)
+    if isinstance(tree, dict):
+        return {key: mapped(part, function, composite) for key, part in tree.items()}
+    parts = [mapped(part, function, composite) for part in tree]
+    return composite(tree, parts) if isinstance(tree, Sparse | Ragged) else tuple_like(tree, parts)
 
 
 def is_absent(value: Any) -> bool:

@@ -25,10 +25,6 @@ _LARGE_BYTES = 2**18
 Parcel = Sequence[tuple[int, int] | bytearray]
 
 
-def aligned(size: int) -> int:
-    return size + -size % ALIGNMENT
-
-
 class Arena:
     def __init__(self, memory: mmap.mmap) -> None:
         self.memory = memory
@@ -89,7 +85,7 @@ class Sender(Arena):
 
     def _take(self, size: int) -> int | None:
         """The lowest gap that fits, which keeps few pages in use. None if no amount of waiting would give one."""
-        size = aligned(size)
+        size += -size % ALIGNMENT
         while True:
             for number, (start, stop) in enumerate(self._gaps):
                 if start + size <= stop:

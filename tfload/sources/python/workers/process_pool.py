@@ -111,7 +111,7 @@ class ProcessPool:
             Worker(connection, arena.memory, self._job, checks, limit, self.count == 1).serve()
 
         # So that no other source is in the middle of a read.
-        with self._job.lock.held():
+        with self._job.lock():
             process = Fork(main)
         self._lanes[number] = lane = _WorkerProcess(process, Channel(process.connection), arena)
         for assignment in self._pending:

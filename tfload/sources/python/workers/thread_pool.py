@@ -1,6 +1,7 @@
 """Deals tasks to threads in turn, and hands on their blocks in the order of the tasks."""
 
 import collections
+import contextlib
 import dataclasses
 import itertools
 import queue
@@ -10,7 +11,6 @@ from collections.abc import Callable, Generator, Sequence
 from tfload.sources.python import threads
 from tfload.sources.python.elements.blocks import Block
 from tfload.sources.python.keras_flows import FlowCounts
-from tfload.sources.python.read_lock import NoLock
 from tfload.sources.python.reading import Job, Schedule, SourceReader, Task
 from tfload.sources.python.replay import resumed
 from tfload.sources.python.workers.objections import Objection
@@ -46,8 +46,10 @@ class _WorkerThread:
 
 def blocks(job: Job, count: int, schedule: Schedule, may_deal: Callable[[], bool]) -> Generator[Block, None, None]:
     """`may_deal` is asked before each block. If it raises an Objection, `schedule` gets its tasks back."""
-    # Threads share the random generators, so they cannot each have them seeded.
-    job = dataclasses.replace(job, is_seeded_here=False, reseeds=False, counts=FlowCounts(), lock=NoLock())
+    # Threads read together and share the random generators, so they cannot each have them seeded.
+    job = dataclasses.replace(
+        job, is_seeded_here=False, reseeds=False, counts=FlowCounts(), lock=contextlib.nullcontext
+    )
     lanes = [_WorkerThread(job) for _ in range(count)]
     turns, pending = itertools.cycle(lanes), collections.deque[tuple[Task, _WorkerThread]]()
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import socket
 import zlib
 from collections.abc import Callable, Iterable
@@ -14,6 +15,7 @@ from tfload.errors import Error
 from tfload.runtime.fork import Fork
 from tfload.sources.python import seeding, snapshot
 from tfload.sources.python.elements.blocks import frozen, leaves
+from tfload.sources.python.read_lock import Lock
 from tfload.sources.python.reading import Job, SourceReader, Task
 from tfload.sources.python.workers.channel import Channel
 from tfload.sources.python.workers.checks import Checks
@@ -24,7 +26,7 @@ T = TypeVar("T")
 Checksums = dict[int, int]
 
 
-def in_a_fork(job: Job, function: Callable[[], T], meanwhile: Callable[[], object] = tuple) -> T:
+def in_a_fork(lock: Lock, function: Callable[[], T], meanwhile: Callable[[], object] = lambda: None) -> T:
     """Its result. It raises an Objection if the fork dies or hangs."""
 
     def main(connection: socket.socket) -> None:
@@ -37,7 +39,7 @@ def in_a_fork(job: Job, function: Callable[[], T], meanwhile: Callable[[], objec
             channel.send("objection", Reason.FAILS)
         channel.receive(_PATIENCE)
 
-    with job.lock.held():
+    with lock():
         fork = Fork(main)
     with contextlib.closing(fork):
         meanwhile()
@@ -48,22 +50,19 @@ def in_a_fork(job: Job, function: Callable[[], T], meanwhile: Callable[[], objec
 def read_twice(job: Job, checks: Checks, read: Callable[[], list[Any]], between: Callable[[], object]) -> list[Any]:
     """What `read` gives in a fork. It raises an Objection unless a second `read` there gives the same."""
 
-    def trial(own: Checks) -> tuple[list[Any], Checksums, Checksums]:
-        own.separate_generators(job)
+    def trial(worker_checks: Checks) -> tuple[list[Any], Checksums, Checksums]:
+        worker_checks.separate_generators(job)
         elements = read()
         between()
-        return elements if keeps_elements else [], checksums(elements), checksums(read())
+        # They are wanted only for a signature.
+        kept = elements if job.tree is None else []
+        return kept, checksums(elements), checksums(read())
 
-    def run() -> tuple[list[Any], Checksums, Checksums]:
-        own = checks.for_a_new_worker()
-        return in_a_fork(job, lambda: trial(own))
-
-    keeps_elements = job.tree is None
-    elements, first, second = run()
+    elements, first, second = in_a_fork(job.lock, functools.partial(trial, checks.for_a_new_worker()))
     if first != second:
         # A field that also differs between two forks holds new randomness, which does no harm.
-        other_forks = run()[1]
-        if any(first.get(field) == other_forks.get(field) != second.get(field) for field in first.keys() | second):
+        _, again, _ = in_a_fork(job.lock, functools.partial(trial, checks.for_a_new_worker()))
+        if any(first.get(field) == again.get(field) != second.get(field) for field in first.keys() | second):
             raise Objection(Reason.HISTORY)
     return elements
 
@@ -82,7 +81,7 @@ class KnownRead:
         def read() -> Checksums:
             return checksums(map(frozen, SourceReader(self.job, in_worker=True).items(self.task)))
 
-        return in_a_fork(self.job, read, meanwhile) == self.checksums
+        return in_a_fork(self.job.lock, read, meanwhile) == self.checksums
 
 
 def try_sequence(job: Job, checks: Checks, task: Task, is_changing: bool) -> None:
@@ -113,7 +112,7 @@ def is_memoryless(job: Job) -> bool:
         return results[0] == results[2] and results[0][0] != results[1][0] and results[0][1] is not None
 
     try:
-        return in_a_fork(job, trial)
+        return in_a_fork(job.lock, trial)
     except Objection:
         return False
 
@@ -123,10 +122,9 @@ def checksums(elements: Iterable[Any]) -> Checksums:
     result: Checksums = {}
     for element in elements:
         for field, leaf in enumerate(leaves(element)):
-            data = (
-                np.ascontiguousarray(leaf).reshape(-1).view(np.uint8).data
-                if isinstance(leaf, np.ndarray)
-                else repr(leaf).encode()
-            )
+            if isinstance(leaf, np.ndarray):
+                data: Any = np.ascontiguousarray(leaf).reshape(-1).view(np.uint8).data
+            else:
+                data = repr(leaf).encode()
             result[field] = zlib.crc32(data, result.get(field, 0))
     return result

@@ -37,7 +37,7 @@ class Worker:
         self._arena = Sender(memory, lambda: self._listen(wait=True))
         self._checker = Checker(checks, job)
         self._reader = SourceReader(job, in_worker=True)
-        self._reader.pace, self._reader.progress = self._paced, self._arena.progress
+        self._reader.watched, self._reader.progress = self._watched, self._arena.progress
         self._reader.collector.empties = self._arena.empties
         self._growth = GrowthLimit(limit)
         # Such a task cannot end early, and the next may be larger than any so far.
@@ -91,7 +91,7 @@ class Worker:
             self._channel.send("block", parcel, digest, retiring)
         return retiring is None
 
-    def _paced(self, elements: Iterator[Any]) -> Iterator[Any]:
+    def _watched(self, elements: Iterator[Any]) -> Iterator[Any]:
         """Looks at the memory and the messages between elements. A sequence's block may end after any group."""
         growth, clock, progress = self._growth, time.monotonic, self._arena.progress
         is_indexed, group = self._job.source.kind is Access.INDEXED, self._job.group
