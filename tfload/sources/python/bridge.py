@@ -1,7 +1,6 @@
 """A BatchFeed as a tf.data.Dataset."""
 
 import contextlib
-import dataclasses
 import functools
 import weakref
 from collections.abc import Mapping
@@ -122,12 +121,7 @@ def _field_spec(field: ElementField, shape: Shape) -> tf.TensorSpec:
 
 def opened(tree: Tree, axes: int | None) -> Tree:
     """With the first `axes` sizes of each dense field open, or all of them."""
-
-    def open_field(field: ElementField) -> ElementField:
-        shape = (None,) * len(field.shape[:axes])
-        return dataclasses.replace(field, shape=shape + field.shape[len(shape) :])
-
-    return mapped(tree, open_field, composite=lambda unchanged, _: unchanged)
+    return mapped(tree, lambda field: field.opened(axes), composite=lambda unchanged, _: unchanged)
 
 
 def has_composites(tree: Tree) -> bool:

@@ -84,7 +84,8 @@ class BatchFeed:
     def iterate(self, iterator: int, skipped: int, has_fixed_length: bool) -> Batches:
         """`iterator` has the same number as the last one if that was only a look."""
         if self.is_one_stream:
-            skipped, self._has_started = skipped * (not self._has_started), True
+            skipped = 0 if self._has_started else skipped
+            self._has_started = True
         elif iterator == self._last_iterator:
             self._next_epoch = self._last_start
         self._last_iterator, self._last_start = iterator, self._next_epoch
@@ -103,7 +104,7 @@ class BatchFeed:
             return 0
         # A sequence can leave out the first steps without reading them.
         can_jump = self._source.kind is Access.INDEXED and not (self._setup.job.skip or options.bucket)
-        step = jumped = skipped * can_jump
+        step = jumped = skipped if can_jump else 0
         with contextlib.closing(self._blocks(jumped * options.step_size, length, steps)) as blocks:
             if self._setup.window_rows:
                 blocks = bucketed(blocks, options, self._setup.window_rows)
@@ -130,7 +131,8 @@ class BatchFeed:
         while passes != repeat and left != 0:
             self._check_length(length, steps)
             with self._reading(jump) as (current, is_continued):
-                jump -= current.jumped * (not is_continued)
+                if not is_continued:
+                    jump -= current.jumped
                 while not current.is_over and left != 0:
                     taken = current.take(min(left, size - held))
                     rows = sum(part.rows for part in taken)

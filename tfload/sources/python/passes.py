@@ -144,7 +144,8 @@ class SequencePass(Pass):
         self._counts = job.counts if is_first else job.counts.from_here()
         job = dataclasses.replace(job, counts=self._counts)
         blocks = _reporting_faults(job, _sequence_blocks(job, setup.runner, order, self.jumped, held))
-        super().__init__(setup, epoch, blocks, None if self._source_length is None or job.skip else len(order))
+        is_counted = self._source_length is not None and not job.skip
+        super().__init__(setup, epoch, blocks, len(order) if is_counted else None)
         self._claim = setup.hooks.claim(loop)
         self._awaits_begin = False
 
@@ -191,8 +192,10 @@ def _still_valid(job: Job, sample: Sample, hooks: Hooks) -> list[Any]:
 
 
 def _sequence_blocks(job: Job, runner: Runner, order: Any, start: int, held: list[Any]) -> Blocks:
-    # From the start of a group, or the draws would not be those of an unbroken pass.
-    unwanted = start % job.group if job.is_seeded_here and not job.skip and start < len(order) else 0
+    unwanted = 0
+    if job.is_seeded_here and not job.skip and start < len(order):
+        # From the start of a group, or the draws would not be those of an unbroken pass.
+        unwanted = start % job.group
     position = start - unwanted
     blocks: Iterator[Block] = iter(())
     if position < len(held):

@@ -93,12 +93,12 @@ class Schedule:
         numbers = self.order[self._position : self._position + count]
         return self._begun or Task(self._position, numbers if isinstance(numbers, range) else numbers.tolist())
 
-    def rest_of(self, task: Task, block: Block, digest: Sequence[int]) -> Task | None:
+    def rest_of(self, task: Task, block: Block) -> Task | None:
         if self._is_indexed and block.taken < len(task.numbers) and block.error is None:
             return Task(task.position + block.taken, task.numbers[block.taken :])
         if block.is_last:
             return None
-        return Task(task.position, task.numbers, task.delivered + block.taken, digest)
+        return Task(task.position, task.numbers, task.delivered + block.taken, block.digest)
 
     def go_back_to(self, task: Task) -> None:
         self._position = task.position

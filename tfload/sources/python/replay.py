@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from tfload.errors import WorkerError
 from tfload.sources.python.elements.arrays import STRING, Array
 from tfload.sources.python.elements.blocks import Block
+from tfload.sources.python.elements.signature import fields
 from tfload.sources.python.reading import SourceReader, Task
 from tfload.sources.python.sources import Access
 
@@ -13,16 +14,16 @@ from tfload.sources.python.sources import Access
 _VALUES_A_ROW = 64
 
 
-def resumed(reader: SourceReader, task: Task) -> Iterator[tuple[Block, list[int]]]:
-    """The blocks that are still due, each with a digest of the task up to its end."""
+def resumed(reader: SourceReader, task: Task) -> Iterator[Block]:
+    """The blocks that are still due, each with its `digest`."""
     if reader.job.source.kind not in (Access.SHARDED, Access.REPEATABLE):
-        yield from ((block, []) for block in reader.blocks(task))
+        yield from reader.blocks(task)
         return
-    taken, digest = 0, list[int]()
+    taken, digest = 0, [0] * len(list(fields(reader.job.tree)))
     for block in reader.blocks(task):
-        digest = [_digested(column, digest[at] if digest else 0) for at, column in enumerate(block.columns)]
+        block.digest = digest = list(map(_digested, block.columns, digest))
         if taken >= task.delivered or block.error:
-            yield block, digest
+            yield block
         elif (taken + block.taken == task.delivered and digest != task.digest) or block.is_last:
             raise WorkerError(
                 f"{reader.job.source.place(task.numbers[0], task.delivered)}: a worker ended, and its work cannot "

@@ -88,7 +88,8 @@ class Runner:
         """`cursor` is a generator of this pass that has been started here."""
         self._placement.begin_pass()
         self._awaits_failure = False
-        reader, cursors = SourceReader(job), [cursor] if cursor else []
+        reader = SourceReader(job)
+        cursors = [cursor] if cursor else []
         while schedule.left:
             in_workers = None
             if not (cursors or self._placement.must_watch) and self._wants_workers(schedule):
@@ -116,9 +117,7 @@ class Runner:
             if cursors and cursors[0].number == task.numbers[0]:
                 cursor = cursors.pop()
             before = snapshot.checksum(job.source.state) if is_watched else None
-            blocks = reader.blocks(task, cursor)
-            if task.delivered:
-                blocks = (block for block, _ in resumed(reader, task))
+            blocks = resumed(reader, task) if task.delivered else reader.blocks(task, cursor)
             written = fork.bytes_written("thread-self") if is_watched else 0
             for block, seconds, cpu_seconds in timed(blocks):
                 placement.seconds_here += seconds
@@ -204,7 +203,8 @@ class Runner:
         checks = dataclasses.replace(checks, watches_state=is_watched, watches_writes=not placement.must_fork)
         pool = ProcessPool(job, checks, self._sizes(), rows, STALL_SECONDS + 20 * rows * self._timing.element_seconds)
         log.info(f"{self._name} is read by {pool.count} worker processes.")
-        has_changed, start = _watcher(job, state, float(doubt is Reason.STALE), is_frozen), time.monotonic()
+        delay = 1.0 if doubt is Reason.STALE else 0.0
+        has_changed, start = _watcher(job, state, delay, is_frozen), time.monotonic()
 
         def may_deal() -> bool:
             if (age := time.monotonic() - start) > 2:

@@ -200,7 +200,8 @@ def _cast(text: Any) -> Array | None:
         except pa.ArrowInvalid:
             continue
         # Arrow also takes 0x10 for a whole number.
-        return None if kind == pa.int64() and b"x" in text.buffers()[2].to_pybytes().lower() else numbers
+        is_hexadecimal = kind == pa.int64() and b"x" in text.buffers()[2].to_pybytes().lower()
+        return None if is_hexadecimal else numbers
     return None
 
 

@@ -161,7 +161,8 @@ class Conversion:
 
     def _values(self, file: TableFile, cells: Cells, parsed: list[Parsed], classes: "_Classes", learns: bool) -> Any:
         """For the writer. While it `learns`, None if a row is wrong, since a later row may change the types."""
-        dtypes, label = self._dtypes(), self.columns[-1] if self.settings.label else None
+        dtypes = self._dtypes()
+        label = self.columns[-1] if self.settings.label else None
         is_wrong, faults = np.zeros(len(cells.columns[0]), bool), []
         for column, part, dtype in zip(self.columns, parsed, dtypes, strict=True):
             for rows, problem in _faults(column, part, dtype, column is label, self.settings.class_names):

@@ -36,7 +36,8 @@ def make(flow: Any, rows: Any, files: FlowFiles) -> LoweredBatch:
     is_stock = keras_images.is_from(generator.standardize, keras_images.module_of(flow))
     has_function = generator.preprocessing_function is not None or not is_stock
     # Seeded flows stay paired only if a function's draws come between those for the images, as they do in Keras.
-    step = 1 if has_function and flow.seed is not None else warp.chunk_rows(*images.shape[1:3])
+    is_one_by_one = has_function and flow.seed is not None
+    step = 1 if is_one_by_one else warp.chunk_rows(*images.shape[1:3])
     users_seconds, is_affine = 0.0, False
     for run in _slices(len(rows), 1 if step == 1 else len(rows)):
         parameters = draws.drawn(generator, batch.shape[1:], len(batch[run]))

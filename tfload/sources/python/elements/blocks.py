@@ -29,6 +29,8 @@ class Block:
     is_last: bool = True
     # What ended the reading after these rows. It is raised in its turn, since the consumer may never get that far.
     error: str | None = None
+    # For a generator that may have to be run again: a checksum of each column, from the task's start to here.
+    digest: Sequence[int] = ()
 
     @property
     def taken(self) -> int:

@@ -1,6 +1,5 @@
 """The signature that fits a few elements."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -26,7 +25,7 @@ Samples = dict[str, Any]
 _MANY = 4
 
 
-def infer(samples: Samples, ready: bool, pad: bool, open_inner: bool = False) -> Tree:
+def infer(samples: Samples, ready: bool, pad: bool, open_inner: bool) -> Tree:
     """`ready` says that the elements are batches already, so that their first dimension may change."""
     samples = {place: _trimmed(element, ready) for place, element in samples.items()}
     tree = _tree(samples, ROOT, _batch_length(next(iter(samples.values()))) if ready else None, pad)
@@ -39,12 +38,10 @@ def infer(samples: Samples, ready: bool, pad: bool, open_inner: bool = False) ->
             return field
         # A row of integers is mostly tokens, as many as the text has.
         is_tokens = field.dtype.kind in "iu" and len(field.shape) == 1 + ready
-        last = len(field.shape) - (not is_tokens)
-        shape = [
-            None if (open_first and axis == 0) or (open_inner and axis < last) else size
-            for axis, size in enumerate(field.shape)
-        ]
-        return dataclasses.replace(field, shape=tuple(shape))
+        open_axes = int(open_first)
+        if open_inner:
+            open_axes = max(open_axes, len(field.shape) if is_tokens else len(field.shape) - 1)
+        return field.opened(open_axes)
 
     return mapped(tree, opened)
 

@@ -32,6 +32,11 @@ class ElementField:
     def least_shape(self) -> tuple[int, ...]:
         return tuple(size or 0 for size in self.shape)
 
+    def opened(self, axes: int | None) -> "ElementField":
+        """With its first `axes` sizes open, or all of them."""
+        count = len(self.shape[:axes])
+        return dataclasses.replace(self, shape=(None,) * count + self.shape[count:])
+
     def conform(self, value: Any, pad: bool) -> Array:
         try:
             array = as_array(value, pad)

@@ -17,15 +17,14 @@ class Channel:
         self._selector = getattr(selectors, "PollSelector", selectors.DefaultSelector)()
         self._selector.register(connection, selectors.EVENT_READ)
 
-    def send(self, *message: Any, flush: bool = True) -> None:
+    def send(self, *message: Any) -> None:
         """What the socket cannot take now goes out during later calls."""
         data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
         self._outgoing += _LENGTH.pack(len(data))
         self._outgoing += data
-        if flush:
-            self.flush()
+        self._flush()
 
-    def flush(self) -> None:
+    def _flush(self) -> None:
         try:
             while self._outgoing:
                 del self._outgoing[: self._socket.send(self._outgoing)]
@@ -37,7 +36,7 @@ class Channel:
     def receive(self, timeout: float) -> Any:
         """The next message, or None after `timeout` seconds of silence. Raises EOFError if there can be no more."""
         while (message := self._parsed()) is None:
-            self.flush()
+            self._flush()
             try:
                 data = self._socket.recv(2**16)
             except BlockingIOError:

@@ -81,11 +81,11 @@ class ProcessPool:
             lane.channel.send("alone", self._sizes.share(1))
         if verb != "block":
             return None
-        parcel, digest, retiring = details
+        parcel, retiring = details
         block: Block
         block, *receipt = lane.arena.unpack(parcel)
         lane.channel.send("received", *receipt)
-        if (rest := schedule.rest_of(head.task, block, digest)) is None:
+        if (rest := schedule.rest_of(head.task, block)) is None:
             self._pending.popleft()
         else:
             head.task = rest

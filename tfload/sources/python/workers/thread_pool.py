@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 import queue
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 
 from tfload.sources.python import threads
 from tfload.sources.python.elements.blocks import Block
@@ -24,14 +24,14 @@ class _WorkerThread:
     def __init__(self, job: Job) -> None:
         self._reader, self._is_cancelled = SourceReader(job), False
         self.tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
-        self.results: queue.Queue[tuple[Block, Sequence[int]] | BaseException] = queue.Queue(_DEPTH)
+        self.results: queue.Queue[Block | BaseException] = queue.Queue(_DEPTH)
         self.thread = threads.start_thread("tfload worker", self._run)
 
     def _run(self) -> None:
         try:
             while (task := self.tasks.get()) and not self._is_cancelled:
-                for result in resumed(self._reader, task):
-                    self.results.put(result)
+                for block in resumed(self._reader, task):
+                    self.results.put(block)
                     if self._is_cancelled:
                         return
         except BaseException as error:
@@ -66,11 +66,11 @@ def blocks(job: Job, count: int, schedule: Schedule, may_deal: Callable[[], bool
                 raise result
             goes_on = may_deal()
             pending.popleft()
-            if rest := schedule.rest_of(task, *result):
+            if rest := schedule.rest_of(task, result):
                 pending.appendleft((rest, lane))
             if goes_on:
                 deal()
-            yield result[0]
+            yield result
     except Objection:
         schedule.go_back_to(pending[0][0])
         raise

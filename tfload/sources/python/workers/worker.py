@@ -77,7 +77,7 @@ class Worker:
     def _run(self, task: Task) -> bool:
         """False if this worker is to take no further task."""
         retiring = None
-        for block, digest in resumed(self._reader, task):
+        for block in resumed(self._reader, task):
             if reason := self._checker.objection_to(block):
                 self._channel.send("objection", reason)
                 return False
@@ -86,9 +86,10 @@ class Worker:
                 self._stop_tracing()
                 if self._checker.has_changed_too_late():
                     self._channel.send("changed")
-                if self._growth.is_spent(self._growth.limit // 2 * self._has_long_tasks) or self._must_retire:
+                margin = self._growth.limit // 2 if self._has_long_tasks else 0
+                if self._growth.is_spent(margin) or self._must_retire:
                     retiring = self._growth.largest_unit
-            self._channel.send("block", parcel, digest, retiring)
+            self._channel.send("block", parcel, retiring)
         return retiring is None
 
     def _watched(self, elements: Iterator[Any]) -> Iterator[Any]:
