@@ -284,3 +284,18 @@ def test_a_source_that_keeps_its_position_resumes_in_a_later_epoch(batch_size, s
     whole = run(0, 3)
     assert run(steps, 2) == whole[steps:]
     assert run(steps + 2, 2) == whole[steps + 2 :]
+
+
+@pytest.mark.parametrize("start_step", [5, 7])
+def test_an_endless_iterator_with_a_length_resumes_in_a_later_epoch(start_step):
+    class Flow(Items):
+        def __next__(self):
+            return next(numbers)
+
+    class Doubled(Flow):
+        def __next__(self):
+            return 2 * super().__next__()
+
+    numbers = iter(range(100))
+    data = tfload.from_generator(Doubled(5, int), start_step=start_step)
+    assert [listed(data), listed(data)] == [list(range(2 * start_step, 20, 2)), list(range(20, 30, 2))]

@@ -91,7 +91,8 @@ class BatchFeed:
         self._last_iterator, self._last_start = iterator, self._next_epoch
         # A `start_step` beyond the first epoch goes on into the next.
         while 0 < (steps := (yield from self._batches(skipped, has_fixed_length))) <= skipped:
-            if self._options.repeat != 1 or self._source.kind is Access.ONE_SHOT:
+            is_spent = self._source.kind is Access.ONE_SHOT and self.first_length is None
+            if self._options.repeat != 1 or is_spent:
                 return
             skipped -= steps
 
