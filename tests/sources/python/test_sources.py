@@ -272,3 +272,30 @@ def test_a_dropped_dataset_releases_what_it_captured(kind):
 def test_refusals(source, options, words):
     with pytest.raises(tfload.Error, match=words):
         tfload.from_generator(source, **options)
+
+
+@pytest.mark.parametrize(("batch_size", "steps"), [(1, 5), (2, 3)])
+def test_a_source_that_keeps_its_position_resumes_in_a_later_epoch(batch_size, steps):
+    def run(start_step, epochs):
+        options = {"batch_size": batch_size, "shuffle": True, "seed": 1, "keep_position": True, "workers": 0}
+        data = tfload.from_sequence(list(range(5)), start_step=start_step, **options)
+        return [batch for _ in range(epochs) for batch in listed(data)]
+
+    whole = run(0, 3)
+    assert run(steps, 2) == whole[steps:]
+    assert run(steps + 2, 2) == whole[steps + 2 :]
+
+
+@pytest.mark.parametrize("start_step", [5, 7])
+def test_an_endless_iterator_with_a_length_resumes_in_a_later_epoch(start_step):
+    class Flow(Items):
+        def __next__(self):
+            return next(numbers)
+
+    class Doubled(Flow):
+        def __next__(self):
+            return 2 * super().__next__()
+
+    numbers = iter(range(100))
+    data = tfload.from_generator(Doubled(5, int), start_step=start_step)
+    assert [listed(data), listed(data)] == [list(range(2 * start_step, 20, 2)), list(range(20, 30, 2))]

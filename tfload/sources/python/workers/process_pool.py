@@ -81,11 +81,11 @@ class ProcessPool:
             lane.channel.send("alone", self._sizes.share(1))
         if verb != "block":
             return None
-        parcel, digest, retiring = details
+        parcel, retiring = details
         block: Block
         block, *receipt = lane.arena.unpack(parcel)
         lane.channel.send("received", *receipt)
-        if (rest := schedule.rest_of(head.task, block, digest)) is None:
+        if (rest := schedule.rest_of(head.task, block)) is None:
             self._pending.popleft()
         else:
             head.task = rest
@@ -111,7 +111,7 @@ class ProcessPool:
             Worker(connection, arena.memory, self._job, checks, limit, self.count == 1).serve()
 
         # So that no other source is in the middle of a read.
-        with self._job.lock.held():
+        with self._job.lock():
             process = Fork(main)
         self._lanes[number] = lane = _WorkerProcess(process, Channel(process.connection), arena)
         for assignment in self._pending:

@@ -1,16 +1,16 @@
 """Deals tasks to threads in turn, and hands on their blocks in the order of the tasks."""
 
 import collections
+import contextlib
 import dataclasses
 import itertools
 import queue
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 
 from tfload.sources.python import threads
 from tfload.sources.python.elements.blocks import Block
 from tfload.sources.python.keras_flows import FlowCounts
-from tfload.sources.python.read_lock import NoLock
 from tfload.sources.python.reading import Job, Schedule, SourceReader, Task
 from tfload.sources.python.replay import resumed
 from tfload.sources.python.workers.objections import Objection
@@ -24,14 +24,14 @@ class _WorkerThread:
     def __init__(self, job: Job) -> None:
         self._reader, self._is_cancelled = SourceReader(job), False
         self.tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
-        self.results: queue.Queue[tuple[Block, Sequence[int]] | BaseException] = queue.Queue(_DEPTH)
+        self.results: queue.Queue[Block | BaseException] = queue.Queue(_DEPTH)
         self.thread = threads.start_thread("tfload worker", self._run)
 
     def _run(self) -> None:
         try:
             while (task := self.tasks.get()) and not self._is_cancelled:
-                for result in resumed(self._reader, task):
-                    self.results.put(result)
+                for block in resumed(self._reader, task):
+                    self.results.put(block)
                     if self._is_cancelled:
                         return
         except BaseException as error:
@@ -46,8 +46,10 @@ class _WorkerThread:
 
 def blocks(job: Job, count: int, schedule: Schedule, may_deal: Callable[[], bool]) -> Generator[Block, None, None]:
     """`may_deal` is asked before each block. If it raises an Objection, `schedule` gets its tasks back."""
-    # Threads share the random generators, so they cannot each have them seeded.
-    job = dataclasses.replace(job, is_seeded_here=False, reseeds=False, counts=FlowCounts(), lock=NoLock())
+    # Threads read together and share the random generators, so they cannot each have them seeded.
+    job = dataclasses.replace(
+        job, is_seeded_here=False, reseeds=False, counts=FlowCounts(), lock=contextlib.nullcontext
+    )
     lanes = [_WorkerThread(job) for _ in range(count)]
     turns, pending = itertools.cycle(lanes), collections.deque[tuple[Task, _WorkerThread]]()
 
@@ -64,11 +66,11 @@ def blocks(job: Job, count: int, schedule: Schedule, may_deal: Callable[[], bool
                 raise result
             goes_on = may_deal()
             pending.popleft()
-            if rest := schedule.rest_of(task, *result):
+            if rest := schedule.rest_of(task, result):
                 pending.appendleft((rest, lane))
             if goes_on:
                 deal()
-            yield result[0]
+            yield result
     except Objection:
         schedule.go_back_to(pending[0][0])
         raise

@@ -37,7 +37,7 @@ class Worker:
         self._arena = Sender(memory, lambda: self._listen(wait=True))
         self._checker = Checker(checks, job)
         self._reader = SourceReader(job, in_worker=True)
-        self._reader.pace, self._reader.progress = self._paced, self._arena.progress
+        self._reader.watched, self._reader.progress = self._watched, self._arena.progress
         self._reader.collector.empties = self._arena.empties
         self._growth = GrowthLimit(limit)
         # Such a task cannot end early, and the next may be larger than any so far.
@@ -77,7 +77,7 @@ class Worker:
     def _run(self, task: Task) -> bool:
         """False if this worker is to take no further task."""
         retiring = None
-        for block, digest in resumed(self._reader, task):
+        for block in resumed(self._reader, task):
             if reason := self._checker.objection_to(block):
                 self._channel.send("objection", reason)
                 return False
@@ -86,12 +86,13 @@ class Worker:
                 self._stop_tracing()
                 if self._checker.has_changed_too_late():
                     self._channel.send("changed")
-                if self._growth.is_spent(self._growth.limit // 2 * self._has_long_tasks) or self._must_retire:
+                margin = self._growth.limit // 2 if self._has_long_tasks else 0
+                if self._growth.is_spent(margin) or self._must_retire:
                     retiring = self._growth.largest_unit
-            self._channel.send("block", parcel, digest, retiring)
+            self._channel.send("block", parcel, retiring)
         return retiring is None
 
-    def _paced(self, elements: Iterator[Any]) -> Iterator[Any]:
+    def _watched(self, elements: Iterator[Any]) -> Iterator[Any]:
         """Looks at the memory and the messages between elements. A sequence's block may end after any group."""
         growth, clock, progress = self._growth, time.monotonic, self._arena.progress
         is_indexed, group = self._job.source.kind is Access.INDEXED, self._job.group
