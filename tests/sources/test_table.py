@@ -152,6 +152,9 @@ def test_types_are_those_of_the_whole_column(path, cells, options, expected, blo
         ('x,y\n"1,234.50",1\n"2,000.00",2\n', {}, "line 2: '1,234.50' in the column 'x' marks its thousands"),
         ("x,y\n9007199254740993,1\n,2\n", {}, "line 2: '9007199254740993' in the column 'x' would lose digits"),
         ("text,label\nr1,hello,pos\nr2,bad,neg\n", {}, "line 1: this may be a title, or a header with one name"),
+        ("Customers, all\nname,city\nAnn,Paris\n", {}, "line 1: this may be a title with a comma.*header_line=2"),
+        ("name age\nAnn 31\nBo 4\n", {}, 'spaces may divide its rows into 2 columns. If so, pass separator=" "'),
+        ("1 2 3\n4 5 6\n", {}, "line 1: this looks like data, and not like the names of the 3 columns"),
         ("x,x,y\n1,2,3\n", {}, "several columns are called 'x'"),
         ("x,y\n1.5,2\n", {"columns": {"x": "int64"}}, "line 2: '1.5' in the column 'x' is no whole number"),
         ("x,y\n", {}, "no row to load"),
@@ -177,6 +180,19 @@ def test_what_is_ambiguous_or_wrong_is_named(path, text, options, message, block
 def test_what_the_user_says_of_the_file(path, text, options):
     expected = {"x": np.int64([1, 2]), "y": np.array(["é".encode(), b"b"], object)}
     assert_columns(converted(path, text, **options), expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x y\n1 2.5\n3 NA\n", {"x": np.int64([1, 3]), "y": np.float32([2.5, np.nan])}),
+        ("  x    y \n  1  2.5 \n 30  4.0 \n", {"x": np.int64([1, 30]), "y": np.float32([2.5, 4])}),
+        ("home town\nNew York\nLas Vegas\n", {"home town": np.array([b"New York", b"Las Vegas"], object)}),
+        ("tokens\n1 2\n3 4\n5 6\n", {"tokens": np.array([b"1 2", b"3 4", b"5 6"], object)}),
+    ],
+)
+def test_spaces_divide_only_numbers(path, text, expected):
+    assert_columns(converted(path, text), expected)
 
 
 def test_labels_that_start_as_numbers_and_turn_out_to_be_names(path):

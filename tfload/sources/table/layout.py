@@ -49,6 +49,8 @@ def find_layout(path: str, head: str, settings: TableSettings) -> TableLayout:
     separator, rows = max(readings, key=lambda reading: _evenness(reading[1]))
     if not _evenness(rows):
         separator, rows = readings[-1]
+        if candidates == _SEPARATORS and (spaced := _spaced_rows(path, head, settings.quote, first_line)):
+            separator, rows = " ", spaced
     if not rows:
         raise DataError(f"{path}: it has no rows. Check that the data was written.")
     width = _usual_width(rows)
@@ -68,7 +70,39 @@ def find_layout(path: str, head: str, settings: TableSettings) -> TableLayout:
             f"names are in the next row, pass header_line={rows[place][0]}. Otherwise name each column, and quote "
             "cells that hold the separator."
         )
+    if data and not (is_confirmed or settings.header_line) and _reads_as_a_phrase(head, rows[place], data[0]):
+        raise DataError(
+            f"{path}, line {rows[place][0]:,}: this may be a title with a comma, or the names of the columns. Pass "
+            f"header_line={rows[place][0]} if it has the names, and header_line={data[0][0]} if the next row does."
+        )
     return _layout(path, separator, settings, list(settings.names or names), data, last_line)
+
+
+def _spaced_rows(path: str, head: str, quote: str | None, first_line: int) -> list[Row]:
+    """For a text with no other separator: its rows, if spaces divide them. Otherwise it has one column."""
+    rows = list(_rows(head, " ", quote, first_line))
+    if len(rows) < 2 or _evenness(rows) < _EVEN_SHARE * (len(rows) - 1):
+        return []
+    place = _header_place(rows)
+    columns = itertools.zip_longest(*(cells for _, _, cells in rows[place + 1 :]), fillvalue="")
+    filled = [[cell for cell in column if cell not in ("", *MISSING)] for column in columns]
+    is_numeric = [all(map(is_number, cells)) for cells in filled if cells]
+    # One name above rows of numbers is that of a single column.
+    if not any(is_numeric) or (place and _is_data(rows[place][2], rows[place + 1 :])):
+        return []
+    if place or not all(is_numeric):
+        raise DataError(
+            f'{path}: spaces may divide its rows into {_filled_width(rows):,} columns. If so, pass separator=" ". If '
+            'each row is one text, pass separator=",".'
+        )
+    return rows
+
+
+def _reads_as_a_phrase(head: str, row: Row, next_row: Row) -> bool:
+    """A title has a space after its comma, which a program that writes a table puts in all rows or in none."""
+    lines = head.split("\n", next_row[0])
+    has_plain_comma = "," in lines[next_row[0] - 1] and ", " not in lines[next_row[0] - 1]
+    return has_plain_comma and lines[row[0] - 1].count(", ") == len(row[2]) - 1 > 0
 
 
 def of_a_table(head: str) -> TableLayout | None:
