@@ -1,7 +1,6 @@
 """Nested fields as a source. Python fetches the rows, so no array is copied into a graph."""
 
 import weakref
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,10 +67,6 @@ class ArraySource(IndexedSource):
         if self._label is None or isinstance(self._label, RaggedField) or self._label.specs[0].shape.rank > 2:
             return None
         return self._label.take(np.arange(self.counts[0]))[0]
-
-    def samples(self) -> Iterator[Sequence[Any]]:
-        """There is no `parse` to try."""
-        return iter(())
 
     def _has_classes(self) -> bool:
         if self._label is None:

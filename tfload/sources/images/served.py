@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import os
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,6 +59,3 @@ class ServedImages(IndexedSource):
         specs = dataset_ops.block_specs(self._reader.specs)
         columns = py_dataset.call_published(_NAME, [tf.constant(settings), tf.gather(names, numbers)], *specs)
         return columns if images.labels is None else (*columns, tf.gather(images.labels, numbers))
-
-    def samples(self) -> Iterator[Sequence[Any]]:
-        return iter(())

@@ -1,7 +1,6 @@
 """Image files as a source, with one decoded and resized image in each row."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -64,10 +63,6 @@ class ImageFiles(IndexedSource):
 
     def read(self, numbers: tf.Tensor) -> Block:
         return py_dataset.call(self._rows, [numbers], *dataset_ops.block_specs(self.columns))
-
-    def samples(self) -> Iterator[Sequence[Any]]:
-        """There is no `parse` to try."""
-        return iter(())
 
     def labels(self) -> Any:
         return self._images.labels

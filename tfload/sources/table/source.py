@@ -1,7 +1,6 @@
 """A converted table as a source."""
 
 import weakref
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,7 +71,3 @@ class TableSource(IndexedSource):
 
     def labels(self) -> Any:
         return self._table.column(self._table.rows, len(self.columns) - 1) if self._table.has_label else None
-
-    def samples(self) -> Iterator[Sequence[Any]]:
-        """There is no `parse` to try."""
-        return iter(())
