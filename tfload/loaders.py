@@ -25,7 +25,7 @@ from tfload.sources.images import options as image_options
 from tfload.sources.images.listing import list_images
 from tfload.sources.images.source import ImageFiles
 from tfload.sources.python import loading
-from tfload.sources.python.sources import is_indexed
+from tfload.sources.python.sources import PythonOptions, is_indexed
 from tfload.sources.table import settings as table_settings
 from tfload.sources.text.format import TextFormat
 from tfload.sources.tfrecord.format import TFRecordFormat
@@ -349,7 +349,7 @@ def from_generator(
     Raises:
         tfload.Error: For any fault that can be found at the call.
     """
-    arguments = loading.PythonOptions(workers, thread_safe, keep_position, signature, shards, restart)
+    arguments = PythonOptions(workers, thread_safe, keep_position, signature, shards, restart)
     return loading.load(source, arguments, {"shuffle": shuffle, **shared})
 
 
@@ -383,5 +383,5 @@ def from_sequence(
             f"The source is a {type(source).__name__}, which lacks `__len__` or `__getitem__`. "
             "Use tfload.from_generator."
         )
-    arguments = loading.PythonOptions(workers, thread_safe, keep_position, signature, by_index=True)
+    arguments = PythonOptions(workers, thread_safe, keep_position, signature, by_index=True)
     return loading.load(source, arguments, {"shuffle": shuffle, **shared})

@@ -123,6 +123,42 @@ def test_another_batch_size_starts_the_epoch_again(tmp_path):
         assert run(tfload.from_arrays(X, batch_size=10), tmp_path)[1] == {1: 9, 2: 11, 3: 13}
 
 
+class SelfShuffling(keras.utils.PyDataset):
+    def __init__(self, seed):
+        super().__init__()
+        self.order = np.random.default_rng(seed).permutation(len(X))
+
+    def __len__(self):
+        return 5
+
+    def __getitem__(self, index):
+        rows = self.order[4 * index : 4 * index + 4]
+        return X[rows], rows
+
+    def on_epoch_end(self):
+        np.random.shuffle(self.order)
+
+
+def test_a_sequence_that_was_shuffled_otherwise_starts_its_epoch_again(tmp_path):
+    whole = run(tfload.from_sequence(SelfShuffling(1), seed=1), tmp_path)[0]
+    run(tfload.from_sequence(SelfShuffling(1), seed=1), tmp_path, 7)
+    assert run(tfload.from_sequence(SelfShuffling(1), seed=1), tmp_path)[0] == whole
+    run(tfload.from_sequence(SelfShuffling(1)), tmp_path, 7)
+    with pytest.warns(UserWarning, match="epoch 2 starts again.*starts with other elements"):
+        seen, ends = run(tfload.from_sequence(SelfShuffling(2)), tmp_path)
+    assert ends == {1: 12, 2: 17, 3: 22}
+    np.testing.assert_allclose(sum(seen[7:12]), np.sqrt(X + 1).sum(), rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("error:.*starts again")
+def test_a_flow_with_no_seed_finishes_its_first_epoch(tmp_path):
+    for stop in (3, None):
+        flow = tf.keras.preprocessing.image.ImageDataGenerator().flow(X.reshape(-1, 1, 1, 1), X, batch_size=4)
+        seen, ends = run(tfload.from_sequence(flow), tmp_path, stop)
+    assert ends[0] == 5
+    np.testing.assert_allclose(sum(seen[:5]), np.sqrt(X + 1).sum(), rtol=1e-6)
+
+
 def test_a_backup_of_keras_own_is_resumed(tmp_path):
     run(tf.data.Dataset.from_tensor_slices(X).batch(4), tmp_path, 11, save_freq="epoch")
     assert run(arrays(), tmp_path)[1] == {2: 15, 3: 20}

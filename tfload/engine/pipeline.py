@@ -52,6 +52,8 @@ class Pipeline:
     feed: PythonFeed | None = None
     # With a feed, `batches` is for an iterator of ours. This builds them for stages that rely on the spec and length.
     checked: Callable[[], tf.data.Dataset] | None = None
+    # Checksums of a Python source's first elements. With one seed, they differ only if the program has made it differ.
+    first_checksums: tuple[int, ...] = ()
 
     @property
     def is_complete(self) -> bool:

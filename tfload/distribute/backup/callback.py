@@ -1,6 +1,7 @@
 """`tfload.BackupAndRestore`."""
 
 import dataclasses
+import operator
 import os
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +19,11 @@ from tfload.runtime.keras_fit import RunningFit
 
 # From this worker's value to those of all workers.
 AllGather = Callable[[Any], list[Any]]
+_RECOUNTED = "the batch size, the data's length or steps_per_epoch is not as it was"
+_REORDERED = (
+    "the source starts with other elements than it did, so the rest of a pass would repeat some and miss others. "
+    "To go on exactly in future, seed whatever shuffles it before the loader gets it"
+)
 
 
 def obstacle(data: Any, backup_dir: Any) -> str | None:
@@ -68,16 +74,20 @@ class BackupAndRestore(keras.callbacks.BackupAndRestore):  # type: ignore[misc]
         if position is None:
             seed, global_seed = all_gather([restart.next_seed(), restart.options.epochs.global_seed])[0]
             position = Position(0, 0, 0, seed, global_seed, counting)
-        if position.counting != counting:
-            warn(
-                f"{self.backup_dir}: the batch size, the data's length or steps_per_epoch is not as it was, so epoch "
-                f"{position.epoch + 1} starts again, in a new order."
-            )
+        change = _RECOUNTED if position.counting != counting else None
+        if change is None:
+            # A Dataset of its own even at step 0, since whatever else reads `data` moves its order on.
+            self._data = restart.at(position.step, position.seed, position.global_seed)
+            is_alike = all(map(operator.eq, position.first_checksums, self._data.first_checksums))
+            if not all(all_gather(is_alike)) and (position.epoch_step or steps_per_epoch):
+                change = _REORDERED
+        if change is not None:
+            warn(f"{self.backup_dir}: epoch {position.epoch + 1} starts again, in a new order, because {change}.")
             position = Position(position.epoch, 0, 0, position.seed + 1, position.global_seed, counting)
-        self._position, self._is_prepared, self._first_step = position, True, restart.first_step
+            self._data = restart.at(0, position.seed, position.global_seed)
+        self._position = dataclasses.replace(position, first_checksums=self._data.first_checksums)
+        self._is_prepared, self._first_step = True, restart.first_step
         self._data_generators = list(restart.options.epochs.generators.values())
-        # A Dataset of its own even at step 0, since whatever else reads `data` moves its order on.
-        self._data = restart.at(position.step, position.seed, position.global_seed)
         return self._data
 
     def on_train_begin(self, logs: Any = None) -> None:

@@ -28,6 +28,8 @@ class Position:
     counting: tuple[int | None, ...]
     # Those of Keras's random layers.
     random_states: tuple[tuple[int, ...], ...] = ()
+    # Those of a Python source's first elements.
+    first_checksums: tuple[int, ...] = ()
 
     @property
     def order(self) -> tuple[int, int]:
@@ -79,7 +81,8 @@ def _read(path: str) -> Position:
             )
         numbers = (int(facts[name]) for name in ("epoch", "epoch_step", "step", "seed", "global_seed"))
         states = tuple(tuple(map(int, state)) for state in facts["random_states"])
-        return Position(*numbers, tuple(facts["counting"]), states)  # type: ignore[arg-type, call-arg]
+        checksums = tuple(map(int, facts.get("first_checksums", ())))
+        return Position(*numbers, tuple(facts["counting"]), states, checksums)  # type: ignore[arg-type, call-arg]
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise DataError(
             f"{path}: the backup cannot be read ({cause(error)}). Remove it, to go on from an earlier one."

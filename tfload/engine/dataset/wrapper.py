@@ -141,6 +141,10 @@ class LoaderDataset(DatasetWrapper):
             return chain
         return LoaderDataset(_Chain.of(chain), state or self._state, None, self._is_peek)
 
+    @property
+    def first_checksums(self) -> tuple[int, ...]:
+        return self._state.whole.first_checksums
+
     def end_peeks(self) -> None:
         """From now on, an iterator that gives only one batch is an epoch too."""
         if self._state.peeks:

@@ -57,6 +57,11 @@ class FlowCounts:
             flow.total_batches_seen = start + position * stride
 
 
+def will_draw_its_order(value: Any) -> bool:
+    """Whether it is a flow that takes its first order from NumPy's state, when it is first read."""
+    return is_flow(value) and value.seed is None and value.index_array is None
+
+
 def seed_reshuffle(flow: Any) -> None:
     """Before `on_epoch_end`: flows with one seed have to get one permutation."""
     if flow.seed is not None:

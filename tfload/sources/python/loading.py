@@ -24,8 +24,7 @@ from tfload.sources.python.bridge import Bridge
 from tfload.sources.python.elements.blocks import WHOLE, Boxed
 from tfload.sources.python.feed import BatchFeed
 from tfload.sources.python.read_lock import ReadLock
-from tfload.sources.python.sources import Access, PythonSource, classify
-from tfload.sources.python.sources import PythonOptions as PythonOptions
+from tfload.sources.python.sources import Access, PythonOptions, PythonSource, classify
 from tfload.sources.python.workers import trial
 from tfload.sources.python.workers.objections import Objection
 
@@ -108,6 +107,7 @@ class _FeedBuilder:
     def __init__(self, source: PythonSource, arguments: PythonOptions) -> None:
         self._source, self._arguments = source, arguments
         self._builds: dict[Epochs, Build] = {}
+        self._draws_order = source.kind is Access.INDEXED and keras_flows.will_draw_its_order(source.value)
         self.seen: list[Any] = []
 
     def __call__(self, options: Options) -> Pipeline:
@@ -116,11 +116,14 @@ class _FeedBuilder:
         if options.shard is not None and options.seed is None:
             # A source that shuffles itself has to do so alike for all shards, or they would overlap.
             options = dataclasses.replace(options, seed=0)
+        if self._draws_order:
+            # A backup builds the loader again with a seed, which then has to decide the flow's first order too.
+            self._source.value.index_array = None
         with Budget(budget_bytes(options.memory_budget)) as budget:
             plan = planning.plan(self._source, self._arguments, options, budget)
             self.seen, before = list(plan.sample.elements.values()), budget.left
             build = _pipeline_builder(plan, budget)
-            whole = build(options, budget)
+            whole = dataclasses.replace(build(options, budget), first_checksums=plan.sample.label_checksums())
             plan.fit_into(budget)
         if whole.length == 0:
             warn(

@@ -61,6 +61,15 @@ class Sample:
     def element_bytes(self) -> int:
         return max(map(element_size, self.elements.values()), default=0)
 
+    def label_checksums(self) -> tuple[int, ...]:
+        """One for each element. Features are left out if there is more, as libraries augment them without a seed."""
+        checksums = []
+        for element in self.elements.values():
+            if isinstance(element, tuple) and len(element) > 1:
+                element = element[1:]
+            checksums.append(sum(trial.checksums([element]).values()))
+        return tuple(checksums)
+
 
 class _Watch:
     """Times the reading, and notes whether it draws random numbers."""
