@@ -34,6 +34,26 @@ def test_only_the_last_bits_are_rounding(dtype, shape):
     assert differs(new).startswith("At step 1, row 7, output[0]")
 
 
+def test_a_sparse_tensors_indices_do_not_widen_the_rounding_of_its_values():
+    def sparse(columns, values):
+        recording = Recording(Header([Component("", values.dtype.name, None, True)], "", ""), ExampleSplit(20), True)
+        recording.add([np.column_stack([rows, columns]), values, np.array([20, 2**21])])
+        return recording
+
+    def differs(old, new):
+        content.forgive_rounding(old, new)
+        return content.first_in_sequence(old, new, [0])
+
+    rng = np.random.default_rng(0)
+    rows = np.repeat(np.arange(20), np.arange(20) % 3 + 5)
+    columns, values = rng.integers(2**19, 2**20, len(rows)), rng.random(len(rows), "f4")
+    assert not differs(sparse(columns, values), sparse(columns, np.nextafter(values, 2)))
+    assert differs(sparse(columns, values), sparse(columns, values / 2))
+    shifted = columns + (np.arange(len(rows)) == 2)
+    assert "output at [2, 0]" in differs(sparse(columns, values), sparse(shifted, values))
+    assert differs(sparse(columns, columns + 2**60), sparse(columns, columns + 2**60 + 1))
+
+
 @given(seeds, st.sampled_from([30, 100, 2000]))
 def test_two_full_shuffles_are_alike(rng, count):
     old, new = ([np.concatenate([rng.permutation(count) for _ in "12"]) for _ in "12"] for _ in "12")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfload.verify.recording import Array, Recording
+from tfload.verify.recording import Array, Component, Recording
 
 # Of a value's own size and its component's usual one: some 30 steps of its type, or 2 of a short one.
 _ROUNDING = {"float16": 2e-3, "bfloat16": 2e-2, "float32": 4e-6, "float64": 1e-14}
@@ -45,10 +45,11 @@ def _twins(old: Recording, new: Recording, index: int) -> dict[int, int]:
     is_unmatched = ~np.isin(new_digests, old_digests)
     if not is_unmatched.any() or not len(old_digests):
         return {}
-    rounding = _ROUNDING[old.header.components[index].dtype]
+    component = old.header.components[index]
+    rounding = _ROUNDING[component.dtype]
     sketches = old.sketches[old_rows, index]
     samples = [old.values[digest] for digest in old_digests[:200].tolist() if digest in old.values]
-    sketch_scale, value_scale = _usual_sizes(sketches, samples)
+    sketch_scale, value_scale = _usual_sizes(sketches, samples, component.sparse)
 
     # Candidates are looked up by the statistic that tells most examples apart.
     statistics = (sketches / (sketch_scale + 1e-300)).T
@@ -65,7 +66,7 @@ def _twins(old: Recording, new: Recording, index: int) -> dict[int, int]:
         gaps = (np.abs(sketches[near] - sketch) / (slack + 1e-300)).max(1)
         candidates = near[np.argsort(gaps)][: min((gaps <= 1).sum(), _MOST_CANDIDATES)]
         for twin in old_digests[candidates].tolist():
-            if _is_close(old.values.get(twin), new.values.get(digest), value_scale, rounding):
+            if _is_close(old.values.get(twin), new.values.get(digest), value_scale, component):
                 twins[digest] = twin
                 break
         misses += digest not in twins
@@ -74,21 +75,28 @@ def _twins(old: Recording, new: Recording, index: int) -> dict[int, int]:
     return twins
 
 
-def _usual_sizes(sketches: Array, samples: list[Array]) -> tuple[Array, Array]:
+def _usual_sizes(sketches: Array, samples: list[Array], is_sparse: bool) -> tuple[Array, Array]:
     """The usual magnitude of a component's sketches, and of its values."""
     sizes = np.abs(sketches)
     is_small = all(sample.size <= sketches.shape[1] for sample in samples)
     of_sketches = sizes.mean(0) if is_small else sizes[:, :-1].mean(0).max()
+    if is_sparse:
+        # The other columns are indices, which may be far larger.
+        values = np.concatenate([[0], *(sample[:, -1] for sample in samples)])
+        return of_sketches, np.nan_to_num(np.abs(values)).mean()
     if len({sample.shape for sample in samples}) == 1:
         return of_sketches, np.nan_to_num(np.abs(samples)).mean(0)
     return of_sketches, sizes[:, :2].mean()
 
 
-def _is_close(old: Array | None, new: Array | None, usual: Array, rounding: float) -> bool:
+def _is_close(old: Array | None, new: Array | None, usual: Array, component: Component) -> bool:
     if old is None or new is None:
         return True
     if old.shape != new.shape:
         return False
+    if component.sparse and not np.array_equal(old[:, :-1], new[:, :-1]):
+        return False
+    rounding = _ROUNDING[component.dtype]
     with np.errstate(all="ignore"):
         equal = (old == new) | (np.isnan(old) & np.isnan(new))
         return bool(np.all(equal | (np.abs(old - new) <= rounding * (np.abs(old) + usual)) & np.isfinite(old)))
@@ -144,10 +152,12 @@ def _contrast(old: Recording, old_example: int, new: Recording, new_example: int
         return f"{name} had the shape {before.shape}, and now has {after.shape}"
     if before is None or after is None or before.size <= 4:
         return f"{name} was {_value(old, old_example, index)}, and is now {_value(new, new_example, index)}"
-    if name.dtype in _ROUNDING and before.dtype != object:
-        unequal = ~np.isclose(before, after, _ROUNDING[name.dtype], 0, equal_nan=True)
-    else:
-        unequal = before != after
+    unequal = before != after
+    if name.dtype in _ROUNDING:
+        # A large sparse index can be wrong and yet close.
+        beyond_rounding = ~np.isclose(before, after, _ROUNDING[name.dtype], 0, equal_nan=True)
+        if beyond_rounding.any():
+            unequal = beyond_rounding
     place = tuple(map(int, np.unravel_index(unequal.argmax(), before.shape)))
     return f"{name} at {list(place)} was {before[place]!s:.60}, and is now {after[place]!s:.60}"
 

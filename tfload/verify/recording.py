@@ -179,7 +179,7 @@ def _whole(part: Sequence[Array]) -> Array:
 
 def _entries(indices: Array, values: Array) -> Array:
     """A sparse tensor as a matrix, with a row of indices and value for each entry."""
-    return np.column_stack([indices.astype(object if values.dtype == object else float), values])
+    return np.column_stack([indices, values])
 
 
 def _rows(part: Sequence[Array], count: int, is_padded: bool) -> list[Array]:
