@@ -165,7 +165,8 @@ def _environment():
 @linux_only
 def test_a_terminal_gets_a_progress_bar():
     ours, theirs = os.openpty()
-    command = [sys.executable, "-m", "tfload", "inspect", write("a", DATA, "GZIP"), "--layout", POINTS, "--json"]
+    at_once = "import tfload.cli, tfload.progress; tfload.progress._QUIET_SECONDS = 0; tfload.cli.main()"
+    command = [sys.executable, "-c", at_once, "inspect", write("a", DATA), "--layout", POINTS, "--json"]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=theirs, env=_environment(), timeout=60, check=True)
     os.close(theirs)
     drawn = b""

@@ -92,7 +92,7 @@ TEXTS = [
 @pytest.mark.parametrize("data", TEXTS)
 def test_lines_are_counted_across_pieces(path, data, step, monkeypatch):
     pieces = [data[at : at + step] for at in range(0, len(data), step)]
-    monkeypatch.setattr("tfload.inspection.stream.pieces", lambda *_: pieces)
+    monkeypatch.setattr("tfload.sources.compression.pieces", lambda *_, **__: pieces)
     lines = [line.removesuffix("\r") for line in data.decode("utf-8-sig").split("\n")]
     lines, report = lines if lines[-1] else lines[:-1], look(path, data)
     assert (report.details["lines"], report.details["blank_lines"]) == (len(lines), lines.count(""))

@@ -3,12 +3,12 @@
 import contextlib
 import dataclasses
 import os
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
+from tfload import progress
 from tfload.cli import output
 from tfload.errors import Error
 
@@ -38,8 +38,8 @@ def inspect(
     path = file if os.path.exists(file) else os.path.expanduser(file)
     report = None
     with _collecting(errors):
-        with _progress() as progress:
-            options = InspectOptions(path, layout, header_bytes, footer_bytes, compression, sheet is not None, progress)
+        options = InspectOptions(path, layout, header_bytes, footer_bytes, compression, sheet is not None)
+        with progress.displayed():
             inspection = dispatch.inspect(options)
         report = inspection.report
         if sheet is not None:
@@ -66,16 +66,3 @@ def _collecting(errors: list[str]) -> Iterator[None]:
         yield
     except Error as error:
         errors.append(str(error))
-
-
-@contextlib.contextmanager
-def _progress() -> Iterator[Callable[[str, int, int | None], None]]:
-    if not sys.stderr.isatty():
-        yield lambda stage, done, total: None
-        return
-    from rich import console, progress
-
-    columns = *progress.Progress.get_default_columns(), progress.DownloadColumn()
-    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Reading", total=None)
-        yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from tfload import progress
 from tfload.errors import DataError, cause
 from tfload.inspection import labels
 from tfload.inspection.report import FieldSummary, FileReport
-from tfload.inspection.request import InspectOptions
 from tfload.inspection.values import Range
 from tfload.runtime.memory import MIB
 
@@ -23,7 +23,7 @@ _PART = re.compile("(?<![a-z])(train|test|val(?!ue))")
 
 
 @dataclasses.dataclass(frozen=True)
-class _Stored:
+class _StoredArray:
     name: str
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -42,17 +42,17 @@ def is_npz(path: str) -> bool:
         return False
 
 
-def read_npz(options: InspectOptions, report: FileReport) -> None:
+def read_npz(report: FileReport) -> None:
     report.format = "npz"
     try:
-        with zipfile.ZipFile(options.path) as archive:
+        with zipfile.ZipFile(report.path) as archive:
             arrays = [_in_zip(archive, name) for name in archive.namelist()[:_MOST_ARRAYS]]
-            _describe(options, arrays, report, f"import numpy as np\nfile = np.load({options.path!r})")
+            _describe(arrays, report, f"import numpy as np\nfile = np.load({report.path!r})")
     except Exception as error:  # zipfile, zlib and NumPy each have their own.
         raise DataError(f"the file is damaged ({cause(error)}). Write it again.") from None
 
 
-def _in_zip(archive: zipfile.ZipFile, name: str) -> _Stored:
+def _in_zip(archive: zipfile.ZipFile, name: str) -> _StoredArray:
     with archive.open(name) as file:
         is_first_version = np.lib.format.read_magic(file) == (1, 0)
         read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
@@ -65,23 +65,23 @@ def _in_zip(archive: zipfile.ZipFile, name: str) -> _Stored:
             while data := file.read(_BLOCK_BYTES // dtype.itemsize * dtype.itemsize):
                 yield np.frombuffer(data, dtype)
 
-    return _Stored(name.removesuffix(".npy"), shape, dtype, blocks)
+    return _StoredArray(name.removesuffix(".npy"), shape, dtype, blocks)
 
 
-def read_hdf5(options: InspectOptions, report: FileReport) -> None:
+def read_hdf5(report: FileReport) -> None:
     import h5py
 
-    report.format, arrays = "hdf5", list[_Stored]()
+    report.format, arrays = "hdf5", list[_StoredArray]()
 
     def visit(name: str, item: Any) -> bool | None:
         if isinstance(item, h5py.Dataset):
-            arrays.append(_Stored(name, item.shape or (), item.dtype, lambda: _slabs(item)))
+            arrays.append(_StoredArray(name, item.shape or (), item.dtype, lambda: _slabs(item)))
         return len(arrays) >= _MOST_ARRAYS or None
 
     try:
-        with h5py.File(options.path, "r") as file:
+        with h5py.File(report.path, "r") as file:
             file.visititems(visit)
-            _describe(options, arrays, report, f"import h5py\nfile = h5py.File({options.path!r})")
+            _describe(arrays, report, f"import h5py\nfile = h5py.File({report.path!r})")
     except (OSError, RuntimeError, TypeError, KeyError) as error:
         raise DataError(f"the file cannot be read ({cause(error)}). Write it again, or close it elsewhere.") from None
 
@@ -94,7 +94,7 @@ def _slabs(dataset: Any) -> Iterator[Any]:
         yield from (dataset[start : start + rows] for start in range(0, len(dataset), rows))
 
 
-def _describe(options: InspectOptions, arrays: list[_Stored], report: FileReport, opening: str) -> None:
+def _describe(arrays: list[_StoredArray], report: FileReport, opening: str) -> None:
     groups, done = collections.defaultdict(list), 0
     for array in arrays:
         if array.can_be_loaded:
@@ -106,7 +106,8 @@ def _describe(options: InspectOptions, arrays: list[_Stored], report: FileReport
         values = Range()
         for block in array.blocks():
             values.add(block)
-            options.progress("Reading", done := done + block.nbytes, None)
+            done += block.nbytes
+            progress.report("Reading the arrays", done, None)
         values.add_to(report, array.name, array.dtype.name, array.shape)
     report.details["arrays"] = len(arrays)
     if not groups:
@@ -114,20 +115,24 @@ def _describe(options: InspectOptions, arrays: list[_Stored], report: FileReport
         return
     largest = max(groups, key=lambda key: (sum(math.prod(array.shape) for array in groups[key]), "train" in key))
     report.records, names = largest[0], [array.name for array in groups[largest]]
-    if left := [array.name for array in arrays if array.name not in names]:
-        listed = ", ".join(map(repr, left[:_MOST_NAMED]))
+    if left_out := [array.name for array in arrays if array.name not in names]:
+        listed = ", ".join(map(repr, left_out[:_MOST_NAMED]))
         report.advise(
             "lengths",
-            f"the call takes the largest arrays that belong together, and leaves out {len(left):,} of another length, "
-            f"part or kind: {listed}.",
+            f"the call takes the largest arrays that belong together, and leaves out {len(left_out):,} of another "
+            f"length, part or kind: {listed}.",
         )
     report.call = f"{opening}\ndata = tfload.from_arrays({_arguments(names)})"
 
 
 def _arguments(names: list[str]) -> str:
     words = {name: re.sub(r"[/_.]?(?:train|test|val)[a-z]*_?", "", name.lower()).rpartition("/")[2] for name in names}
-    word = labels.likeliest(words.values()) if names[1:] else None
-    label = next((name for name in names if words[name] == word), None)
+    label = None
+    if len(names) > 1:
+        label_word = labels.likeliest(words.values())
+        label = next((name for name in names if words[name] == label_word), None)
     features = [name for name in names if name != label]
-    given = f"{{name: file[name] for name in {features!r}}}" if features[1:] else f"file[{features[0]!r}]"
-    return f"({given}, file[{label!r}]), shuffle=True" if label else given
+    source = f"file[{features[0]!r}]"
+    if len(features) > 1:
+        source = f"{{name: file[name] for name in {features!r}}}"
+    return f"({source}, file[{label!r}]), shuffle=True" if label else source

@@ -58,7 +58,7 @@ def inspect(options: InspectOptions) -> Inspection:
 
 
 def _content(options: InspectOptions, report: FileReport) -> Content:
-    """Like `compression.examine`, but with progress, and keeping what comes before any damage."""
+    """Like `compression.examine`, but keeping what comes before any damage."""
     content = compression.peek(options.path, compression.parse_compression(options.compression))
     if not content.compression:
         return content
@@ -67,7 +67,6 @@ def _content(options: InspectOptions, report: FileReport) -> Content:
         for piece in compression.pieces(content.path, content.compression, known=content.status):
             head += piece[: HEAD_BYTES - len(head)]
             size += len(piece)
-            options.progress("Inflating", size, None)
     except DataError as error:
         report.problem("damage", error)
     report.compression, report.bytes = content.compression.lower(), size
@@ -112,9 +111,9 @@ def _read_container(options: InspectOptions, content: Content, report: FileRepor
         if report.call is None:
             report.problem("unreadable", "it cannot be loaded as it is.")
     elif kind is file_types.HDF5 and is_local:
-        archives.read_hdf5(options, report)
+        archives.read_hdf5(report)
     elif kind is file_types.ZIP and is_local and archives.is_npz(content.path):
-        archives.read_npz(options, report)
+        archives.read_npz(report)
     else:
         return False
     return True

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
+from tfload import progress
 from tfload.errors import DataError
 from tfload.inspection.pictures import MOST_PICTURES, SIDE, Gallery
 from tfload.inspection.report import FileReport
@@ -35,16 +36,16 @@ def read(options: InspectOptions, gallery: Gallery) -> FileReport:
     if not (paths := [path for paths in folder.images.values() for path in paths]):
         raise DataError(f"{options.path}: this folder holds no images. Name one file in it.")
     shown = {number * len(paths) // MOST_PICTURES for number in range(MOST_PICTURES)} if gallery.wanted else set()
-    facts, size = list[_Facts](), 0
+    facts: list[_Facts] = []
     with concurrent.futures.ThreadPoolExecutor(min(available_cpus(), _MOST_THREADS)) as pool:
         for first in range(0, len(paths), _FILES_AT_ONCE):
             numbers = range(first, min(first + _FILES_AT_ONCE, len(paths)))
             facts += pool.map(lambda number: _look(paths[number], number in shown), numbers)
-            size += sum(fact.stored_bytes for fact in facts[first:])
-            options.progress("Decoding", size, None)
+            progress.report("Decoding the images", len(facts), len(paths))
     for number in sorted(shown):
         if (pixels := facts[number].pixels) is not None:
             gallery.add_picture("image", pixels, number, labels[number])
+    size = sum(fact.stored_bytes for fact in facts)
     report = FileReport(options.path, size, size, "images", records=len(paths))
     sound, faults = [fact for fact in facts if not fact.fault], [fact.fault for fact in facts if fact.fault]
     report.details = {
@@ -71,8 +72,8 @@ def _look(path: str, is_shown: bool) -> _Facts:
         with decoding.opened(path, data) as image:
             kind, mode, (width, height) = str(image.format), image.mode, decoding.upright_size(image)
             box = decoding.reduce_scale(image, (SIDE, SIDE))
-            size = tuple(max(1, SIDE * side // max(width, height)) for side in (height, width))
-            pixels = decoding.pixels(path, image, (size[0], size[1]), "rgb", box)
+            rows, columns = (max(1, SIDE * side // max(width, height)) for side in (height, width))
+            pixels = decoding.pixels(path, image, (rows, columns), "rgb", box)
     except DataError as error:
         if storage.is_outage(error):
             raise
@@ -83,8 +84,8 @@ def _look(path: str, is_shown: bool) -> _Facts:
 def _commonest(values: Iterable[str]) -> dict[str, int]:
     counts = collections.Counter(values)
     commonest = dict(counts.most_common(_MOST_KINDS))
-    if others := counts.total() - sum(commonest.values()):
-        commonest["others"] = others
+    if rest := counts.total() - sum(commonest.values()):
+        commonest["others"] = rest
     return commonest
 
 
@@ -102,6 +103,9 @@ def _has_sound_classes(path: str, folder: listing.Folder, report: FileReport) ->
 def _call(options: InspectOptions, sound: list[_Facts], has_classes: bool, skips: bool) -> str:
     sizes = {fact.size[::-1] for fact in sound}
     size = sizes.pop() if len(sizes) == 1 else _USUAL_SIZE
-    color = all(fact.mode[0] in "1LI" for fact in sound) and "grayscale"
-    arguments = [repr(size), *["labels=None"] * (not has_classes)]
-    return options.call("from_images", *arguments, color=color, shuffle=has_classes, on_error=skips and "skip")
+    arguments = [repr(size)]
+    if not has_classes:
+        arguments.append("labels=None")
+    color = "grayscale" if all(fact.mode[0] in "1LI" for fact in sound) else None
+    on_error = "skip" if skips else None
+    return options.call("from_images", *arguments, color=color, shuffle=has_classes, on_error=on_error)

@@ -1,14 +1,10 @@
 """What the user says about a file, and the call that says the same to a loader."""
 
 import dataclasses
-from collections.abc import Callable
 
 from tfload.errors import LayoutError
 from tfload.sources.compression import parse_compression
 from tfload.sources.fixed_length.layout import parse_layout
-
-# Told the stage, the bytes done in it, and their total if that is known.
-Progress = Callable[[str, int, int | None], None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,7 +15,6 @@ class InspectOptions:
     footer_bytes: int = 0
     compression: str = "auto"
     wants_pictures: bool = False
-    progress: Progress = lambda stage, done, total: None
 
     def __post_init__(self) -> None:
         parse_compression(self.compression)

@@ -18,8 +18,8 @@ def read(options: InspectOptions, report: FileReport) -> str | None:
     try:
         names = _convert(options, report, None)
         label = labels.likeliest(names)
-        if others := [name for name in names if labels.is_label(name) and name != label]:
-            report.advise("table", f"the call takes {label!r} for the label, and {others[0]!r} for a feature.")
+        if runners_up := [name for name in names if labels.is_label(name) and name != label]:
+            report.advise("table", f"the call takes {label!r} for the label, and {runners_up[0]!r} for a feature.")
         if label and len(names) > 1:
             try:
                 _convert(options, report, label)

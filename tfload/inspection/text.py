@@ -7,9 +7,10 @@ import re
 import numpy as np
 
 from tfload.errors import DataError
-from tfload.inspection import stream, tables
+from tfload.inspection import tables
 from tfload.inspection.report import FileReport
 from tfload.inspection.request import InspectOptions
+from tfload.sources import compression
 from tfload.sources.compression import HEAD_BYTES, Content
 from tfload.sources.table import layout as layouts
 from tfload.sources.text.encodings import ends_in_cr, head_text, normalised, utf8_mark_bytes, wide_encoding
@@ -57,7 +58,7 @@ class _Lines:
 def read(options: InspectOptions, content: Content, report: FileReport) -> None:
     report.format = "text"
     mark, has_cr = utf8_mark_bytes(content), ends_in_cr(content)
-    lines = _scan(options, content, mark, has_cr, report)
+    lines = _scan(content, mark, has_cr, report)
     total, head = lines.ended + lines.is_open, head_text(content)
     ends = {"LF": lines.ended - lines.crlf, "CRLF": lines.crlf, "CR": lines.returns - lines.crlf}
     if has_cr:
@@ -83,8 +84,9 @@ def read(options: InspectOptions, content: Content, report: FileReport) -> None:
         report.call = f"{call}\n# Or line by line: {report.call}"
 
 
-def _scan(options: InspectOptions, content: Content, mark: int, has_cr: bool, report: FileReport) -> _Lines:
+def _scan(content: Content, mark: int, has_cr: bool, report: FileReport) -> _Lines:
     lines, decoder, offset = _Lines(), codecs.getincrementaldecoder("utf-8")(), mark
+    stream = compression.pieces(content.path, content.compression, known=content.status)
 
     def check_encoding(piece: bytes) -> None:
         held = len(decoder.getstate()[0])
@@ -98,7 +100,7 @@ def _scan(options: InspectOptions, content: Content, mark: int, has_cr: bool, re
             )
 
     try:
-        for piece in normalised(content, stream.pieces(content, options.progress), has_cr):
+        for piece in normalised(content, stream, has_cr):
             lines.add(piece.replace(b" ", b""))
             check_encoding(piece)
             if b"\0" in piece and not report.has("zero-byte"):

@@ -6,6 +6,7 @@ import shlex
 
 import numpy as np
 
+from tfload import progress
 from tfload.errors import DataError, LayoutError
 from tfload.inspection.fixed_length.columns import FieldScan
 from tfload.inspection.pictures import MOST_PICTURES, Gallery
@@ -48,7 +49,7 @@ def read(
         columns = [FieldScan(field, layout, count) for field in layout.fields]
         # Wrongly ordered bytes hold signalling NaNs.
         with np.errstate(all="ignore"):
-            _scan(options, file, columns, report, gallery)
+            _scan(file, columns, report, gallery)
             _check_byte_order(options, file, columns, report)
         for column in columns:
             column.add_to(report)
@@ -65,11 +66,8 @@ def read(
 
 
 def _check_size(options: InspectOptions, content: Content, description: Description, report: FileReport) -> None:
-    record, left, outside = (
-        description.layout.record_bytes,
-        report.leftover_bytes,
-        description.header_bytes + options.footer_bytes,
-    )
+    record, left = description.layout.record_bytes, report.leftover_bytes
+    outside = description.header_bytes + options.footer_bytes
     if description.size is not None and description.size != content.size:
         ending = "is cut off at byte" if content.size < description.size else "goes on to"
         report.problem(
@@ -110,9 +108,7 @@ def _check_own_format(options: InspectOptions, content: Content, report: FileRep
         )
 
 
-def _scan(
-    options: InspectOptions, file: RecordFile, columns: list[FieldScan], report: FileReport, gallery: Gallery
-) -> None:
+def _scan(file: RecordFile, columns: list[FieldScan], report: FileReport, gallery: Gallery) -> None:
     # From all over the file, so that sorted data shows every class.
     picture_count = MOST_PICTURES if gallery.wanted else 0
     pictured = np.unique(np.linspace(0, file.count - 1, picture_count).astype(np.int64))
@@ -132,7 +128,8 @@ def _scan(
                 for column in columns:
                     gallery.add_array(column.field.name, values[column][row], column.shape, done + row, caption)
             done += len(rows)
-            options.progress("Reading", done * file.hop_bytes, file.count * file.hop_bytes)
+            if file.by_column:  # Any other file reports its progress as it is read.
+                progress.report("Reading the records", done, file.count)
     except DataError as error:
         report.problem("damage", error)
         report.details["records_examined"] = done

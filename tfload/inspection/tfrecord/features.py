@@ -19,7 +19,7 @@ def name_of(key: bytes) -> str:
 
 class _Feature:
     def __init__(self, key: bytes, kind: str, length: int) -> None:
-        self.kind, self.other_kind = kind, ""
+        self.kind, self.second_kind = kind, ""
         self.shortest = self.longest = length
         self.records = 0
         self.is_label = labels.is_label(name_of(key))
@@ -29,7 +29,7 @@ class _Feature:
 
     def add(self, kind: str, values: Any) -> None:
         if kind != self.kind:
-            self.other_kind = kind
+            self.second_kind = kind
             return
         length = len(values)
         self.records += 1
@@ -82,10 +82,10 @@ class Features:
             feature.flush()
             feature.range.add_to(report, name, feature.kind, feature.shape(self.examples))
             feature.runs.add_to(report, name)
-            if feature.other_kind:
+            if feature.second_kind:
                 report.problem(
                     "mixed-types",
-                    f"{name!r} is {feature.kind} in some records and {feature.other_kind} in others, so it cannot be "
+                    f"{name!r} is {feature.kind} in some records and {feature.second_kind} in others, so it cannot be "
                     "parsed, and the call leaves it out. Write the file again with one type.",
                 )
             elif missing := self.examples - feature.records:
@@ -106,10 +106,10 @@ class Features:
         lines, varies = [], False
         # Padding would make a missing label class 0. And a batch cannot be both padded and sparse.
         has_gaps = any(
-            feature.records < self.examples and not feature.other_kind for feature in self._features.values()
+            feature.records < self.examples and not feature.second_kind for feature in self._features.values()
         )
         for key, feature in sorted(self._features.items()):
-            if feature.other_kind or not key or name_of(key).encode() != key:
+            if feature.second_kind or not key or name_of(key).encode() != key:
                 continue
             dtype, shape = f"tf.{feature.kind.replace('bytes', 'string')}", feature.shape(self.examples)
             if None in shape and has_gaps:

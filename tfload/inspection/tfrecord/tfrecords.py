@@ -3,14 +3,14 @@
 from typing import Any
 
 from tfload.errors import DataError
-from tfload.inspection import labels, stream
+from tfload.inspection import labels
 from tfload.inspection.pictures import MOST_PICTURES, Gallery
 from tfload.inspection.report import FIRST_RECORDS, FileReport
 from tfload.inspection.request import InspectOptions
 from tfload.inspection.tfrecord import example_proto
 from tfload.inspection.tfrecord.features import MOST_FEATURES, Features, name_of
 from tfload.inspection.values import Range, glimpse
-from tfload.sources.compression import Content
+from tfload.sources.compression import Content, pieces
 from tfload.sources.tfrecord import framing
 
 _NAMED_FAULTS = 5
@@ -26,8 +26,9 @@ def read(options: InspectOptions, content: Content, report: FileReport, gallery:
         if corrupt <= _NAMED_FAULTS:
             report.problem("damage", error)
 
+    stream = pieces(content.path, content.compression, known=content.status)
     try:
-        for offset, record in framing.records(content.path, stream.pieces(content, options.progress), on_corrupt):
+        for offset, record in framing.records(content.path, stream, on_corrupt):
             size = len(record)
             example, has_lists = example_proto.decode(record) or (None, False)
             sizes.include(size, size)
@@ -45,8 +46,10 @@ def read(options: InspectOptions, content: Content, report: FileReport, gallery:
         report.problem("damage", error)
     report.format, report.records, report.leftover_bytes = "TFRecord", count, content.size - end
     report.details = {"checksums_passed": count, "checksums_failed": corrupt, "examples": features.examples}
-    parser, varies = features.parser() if features.examples == count else ("", False)
-    if features.examples < count:
+    parser, varies = "", False
+    if features.examples == count:
+        parser, varies = features.parser()
+    else:
         sizes.add_to(report, "record", "bytes", ())
     features.add_to(report)
     if 0 < features.examples < count:
