@@ -85,6 +85,8 @@ TEXTS = [
     b"\xef\xbb\xbf\r\na\r\n\r\n\nb\rc\r\n",
     b"\n\n\xe4\xb8\xad\n\n\r",
     b"a\n\r\r\n",
+    # As Python's csv module writes on Windows.
+    b"a\r\r\n\r\r\nb\r\r\n",
 ]
 
 
@@ -93,7 +95,7 @@ TEXTS = [
 def test_lines_are_counted_across_pieces(path, data, step, monkeypatch):
     pieces = [data[at : at + step] for at in range(0, len(data), step)]
     monkeypatch.setattr("tfload.sources.compression.pieces", lambda *_, **__: pieces)
-    lines = [line.removesuffix("\r") for line in data.decode("utf-8-sig").split("\n")]
+    lines = [line.rstrip("\r") for line in data.decode("utf-8-sig").split("\n")]
     lines, report = lines if lines[-1] else lines[:-1], look(path, data)
     assert (report.details["lines"], report.details["blank_lines"]) == (len(lines), lines.count(""))
     assert (report.first_records, report.findings) == (list(filter(None, lines)), [])

@@ -30,29 +30,33 @@ def is_text(content: Content) -> bool:
 
 
 @dataclasses.dataclass
-class _Lines:
+class _LineCounts:
+    """Counts lines a piece at a time. Unlike the loader, it never has to hold a whole one."""
+
     ended: int = 0
     blank: int = 0
     crlf: int = 0
     returns: int = 0
-    # The two bytes before the next piece. A file starts as if after a line.
-    before: bytes = b"\n\n"
+    # The last byte so far, and the last that is no space or CR. A file starts as if after a line.
+    last: bytes = b"\n"
+    last_kept: bytes = b"\n"
 
     def add(self, piece: bytes) -> None:
-        joined = self.before + piece
+        kept = self.last_kept + piece.translate(None, b" \r")
+        is_end = np.frombuffer(kept, np.uint8) == _LF
+        self.ended += int(np.count_nonzero(is_end[1:]))
+        self.blank += int(np.count_nonzero(is_end[1:] & is_end[:-1]))
+        joined = self.last + piece
         data = np.frombuffer(joined, np.uint8)
-        ends = np.flatnonzero(data[2:] == _LF) + 2
-        has_return = data[ends - 1] == _CR
-        self.ended += len(ends)
-        self.crlf += int(has_return.sum())
-        self.blank += int((data[ends - 1 - has_return] == _LF).sum())
-        self.returns += piece.count(b"\r")
-        self.before = joined[-2:]
+        is_return = data == _CR
+        self.returns += int(np.count_nonzero(is_return[1:]))
+        self.crlf += int(np.count_nonzero(is_return[:-1] & (data[1:] == _LF)))
+        self.last, self.last_kept = joined[-1:], kept[-1:]
 
     @property
     def is_open(self) -> bool:
         """Whether a last line lacks its end."""
-        return not self.before.endswith((b"\n", b"\n\r"))
+        return self.last_kept != b"\n"
 
 
 def read(options: InspectOptions, content: Content, report: FileReport) -> None:
@@ -74,7 +78,9 @@ def read(options: InspectOptions, content: Content, report: FileReport) -> None:
     }
     if not report.records:
         report.problem("empty", "every line is blank. Check that the data was written.")
-    layout = layouts.of_a_table(head[: head.rfind("\n") + 1] if content.size > HEAD_BYTES else head)
+    if content.size > HEAD_BYTES:
+        head = head[: head.rfind("\n") + 1]
+    layout = layouts.of_a_table(head)
     header = layout.skipped_lines if layout and layout.has_clear_header else 0
     if header:
         report.advise("header-line", f"line {header} looks like column names, so the data starts after it.")
@@ -84,8 +90,8 @@ def read(options: InspectOptions, content: Content, report: FileReport) -> None:
         report.call = f"{call}\n# Or line by line: {report.call}"
 
 
-def _scan(content: Content, mark: int, has_cr: bool, report: FileReport) -> _Lines:
-    lines, decoder, offset = _Lines(), codecs.getincrementaldecoder("utf-8")(), mark
+def _scan(content: Content, mark: int, has_cr: bool, report: FileReport) -> _LineCounts:
+    lines, decoder, offset = _LineCounts(), codecs.getincrementaldecoder("utf-8")(), mark
     stream = compression.pieces(content.path, content.compression, known=content.status)
 
     def check_encoding(piece: bytes) -> None:
@@ -101,7 +107,7 @@ def _scan(content: Content, mark: int, has_cr: bool, report: FileReport) -> _Lin
 
     try:
         for piece in normalised(content, stream, has_cr):
-            lines.add(piece.replace(b" ", b""))
+            lines.add(piece)
             check_encoding(piece)
             if b"\0" in piece and not report.has("zero-byte"):
                 report.problem(
@@ -117,5 +123,5 @@ def _scan(content: Content, mark: int, has_cr: bool, report: FileReport) -> _Lin
 
 
 def _first_lines(head: str) -> list[str]:
-    lines = [text for line in head.split("\n") if (text := line.removesuffix("\r")).strip(" ")][:FIRST_LINES]
+    lines = [text for line in head.split("\n") if (text := line.rstrip("\r")).strip(" ")][:FIRST_LINES]
     return [shortened(line, _SHOWN_CHARACTERS) for line in lines]
