@@ -42,15 +42,15 @@ class _LineCounts:
     last_kept: bytes = b"\n"
 
     def add(self, piece: bytes) -> None:
-        kept = self.last_kept + piece.translate(None, b" \r")
-        is_end = np.frombuffer(kept, np.uint8) == _LF
-        self.ended += int(np.count_nonzero(is_end[1:]))
-        self.blank += int(np.count_nonzero(is_end[1:] & is_end[:-1]))
         joined = self.last + piece
         data = np.frombuffer(joined, np.uint8)
-        is_return = data == _CR
-        self.returns += int(np.count_nonzero(is_return[1:]))
-        self.crlf += int(np.count_nonzero(is_return[:-1] & (data[1:] == _LF)))
+        before_ends = data[np.flatnonzero(data[1:] == _LF)]
+        self.ended += len(before_ends)
+        self.crlf += int(np.count_nonzero(before_ends == _CR))
+        self.returns += piece.count(b"\r")
+        kept = self.last_kept + piece.translate(None, b" \r")
+        kept_ends = np.flatnonzero(np.frombuffer(kept, np.uint8) == _LF)
+        self.blank += int(np.count_nonzero(np.diff(kept_ends) == 1))
         self.last, self.last_kept = joined[-1:], kept[-1:]
 
     @property
