@@ -12,8 +12,8 @@ def compared(probes, old, new, call, new_call=None, timeout=120):
         Side(probes[0], Path(old), call, [], True, timeout),
         Side(probes[1], Path(new), new_call or call, [], False, timeout),
     )
-    report = compare(*sides, seconds=0.1)
-    return {"all": report.verdict.value, **{one.name: (one.verdict.value, one.detail) for one in report.checks}}
+    report = compare(*sides, seconds=0.1, progress=print)
+    return {"all": report.verdict.value, **{check.name: (check.verdict.value, check.detail) for check in report.checks}}
 
 
 def lend(monkeypatch, *probes):

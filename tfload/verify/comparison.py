@@ -17,7 +17,7 @@ _EXACT_EXAMPLES = 100_000
 _MOST_EPOCHS = 2**14
 
 
-def compare(old: Side, new: Side, seconds: float, progress: Callable[[str], None] = lambda _: None) -> VerifyReport:
+def compare(old: Side, new: Side, seconds: float, progress: Callable[[str], None]) -> VerifyReport:
     """Run all checks, timing each side for `seconds`. Raises WorkerError if the old side cannot be run."""
     report = VerifyReport()
     try:

@@ -1,6 +1,5 @@
 """Compare two recordings example by example, and say where they first differ."""
 
-import collections
 from collections.abc import Sequence
 
 import numpy as np
@@ -136,7 +135,7 @@ def _describe_unmatched(old: Recording, new: Recording, components: Sequence[int
     nearest, names = int(scores.argmax()), old.header.components
     shared = [index for index, match in zip(components, matches[nearest], strict=True) if match]
     index = next(index for index in components if index not in shared)
-    if not shared or collections.Counter(scores.tolist())[scores[nearest]] > len(scores) // 20 + 8:
+    if not shared or np.sum(scores == scores[nearest]) > len(scores) // 20 + 8:
         return f"The first is at {new.place(example)}, where {names[index]} is {_value(new, example, index)}."
     return (
         f"That at {new.place(example)} has the {names[shared[0]]} of that at the old {old.place(nearest)}, but "
@@ -145,21 +144,21 @@ def _describe_unmatched(old: Recording, new: Recording, components: Sequence[int
 
 
 def _contrast(old: Recording, old_example: int, new: Recording, new_example: int, index: int) -> str:
-    name = old.header.components[index]
+    component = old.header.components[index]
     before = old.values.get(old.digests[old_example, index])
     after = new.values.get(new.digests[new_example, index])
     if before is not None and after is not None and before.shape != after.shape:
-        return f"{name} had the shape {before.shape}, and now has {after.shape}"
+        return f"{component} had the shape {before.shape}, and now has {after.shape}"
     if before is None or after is None or before.size <= 4:
-        return f"{name} was {_value(old, old_example, index)}, and is now {_value(new, new_example, index)}"
+        return f"{component} was {_value(old, old_example, index)}, and is now {_value(new, new_example, index)}"
     unequal = before != after
-    if name.dtype in _ROUNDING:
+    if component.dtype in _ROUNDING:
         # A large sparse index can be wrong and yet close.
-        beyond_rounding = ~np.isclose(before, after, _ROUNDING[name.dtype], 0, equal_nan=True)
+        beyond_rounding = ~np.isclose(before, after, _ROUNDING[component.dtype], 0, equal_nan=True)
         if beyond_rounding.any():
             unequal = beyond_rounding
     place = tuple(map(int, np.unravel_index(unequal.argmax(), before.shape)))
-    return f"{name} at {list(place)} was {before[place]!s:.60}, and is now {after[place]!s:.60}"
+    return f"{component} at {list(place)} was {before[place]!s:.60}, and is now {after[place]!s:.60}"
 
 
 def _value(recording: Recording, example: int, index: int) -> str:

@@ -33,9 +33,8 @@ class ContentCheck:
 
     def __init__(self, runs: Runs, round_: Round, report: VerifyReport, is_last: bool) -> None:
         self._runs, self._round, self._report, self._is_last = runs, round_, report, is_last
-        self._old, old_again = round_.old
-        self._new = round_.new[0]
-        old = self._old
+        old, old_again = round_.old
+        self._old, self._new = old, round_.new[0]
         self._header = old.header
         self._all = range(len(old.header.components))
         self._is_rounded = content.forgive_rounding(old, self._new, round_.new[1:])
@@ -59,13 +58,13 @@ class ContentCheck:
             report.doubt("content", "The old side is random, and cannot be made to end. Give it a last epoch.")
             return
 
-        check = "sequence"
-        difference = None if varies else self._in_sequence()
-        if difference and old.trailer.has_ended and not self._distance(steady):
-            varies = runs.ever_varies(runs.old, self._round, steady, _FEW_RESTARTS)
+        if not varies:
+            check, difference = "sequence", self._in_sequence()
+            if difference and old.trailer.has_ended and not self._distance(steady):
+                # The same examples came in another order, so the old one may only have seemed fixed.
+                varies = runs.ever_varies(runs.old, self._round, steady, _FEW_RESTARTS)
         if varies:
-            check = "multiset"
-            difference = self._in_multiset()
+            check, difference = "multiset", self._in_multiset()
 
         unpinned = self._run_unpinned() if old.trailer.draws or not is_all_steady else None
         random = self._random_components(unpinned) if unpinned else []
@@ -171,7 +170,7 @@ class ContentCheck:
 
     def _compare_distributions(self, unpinned: tuple[Recording, Recording], random: list[int]) -> bool:
         content.forgive_rounding(*unpinned)
-        stride = max(self._runs.split.batch * self._header.draws_by_batch, 1)
+        stride = max(self._runs.split.batch, 1) if self._header.draws_by_batch else 1
         examples = len(unpinned[0].digests)
         detail = f"{self._listed(random)}, alone and against the other outputs, in {examples:,} examples"
         return self._report.add("distributions", detail, distributions.difference(*unpinned, random, stride))

@@ -54,7 +54,8 @@ class Trailer:
     """What the probe reports at the end of a run."""
 
     steps: int
-    ending: str
+    # False if it was cut short.
+    has_ended: bool
     # From the first step to the last.
     seconds: float
     peak: int
@@ -63,10 +64,6 @@ class Trailer:
     forced: int
     draws: int
     uses_tfload: bool
-
-    @property
-    def has_ended(self) -> bool:
-        return self.ending == "ended"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,7 +87,7 @@ class Recording:
         # Those of the first step.
         self.shapes: list[tuple[int, ...]] = []
         self.values: dict[int, Array] = {}
-        self._bytes_left = _KEPT_BYTES * keeps_values
+        self._bytes_left = _KEPT_BYTES if keeps_values else 0
         self._digests: list[Array] = []
         self._sketches: list[Array] = []
         self._correlations: dict[tuple[int, int], list[Array]] = {}
@@ -174,7 +171,7 @@ class Recording:
 
 
 def _whole(part: Sequence[Array]) -> Array:
-    return _entries(part[0], part[1]) if part[1:] else part[0]
+    return _entries(part[0], part[1]) if len(part) > 1 else part[0]
 
 
 def _entries(indices: Array, values: Array) -> Array:
@@ -183,7 +180,7 @@ def _entries(indices: Array, values: Array) -> Array:
 
 
 def _rows(part: Sequence[Array], count: int, is_padded: bool) -> list[Array]:
-    if part[1:]:
+    if len(part) > 1:
         indices, values, _ = part
         masks = (indices[:, 0] == row for row in range(count))
         return [_entries(indices[mask, 1:], values[mask]) for mask in masks]

@@ -11,13 +11,6 @@ from tfload.errors import WorkerError
 from tfload.verify.probe_client import ProbeProcess
 from tfload.verify.recording import Component, ExampleSplit, Header, Recording, Trailer
 
-# Of a source that cannot be made to end, such as a generator.
-UNBOUNDED_STEPS = 500
-
-
-class ProgramFailed(WorkerError):
-    """The user's program raised an error."""
-
 
 @dataclasses.dataclass(frozen=True)
 class Run:
@@ -42,13 +35,13 @@ class Side:
         self.path = path
         self._probe = probe
         self._request = {"path": os.path.abspath(path), "call": call, "arguments": list(arguments), "legacy": is_old}
-        self._request |= {"folder": os.getcwd(), "timeout": timeout, "unbounded_steps": UNBOUNDED_STEPS}
+        self._request |= {"folder": os.getcwd(), "timeout": timeout}
         # Whether the program needs graph mode shows only when it is tried. The likelier answer comes first.
         self._graph_modes = [is_old, not is_old]
         self._salts = itertools.count(1)
 
     def run(self, run: Run, split: ExampleSplit, keeps_values: bool = False) -> Recording:
-        """Record one run. Raises ProgramFailed if the program raises."""
+        """Record one run. Raises WorkerError if the program raises."""
         failures = []
         for graph in self._graph_modes:
             request = {**self._request, **dataclasses.asdict(run), "graph": graph, "salt": next(self._salts)}
@@ -67,9 +60,9 @@ class Side:
                 return recording
             failures.append(self._describe(failure or {}))
             if recording:
-                raise ProgramFailed(failures[-1])
+                raise WorkerError(failures[-1])
         in_wrong_mode = any(words in failures[0] for words in ("TF1 graph", "eager", "no tensor of a graph"))
-        raise ProgramFailed(failures[-1] if in_wrong_mode else failures[0])
+        raise WorkerError(failures[-1] if in_wrong_mode else failures[0])
 
     def _describe(self, failure: dict[str, Any]) -> str:
         path, line = failure["place"]

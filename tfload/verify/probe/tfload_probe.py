@@ -20,6 +20,8 @@ if MYPY:
     from typing import IO, Any  # noqa: F401
 
 CAN_FORK = sys.platform.startswith("linux")
+# Of a source that cannot be made to end, such as a generator.
+UNBOUNDED_STEPS = 500
 
 
 def send(channel, message, arrays=()):
@@ -87,8 +89,8 @@ def answer(request, channel):
     stream = tfload_streams.of(tfload_subject.evaluate(request), request)
     _seed_python(None)
     passes = request["times"] if request["times"] > 1 and not patches.declared else 1
-    steps, first, ending = 0, time.time(), "ended"
-    most = request["steps"] or (request["unbounded_steps"] if stream.is_unbounded else sys.maxsize)
+    steps, first, has_ended = 0, time.time(), True
+    most = request["steps"] or (UNBOUNDED_STEPS if stream.is_unbounded else sys.maxsize)
     for arrays in (arrays for _ in range(passes) for arrays in stream.one_pass()):
         if not steps:
             send(channel, {"header": stream.describe()})
@@ -97,12 +99,12 @@ def answer(request, channel):
         if request["record"] or steps == 1:
             send(channel, {}, arrays)
         if steps >= most or time.time() - first > request["seconds"]:
-            ending = "cut"
+            has_ended = False
             break
     seconds = time.time() - first
     if not steps:
         send(channel, {"header": stream.describe()})
-    facts = {"steps": steps, "ending": ending, "seconds": seconds, "peak": peak.sample(), "passes": passes}
+    facts = {"steps": steps, "has_ended": has_ended, "seconds": seconds, "peak": peak.sample(), "passes": passes}
     facts.update(forced=patches.forced, draws=patches.draws, uses_tfload=patches.uses_tfload)
     send(channel, {"trailer": facts})
 

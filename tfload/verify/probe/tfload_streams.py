@@ -87,9 +87,11 @@ class Fetched(object):
         self._last = self._ops = _upstream([tensor.op for tensor in self._fetches])
         if request["legacy"]:
             self._keep_needed_runners()
-        for runner in self._runners if request["record"] else ():
-            # Threads that run the same op only race.
-            runner.enqueue_ops[:] = sorted(set(runner.enqueue_ops), key=runner.enqueue_ops.index)[: request["branches"]]
+        if request["record"]:
+            for runner in self._runners:
+                # Threads that run the same op only race.
+                distinct = sorted(set(runner.enqueue_ops), key=runner.enqueue_ops.index)
+                runner.enqueue_ops[:] = distinct[: request["branches"]]
 
     def _keep_needed_runners(self):
         # type: () -> None
