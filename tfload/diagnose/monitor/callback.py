@@ -64,8 +64,7 @@ class Monitor(NoBatchHooks, tf.keras.callbacks.Callback):  # type: ignore[misc]
 
     def watch(self, data: Any) -> Any:
         """Use the result in place of `data`: one epoch's batches, or in a TF1 graph the tensors of a batch."""
-        parts = tf.nest.flatten(data if _is_nest(data) else [], expand_composites=True)
-        if parts and all(map(tf.is_symbolic_tensor, parts)) and not tf.inside_function():
+        if _is_symbolic(data) and not tf.inside_function():
             if self._input:
                 raise OptionError(f"{caller()}: a Monitor watches one batch. Give all its tensors in one tuple.")
             self._input = session_input = SessionInput(data, self._clock)
@@ -208,12 +207,12 @@ class _TimedStep:
                 return self._function(iterator, *rest)
             # Making the iterator is input's work too.
             start = self._began or start
-            made = perf_counter()
-            recorder.clock.wait += made - start
+            opened_at = perf_counter()
+            recorder.clock.wait += opened_at - start
             # This lets go of the last epoch's iterator, which may wait for tf.data's autotuner to wake.
             self._timed, self.has_run = TimedIterator(iterator, recorder.clock), True
             recorder.fills = lambda: buffer_fill(iterator)
-            recorder.closing += perf_counter() - made
+            recorder.closing += perf_counter() - opened_at
         self._began = 0.0
         try:
             logs = self._function(self._timed)
@@ -227,5 +226,9 @@ class _TimedStep:
         return logs
 
 
-def _is_nest(data: Any) -> bool:
-    return isinstance(data, tuple | list | dict) or tf.is_tensor(data)
+def _is_symbolic(data: Any) -> bool:
+    """Whether it is a tensor of a graph, or a nest of nothing else."""
+    if not isinstance(data, tuple | list | dict) and not tf.is_tensor(data):
+        return False
+    parts = tf.nest.flatten(data, expand_composites=True)
+    return bool(parts) and all(map(tf.is_symbolic_tensor, parts))

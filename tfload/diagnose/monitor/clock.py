@@ -1,15 +1,16 @@
 """Adds up the time spent taking batches, in Python or inside a graph."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tfload.runtime import tf_internals
+from tfload.runtime.named_table import NamedTable
 
-_numbers = itertools.count()
 _NESTS = (tuple, dict, list)
+# In the table, one for each field of Totals.
+_KEYS = (0, 1, 2)
 
 
 class Totals(NamedTuple):
@@ -24,7 +25,8 @@ class Clock:
     def __init__(self) -> None:
         # Python code adds to these itself, since a call would cost as much as the rest of a step's bookkeeping.
         self.wait, self.examples, self.batches = 0.0, 0, 0
-        self._table = f"tfload_clock_{next(_numbers)}"
+        # A table, unlike a variable, needs no initialiser and is in no checkpoint.
+        self._table = NamedTable(tf.float64, tf.int32)
         self.read_graph: Callable[[], Any] | None = None
 
     def read(self) -> Totals:
@@ -33,25 +35,15 @@ class Clock:
 
     def graph_totals(self) -> tf.Tensor:
         with tf.device("CPU:0"):
-            return self._lookup(self._handle())
+            return self._table.read(_KEYS)
 
-    def graph_add(self, start: tf.Tensor, after: list[Any], examples: Any, batches: Any) -> tf.Operation:
+    def graph_add(self, start: tf.Tensor, after: list[Any], examples: Any, batches: Any) -> tf.Tensor:
         """Count the time from `start` until the tensors in `after` are ready."""
         with tf.device("CPU:0"):
-            table = self._handle()
             with tf.control_dependencies(after):
                 wait = tf.timestamp() - start
             added = tf.stack([wait, tf.cast(examples, tf.float64), tf.cast(batches, tf.float64)])
-            return tf.raw_ops.LookupTableInsertV2(table_handle=table, keys=0, values=self._lookup(table) + added)
-
-    def _handle(self) -> tf.Tensor:
-        # A table, unlike a variable, needs no initialiser and is in no checkpoint.
-        return tf.raw_ops.MutableHashTableOfTensorsV2(
-            key_dtype=tf.int32, value_dtype=tf.double, value_shape=[3], shared_name=self._table
-        )
-
-    def _lookup(self, table: tf.Tensor) -> tf.Tensor:
-        return tf.raw_ops.LookupTableFindV2(table_handle=table, keys=0, default_value=tf.zeros([3], tf.float64))
+            return self._table.write(_KEYS, self._table.read(_KEYS) + added)
 
 
 def examples_in(batch: Any) -> Any:

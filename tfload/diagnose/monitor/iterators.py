@@ -47,7 +47,7 @@ class TimedIterator(IteratorWrapper):
         tensors = [part for part in tf.nest.flatten(batch, expand_composites=True) if part is not None]
         return _after(self._add(start, tensors, examples_in(batch), 1), batch)
 
-    def _add(self, *arguments: Any) -> tf.Operation:
+    def _add(self, *arguments: Any) -> tf.Tensor:
         self._clock.read_graph = self._clock.graph_totals
         return self._clock.graph_add(*arguments)
 
@@ -74,13 +74,13 @@ def _now() -> tf.Tensor:
         return tf.timestamp()
 
 
-def _after(op: tf.Operation, value: Any) -> Any:
-    """Make `value` wait for `op`. Otherwise a single thread could run the whole model before it reads the time."""
+def _after(totals: tf.Tensor, value: Any) -> Any:
+    """Make `value` wait for `totals`. Otherwise a single thread could run the whole model before it reads the time."""
 
     def delayed(part: Any) -> Any:
         return tf.identity(part) if isinstance(part, tf.Tensor) else part
 
-    with tf.control_dependencies([op]):
+    with tf.control_dependencies([totals]):
         return tf.nest.map_structure(delayed, value, expand_composites=True)
 
 

@@ -1,9 +1,8 @@
 """Collects the measurements of one run. A step costs a comparison; everything else happens about once a second."""
 
-import contextlib
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from time import perf_counter
 
 import tensorflow as tf
@@ -54,23 +53,25 @@ class Recorder:
 
     def measure(self) -> None:
         """Read the clock, and chart or trace if it is time to. Call it after each step that ends at or after `due`."""
-        with self._uncounted():
-            totals = self.clock.read()
-            if self._start is None:
-                self._start = self._last = totals
-                self._seconds = self._cpu = self.closing = 0.0
-                if self._contention:
-                    self._contention.restart()
-                self.inside = None if self.inside is None else 0.0
-                self._first_memory, self._next_sample = self._gauge.read(), _FIRST_SAMPLE
-            elif self._epoch_start is not None:
-                self._first_waits += totals.wait - self._epoch_start.wait
-                self._first_batches += totals.batches - self._epoch_start.batches
-                self._restarts += 1
-            self._epoch_start, self._seen = None, (totals, self._seconds, self._cpu)
-            self.tracer.stepped(totals)
-            if not self.tracer.window and self._seconds >= self._next_sample:
-                self._sample(totals, self.fills())
+        self._stop_time()
+        totals = self.clock.read()
+        if self._start is None:
+            self._start = self._last = totals
+            self._seconds = self._cpu = self.closing = 0.0
+            if self._contention:
+                self._contention.restart()
+            if self.inside is not None:
+                self.inside = 0.0
+            self._first_memory, self._next_sample = self._gauge.read(), _FIRST_SAMPLE
+        elif self._epoch_start is not None:
+            self._first_waits += totals.wait - self._epoch_start.wait
+            self._first_batches += totals.batches - self._epoch_start.batches
+            self._restarts += 1
+        self._epoch_start, self._seen = None, (totals, self._seconds, self._cpu)
+        self.tracer.stepped(totals)
+        if not self.tracer.window and self._seconds >= self._next_sample:
+            self._sample(totals, self.fills())
+        self._resume_time()
         # Often at first, because a session that is closed cannot be asked what happened since the last look.
         gap = min(self._next_sample - self._seconds, self._seconds / 4)
         self.due = 0.0 if self.tracer.window else perf_counter() + gap
@@ -80,7 +81,7 @@ class Recorder:
         restarts = self._restart_wait(self._start, self._epoch_start) if self._start else 0.0
         if self.may_trace and restarts > self._seconds * _WORTH_A_TRACE:
             self.tracer.begin_filling(restarts / max(1, len(self._epoch_memory) - 1))
-        self._resumed = perf_counter(), time.process_time()
+        self._resume_time()
 
     def pause(self) -> None:
         self._stop_time()
@@ -169,10 +170,7 @@ class Recorder:
             if wait > self._seconds * _WORTH_A_TRACE:
                 self.tracer.begin(totals, wait / batches, self._seconds, self._seconds / batches)
 
-    @contextlib.contextmanager
-    def _uncounted(self) -> Iterator[None]:
-        self._stop_time()
-        yield
+    def _resume_time(self) -> None:
         self._resumed = perf_counter(), time.process_time()
 
     def _stop_time(self) -> None:

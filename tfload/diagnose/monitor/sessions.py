@@ -63,11 +63,12 @@ class SessionInput:
     def fills(self) -> dict[str, float]:
         """How full each queue is now, from 0 to 1."""
         queues = self._queues.values()
-        fills = self._run([queue.fill for queue in queues], []) if queues else []
-        self._readings += bool(fills)
-        for queue, fill in zip(queues, fills, strict=False):
+        if not queues or not (fills := self._run([queue.fill for queue in queues], None)):
+            return {}
+        self._readings += 1
+        for queue, fill in zip(queues, fills, strict=True):
             queue.total += fill
-        return {queue.name: float(fill) for queue, fill in zip(queues, fills, strict=False)}
+        return {queue.name: float(fill) for queue, fill in zip(queues, fills, strict=True)}
 
     def slowest(self) -> Bottleneck | None:
         """The threads between a queue that runs empty and queues that do not."""

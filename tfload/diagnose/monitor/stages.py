@@ -86,10 +86,8 @@ def slowest(trace: Trace, wait: float = 0.0) -> Bottleneck | None:
     ((stage, share),) = blamed.most_common(1)
     if share < _MOSTLY * blamed.total():
         return _SPREAD
-    if (
-        stage not in (PYTHON_SOURCE, _TFLOAD_STAGES[ProfileName.SOURCE], _TFLOAD_STAGES[ProfileName.READ])
-        and in_python[stage] > share / 2
-    ):
+    is_source = stage in (PYTHON_SOURCE, _TFLOAD_STAGES[ProfileName.SOURCE], _TFLOAD_STAGES[ProfileName.READ])
+    if not is_source and in_python[stage] > share / 2:
         return Bottleneck(stage.name, _ONE_AT_A_TIME)
     return stage
 

@@ -140,7 +140,8 @@ class _TraceParser:
                 activity = self._trace[route]
                 activity.name = activity.name or self._stat(event, "name") or ""
                 activity.calls.add(start, end)
-                served = served if inside else consumer(route)
+                if not inside:
+                    served = consumer(route)
                 inside.append((end, route))
 
     def assign_ops(self) -> None:

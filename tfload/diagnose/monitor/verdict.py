@@ -100,11 +100,13 @@ def judge(run: Measured) -> Verdict:
     bound = "input" if share >= INPUT_BOUND_SHARE else "model"
     stage = _model_bottleneck(run) if bound == "model" else _input_bottleneck(run)
     growth = int(statistics.median(run.growth)) if run.growth else None
+    rate_text = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2f}"
+    gain_text = f"{gain:.1f}" if gain >= 2 else f"{gain:.2f}"
     lines = [
         f"tfload.Monitor: training is {bound}-bound. It waited for input {share:.0%} of the time, "
-        f"at {rate:,.{0 if rate >= 10 else 2}f} examples a second.",
+        f"at {rate_text} examples a second.",
         f"Slowest stage: {stage.name}.",
-        f"With input that cost nothing, it would be at most {gain:.{1 if gain >= 2 else 2}f} times as fast.",
+        f"With input that cost nothing, it would be at most {gain_text} times as fast.",
         f"What to change: {stage.remedy}",
         *_notes(run, growth),
     ]
