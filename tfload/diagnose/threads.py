@@ -88,23 +88,21 @@ def _apply(intra_op: int, inter_op: int) -> bool:
 
 def _measured(cpus: Cpus) -> tuple[Settings | None, str]:
     """A profile's settings and their source, or why a profile does not serve."""
-    main, here, note = profile.script(), profile.hardware(cpus), ""
+    hardware, script, note = profile.hardware(cpus), profile.script(), ""
+    # A notebook's kernel runs a file that is not the user's.
+    program = script.name if script and "ipykernel" not in sys.modules else None
     for path in profile.places():
         try:
             entries = profile.read(path)
         except DataError as error:
             warn(f"tfload.tune_threads() ignores its profile. {error}")
             continue
-        # A notebook's kernel runs a file that is not the user's.
-        is_named = main is not None and "ipykernel" not in sys.modules
-        fitting = [entry for entry in entries if entry.hardware == here]
-        for_this_program = [entry for entry in fitting if not is_named or entry.program == (main and main.name)]
-        if not for_this_program:
-            note = f"{path} was measured {'for another program' if fitting else 'on other hardware'}."
-        elif _set_variables(for_this_program[-1].settings):
-            return for_this_program[
-                -1
-            ].settings, f"`tfload tune` measured them on this hardware, and saved them in {path}."
+        for_hardware = [entry for entry in entries if entry.hardware == hardware]
+        matches = [entry.settings for entry in for_hardware if program in (None, entry.program)]
+        if not matches:
+            note = f"{path} was measured {'for another program' if for_hardware else 'on other hardware'}."
+        elif _set_variables(matches[-1]):
+            return matches[-1], f"`tfload tune` measured them on this hardware, and saved them in {path}."
         else:
             return None, f"The settings in {path} came too late."
     return None, note

@@ -12,13 +12,13 @@ from tfload.errors import Error, OptionError
 
 @dataclasses.dataclass(frozen=True)
 class DoctorOptions:
-    python: str | None = None
-    gpu: str | None = None
-    tensorflow: str | None = None
-    log: str | None = None
-    run: bool = False
-    time_limit: float = 120
-    progress: Callable[[str], None] = lambda stage: None
+    python: str | None
+    gpu: str | None
+    tensorflow: str | None
+    log: str | None
+    run: bool
+    time_limit: float
+    progress: Callable[[str], None]
 
 
 def examine(options: DoctorOptions) -> DoctorReport:

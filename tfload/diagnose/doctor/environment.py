@@ -8,7 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tfload.diagnose.doctor import build, script_runner
@@ -44,7 +44,7 @@ class Package:
                 requirement = Requirement(line)
                 if not requirement.marker or requirement.marker.evaluate({**markers, "extra": extra}):
                     requirements.append(requirement)
-            except (InvalidRequirement, ValueError):
+            except ValueError:
                 # Old wheels have requirements that today's grammar refuses.
                 continue
         return requirements
@@ -105,7 +105,9 @@ def _interpreter(python: str) -> str:
             if os.path.isfile(inside := os.path.join(path, name)):
                 return inside
         raise OptionError(f"--python {python}: this folder has no working bin/python or python.exe. {_HINT}")
-    if interpreter := path if os.path.isfile(path) else shutil.which(python):
+    if os.path.isfile(path):
+        return path
+    if interpreter := shutil.which(python):
         return interpreter
     raise OptionError(f"--python {python}: no such file, folder or command. {_HINT}")
 

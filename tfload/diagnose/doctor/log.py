@@ -128,14 +128,11 @@ def _check_generation(clues: dict[str, list[_Clue]], warnings: list[str], report
         return
     capability, line = max((int("".join(digits)), line) for line, digits in clues["capability"])
     if clues["old_cuda"] and capability >= 80:
+        cuda_line, _ = clues["old_cuda"][0]
         cause = f"CUDA 10 and older have no machine code for {dotted(capability)}. {compatibility.SYMPTOMS}"
-        report.add(
-            "gpu-newer-than-build",
-            line,
-            clues["old_cuda"][0][0],
-            *warnings,
-            cause,
-            remedy=compatibility.cure(capability),
-        )
+        evidence = [line, cuda_line, *warnings, cause]
     elif warnings:
-        report.add("gpu-newer-than-build", *warnings, compatibility.SYMPTOMS, remedy=compatibility.cure(capability))
+        evidence = [*warnings, compatibility.SYMPTOMS]
+    else:
+        return
+    report.add("gpu-newer-than-build", *evidence, remedy=compatibility.cure(capability))

@@ -139,11 +139,9 @@ MESSAGES: tuple[tuple[str, tuple[str, ...], str], ...] = (
     (
         "keras-mismatch",
         (
-            *(
-                "Keras cannot be imported",
-                "not (?:available|supported) (?:with|in) Keras 3",
-                "Another metric with the same name",
-            ),
+            "Keras cannot be imported",
+            "not (?:available|supported) (?:with|in) Keras 3",
+            "Another metric with the same name",
             *(r"No module named '(?:tensorflow\.)?keras[.']", "Keras requires TensorFlow"),
         ),
         "For Keras 2 code on TensorFlow 2.16 or later, run `tfload migrate`, or install tf-keras and set "

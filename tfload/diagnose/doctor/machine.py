@@ -11,6 +11,7 @@ import psutil
 from tfload.diagnose.doctor.build import text
 from tfload.diagnose.doctor.environment import Package, numbers
 from tfload.diagnose.doctor.report import DoctorReport
+from tfload.diagnose.tuning.settings import INTER, INTRA, ONEDNN
 from tfload.runtime import cpus, memory
 from tfload.runtime.memory import GIB, MIB, format_bytes
 from tfload.terminal import counted
@@ -21,8 +22,7 @@ NO_AVX = (
     "Arm image and not an emulated x86 one. Otherwise use conda-forge's build, or build from source."
 )
 _TUNE = "Call `tfload.tune_threads()` at the top of your program, or measure with `tfload tune -- python train.py`."
-_INTRA = "TF_NUM_INTRAOP_THREADS"
-_THREADS = _INTRA, "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
+_THREADS = INTRA, INTER, "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
 # With any of these, TensorFlow on Linux turns oneDNN on by itself (DefaultOneDnnPolicy in core/util/port.cc).
 _NEURAL = ("avx512_vnni", "avx512_bf16", "avx_vnni", "amx_tile", "amx_int8", "amx_bf16")
 _VECTOR = ("avx", "avx2", "fma", "avx512f", *_NEURAL)
@@ -41,7 +41,7 @@ def _check_threads(report: DoctorReport) -> dict[str, object]:
     values = {name: os.environ.get(name, "").partition(",")[0].strip() for name in _THREADS}
     counts = {name: int(value) for name, value in values.items() if value.isdecimal() and int(value)}
     usable = f"this process can use {counted(survey.usable, 'CPU')}"
-    if survey.usable < survey.allowed and _INTRA not in counts:
+    if survey.usable < survey.allowed and INTRA not in counts:
         causes = [f"The container's quota is {survey.quota:g} CPUs."] if survey.quota else []
         if survey.workers > 1:
             causes.append(f"{survey.launcher} says that {survey.workers} workers share this host.")
@@ -49,11 +49,11 @@ def _check_threads(report: DoctorReport) -> dict[str, object]:
         report.add("cpu-quota", evidence, *causes, remedy=_TUNE)
     for name, count in counts.items():
         # Two ops at a time is a common and harmless choice, even on one CPU.
-        most = max(survey.usable, 2) if name == "TF_NUM_INTEROP_THREADS" else survey.usable
+        most = max(survey.usable, 2) if name == INTER else survey.usable
         if count > most:
             report.add("too-many-threads", f"{name}={count}, but {usable}.", remedy=f"Unset it. {_TUNE}")
-        elif name in (_INTRA, "OMP_NUM_THREADS") and 2 * count <= min(survey.usable, survey.cores):
-            reach = "each op" if name == _INTRA else "NumPy, and OpenMP builds of TensorFlow,"
+        elif name in (INTRA, "OMP_NUM_THREADS") and 2 * count <= min(survey.usable, survey.cores):
+            reach = "each op" if name == INTRA else "NumPy, and OpenMP builds of TensorFlow,"
             remedy = f"Unless other jobs need the CPUs, unset it. {_TUNE}"
             report.add("too-few-threads", f"{name}={count} holds {reach} to that, but {usable}.", remedy=remedy)
     return {"cpus": survey.allowed, "usable_cpus": survey.usable, "cpu_quota": survey.quota}
@@ -71,10 +71,11 @@ def _check_instructions(tensorflow: Package | None, has_gpu: bool, report: Docto
     if "avx" not in flags and release >= (1, 6):
         evidence = f'{CPUINFO} lists no AVX. Expect "Illegal instruction" at import.'
         report.add("cpu-lacks-instructions", evidence, remedy=NO_AVX)
-    value = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower()
+    value = os.environ.get(ONEDNN, "").lower()
     asked = {"1": True, "true": True, "0": False, "false": False}.get(value)
-    is_on_by_default = release >= (2, 9) and bool(neural)
-    is_on = is_on_by_default if asked is None else asked and release >= (2, 5)
+    is_on = release >= (2, 9) and bool(neural)
+    if asked is not None:
+        is_on = asked and release >= (2, 5)
     if not has_gpu and release < (2, 5) and "avx2" in flags:
         evidence = f"The CPU has {', '.join(flags[1:])}; most ops of {tensorflow} use nothing beyond AVX."
         remedy = "For speed on the CPU, move to TensorFlow 2.9 or later, whose oneDNN ops use what the CPU has."

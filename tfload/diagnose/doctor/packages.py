@@ -80,9 +80,8 @@ def _requirements(
         for requirement in owner.requirements(environment.markers, extra):
             name = canonicalize_name(requirement.name)
             if not TENSORFLOWS.fullmatch(name):
-                requirements.append(
-                    (str(name), requirement.specifier, f"{owner} requires {name}{requirement.specifier}")
-                )
+                reason = f"{owner} requires {name}{requirement.specifier}"
+                requirements.append((str(name), requirement.specifier, reason))
             elif owner not in owners:
                 _check_companion(owner, requirement, tensorflow, environment, report)
     for start, end, package, versions, what in _CLASHES:

@@ -26,9 +26,8 @@ def run(python: str, seconds: float, expects_gpu: bool, progress: Callable[[str]
     shown: list[str] = []
 
     def watch(stdout: str) -> None:
-        for stage in [message["stage"] for message in script_runner.messages(stdout) if "stage" in message][
-            len(shown) :
-        ]:
+        stages = [message["stage"] for message in script_runner.messages(stdout) if "stage" in message]
+        for stage in stages[len(shown) :]:
             shown.append(stage)
             progress(stage)
 
@@ -107,7 +106,6 @@ def _judge_ending(outcome: Completed, seconds: float, stage: str, report: Doctor
     else:
         # The exception's own line, which advice or a log message may follow.
         _, has_traceback, trace = outcome.stderr.rpartition("Traceback (most recent call last):\n")
-        raised = next(
-            (line[:300] for line in trace.splitlines() if has_traceback and line[:1].strip()), outcome.last_error_line
-        )
+        unindented = [line[:300] for line in trace.splitlines() if line[:1].strip()]
+        raised = unindented[0] if has_traceback and unindented else outcome.last_error_line
         report.add("run-failed", f"It ended with status {outcome.status} while {stage}.", raised, remedy=_REINSTALL)

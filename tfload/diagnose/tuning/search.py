@@ -38,7 +38,7 @@ class Candidate:
 
     @property
     def noise(self) -> float | None:
-        return _stdev(self.rates) / statistics.fmean(self.rates) if self.rates[1:] else None
+        return _stdev(self.rates) / statistics.fmean(self.rates) if len(self.rates) > 1 else None
 
 
 @dataclasses.dataclass
@@ -62,9 +62,9 @@ class _PairedRounds:
 
     @property
     def is_settled(self) -> bool:
-        return len(self.logs) > 2 and (
-            self.gain / self.margin() > LEAST_GAIN or self.gain * self.margin(2) < LEAST_GAIN
-        )
+        if len(self.logs) <= 2:
+            return False
+        return self.gain / self.margin() > LEAST_GAIN or self.gain * self.margin(2) < LEAST_GAIN
 
 
 @dataclasses.dataclass(frozen=True)

@@ -47,8 +47,8 @@ class Trial:
     tensorflow: str
     cpus: Cpus
     # None if the build has no switch for it.
-    onednn: bool | None = None
-    openmp: bool = False
+    onednn: bool | None
+    openmp: bool
     is_on_cpu: bool = False
 
 

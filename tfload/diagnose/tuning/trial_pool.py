@@ -43,10 +43,10 @@ class TrialPool:
         name, trial = str(candidate), None
         while trial is None:
             if name not in self._alive:
-                seconds = self._timing.seconds / (_TURNS_A_RUN if self.is_paired else 1)
-                self._alive[name] = TrialProcess(
-                    self._command, candidate, dataclasses.replace(self._timing, seconds=seconds)
-                )
+                timing = self._timing
+                if self.is_paired:
+                    timing = dataclasses.replace(timing, seconds=timing.seconds / _TURNS_A_RUN)
+                self._alive[name] = TrialProcess(self._command, candidate, timing)
             if (trial := self._alive[name].turn(limit)) is None:
                 self._alive.pop(name).close()
         if self._is_first:

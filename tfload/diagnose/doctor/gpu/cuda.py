@@ -1,6 +1,7 @@
 """What a CUDA build needs from the machine: a recent enough driver, and NVIDIA's libraries."""
 
 import contextlib
+import glob
 import os
 import re
 import shutil
@@ -21,8 +22,7 @@ TOOLKITS = Path("/usr/local")
 
 def check_driver(build: Build, driver: str, report: DoctorReport) -> None:
     needed = max((branch for cuda, branch in _DRIVERS.items() if cuda <= numbers(build.cuda or "")), default=0)
-    # NVIDIA's forward-compatibility package brings a newer libcuda to an old driver.
-    if numbers(driver) < (needed,) and not any("compat" in path.parts for path in _loadable().get("libcuda.so.1", [])):
+    if numbers(driver) < (needed,) and not _has_compatibility_package():
         report.add(
             "driver-too-old",
             f"The driver is {driver}; TensorFlow {build.version}'s CUDA {build.cuda} needs {needed} or later.",
@@ -31,12 +31,18 @@ def check_driver(build: Build, driver: str, report: DoctorReport) -> None:
         )
 
 
+def _has_compatibility_package() -> bool:
+    """NVIDIA's forward-compatibility package brings a newer libcuda to an old driver."""
+    return any(path.name == "libcuda.so.1" and "compat" in path.parts for path in _loadable())
+
+
 def check_libraries(build: Build, environment: Environment, report: DoctorReport) -> None:
     if environment.markers["sys_platform"] not in ("linux", "linux2") or not environment.root:
         return
     from_pip = list(environment.root.parent.glob("nvidia/*/lib"))
     uses_pip = numbers(build.version) >= _AND_CUDA
-    libraries = _loadable(environment.prefix / "lib", *(from_pip if uses_pip else ()))
+    folders = [environment.prefix / "lib", *from_pip] if uses_pip else [environment.prefix / "lib"]
+    libraries = {path.name for path in _loadable(*folders)}
     if not (missing := [name for name in build.libraries if name not in libraries]):
         return
     remedy = f"Install CUDA {build.cuda} and cuDNN {build.cudnn}, and add their folders to LD_LIBRARY_PATH."
@@ -54,21 +60,12 @@ def check_libraries(build: Build, environment: Environment, report: DoctorReport
     )
 
 
-def _loadable(*folders: Path) -> dict[str, list[Path]]:
-    """The libraries in these folders, and those that the dynamic loader finds by itself."""
+def _loadable(*folders: Path) -> list[Path]:
+    """CUDA's libraries in these folders, and those that the dynamic loader finds by itself."""
     listed = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
-    paths = [path for folder in (*folders, *map(Path, listed)) for path in _files(folder)] + _system_libraries()
-    libraries: dict[str, list[Path]] = {}
-    for path in paths:
-        if path.name.startswith("libcu") and os.path.exists(path):
-            libraries.setdefault(path.name, []).append(path)
-    return libraries
-
-
-def _files(folder: Path) -> list[Path]:
-    with contextlib.suppress(OSError):
-        return list(folder.iterdir())
-    return []
+    searched = [*folders, *map(Path, listed)]
+    paths = [folder / name for folder in searched for name in glob.glob("libcu*", root_dir=folder)]
+    return list(filter(os.path.exists, paths + _system_libraries()))
 
 
 def _system_libraries() -> list[Path]:
