@@ -1,7 +1,6 @@
 """`tfload migrate`."""
 
 import contextlib
-import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from tfload.cli.output import echo
+from tfload.cli.output import echo, print_json
 from tfload.errors import ConversionError
 from tfload.migrate import report
 from tfload.migrate.dialect import VERSIONS
@@ -60,18 +59,22 @@ def migrate(
     """
     if list_rules:
         for rule in RULES:
-            typer.echo(f"{rule.NAME:16} {'(opt-in) ' * (rule in OPT_IN)}{(rule.__doc__ or '').partition(chr(10))[0]}")
+            note = "(opt-in) " if rule in OPT_IN else ""
+            summary = (rule.__doc__ or "").partition("\n")[0]
+            typer.echo(f"{rule.NAME:16} {note}{summary}")
         return
-    chosen = {*(_rules(select) if select else DEFAULT_RULES), *_rules(extend), *NATIVE * native} - _rules(ignore)
-    rules = [rule for rule in RULES if rule in chosen]
+    rules = _chosen_rules(select, extend, ignore, native)
     versions = _versions(python=python, tensorflow=tensorflow, keras=keras)
-    piped, writing = _check_usage(paths or [], output, diff or check), not (diff or check)
-    inputs = _from_stdin() if piped else disk.read(paths or [], output)
-    to_stdout, records = piped and writing and not output, []
+    paths, writing = paths or [], not (diff or check)
+    _check_usage(paths, output, writing)
+    piped = paths == [_STDIN]
+    inputs = _from_stdin() if piped else disk.read(paths, output)
+    to_stdout = piped and writing and not output
+    records = []
     findings: list[report.Finding] = []
     places: dict[Path, tuple[Path | None, Path]] = {}
     saves = writing and not to_stdout
-    targets = {path: _targets(path, inputs, output, paths or []) for path in inputs.files}
+    targets = {path: _targets(path, inputs, output, paths) for path in inputs.files}
     try:
         saver = saving.Saver(inputs.real, journal.find(set(inputs.real.values())), inputs.failures)
         with _progress(len(inputs.files)) as advance:
@@ -97,15 +100,19 @@ def migrate(
         if diff or to_stdout:
             typer.echo(report.diff(outcome) if diff else outcome.after, nl=False)
         elif outcome.changed:
-            more = f" to {target}" * bool(output) + (f" (the original is {backup.name})" if backup else "")
-            echo(masked(f"{'Migrated' if writing else 'Would migrate'} {outcome.path}{more}"))
+            line = f"Migrated {outcome.path}" if writing else f"Would migrate {outcome.path}"
+            if output:
+                line += f" to {target}"
+            if backup:
+                line += f" (the original is {backup.name})"
+            echo(masked(line))
         findings += [report.Finding(place, note, outcome.scripts) for note in notes]
     for text in report.findings(findings, advice):
         # A patch or a program on stdout has it to itself.
         echo(text, err=diff or to_stdout)
     if as_json:
         skipped = list(map(str, inputs.skipped))
-        typer.echo(json.dumps({"files": records, "skipped": skipped, "errors": inputs.failures}, indent=2))
+        print_json({"files": records, "skipped": skipped, "errors": inputs.failures})
     for line in (
         *(f"error: {masked(failure)}" for failure in inputs.failures),
         *report.summary(outcomes, inputs.skipped, writing, report.verify_command(outcomes, places)),
@@ -137,6 +144,17 @@ def _status(outcomes: Sequence[Outcome], failures: Sequence[str], is_check: bool
     return int(needs_a_person or would_change)
 
 
+def _chosen_rules(
+    select: list[str] | None, extend: list[str] | None, ignore: list[str] | None, native: bool
+) -> list[Rule]:
+    chosen = _rules(select) if select else set(DEFAULT_RULES)
+    chosen |= _rules(extend)
+    if native:
+        chosen.update(NATIVE)
+    chosen -= _rules(ignore)
+    return [rule for rule in RULES if rule in chosen]
+
+
 def _rules(options: list[str] | None) -> set[Rule]:
     known = {rule.NAME: rule for rule in RULES}
     names = [name for text in options or () for name in text.replace(",", " ").split()]
@@ -152,19 +170,17 @@ def _versions(**flags: str | None) -> dict[str, str]:
     return {subject: version for subject, version in flags.items() if version}
 
 
-def _check_usage(paths: list[Path], output: Path | None, looking: bool) -> bool:
-    """Returns whether the input is piped."""
+def _check_usage(paths: list[Path], output: Path | None, writing: bool) -> None:
     if not paths:
         raise typer.BadParameter("name a file or folder to migrate, or - for standard input.")
     if _STDIN in paths and len(paths) > 1:
         raise typer.BadParameter("- cannot be combined with other paths.")
-    if output and looking:
+    if output and not writing:
         raise typer.BadParameter("--output writes, and --diff and --check do not. Choose one.")
     if output and len({os.path.basename(os.path.abspath(path)) for path in paths}) < len(paths):
         raise typer.BadParameter(
             "two paths have the same name, so --output cannot hold both. Name their parent folder."
         )
-    return paths == [_STDIN]
 
 
 def _from_stdin() -> disk.Inputs:

@@ -2,7 +2,6 @@
 
 import enum
 import os
-import queue
 import signal
 import sys
 import threading
@@ -72,17 +71,9 @@ def serve(
 
 def _end_with_input(patience: float) -> None:
     """Exit when standard input closes, or stays silent for `patience` seconds: the ssh client is gone."""
-    lines: queue.Queue[bytes] = queue.Queue()
-
-    def read() -> None:
-        while True:
-            lines.put(line := os.read(sys.stdin.fileno(), 4096))
-            if not line:
-                return
-
-    threading.Thread(target=read, daemon=True).start()
-    try:
-        while lines.get(timeout=patience):
-            pass
-    finally:
-        os._exit(0)
+    while True:
+        timer = threading.Timer(patience, os._exit, [0])
+        timer.start()
+        if not os.read(sys.stdin.fileno(), 4096):
+            os._exit(0)
+        timer.cancel()

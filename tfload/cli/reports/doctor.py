@@ -16,8 +16,6 @@ _FITS = {
     "unusable": "this build cannot use it",
 }
 _KINDS = {"cpu": "CPU only", "rocm": "for ROCm, which is not checked", "unknown": "an unknown build"}
-
-
 _Rows = Iterator[tuple[str, str]]
 
 
