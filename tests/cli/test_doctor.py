@@ -20,7 +20,7 @@ def test_the_real_environment_is_examined_without_tensorflow_or_numpy():
     start = f"{blocked}\ntry: cli.main()\nexcept SystemExit as end: assert end.code in (0, 1)"
     report = json.loads(run_python("-c", start, "doctor", "--json", cwd=ROOT).stdout)
     assert report["build"]["version"] == report["packages"]["tensorflow"]
-    assert not [one for one in report["findings"] if re.search("mismatch|tensorflow-", one["code"])]
+    assert not [finding for finding in report["findings"] if re.search("mismatch|tensorflow-", finding["code"])]
 
 
 @posix_only

@@ -70,9 +70,10 @@ def test_what_is_no_file():
 
 def test_json():
     write("a", npy_bytes(np.full((2, 8, 8), np.nan)))
-    found = json.loads(inspect("a", "--json", "--sheet", "s.png").stdout)
-    assert (found["records"], found["sheet"], found["errors"], found["findings"][0]["advice"]) == (2, "s.png", [], True)
-    assert (found["fields"][0]["min"], found["fields"][0]["nan"]) == (None, 128)
+    report = json.loads(inspect("a", "--json", "--sheet", "s.png").stdout)
+    assert (report["records"], report["sheet"], report["errors"]) == (2, "s.png", [])
+    assert report["findings"][0]["advice"] is True
+    assert (report["fields"][0]["min"], report["fields"][0]["nan"]) == (None, 128)
 
 
 def test_a_saved_sidecar_is_the_one_that_tfload_writes():
@@ -135,9 +136,8 @@ def test_any_bytes_give_a_report_or_a_clear_error(data):
         return bytes(content[: data.draw(st.none() | st.integers(0, 400))])
 
     content = mutated(data.draw(st.sampled_from(samples()) | st.binary(max_size=300)))
-    if wrap := data.draw(
-        st.sampled_from([None, None, lambda one: framed([one] * 2), lambda one: gzip.compress(one, mtime=0)])
-    ):
+    wrappers = [None, None, lambda payload: framed([payload] * 2), lambda payload: gzip.compress(payload, mtime=0)]
+    if wrap := data.draw(st.sampled_from(wrappers)):
         content = mutated(wrap(content))
     layouts = [POINTS, "64", "label:S3,y:>float16[2]", "float64[8,8]", "y:bool,z:>complex64", "2000000000"]
     layout = data.draw(st.none() | st.sampled_from(layouts))

@@ -16,8 +16,8 @@ def test_it_reads_a_line_as_typer_does(line):
     command.callback = lambda **arguments: seen.update(arguments)
     command(line.split(), standalone_mode=False)
     parsed = migrate_shortcut.parse(line.split())
-    given = {name for name in inspect.signature(migrate).parameters if seen[name]}
-    assert parsed.keys() == given
+    passed = {name for name in inspect.signature(migrate).parameters if seen[name]}
+    assert parsed.keys() == passed
     assert list(map(str, parsed.pop("paths"))) == list(map(str, seen["paths"]))
     assert {name: str(value) for name, value in parsed.items()} == {name: str(seen[name]) for name in parsed}
 

@@ -71,7 +71,7 @@ def test_a_setting_of_the_script_that_is_in_the_way(folder, monkeypatch):
     monkeypatch.setenv("KMP_BLOCKTIME", "1")
     (folder / "train.py").write_text(TRAIN.format('os.putenv("OMP_NUM_THREADS", "7"); '))
     result = json.loads(tune("--json", "--profile", "kept", sys.executable, "train.py", status=1).stdout)
-    assert [list(each.values()) for each in result["overrides"]] == [
+    assert [list(override.values()) for override in result["overrides"]] == [
         ["KMP_BLOCKTIME", "1", "Your environment"],
         ["OMP_NUM_THREADS", "7", "train.py:2"],
     ]
@@ -91,7 +91,7 @@ def test_a_program_that_must_be_alone(folder, line, reason):
     (folder / "train.py").write_text(TRAIN.format(line))
     said = []
     with contextlib.closing(TrialPool([sys.executable, "train.py"], 0.05, True, said.append)) as copies:
-        assert all(copies.turn(each, 60).trains for each in (None, Settings(1, 1), None))
+        assert all(copies.turn(settings, 60).trains for settings in (None, Settings(1, 1), None))
     assert not copies.is_paired
     assert reason in said[0]
 
@@ -115,7 +115,8 @@ def test_a_copy_is_paused_between_turns_and_started_again_when_it_ends(folder):
     ("words", "message"),
     [
         (["no-such-program"], "no-such-program cannot be run"),
-        ([sys.executable, "-c", "raise KeyError('\x1b[2J')"], "exited with 1. Get it to run"),
+        # Not a clear-screen, which typer takes out by itself, and not a KeyError, which prints a repr.
+        ([sys.executable, "-c", "raise ValueError('\x1b]0;title')"], "exited with 1. Get it to run"),
         ([sys.executable, "-c", "import tensorflow"], "ended after 0 training steps"),
         ([sys.executable, "-I", "-c", ""], "no Python that tfload can watch"),
         (["--time-limit", 2, sys.executable, "-c", "import time; time.sleep(200)"], "Raise --time-limit"),

@@ -82,11 +82,11 @@ def entry(settings, program="train.py", **hardware):
 
 
 def test_a_profile_serves_only_its_program_and_its_hardware(project, monkeypatch):
-    for other, words in (
+    for unfit, words in (
         (entry(Settings(7, 7), cores=99), "other hardware"),
         (entry(Settings(8, 8), "a.py"), "another"),
     ):
-        profile.save(project, other)
+        profile.save(project, unfit)
         chosen = tfload.tune_threads()
         assert chosen.inter_op == survey().usable
         assert words in chosen.reason

@@ -54,4 +54,4 @@ def test_pictures_come_from_all_over_the_file_with_their_labels(tmp_path, monkey
         "x"
     ]
     assert (len(pictures), pictures[0].record, pictures[-1].record) == (64, 0, 199)
-    assert all(one.record == one.label == one.pixels.max() for one in pictures)
+    assert all(picture.record == picture.label == picture.pixels.max() for picture in pictures)

@@ -30,7 +30,7 @@ def test_what_tensorflow_wrote(path, examples, compression, monkeypatch):
             writer.write(record)
     report, x, label = look(path), points(50)["x"], points(50)["label"]
     assert (report.format, report.records, report.leftover_bytes, report.findings) == ("TFRecord", 50, 0, [])
-    assert [(one.name, one.dtype, one.shape, one.min, one.max) for one in report.fields] == [
+    assert [(field.name, field.dtype, field.shape, field.min, field.max) for field in report.fields] == [
         ("ids", "int64", (None,), -(2**62), -(2**62)),
         ("it's", "bytes", (), 0, 4),
         ("label", "int64", (), label.min(), label.max()),

@@ -57,6 +57,7 @@ def test_the_command_and_its_sheet(tmp_path):
     command = ["inspect", str(tmp_path / "images"), "--sheet"]
     result = CliRunner().invoke(app, [*command, str(tmp_path / "sheet.png")])
     assert result.exit_code == 0 and "3 x 3 (100)" in result.output and "\x1b" not in result.output
+    assert r"a\x1b[2J" in result.output
     colours = {colour: count for count, colour in Image.open(tmp_path / "sheet.png").getcolors(2**20)}
     assert colours[200, 0, 0] == colours[0, 0, 200] == 32 * 96 * 96
     result = CliRunner().invoke(app, [*command, str(tmp_path / "images/猫/0.png"), "--json"])

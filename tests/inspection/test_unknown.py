@@ -34,7 +34,7 @@ def test_real_images(tmp_path, header, label):
 
 def test_noise_has_only_divisors(tmp_path):
     report = look(tmp_path / "a", np.random.default_rng(0).bytes(101 * 997))
-    assert [(one.record_bytes, "nothing more" in one.reason) for one in report.suggestions] == [
+    assert [(guess.record_bytes, "nothing more" in guess.reason) for guess in report.suggestions] == [
         (101, True),
         (997, True),
     ]

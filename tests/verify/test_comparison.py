@@ -121,9 +121,9 @@ def folder(tmp_path, monkeypatch):
     ],
 )
 def test_a_planted_fault_is_caught(probes, old, new, check, words):
-    found = compared(probes, "old.py", "new.py", old, new)
-    assert (found["all"], found[check][0]) == ("different", "different"), found
-    assert words in found[check][1]
+    checks = compared(probes, "old.py", "new.py", old, new)
+    assert (checks["all"], checks[check][0]) == ("different", "different"), checks
+    assert words in checks[check][1]
 
 
 @pytest.mark.parametrize(
@@ -137,9 +137,9 @@ def test_a_planted_fault_is_caught(probes, old, new, check, words):
     ],
 )
 def test_a_correct_port_is_the_same(probes, call, established):
-    found = compared(probes, "old.py", "new.py", call)
-    assert found.pop("all") == "same", found
-    assert found.keys() == {"structure", "dtypes", "shapes", "steps", *established}
+    checks = compared(probes, "old.py", "new.py", call)
+    assert checks.pop("all") == "same", checks
+    assert checks.keys() == {"structure", "dtypes", "shapes", "steps", *established}
 
 
 def test_sparse_padded_and_text_outputs_on_drop_ins(probes):
@@ -156,8 +156,8 @@ def test_sparse_padded_and_text_outputs_on_drop_ins(probes):
     Path("new.py").write_text(
         "import tfload" + text.replace("tf.train.", "tfload.v1.").replace("tf.Text", "tfload.v1.Text")
     )
-    found = compared(probes, "old.py", "new.py", "batch")
-    assert (found["all"], found["multiset"][1]) == ("same", "88 examples"), found
+    checks = compared(probes, "old.py", "new.py", "batch")
+    assert (checks["all"], checks["multiset"][1]) == ("same", "88 examples"), checks
 
 
 def test_what_cannot_be_established(probes):

@@ -69,7 +69,7 @@ class Answer(dict):
         assert all(finding["evidence"] and finding["remedy"] for finding in self["findings"])
 
     def about(self, code):
-        (finding,) = (one for one in self["findings"] if one["code"] == code)
+        (finding,) = (entry for entry in self["findings"] if entry["code"] == code)
         return "\n".join([*finding["evidence"], finding["remedy"]])
 
 
@@ -83,7 +83,7 @@ class Place:
 
     def install(self, name, version, *requires, record=""):
         info = self.site / f"{name.replace('-', '_')}-{version}.dist-info"
-        lines = f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {one}" for one in requires)
+        lines = f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {requirement}" for requirement in requires)
         put(info / "METADATA", "\n".join(lines))
         put(info / "RECORD", record)
         return info
@@ -122,9 +122,9 @@ def place(tmp_path, monkeypatch):
     prefixes = "TF_", "CUDA_", "OMP_", "MKL_", "OPENBLAS_NUM", "PROTOCOL_", "PYTHONPATH"
     for name in [name for name in os.environ if name.startswith(prefixes)]:
         monkeypatch.delenv(name)
-    made = Place(tmp_path)
+    fake = Place(tmp_path)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(made.tools))
+    monkeypatch.setenv("PATH", str(fake.tools))
     monkeypatch.setenv("LD_LIBRARY_PATH", _without_cuda(os.environ.get("LD_LIBRARY_PATH", "")))
     monkeypatch.setattr(devices, "_ask_nvml", lambda: ([], ""))
     monkeypatch.setattr(devices, "PCI_DEVICES", tmp_path / "pci")
@@ -134,8 +134,8 @@ def place(tmp_path, monkeypatch):
     monkeypatch.setattr(machine, "SHARED_MEMORY", str(tmp_path / "no-shm"))
     monkeypatch.setattr(cpus, "survey", lambda: types.SimpleNamespace(**CPUS))
     monkeypatch.setattr(memory, "memory_limit", lambda: 2**50)
-    return made
+    return fake
 
 
 def _without_cuda(folders):
-    return os.pathsep.join(one for one in folders.split(os.pathsep) if not any(Path(one).glob("libcu[bd]*")))
+    return os.pathsep.join(folder for folder in folders.split(os.pathsep) if not any(Path(folder).glob("libcu[bd]*")))

@@ -71,16 +71,16 @@ def test_damage_neither_raises_nor_hangs(tmp_path, at, damage):
 def test_each_layout_of_wheel(tmp_path, folder, files, expected):
     for name, content in files.items():
         put(tmp_path / folder / name, content)
-    found = build.read(tmp_path / "tensorflow", "")
-    assert (found.kind, found.cuda, found.cudnn, found.machine_code, found.ptx) == expected
+    actual = build.read(tmp_path / "tensorflow", "")
+    assert (actual.kind, actual.cuda, actual.cudnn, actual.machine_code, actual.ptx) == expected
 
 
 @pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="the table is for Linux x86-64")
 def test_the_table_agrees_with_the_real_wheel():
     wheel = importlib.metadata.distribution("tensorflow")
-    if wheel.version not in {one for row in releases.TABLE for one in row.wheels}:
+    if wheel.version not in {version for row in releases.TABLE for version in row.wheels}:
         pytest.skip("this wheel is not among those that the table was read from")
-    found, row = build.read(wheel.locate_file("tensorflow"), wheel.version), releases.look_up(wheel.version)
-    assert found.source in ("build_info.py", "its binaries")
-    assert f"libcudnn.so.{row.cudnn}" in found.libraries
-    assert dataclasses.replace(found, source=row.source, libraries=()) == row
+    actual, row = build.read(wheel.locate_file("tensorflow"), wheel.version), releases.look_up(wheel.version)
+    assert actual.source in ("build_info.py", "its binaries")
+    assert f"libcudnn.so.{row.cudnn}" in actual.libraries
+    assert dataclasses.replace(actual, source=row.source, libraries=()) == row

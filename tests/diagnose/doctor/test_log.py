@@ -68,10 +68,10 @@ def explained(*lines):
 def test_each_message_gets_its_own_code_and_line():
     assert {code for code, _ in LINES} == {code for code, _, _ in MESSAGES}
     for code, line in LINES:
-        found = explained("Epoch 1", "", STAMP + line, "done")
-        assert list(found) == [code], line
-        assert found[code].evidence[0].startswith("line 3: ")
-        assert found[code].evidence[0].endswith(line[-20:])
+        findings = explained("Epoch 1", "", STAMP + line, "done")
+        assert list(findings) == [code], line
+        assert findings[code].evidence[0].startswith("line 3: ")
+        assert findings[code].evidence[0].endswith(line[-20:])
 
 
 def test_an_invalid_handle_is_left_to_its_cause():
@@ -114,9 +114,9 @@ def test_an_old_release_on_a_new_card_is_told_without_any_warning(card):
 @pytest.mark.slow
 def test_repeats_are_counted_and_lines_are_numbered_across_blocks():
     filler = ["x" * 2**20] * 5
-    found = explained(*filler, "1/9\r2/9\r3/9 - loss: nan", *["Killed"] * 1000)
-    assert found["loss-not-finite"].evidence == ["line 6: 3/9 - loss: nan"]
-    assert found["out-of-memory"].evidence == ["line 7: Killed", "and 999 more"]
+    findings = explained(*filler, "1/9\r2/9\r3/9 - loss: nan", *["Killed"] * 1000)
+    assert findings["loss-not-finite"].evidence == ["line 6: 3/9 - loss: nan"]
+    assert findings["out-of-memory"].evidence == ["line 7: Killed", "and 999 more"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])

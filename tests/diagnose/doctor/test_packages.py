@@ -33,8 +33,8 @@ IO = 'tensorflow (<2.17.0,>=2.16.0) ; extra == "tensorflow"'
 )
 def test_versions(place, tensorflow, others, code, words):
     place.tensorflow(*tensorflow)
-    for other in others:
-        place.install(*other)
+    for package in others:
+        place.install(*package)
     answer = place.ask()
     assert answer.codes == ([code] if code else [])
     assert answer.status == int(code not in (None, "requirement-unmet"))

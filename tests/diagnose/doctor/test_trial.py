@@ -83,9 +83,9 @@ def test_a_device_that_multiplies_wrongly(tf, monkeypatch, capsys, factors, agai
     monkeypatch.setattr(tf, "matmul", lambda a, b: matmul(a, b) * next(factors))
     # The CPU, a second time, stands in for a GPU.
     try_training.compare(tf, np, [CPU])
-    found = judged(capsys.readouterr().out)
-    assert list(found) == ["results-differ"] * bool(against)
-    assert not against or found["results-differ"].startswith(f"matmul on {CPU} differs from {against}")
+    findings = judged(capsys.readouterr().out)
+    assert list(findings) == ["results-differ"] * bool(against)
+    assert not against or findings["results-differ"].startswith(f"matmul on {CPU} differs from {against}")
 
 
 @pytest.mark.parametrize("fault", ["flat", "nan"])

@@ -192,14 +192,14 @@ def test_the_charts_and_a_leak(tmp_path):
     verdict = fitted(model_of(seconds=0.04), data.repeat(3), tfload.Monitor(tmp_path), [leak], epochs=5)
     assert verdict.growth_per_epoch == pytest.approx(40 * 2**20, rel=0.15)
     assert "Memory grows by" in verdict.text
-    found = charts(tmp_path)
-    assert all(chart.description for chart in found.values())
-    assert {"input/wait_share", "input/examples_per_second", "memory/used_mib", "memory/share_of_limit"} < set(found)
-    assert found["memory/growth_per_epoch_mib"].steps == [1, 2, 3, 4, 5]
-    assert found["memory/growth_per_epoch_mib"].values[2:] == pytest.approx([40] * 3, rel=0.25)
-    assert found["input/wait_share"].steps[-1] == 15
-    assert found["memory/share_of_budget"].values[-1] > 0
-    assert b"Memory grows by" in found["verdict"].values[0]
+    drawn = charts(tmp_path)
+    assert all(chart.description for chart in drawn.values())
+    assert {"input/wait_share", "input/examples_per_second", "memory/used_mib", "memory/share_of_limit"} < set(drawn)
+    assert drawn["memory/growth_per_epoch_mib"].steps == [1, 2, 3, 4, 5]
+    assert drawn["memory/growth_per_epoch_mib"].values[2:] == pytest.approx([40] * 3, rel=0.25)
+    assert drawn["input/wait_share"].steps[-1] == 15
+    assert drawn["memory/share_of_budget"].values[-1] > 0
+    assert b"Memory grows by" in drawn["verdict"].values[0]
 
 
 @pytest.mark.slow

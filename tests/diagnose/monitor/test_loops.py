@@ -163,12 +163,12 @@ def test_epochs_of_two_steps_are_not_blamed_for_being_epochs():
 @pytest.mark.slow
 def test_the_cpu_time_of_an_iterators_threads_is_the_inputs():
     tf.ones(1) + 1
-    rivalry = CpuContention()
+    contention = CpuContention()
     iterator = iter(tf.data.Dataset.range(10**6).map(lambda _: tf.sort(tf.random.uniform([200_000]))).prefetch(1))
     end = time.process_time() + 0.6
     while time.process_time() < end:
         next(iterator), sum(range(10**5))
-    assert 0.6 < rivalry.shares()[0] < 1
+    assert 0.6 < contention.shares()[0] < 1
 
 
 @pytest.mark.parametrize(("cpus", "has_gpu", "gain"), [(2, False, 4), (64, False, 1.25), (2, True, 1.25)])

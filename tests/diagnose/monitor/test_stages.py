@@ -110,12 +110,12 @@ def trace(**paths):
 
 @pytest.mark.parametrize(("reading", "stage"), [(60, "ParallelMap"), (100, "TFRecord")])
 def test_a_parallel_map_is_blamed_unless_its_input_never_rests(reading, stage):
-    found = trace(Root=100, Root_ParallelMapV2=100, Root_ParallelMapV2_TFRecord=reading)
-    assert stages.slowest(found).name.startswith(stage)
+    traced = trace(Root=100, Root_ParallelMapV2=100, Root_ParallelMapV2_TFRecord=reading)
+    assert stages.slowest(traced).name.startswith(stage)
 
 
 def test_no_stage_is_blamed_for_a_small_part():
-    found = trace(
+    traced = trace(
         **{"_".join(["Root", *["Map", "Shuffle", "Batch", "Range"][:n]]): min(100, 125 - 25 * n) for n in range(5)}
     )
-    assert stages.slowest(found).name.startswith("none alone")
+    assert stages.slowest(traced).name.startswith("none alone")

@@ -71,36 +71,38 @@ def test_noise_and_drift_seldom_make_a_winner(race, drift):
 @pytest.mark.slow
 def test_a_real_gain_is_found_through_noise(race):
     results = [
-        race(lambda each: 1.25 if (each.intra_op, each.inter_op) == (1, 1) else 1, 0.05, seed=seed)
+        race(lambda settings: 1.25 if (settings.intra_op, settings.inter_op) == (1, 1) else 1, 0.05, seed=seed)
         for seed in range(100)
     ]
-    assert sum(bool(each.winner) and each.winner.settings.inter_op == 1 for each in results) >= 85
+    assert sum(bool(result.winner) and result.winner.settings.inter_op == 1 for result in results) >= 85
 
 
 @pytest.mark.parametrize("ageing", [0.9, 1.1])
 def test_steps_that_change_speed_as_a_run_goes_on(ageing):
-    copies = Simulated(lambda each: ageing**copies.age * (1.15 if each.environment.get(ONEDNN) else 1), 0, 0, 1, True)
+    copies = Simulated(
+        lambda settings: ageing**copies.age * (1.15 if settings.environment.get(ONEDNN) else 1), 0, 0, 1, True
+    )
     result = Search(copies, 600, len, lambda: copies.now).finish()
     assert result.winner.settings.environment == {ONEDNN: "1"}
     assert {round(row.speed, 2) for row in result.candidates} == {1, 1.15}
 
 
 def test_a_few_slow_turns_do_not_lose_a_gain():
-    def speed(each):
-        return (0.93 if copies.age <= 4 else 1.2) if each.environment.get(ONEDNN) else 1
+    def speed(settings):
+        return (0.93 if copies.age <= 4 else 1.2) if settings.environment.get(ONEDNN) else 1
 
     copies = Simulated(speed, 0, 0, 1, True)
     assert Search(copies, 600, len, lambda: copies.now).finish().winner.settings.environment == {ONEDNN: "1"}
 
 
 def test_a_gain_too_small_to_matter_keeps_the_default(race):
-    result = race(lambda each: 1 if each == DEFAULT else 1.02)
+    result = race(lambda settings: 1 if settings == DEFAULT else 1.02)
     assert (result.winner, result.is_decided, result.profile_entry().settings) == (None, True, DEFAULT)
 
 
 @pytest.mark.parametrize("limit", [15, 25, 75, 95])
 def test_the_time_limit_holds_and_one_run_proves_nothing(race, limit):
-    result = race(lambda each: 1 if each == DEFAULT else 2, limit=limit)
+    result = race(lambda settings: 1 if settings == DEFAULT else 2, limit=limit)
     assert bool(result.winner) == result.is_decided == (limit >= 65)
     assert "time limit" in render(tune.blocks(result, None))
 

@@ -53,14 +53,17 @@ def run(folder, text, candidate):
 
 
 def test_a_session_loop_whose_own_settings_give_way_to_a_candidate(tmp_path):
-    found = run(tmp_path, SESSION, Settings(3, 4, {ONEDNN: "1"}))
-    assert found.steps_per_second == pytest.approx(16, abs=4)
-    assert (found.place, found.trains, found.in_effect, found.onednn) == ("train.py:12", True, Settings(3, 4), True)
-    assert [(each.value, each.place) for each in found.overrides] == [("0", "train.py:2"), ("1", "train.py:8")]
+    timed = run(tmp_path, SESSION, Settings(3, 4, {ONEDNN: "1"}))
+    assert timed.steps_per_second == pytest.approx(16, abs=4)
+    assert (timed.place, timed.trains, timed.in_effect, timed.onednn) == ("train.py:12", True, Settings(3, 4), True)
+    assert [(override.value, override.place) for override in timed.overrides] == [
+        ("0", "train.py:2"),
+        ("1", "train.py:8"),
+    ]
 
 
 def test_keras_as_it_is(tmp_path):
-    found = run(tmp_path, KERAS, None)
-    assert found.steps_per_second == pytest.approx(15, abs=5)
-    assert (found.place, found.trains, found.in_effect.inter_op, found.program) == ("train.py:6", True, 3, "train.py")
-    assert found.overrides == (trial.Override("TF_NUM_INTEROP_THREADS", "3", "train.py:2"),)
+    timed = run(tmp_path, KERAS, None)
+    assert timed.steps_per_second == pytest.approx(15, abs=5)
+    assert (timed.place, timed.trains, timed.in_effect.inter_op, timed.program) == ("train.py:6", True, 3, "train.py")
+    assert timed.overrides == (trial.Override("TF_NUM_INTEROP_THREADS", "3", "train.py:2"),)

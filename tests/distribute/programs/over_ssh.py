@@ -32,7 +32,7 @@ with tfload.remote("ssh://big", python=sys.executable) as server:
     assert labels.ravel().tolist() == list(range(203))
     with pytest.raises(tfload.DataError, match="no such file"):
         server.dataset(lambda: load("client.dat"))
-    (tunnel,) = [one.laddr.port for one in psutil.net_connections() if one.status == "LISTEN"]
+    (tunnel,) = [connection.laddr.port for connection in psutil.net_connections() if connection.status == "LISTEN"]
     print("ports", process.cmdline()[process.cmdline().index("--port") + 1], tunnel)
     while not go_on.exists():
         time.sleep(0.05)

@@ -79,7 +79,7 @@ def test_steps_may_run_ahead_of(callback):
         callbacks.BackupAndRestore("backup", save_freq=10),
         hook(lambda batch, logs: WEIGHT[0].assign(batch)),
         hook(lambda batch, logs, weights=WEIGHT: weights[0].assign(batch)),
-        hook(lambda batch, logs: [one.assign(batch) for one in WEIGHT]),
+        hook(lambda batch, logs: [weight.assign(batch) for weight in WEIGHT]),
         hook(lambda batch, logs: keras.backend.clear_session()),
         hook(lambda batch, logs: globals()["model"].save("a.keras")),
         hook(functools.partial(print, WEIGHT)),

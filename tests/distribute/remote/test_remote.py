@@ -37,7 +37,7 @@ def test_the_server_computes_and_the_client_opens_no_port(server):
     data = tf.data.Dataset.from_tensors((np.tile(X, (8, 1)), np.tile(Y, (8, 1)))).repeat(8)
 
     def listening():
-        return {one.laddr for one in psutil.Process().net_connections() if one.status == "LISTEN"}
+        return {connection.laddr for connection in psutil.Process().net_connections() if connection.status == "LISTEN"}
 
     before = listening()
     with tfload.remote(server.address) as remote:
@@ -51,7 +51,7 @@ def test_the_server_computes_and_the_client_opens_no_port(server):
 
 @pytest.mark.slow
 def test_a_loader_made_before_the_block_with_validation_and_callbacks(server, records, tmp_path):
-    made = [tfload.from_fixed_records(records, shuffle=True, seed=3, batch_size=8) for _ in range(2)]
+    loaders = [tfload.from_fixed_records(records, shuffle=True, seed=3, batch_size=8) for _ in range(2)]
     losses = []
 
     def train(model):
@@ -61,7 +61,7 @@ def test_a_loader_made_before_the_block_with_validation_and_callbacks(server, re
             keras.callbacks.LambdaCallback(on_train_batch_end=lambda step, logs: seen.append(logs["loss"])),
             keras.callbacks.ModelCheckpoint(tmp_path / "{epoch}.weights.h5", save_weights_only=True),
         ]
-        return model.fit(made.pop(), epochs=3, validation_data=(X[:40], Y[:40]), callbacks=callbacks, shuffle=False)
+        return model.fit(loaders.pop(), epochs=3, validation_data=(X[:40], Y[:40]), callbacks=callbacks, shuffle=False)
 
     layers = keras.layers
     there, here = both(server, lambda: model_of(layers.BatchNormalization(), layers.Dropout(0.3, seed=1)), train)
@@ -132,12 +132,12 @@ def test_a_callback_that_changes_the_model_between_steps(server):
 @pytest.mark.slow
 def test_the_other_methods_and_changes_between_calls(server):
     def use(model):
-        found = [model.train_on_batch(X[:32], Y[:32]), model.evaluate(X[:64], Y[:64], verbose=0)]
+        results = [model.train_on_batch(X[:32], Y[:32]), model.evaluate(X[:64], Y[:64], verbose=0)]
         model.layers[1].kernel.assign(model.layers[1].kernel * 2)
         model.layers[0].trainable = False
         model.compile("sgd", "mae")
-        found += [model.train_on_batch(X[:32], Y[:32]), model.predict(X, verbose=0), model.predict_on_batch(X[:2])]
-        return [*found, *model.get_weights()]
+        results += [model.train_on_batch(X[:32], Y[:32]), model.predict(X, verbose=0), model.predict_on_batch(X[:2])]
+        return [*results, *model.get_weights()]
 
     def make():
         return model_of(keras.layers.Dense(200, kernel_initializer=keras.initializers.HeNormal(1)), optimizer="sgd")
@@ -154,8 +154,8 @@ def test_threads_that_share_a_model(server):
     parts = np.split(X[:192], 6)
     with tfload.remote(server.address), concurrent.futures.ThreadPoolExecutor(3) as pool:
         model.predict(X, verbose=0)
-        found = list(pool.map(lambda part: model.predict(part, verbose=0), parts))
-        np.testing.assert_allclose(np.concatenate(found), model(X[:192]), atol=1e-5)
+        results = list(pool.map(lambda part: model.predict(part, verbose=0), parts))
+        np.testing.assert_allclose(np.concatenate(results), model(X[:192]), atol=1e-5)
         hook = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: pool.submit(model.predict, X).result())
         with pytest.raises(tfload.RemoteError, match="another thread is training"):
             model.fit(X[:32], Y[:32], callbacks=[hook], **QUIET)
@@ -178,20 +178,20 @@ def test_text_tables_and_lengths_that_vary(server):
     expected = here.fit(data, **QUIET)
     with tfload.remote(server.address):
         assert_same(there, here, there.fit(data, **QUIET), expected)
-        found = ours.predict(data, verbose=0)
-    np.testing.assert_allclose(found.to_tensor(), inner.predict(data, verbose=0).to_tensor(), atol=1e-5)
+        results = ours.predict(data, verbose=0)
+    np.testing.assert_allclose(results.to_tensor(), inner.predict(data, verbose=0).to_tensor(), atol=1e-5)
 
 
 @pytest.mark.slow
 def test_the_client_reads_no_further_ahead_than_its_budget(server):
-    model, made, lead = model_of(optimizer="sgd"), [], []
+    model, produced, lead = model_of(optimizer="sgd"), [], []
 
     def batches():
         for _ in range(150):
-            made.append(None)
+            produced.append(None)
             yield np.zeros((5000, 4), "float32"), np.zeros((5000, 1), "float32")
 
-    note = keras.callbacks.LambdaCallback(on_train_batch_end=lambda step, logs: lead.append(len(made) - step))
+    note = keras.callbacks.LambdaCallback(on_train_batch_end=lambda step, logs: lead.append(len(produced) - step))
     data = tfload.from_generator(batches, signature=(tf.TensorSpec([5000, 4]), tf.TensorSpec([5000, 1])))
     with tfload.remote(server.address, memory_budget="8MB"):
         model.fit(data, callbacks=[note], **QUIET)

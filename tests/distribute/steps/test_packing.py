@@ -33,7 +33,7 @@ def test_a_loop_gives_each_batch_its_own_result():
 def test_a_size_is_fixed_until_it_varies():
     variants = packing.TraceCache(lambda spec: spec.shape.as_list())
     batches = [np.zeros(shape) for shape in ((4, 2), (4, 2), (3, 2), (1, 2), (4, 2), (4,), (4, 5))]
-    shapes = [made for made, _ in variants.steps(batches)]
+    shapes = [shape for shape, _ in variants.steps(batches)]
     assert shapes == [[4, 2], [4, 2], [None, 2], [None, 2], [4, 2], [4], [None, None]]
 
 

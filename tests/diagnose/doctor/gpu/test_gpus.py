@@ -42,7 +42,7 @@ def test_a_gpu_alone_is_held_against_the_installed_build_and_nothing_else(place)
 
 def test_a_release_alone_is_held_against_this_machines_gpu_and_driver(place):
     place.gpus(RTX_3090, driver="470.57.02")
-    assert [Answer("--tensorflow", one).codes for one in ("2.3", "2.14", "2.15")] == [
+    assert [Answer("--tensorflow", version).codes for version in ("2.3", "2.14", "2.15")] == [
         ["gpu-newer-than-build"],
         [],
         ["driver-too-old"],
