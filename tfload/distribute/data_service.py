@@ -56,9 +56,8 @@ def via_service(dataset: tf.data.Dataset, address: str, *, memory_budget: int | 
     WorkerHeartbeat(dispatcher).close()
     work, length, repeat = _splittable(dataset, graph, len(workers))
     service = tf.data.experimental.service
-    name = peers.wait(
-        peers.background(lambda: service.register_dataset(str(dispatcher.address), work, None)), [dispatcher.check]
-    )
+    registered = peers.background(lambda: service.register_dataset(str(dispatcher.address), work, None))
+    name = peers.wait(registered, dispatcher.check)
     # Each request that is outstanding holds a batch.
     served = service.from_dataset_id(
         service.ShardingPolicy.DYNAMIC,
@@ -128,7 +127,7 @@ def _can_be_split(graph: Any) -> bool:
     if any("batch" in node.op.lower() and "Unbatch" not in node.op and node.input[-1] not in kept for node in stages):
         return False
     names = [node.op.partition("Dataset")[0] for node in stages]
-    return sum(map(_SOURCES.__contains__, names)) == 1 and set(names) <= {*_SOURCES, *_STAGES}
+    return sum(name in _SOURCES for name in names) == 1 and set(names) <= {*_SOURCES, *_STAGES}
 
 
 def _is_false(constant: Any) -> bool:

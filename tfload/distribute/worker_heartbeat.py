@@ -1,5 +1,6 @@
 """Notice a data worker that dies during a pass. TensorFlow drops what it had in hand, and says nothing."""
 
+import contextlib
 import socket
 import threading
 
@@ -55,11 +56,10 @@ class WorkerHeartbeat:
             peer.check()
 
     def _watch(self) -> None:
-        while not self._failure and not self._closed.wait(2 * peers.LOOK_SECONDS):
-            try:
+        # A failure is kept, for the next `check` to raise.
+        with contextlib.suppress(RemoteError):
+            while not self._failure and not self._closed.wait(2 * peers.LOOK_SECONDS):
                 self.check(now=True)
-            except RemoteError:
-                break
         with self._lock:
             for connection in self._sockets.values():
                 connection.close()

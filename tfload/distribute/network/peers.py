@@ -8,7 +8,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -130,9 +130,8 @@ def background(work: Callable[[], _Result], after: Future[Any] | None = None) ->
     return future
 
 
-def wait(future: Future[_Result], checks: Iterable[Callable[[], None]]) -> _Result:
-    """Wait for the future's result, calling the `checks` once a second. They raise to end the wait."""
+def wait(future: Future[_Result], check: Callable[[], None]) -> _Result:
+    """Wait for the future's result, calling `check` once a second. It raises to end the wait."""
     while not concurrent.futures.wait([future], LOOK_SECONDS).done:
-        for check in checks:
-            check()
+        check()
     return future.result()

@@ -25,7 +25,7 @@ def free_port(port: int = 0) -> int:
     """`port` if nothing has it, or any free one for 0."""
     is_dual_stack = socket.has_dualstack_ipv6()
     try:
-        with socket.socket(_FAMILIES[is_dual_stack]) as probe:
+        with socket.socket(socket.AF_INET6 if is_dual_stack else socket.AF_INET) as probe:
             if is_dual_stack:
                 probe.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
             if os.name == "posix":
@@ -38,8 +38,10 @@ def free_port(port: int = 0) -> int:
 
 def own_address(listen: str | None, port: int = 0) -> Address:
     """Where others will find a server of this process, on a `free_port`."""
-    host = socket.gethostname() if listen in EVERYWHERE else listen or "localhost"
-    if ":" in host:
+    host = listen or "localhost"
+    if host in EVERYWHERE:
+        host = socket.gethostname()
+    elif ":" in host:
         host = f"[{host.strip('[]')}]"
     return Address(host, free_port(port))
 

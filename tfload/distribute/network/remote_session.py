@@ -5,7 +5,6 @@ leaves the process fit to use another. None of that holds for TensorFlow's eager
 """
 
 import concurrent.futures
-import contextlib
 import ctypes
 import re
 from collections.abc import Callable
@@ -15,7 +14,6 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.distribute.network import peers
-from tfload.distribute.network.cluster import Address
 from tfload.errors import RemoteError
 
 _CLOSING_SECONDS = 1.0
@@ -47,7 +45,7 @@ class RemoteSession:
     def wait(self, future: Future[Any]) -> Any:
         try:
             try:
-                return peers.wait(future, [self._check])
+                return peers.wait(future, self._check)
             except tf.errors.OpError as error:
                 self._explain(error)
                 raise
@@ -68,19 +66,16 @@ class RemoteSession:
 class ServerConnection:
     """A tf.distribute.Server that has answered, and on which sessions can be opened."""
 
-    def __init__(self, address: Address, name: str) -> None:
-        self.peer = peers.Peer(address, name)
-        with contextlib.ExitStack() as stack:
-            stack.callback(self.peer.close)
-            self.peer.connect(
-                f"Start it with `tfload serve --port {address.port}`. That accepts only its own machine, so from "
-                'another, use tfload.remote("ssh://user@host") or serve with --listen.'
-            )
-            self._task = self.peer.task()
-            self.version = self.peer.version(self._task)
-            if self.version and self.version.startswith("1."):
-                raise self._mismatch("it lacks the ops that Keras needs")
-            stack.pop_all()
+    def __init__(self, peer: peers.Peer) -> None:
+        self.peer = peer
+        peer.connect(
+            f"Start it with `tfload serve --port {peer.address.port}`. That accepts only its own machine, so from "
+            'another, use tfload.remote("ssh://user@host") or serve with --listen.'
+        )
+        self._task = peer.task()
+        self.version = peer.version(self._task)
+        if self.version and self.version.startswith("1."):
+            raise self._mismatch("it lacks the ops that Keras needs")
 
     def session(self) -> RemoteSession:
         # The filter leaves out the rest of its cluster, which need not be running.

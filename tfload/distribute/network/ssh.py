@@ -152,6 +152,7 @@ class _Connection:
 
 
 def _ssh(*arguments: str) -> bytes:
+    # Not `child_process.run`: a `Match exec` in the user's configuration may need the terminal, or start an agent.
     try:
         return subprocess.run(["ssh", *arguments], capture_output=True, timeout=_END_SECONDS, check=False).stdout
     except subprocess.TimeoutExpired:

@@ -8,11 +8,13 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.distribute import patching
-from tfload.distribute.network import ssh
+from tfload.distribute.network import peers, ssh
 from tfload.distribute.network.cluster import Address, is_loopback
 from tfload.distribute.network.remote_session import ServerConnection
 from tfload.distribute.remote import remote_dataset, remote_steps, routing
 from tfload.distribute.remote.server_files import ServerFiles
+from tfload.engine.dataset import wrapper
+from tfload.engine.pipeline import Pipeline, chain_settings
 from tfload.errors import OptionError, RemoteError, caller, warn
 from tfload.runtime.memory import budget_bytes
 from tfload.sources.filesystem import storage
@@ -58,7 +60,8 @@ class Server:
             finally:
                 idle.append(fetcher)
 
-        dataset = remote_dataset.view(data, one_pass, int(built.cardinality()))
+        local = remote_dataset.local_dataset(data, one_pass)
+        dataset = wrapper.sealed(Pipeline(local, int(built.cardinality()), chain_settings(own_threads=False)))
         remote_steps.on_server[dataset] = router, data
         router.was_used = True
         return dataset
@@ -100,9 +103,8 @@ def remote(address: str, *, memory_budget: int | str | None = None, python: str 
             exempt = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy")  # noqa: SIM112
             exempt = f"{exempt},{target.host}" if exempt else target.host
             stack.enter_context(patching.environment_variable("no_grpc_proxy", exempt))
-        host = ServerConnection(target, f"The server {address}")
-        stack.callback(host.peer.close)
-        router = stack.enter_context(contextlib.closing(routing.Router(host, budget)))
+        peer = stack.enter_context(contextlib.closing(peers.Peer(target, f"The server {address}")))
+        router = stack.enter_context(contextlib.closing(routing.Router(ServerConnection(peer), budget)))
         stack.enter_context(routing.routing_to(router))
         yield Server(router, stack)
         if not router.was_used:

@@ -1,6 +1,5 @@
 """A Dataset that runs in a session, on a server or against the tf.data service, and a local view of it."""
 
-import contextlib
 import re
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future
@@ -13,7 +12,6 @@ from tfload.distribute.remote.variable_mirror import op_types
 from tfload.distribute.steps import packing
 from tfload.distribute.steps.step_batcher import StepBatcher
 from tfload.engine.dataset import wrapper
-from tfload.engine.pipeline import Pipeline, chain_settings
 from tfload.errors import OptionError, RemoteError, caller
 from tfload.runtime import dataset_ops, py_dataset
 
@@ -60,21 +58,6 @@ def _require_seeds(graph: Any, place: str) -> None:
                     f"{caller()}: a shuffle with reshuffle_each_iteration=False and no seed would not keep its order "
                     f"on {place}. Give it a seed."
                 )
-
-
-@contextlib.contextmanager
-def explaining(place: str) -> Iterator[None]:
-    """Turn the error of a dataset that called Python on `place` into one that says so."""
-    try:
-        yield
-    except tf.errors.OpError as error:
-        if not _CALLS_PYTHON.search(server_message(error)):
-            raise
-        raise RemoteError(
-            f"The dataset called Python, which cannot run on {place}. Either it uses tf.py_function or "
-            'on_error="skip", or a record is damaged or fails in `parse`. To see which record, read the dataset '
-            "in a program of its own on that machine."
-        ) from None
 
 
 class SerializedDataset:
@@ -136,8 +119,16 @@ class DatasetLoop:
         self._last = future = self.reader.session.start(self._results, {self._count: len(batches)}, self._last)
 
         def wait() -> list[Any]:
-            with explaining(self.reader.data.place):
+            try:
                 done, *packed = self.reader.session.wait(future)
+            except tf.errors.OpError as error:
+                if not _CALLS_PYTHON.search(server_message(error)):
+                    raise
+                raise RemoteError(
+                    f"The dataset called Python, which cannot run on {self.reader.data.place}. Either it uses "
+                    'tf.py_function or on_error="skip", or a record is damaged or fails in `parse`. To see which '
+                    "record, read the dataset in a program of its own on that machine."
+                ) from None
             return packing.unpack(done, packed)
 
         return wait
@@ -168,8 +159,3 @@ def local_dataset(data: SerializedDataset, one_pass: Callable[[], Generator[Any,
     """A local Dataset of the flat elements that `one_pass` yields."""
     flat = py_dataset.stream(one_pass, list, *packing.tensors(data.spec))
     return dataset_ops.keeping(flat.map(_no_autograph(lambda *parts: packing.unflatten(data.spec, parts))), flat)
-
-
-def view(data: SerializedDataset, one_pass: Callable[[], Generator[Any, None, None]], length: int) -> tf.data.Dataset:
-    """`local_dataset`, as the user gets it."""
-    return wrapper.sealed(Pipeline(local_dataset(data, one_pass), length, chain_settings(own_threads=False)))

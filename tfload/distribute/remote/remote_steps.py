@@ -26,12 +26,12 @@ class _FedLoop:
     """Runs steps on batches from this process. One group crosses the network while the one before it runs."""
 
     def __init__(
-        self, session: RemoteSession, step: Any, spec: Any, call: Callable[[Any, list[tf.Tensor]], Any]
+        self, remote_model: "RemoteModel", step: Any, spec: Any, call: Callable[[Any, list[tf.Tensor]], Any]
     ) -> None:
-        self._session = session
+        self._remote_model = remote_model
         self._sent: Future[Any] | None = None
         specs = packing.packed_specs(spec)
-        with session.graph.as_default(), tf.device("CPU:0"):
+        with remote_model.session.graph.as_default(), tf.device("CPU:0"):
             self._placeholders = [tf.compat.v1.placeholder(part.dtype, part.shape) for part in specs]
             queue = tf.queue.FIFOQueue(2, [part.dtype for part in specs])
             self._put = queue.enqueue(self._placeholders)
@@ -39,10 +39,18 @@ class _FedLoop:
         steps = tf.function(lambda *packed: packing.run_steps(step, *packing.unpack_in_graph(packed)), autograph=False)
         self._results = call(steps.get_concrete_function(*specs), taken)
 
-    def start(self, batches: list[packing.Arrays], after: Future[Any] | None) -> list[Future[Any]]:
+    def start(self, batches: list[packing.Arrays]) -> Callable[[], list[Any]]:
+        remote_model, session = self._remote_model, self._remote_model.session
         feeds = dict(zip(self._placeholders, packing.pack(batches), strict=True))
-        self._sent = self._session.start(self._put, feeds, after=self._sent)
-        return [self._sent, self._session.start(self._results, after=after)]
+        self._sent = sent = session.start(self._put, feeds, after=self._sent)
+        remote_model.last_run = run = session.start(self._results, after=remote_model.last_run)
+
+        def wait() -> list[Any]:
+            session.wait(sent)
+            done, *packed = session.wait(run)
+            return packing.unpack(done, packed)
+
+        return wait
 
 
 class _RemoteStep:
@@ -51,7 +59,7 @@ class _RemoteStep:
     def __init__(
         self, remote_model: "RemoteModel", step: Callable[[Any], Any], spec: Any, jit: bool, reader: Any
     ) -> None:
-        self._remote_model, self.group_size = remote_model, 1
+        self._remote_model, self.reader, self.group_size = remote_model, reader, 1
         self.used: list[VariableCopy] = []
         self.written: list[VariableCopy] = []
         tracing.is_on = True
@@ -59,8 +67,11 @@ class _RemoteStep:
             traced, self._result = packing.trace_step(step, spec, jit)
         finally:
             tracing.is_on = False
-        self._dataset_loop = remote_dataset.DatasetLoop(reader, traced, self._call) if reader else None
-        self._fed_loop = None if reader else _FedLoop(remote_model.session, traced, spec, self._call)
+        self._loop: remote_dataset.DatasetLoop | _FedLoop
+        if reader:
+            self._loop = remote_dataset.DatasetLoop(reader, traced, self._call)
+        else:
+            self._loop = _FedLoop(remote_model, traced, spec, self._call)
 
     def _call(self, function: Any, arguments: list[tf.Tensor]) -> list[tf.Tensor]:
         results, self.used, self.written = self._remote_model.mirror.call(function, arguments)
@@ -71,18 +82,8 @@ class _RemoteStep:
         if self not in remote_model.pushed_steps:
             remote_model.mirror.push(self.used, self.written)
             remote_model.pushed_steps.add(self)
-        if self._dataset_loop:
-            flat = self._dataset_loop.start(batches)
-        else:
-            assert self._fed_loop is not None
-            futures = self._fed_loop.start(batches, remote_model.last_run)
-            remote_model.last_run = futures[-1]
-
-            def flat() -> list[Any]:
-                _, (done, *packed) = map(remote_model.session.wait, futures)
-                return packing.unpack(done, packed)
-
-        return lambda: [packing.StepResult(self._result, result) for result in flat()]
+        wait = self._loop.start(batches)
+        return lambda: [packing.StepResult(self._result, flat) for flat in wait()]
 
 
 class RemoteModel:
@@ -125,9 +126,7 @@ class RemoteBackend:
             return _RemoteStep(remote_model, step, spec, bool(model.jit_compile), reader)
 
         self._trace, self._traces = trace, packing.TraceCache(trace)
-        self._dataset_steps: dict[
-            remote_dataset.SerializedDataset, tuple[remote_dataset.RemoteIterator, _RemoteStep]
-        ] = {}
+        self._dataset_steps: dict[remote_dataset.SerializedDataset, _RemoteStep] = {}
         self._iterator: Callable[[], Any] = lambda: None
 
     def steps(self, iterator: Any) -> Iterator[tuple[TracedStep, packing.Arrays]]:
@@ -146,10 +145,10 @@ class RemoteBackend:
         """Steps that take their batches on the server. Keras's iterator is not read: a new one means a new pass."""
         if data not in self._dataset_steps:
             reader = remote_dataset.RemoteIterator(data, self._remote_model.session)
-            self._dataset_steps[data] = reader, self._trace(data.spec, reader)
-        reader, step = self._dataset_steps[data]
+            self._dataset_steps[data] = self._trace(data.spec, reader)
+        step = self._dataset_steps[data]
         if self._iterator() is not iterator:
             self._iterator = weakref.ref(iterator)
-            reader.restart()
+            step.reader.restart()
         while True:
             yield step, []

@@ -29,7 +29,6 @@ _KINDS = {
 _MOST_MODELS = 4
 _RESCUE_SECONDS = 3.0
 
-
 # The blocks that are open, the latest last.
 blocks: list["Router"] = []
 

@@ -47,9 +47,8 @@ def named_arguments(method: Callable[..., Any], *args: Any, **kwargs: Any) -> di
 
 
 def callbacks_in(callbacks: Any) -> list[Any]:
-    return [
-        callback for callback in tf.nest.flatten(getattr(callbacks, "callbacks", callbacks)) if callback is not None
-    ]
+    listed = tf.nest.flatten(getattr(callbacks, "callbacks", callbacks))
+    return [callback for callback in listed if callback is not None]
 
 
 def steps_per_execution(model: Any) -> int:

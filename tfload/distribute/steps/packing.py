@@ -199,7 +199,8 @@ class TraceCache:
             common = _common(spec, wanted)
             if common == spec:
                 return trace
-            widest = widest if common is None else common
+            if common is not None:
+                widest = common
         self._traces.append((widest, self._trace(widest)))
         return self._traces[-1][1]
 

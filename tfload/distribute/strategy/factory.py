@@ -43,7 +43,7 @@ def strategy(
     elif isinstance(spec, str) and task is None and (match := _DEVICES.fullmatch(spec)):
         return _mirrored(match[1].upper(), int(match[2] or 0))
     else:
-        description = f"{spec!r}" if task is None else f"{spec!r} with task={task!r}"
+        description = repr(spec) if task is None else f"{spec!r} with task={task!r}"
         raise OptionError(
             f'{description} is not a strategy. Give "gpu", "cpu:2", or a cluster such as "worker=a:2222,b:2222".'
         )

@@ -61,7 +61,13 @@ def fit(model: Any, data: Any = None, *arguments: Any, **options: Any) -> Any:
     if strategy.num_replicas_in_sync == 1 and not has_servers:
         return model.fit(data, *arguments, **options)
     if not keras_override.is_keras_3(model):
-        _check_for_tf_keras(data, fit_options, 0 if has_servers else strategy.num_replicas_in_sync)
+        if not has_servers:
+            _require_even_batches(data, fit_options, strategy.num_replicas_in_sync)
+        elif fit_options.get("steps_per_epoch") is None:
+            raise OptionError(
+                f"{caller()}: under parameter servers, tf-keras needs steps_per_epoch and data that repeats. Give "
+                "both, or use Keras 3."
+            )
         return model.fit(data, *arguments, **options)
     keras_override.require_traceable(model, "train")
     if getattr(model.optimizer, "gradient_accumulation_steps", None):
@@ -99,8 +105,7 @@ def fit(model: Any, data: Any = None, *arguments: Any, **options: Any) -> Any:
 
 
 def _warn_of_too_many_steps(data: Any, steps: Any, name: str) -> None:
-    length = int(data.cardinality()) if steps and isinstance(data, tf.data.Dataset) else -1
-    if 0 <= length < (steps or 0):
+    if steps and isinstance(data, tf.data.Dataset) and 0 <= (length := int(data.cardinality())) < steps:
         warn(
             f"{name} is {steps:,}, and the data holds {length:,} batches, so it will stop there. Leave out {name}, or "
             "give the loader repeat=None."
@@ -125,15 +130,8 @@ def _exact_backup(data: Any, callbacks: Any) -> tuple[exact.BackupAndRestore | N
     return None, callbacks
 
 
-def _check_for_tf_keras(data: Any, fit_options: dict[str, Any], replicas: int) -> None:
-    """Refuse data on which tf-keras's own `fit` goes wrong. `replicas` is 0 under parameter servers."""
-    if not replicas:
-        if fit_options.get("steps_per_epoch") is None:
-            raise OptionError(
-                f"{caller()}: under parameter servers, tf-keras needs steps_per_epoch and data that repeats. Give "
-                "both, or use Keras 3."
-            )
-        return
+def _require_even_batches(data: Any, fit_options: dict[str, Any], replicas: int) -> None:
+    """Refuse data on which tf-keras's own `fit` goes wrong."""
     sizes: list[int | None] = []
     if isinstance(data, tf.data.Dataset):
         sizes = [spec.shape[0] for spec in tf.nest.flatten(data.element_spec)[:1] if spec.shape.rank]

@@ -5,6 +5,7 @@ is made atomic, and workers count their metrics apart, for the chief to add up.
 """
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -54,7 +55,7 @@ class ParameterServerBackend:
 
     def wait(self, work: Callable[[], Any]) -> Any:
         try:
-            return peers.wait(peers.background(work), [task.check for task in self._tasks])
+            return peers.wait(peers.background(work), self.check)
         except tf.errors.OpError:
             self.check()
             raise
@@ -124,13 +125,10 @@ class _ScheduledStep:
         return lambda: self._backend.wait(fetch)
 
 
-def _atomic(name: str) -> Callable[..., Any]:
-    def update(_: Any, variable: Any, value: Any) -> Any:
-        target = variable.value
-        gain = tf.broadcast_to(keras.ops.convert_to_tensor(value, target.dtype.name), target.shape)
-        return getattr(target, name)(gain)
-
-    return update
+def _update_atomically(name: str, _original: Any, variable: Any, value: Any) -> Any:
+    target = variable.value
+    gain = tf.broadcast_to(keras.ops.convert_to_tensor(value, target.dtype.name), target.shape)
+    return getattr(target, name)(gain)
 
 
-_ATOMIC = {name: _atomic(name) for name in ("assign_add", "assign_sub")}
+_ATOMIC = {name: functools.partial(_update_atomically, name) for name in ("assign_add", "assign_sub")}

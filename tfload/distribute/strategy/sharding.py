@@ -144,7 +144,8 @@ def _steps_of_own_shard(workers: WorkerGroup, iterator: Any) -> Iterator[tuple[A
         ready = min(unfinished, default=max(len(rows) for rows, _ in reports))
         for step in range(ready):
             total_rows = sum(rows[step] for rows, _ in reports if step < len(rows))
-            yield batches.popleft() if batches else None, total_rows
+            batch = batches.popleft() if batches else None
+            yield batch, total_rows
         if not unfinished:
             return
 
@@ -172,7 +173,8 @@ def _steps_from_chief(workers: WorkerGroup, iterator: Any) -> Iterator[tuple[Any
         for first in range(0, len(parts), len(dtypes)):
             batch = packing.unflatten(spec, list(map(tf.io.parse_tensor, parts[first : first + len(dtypes)], dtypes)))
             start, stop, rows = WorkerSlice.of(workers.index, workers.size, rows_in(batch))
-            yield slice_rows(batch, start, stop) if stop > start else None, rows
+            own_rows = slice_rows(batch, start, stop) if stop > start else None
+            yield own_rows, rows
 
 
 def _read_together(workers: WorkerGroup, iterator: Any, batches: collections.deque[Any]) -> bool:

@@ -43,7 +43,8 @@ class SynchronousStepFunction:
                 self._function = self._trace(packing.as_tensors(iterator.element_spec))
             rows = 0 if batch is None else sharding.rows_in(batch)
             # Layers fail on no rows, so a worker with none repeats some, and they count for nothing.
-            self._filler = batch if rows else self._filler
+            if rows:
+                self._filler = batch
             logs = self._function(tf.constant([rows, total]), *packing.tensors(self._filler))
         if logs is None:
             raise StopIteration

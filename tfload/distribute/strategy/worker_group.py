@@ -1,19 +1,16 @@
 """The workers of a synchronous strategy, and how they exchange small messages."""
 
+import functools
 import json
-import weakref
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-_groups: "weakref.WeakKeyDictionary[tf.distribute.Strategy, WorkerGroup]" = weakref.WeakKeyDictionary()
 
-
+@functools.cache
 def group_of(strategy: tf.distribute.Strategy) -> "WorkerGroup":
-    if strategy not in _groups:
-        _groups[strategy] = WorkerGroup(strategy)
-    return _groups[strategy]
+    return WorkerGroup(strategy)
 
 
 class WorkerGroup:
@@ -27,7 +24,7 @@ class WorkerGroup:
         replica_ids = [int(number) for number in strategy.experimental_local_results(numbers)]
         # This worker's replicas.
         self.replicas = len(replica_ids)
-        self.index, self.size = replica_ids[0] // len(replica_ids), strategy.num_replicas_in_sync // len(replica_ids)
+        self.index, self.size = replica_ids[0] // self.replicas, strategy.num_replicas_in_sync // self.replicas
 
         def gather(words: tf.Tensor) -> tf.Tensor:
             def contribution(context: Any) -> tf.Tensor:
