@@ -30,7 +30,7 @@ def test_what_tensorflow_wrote(path, examples, compression, monkeypatch):
             writer.write(record)
     report, x, label = look(path), points(50)["x"], points(50)["label"]
     assert (report.format, report.records, report.leftover_bytes, report.findings) == ("TFRecord", 50, 0, [])
-    assert [(one.name, one.dtype, one.shape, one.min, one.max) for one in report.fields] == [
+    assert [(field.name, field.dtype, field.shape, field.min, field.max) for field in report.fields] == [
         ("ids", "int64", (None,), -(2**62), -(2**62)),
         ("it's", "bytes", (), 0, 4),
         ("label", "int64", (), label.min(), label.max()),
@@ -85,6 +85,8 @@ TEXTS = [
     b"\xef\xbb\xbf\r\na\r\n\r\n\nb\rc\r\n",
     b"\n\n\xe4\xb8\xad\n\n\r",
     b"a\n\r\r\n",
+    # As Python's csv module writes on Windows.
+    b"a\r\r\n\r\r\nb\r\r\n",
 ]
 
 
@@ -92,8 +94,8 @@ TEXTS = [
 @pytest.mark.parametrize("data", TEXTS)
 def test_lines_are_counted_across_pieces(path, data, step, monkeypatch):
     pieces = [data[at : at + step] for at in range(0, len(data), step)]
-    monkeypatch.setattr("tfload.inspection.stream.pieces", lambda *_: pieces)
-    lines = [line.removesuffix("\r") for line in data.decode("utf-8-sig").split("\n")]
+    monkeypatch.setattr("tfload.sources.compression.pieces", lambda *_, **__: pieces)
+    lines = [line.rstrip("\r") for line in data.decode("utf-8-sig").split("\n")]
     lines, report = lines if lines[-1] else lines[:-1], look(path, data)
     assert (report.details["lines"], report.details["blank_lines"]) == (len(lines), lines.count(""))
     assert (report.first_records, report.findings) == (list(filter(None, lines)), [])

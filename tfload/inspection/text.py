@@ -7,9 +7,10 @@ import re
 import numpy as np
 
 from tfload.errors import DataError
-from tfload.inspection import stream, tables
+from tfload.inspection import tables
 from tfload.inspection.report import FileReport
 from tfload.inspection.request import InspectOptions
+from tfload.sources import compression
 from tfload.sources.compression import HEAD_BYTES, Content
 from tfload.sources.table import layout as layouts
 from tfload.sources.text.encodings import ends_in_cr, head_text, normalised, utf8_mark_bytes, wide_encoding
@@ -29,35 +30,39 @@ def is_text(content: Content) -> bool:
 
 
 @dataclasses.dataclass
-class _Lines:
+class _LineCounts:
+    """Counts lines a piece at a time. Unlike the loader, it never has to hold a whole one."""
+
     ended: int = 0
     blank: int = 0
     crlf: int = 0
     returns: int = 0
-    # The two bytes before the next piece. A file starts as if after a line.
-    before: bytes = b"\n\n"
+    # The last byte so far, and the last that is no space or CR. A file starts as if after a line.
+    last: bytes = b"\n"
+    last_kept: bytes = b"\n"
 
     def add(self, piece: bytes) -> None:
-        joined = self.before + piece
+        joined = self.last + piece
         data = np.frombuffer(joined, np.uint8)
-        ends = np.flatnonzero(data[2:] == _LF) + 2
-        has_return = data[ends - 1] == _CR
-        self.ended += len(ends)
-        self.crlf += int(has_return.sum())
-        self.blank += int((data[ends - 1 - has_return] == _LF).sum())
+        before_ends = data[np.flatnonzero(data[1:] == _LF)]
+        self.ended += len(before_ends)
+        self.crlf += int(np.count_nonzero(before_ends == _CR))
         self.returns += piece.count(b"\r")
-        self.before = joined[-2:]
+        kept = self.last_kept + piece.translate(None, b" \r")
+        kept_ends = np.flatnonzero(np.frombuffer(kept, np.uint8) == _LF)
+        self.blank += int(np.count_nonzero(np.diff(kept_ends) == 1))
+        self.last, self.last_kept = joined[-1:], kept[-1:]
 
     @property
     def is_open(self) -> bool:
         """Whether a last line lacks its end."""
-        return not self.before.endswith((b"\n", b"\n\r"))
+        return self.last_kept != b"\n"
 
 
 def read(options: InspectOptions, content: Content, report: FileReport) -> None:
     report.format = "text"
     mark, has_cr = utf8_mark_bytes(content), ends_in_cr(content)
-    lines = _scan(options, content, mark, has_cr, report)
+    lines = _scan(content, mark, has_cr, report)
     total, head = lines.ended + lines.is_open, head_text(content)
     ends = {"LF": lines.ended - lines.crlf, "CRLF": lines.crlf, "CR": lines.returns - lines.crlf}
     if has_cr:
@@ -73,7 +78,9 @@ def read(options: InspectOptions, content: Content, report: FileReport) -> None:
     }
     if not report.records:
         report.problem("empty", "every line is blank. Check that the data was written.")
-    layout = layouts.of_a_table(head[: head.rfind("\n") + 1] if content.size > HEAD_BYTES else head)
+    if content.size > HEAD_BYTES:
+        head = head[: head.rfind("\n") + 1]
+    layout = layouts.of_a_table(head)
     header = layout.skipped_lines if layout and layout.has_clear_header else 0
     if header:
         report.advise("header-line", f"line {header} looks like column names, so the data starts after it.")
@@ -83,8 +90,9 @@ def read(options: InspectOptions, content: Content, report: FileReport) -> None:
         report.call = f"{call}\n# Or line by line: {report.call}"
 
 
-def _scan(options: InspectOptions, content: Content, mark: int, has_cr: bool, report: FileReport) -> _Lines:
-    lines, decoder, offset = _Lines(), codecs.getincrementaldecoder("utf-8")(), mark
+def _scan(content: Content, mark: int, has_cr: bool, report: FileReport) -> _LineCounts:
+    lines, decoder, offset = _LineCounts(), codecs.getincrementaldecoder("utf-8")(), mark
+    stream = compression.pieces(content.path, content.compression, known=content.status)
 
     def check_encoding(piece: bytes) -> None:
         held = len(decoder.getstate()[0])
@@ -98,8 +106,8 @@ def _scan(options: InspectOptions, content: Content, mark: int, has_cr: bool, re
             )
 
     try:
-        for piece in normalised(content, stream.pieces(content, options.progress), has_cr):
-            lines.add(piece.replace(b" ", b""))
+        for piece in normalised(content, stream, has_cr):
+            lines.add(piece)
             check_encoding(piece)
             if b"\0" in piece and not report.has("zero-byte"):
                 report.problem(
@@ -115,5 +123,5 @@ def _scan(options: InspectOptions, content: Content, mark: int, has_cr: bool, re
 
 
 def _first_lines(head: str) -> list[str]:
-    lines = [text for line in head.split("\n") if (text := line.removesuffix("\r")).strip(" ")][:FIRST_LINES]
+    lines = [text for line in head.split("\n") if (text := line.rstrip("\r")).strip(" ")][:FIRST_LINES]
     return [shortened(line, _SHOWN_CHARACTERS) for line in lines]
