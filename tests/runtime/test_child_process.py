@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from tests.support import linux_only
-from tfload.runtime import child_process
-from tfload.runtime.child_process import ChildProcess
+from tfload.runtime.process import child_process
+from tfload.runtime.process.child_process import ChildProcess
 
 PARENT = """\
 import subprocess, sys, time

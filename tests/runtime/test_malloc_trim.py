@@ -2,8 +2,8 @@ from tests.support import linux_only, run_python
 
 PROGRAM = """
 import threading
-from tfload.runtime import malloc_trim
-from tfload.runtime.memory_usage import anonymous_bytes, trim
+from tfload.runtime.process import malloc_trim
+from tfload.runtime.process.memory_usage import anonymous_bytes, trim
 
 def make_a_batch():
     malloc_trim.note_thread()

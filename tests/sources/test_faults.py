@@ -135,7 +135,7 @@ if when == "first":
 vars(os).pop("memfd_create", None)  # as in conda's Python
 for attempt, keep in enumerate([0, 4096, 10_000_000, 40_000_000 - 8] * 3):
     if attempt == 8:  # as where the C library lacks it too
-        sys.modules["tfload.runtime.memory_file"]._in_memory = lambda label: -1
+        sys.modules["tfload.runtime.process.memory_file"]._in_memory = lambda label: -1
     path = f"data{attempt}"
     rows = np.ones((5_000_000, 1), "i8")
     rows[-9000:] = attempt % 3  # a file that ends in zeros must not pass for a blank mapping

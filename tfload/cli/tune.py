@@ -34,7 +34,7 @@ def tune(
     # psutil would slow the start of every other command.
     from tfload.cli.reports import tune as view
     from tfload.diagnose.tuning import profile, search, trial_pool
-    from tfload.runtime import child_process
+    from tfload.runtime.process import child_process
 
     def progress(text: str) -> None:
         typer.echo(f"[{time.monotonic() - start:4.0f} of {time_limit:.0f} s] {text}", err=True)

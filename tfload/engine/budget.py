@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfload.errors import MemoryBudgetError
-from tfload.runtime import malloc_trim
 from tfload.runtime.memory import format_bytes
+from tfload.runtime.process import malloc_trim
 
 # A string costs this much besides its bytes.
 STRING_BYTES = 48

@@ -24,8 +24,9 @@ from tfload.engine.plan.streams import StreamPlan, plan_stream
 from tfload.engine.read import balance, chunks
 from tfload.engine.source import IndexedSource, Source, StreamedSource
 from tfload.errors import OptionError, warn
-from tfload.runtime import dataset_ops, malloc_trim, py_dataset
+from tfload.runtime import dataset_ops, py_dataset
 from tfload.runtime.memory import MIB, budget_bytes, format_bytes
+from tfload.runtime.process import malloc_trim
 
 _LABEL_ROWS = 4096
 

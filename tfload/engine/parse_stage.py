@@ -22,8 +22,9 @@ from tfload.engine.options import Options
 from tfload.engine.plan.loader import ParsePlan, Plan
 from tfload.engine.read import chunks, indexed
 from tfload.engine.source import IndexedSource, Source
-from tfload.runtime import dataset_ops, graph_copy, shutdown
+from tfload.runtime import dataset_ops, graph_copy
 from tfload.runtime.dataset_ops import ProfileName
+from tfload.runtime.process import shutdown
 
 
 def batches(plan: Plan, options: Options, store: RowStore | None) -> tf.data.Dataset:

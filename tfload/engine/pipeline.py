@@ -15,7 +15,7 @@ from tfload.engine.plan import buffers
 from tfload.runtime import dataset_ops, py_dataset
 from tfload.runtime.cpus import available_cpus
 from tfload.runtime.dataset_ops import MapFunction, ProfileName
-from tfload.runtime.keras_epochs import KerasLoop
+from tfload.runtime.keras.keras_epochs import KerasLoop
 
 
 class PythonFeed(Protocol):

@@ -13,8 +13,9 @@ import tensorflow as tf
 from tensorflow.python.ops import script_ops
 
 from tfload.errors import Error
-from tfload.runtime import dataset_ops, malloc_trim, shutdown
+from tfload.runtime import dataset_ops
 from tfload.runtime.dataset_ops import INT64, ProfileName
+from tfload.runtime.process import malloc_trim, shutdown
 
 # TensorFlow holds them weakly.
 _published: dict[str, object] = {}

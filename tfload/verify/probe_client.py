@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfload.errors import OptionError, WorkerError
-from tfload.runtime.child_process import CapturedOutput, ChildProcess
+from tfload.runtime.process.child_process import CapturedOutput, ChildProcess
 
 _PROGRAM = Path(__file__).with_name("probe") / "tfload_probe.py"
 _START_SECONDS = 300

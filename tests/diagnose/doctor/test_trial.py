@@ -20,7 +20,7 @@ from tfload.diagnose.doctor import trial
 from tfload.diagnose.doctor.report import DoctorReport
 from tfload.diagnose.doctor.scripts import try_training
 from tfload.diagnose.doctor.scripts.try_training import CPU
-from tfload.runtime.child_process import Completed
+from tfload.runtime.process.child_process import Completed
 
 pytestmark = pytest.mark.timeout(120)
 HANG = """

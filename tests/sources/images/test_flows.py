@@ -17,7 +17,7 @@ from tensorflow.keras.preprocessing import image as keras_images
 import tfload
 from tests.sources.images.support import noise, save
 from tests.support import linux_only, run_forked
-from tfload.runtime.keras_images import module_of
+from tfload.runtime.keras.keras_images import module_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Please import `affine_transform`", "ignore:'mode' parameter")
 Generator = keras_images.ImageDataGenerator

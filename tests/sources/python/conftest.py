@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from tfload.runtime import fork
+from tfload.runtime.process import fork
 
 
 @pytest.fixture(autouse=True)

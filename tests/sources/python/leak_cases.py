@@ -19,7 +19,7 @@ from tests.sources.python.sources import Items, leak
 from tests.sources.python.support import STRICT, fails, listed, survivors, workers_growth
 from tests.support import joined, linux_only
 from tfload.runtime import memory
-from tfload.runtime.memory_usage import release_freed
+from tfload.runtime.process.memory_usage import release_freed
 
 pytestmark = [
     *STRICT,

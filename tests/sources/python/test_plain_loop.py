@@ -22,7 +22,8 @@ import tfload
 from tests.sources.python.sources import Items
 from tests.sources.python.support import STRICT, listed
 from tests.support import joined, linux_only
-from tfload.sources.python import placement, runner, snapshot
+from tfload.sources.python.read import placement, runner
+from tfload.sources.python.state import snapshot
 
 pytestmark = STRICT
 LENGTH, LATE = 70, 50

@@ -19,7 +19,7 @@ from tests.sources.python import sources
 from tests.sources.python.sources import Augmenting, Items
 from tests.sources.python.support import STRICT, fails, listed
 from tests.support import joined
-from tfload.sources.python import seeding
+from tfload.sources.python.state import seeding
 
 pytestmark = STRICT
 

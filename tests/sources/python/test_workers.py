@@ -22,8 +22,8 @@ import tfload
 from tests.sources.python.sources import Items, die, die_once
 from tests.sources.python.support import STRICT, fails, listed, survivors
 from tests.support import joined
-from tfload.runtime import fork
-from tfload.sources.python import runner
+from tfload.runtime.process import fork
+from tfload.sources.python.read import runner
 from tfload.sources.python.workers import objections
 
 pytestmark = STRICT

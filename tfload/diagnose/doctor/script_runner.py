@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tfload.runtime import child_process
+from tfload.runtime.process import child_process
 
 _MESSAGE_PREFIX = "tfload:"
 

@@ -9,7 +9,7 @@ from typing import Any
 from tfload.diagnose.doctor import log, script_runner
 from tfload.diagnose.doctor.machine import NO_AVX
 from tfload.diagnose.doctor.report import DoctorReport
-from tfload.runtime.child_process import Completed
+from tfload.runtime.process.child_process import Completed
 
 SLOW_SECONDS = 30
 # Of the largest value. GPUs since Ampere multiply float32 with 10 bits, which gives errors of about 0.001.

@@ -15,7 +15,7 @@ from tfload.diagnose.monitor.recorder import Recorder
 from tfload.diagnose.monitor.sessions import SessionInput
 from tfload.diagnose.monitor.verdict import Verdict
 from tfload.errors import OptionError, caller
-from tfload.runtime.keras_patches import NoBatchHooks
+from tfload.runtime.keras.keras_patches import NoBatchHooks
 
 _ITERATORS = (tf.data.Iterator, tf.distribute.DistributedIterator)
 

@@ -16,7 +16,7 @@ from tfload.engine import budget
 from tfload.errors import warn
 from tfload.runtime.cpus import survey
 from tfload.runtime.memory import MIB, memory_left, memory_limit
-from tfload.runtime.memory_usage import Gauge
+from tfload.runtime.process.memory_usage import Gauge
 
 _FIRST_SAMPLE, _LONGEST_GAP = 0.2, 30.0
 _WORTH_A_TRACE = 0.9 * verdict.INPUT_BOUND_SHARE

@@ -14,8 +14,8 @@ import psutil
 from tfload.diagnose.tuning import profile, trial
 from tfload.diagnose.tuning.settings import Settings
 from tfload.diagnose.tuning.trial import Trial, TrialError
-from tfload.runtime.child_process import CapturedOutput, ChildProcess
 from tfload.runtime.memory import memory_left
+from tfload.runtime.process.child_process import CapturedOutput, ChildProcess
 
 _PROBE = Path(__file__).with_name("probe")
 _TAIL_LINES = 12

@@ -15,7 +15,7 @@ from tfload.engine.dataset import restarting
 from tfload.engine.map import random_ops
 from tfload.engine.options import whole_number
 from tfload.errors import OptionError, caller, warn
-from tfload.runtime.keras_fit import RunningFit
+from tfload.runtime.keras.keras_fit import RunningFit
 
 # From this worker's value to those of all workers.
 AllGather = Callable[[Any], list[Any]]

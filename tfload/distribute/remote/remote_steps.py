@@ -13,7 +13,8 @@ from tfload.distribute.remote import remote_dataset
 from tfload.distribute.remote.variable_mirror import VariableCopy, VariableMirror
 from tfload.distribute.steps import keras_override, packing
 from tfload.distribute.steps.step_batcher import TracedStep
-from tfload.runtime import keras_patches, tf_internals
+from tfload.runtime import tf_internals
+from tfload.runtime.keras import keras_patches
 
 # The local views of datasets that are on a server, with that server.
 on_server: "weakref.WeakKeyDictionary[tf.data.Dataset, tuple[object, remote_dataset.SerializedDataset]]" = (

@@ -19,7 +19,8 @@ from tfload.distribute.strategy import parameter_server, sharding, synchronous
 from tfload.distribute.strategy.worker_group import WorkerGroup, group_of
 from tfload.engine.dataset import wrapper
 from tfload.errors import OptionError, RemoteError, caller, warn
-from tfload.runtime import keras_patches, tf_internals
+from tfload.runtime import tf_internals
+from tfload.runtime.keras import keras_patches
 from tfload.runtime.memory import budget_bytes
 
 _LOST = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError, tf.errors.DeadlineExceededError)

@@ -19,7 +19,8 @@ from tfload.distribute.steps import keras_override, packing
 from tfload.distribute.steps.step_batcher import TracedStep
 from tfload.distribute.strategy import factory, synchronous
 from tfload.errors import OptionError, caller
-from tfload.runtime import keras_patches, tf_internals
+from tfload.runtime import tf_internals
+from tfload.runtime.keras import keras_patches
 
 
 class ParameterServerBackend:

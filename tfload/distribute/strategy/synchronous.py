@@ -18,7 +18,8 @@ from tfload.distribute.steps import keras_override, packing
 from tfload.distribute.strategy import sharding
 from tfload.distribute.strategy.worker_group import WorkerGroup
 from tfload.errors import OptionError, caller
-from tfload.runtime import keras_patches, tf_internals
+from tfload.runtime import tf_internals
+from tfload.runtime.keras import keras_patches
 
 _STATISTICS = ("moving_mean", "moving_variance", "moving_stddev", "renorm_mean", "renorm_stddev")
 

@@ -22,8 +22,10 @@ from tfload.engine.map import random_ops
 from tfload.engine.options import Options
 from tfload.engine.pipeline import Build, Pipeline, PythonFeed
 from tfload.errors import OptionError
-from tfload.runtime import bus_errors, dataset_ops, keras_epochs, tf_internals
+from tfload.runtime import dataset_ops, tf_internals
 from tfload.runtime.dataset_wrapper import DatasetWrapper
+from tfload.runtime.keras import keras_epochs
+from tfload.runtime.process import bus_errors
 
 # Keras takes the steps of the first epoch for those of all, unless it is told a length. If none is known, it gets this.
 _MORE_THAN_ANY_EPOCH = 2**31 - 1

@@ -14,8 +14,9 @@ from tfload.engine import error_handling
 from tfload.engine.error_handling import Block, Explain, Stage
 from tfload.engine.map.parser import RowFunction
 from tfload.engine.map.skip_counter import SkipCounter
-from tfload.runtime import dataset_ops, py_dataset, shutdown, tf_internals
+from tfload.runtime import dataset_ops, py_dataset, tf_internals
 from tfload.runtime.dataset_ops import ProfileName
+from tfload.runtime.process import shutdown
 
 
 @dataclasses.dataclass(frozen=True)

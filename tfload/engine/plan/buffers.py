@@ -12,9 +12,9 @@ from tfload.engine.budget import Budget
 from tfload.engine.options import Options
 from tfload.engine.read import order
 from tfload.engine.read.shuffle import Window
-from tfload.runtime import malloc_trim
 from tfload.runtime.cpus import available_cpus
 from tfload.runtime.memory import KIB, MIB, format_bytes
+from tfload.runtime.process import malloc_trim
 
 # Large enough to hide the cost of a call, small enough to be decoded while still in the CPU's cache.
 CHUNK_BYTES = 5 * MIB // 4

@@ -12,8 +12,8 @@ from tfload.engine.options import Options
 from tfload.engine.plan.buffers import plan_window
 from tfload.engine.read.shuffle import Window
 from tfload.engine.source import StreamedSource
-from tfload.runtime import malloc_trim
 from tfload.runtime.memory import KIB, MIB
+from tfload.runtime.process import malloc_trim
 
 BLOCK_BYTES = 256 * KIB
 # The most files that are being read at one instant. It is fixed, so that the order does not depend on the cores.

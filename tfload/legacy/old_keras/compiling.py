@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfload.legacy.old_keras import backend, losses, package
-from tfload.runtime import tf_keras_internals
+from tfload.runtime.keras import tf_keras_internals
 
 keras = package.current()
 Function = Callable[[Any, Any], Any]

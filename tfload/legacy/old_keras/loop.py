@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfload.legacy.old_keras import package, reading
 from tfload.legacy.old_keras.reading import Batch, Epoch
-from tfload.runtime import tf_keras_internals
+from tfload.runtime.keras import tf_keras_internals
 
 keras = package.current()
 

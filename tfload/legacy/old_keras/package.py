@@ -18,7 +18,7 @@ def use_tf_keras(graph_mode: bool = True) -> None:
     os.environ[_SETTING] = "1"
     import tensorflow as tf
 
-    from tfload.runtime import tf_keras_internals
+    from tfload.runtime.keras import tf_keras_internals
 
     tf_keras_internals.redirect_imports()
     if graph_mode and tf.executing_eagerly():
@@ -37,7 +37,7 @@ def current() -> Any:
     """The Keras in use."""
     import tensorflow as tf
 
-    from tfload.runtime import tf_keras_internals
+    from tfload.runtime.keras import tf_keras_internals
 
     if not is_tf_keras():
         return tf.keras

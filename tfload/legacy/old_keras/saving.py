@@ -14,7 +14,7 @@ import tensorflow as tf
 from tfload import atomic
 from tfload.errors import DataError
 from tfload.legacy.old_keras import compiling, package
-from tfload.runtime import tf_keras_internals
+from tfload.runtime.keras import tf_keras_internals
 
 keras = package.current()
 _hdf5 = tf_keras_internals.hdf5_format(package.is_tf_keras())

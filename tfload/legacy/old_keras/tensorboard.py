@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 from tfload.legacy.old_keras import package
-from tfload.runtime import tf_keras_internals
+from tfload.runtime.keras import tf_keras_internals
 
 keras = package.current()
 

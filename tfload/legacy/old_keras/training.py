@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfload.legacy.old_keras import models, package, reading
 from tfload.legacy.old_keras.loop import Loop, evaluated
 from tfload.legacy.old_keras.reading import Batch
-from tfload.runtime import tf_keras_internals
+from tfload.runtime.keras import tf_keras_internals
 
 keras = package.current()
 _KERAS_1 = {

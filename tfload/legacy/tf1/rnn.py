@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from tfload.runtime import tf_keras_internals
+from tfload.runtime.keras import tf_keras_internals
 
 
 def separate(cell: Any) -> Any:

@@ -19,7 +19,8 @@ from tfload.engine import error_handling
 from tfload.engine.error_handling import Block
 from tfload.engine.source import Read
 from tfload.errors import DataError
-from tfload.runtime import bus_errors, dataset_ops
+from tfload.runtime import dataset_ops
+from tfload.runtime.process import bus_errors
 from tfload.runtime.tf_internals import never_fold
 from tfload.sources.filesystem import storage
 from tfload.sources.filesystem.storage import is_url

@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator
 
 from tfload.engine.read.selection import select
 from tfload.errors import DataError
-from tfload.runtime.keras_epochs import KerasLoop
+from tfload.runtime.keras.keras_epochs import KerasLoop
 from tfload.sources.python.elements.arrays import Array
 from tfload.sources.python.elements.blocks import Block, as_batch, joined
 from tfload.sources.python.elements.bucketing import bucketed

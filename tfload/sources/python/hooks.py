@@ -6,11 +6,11 @@ import weakref
 from typing import Any
 
 from tfload.errors import DataError, warn
-from tfload.runtime.keras_epochs import KerasLoop
-from tfload.sources.python import keras_flows
+from tfload.runtime.keras.keras_epochs import KerasLoop
 from tfload.sources.python.elements.blocks import raised
-from tfload.sources.python.reading import Job
-from tfload.sources.python.seeding import Randomness, RngScope
+from tfload.sources.python.read.reading import Job
+from tfload.sources.python.state import keras_flows
+from tfload.sources.python.state.seeding import Randomness, RngScope
 
 # A pass that has stood still while this many others ended has been left.
 _MOST_OVERTAKEN = 3

@@ -17,14 +17,16 @@ from tfload.engine.options import Options
 from tfload.engine.pipeline import Build, Pipeline
 from tfload.engine.read.selection import select
 from tfload.errors import OptionError, warn
-from tfload.runtime import dataset_ops, fork
+from tfload.runtime import dataset_ops
 from tfload.runtime.memory import budget_bytes, format_bytes
-from tfload.sources.python import hooks, keras_flows, native, planning, steps
+from tfload.runtime.process import fork
+from tfload.sources.python import hooks, native, planning, steps
 from tfload.sources.python.bridge import Bridge
 from tfload.sources.python.elements.blocks import WHOLE, Boxed
 from tfload.sources.python.feed import BatchFeed
-from tfload.sources.python.read_lock import ReadLock
+from tfload.sources.python.read.read_lock import ReadLock
 from tfload.sources.python.sources import Access, PythonOptions, PythonSource, classify
+from tfload.sources.python.state import keras_flows
 from tfload.sources.python.workers import trial
 from tfload.sources.python.workers.objections import Objection
 

@@ -14,17 +14,18 @@ from tfload.engine.map.skip_counter import SkipCounter
 from tfload.engine.options import Options
 from tfload.engine.read.selection import select
 from tfload.errors import DataError
-from tfload.runtime.keras_epochs import KerasLoop
-from tfload.sources.python import arrangement, backlog, seeding, snapshot
+from tfload.runtime.keras.keras_epochs import KerasLoop
 from tfload.sources.python.elements import shuffling
 from tfload.sources.python.elements.blocks import Block, elements_of, recut
 from tfload.sources.python.elements.signature import fields
 from tfload.sources.python.hooks import Hooks
-from tfload.sources.python.read_ahead import ReadAhead, ReadTiming
-from tfload.sources.python.reading import Cursor, Job, Schedule, SourceReader
-from tfload.sources.python.runner import Blocks, Runner
+from tfload.sources.python.read import backlog
+from tfload.sources.python.read.read_ahead import ReadAhead, ReadTiming
+from tfload.sources.python.read.reading import Cursor, Job, Schedule, SourceReader
+from tfload.sources.python.read.runner import Blocks, Runner
 from tfload.sources.python.sampling import Sample
 from tfload.sources.python.sources import Access
+from tfload.sources.python.state import arrangement, seeding, snapshot
 
 # With on_error="skip", a source that gives nothing but faults would otherwise be read for ever.
 _MOST_FAULTS_IN_A_ROW = 10_000

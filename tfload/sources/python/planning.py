@@ -10,23 +10,25 @@ from tfload.engine import buckets
 from tfload.engine.budget import Budget
 from tfload.engine.options import Options
 from tfload.errors import DataError, OptionError, warn
-from tfload.runtime import fork, malloc_trim
 from tfload.runtime.memory import MIB
+from tfload.runtime.process import fork, malloc_trim
 from tfload.sources.images.flows.lowering import FlowLowering
-from tfload.sources.python import backlog, bridge, sampling, seeding, snapshot
+from tfload.sources.python import bridge, sampling
 from tfload.sources.python.elements import shuffling
 from tfload.sources.python.elements.blocks import WHOLE
 from tfload.sources.python.elements.inference import Samples, infer
 from tfload.sources.python.elements.signature import Tree, fields
 from tfload.sources.python.hooks import Hooks
 from tfload.sources.python.passes import Setup, order_of, own_generators
-from tfload.sources.python.placement import Workers
-from tfload.sources.python.read_ahead import ReadTiming
-from tfload.sources.python.reading import Job
-from tfload.sources.python.runner import Runner
+from tfload.sources.python.read import backlog
+from tfload.sources.python.read.placement import Workers
+from tfload.sources.python.read.read_ahead import ReadTiming
+from tfload.sources.python.read.reading import Job
+from tfload.sources.python.read.runner import Runner
 from tfload.sources.python.sampling import Extent, Sample
-from tfload.sources.python.snapshot import Snapshot
 from tfload.sources.python.sources import Access, PythonOptions, PythonSource
+from tfload.sources.python.state import seeding, snapshot
+from tfload.sources.python.state.snapshot import Snapshot
 from tfload.sources.python.workers import sizes, trial
 
 # Being filled, handed to TensorFlow, and the last one, which TensorFlow frees late.

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tfload.errors import DataError, OptionError
-from tfload.runtime import fork
-from tfload.runtime.memory_usage import anonymous_bytes
-from tfload.sources.python import arrangement, backlog, read_ahead, seeding, snapshot
+from tfload.runtime.process import fork
+from tfload.runtime.process.memory_usage import anonymous_bytes
 from tfload.sources.python.elements.blocks import Failure, element_size, frozen, raised
-from tfload.sources.python.keras_flows import FlowCounts
-from tfload.sources.python.reading import Cursor, Job, SourceReader, Task
+from tfload.sources.python.read import backlog, read_ahead
+from tfload.sources.python.read.reading import Cursor, Job, SourceReader, Task
 from tfload.sources.python.sources import Access
+from tfload.sources.python.state import arrangement, seeding, snapshot
+from tfload.sources.python.state.keras_flows import FlowCounts
 from tfload.sources.python.workers import trial
 from tfload.sources.python.workers.checks import Checks
 

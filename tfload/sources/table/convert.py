@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from tfload.engine.map.skip_counter import SkipCounter
 from tfload.errors import DataError, OptionError
-from tfload.runtime.memory_usage import trim
+from tfload.runtime.process.memory_usage import trim
 from tfload.sources import compression, file_types, other_kinds
 from tfload.sources.class_names import in_order
 from tfload.sources.filesystem import paths, storage

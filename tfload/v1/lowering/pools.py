@@ -7,8 +7,9 @@ import tensorflow as tf
 from tfload.engine.budget import Budget
 from tfload.engine.plan.buffers import plan_pool, plan_window
 from tfload.engine.read import order
-from tfload.runtime import dataset_ops, malloc_trim, tf_internals
+from tfload.runtime import dataset_ops, tf_internals
 from tfload.runtime.memory import KIB
+from tfload.runtime.process import malloc_trim
 from tfload.v1.graph import plan
 from tfload.v1.lowering.stream import Stream
 from tfload.v1.queue_limits import warn_of_smaller_pool

@@ -14,10 +14,11 @@ from tfload.engine.map.block_map import BlockMap
 from tfload.engine.map.subgraph import Subgraph
 from tfload.engine.options import Options
 from tfload.engine.plan.buffers import JOINED_BYTES
-from tfload.runtime import dataset_ops, shutdown
+from tfload.runtime import dataset_ops
 from tfload.runtime.cpus import available_cpus
 from tfload.runtime.dataset_ops import MapFunction
 from tfload.runtime.memory import KIB, MIB
+from tfload.runtime.process import shutdown
 from tfload.v1.graph import augmentation, copying, plan, splitting
 from tfload.v1.graph.splitting import Values
 from tfload.v1.lowering import failures

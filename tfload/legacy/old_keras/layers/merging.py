@@ -4,7 +4,7 @@ from typing import Any
 
 from tfload.legacy.old_keras import package
 from tfload.legacy.old_keras.layers.own_layers import Lambda
-from tfload.runtime import tf_keras_internals
+from tfload.runtime.keras import tf_keras_internals
 
 keras = package.current()
 _LAYERS = {"sum": "Add", "mul": "Multiply", "ave": "Average", "max": "Maximum"}

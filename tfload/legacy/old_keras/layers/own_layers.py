@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfload.legacy.old_keras import package
 from tfload.legacy.old_keras.layers.changed import BatchSum
-from tfload.runtime import tf_keras_internals
+from tfload.runtime.keras import tf_keras_internals
 
 keras = package.current()
 _WEIGHT_LISTS = ("trainable_weights", "non_trainable_weights")

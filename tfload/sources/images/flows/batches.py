@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfload.runtime import keras_images
+from tfload.runtime.keras import keras_images
 from tfload.sources.images import warp
 from tfload.sources.images.flows import checks, draws, labels, pictures
 from tfload.sources.images.flows.files import FlowFiles

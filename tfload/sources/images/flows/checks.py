@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfload.runtime import keras_images
-from tfload.runtime.keras_images import MakeBatch
+from tfload.runtime.keras import keras_images
+from tfload.runtime.keras.keras_images import MakeBatch
 from tfload.sources.images import warp
-from tfload.sources.python import seeding
+from tfload.sources.python.state import seeding
 
 _TRIAL_ROWS = 2
 # Of the largest value. A few values may differ by more, where a place is rounded to the other side of an edge.

@@ -11,8 +11,8 @@ import numpy as np
 import PIL
 import tensorflow as tf
 
-from tfload.runtime import keras_images
 from tfload.runtime.cpus import available_cpus
+from tfload.runtime.keras import keras_images
 from tfload.sources.images.cache import ImageCache, key_of
 from tfload.sources.python.elements.arrays import Array
 

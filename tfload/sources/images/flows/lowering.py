@@ -13,8 +13,8 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tfload.runtime import keras_images
-from tfload.runtime.keras_images import MakeBatch
+from tfload.runtime.keras import keras_images
+from tfload.runtime.keras.keras_images import MakeBatch
 from tfload.sources.images.flows import batches, checks
 from tfload.sources.images.flows.files import FlowFiles, WidePixels
 

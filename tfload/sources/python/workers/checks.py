@@ -7,11 +7,11 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from tfload.runtime import fork
-from tfload.sources.python import seeding, snapshot
+from tfload.runtime.process import fork
 from tfload.sources.python.elements.blocks import Block
-from tfload.sources.python.reading import Job
+from tfload.sources.python.read.reading import Job
 from tfload.sources.python.sources import Access
+from tfload.sources.python.state import seeding, snapshot
 from tfload.sources.python.workers.objections import Reason
 
 _workers = itertools.count()

@@ -3,7 +3,7 @@
 import sys
 import time
 
-from tfload.runtime.memory_usage import Gauge, release_freed, trim
+from tfload.runtime.process.memory_usage import Gauge, release_freed, trim
 
 
 class GrowthLimit:

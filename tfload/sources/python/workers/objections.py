@@ -5,7 +5,7 @@ import signal
 import time
 from typing import Any
 
-from tfload.runtime import fork
+from tfload.runtime.process import fork
 from tfload.sources.python.workers.channel import Channel
 
 _POLL_SECONDS, _DEADLOCK_SECONDS = 0.1, 2.0

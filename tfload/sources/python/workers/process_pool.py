@@ -7,10 +7,10 @@ import socket
 from collections.abc import Callable, Generator
 
 from tfload.errors import log, warn
-from tfload.runtime.fork import Fork
 from tfload.runtime.memory import format_bytes
+from tfload.runtime.process.fork import Fork
 from tfload.sources.python.elements.blocks import Block
-from tfload.sources.python.reading import Job, Schedule, Task
+from tfload.sources.python.read.reading import Job, Schedule, Task
 from tfload.sources.python.workers.arena import Receiver
 from tfload.sources.python.workers.channel import Channel
 from tfload.sources.python.workers.checks import Checks

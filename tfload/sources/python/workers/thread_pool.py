@@ -8,11 +8,11 @@ import queue
 import threading
 from collections.abc import Callable, Generator
 
-from tfload.sources.python import threads
 from tfload.sources.python.elements.blocks import Block
-from tfload.sources.python.keras_flows import FlowCounts
-from tfload.sources.python.reading import Job, Schedule, SourceReader, Task
-from tfload.sources.python.replay import resumed
+from tfload.sources.python.read.reading import Job, Schedule, SourceReader, Task
+from tfload.sources.python.read.replay import resumed
+from tfload.sources.python.state import threads
+from tfload.sources.python.state.keras_flows import FlowCounts
 from tfload.sources.python.workers.objections import Objection
 
 # Tasks that each thread has in hand, and blocks that it may be ahead.

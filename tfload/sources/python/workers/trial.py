@@ -12,11 +12,11 @@ import cloudpickle
 import numpy as np
 
 from tfload.errors import Error
-from tfload.runtime.fork import Fork
-from tfload.sources.python import seeding, snapshot
+from tfload.runtime.process.fork import Fork
 from tfload.sources.python.elements.blocks import frozen, leaves
-from tfload.sources.python.read_lock import Lock
-from tfload.sources.python.reading import Job, SourceReader, Task
+from tfload.sources.python.read.read_lock import Lock
+from tfload.sources.python.read.reading import Job, SourceReader, Task
+from tfload.sources.python.state import seeding, snapshot
 from tfload.sources.python.workers.channel import Channel
 from tfload.sources.python.workers.checks import Checks
 from tfload.sources.python.workers.objections import Objection, Reason, await_message

@@ -14,10 +14,10 @@ from typing import Any
 
 from tfload.errors import Error, MemoryBudgetError, WorkerError
 from tfload.runtime.memory import MIB, format_bytes
-from tfload.sources.python import leaks
 from tfload.sources.python.elements.blocks import raised
-from tfload.sources.python.reading import Job, SourceReader, Task
-from tfload.sources.python.replay import resumed
+from tfload.sources.python.read import leaks
+from tfload.sources.python.read.reading import Job, SourceReader, Task
+from tfload.sources.python.read.replay import resumed
 from tfload.sources.python.sources import Access
 from tfload.sources.python.workers.arena import Sender
 from tfload.sources.python.workers.channel import Channel

@@ -13,9 +13,9 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from tfload.sources.python import threads
 from tfload.sources.python.elements.blocks import Failure, frozen, raised
-from tfload.sources.python.snapshot import LOCKS
+from tfload.sources.python.state import threads
+from tfload.sources.python.state.snapshot import LOCKS
 
 # Stands for the iterator's end, since some start again when they are asked past it.
 END = Failure("the end")

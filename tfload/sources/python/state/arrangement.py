@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tfload.sources.python import snapshot
+from tfload.sources.python.state import snapshot
 
 _SAMPLED_ITEMS = 256
 Marks = dict[tuple[str, ...], object]

@@ -29,8 +29,8 @@ import numpy as np
 
 import tfload
 from tfload.runtime.memory import KIB, MIB
-from tfload.sources.python import keras_flows, seeding
 from tfload.sources.python.elements.arrays import Array
+from tfload.sources.python.state import keras_flows, seeding
 
 LOCKS = (type(threading.Lock()), type(threading.RLock()))
 # Pickling this much takes about a quarter of a second.

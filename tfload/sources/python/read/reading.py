@@ -10,13 +10,13 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 from tfload.sources.images.flows.lowering import FlowLowering
-from tfload.sources.python import backlog
 from tfload.sources.python.elements.blocks import Block, Collector, Failure, raised
 from tfload.sources.python.elements.signature import Tree
-from tfload.sources.python.keras_flows import FlowCounts, gives_new_arrays
-from tfload.sources.python.read_lock import Lock, ReadLock, numpy_undisturbed
-from tfload.sources.python.seeding import Keys, Randomness, RngScope
+from tfload.sources.python.read import backlog
+from tfload.sources.python.read.read_lock import Lock, ReadLock, numpy_undisturbed
 from tfload.sources.python.sources import Access, PythonSource
+from tfload.sources.python.state.keras_flows import FlowCounts, gives_new_arrays
+from tfload.sources.python.state.seeding import Keys, Randomness, RngScope
 
 QUICK_SECONDS = 0.002
 

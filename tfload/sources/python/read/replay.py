@@ -7,7 +7,7 @@ from tfload.errors import WorkerError
 from tfload.sources.python.elements.arrays import STRING, Array
 from tfload.sources.python.elements.blocks import Block
 from tfload.sources.python.elements.signature import fields
-from tfload.sources.python.reading import SourceReader, Task
+from tfload.sources.python.read.reading import SourceReader, Task
 from tfload.sources.python.sources import Access
 
 # Enough to tell one element from another, and no cost beside copying it.

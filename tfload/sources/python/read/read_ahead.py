@@ -9,9 +9,10 @@ import weakref
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any
 
-from tfload.runtime import fork
-from tfload.sources.python import read_lock, seeding, threads
+from tfload.runtime.process import fork
 from tfload.sources.python.elements.blocks import Block
+from tfload.sources.python.read import read_lock
+from tfload.sources.python.state import seeding, threads
 
 # A step that takes less to read gains nothing from a thread.
 _WORTH_A_THREAD_SECONDS = 0.0006

@@ -25,7 +25,7 @@ import threadpoolctl
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session
 
-from tfload.runtime.memory_usage import keep_freed_blocks, without_garbage_collection
+from tfload.runtime.process.memory_usage import keep_freed_blocks, without_garbage_collection
 
 # Exit statuses.
 RAN_AN_OP, WROTE_TO_FROZEN_MEMORY = 97, int(signal.SIGSEGV)

@@ -17,7 +17,7 @@ import sys
 import threading
 from typing import Any
 
-from tfload.runtime.memory_file import nameless_file
+from tfload.runtime.process.memory_file import nameless_file
 
 _SA_SIGINFO, _MAP_FIXED = 4, 0x10
 # The codes of a signal from `kill`, and from `raise`. A memory access has a positive one.

@@ -6,12 +6,13 @@ import time
 from collections.abc import Generator, Iterator
 
 from tfload.errors import MemoryBudgetError, warn
-from tfload.runtime import fork, memory
+from tfload.runtime import memory
 from tfload.runtime.memory import MIB, format_bytes
-from tfload.runtime.memory_usage import Gauge
-from tfload.sources.python import leaks
+from tfload.runtime.process import fork
+from tfload.runtime.process.memory_usage import Gauge
 from tfload.sources.python.elements.blocks import Block
-from tfload.sources.python.read_ahead import ReadTiming
+from tfload.sources.python.read import leaks
+from tfload.sources.python.read.read_ahead import ReadTiming
 from tfload.sources.python.sources import PythonSource
 
 _INTERVAL = 0.02

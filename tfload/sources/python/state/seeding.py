@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tfload.runtime.memory_usage import without_garbage_collection
-from tfload.sources.python.threads import seed_opencv
+from tfload.runtime.process.memory_usage import without_garbage_collection
+from tfload.sources.python.state.threads import seed_opencv
 
 GENERATOR_TYPES = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 # The objects behind the functions of `random` and `np.random`.

@@ -8,11 +8,11 @@ import dataclasses
 import enum
 
 from tfload.errors import WorkerError
-from tfload.runtime import fork
 from tfload.runtime.cpus import available_cpus
-from tfload.sources.python.read_ahead import ReadTiming
-from tfload.sources.python.snapshot import Snapshot
+from tfload.runtime.process import fork
+from tfload.sources.python.read.read_ahead import ReadTiming
 from tfload.sources.python.sources import Access
+from tfload.sources.python.state.snapshot import Snapshot
 from tfload.sources.python.workers.objections import Objection, Reason
 
 _MOST_AUTOMATIC = 16

@@ -9,9 +9,9 @@ import tracemalloc
 
 import tfload
 from tfload.runtime.memory import format_bytes
-from tfload.runtime.memory_usage import Gauge
-from tfload.sources.python.snapshot import is_users_file
+from tfload.runtime.process.memory_usage import Gauge
 from tfload.sources.python.sources import Access, PythonSource
+from tfload.sources.python.state.snapshot import is_users_file
 
 _FRAMES = 32
 _OURS = (os.path.dirname(tfload.__file__) + os.sep, "<tfload")

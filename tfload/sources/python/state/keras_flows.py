@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfload.runtime import keras_images
+from tfload.runtime.keras import keras_images
 
 _COUNT = "total_batches_seen"
 

@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable
 
-from tfload.runtime import malloc_trim
+from tfload.runtime.process import malloc_trim
 
 
 def start_thread(name: str, work: Callable[[], None]) -> threading.Thread:

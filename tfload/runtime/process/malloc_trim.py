@@ -14,7 +14,7 @@ import time
 import weakref
 
 from tfload.runtime.memory import MIB
-from tfload.runtime.memory_usage import anonymous_bytes, keep_freed_blocks, large_block, trim
+from tfload.runtime.process.memory_usage import anonymous_bytes, keep_freed_blocks, large_block, trim
 
 _INTERVAL = 0.05
 # How many epochs' buffers malloc may keep, and how much of that is allowed beyond any budget.

@@ -8,18 +8,19 @@ from collections.abc import Callable, Generator
 
 from tfload.engine.budget import Budget
 from tfload.errors import log, warn
-from tfload.runtime import fork
 from tfload.runtime.memory import format_bytes
-from tfload.sources.python import sampling, seeding, snapshot
+from tfload.runtime.process import fork
+from tfload.sources.python import sampling
 from tfload.sources.python.elements.blocks import Block
-from tfload.sources.python.leak_monitor import LeakMonitor
-from tfload.sources.python.placement import Growth, Placement, Workers, holding
-from tfload.sources.python.read_ahead import ReadTiming, timed
-from tfload.sources.python.reading import QUICK_SECONDS, Cursor, Job, Schedule, SourceReader
-from tfload.sources.python.replay import resumed
+from tfload.sources.python.read.leak_monitor import LeakMonitor
+from tfload.sources.python.read.placement import Growth, Placement, Workers, holding
+from tfload.sources.python.read.read_ahead import ReadTiming, timed
+from tfload.sources.python.read.reading import QUICK_SECONDS, Cursor, Job, Schedule, SourceReader
+from tfload.sources.python.read.replay import resumed
 from tfload.sources.python.sampling import Extent, Sample
-from tfload.sources.python.snapshot import Snapshot
 from tfload.sources.python.sources import Access
+from tfload.sources.python.state import seeding, snapshot
+from tfload.sources.python.state.snapshot import Snapshot
 from tfload.sources.python.workers import sizes, thread_pool, trial
 from tfload.sources.python.workers.checks import Checks
 from tfload.sources.python.workers.objections import Objection, Reason

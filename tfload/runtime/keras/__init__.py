@@ -1,0 +1,1 @@
+"""Uses of Keras 3 and tf-keras that are not public API."""
