@@ -114,6 +114,13 @@ def test_a_parallel_map_is_blamed_unless_its_input_never_rests(reading, stage):
     assert stages.slowest(traced).name.startswith(stage)
 
 
+@pytest.mark.parametrize(("working", "stage"), [(5, "TFRecord"), (90, "ParallelMap")])
+def test_a_parallel_map_whose_function_hardly_runs_is_not_blamed(working, stage):
+    activities = trace(Root=100, Root_ParallelMapV2=100, Root_ParallelMapV2_TFRecord=60)
+    activities["Root", "ParallelMapV2"].ops = trace(ops=working)["ops",].calls
+    assert stages.slowest(activities).name.startswith(stage)
+
+
 def test_no_stage_is_blamed_for_a_small_part():
     traced = trace(
         **{"_".join(["Root", *["Map", "Shuffle", "Batch", "Range"][:n]]): min(100, 125 - 25 * n) for n in range(5)}

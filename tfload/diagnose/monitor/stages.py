@@ -16,6 +16,8 @@ _MOMENTS = 2000
 _ON_THREADS = ("ParallelMap", "MapAndBatch", "ParallelBatch", "ParallelFilter")
 # A parallel stage whose input is busy for less of the wait than this has run out of threads, not of input.
 _STARVED = 0.85
+# One whose function runs for less of the wait than this has not.
+_IDLE = 0.1
 # The part of the wait that makes one stage the slowest.
 _MOSTLY = 0.4
 # These only pass on what their input gives.
@@ -122,7 +124,7 @@ class _StageTree:
         inputs = {source: self._busy(source) for source in self._inputs[route]}
         upstream = sum(inputs.values(), np.zeros(_MOMENTS))
         has_threads = bool(route) and route[-1].startswith(_ON_THREADS)
-        if has_threads and not self._is_starved(route, weights, upstream):
+        if has_threads and not (self._is_idle(route, weights) or self._is_starved(route, weights, upstream)):
             yield from self._own(route, weights)
             return
         is_passive = has_threads or not route or route[-1] in _PASSIVE
@@ -144,6 +146,14 @@ class _StageTree:
             yield from ((stage, queued * ops / np.maximum(pool, 1)) for stage, ops in self._on_pool.items())
             weights = weights - queued
         yield route, weights
+
+    def _is_idle(self, route: Route, weights: Weights) -> bool:
+        """Whether its function hardly ran. On a busy machine, much of a wait can be for its thread to wake."""
+        # A batch has no function, and our reading runs inline, so its ops may not show in the pool.
+        is_reading = self._trace.get(route, Activity()).name == ProfileName.READ
+        if not self._on_pool or is_reading or route[-1].startswith("ParallelBatch"):
+            return False
+        return bool(weights @ (self._on_pool.get(route, np.zeros(_MOMENTS)) > 0) < _IDLE * weights.sum())
 
     def _is_starved(self, route: Route, weights: Weights, upstream: Weights) -> bool:
         for calls in filter(None, map(self._calls.get, self._inputs[route])):
