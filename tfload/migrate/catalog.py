@@ -98,6 +98,12 @@ def below_tf(target: str) -> tuple[str, bool] | None:
     return name, pinned
 
 
+def tf_name_of(target: str) -> str:
+    """The name below `tf.`, or nothing if `target` is not TensorFlow's."""
+    split = below_tf(target)
+    return split[0] if split else ""
+
+
 @functools.cache
 def below_keras(target: str) -> str | None:
     """The name below `keras.`, however Keras was reached."""

@@ -33,6 +33,10 @@ class Dialect:
     def is_legacy(self) -> bool:
         return self != Dialect()
 
+    @property
+    def is_keras_1_or_2(self) -> bool:
+        return self.keras in ("1", "2")
+
     def describe(self) -> str:
         parts = []
         for subject in VERSIONS:

@@ -38,7 +38,7 @@ def link(modules: Sequence[Module]) -> None:
     tf1 = [module for module in modules if module.tf1_names]
     for module in reach(tf1, _in_one_graph):
         module.works_with_tf1 = True
-    for module in reach([module for module in modules if module.imports_compat_v1], _in_one_graph):
+    for module in reach([module for module in modules if module.imports_from("tensorflow.compat.v1")], _in_one_graph):
         module.works_with_compat_v1 = True
     grouped: set[Module] = set()
     place = {module: number for number, module in enumerate(modules)}
@@ -190,11 +190,6 @@ def _starred_names(module: Module) -> dict[str, tuple[Module, list[Binding]] | N
     return {}
 
 
-@once_per_module
-def _stars(module: Module) -> list[Imported]:
-    return [item for item in reversed(module.names.imported) if item.name == "*"]
-
-
 def _through_stars(
     module: Module, name: str, depth: int, seen: dict[Module, int]
 ) -> tuple[Module, list[Binding]] | None:
@@ -204,7 +199,7 @@ def _through_stars(
     if depth >= seen.get(module, _MOST_STARS):
         return None
     seen[module] = depth
-    for item in _stars(module):
+    for item in reversed(module.names.star_imports):
         if link := module.links.get(item):
             if origin := _through_stars(link[0], name, depth + 1, seen):
                 return origin

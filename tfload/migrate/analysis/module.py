@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tfload.migrate.analysis.names import Import, Imported, NameTable, Reference, dotted
-from tfload.migrate.catalog import BEFORE_1_0, below_keras, below_tf, status, within
+from tfload.migrate.catalog import BEFORE_1_0, below_keras, below_tf, status, tf_name_of, within
 from tfload.migrate.dialect import Dialect
 from tfload.migrate.editing.imports import ImportEditor
 from tfload.migrate.text.silence import Silences
@@ -140,7 +140,7 @@ class Module:
         return references
 
     def tf_name(self, node: ast.AST) -> str:
-        return (below_tf(self.target(node)) or ("",))[0]
+        return tf_name_of(self.target(node))
 
     def using(self, *prefixes: str) -> list[Use]:
         names = [name for name in self._use_places if name.startswith(prefixes) and within(name, *prefixes)]
@@ -155,8 +155,7 @@ class Module:
 
     def calls(self, *names: str) -> list[ast.Call]:
         """The calls of these names below `tf.`."""
-        parents = ((self.names.parent.get(use.node), use) for use in self._uses_named(names) if not use.unsure)
-        return [call for call, use in parents if isinstance(call, ast.Call) and call.func is use.node]
+        return [call for use in self._uses_named(names) if not use.unsure and (call := self.names.call_of(use.node))]
 
     def method_calls(self, *names: str) -> list[tuple[ast.Call, ast.Attribute]]:
         return _select(self._method_calls, self._method_places, names)
@@ -210,9 +209,9 @@ class Module:
             use for use in old if not within(use.name, "contrib.keras") or self.using("Session")
         ]
 
-    @property
-    def imports_compat_v1(self) -> bool:
-        return any(within(item.target, "tensorflow.compat.v1") for item in self.names.imported)
+    def imports_from(self, *packages: str) -> bool:
+        """Whether the file imports one of these, or anything below it."""
+        return any(within(item.target, *packages) for item in self.names.imported)
 
     @functools.cached_property
     def sessions(self) -> list[Use]:

@@ -40,6 +40,10 @@ class Imported:
         return self.alias.asname or self.alias.name.partition(".")[0]
 
     @functools.cached_property
+    def package(self) -> str:
+        return self.target.partition(".")[0]
+
+    @functools.cached_property
     def value(self) -> str:
         """What the name stands for."""
         return self.name if self.is_plain else self.target
@@ -93,6 +97,24 @@ def dotted(node: ast.AST | None) -> list[str] | None:
     return parts
 
 
+def first_part(node: ast.expr) -> ast.expr:
+    """The `a` of `a.b.c`."""
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return node
+
+
+def last_part(node: ast.AST | None) -> str:
+    """The `c` of `a.b.c`, or nothing for what is not a dotted name."""
+    parts = dotted(node)
+    return parts[-1] if parts else ""
+
+
+def parameter_defaults(function: Function) -> dict[str, ast.expr]:
+    pairs = zip(reversed(function.args.args), reversed(function.args.defaults), strict=False)
+    return {parameter.arg: default for parameter, default in pairs}
+
+
 class _ChildFields(dict[type[ast.AST], list[str]]):
     """For each kind of node, without operators, contexts and the names in an import."""
 
@@ -140,6 +162,29 @@ class NameTable:
             outer = self.parent.get(outer)
         return outer
 
+    def statement(self, node: ast.AST) -> ast.stmt:
+        """The innermost statement that holds the node, or the node itself if it is one."""
+        while not isinstance(node, ast.stmt):
+            node = self.parent[node]
+        return node
+
+    @functools.cached_property
+    def star_imports(self) -> list[Imported]:
+        return [item for item in self.imported if item.name == "*"]
+
+    @functools.cached_property
+    def function_names(self) -> set[str]:
+        return {function.name for function in self.nodes(ast.FunctionDef)}
+
+    @functools.cached_property
+    def generators(self) -> set[Function | None]:
+        return {self.enclosing(node) for node in (*self.nodes(ast.Yield), *self.nodes(ast.YieldFrom))}
+
+    def call_of(self, node: ast.AST) -> ast.Call | None:
+        """The call in which the node is what is called."""
+        parent = self.parent.get(node)
+        return parent if isinstance(parent, ast.Call) and parent.func is node else None
+
     def bindings(self, name: str) -> list[Binding]:
         """Everything that `name` is given, in any scope."""
         return self._bindings.get(name, [])
@@ -163,11 +208,13 @@ class NameTable:
         owner = self._uses[node][1].owner(name) if node in self._uses else None
         return owner.bindings[name] if owner else []
 
-    def values(self, node: Dotted) -> list[Binding]:
-        """What a name, or an attribute of `self`, is given in this file."""
+    def values(self, node: object) -> list[Binding]:
+        """What a name, or an attribute of `self`, is given in this file. Any other node has none."""
         if isinstance(node, ast.Name):
             return self.seen_from(node, node.id)
-        return self._attributes.get(node.attr, []) if dotted(node.value) == ["self"] else []
+        if isinstance(node, ast.Attribute) and dotted(node.value) == ["self"]:
+            return self._attributes.get(node.attr, [])
+        return []
 
     def _resolve_all(self) -> None:
         # For each variable, the imported things that it may be, and whether it may be something else.
@@ -290,18 +337,9 @@ class NameTable:
         if isinstance(node, _Definition):
             scope.bind(node.name, node)
         if type(node) in _FUNCTIONS:
-            parameters = node.args
-            for argument in filter(
-                None,
-                (
-                    *parameters.posonlyargs,
-                    *parameters.args,
-                    parameters.vararg,
-                    *parameters.kwonlyargs,
-                    parameters.kwarg,
-                ),
-            ):
-                inner.bind(argument.arg)
+            for child in ast.iter_child_nodes(node.args):
+                if isinstance(child, ast.arg):
+                    inner.bind(child.arg)
         return inner
 
     def _assign(self, node: Dotted, scope: _Scope) -> None:

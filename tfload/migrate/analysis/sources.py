@@ -64,7 +64,7 @@ def once(home: Module, values: list[Binding], question: Hashable, compute: Calla
     return home.group_fact((id(values), question), compute)
 
 
-def values_of(module: Module, node: Binding) -> tuple[Module, list[Binding]]:
+def values_of(module: Module, node: object) -> tuple[Module, list[Binding]]:
     """What a name is given, and the file in which it is."""
     if not isinstance(node, Dotted):
         return module, []
@@ -72,6 +72,11 @@ def values_of(module: Module, node: Binding) -> tuple[Module, list[Binding]]:
         return module, own
     home, values, rest = links.definitions(module, node) or (module, [], [])
     return home, [] if rest else values
+
+
+def values_or_itself(module: Module, node: Binding) -> list[Binding]:
+    """What a name is given in any file, or else the node itself."""
+    return values_of(module, node)[1] or [node]
 
 
 def _agreed(kinds: Iterable[Kind]) -> Kind:
@@ -105,7 +110,7 @@ def defines(project: Sequence[Module], name: str) -> bool:
 
 @once_per_module
 def _functions_of_project(first: Module) -> set[str]:
-    return {function.name for module in first.project for function in module.names.nodes(ast.FunctionDef)}
+    return {name for module in first.project for name in module.names.function_names}
 
 
 def is_own_method(module: Module, method: ast.Attribute) -> bool:
@@ -165,12 +170,6 @@ def _made_by_all(module: Module, values: list[Binding], depth: int) -> Kind | No
 
 
 @once_per_module
-def _generators(module: Module) -> set[Function | None]:
-    names = module.names
-    return {names.enclosing(node) for node in (*names.nodes(ast.Yield), *names.nodes(ast.YieldFrom))}
-
-
-@once_per_module
 def _results(module: Module) -> dict[Function | None, list[ast.expr | None]]:
     results = collections.defaultdict(list)
     for node in module.names.nodes(ast.Return):
@@ -186,7 +185,7 @@ def _made_by(module: Module, definition: Binding, depth: int) -> Kind:
     # A decorator, most often one that adds a lock, returns what it likes.
     if definition.decorator_list:
         return "unknown"
-    if definition in _generators(module):
+    if definition in module.names.generators:
         return "generator"
     results = _results(module)[definition]
     # Returning None is a way to give up.

@@ -9,8 +9,11 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Binding, Dotted, first_part
 
 _CONVERSION = re.compile(r"%[-+ #\d.]*([^-+ #\d.])")
+# A long script may assign one variable hundreds of times. To look at them all at each use would take quadratic time.
+MOST_VALUES = 20
 _Result = TypeVar("_Result")
 
 
@@ -26,6 +29,11 @@ def once_per_module(function: Callable[[Module], _Result]) -> Callable[[Module],
         return results[key]
 
     return cached
+
+
+def first_values(module: Module, node: ast.expr) -> list[Binding]:
+    """The first few values that a variable is given in this file, or the node itself if it is no variable."""
+    return module.names.values(node)[:MOST_VALUES] if isinstance(node, Dotted) else [node]
 
 
 def last_name(call: ast.AST | None) -> str:
@@ -68,8 +76,7 @@ def builtin_calls(module: Module, *names: str) -> list[ast.Call]:
 def _imported_calls(module: Module) -> dict[str, list[ast.Call]]:
     calls = collections.defaultdict(list)
     for reference in module.references:
-        call = module.names.parent.get(reference.node)
-        if isinstance(call, ast.Call) and call.func is reference.node and not reference.unsure:
+        if not reference.unsure and (call := module.names.call_of(reference.node)):
             calls[reference.targets[0]].append(call)
     return calls
 
@@ -107,10 +114,7 @@ def reads(module: Module) -> dict[str, list[ast.Name]]:
         if type(name.ctx) is ast.Load:
             places[name.id].append(name)
     for attribute in module.names.nodes(ast.Attribute):
-        first: ast.expr = attribute
-        while isinstance(first, ast.Attribute) and type(attribute.ctx) is ast.Load:
-            first = first.value
-        if isinstance(first, ast.Name):
+        if type(attribute.ctx) is ast.Load and isinstance(first := first_part(attribute), ast.Name):
             places[first.id].append(first)
     return places
 
@@ -184,18 +188,11 @@ def _percent_values(module: Module) -> list[tuple[str, ast.expr]]:
 
 def defined_methods(module: Module) -> set[str]:
     """The names of all functions in the program."""
-    return _functions_of_group(module.group[0])
+    names = (name for member in module.group for name in member.names.function_names)
+    return module.group_fact("function names", lambda: set(names))
 
 
-@once_per_module
-def _functions_of_group(first: Module) -> set[str]:
-    return {function.name for module in first.group for function in module.names.nodes(ast.FunctionDef)}
-
-
-def program_imports(module: Module, package: str) -> bool:
-    return package in _packages_of_group(module.group[0])
-
-
-@once_per_module
-def _packages_of_group(first: Module) -> set[str]:
-    return {item.target.partition(".")[0] for module in first.group for item in module.names.imported}
+def program_imports(module: Module, *packages: str) -> bool:
+    """Whether any file of the program imports one of these."""
+    imported = (item.package for member in module.group for item in member.names.imported)
+    return not module.group_fact("imported packages", lambda: set(imported)).isdisjoint(packages)

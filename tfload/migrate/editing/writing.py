@@ -7,10 +7,9 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.usage import once_per_module
-from tfload.migrate.text.lists import BLANK
-from tfload.migrate.text.source import Edit, Located
+from tfload.migrate.text.lists import BLANK, CLOSING_BRACKETS
+from tfload.migrate.text.source import Edit, Located, Span
 
-_TO_OPERATOR = re.compile(rf"(?:{BLANK}\))*")
 _BLANK = re.compile(BLANK)
 
 
@@ -36,10 +35,21 @@ def wrap(module: Module, node: ast.expr, function: str) -> Iterator[Edit]:
     return module.source.wrap((start, stop), f"{space}{spell(module, function, node)}(", ")")
 
 
+def wrap_in_stand_in(module: Module, span: Span, name: str, at: Located) -> Iterator[Edit]:
+    """Pass the text in `span` to a function of tfload.legacy."""
+    function = module.importing.spell(f"tfload.legacy.{name}", at)
+    return module.source.wrap(span, f"{function}(", ")")
+
+
+def call_instead(module: Module, call: ast.Call, function: str) -> Edit:
+    """Call another function with the same arguments."""
+    return module.source.replace(call.func, spell(module, function, call))
+
+
 def after(module: Module, node: ast.expr) -> tuple[int, int]:
     """Where the node ends with its brackets, and where the operator or dot after it is."""
     text = module.source.text
-    closed = _TO_OPERATOR.match(text, module.source.span(node)[1])
+    closed = CLOSING_BRACKETS.match(text, module.source.span(node)[1])
     assert closed is not None
     blank = _BLANK.match(text, closed.end())
     assert blank is not None

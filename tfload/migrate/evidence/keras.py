@@ -7,7 +7,7 @@ from tfload.migrate.analysis.module import Module
 from tfload.migrate.catalog import within
 from tfload.migrate.dialect import Clue
 from tfload.migrate.old_keras import arguments, calls, needs, tables, target
-from tfload.migrate.text.lists import constant, ending
+from tfload.migrate.text.lists import constant, ending, has_keyword
 
 _BEFORE_3, _UP_TO_2_3, _SINCE_2 = ("1", "2", "tf"), ("1", "2"), ("2", "tf", "3")
 _KERAS_1_KEYWORDS = ("nb_epoch", "samples_per_epoch", "nb_val_samples", "val_samples", "nb_worker", "show_accuracy")
@@ -37,15 +37,13 @@ def clues(module: Module) -> Iterator[Clue]:
 
 
 def _todays(module: Module) -> Iterator[_Found]:
-    is_migrated = any(within(item.target, "tfload") for item in module.names.imported)
+    is_migrated = module.imports_from("tfload")
     if module.keras_names and (is_migrated or any(within(name, *_KERAS_3_NAMES) for _, name in module.keras_names)):
         yield ("3",), "today's names", False
 
 
 def _names(module: Module) -> Iterator[_Found]:
-    is_python_keras = any(
-        within(item.target, "tensorflow.python.keras", "tensorflow.contrib.keras") for item in module.names.imported
-    )
+    is_python_keras = module.imports_from("tensorflow.python.keras", "tensorflow.contrib.keras")
     if is_python_keras and not module.looks_like_tf2:
         yield ("tf",), "a private path to tf.keras", True
     for name in dict.fromkeys(name for _, name in module.keras_names):
@@ -132,7 +130,7 @@ def _habits(module: Module) -> Iterator[_Found]:
     for call, name in calls.of_names(module):
         old, new = (tables.signature(version, name) for version in ("2", "3"))
         added = (new.defaults.keys() - old.defaults.keys()) if old and new and name.startswith("callbacks.") else set()
-        if any(keyword.arg in added for keyword in call.keywords):
+        if has_keyword(call, *added):
             yield ("tf", "3"), "an argument of Keras 2.4 or later", False
         if arguments.has_keras_1_kernel(call, name) and (constant(call.args[1]), constant(call.args[2])) in _STRIDED:
             yield ("tf", "3"), "a stride by position", False

@@ -62,7 +62,7 @@ def clues(module: Module) -> Iterator[Clue]:
     # A Python 3 program may hold an xrange that is never reached.
     elif own.proof_of_2 and not program.proof_of_3:
         yield Clue("python", ("2",), f"{own.proof_of_2} in {name}")
-    elif not program.proof_of_2 and any(within(item.target, "tfload") for item in module.names.imported):
+    elif not program.proof_of_2 and module.imports_from("tfload"):
         yield Clue("python", ("3",), f"tfload in {name}")
     elif own.sign_of_3:
         yield Clue("python", ("3",), f"{own.sign_of_3} in {name}", is_proof=False)
@@ -165,7 +165,7 @@ def _calls_of_3(module: Module) -> Iterator[tuple[ast.Call, str]]:
 
 def _signs_of_3(module: Module) -> Iterator[str]:
     for item in module.names.imported:
-        if item.target.partition(".")[0] in _PACKAGES and item not in module.links:
+        if item.package in _PACKAGES and item not in module.links:
             yield item.target
     if "print_function" not in guards.futures(module):
         yield from ("print(a, b)" for call in usage.builtin_calls(module, "print") if len(call.args) > 1)

@@ -8,7 +8,7 @@ from tfload.migrate.analysis import fallbacks
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.catalog import BEFORE_1_0
 from tfload.migrate.dialect import Clue
-from tfload.migrate.text.lists import constant
+from tfload.migrate.text.lists import constant, has_keyword
 
 _VERSION_TEST = re.compile(r"version|\bdir\(|hasattr")
 _OLD_LOG_NAME = re.compile(r"""val_acc["']""")
@@ -68,9 +68,9 @@ def has_axis_first(name: str, call: ast.Call) -> bool:
 
 
 def has_axis_last(name: str, call: ast.Call) -> bool:
-    if has_axis_first(name, call) or any(keyword.arg in ("concat_dim", "split_dim") for keyword in call.keywords):
+    if has_axis_first(name, call) or has_keyword(call, "concat_dim", "split_dim"):
         return False
-    is_named = any(keyword.arg == "axis" for keyword in call.keywords)
+    is_named = has_keyword(call, "axis")
     return (
         is_named
         or any(isinstance(argument, ast.List | ast.ListComp) for argument in call.args[:1])

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Dotted
 from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.text.lists import Arguments, constant
@@ -13,7 +14,6 @@ from tfload.migrate.text.source import Edit, Note
 _IN_PLACE = ("fillna", "replace", "clip", "where", "mask", "interpolate", "ffill", "bfill")
 _INDEXERS = ("loc", "iloc", "ix", "at", "iat")
 _READ_ONLY = "pandas gives a read-only array here. Copy it, change the copy, and assign that to the frame."
-_MOST_VALUES = 20
 
 
 def changes(module: Module) -> Iterator[Edit | Note]:
@@ -90,9 +90,9 @@ def _chained_assignments(module: Module) -> Iterator[Edit]:
 
 def _may_be_a_frame(module: Module, column: ast.Attribute | ast.Subscript, target: ast.Subscript) -> bool:
     frame = column.value
-    if not isinstance(frame, ast.Name | ast.Attribute) or module.target(frame):
+    if not isinstance(frame, Dotted) or module.target(frame):
         return False
-    bindings = module.names.values(frame)[:_MOST_VALUES]
+    bindings = module.names.values(frame)[: usage.MOST_VALUES]
     makers = [module.target(bound.func) for bound in bindings if isinstance(bound, ast.Call)]
     if any(maker.startswith("pandas.") for maker in makers) or column is not target.value:
         return True

@@ -7,7 +7,7 @@ from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
-from tfload.migrate.text.lists import Arguments, constant
+from tfload.migrate.text.lists import Arguments, constant, has_keyword
 from tfload.migrate.text.source import Edit
 
 _FILLS = {"ffill": "ffill", "pad": "ffill", "bfill": "bfill", "backfill": "bfill"}
@@ -45,7 +45,7 @@ def changes(module: Module) -> Iterator[Edit]:
         if len(call.args) == 1 and constant(call.args[0]) in (0, 1) and not module.target(call.func):
             yield Arguments(source, call).name(call.args[0], "axis")
     for call, method in module.method_calls("sort_index"):
-        if any(keyword.arg == "by" for keyword in call.keywords):
+        if has_keyword(call, "by"):
             yield source.rename(method, "sort_values")
     for call in usage.calls_to(module, "pandas.get_dummies"):
         arguments = Arguments(source, call)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import Function, dotted
+from tfload.migrate.analysis.names import Dotted, Function, dotted
 from tfload.migrate.libraries import RULE
 from tfload.migrate.python2 import guards
 from tfload.migrate.text.source import Edit, Note
@@ -17,7 +17,7 @@ _MOST_VALUES = 10
 
 
 def changes(module: Module) -> Iterator[Edit | Note]:
-    if not _generators(module):
+    if not module.names.generators:
         return
     for raising in module.names.nodes(ast.Raise):
         is_stop = dotted(getattr(raising.exc, "func", raising.exc)) == ["StopIteration"]
@@ -27,15 +27,9 @@ def changes(module: Module) -> Iterator[Edit | Note]:
     for call in usage.calls_named(module, "next"):
         iterator = _advanced(module, call)
         if iterator and _leaves_a_generator(module, call) and not _is_endless(module, iterator):
-            statements[next(outer for outer in module.names.ancestors(call) if isinstance(outer, ast.stmt))] = None
+            statements[module.names.statement(call)] = None
     for statement in statements:
         yield from _return_at_the_end(module, statement)
-
-
-@usage.once_per_module
-def _generators(module: Module) -> set[Function | None]:
-    yields = [*module.names.nodes(ast.Yield), *module.names.nodes(ast.YieldFrom)]
-    return {module.names.enclosing(node) for node in yields}
 
 
 def _advanced(module: Module, call: ast.Call) -> ast.expr | None:
@@ -50,7 +44,7 @@ def _leaves_a_generator(module: Module, node: ast.expr | ast.stmt) -> bool:
     inner: ast.AST = node
     for outer in module.names.ancestors(node):
         if isinstance(outer, Function | ast.Lambda | ast.GeneratorExp | ast.ClassDef):
-            return outer in _generators(module) and not module.silenced(node, RULE)
+            return outer in module.names.generators and not module.silenced(node, RULE)
         if isinstance(outer, ast.Try) and inner in outer.body:
             types = [handler.type for handler in outer.handlers]
             if any(caught is None or _CATCHING.search(module.source.text_of(caught)) for caught in types):
@@ -60,7 +54,7 @@ def _leaves_a_generator(module: Module, node: ast.expr | ast.stmt) -> bool:
 
 
 def _is_endless(module: Module, node: ast.expr) -> bool:
-    values = module.names.values(node) if isinstance(node, ast.Name | ast.Attribute) else [node]
+    values = module.names.values(node) if isinstance(node, Dotted) else [node]
     return 0 < len(values) < _MOST_VALUES and all(_makes_endless(module, value) for value in values)
 
 
@@ -77,7 +71,7 @@ def _endless_functions(module: Module) -> set[str]:
     names = module.names
     exits: list[ast.AST] = [*names.nodes(ast.Return), *names.nodes(ast.Break), *names.nodes(ast.Raise)]
     ending = {names.enclosing(node) for node in [*exits, *usage.calls_named(module, "next")]}
-    loops = {function.name: function.body[-1] for function in _generators(module) - ending if function}
+    loops = {function.name: function.body[-1] for function in module.names.generators - ending if function}
     return {name for name, loop in loops.items() if isinstance(loop, ast.While) and isinstance(loop.test, ast.Constant)}
 
 

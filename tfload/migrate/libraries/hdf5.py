@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Dotted
 from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.python2 import guards
@@ -26,7 +27,7 @@ def changes(module: Module) -> Iterator[Edit]:
         if is_written and not arguments.is_unpacked and arguments.get("mode", 1) is None:
             yield arguments.append('mode="a"')
         if guards.is_surely_python2(module) and not module.silenced(call, RULE):
-            yield module.source.replace(call.func, writing.spell(module, "HDF5File", call))
+            yield writing.call_instead(module, call, "HDF5File")
     for attribute in usage.attribute_reads(module, "value"):
         if _is_in_file(module, attribute.value, files) and not module.silenced(attribute, RULE):
             yield Edit(writing.after(module, attribute.value)[1], module.source.span(attribute)[1], "[()]")
@@ -48,7 +49,7 @@ def _is_in_file(module: Module, node: object, files: set[ast.expr], depth: int =
         return _is_in_file(module, node.func.value, files, depth)
     if node in files or module.target(getattr(node, "func", module.source.tree)) == "h5py.File":
         return True
-    if not isinstance(node, ast.Name | ast.Attribute) or depth >= _MOST_DEPTH:
+    if not isinstance(node, Dotted) or depth >= _MOST_DEPTH:
         return False
     return any(_is_in_file(module, bound, files, depth + 1) for bound in module.names.values(node)[:_MOST_VALUES])
 

@@ -8,7 +8,7 @@ from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.python2 import guards
-from tfload.migrate.text.lists import Arguments
+from tfload.migrate.text.lists import Arguments, has_keyword
 from tfload.migrate.text.source import Edit
 
 _OLD_RESIZE = {"mode": '"constant"', "anti_aliasing": "False"}
@@ -17,8 +17,8 @@ _OLD_RESIZE = {"mode": '"constant"', "anti_aliasing": "False"}
 def changes(module: Module) -> Iterator[Edit]:
     source = module.source
     for call in usage.calls_to(module, "skimage.transform.rescale"):
-        if "channel_axis" not in Arguments(source, call).keywords and not module.silenced(call, RULE):
-            yield source.replace(call.func, writing.spell(module, "rescale", call))
+        if not has_keyword(call, "channel_axis") and not module.silenced(call, RULE):
+            yield writing.call_instead(module, call, "rescale")
     if not guards.is_surely_python2(module):
         return
     for call in usage.calls_to(module, "skimage.transform.resize", "skimage.transform.rescale"):

@@ -9,14 +9,14 @@ from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.python2.arithmetic import numbers
-from tfload.migrate.text.lists import constant
+from tfload.migrate.text.lists import constant, has_keyword
 from tfload.migrate.text.source import Edit
 
 _SEABORN_STYLE = re.compile(r"seaborn(?!-v0_8)(-[a-z-]+)?")
 
 
 def changes(module: Module) -> Iterator[Edit]:
-    if not usage.program_imports(module, "matplotlib") and not usage.program_imports(module, "pylab"):
+    if not usage.program_imports(module, "matplotlib", "pylab"):
         return
     source = module.source
     for call, _ in module.method_calls("hold"):
@@ -27,7 +27,7 @@ def changes(module: Module) -> Iterator[Edit]:
             module.handled.add(call.func)
             yield source.remove(statement)
     for call, method in module.method_calls("gca"):
-        if any(keyword.arg == "projection" for keyword in call.keywords):
+        if has_keyword(call, "projection"):
             yield source.rename(method, "subplot" if module.target(method) else "add_subplot")
     for call, method in module.method_calls("use", "context", "set_adjustable"):
         name = constant(call.args[0]) if call.args else None

@@ -15,8 +15,8 @@ from tfload.migrate.text.source import Edit, Note
 
 
 def changes(module: Module) -> Iterator[Edit | Note]:
-    imports = [item for item in module.names.imported if item.target.partition(".")[0] in PACKAGES]
-    own = {item.target.partition(".")[0] for item in imports if item in module.links}
+    imports = [item for item in module.names.imported if item.package in PACKAGES]
+    own = {item.package for item in imports if item in module.links}
     gone = [item for item in imports if removed_part(item.target) and item not in module.links]
     references = [reference for reference in module.references if removed_part(reference.targets[0])]
     if not gone and not references:

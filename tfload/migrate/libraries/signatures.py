@@ -10,7 +10,7 @@ from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.libraries.successors import successor
 from tfload.migrate.python2 import guards, sets
-from tfload.migrate.text.lists import Arguments, constant, value
+from tfload.migrate.text.lists import Arguments, argument_of, constant, has_keyword, value
 from tfload.migrate.text.source import Edit
 
 # How many arguments may still come by position, and the names of those after them.
@@ -70,14 +70,14 @@ def changes(module: Module) -> Iterator[Edit]:
 def _changed_values(module: Module) -> Iterator[Edit]:
     source = module.source
     for call in usage.calls_to(module, "sklearn.preprocessing.MinMaxScaler"):
-        bounds = value(Arguments(source, call).get("feature_range", 0))
+        bounds = argument_of(call, "feature_range", 0)
         if isinstance(bounds, ast.List):
             yield from writing.wrap(module, bounds, "builtins.tuple")
     for call in usage.calls_to(module, "scipy.stats.mode"):
-        if "keepdims" not in Arguments(source, call).keywords:
+        if not has_keyword(call, "keepdims"):
             yield Arguments(source, call).append("keepdims=True")
     for call in [*usage.calls_to(module, "codecs.open", "io.open"), *usage.builtin_calls(module, "open")]:
-        mode = value(Arguments(source, call).get("mode", 1))
+        mode = argument_of(call, "mode", 1)
         is_replaced = guards.is_python2(module) and usage.builtin(module, call)
         if mode and constant(mode) in ("rU", "U") and not is_replaced:
             yield source.replace(mode, '"r"')

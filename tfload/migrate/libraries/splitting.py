@@ -9,10 +9,11 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Dotted
 from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.python2 import guards
-from tfload.migrate.text.lists import Arguments, constant, value
+from tfload.migrate.text.lists import argument_of, constant
 from tfload.migrate.text.source import Edit
 
 # Only the parser of `re` tells how long a match can be.
@@ -23,7 +24,7 @@ _MOST_VALUES = 10
 def changes(module: Module) -> Iterator[Edit]:
     for call in usage.calls_to(module, "re.split"):
         if _matches_empty(module, _pattern(module, call)) and not module.silenced(call, RULE):
-            yield module.source.replace(call.func, writing.spell(module, "re_split", call))
+            yield writing.call_instead(module, call, "re_split")
     if usage.calls_to(module, "re.compile"):
         for call, method in module.method_calls("split"):
             is_compiled = not isinstance(method.value, ast.Constant) and _matches_empty(module, method.value, False)
@@ -32,11 +33,11 @@ def changes(module: Module) -> Iterator[Edit]:
 
 
 def _pattern(module: Module, call: ast.Call) -> ast.expr | None:
-    return value(Arguments(module.source, call).get("pattern", 0))
+    return argument_of(call, "pattern", 0)
 
 
 def _matches_empty(module: Module, node: object, takes_text: bool = True, depth: int = 0) -> bool:
-    if isinstance(node, ast.Name | ast.Attribute) and depth < 3:
+    if isinstance(node, Dotted) and depth < 3:
         values = module.names.values(node)[:_MOST_VALUES]
         return any(_matches_empty(module, value, takes_text, depth + 1) for value in values)
     if isinstance(node, ast.Call) and module.target(node.func) == "re.compile":

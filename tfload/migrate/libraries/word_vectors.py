@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import sources, usage
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import Dotted, dotted
+from tfload.migrate.analysis.names import dotted
 from tfload.migrate.editing import writing
 from tfload.migrate.text.lists import Arguments
 from tfload.migrate.text.source import Edit
@@ -60,7 +60,7 @@ def _may_be_gensims(module: Module, node: ast.expr) -> bool:
 
 def _kind(module: Module, node: ast.expr) -> str:
     """Whether the source shows it to be a whole "model", its "vectors", or neither."""
-    home, values = sources.values_of(module, node) if isinstance(node, Dotted) else (module, [])
+    home, values = sources.values_of(module, node)
     makers = [home.target(getattr(value, "func", node)) for value in values]
     if not makers or not all(maker.startswith("gensim.") for maker in makers):
         return ""

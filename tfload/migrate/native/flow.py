@@ -97,10 +97,6 @@ def writes(module: Module, *nodes: ast.AST) -> set[str]:
     return binds(*nodes) | changes(module, *nodes)
 
 
-def statement_of(module: Module, node: ast.AST) -> ast.stmt:
-    return next(outer for outer in (node, *module.names.ancestors(node)) if isinstance(outer, ast.stmt))
-
-
 def block_of(module: Module, statement: ast.stmt) -> list[ast.stmt]:
     parent = module.names.parent[statement]
     return next(block for _, block in ast.iter_fields(parent) if isinstance(block, list) and statement in block)
@@ -138,7 +134,7 @@ def with_emptied_blocks(module: Module, statements: Iterable[ast.stmt]) -> set[a
 
 def runs_once(module: Module, node: ast.AST) -> bool:
     """Whether an expression is evaluated exactly once whenever its statement, a simple one, runs."""
-    statement = statement_of(module, node)
+    statement = module.names.statement(node)
     around = module.names.ancestors(node)
     doubtful = (ast.Lambda, ast.IfExp, ast.BoolOp, *_COMPREHENSIONS)
     is_simple = isinstance(statement, ast.Assign | ast.Return | ast.Expr)

@@ -70,7 +70,7 @@ def in_callers(module: Module, inner: Head, namer: text.Namer) -> Iterator[Head]
             if inner.successor or inner.edits:
                 raise Refused("it passes through more than one helper on its way to the batch call")
             called = Called(module, call, helper)
-            at = flow.statement_of(module, inner.producer.arguments["source"])
+            at = module.names.statement(inner.producer.arguments["source"])
             producer = {name: called.outside(value, at) for name, value in inner.producer.arguments.items()}
             head = _through(module, called, inner, namer)
             yield dataclasses.replace(head, producer=legacy.InputCall(inner.producer.kind, producer))
@@ -83,7 +83,7 @@ def _receiver(module: Module, node: ast.AST) -> ast.AST:
 
 def _only_use(module: Module, maker: ast.Call, description: str) -> tuple[ast.AST, list[ast.stmt]]:
     """The one place that uses an object, and the statement that named it, if any."""
-    statement = flow.statement_of(module, maker)
+    statement = module.names.statement(maker)
     if not flow.runs_once(module, maker):
         raise Refused(f"{description} is made under a condition or in a loop")
     if module.names.parent[maker] is not statement:
@@ -95,7 +95,7 @@ def _only_use(module: Module, maker: ast.Call, description: str) -> tuple[ast.AS
         raise Refused(
             f"{description} is used in {len(uses)} places" if uses[1:] else f"{description} is not used in this file"
         )
-    if statement not in flow.leading_to(module, flow.statement_of(module, uses[0])):
+    if statement not in flow.leading_to(module, module.names.statement(uses[0])):
         raise Refused(f"{description} is used in another function, in a loop or under a condition")
     return uses[0], [statement]
 
@@ -119,7 +119,7 @@ def _taking(
         taker = ast.unparse(call.func if isinstance(call, ast.Call) else call)[:60]
         raise Refused(f"its queue goes to `{taker}`, and not to a reader's `read` in this file")
     maker: ast.expr = call.func.value
-    if isinstance(maker, ast.Name) and (named := flow.assignment(module, flow.statement_of(module, call), maker.id)):
+    if isinstance(maker, ast.Name) and (named := flow.assignment(module, module.names.statement(call), maker.id)):
         maker = named.value
     if not isinstance(maker, ast.Call) or not legacy.kind_of(module, maker):
         raise Refused(f"its reader, `{ast.unparse(call.func.value)}`, is made somewhere else")
@@ -136,7 +136,7 @@ def _at(
     namer: text.Namer,
 ) -> Head:
     """The head whose example is the result of `taking`."""
-    statement, parent = flow.statement_of(module, taking), module.names.parent[taking]
+    statement, parent = module.names.statement(taking), module.names.parent[taking]
     if not flow.runs_once(module, taking):
         raise Refused("it is read in a loop or under a condition")
     targets = parent.targets if isinstance(parent, ast.Assign) else []
@@ -183,7 +183,7 @@ def _through(module: Module, called: Called, inner: Head, namer: text.Namer) -> 
     if not all(map(module.source.is_alone, (helper.body[0], inner.statement, *inner.removed))):
         raise Refused(f"{helper.name} has several statements on a line")
     if reader:
-        making = flow.statement_of(module, next(iter(reader.arguments.values()), inner.taking))
+        making = module.names.statement(next(iter(reader.arguments.values()), inner.taking))
         reader = legacy.InputCall(
             reader.kind, {key: called.outside(value, making) for key, value in reader.arguments.items()}
         )
@@ -201,7 +201,7 @@ def _through(module: Module, called: Called, inner: Head, namer: text.Namer) -> 
     scope = flow.scope_of(module, call)
     own = [namer.fresh(name, scope, call) for name in (names if names[1:] or not reader else ["record"])]
     parameters = [name if "*" not in old else f"*{name}" for name, old in zip(own, inner.parameters, strict=True)]
-    statement, replacement = flow.statement_of(module, call), successor.called_with(", ".join(own))
+    statement, replacement = module.names.statement(call), successor.called_with(", ".join(own))
     head = Head(statement, inner.producer, reader, parameters, call, replacement, [], inner.known, inner.key)
     return dataclasses.replace(head, passed=successor.arguments, successor=successor, excused=gone)
 
@@ -214,7 +214,7 @@ def _given_the_files(module: Module, called: Called, inner: Head, producer: ast.
         raise Refused(f"{helper.name} takes a queue, and has other callers")
     if any(constant(value) is ... for value in arguments.values()):
         raise Refused(f"the producer's options cannot be computed inside {helper.name}")
-    making, used = (flow.statement_of(module, node) for node in (producer, called.call))
+    making, used = (module.names.statement(node) for node in (producer, called.call))
     between = [step for step in flow.leading_to(module, used) if step.lineno > making.lineno]
     if any(flow.reads(files) & may_change(module, step) for step in between) or legacy.kind_of(module, files):
         raise Refused(f"its list of files may change before {helper.name} is called")

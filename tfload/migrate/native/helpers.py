@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Collection, Sequence
 
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import dotted
+from tfload.migrate.analysis.names import Dotted, dotted
 from tfload.migrate.native import flow, legacy, purity, text
 from tfload.migrate.native.flow import Refused
 from tfload.migrate.text.source import Edit
@@ -156,7 +156,7 @@ class Called:
 
     def _visible(self, name: ast.Name) -> ast.Name:
         names = self._module.names
-        assert isinstance(self.call.func, ast.Name | ast.Attribute)
+        assert isinstance(self.call.func, Dotted)
         mine, theirs = names.seen_from(name, name.id), names.seen_from(self.call.func, name.id)
         if mine is not theirs and (mine or theirs):
             raise Refused(f"`{name.id}` means one thing in {self.helper.name}, and another where that is called")

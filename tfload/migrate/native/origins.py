@@ -4,7 +4,7 @@ import ast
 from collections.abc import Collection, Iterator
 
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import Function, dotted
+from tfload.migrate.analysis.names import Function, dotted, last_part
 from tfload.migrate.native import flow, purity
 from tfload.migrate.native.flow import Refused
 
@@ -57,7 +57,7 @@ def _sources(module: Module, name: ast.Name, line: int) -> Iterator[tuple[Module
         called = parent.name if owner.name == "__init__" and isinstance(parent, ast.ClassDef) else owner.name
         for home in dict.fromkeys((module, *module.importers)):
             for call in home.names.nodes(ast.Call):
-                if (dotted(call.func) or [""])[-1] == called and not home.tf_name(call.func):
+                if last_part(call.func) == called and not home.tf_name(call.func):
                     yield from ((home, parameter) for parameter in call.args[names.index(name.id) :][:1])
                     yield from ((home, parameter.value) for parameter in call.keywords if parameter.arg == name.id)
 

@@ -114,7 +114,7 @@ def _require_a_loader(module: Module, pipeline: QueuePipeline, checker: purity.P
     source = head.producer.arguments["source"]
     maker = source
     if isinstance(source, ast.Name) and source in module.names.parent:
-        named = flow.assignment(module, flow.statement_of(module, source), source.id)
+        named = flow.assignment(module, module.names.statement(source), source.id)
         maker = named.value if named and flow.reached(module, named, source.id) == [source] else source
     if legacy.kind_of(module, maker) == "match_filenames_once" and isinstance(maker, ast.Call):
         pipeline.matching = maker

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import links
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import Function, dotted, is_none
+from tfload.migrate.analysis.names import Dotted, Function, dotted, is_none
 from tfload.migrate.catalog import below_tf
 from tfload.migrate.native import flow
 from tfload.migrate.native.flow import Refused
@@ -62,7 +62,7 @@ def is_random(name: str) -> bool:
 def definitions(module: Module, node: ast.AST) -> list[Definition]:
     """The project's functions or classes that a name or a method of `self` stands for, if it can be nothing else."""
     parts = dotted(node)
-    if not parts or not isinstance(node, ast.Name | ast.Attribute):
+    if not parts or not isinstance(node, Dotted):
         return []
     if parts[0] == "self":
         classes = (
@@ -92,7 +92,7 @@ class Purity:
                 raise Refused(f"its per-example code has {flow.quoted(inner)}")
             if isinstance(inner, Function):
                 self._require_contained(module, inner)
-            elif isinstance(inner, ast.Name | ast.Attribute) and isinstance(inner.ctx, ast.Load):
+            elif isinstance(inner, Dotted) and isinstance(inner.ctx, ast.Load):
                 self._require_name(module, inner)
             elif isinstance(inner, ast.Call):
                 self._require_call(module, inner)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import sources
 from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Dotted
+from tfload.migrate.editing import writing
 from tfload.migrate.old_keras import tables
 from tfload.migrate.old_keras.parameters import (
     adds_epsilon_under_root,
@@ -15,7 +17,7 @@ from tfload.migrate.old_keras.parameters import (
     with_defaults,
     written_for,
 )
-from tfload.migrate.text.lists import Argument, Arguments, constant, value
+from tfload.migrate.text.lists import Argument, Arguments, constant, has_keyword, value
 from tfload.migrate.text.source import Edit
 
 _KERNEL_SIDES = ("nb_row", "nb_col", "kernel_dim1", "kernel_dim2", "kernel_dim3")
@@ -40,7 +42,7 @@ def has_keras_1_kernel(call: ast.Call, name: str) -> bool:
     match = _CONVOLUTION.fullmatch(name)
     if not match or len(call.args) <= int(match[1]):
         return False
-    is_newer = any(keyword.arg in ("padding", "strides", "data_format") for keyword in call.keywords)
+    is_newer = has_keyword(call, "padding", "strides", "data_format")
     return not is_newer and not any(isinstance(size, ast.Tuple | ast.List | ast.Starred) for size in call.args[1:3])
 
 
@@ -63,7 +65,7 @@ class KerasCall:
         self._added: dict[str, str] = {}
 
     def _renamed(self, parameter: str, passed: dict[str, Argument]) -> str:
-        if parameter == "clipnorm" and self._module.dialect.keras in ("1", "2"):
+        if parameter == "clipnorm" and self._module.dialect.is_keras_1_or_2:
             return "global_clipnorm"
         if parameter in ("input", "output") and self._name.endswith("Model"):
             return f"{parameter}s"
@@ -179,7 +181,7 @@ class KerasCall:
                 yield from self._through("BatchSum", argument)
             elif name == "epsilon" and adds_epsilon_under_root(self._name, self._target) and version != "3":
                 if not isinstance(getattr(node, "op", None), ast.Pow):
-                    is_simple = isinstance(node, ast.Constant | ast.Name | ast.Attribute)
+                    is_simple = isinstance(node, ast.Constant | Dotted)
                     yield from self._wrap(argument, *(("", "**2") if is_simple else ("(", ") ** 2")))
             elif name == "patience" and version == "1" and not module.source.text_of(node).endswith("+ 1"):
                 # Keras 1 counted an epoch only after it had looked at the count.
@@ -197,7 +199,7 @@ class KerasCall:
         return self._module.source.wrap(self._arguments.value_span(argument), before, after)
 
     def _through(self, stand_in: str, argument: Argument) -> Iterator[Edit]:
-        return self._wrap(argument, self._module.importing.spell(f"tfload.legacy.{stand_in}", self._call) + "(", ")")
+        return writing.wrap_in_stand_in(self._module, self._arguments.value_span(argument), stand_in, self._call)
 
     def _defaults(self) -> Iterator[Edit]:
         defaults = changed_defaults(self._module, self._name, self._target) | self._direction()

@@ -34,13 +34,8 @@ def named(module: Module) -> Iterator[tuple[ast.expr, str]]:
             yield node, new
 
 
-def call_of(module: Module, node: ast.AST) -> ast.Call | None:
-    parent = module.names.parent.get(node)
-    return parent if isinstance(parent, ast.Call) and parent.func is node else None
-
-
 def of_names(module: Module) -> list[tuple[ast.Call, str]]:
-    return [(call, name) for node, name in named(module) if (call := call_of(module, node))]
+    return [(call, name) for node, name in named(module) if (call := module.names.call_of(node))]
 
 
 def of_methods(module: Module, *names: str) -> Iterator[tuple[ast.Call, ast.Attribute]]:

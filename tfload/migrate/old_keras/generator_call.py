@@ -124,7 +124,7 @@ class GeneratorCall:
             maybe = dotted(steps) and not self._is_number(steps) and count not in self._in_samples
             options.append(f"repeat=None if {ast.unparse(steps)} else 1" if maybe else "repeat=None")
             # And each validation went on where the last one had stopped, where tf.keras began again.
-            if name == "validation_data" and self._module.dialect.keras in ("1", "2"):
+            if name == "validation_data" and self._module.dialect.is_keras_1_or_2:
                 options.append("keep_position=True")
         # It may be a Sequence, for which that is the default.
         options += workers or ['workers="auto"'] * (kind == "unknown")

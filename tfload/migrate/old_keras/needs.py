@@ -10,10 +10,10 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import sources
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import Dotted, Function, Imported, dotted
+from tfload.migrate.analysis.names import Dotted, Function, Imported, last_part
 from tfload.migrate.catalog import within
 from tfload.migrate.old_keras import arguments, calls, tables
-from tfload.migrate.text.lists import Arguments, constant, ending, value
+from tfload.migrate.text.lists import Arguments, argument_of, constant, ending, value
 
 # Of models, layers, optimizers and tensors. Only programs from before Keras 3 have these.
 REMOVED_ATTRIBUTES = (
@@ -92,7 +92,7 @@ def _dimension_values(module: Module) -> Iterator[tuple[ast.expr, str]]:
 
 def _is_own(module: Module, node: ast.Attribute) -> bool:
     """`self.input_shape`, `args.trainable` and the like."""
-    return node.attr not in REMOVED_ATTRIBUTES and (dotted(node.value) or [""])[-1].lower() in ("self", "args", "flags")
+    return node.attr not in REMOVED_ATTRIBUTES and last_part(node.value).lower() in ("self", "args", "flags")
 
 
 def _names(module: Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
@@ -105,9 +105,9 @@ def _names(module: Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
             yield node, f"keras.{name}"
         elif isinstance(parent, ast.ClassDef) and not within(name, *_SUBCLASSED_FREELY):
             yield parent, f"a subclass of {last}"
-        elif name == "layers.merge" or (name == "layers" and calls.call_of(module, node)):
+        elif name == "layers.merge" or (name == "layers" and module.names.call_of(node)):
             yield node, "merge"
-        elif name.startswith("optimizers") and not calls.call_of(module, node):
+        elif name.startswith("optimizers") and not module.names.call_of(node):
             yield node, "an optimizer that is chosen at run time"
         elif name.startswith("initializers.") and not isinstance(
             module.names.parent.get(parent), ast.keyword | ast.Call
@@ -160,7 +160,7 @@ def _of_call(module: Module, call: ast.Call, name: str) -> Iterator[str]:
 
 def makes_variables(module: Module, layer: ast.Call) -> bool:
     """Whether a Lambda's function does."""
-    function = value(Arguments(module.source, layer).get("function", 0))
+    function = argument_of(layer, "function", 0)
     home, definitions = sources.values_of(module, function)
     for definition in filter(None, definitions or [function]):
         nodes = ast.walk(definition) if isinstance(definition, ast.AST) else ()
@@ -173,7 +173,7 @@ def makes_variables(module: Module, layer: ast.Call) -> bool:
 
 def _is_python_list(module: Module, node: ast.expr | None) -> bool:
     """Whether it is a list of examples, and not one with an array for each input or output."""
-    values = sources.values_of(module, node)[1] or [node]
+    values = sources.values_or_itself(module, node)
     return all(
         isinstance(value, ast.ListComp)
         or (isinstance(value, ast.List) and all(isinstance(item, ast.Constant) for item in value.elts))
@@ -261,9 +261,9 @@ def _ops(module: Module) -> Iterator[ast.expr]:
 
 def _is_self_contained(module: Module, op: ast.expr) -> bool:
     """Whether it works on literals, or inside a function such as a loss, on that function's arguments alone."""
-    if (dotted(op) or [""])[-1] in (*_NEED_A_GRAPH, "get_value", "set_value", "Variable", "py_func"):
+    if last_part(op) in (*_NEED_A_GRAPH, "get_value", "set_value", "Variable", "py_func"):
         return False
-    call = calls.call_of(module, op)
+    call = module.names.call_of(op)
     if call and not any(isinstance(node, ast.Name) for argument in call.args for node in ast.walk(argument)):
         return True
     function = next((outer for outer in module.names.ancestors(op) if isinstance(outer, Function | ast.Lambda)), None)

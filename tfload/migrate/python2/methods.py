@@ -21,11 +21,6 @@ def dict_calls(module: Module) -> Iterator[tuple[ast.Call, ast.Attribute]]:
             yield call, method
 
 
-@usage.once_per_module
-def own_functions(module: Module) -> set[str]:
-    return {function.name for function in module.names.nodes(ast.FunctionDef)}
-
-
 def changes(module: Module) -> Iterator[Edit | Note]:
     """Rewrite the calls. This moves text, so it has to follow all other edits."""
     source = module.source
@@ -36,7 +31,7 @@ def changes(module: Module) -> Iterator[Edit | Note]:
         yield from _messages(module)
     # Inner calls first.
     for call, method in reversed(list(dict_calls(module))):
-        if method.attr in own_functions(module):
+        if method.attr in module.names.function_names:
             if guards.is_python2(module) and not sources.is_own_method(module, method):
                 message = f"If this is a dict, Python 3 has no {method.attr} for it. Rewrite it."
                 yield source.note(call, guards.RULE, message)
@@ -92,7 +87,7 @@ def _tar_archives(module: Module) -> set[ast.expr]:
     archives = {use for call in calls for use in usage.uses(module, call)}
     if calls:
         for _, method in module.method_calls("next"):
-            values = module.names.values(method.value) if isinstance(method.value, ast.Name | ast.Attribute) else []
+            values = module.names.values(method.value)
             if any(call in values for call in calls):
                 archives.add(method.value)
     return archives

@@ -57,7 +57,7 @@ def changes(module: Module) -> Iterator[Edit]:
 
 
 def _is_sibling(module: Module, item: Imported) -> bool:
-    first = item.target.partition(".")[0]
+    first = item.package
     if not first or first == module.path.stem:
         return False
     paths = _paths(module.project[0])

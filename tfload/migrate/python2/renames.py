@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import links, usage
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import Imported
+from tfload.migrate.analysis.names import Imported, first_part
 from tfload.migrate.catalog import renamed
 from tfload.migrate.editing import writing
 from tfload.migrate.editing.redirect import redirect
@@ -58,15 +58,12 @@ _PACKAGES = {name.partition(".")[0] for name in (*_MODULES, *_GONE_MODULES)}
 
 
 def old_builtins(module: Module) -> Iterator[ast.Name]:
-    starred = any(item.name == "*" for item in module.names.imported)
     for node in module.names.unbound:
-        first: ast.expr = node
-        while isinstance(first, ast.Attribute):
-            first = first.value
+        first = first_part(node)
         if not isinstance(first, ast.Name) or first.id not in _BUILTINS:
             continue
         # A star import may have brought any of the less telling names.
-        is_clear = not starred or first.id in _TELLING or module.has_python2_syntax
+        is_clear = not module.names.star_imports or first.id in _TELLING or module.has_python2_syntax
         if is_clear and guards.is_open(module, node) and links.exported(module, first.id) is None:
             yield first
 
@@ -74,7 +71,7 @@ def old_builtins(module: Module) -> Iterator[ast.Name]:
 def proofs(module: Module) -> Iterator[str]:
     """The names in the file that only Python 2 has, and that `changes` replaces."""
     yield from (name.id for name in old_builtins(module) if name.id not in ("file", "buffer", "apply", "long"))
-    imports = [item for item in _imports(module) if item.target.partition(".")[0] not in _COMMON_WORDS]
+    imports = [item for item in _imports(module) if item.package not in _COMMON_WORDS]
     for item in imports:
         if _renamed(item.target) and guards.is_open(module, item.statement):
             yield item.target
@@ -91,7 +88,7 @@ def proofs(module: Module) -> Iterator[str]:
 
 def _imports(module: Module) -> list[Imported]:
     imported = module.names.imported
-    return [item for item in imported if item.target.partition(".")[0] in _PACKAGES and item not in module.links]
+    return [item for item in imported if item.package in _PACKAGES and item not in module.links]
 
 
 @functools.cache
@@ -107,7 +104,7 @@ def changes(module: Module) -> Iterator[Edit | Note]:
     for name in old_builtins(module):
         if guards.is_python2(module) or name.id in (*_TELLING, "unicode", "reduce", "reload"):
             yield module.source.replace(name, _builtin(module, name))
-    packages = {item.target.partition(".")[0] for item in _imports(module)}
+    packages = {item.package for item in _imports(module)}
     if not guards.is_python2(module):
         packages -= set(_COMMON_WORDS)
     if not packages:
@@ -123,7 +120,7 @@ def changes(module: Module) -> Iterator[Edit | Note]:
     yield from redirect(module, guards.RULE, successor, is_gone, functools.partial(guards.runs_on_python3, module))
     for item in _imports(module):
         if is_gone(item.target) and item.alias not in module.handled and guards.is_open(module, item.statement):
-            message = f"Python 3 has no {item.target.partition('.')[0]}. Replace it."
+            message = f"Python 3 has no {item.package}. Replace it."
             yield module.source.note(item.alias, guards.RULE, message)
 
 

@@ -67,13 +67,13 @@ def changes(module: Module) -> Iterator[Edit]:
         if module.silenced(call, guards.RULE):
             continue
         if name == "map" and call.args and constant(call.args[0]) is None:
-            yield module.source.replace(call.func, writing.spell(module, "map", call))
+            yield writing.call_instead(module, call, "map")
         elif name == "filter" and len(call.args) == 2 and not _is_joined(module, call) and _is_text(call.args[1]):
             yield from module.source.wrap(module.source.span(call), '"".join(', ")")
         elif is_looped_over(module, call) and not (name in VIEWS and _is_changed_meanwhile(module, call)):
             continue
         elif name == "filter" and is_sure and len(call.args) == 2 and not _is_list(module, call.args[1]):
-            yield module.source.replace(call.func, writing.spell(module, "filter", call))
+            yield writing.call_instead(module, call, "filter")
         elif _is_kept(module, call, is_sure):
             yield from writing.wrap(module, call, "builtins.list")
 

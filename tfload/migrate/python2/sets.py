@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Dotted
 from tfload.migrate.editing import writing
 from tfload.migrate.python2 import guards
 from tfload.migrate.text.source import Edit
 
 _SET_METHODS = ("union", "intersection", "difference", "symmetric_difference", "copy")
-_MOST_VALUES = 20
 
 
 def is_set(module: Module, node: object, depth: int = 0) -> bool:
@@ -22,9 +22,9 @@ def is_set(module: Module, node: object, depth: int = 0) -> bool:
         return usage.builtin(module, node) in ("set", "frozenset")
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr | ast.BitAnd | ast.Sub | ast.BitXor):
         return is_set(module, node.left, depth)
-    if isinstance(node, ast.Name | ast.Attribute) and depth < 2:
+    if isinstance(node, Dotted) and depth < 2:
         # A variable may be a set only at times, as in `words = list(words)`. The stand-in passes other values on.
-        return any(is_set(module, value, depth + 1) for value in module.names.values(node)[:_MOST_VALUES])
+        return any(is_set(module, value, depth + 1) for value in module.names.values(node)[: usage.MOST_VALUES])
     return False
 
 

@@ -22,7 +22,7 @@ def print_statements(module: Module) -> Iterator[ast.Expr]:
         parent = module.names.parent[call]
         if not isinstance(parent, ast.BinOp | ast.Attribute) or not usage.builtin(module, call):
             continue
-        statement = next(outer for outer in module.names.ancestors(call) if isinstance(outer, ast.stmt))
+        statement = module.names.statement(call)
         is_first = usage.position(statement) == usage.position(call)
         if isinstance(statement, ast.Expr) and is_first and guards.is_open(module, call):
             yield statement

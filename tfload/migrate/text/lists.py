@@ -11,7 +11,7 @@ Argument = ast.expr | ast.keyword
 BLANK = r"(?:[\s\\]|#[^\r\n]*(?![^\r\n]))*"
 _OPENING = re.compile(rf"(?:{BLANK}\))*{BLANK}\(")
 _TO_ITEM = re.compile(rf"{BLANK}(?:,{BLANK})?")
-_CLOSING = re.compile(rf"(?:{BLANK}\))*")
+CLOSING_BRACKETS = re.compile(rf"(?:{BLANK}\))*")
 _COMMA = re.compile(rf"{BLANK}(,[ \t]*)")
 
 
@@ -35,7 +35,7 @@ class Arguments:
     def __init__(self, source: SourceText, call: ast.Call) -> None:
         self._source, self._call = source, call
         self.keywords = {keyword.arg: keyword for keyword in call.keywords if keyword.arg}
-        self.is_unpacked = len(self.keywords) < len(call.keywords) or any(isinstance(a, ast.Starred) for a in call.args)
+        self.is_unpacked = is_unpacked(call)
         # Where each one lies, with any brackets around it.
         self.spans: dict[Argument, Span] = {}
         arguments: list[Argument] = [*call.args, *call.keywords]
@@ -43,7 +43,7 @@ class Arguments:
         last = source.span(call)[1] - 1
         for argument in sorted(arguments, key=source.span):
             start, stop = self._end(_TO_ITEM, done), min(source.span(argument)[1], last)
-            done = self._end(_CLOSING, stop, last)
+            done = self._end(CLOSING_BRACKETS, stop, last)
             self.spans[argument] = (start, done)
 
     def _end(self, pattern: re.Pattern[str], start: int, stop: int | None = None) -> int:
@@ -81,6 +81,16 @@ def argument_of(call: ast.Call, name: str, position: int | None = None) -> ast.e
     if position is not None and position < len(call.args):
         return call.args[position]
     return next((keyword.value for keyword in call.keywords if keyword.arg == name), None)
+
+
+def has_keyword(call: ast.Call, *names: str) -> bool:
+    return any(keyword.arg in names for keyword in call.keywords)
+
+
+def is_unpacked(call: ast.Call) -> bool:
+    """Whether `*` or `**` hides some of the arguments."""
+    has_star = any(isinstance(argument, ast.Starred) for argument in call.args)
+    return has_star or any(keyword.arg is None for keyword in call.keywords)
 
 
 def value(argument: Argument | None) -> ast.expr | None:

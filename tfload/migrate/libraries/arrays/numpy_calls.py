@@ -9,13 +9,12 @@ from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.python2 import guards
 from tfload.migrate.python2.arithmetic import numbers
-from tfload.migrate.text.lists import Arguments, constant, value
+from tfload.migrate.text.lists import Arguments, argument_of, constant, has_keyword
 from tfload.migrate.text.source import Edit
 
 _STACKS = tuple(f"numpy.{name}" for name in ("stack", "vstack", "hstack", "dstack", "column_stack", "row_stack"))
 _HISTOGRAMS = ("numpy.histogram", "numpy.histogram2d", "numpy.histogramdd", "matplotlib.pyplot.hist")
 _GIVE_ARRAYS = ("numpy.", "scipy.", "cv2.", "PIL.", "skimage.", "imageio.", "array.")
-_MOST_VALUES = 20
 # The position of the argument that holds sizes.
 _SIZES = {
     **{f"numpy.{name}": 0 for name in ("zeros", "ones", "empty", "full", "ndarray", "eye")},
@@ -33,7 +32,7 @@ def changes(module: Module) -> Iterator[Edit]:
         else:
             yield source.rename(method, "tobytes")
     for call in _open(module, "numpy.fromstring"):
-        if len(call.args) < 3 and "sep" not in Arguments(source, call).keywords:
+        if len(call.args) < 3 and not has_keyword(call, "sep"):
             # fromstring made a copy, which could be written to.
             yield _renamed(module, call, "frombuffer")
             yield from source.wrap(source.span(call), "", ".copy()")
@@ -48,7 +47,7 @@ def changes(module: Module) -> Iterator[Edit]:
         if not _is_only_read(module, call):
             yield from writing.wrap(module, call, "builtins.list")
     for call in _open(module, "numpy.set_printoptions"):
-        threshold = value(Arguments(source, call).get("threshold", 1))
+        threshold = argument_of(call, "threshold", 1)
         if threshold and source.text_of(threshold).strip("'\"").rpartition(".")[2] == "nan":
             yield source.replace(threshold, writing.spell(module, "sys.maxsize", call))
     for call in _open(module, "numpy.load"):
@@ -59,7 +58,7 @@ def changes(module: Module) -> Iterator[Edit]:
             yield source.replace(copy.value, writing.spell(module, "tfload.legacy.IF_NEEDED", call))
     for call in _open(module, "numpy.sum"):
         if len(call.args) == 1 and isinstance(call.args[0], ast.GeneratorExp) and not call.keywords:
-            yield source.replace(call.func, writing.spell(module, "sum", call))
+            yield writing.call_instead(module, call, "sum")
     for call in _open(module, *_HISTOGRAMS):
         keywords = Arguments(source, call).keywords
         if "normed" in keywords and "density" not in keywords:
@@ -76,7 +75,7 @@ def _may_have_tostring(module: Module, owner: ast.expr) -> bool:
     """Whether it may be something other than an array or an image, such as a drawing, which has kept the method."""
     if "tostring" in usage.defined_methods(module) or usage.program_imports(module, "svgwrite"):
         return True
-    values = module.names.values(owner)[:_MOST_VALUES] if isinstance(owner, ast.Name | ast.Attribute) else [owner]
+    values = usage.first_values(module, owner)
     makers = (module.target(value.func) for value in values if isinstance(value, ast.Call))
     return any(maker and not maker.startswith(_GIVE_ARRAYS) for maker in makers)
 
@@ -88,7 +87,7 @@ def _open(module: Module, *targets: str) -> list[ast.Call]:
 def _renamed(module: Module, call: ast.Call, name: str) -> Edit:
     if isinstance(call.func, ast.Attribute):
         return module.source.rename(call.func, name)
-    return module.source.replace(call.func, writing.spell(module, f"numpy.{name}", call))
+    return writing.call_instead(module, call, f"numpy.{name}")
 
 
 def _is_iterator(module: Module, node: ast.expr) -> bool:
@@ -127,7 +126,7 @@ def _lists_of_slices(module: Module) -> Iterator[ast.expr]:
     }
     for subscript in module.names.nodes(ast.Subscript):
         index = subscript.slice
-        values = module.names.values(index)[:_MOST_VALUES] if isinstance(index, ast.Name) else [index]
+        values = module.names.values(index)[: usage.MOST_VALUES] if isinstance(index, ast.Name) else [index]
         is_filled = isinstance(index, ast.Name) and (module.names.enclosing(index), index.id) in filled
         if is_filled or any(_holds_slices(module, node) for node in values):
             yield index

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import links, usage
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import Imported
+from tfload.migrate.analysis.names import Imported, first_part
 from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.libraries.successors import removed_part, successor
@@ -21,12 +21,7 @@ _NEVER_BROUGHT = {*dir(builtins), "long", "unicode", "sys", "warnings"}
 @usage.once_per_module
 def imports(module: Module) -> list[Imported]:
     """The star imports that bring NumPy's names, be it through the project's files."""
-    return [item for item in _stars(module) if _leads_to_numpy(module, item, {module})]
-
-
-@usage.once_per_module
-def _stars(module: Module) -> list[Imported]:
-    return [item for item in module.names.imported if item.name == "*"]
+    return [item for item in module.names.star_imports if _leads_to_numpy(module, item, {module})]
 
 
 def _leads_to_numpy(module: Module, item: Imported, seen: set[Module]) -> bool:
@@ -36,19 +31,17 @@ def _leads_to_numpy(module: Module, item: Imported, seen: set[Module]) -> bool:
     if home in seen:
         return False
     seen.add(home)
-    return any(_leads_to_numpy(home, inner, seen) for inner in _stars(home))
+    return any(_leads_to_numpy(home, inner, seen) for inner in home.names.star_imports)
 
 
 def changes(module: Module) -> Iterator[Edit | Note]:
     if not imports(module):
         return
     last = imports(module)[-1]
-    later = [item.target for item in _stars(module) if item.statement.lineno > last.statement.lineno]
+    later = [item.target for item in module.names.star_imports if item.statement.lineno > last.statement.lineno]
     hidden = set()
     for node in module.names.unbound:
-        name: ast.expr = node
-        while isinstance(name, ast.Attribute):
-            name = name.value
+        name = first_part(node)
         assert isinstance(name, ast.Name)
         is_gone = name.id not in _NEVER_BROUGHT and removed_part(f"numpy.{name.id}")
         if not (is_gone or name.id in _HIDDEN_NOW) or links.exported(module, name.id) is not None:

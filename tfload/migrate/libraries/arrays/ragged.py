@@ -13,7 +13,6 @@ from tfload.migrate.text.source import Edit
 
 _CONVERTERS = {"numpy.save": 1, "numpy.random.permutation": 0, "numpy.shape": 0}
 _MOST_DEPTH = 4
-_MOST_VALUES = 20
 # What these give is one array, image or number.
 _PACKAGES = ("numpy", "PIL", "cv2", "scipy", "skimage", "imageio", "pandas", "math")
 _FLAT_CALLS = ("range", "xrange", "len", "int", "float", "str", "convert", "resize", "crop", "getdata", "astype")
@@ -34,7 +33,7 @@ def changes(module: Module) -> Iterator[Edit]:
             has_arrays = any(scalars.may_be_an_array(module, item) for item in getattr(items, "elts", ()))
             if not _is_regular(module, items, 0) and (has_arrays or not _is_used_as_numbers(module, call)):
                 module.handled.add(call.func)
-                yield module.source.replace(call.func, writing.spell(module, name, call))
+                yield writing.call_instead(module, call, name)
 
 
 def converted_lists(module: Module) -> Iterator[Edit]:
@@ -48,7 +47,7 @@ def converted_lists(module: Module) -> Iterator[Edit]:
 
 
 def _may_be_a_list(module: Module, node: ast.expr) -> bool:
-    values = module.names.values(node)[:_MOST_VALUES] if isinstance(node, ast.Name | ast.Attribute) else [node]
+    values = usage.first_values(module, node)
     return any(isinstance(value, ast.List | ast.Tuple | ast.ListComp) for value in values)
 
 
@@ -67,7 +66,7 @@ def _is_regular(module: Module, node: object, depth: int) -> bool:
         return len(node.left.elts) == 1
     if isinstance(node, ast.Name) and depth < _MOST_DEPTH:
         values = module.names.values(node)
-        return 0 < len(values) < _MOST_VALUES and all(_is_regular(module, value, depth + 1) for value in values)
+        return 0 < len(values) < usage.MOST_VALUES and all(_is_regular(module, value, depth + 1) for value in values)
     return _is_scalar(module, node) or getattr(node, "attr", "") in ("shape", "size", "values")
 
 

@@ -7,7 +7,7 @@ from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
-from tfload.migrate.text.lists import constant
+from tfload.migrate.text.lists import constant, has_keyword
 from tfload.migrate.text.source import Edit
 
 _MOST_DEPTH = 2
@@ -43,7 +43,7 @@ def _is_an_element(module: Module, target: ast.Subscript) -> bool:
     array = target.value
     while isinstance(array, ast.Subscript):
         array = array.value
-    bindings = module.names.values(array)[:_MOST_VALUES] if isinstance(array, ast.Name | ast.Attribute) else []
+    bindings = module.names.values(array)[:_MOST_VALUES]
     makers = [bound for bound in bindings if isinstance(bound, ast.Call) and module.target(bound.func) in _MAKERS]
     return bool(makers) and not any("object" in module.source.text_of(maker) for maker in makers)
 
@@ -62,7 +62,7 @@ def may_be_an_array(module: Module, node: object, depth: int = 0) -> bool:
     if target in ("numpy.random.rand", "numpy.random.randn", "numpy.random.random"):
         return bool(node.args)
     if target.startswith("numpy.random."):
-        has_size = any(keyword.arg == "size" for keyword in node.keywords)
+        has_size = has_keyword(node, "size")
         return has_size or len(node.args) > (1 if target.endswith("choice") else 2)
     if target in ("numpy.ones", "numpy.zeros"):
         return bool(node.args) and constant(node.args[0]) == 1

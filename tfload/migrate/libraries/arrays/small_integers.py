@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Dotted
 from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.libraries.arrays import numpy_star
@@ -14,7 +15,6 @@ from tfload.migrate.text.lists import constant
 from tfload.migrate.text.source import Edit
 
 _MOST_DEPTH = 20
-_MOST_VALUES = 20
 _SMALL_TYPE = re.compile(r"u?int(8|16)|u?byte|u?short|[<>]?[ui][12]")
 _GROWING = ast.Add | ast.Sub | ast.Mult | ast.LShift | ast.Pow
 _IMAGES = ("imread", "imdecode", "imresize")
@@ -25,12 +25,12 @@ _GIVE_NO_ARRAY = ("values", "itervalues", "map", "range", "xrange", "tolist")
 
 
 def changes(module: Module) -> Iterator[Edit]:
-    if not any(usage.program_imports(module, package) for package in _ARRAY_PACKAGES):
+    if not usage.program_imports(module, *_ARRAY_PACKAGES):
         return
     for call in usage.builtin_calls(module, "sum"):
         is_open = len(call.args) == 1 and not module.silenced(call, RULE) and not numpy_star.imports(module)
         if is_open and _may_hold_small(module, call.args[0]):
-            yield module.source.replace(call.func, writing.spell(module, "sum", call))
+            yield writing.call_instead(module, call, "sum")
     for node in module.names.nodes(ast.BinOp):
         if isinstance(node.op, _GROWING):
             yield from _widen(module, node.left, node.right)
@@ -84,7 +84,7 @@ def _origin(module: Module, node: object, depth: int = 0) -> str:
         return _of_call(module, node, depth + 1)
     if isinstance(node, ast.Attribute) and node.attr in ("T", "flat"):
         return _origin(module, node.value, depth + 1)
-    if not isinstance(node, ast.Name | ast.Attribute):
+    if not isinstance(node, Dotted):
         return ""
     values, known = module.names.values(node), _known(module)
     if not values:
@@ -94,7 +94,7 @@ def _origin(module: Module, node: object, depth: int = 0) -> str:
         origins = [_origin(module, value, depth + 1) for value in values]
         if isinstance(node, ast.Name) and None in values:
             wholes = _taken_from(module).get((module.names.enclosing(node), node.id), [])
-            origins += ["element" for whole in wholes[:_MOST_VALUES] if _origin(module, whole, depth + 1)]
+            origins += ["element" for whole in wholes[: usage.MOST_VALUES] if _origin(module, whole, depth + 1)]
         known[id(values)] = max(origins)
     return known[id(values)]
 
@@ -122,7 +122,7 @@ def _of_call(module: Module, call: ast.Call, depth: int) -> str:
 
 
 def _is_pillow_image(module: Module, node: ast.expr | None) -> bool:
-    values = module.names.values(node)[:_MOST_VALUES] if isinstance(node, ast.Name) else [node]
+    values = module.names.values(node)[: usage.MOST_VALUES] if isinstance(node, ast.Name) else [node]
     calls = [value for value in values if isinstance(value, ast.Call)]
     return any(module.target(call.func) == "PIL.Image.open" or usage.last_name(call) == "convert" for call in calls)
 
@@ -150,9 +150,9 @@ def _may_hold_small(module: Module, node: object, depth: int = 0) -> bool:
         return bool(_origin(module, node.elt))
     if isinstance(node, ast.List | ast.Tuple):
         return any(_origin(module, item) for item in node.elts)
-    if isinstance(node, ast.Name | ast.Attribute) and depth < 2:
+    if isinstance(node, Dotted) and depth < 2:
         values = module.names.values(node)
-        is_shown = 0 < len(values) <= _MOST_VALUES
+        is_shown = 0 < len(values) <= usage.MOST_VALUES
         return not is_shown or any(_may_hold_small(module, value, depth + 1) for value in values)
     if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice):
         return _may_hold_small(module, node.value, depth)

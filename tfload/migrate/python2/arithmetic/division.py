@@ -57,10 +57,10 @@ def changes(module: Module) -> Iterator[Edit | Note]:
     for call in usage.calls_to(module, "numpy.divide"):
         has_float = any(numbers.kind(module, side) == "float" for side in call.args[:2])
         if is_sure and not has_float and guards.is_open(module, call):
-            yield module.source.replace(call.func, writing.spell(module, "divide_arrays", call))
+            yield writing.call_instead(module, call, "divide_arrays")
     for call in usage.builtin_calls(module, "round"):
         if is_sure and guards.is_open(module, call):
-            yield module.source.replace(call.func, writing.spell(module, "round", call))
+            yield writing.call_instead(module, call, "round")
 
 
 def _doubt_of_python3(module: Module) -> Iterator[Note]:

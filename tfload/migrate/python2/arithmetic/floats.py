@@ -13,7 +13,6 @@ from tfload.migrate.text.lists import constant
 from tfload.migrate.text.source import Edit
 
 _SHOWING = ("print", "debug", "info", "warn", "warning", "error")
-_MOST_VALUES = 20
 
 
 def changes(module: Module) -> Iterator[Edit]:
@@ -71,7 +70,7 @@ def _plain_fields(template: str, call: ast.Call) -> Iterator[ast.expr]:
 
 def _is_computed_float(module: Module, node: ast.expr) -> bool:
     """A short literal reads the same in both versions, and so does a whole number."""
-    values = module.names.values(node)[:_MOST_VALUES] if isinstance(node, ast.Name | ast.Attribute) else []
+    values = module.names.values(node)[: usage.MOST_VALUES]
     floats = [value for value in values or [node] if numbers.kind(module, value) == "float"]
     if floats and None in values:
         return True
@@ -85,6 +84,6 @@ def _is_computed_float(module: Module, node: ast.expr) -> bool:
 
 
 def _is_only_shown(module: Module, node: ast.expr) -> bool:
-    statement = next(outer for outer in module.names.ancestors(node) if isinstance(outer, ast.stmt))
+    statement = module.names.statement(node)
     is_printed = isinstance(statement, ast.Expr) and usage.last_name(statement.value) in _SHOWING
     return is_printed or isinstance(statement, ast.Raise | ast.Assert)

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import dotted, is_none
+from tfload.migrate.analysis.names import Dotted, dotted, is_none
 from tfload.migrate.editing import writing
 from tfload.migrate.python2 import guards
 from tfload.migrate.text.lists import Arguments
 from tfload.migrate.text.source import Edit
 
 _ORDERS = ast.Lt | ast.LtE | ast.Gt | ast.GtE
-_MOST_VALUES = 20
 
 
 def changes(module: Module) -> Iterator[Edit]:
@@ -28,9 +27,9 @@ def changes(module: Module) -> Iterator[Edit]:
 
 
 def _may_be_none(module: Module, node: ast.expr) -> bool:
-    if not isinstance(node, ast.Name | ast.Attribute):
+    if not isinstance(node, Dotted):
         return is_none(node)
-    if not any(map(is_none, module.names.values(node)[:_MOST_VALUES])):
+    if not any(map(is_none, module.names.values(node)[: usage.MOST_VALUES])):
         return False
     return (module.names.enclosing(node), module.source.text_of(node)) not in _tested(module)
 

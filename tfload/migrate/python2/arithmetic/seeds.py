@@ -32,6 +32,6 @@ def _seeds(module: Module) -> list[ast.expr]:
 
 def _is_hidden(module: Module) -> bool:
     """Whether `random` is not the standard module, as after `from numpy import *`."""
-    items = [item for item in module.names.imported if item.target.partition(".")[0] == "random"]
+    items = [item for item in module.names.imported if item.package == "random"]
     last_star = max((item.statement.lineno for item in numpy_star.imports(module)), default=0)
     return any(item in module.links or (item.name == "random" and item.statement.lineno < last_star) for item in items)

@@ -25,7 +25,7 @@ def changes(module: Module) -> Iterator[Edit]:
         for call in usage.builtin_calls(module, "ord"):
             is_whole = any(isinstance(node, ast.Constant | ast.Call) for node in call.args)
             if not is_whole and guards.is_open(module, call):
-                yield module.source.replace(call.func, writing.spell(module, "ord", call))
+                yield writing.call_instead(module, call, "ord")
         for call in usage.builtin_calls(module, "map"):
             function = call.args[0] if call.args else None
             if isinstance(function, ast.Name) and function.id == "ord" and guards.is_open(module, call):

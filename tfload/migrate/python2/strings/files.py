@@ -28,11 +28,11 @@ def changes(module: Module) -> Iterator[Edit]:
             yield from _gfile(module, call)
     for call in usage.calls_to(module, "os.fdopen"):
         if _is_unbuffered_text(module, call) and guards.is_open(module, call):
-            yield module.source.replace(call.func, writing.spell(module, "open", call))
+            yield writing.call_instead(module, call, "open")
     if not guards.is_python2(module):
         for call in usage.builtin_calls(module, "open"):
             if _is_unbuffered_text(module, call) and guards.is_open(module, call):
-                yield module.source.replace(call.func, writing.spell(module, "open", call))
+                yield writing.call_instead(module, call, "open")
         return
     for call in usage.builtin_calls(module, "open"):
         if guards.is_open(module, call):
@@ -118,7 +118,7 @@ def _open(module: Module, call: ast.Call) -> Iterator[Edit]:
     # A Python 3 program that opens a file in binary means it, unless it does what Python 3 refuses.
     is_refused = bool(mode and "b" in mode) and any(_is_for_csv(module, use) for use in uses)
     if guards.is_surely_python2(module) or is_refused or _is_unbuffered_text(module, call):
-        yield module.source.replace(call.func, writing.spell(module, "open", call))
+        yield writing.call_instead(module, call, "open")
 
 
 def _receiver(module: Module, node: ast.expr) -> str:

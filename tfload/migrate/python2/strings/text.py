@@ -9,7 +9,7 @@ from tfload.migrate.analysis import sources, usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
 from tfload.migrate.python2 import guards
-from tfload.migrate.text.lists import Arguments, constant, value
+from tfload.migrate.text.lists import Arguments, argument_of, constant, value
 from tfload.migrate.text.source import Edit
 
 _TAKE_BYTES = (
@@ -32,7 +32,7 @@ def changes(module: Module) -> Iterator[Edit]:
         if call.args and not _is_bytes(call.args[0]) and guards.is_open(module, call):
             yield from writing.wrap(module, call.args[0], "as_bytes")
     for call in usage.calls_named(module, "BytesList"):
-        strings = value(Arguments(module.source, call).get("value"))
+        strings = argument_of(call, "value")
         if strings is not None and not _is_bytes(strings) and guards.is_open(module, call):
             yield from writing.wrap(module, strings, "as_bytes")
     for call in module.calls("py_func", "numpy_function"):
@@ -47,7 +47,7 @@ def _deletes_characters(module: Module, call: ast.Call) -> bool:
     if len(call.args) != 2 or call.keywords:
         return False
     table, characters = call.args
-    values = module.names.values(table) if isinstance(table, ast.Name | ast.Attribute) else []
+    values = module.names.values(table)
     has_table = any(isinstance(node, ast.Call) and usage.last_name(node) == "maketrans" for node in [table, *values])
     return has_table or constant(table) is None or module.target(characters).startswith("string.")
 
@@ -60,7 +60,7 @@ def _is_of_a_string(module: Module, call: ast.Call, method: ast.Attribute) -> bo
         return False
     if method.attr == "encode" and _is_used_as_bytes(module, call):
         return False
-    encoding = value(Arguments(module.source, call).get("encoding", 0))
+    encoding = argument_of(call, "encoding", 0)
     if encoding is None:
         return method.attr not in usage.defined_methods(module) and not call.keywords
     name = constant(encoding)

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from tfload.migrate.analysis import sources
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import dotted
-from tfload.migrate.catalog import within
 from tfload.migrate.editing import writing
 from tfload.migrate.old_keras.generator_call import WORKER_OPTIONS, GeneratorCall, Unclear
 from tfload.migrate.text.lists import Arguments
@@ -56,12 +55,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
 def _on_tf_keras(module: Module, call: ast.Call, method: ast.Attribute) -> Iterator[Edit]:
     """tf-keras has tf.keras's methods. Those of Keras 1 and 2 differed from them."""
     is_super = dotted(getattr(method.value, "func", None)) == ["super"]
-    if (
-        method.attr in _OLD_METHODS
-        and module.dialect.keras in ("1", "2")
-        and module.keras_target == "v1"
-        and not is_super
-    ):
+    if method.attr in _OLD_METHODS and module.dialect.is_keras_1_or_2 and module.keras_target == "v1" and not is_super:
         yield from writing.as_function(module, call, method.attr)
         if module.dialect.keras == "1":
             yield Arguments(module.source, call).append('counts="samples"')
@@ -85,8 +79,8 @@ def _is_keras(module: Module, call: ast.Call, method: ast.Attribute) -> bool:
         # Keras 2.3 to 2.15 took the workers in `fit` itself.
         options = {keyword.arg for keyword in call.keywords} & set(WORKER_OPTIONS)
         return bool(options - {"workers"} or (options and module.uses_keras))
-    foreign_imports = (within(item.target, *_OTHER_LIBRARIES) for item in module.names.imported)
-    return (bool(module.keras_names) or not any(foreign_imports)) and not sources.is_own_method(module, method)
+    may_be_keras = bool(module.keras_names) or not module.imports_from(*_OTHER_LIBRARIES)
+    return may_be_keras and not sources.is_own_method(module, method)
 
 
 def _check_owner(module: Module, method: ast.Attribute) -> None:

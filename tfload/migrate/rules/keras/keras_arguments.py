@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.old_keras import arguments, calls, parameters
-from tfload.migrate.text.lists import Arguments, constant
+from tfload.migrate.text.lists import Arguments, constant, has_keyword
 from tfload.migrate.text.source import Edit, Level, Note
 
 NAME = "keras-arguments"
@@ -59,7 +59,7 @@ def _undecided(module: Module) -> Iterator[Note]:
     if "keras" in module.dialect.reasons or not any(item.value.startswith("keras") for item in module.names.imported):
         return
     for call, name in calls.of_names(module):
-        has_rate = bool(call.args) or any(keyword.arg == "learning_rate" for keyword in call.keywords)
+        has_rate = bool(call.args) or has_keyword(call, "learning_rate")
         if name in _MOST_CHANGED and not has_rate:
             yield module.source.note(call, NAME, _UNDECIDED, Level.RESULTS)
     for call, _ in calls.of_methods(module, "compile"):

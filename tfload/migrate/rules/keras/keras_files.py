@@ -6,6 +6,7 @@ from tfload.migrate.analysis import sources
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
 from tfload.migrate.old_keras import calls, needs
+from tfload.migrate.text.lists import has_keyword
 from tfload.migrate.text.source import Edit
 
 NAME = "keras-files"
@@ -14,10 +15,10 @@ _STAND_INS = {"save": "save_model", "save_weights": "save_weights", "load_weight
 
 
 def check(module: Module) -> Iterator[Edit]:
-    if module.dialect.keras not in ("1", "2") or not sources.mentions_keras_models(module):
+    if not module.dialect.is_keras_1_or_2 or not sources.mentions_keras_models(module):
         return
     for call, method in calls.of_methods(module, *_STAND_INS):
-        has_path = bool(call.args) or any(keyword.arg == "filepath" for keyword in call.keywords)
+        has_path = bool(call.args) or has_keyword(call, "filepath")
         # A Saver takes a session and a path.
         is_saver = method.attr == "save" and len(call.args) > 1
         is_fine = needs.takes_the_name(call, method, module.keras_target)

@@ -119,7 +119,7 @@ def _replaced(module: Module) -> dict[str, str]:
         if sources.mentions(module, r"\bMerge\("):
             replaced |= {"models.Sequential": "Sequential", "Sequential": "Sequential"}
     # Keras 1 had a function of this name, and Keras 2 a module.
-    if any(name == "layers.merge" and calls.call_of(module, node) for node, name in module.keras_names):
+    if any(name == "layers.merge" and module.names.call_of(node) for node, name in module.keras_names):
         replaced["layers.merge"] = "merge"
     return replaced
 
@@ -149,10 +149,10 @@ def _imdb(module: Module) -> Iterator[Edit]:
 
 def _by_place(module: Module) -> Iterator[Edit]:
     """Names whose successor depends on how they are used."""
-    if module.keras_target == "3" or module.dialect.keras not in ("1", "2"):
+    if module.keras_target == "3" or not module.dialect.is_keras_1_or_2:
         return
     for node, name in calls.named(module):
-        call, new = calls.call_of(module, node), ""
+        call, new = module.names.call_of(node), ""
         keywords = {keyword.arg: keyword for keyword in call.keywords} if call else {}
         if name.startswith("optimizers.") and isinstance(module.names.parent[node], ast.ClassDef):
             # These are the classes whose `get_updates` a subclass can replace.

@@ -16,7 +16,7 @@ _METHODS = {"build", "call", "step", "compute_output_shape", "get_output_shape_f
 
 
 def check(module: Module) -> Iterator[Edit]:
-    if module.keras_target == "3" or module.dialect.keras not in ("1", "2"):
+    if module.keras_target == "3" or not module.dialect.is_keras_1_or_2:
         return
     for kind in module.names.nodes(ast.ClassDef):
         methods = {node.name for node in kind.body if isinstance(node, ast.FunctionDef)}

@@ -87,7 +87,7 @@ def _is_of_keras(module: Module, node: ast.Attribute, makers: tuple[str, ...]) -
     # A project may have its own copy of the old class.
     if sources.mentions(module, rf"\b(?:def|class) (?:{'|'.join(makers)})\b"):
         return False
-    values = sources.values_of(module, node.value)[1] or [node.value]
+    values = sources.values_or_itself(module, node.value)
     if all(isinstance(value, ast.Call) and usage.last_name(value) in makers for value in values):
         return True
     # The source does not show the object, as of a parameter. A telling name is enough, if nothing else can have it.
@@ -143,15 +143,14 @@ def _fit(module: Module) -> Iterator[Edit]:
         arguments = Arguments(module.source, call)
         weights = arguments.keywords.get("class_weight")
         if weights and not _is_plain(module, weights.value):
-            function = module.importing.spell("tfload.legacy.class_weight", call)
-            yield from module.source.wrap(arguments.value_span(weights), f"{function}(", ")")
+            yield from writing.wrap_in_stand_in(module, arguments.value_span(weights), "class_weight", call)
 
 
 def _is_plain(module: Module, weights: ast.expr) -> bool:
     """Whether it is from classes to weights, which is all that today's Keras takes."""
     if module.target(getattr(weights, "func", weights)) == "tfload.legacy.class_weight":
         return True
-    values = sources.values_of(module, weights)[1] or [weights]
+    values = sources.values_or_itself(module, weights)
     keys = [key for binding in values for key in (binding.keys if isinstance(binding, ast.Dict) else [None])]
     return all(isinstance(key, ast.Constant) and isinstance(key.value, int) for key in keys)
 

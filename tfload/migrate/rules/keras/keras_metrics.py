@@ -47,7 +47,7 @@ def _optimizer(module: Module, arguments: Arguments, argument: Argument | None) 
     if argument is None or node is None:
         return
     same = ("sgd",) if is_keras_1 else _SAME_OPTIMIZERS[module.keras_target]
-    values = sources.values_of(module, node)[1] or [node]
+    values = sources.values_or_itself(module, node)
     is_made = [isinstance(binding, ast.Call) and not isinstance(binding.func, ast.Subscript) for binding in values]
     if not all(
         is_object or str(getattr(binding, "value", "")).lower() in same

@@ -59,7 +59,7 @@ def check(module: Module) -> Iterator[Edit]:
 def _move(module: Module) -> Iterator[Edit]:
     """Every file that imports TensorFlow or Keras makes the choice first, as any of them may be the first to run."""
     module.packages.add("tf-keras")
-    imports_it = any(within(item.target, *_PACKAGES) for item in module.names.imported)
+    imports_it = module.imports_from(*_PACKAGES)
     if imports_it and MARKER not in module.source.text and (top := _first_import(module)):
         mode = "graph_mode=False" * (module.keras_target == "v2")
         yield module.source.add_before(top, "import tfload", f"tfload.legacy.{MARKER}{mode})")

@@ -41,10 +41,10 @@ def check(module: Module) -> Iterator[Edit | Note]:
         item.target.lstrip(".").partition(".")[0]
         for member in program
         for item in member.names.imported
-        if item not in member.links and item.target.partition(".")[0] not in _KNOWN
+        if item not in member.links and item.package not in _KNOWN
     ]
     for call in starts:
-        statement = flow.statement_of(module, call)
+        statement = module.names.statement(call)
         why = f"{min(strangers)}, which is not at hand, may add a queue runner" if strangers else ""
         edits = None if why else _Removal(module, call).edits()
         if module.silenced(statement, NAME) or any(
@@ -106,7 +106,7 @@ class _Removal:
     def _find(self) -> bool:
         """Collect what goes, and say whether all of it can."""
         module, start = self._module, self._start
-        statement = flow.statement_of(module, start)
+        statement = module.names.statement(start)
         threads = flow.sole_target(statement)
         if module.names.parent[start] is not statement or not (threads or isinstance(statement, ast.Expr)):
             return False
@@ -132,7 +132,7 @@ class _Removal:
             call = module.names.parent.get(method) if method else None
             if not isinstance(call, ast.Call) or flow.scope_of(module, call) is not flow.scope_of(module, assignment):
                 return False
-            statement, action = flow.statement_of(module, call), (dotted(call.func) or [""])[1:]
+            statement, action = module.names.statement(call), (dotted(call.func) or [""])[1:]
             is_bare = isinstance(statement, ast.Expr) and statement.value is call
             if (
                 is_bare

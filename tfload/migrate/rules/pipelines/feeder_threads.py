@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import sources
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import Binding, Dotted
+from tfload.migrate.analysis.names import Binding
 from tfload.migrate.text.source import Level, Note
 
 NAME = "feeder-threads"
@@ -30,7 +30,7 @@ def _is_fed(module: Module, node: Binding, depth: int = 0) -> bool:
         for part in ast.walk(node):
             if module.tf_name(part).endswith("placeholder"):
                 return True
-            home, values = sources.values_of(module, part) if isinstance(part, Dotted) else (module, [])
+            home, values = sources.values_of(module, part)
             if any(_is_fed(home, value, depth + 1) for value in values):
                 return True
     return False

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis.module import Module, Use
 from tfload.migrate.analysis.names import dotted
-from tfload.migrate.catalog import below_tf, status, within
+from tfload.migrate.catalog import status, tf_name_of, within
 from tfload.migrate.editing.redirect import redirect
 from tfload.migrate.text.lists import constant
 from tfload.migrate.text.source import Edit, Level, Located, Note
@@ -44,7 +44,7 @@ _NO_DROP_IN = ("LMDBReader", "ParallelReader", "single_pass_read", "PriorityQueu
 
 @functools.cache
 def drop_in(target: str) -> str | None:
-    name = (below_tf(target) or ("",))[0]
+    name = tf_name_of(target)
     return f"tfload.v1.{name.rpartition('.')[2]}" if name in DROP_INS else None
 
 
@@ -74,7 +74,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
 
 
 def _import_meta_graph(target: str) -> str | None:
-    return "tfload.v1.import_meta_graph" if (below_tf(target) or ("",))[0] == "train.import_meta_graph" else None
+    return "tfload.v1.import_meta_graph" if tf_name_of(target) == "train.import_meta_graph" else None
 
 
 def _obstacles(module: Module, queue_uses: list[Use]) -> Iterator[tuple[Use, str]]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import dotted
+from tfload.migrate.analysis.names import Dotted, dotted
 from tfload.migrate.rules.pipelines.thread_settings import THREADS, counts_cpus
 from tfload.migrate.text.lists import Arguments
 from tfload.migrate.text.source import Edit
@@ -45,7 +45,7 @@ def _assignments(module: Module, call: ast.Call) -> Iterator[ast.Assign]:
         if len(statement.targets) == 1 and isinstance(target, ast.Attribute) and target.attr in THREADS:
             owner = target.value
             if (
-                isinstance(owner, ast.Name | ast.Attribute)
+                isinstance(owner, Dotted)
                 and dotted(owner)
                 and module.names.values(owner) == [call]
                 and not module.silenced(statement, NAME)

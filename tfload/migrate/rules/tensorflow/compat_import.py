@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import links
 from tfload.migrate.analysis.module import Module, Use
-from tfload.migrate.analysis.names import dotted
+from tfload.migrate.analysis.names import dotted, last_part
 from tfload.migrate.catalog import status, within
+from tfload.migrate.text.lists import has_keyword
 from tfload.migrate.text.source import Edit, Level, Note
 
 NAME = "compat-import"
@@ -40,7 +41,7 @@ def _passes_keep_prob(module: Module) -> bool:
     if not module.looks_like_tf2:
         for call in module.calls("nn.dropout"):
             names = [keyword.arg or "" for keyword in call.keywords] + [
-                (dotted(argument) or [""])[-1] for argument in call.args[1:2]
+                last_part(argument) for argument in call.args[1:2]
             ]
             if call.func in unpinned and any("keep" in name.lower() for name in names):
                 return True
@@ -99,7 +100,7 @@ def _opposite(module: Module) -> list[Use]:
 
 
 def _says_what_to_drop(call: ast.Call) -> bool:
-    if any(keyword.arg == "rate" for keyword in call.keywords):
+    if has_keyword(call, "rate"):
         return True
     return any(re.fullmatch(r"1(\.0)? - [\w.]*keep\w*", ast.unparse(share)) for share in call.args[1:2])
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator
 
 from tfload.migrate.analysis.module import Module, Use
-from tfload.migrate.catalog import below_tf, exists, removed_private_names, renamed, within
+from tfload.migrate.catalog import exists, removed_private_names, renamed, tf_name_of, within
 from tfload.migrate.editing.redirect import redirect
 from tfload.migrate.rules.pipelines import queue_input
 from tfload.migrate.text.source import Edit
@@ -105,7 +105,7 @@ STAND_INS = {
 
 @functools.cache
 def successor(target: str) -> str | None:
-    name = (below_tf(target) or ("",))[0]
+    name = tf_name_of(target)
     if not within(target, "tensorflow"):
         return None
     if stand_in := renamed(name, STAND_INS):
@@ -121,7 +121,7 @@ def successor(target: str) -> str | None:
 
 
 def _is_gone(target: str) -> bool:
-    name = (below_tf(target) or ("",))[0]
+    name = tf_name_of(target)
     is_gone = within(name, "contrib", "examples", *_SEQ2SEQ) and not within(name, "contrib.keras")
     return is_gone and within(target, "tensorflow")
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import sources
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import dotted
-from tfload.migrate.catalog import below_tf, renamed, within
+from tfload.migrate.analysis.names import last_part
+from tfload.migrate.catalog import renamed, tf_name_of
 from tfload.migrate.editing.redirect import redirect
 from tfload.migrate.text.lists import Arguments, argument_of, constant
 from tfload.migrate.text.source import Edit, Note
@@ -37,7 +37,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
         return
     needs_old = module.group_has("old flags", _needs_old_flags)
     if needs_old and not module.group_has("Abseil's flags", _needs_abseil):
-        yield from redirect(module, NAME, lambda target: renamed((below_tf(target) or ("",))[0], _STAND_INS))
+        yield from redirect(module, NAME, lambda target: renamed(tf_name_of(target), _STAND_INS))
         return
     for call, _, name in _definitions(module):
         if name not in _ABSEILS_FLAGS or argument_of(call, "allow_override"):
@@ -68,7 +68,7 @@ def _needs_old_flags(module: Module) -> bool:
         return True
     for call, function, name in _definitions(module):
         default = argument_of(call, "default", 1)
-        literal = float("inf") if (dotted(default) or [""])[-1] == "inf" else constant(default)
+        literal = float("inf") if last_part(default) == "inf" else constant(default)
         is_refused = literal not in (None, ...) and not isinstance(literal, _TAKEN.get(function, object))
         # Abseil makes a float of such a default, which cannot count anything.
         is_count = function == "DEFINE_float" and type(literal) is int and bool(_COUNT.search(str(name)))
@@ -83,15 +83,13 @@ def _assigned(module: Module) -> Iterator[str]:
     owners = {"FLAGS", *_parameters_for_flags(module)}
     for node in module.names.nodes(ast.Attribute):
         if isinstance(node.ctx, ast.Store):
-            is_flags = (dotted(node.value) or [""])[-1] in owners or module.tf_name(node.value).endswith("flags.FLAGS")
+            is_flags = last_part(node.value) in owners or module.tf_name(node.value).endswith("flags.FLAGS")
             yield from [node.attr] * is_flags
 
 
 def _needs_abseil(module: Module) -> bool:
     members = (re.sub(r".*?\bflags\.?", "", use.name).partition(".")[0] for use in module.using(*_FLAGS))
-    return any(member not in _HAS for member in members) or any(
-        within(item.target, "absl") for item in module.names.imported
-    )
+    return any(member not in _HAS for member in members) or module.imports_from("absl")
 
 
 def _parameters_for_flags(module: Module) -> Iterator[str]:

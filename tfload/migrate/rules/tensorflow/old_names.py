@@ -5,11 +5,19 @@ import functools
 from collections.abc import Iterator
 
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.catalog import BEFORE_1_0, below_tf, exists, removed_private_names, renamed, status, within
+from tfload.migrate.catalog import (
+    BEFORE_1_0,
+    exists,
+    removed_private_names,
+    renamed,
+    status,
+    tf_name_of,
+    within,
+)
 from tfload.migrate.editing.redirect import redirect
 from tfload.migrate.evidence.tensorflow import has_axis_first, has_axis_last
 from tfload.migrate.rules.tensorflow import compat_import
-from tfload.migrate.text.lists import Arguments, constant, value
+from tfload.migrate.text.lists import Arguments, argument_of, constant
 from tfload.migrate.text.source import Edit, Note
 
 NAME = "old-names"
@@ -53,13 +61,13 @@ _MASK = "Before TensorFlow 1.0 reverse took a mask. Give it a list of axes."
 
 @functools.cache
 def successor(target: str) -> str | None:
-    name = (below_tf(target) or ("",))[0]
+    name = tf_name_of(target)
     new = renamed(name, {**BEFORE_1_0, **MOVED}) or renamed(name, removed_private_names())
     return f"tensorflow.compat.v1.{new}" if new and not new.startswith("-") and exists(f"tf.{new}") else None
 
 
 def _is_gone(target: str) -> bool:
-    name = (below_tf(target) or ("",))[0]
+    name = tf_name_of(target)
     return within(name, "python", "models") and status(name) == "gone"
 
 
@@ -110,7 +118,7 @@ def _old_order(module: Module, name: str, call: ast.Call) -> list[str]:
 def _reverse(module: Module) -> Iterator[Edit | Note]:
     source = module.source
     for call in module.calls("reverse"):
-        mask = value(Arguments(source, call).get("dims", 1))
+        mask = argument_of(call, "dims", 1)
         flags = [constant(item) for item in mask.elts] if isinstance(mask, ast.List | ast.Tuple) else []
         # Today's takes a mask too, as the axes 0 and 1.
         if mask and flags and all(isinstance(flag, bool) for flag in flags):

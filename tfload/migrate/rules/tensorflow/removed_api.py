@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tfload.migrate.analysis import fallbacks
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import Reference
-from tfload.migrate.catalog import below_keras, below_tf, exists, status, within
+from tfload.migrate.catalog import below_keras, exists, status, tf_name_of, within
 from tfload.migrate.rules.keras import keras_imports
 from tfload.migrate.text.lists import constant
 from tfload.migrate.text.source import Edit, Located, Note
@@ -135,7 +135,7 @@ def _message(module: Module, target: str) -> str | None:
         return f"The {package} package does not run on today's TensorFlow. Rewrite this part for Keras."
     if within(target, "tf_slim"):
         return None if exists(target) else f"tf-slim has no {target.removeprefix('tf_slim.')}. Rewrite this part."
-    name = (below_tf(target) or ("",))[0]
+    name = tf_name_of(target)
     if not within(target, "tensorflow") or not (status(name) == "gone" or within(name, "contrib", "estimator")):
         return None
     family = max((prefix for prefix in _REMEDIES if within(name, prefix)), key=len, default="")
