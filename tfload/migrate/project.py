@@ -67,7 +67,8 @@ def migrate(
 
     `chosen` has the parts of the dialect that the user gave.
     """
-    later, rules = [rule for rule in rules if rule in NATIVE], [rule for rule in rules if rule not in NATIVE]
+    native_rules = [rule for rule in rules if rule in NATIVE]
+    rules = [rule for rule in rules if rule not in NATIVE]
     outcomes = {path: Outcome(path, data, data) for path, data in files.items()}
     opened = {}
     for path, data in files.items():
@@ -86,8 +87,8 @@ def migrate(
     target.choose(past + modules + unnamed, may_move=tf_keras in rules)
     imported = {dependency for module in modules for dependency in links.imported(module)}
     stale = {module: _left_to_do(module, rules) for module in unnamed if module in imported}
-    if later:
-        _migrate_in_rounds(outcomes, opened, rules, later, unnamed, stale, advance)
+    if native_rules:
+        _migrate_in_rounds(outcomes, opened, rules, native_rules, unnamed, stale, advance)
         return list(outcomes.values())
 
     def migrate_file(outcome: Outcome) -> Outcome:
@@ -109,12 +110,12 @@ def _migrate_in_rounds(
     outcomes: Mapping[Path, Outcome],
     opened: Mapping[Path, tuple[Script | Notebook, Module]],
     rules: Sequence[Rule],
-    later: Sequence[Rule],
+    native_rules: Sequence[Rule],
     unnamed: Sequence[Module],
     stale: Mapping[Module, str],
     advance: Callable[[], None],
 ) -> None:
-    """Apply `rules`, and then each of `later` to what they have made of the whole project."""
+    """Apply `rules`, and then each of `native_rules` to what they have made of the whole project."""
     drafts = {}
     for path, outcome in outcomes.items():
         if path in opened:
@@ -123,7 +124,7 @@ def _migrate_in_rounds(
         advance()
     # A file that could not be migrated still tells what it uses.
     context = [*unnamed, *(module for path, (_, module) in opened.items() if path not in drafts)]
-    for rule in later:
+    for rule in native_rules:
         # One rewrite can make another provable.
         for turn in range(_MOST_TURNS, 0, -1):
             if not _revise(drafts, context, rule, is_last=turn == 1):

@@ -30,7 +30,7 @@ class Finding:
 
     @property
     def place(self) -> str:
-        cell = f":cell {self.note.cell}" * bool(self.note.cell)
+        cell = f":cell {self.note.cell}" if self.note.cell else ""
         return f"{masked(self.path)}{cell}:{self.note.line}"
 
 
@@ -58,8 +58,8 @@ def _heading(level: Level, places: Sequence[Finding]) -> str:
 
 
 def _listed(names: Sequence[str], most: int = _MOST_LISTED) -> str:
-    more = len(names) - most
-    return ", ".join(names[:most]) + f" and {more} more" * (more > 0)
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
 
 def _cause(places: Sequence[Finding]) -> str:
@@ -80,7 +80,7 @@ def _folded(advice: Sequence[Finding]) -> Iterator[str]:
     for finding in advice:
         by_rule[finding.note.rule].append(finding.place)
     for rule, places in by_rule.items():
-        yield f"    {rule}: {places[0]}" + f" and {len(places) - 1} more" * (len(places) > 1)
+        yield f"    {rule}: {_listed(places, 1)}"
     yield "    None of it has to be followed. To read it, run this again with --advice."
 
 
@@ -154,21 +154,25 @@ def summary(outcomes: Sequence[Outcome], skipped: Sequence[Path], written: bool,
     yield from map(masked, dict.fromkeys(decision for outcome in outcomes for decision in outcome.decisions))
     verb = "changed" if written else "would change"
     yield f"{changed} of {len(outcomes)} files {verb}; notes that need a person: {to_do}."
-    packages = sorted({name for outcome in outcomes for name in outcome.packages})
-    calls = [
-        masked(f"    {call}  # {outcome.path}")
-        for outcome in outcomes
-        if outcome.changed
-        for call in outcome.keras_calls
-    ]
-    steps = ["Run this again without --diff or --check to rewrite the files."] * bool(changed and not written)
-    steps += [f"Install what the program now needs: pip install {' '.join(packages)}"] * bool(packages)
-    steps += ["Work through the notes above."] * bool(to_do)
-    steps += [f"Check that the data is the same: {masked(verifying)}"] * bool(verifying)
-    steps += ["Run the program as before, with tfload installed."] * bool(changed)
-    steps += ["\n".join(["To train a Keras model on the same input:", *calls])] * bool(calls)
-    yield from ["Next:"] * bool(steps)
-    yield from (f"  {number}. {step}" for number, step in enumerate(steps, 1))
+    if steps := list(_next_steps(outcomes, written, to_do, verifying)):
+        yield "Next:"
+        yield from (f"  {number}. {step}" for number, step in enumerate(steps, 1))
+
+
+def _next_steps(outcomes: Sequence[Outcome], written: bool, to_do: int, verifying: str) -> Iterator[str]:
+    changed = [outcome for outcome in outcomes if outcome.changed]
+    if changed and not written:
+        yield "Run this again without --diff or --check to rewrite the files."
+    if packages := sorted({name for outcome in outcomes for name in outcome.packages}):
+        yield f"Install what the program now needs: pip install {' '.join(packages)}"
+    if to_do:
+        yield "Work through the notes above."
+    if verifying:
+        yield f"Check that the data is the same: {masked(verifying)}"
+    if changed:
+        yield "Run the program as before, with tfload installed."
+    if calls := [masked(f"    {call}  # {outcome.path}") for outcome in changed for call in outcome.keras_calls]:
+        yield "\n".join(["To train a Keras model on the same input:", *calls])
 
 
 def _dialects(outcomes: Sequence[Outcome]) -> Iterator[str]:

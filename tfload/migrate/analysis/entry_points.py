@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import sources, usage
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import Function, Imported, dotted
+from tfload.migrate.analysis.names import Function, Imported, dotted, parameter_defaults
 from tfload.migrate.rules.pipelines.queue_input import drop_in
 
 
@@ -119,8 +119,8 @@ def _argument(module: Module, parameter: ast.Name) -> ast.expr | None:
     if function is None or function.col_offset:
         return None
     names = [argument.arg for argument in function.args.args]
-    defaults: dict[str | None, ast.expr] = dict(zip(names[::-1], function.args.defaults[::-1], strict=False))
+    values = parameter_defaults(function)
     for call in usage.calls_named(module, function.name)[:1]:
-        defaults.update(zip(names, call.args, strict=False))
-        defaults.update((keyword.arg, keyword.value) for keyword in call.keywords)
-    return defaults.get(parameter.id)
+        values.update(zip(names, call.args, strict=False))
+        values.update((keyword.arg, keyword.value) for keyword in call.keywords if keyword.arg)
+    return values.get(parameter.id)

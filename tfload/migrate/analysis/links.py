@@ -23,8 +23,9 @@ _File = tuple[_Parts, Module]
 
 def link(modules: Sequence[Module]) -> None:
     files = _ModuleIndex(modules)
+    project = list(modules)
     for module in modules:
-        module.project = list(modules) if module is modules[0] else modules[0].project
+        module.project = project
         for item in module.names.imported:
             for dependency, rest in files.along(module, item.target):
                 module.links[item] = (dependency, rest)
@@ -66,20 +67,19 @@ def imported(module: Module) -> list[Module]:
     return [dependency for _, dependency in module.imports]
 
 
-def users(module: Module) -> set[Module]:
-    """The file, and all that import it, directly or not."""
-    return {module, *reach([module], lambda member: member.importers)}
+def users(*modules: Module) -> set[Module]:
+    """The files, and all that import them, directly or not."""
+    return {*modules, *reach(modules, lambda member: member.importers)}
 
 
-def loaded(module: Module) -> set[Module]:
-    """The file, and all that it imports, directly or not."""
-    return {module, *reach([module], imported)}
+def loaded(*modules: Module) -> set[Module]:
+    """The files, and all that they import, directly or not."""
+    return {*modules, *reach(modules, imported)}
 
 
-def program(module: Module) -> set[Module]:
-    """The file, all that import it, and all that those import."""
-    members = users(module)
-    return members | reach(members, imported)
+def program(*modules: Module) -> set[Module]:
+    """The files, all that import them, and all that those import."""
+    return loaded(*users(*modules))
 
 
 def scripts(module: Module) -> list[Path]:
@@ -97,7 +97,7 @@ def scripts(module: Module) -> list[Path]:
 
 def loads(module: Module, fact: str, test: Callable[[Module], object]) -> bool:
     """Whether any file that is `loaded` with it passes the test, which `fact` names."""
-    return module in module.group_fact(("loads", fact), lambda: _users_of_any(module.group, test))
+    return module in module.group_fact(("loads", fact), lambda: users(*filter(test, module.group)))
 
 
 def loads_tensorflow(module: Module) -> bool:
@@ -106,17 +106,7 @@ def loads_tensorflow(module: Module) -> bool:
 
 def program_has(module: Module, fact: str, test: Callable[[Module], object]) -> bool:
     """Whether any file of its `program` passes the test, which `fact` names."""
-
-    def members() -> set[Module]:
-        starts = _users_of_any(module.group, test)
-        return starts | reach(starts, imported)
-
-    return module in module.group_fact(("program", fact), members)
-
-
-def _users_of_any(group: Sequence[Module], test: Callable[[Module], object]) -> set[Module]:
-    passing = set(filter(test, group))
-    return passing | reach(passing, lambda member: member.importers)
+    return module in module.group_fact(("program", fact), lambda: program(*filter(test, module.group)))
 
 
 def reach(starts: Iterable[Module], step: Callable[[Module], Iterable[Module]]) -> set[Module]:

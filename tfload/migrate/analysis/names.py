@@ -4,6 +4,7 @@ import ast
 import collections
 import dataclasses
 import functools
+import types
 from typing import Any, TypeVar
 
 from tfload.errors import ConversionError
@@ -157,8 +158,13 @@ class NameTable:
         return ancestors
 
     def enclosing(self, node: ast.AST) -> Function | None:
+        """The innermost function around the node."""
+        return self.nearest(node, Function)
+
+    def nearest(self, node: ast.AST, kinds: type | types.UnionType) -> Any:
+        """The innermost node of these kinds around the node, or None."""
         outer = self.parent.get(node)
-        while outer is not None and not isinstance(outer, Function):
+        while outer is not None and not isinstance(outer, kinds):
             outer = self.parent.get(outer)
         return outer
 

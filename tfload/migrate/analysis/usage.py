@@ -36,7 +36,7 @@ def first_values(module: Module, node: ast.expr) -> list[Binding]:
     return module.names.values(node)[:MOST_VALUES] if isinstance(node, Dotted) else [node]
 
 
-def last_name(call: ast.AST | None) -> str:
+def last_name(call: object) -> str:
     """The called name: `load` for `pickle.load(...)` and for `load(...)`, and "" for what is not a call."""
     if not isinstance(call, ast.Call):
         return ""
@@ -61,7 +61,7 @@ def calls_named(module: Module, *names: str) -> list[ast.Call]:
     return [call for name in names for call in calls.get(name, ())]
 
 
-def builtin(module: Module, call: ast.AST | None) -> str:
+def builtin(module: Module, call: object) -> str:
     """The name of the built-in that is called, or nothing."""
     if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and not module.names.values(call.func):
         return call.func.id

@@ -29,10 +29,10 @@ def spell(module: Module, target: str, at: Located) -> str:
     return known[key]
 
 
-def wrap(module: Module, node: ast.expr, function: str) -> Iterator[Edit]:
+def wrap(module: Module, node: ast.expr, function: str, more_arguments: str = "") -> Iterator[Edit]:
     start, stop = module.source.span(node)
-    space = " " * module.source.text[start - 1 : start].isalnum()
-    return module.source.wrap((start, stop), f"{space}{spell(module, function, node)}(", ")")
+    space = " " if module.source.text[start - 1 : start].isalnum() else ""
+    return module.source.wrap((start, stop), f"{space}{spell(module, function, node)}(", f"{more_arguments})")
 
 
 def wrap_in_stand_in(module: Module, span: Span, name: str, at: Located) -> Iterator[Edit]:

@@ -14,8 +14,11 @@ _KERAS_1_KEYWORDS = ("nb_epoch", "samples_per_epoch", "nb_val_samples", "val_sam
 _KERAS_2_KEYWORDS = ("epochs", "steps_per_epoch", "validation_steps", "steps", "workers")
 _KERAS_2_NAMES = ("initializers", "losses", "utils.Sequence", "utils.to_categorical", "backend.image_data_format")
 _KERAS_3_NAMES = ("ops", "random", "saving", "Variable", "Layer", "config")
+# Keras 2.9 moved the image functions here.
+_MOVED_IN_2_9 = ("utils.load_img", "utils.img_to_array", "utils.pad_sequences")
 # Sizes that are far likelier a kernel and its stride than a kernel's two sides.
 _STRIDED = {(size, 2) for size in range(3, 8)}
+# The versions that are left possible, what shows it, and whether that is proof.
 _Found = tuple[tuple[str, ...], str, bool]
 
 
@@ -23,16 +26,8 @@ def clues(module: Module) -> Iterator[Clue]:
     if target.MARKER in module.source.text:
         yield Clue("keras", ("3",), f"{module.path.name} is migrated")
         return
-    seen = set()
-    for versions, sign, is_proof in (
-        *_todays(module),
-        *_names(module),
-        *_calls(module),
-        *_methods(module),
-        *_habits(module),
-    ):
-        if (versions, is_proof) not in seen:
-            seen.add((versions, is_proof))
+    for find in (_todays, _names, _calls, _methods, _habits):
+        for versions, sign, is_proof in find(module):
             yield Clue("keras", versions, f"{sign} in {module.path.name}", is_proof)
 
 
@@ -43,8 +38,7 @@ def _todays(module: Module) -> Iterator[_Found]:
 
 
 def _names(module: Module) -> Iterator[_Found]:
-    is_python_keras = module.imports_from("tensorflow.python.keras", "tensorflow.contrib.keras")
-    if is_python_keras and not module.looks_like_tf2:
+    if module.imports_from("tensorflow.python.keras", "tensorflow.contrib.keras") and not module.looks_like_tf2:
         yield ("tf",), "a private path to tf.keras", True
     for name in dict.fromkeys(name for _, name in module.keras_names):
         new = tables.successor(name) or ""
@@ -59,17 +53,14 @@ def _names(module: Module) -> Iterator[_Found]:
         is_new_layer = new.startswith("layers.") and tables.signature("2", new) and not tables.signature("1", new)
         if is_new_layer or within(name, *_KERAS_2_NAMES):
             yield _SINCE_2, f"keras.{name}", True
-    # Keras 2.9 moved the image functions here.
-    if any(
-        within(name, "utils.load_img", "utils.img_to_array", "utils.pad_sequences") for _, name in module.keras_names
-    ):
+    if any(within(name, *_MOVED_IN_2_9) for _, name in module.keras_names):
         yield ("tf", "3"), "keras.utils", True
 
 
 def _calls(module: Module) -> Iterator[_Found]:
     for call, name in calls.of_names(module):
-        first, second, third = (tables.signature(version, name) for version in "123")
-        known = [signature.defaults if signature else {} for signature in (first, second, third)]
+        keras_1, keras_2, keras_3 = (tables.signature(version, name) for version in "123")
+        known = [signature.defaults if signature else {} for signature in (keras_1, keras_2, keras_3)]
         for keyword in filter(None, (keyword.arg for keyword in call.keywords)):
             in_1, in_2, in_3 = (keyword in parameters for parameters in known)
             if name.endswith("Model"):
@@ -79,32 +70,30 @@ def _calls(module: Module) -> Iterator[_Found]:
             if in_1 and not in_2 and not in_3:
                 yield _UP_TO_2_3 if keyword != "epsilon" else _BEFORE_3, f"{keyword}=", True
                 yield ("1",), f"{keyword}=", False
-            elif in_2 and first and not in_1:
+            elif in_2 and keras_1 and not in_1:
                 yield _SINCE_2, f"{keyword}=", True
-            if (in_2 and third and not in_3 and keyword != "alpha") or keyword == "batch_input_shape":
+            if (in_2 and keras_3 and not in_3 and keyword != "alpha") or keyword == "batch_input_shape":
                 yield _BEFORE_3, f"{keyword}=", True
-        if (
-            name.startswith("layers.Conv")
-            and name.endswith("2D")
-            and isinstance(next(iter(call.args[1:]), None), ast.Tuple)
-        ):
+        is_2d_convolution = name.startswith("layers.Conv") and name.endswith("2D")
+        if is_2d_convolution and len(call.args) > 1 and isinstance(call.args[1], ast.Tuple):
             yield _SINCE_2, "a kernel's size as a pair", True
-        if (
-            name == "callbacks.ModelCheckpoint"
-            and call.args
-            and not (ending(call.args[0]) or ".h5").endswith((".h5", ".keras"))
-        ):
+        if name == "callbacks.ModelCheckpoint" and _path_lacks_suffix(call, ".h5", ".keras"):
             yield _BEFORE_3, "a checkpoint's name", True
         if arguments.has_keras_1_kernel(call, name) and len({ast.dump(size) for size in call.args[1:3]}) == 1:
             yield ("1",), "a kernel's size as two arguments", False
 
 
+def _path_lacks_suffix(call: ast.Call, *suffixes: str) -> bool:
+    """Whether the source shows how the first argument ends, and that is with none of these."""
+    end = ending(call.args[0]) if call.args else None
+    return bool(end and not end.endswith(suffixes))
+
+
 def _methods(module: Module) -> Iterator[_Found]:
-    for _, method in calls.of_methods(module, *calls.GENERATOR_METHODS, "predict_classes"):
-        if module.is_beside_keras:
-            yield _BEFORE_3, method.attr, True
     if not module.is_beside_keras:
         return
+    for _, method in calls.of_methods(module, *calls.GENERATOR_METHODS, "predict_classes"):
+        yield _BEFORE_3, method.attr, True
     for call, method in calls.of_methods(module, "fit", *calls.GENERATOR_METHODS):
         if method.attr == "fit_generator" and len(call.args) > 3:
             yield ("1", "tf"), "fit_generator's fourth argument by position", True
@@ -115,7 +104,7 @@ def _methods(module: Module) -> Iterator[_Found]:
             elif keyword.arg in _KERAS_2_KEYWORDS:
                 yield _SINCE_2, f"{keyword.arg}=", True
     for call, _ in calls.of_methods(module, "save_weights"):
-        if call.args and not (ending(call.args[0]) or ".weights.h5").endswith(".weights.h5"):
+        if _path_lacks_suffix(call, ".weights.h5"):
             yield _BEFORE_3, "a name for save_weights", True
     yield from ((_BEFORE_3, f".{name}", True) for name in needs.REMOVED_ATTRIBUTES if name in module.attributes)
 
@@ -124,7 +113,6 @@ def _habits(module: Module) -> Iterator[_Found]:
     """From the most telling to the least."""
     if not module.keras_names:
         return
-    targets = [item.target for item in module.names.imported]
     if module.looks_like_tf2:
         yield ("tf", "3"), "TensorFlow 2 code", False
     for call, name in calls.of_names(module):
@@ -134,13 +122,13 @@ def _habits(module: Module) -> Iterator[_Found]:
             yield ("tf", "3"), "an argument of Keras 2.4 or later", False
         if arguments.has_keras_1_kernel(call, name) and (constant(call.args[1]), constant(call.args[2])) in _STRIDED:
             yield ("tf", "3"), "a stride by position", False
-    if any(within(name, "tensorflow.keras") for name in targets) or module.using("keras"):
+    is_tf_keras = module.imports_from("tensorflow.keras") or module.using("keras")
+    if is_tf_keras:
         yield ("tf", "3"), "tf.keras", False
     elif module.uses_keras:
         yield ("1", "2", "3"), "the keras package", False
     # TensorFlow 2's tutorials began with such a line too.
-    is_tf_keras = any(within(name, "tensorflow.keras") for name in targets) or module.using("keras")
-    if any(name.startswith("__future__.") for name in targets) and not is_tf_keras:
+    if module.imports_from("__future__") and not is_tf_keras:
         yield _BEFORE_3, "__future__", False
     if "val_acc'" in module.source.text or 'val_acc"' in module.source.text:
         yield _BEFORE_3, "val_acc", False

@@ -170,11 +170,8 @@ def _signs_of_3(module: Module) -> Iterator[str]:
     if "print_function" not in guards.futures(module):
         yield from ("print(a, b)" for call in usage.builtin_calls(module, "print") if len(call.args) > 1)
     for node in division.divisions(module):
-        if (
-            isinstance(node, ast.BinOp)
-            and usage.last_name(module.names.parent[node]) == "ceil"
-            and not _has_float(node)
-        ):
+        is_rounded_up = usage.last_name(module.names.parent[node]) == "ceil"
+        if isinstance(node, ast.BinOp) and is_rounded_up and not _has_float(node):
             yield "ceil(a / b)"
     for call in usage.builtin_calls(module, "list"):
         if call.args and usage.builtin(module, call.args[0]) in sequences.LAZY:

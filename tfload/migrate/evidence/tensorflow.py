@@ -61,21 +61,21 @@ def _reads_old_log_name(text: str) -> bool:
 
 def has_axis_first(name: str, call: ast.Call) -> bool:
     """Whether a call of concat or split plainly has the order from before 1.0."""
-    is_list_second = name == "concat" and any(
-        isinstance(argument, ast.List | ast.ListComp) for argument in call.args[1:2]
-    )
-    return is_list_second or any(type(constant(argument)) is int for argument in call.args[:1])
+    return (name == "concat" and _has_list(call.args[1:2])) or _has_integer(call.args[:1])
 
 
 def has_axis_last(name: str, call: ast.Call) -> bool:
     if has_axis_first(name, call) or has_keyword(call, "concat_dim", "split_dim"):
         return False
-    is_named = has_keyword(call, "axis")
-    return (
-        is_named
-        or any(isinstance(argument, ast.List | ast.ListComp) for argument in call.args[:1])
-        or any(type(constant(argument)) is int for argument in call.args[-1:])
-    )
+    return has_keyword(call, "axis") or _has_list(call.args[:1]) or _has_integer(call.args[-1:])
+
+
+def _has_list(arguments: list[ast.expr]) -> bool:
+    return any(isinstance(argument, ast.List | ast.ListComp) for argument in arguments)
+
+
+def _has_integer(arguments: list[ast.expr]) -> bool:
+    return any(type(constant(argument)) is int for argument in arguments)
 
 
 def _is_guarded(module: Module, node: ast.AST) -> bool:

@@ -7,7 +7,7 @@ from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
-from tfload.migrate.text.lists import Arguments, constant, has_keyword
+from tfload.migrate.text.lists import Arguments, constant, has_keyword, is_unpacked
 from tfload.migrate.text.source import Edit
 
 _FILLS = {"ffill": "ffill", "pad": "ffill", "bfill": "bfill", "backfill": "bfill"}
@@ -18,9 +18,8 @@ def changes(module: Module) -> Iterator[Edit]:
         return
     source, own = module.source, usage.defined_methods(module)
     for call, method in module.method_calls("as_matrix", "get_values", "applymap", "append", "drop", "fillna"):
-        is_list = method.attr == "append" and isinstance(
-            module.names.parent[call], ast.Expr | ast.ListComp | ast.Lambda
-        )
+        is_unused = isinstance(module.names.parent[call], ast.Expr | ast.ListComp | ast.Lambda)
+        is_list = method.attr == "append" and is_unused
         if is_list or method.attr in own or module.target(method) or module.silenced(call, RULE):
             continue
         arguments = Arguments(source, call)
@@ -48,9 +47,8 @@ def changes(module: Module) -> Iterator[Edit]:
         if has_keyword(call, "by"):
             yield source.rename(method, "sort_values")
     for call in usage.calls_to(module, "pandas.get_dummies"):
-        arguments = Arguments(source, call)
-        if "dtype" not in arguments.keywords and not arguments.is_unpacked:
-            yield arguments.append('dtype="uint8"')
+        if not has_keyword(call, "dtype") and not is_unpacked(call):
+            yield Arguments(source, call).append('dtype="uint8"')
     for call in usage.calls_to(module, "pandas.read_csv", "pandas.read_table"):
         yield from _read_options(module, call)
 

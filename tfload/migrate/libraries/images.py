@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
-from tfload.migrate.libraries import RULE
+from tfload.migrate.libraries import RULE, calls_to_mend
 from tfload.migrate.python2 import guards
 from tfload.migrate.text.lists import Arguments, has_keyword
 from tfload.migrate.text.source import Edit
@@ -16,8 +16,8 @@ _OLD_RESIZE = {"mode": '"constant"', "anti_aliasing": "False"}
 
 def changes(module: Module) -> Iterator[Edit]:
     source = module.source
-    for call in usage.calls_to(module, "skimage.transform.rescale"):
-        if not has_keyword(call, "channel_axis") and not module.silenced(call, RULE):
+    for call in calls_to_mend(module, "skimage.transform.rescale"):
+        if not has_keyword(call, "channel_axis"):
             yield writing.call_instead(module, call, "rescale")
     if not guards.is_surely_python2(module):
         return

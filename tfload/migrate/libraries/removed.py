@@ -55,12 +55,8 @@ def changes(module: Module) -> Iterator[Edit | Note]:
             yield module.source.note(item.alias, RULE, _message(item.target))
     for reference in references:
         is_left = reference.node not in module.handled and not reference.unsure and is_gone(reference.targets[0])
-        if (
-            is_left
-            and len(reference.targets) == 1
-            and reported.isdisjoint(reference.imports)
-            and applies(reference.node)
-        ):
+        is_reported = not reported.isdisjoint(reference.imports)
+        if is_left and not is_reported and len(reference.targets) == 1 and applies(reference.node):
             yield module.source.note(reference.node, RULE, _message(reference.targets[0]))
 
 

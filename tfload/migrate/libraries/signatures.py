@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
-from tfload.migrate.libraries import RULE
+from tfload.migrate.libraries import RULE, calls_to_mend
 from tfload.migrate.libraries.successors import successor
 from tfload.migrate.python2 import guards, sets
-from tfload.migrate.text.lists import Arguments, argument_of, constant, has_keyword, value
+from tfload.migrate.text.lists import Arguments, argument_of, constant, has_keyword
 from tfload.migrate.text.source import Edit
 
 # How many arguments may still come by position, and the names of those after them.
@@ -51,13 +51,13 @@ def changes(module: Module) -> Iterator[Edit]:
         if is_known and not module.silenced(call, RULE):
             yield from _signature(module, call)
     yield from _changed_values(module)
-    for call in usage.calls_to(module, "yaml.load", "yaml.load_all"):
-        if len(call.args) == 1 and not call.keywords and not module.silenced(call, RULE):
+    for call in calls_to_mend(module, "yaml.load", "yaml.load_all"):
+        if len(call.args) == 1 and not call.keywords:
             yield Arguments(module.source, call).append(f"Loader={writing.spell(module, 'yaml.Loader', call)}")
-    for call in usage.calls_to(module, "imageio.imwrite", "imageio.imsave", "skimage.io.imsave"):
+    for call in calls_to_mend(module, "imageio.imwrite", "imageio.imsave", "skimage.io.imsave"):
         image = call.args[1] if len(call.args) == 2 else None
         is_kept = image and re.search(r"(?i)uint8|as_image|ubyte|\.tiff?\b|\.exr\b", module.source.text_of(call))
-        if image and not is_kept and not module.silenced(call, RULE):
+        if image and not is_kept:
             yield from writing.wrap(module, image, "as_image")
     for call in usage.calls_to(module, "random.sample"):
         population = call.args[0] if call.args else None
@@ -95,7 +95,8 @@ def _signature(module: Module, call: ast.Call) -> Iterator[Edit]:
     by_name = dict(zip(names.split(), call.args[count:], strict=False))
     unwanted = [keyword for key, keyword in arguments.keywords.items() if key in _DROPPED.get(name, ())]
     # A seed without a shuffle had no effect, and is refused.
-    is_unshuffled = name.endswith("KFold") and not _is_true(arguments.get("shuffle", 1))
+    shuffle = arguments.get("shuffle", 1)
+    is_unshuffled = name.endswith("KFold") and (shuffle is None or not constant(shuffle))
     if is_unshuffled and "random_state" in arguments.keywords:
         unwanted.append(arguments.keywords["random_state"])
     for argument in unwanted:
@@ -103,16 +104,10 @@ def _signature(module: Module, call: ast.Call) -> Iterator[Edit]:
     yield from arguments.remove(*unwanted)
     if len(by_name) == len(call.args[count:]):
         yield from (arguments.name(argument, key) for key, argument in by_name.items())
-    for old, new in _RENAMED.get(name, {}).items():
-        if old in arguments.keywords:
-            yield arguments.name(arguments.keywords[old], new)
-    classes = value(arguments.get("classes", 1)) if name == "compute_class_weight" else None
+    yield from module.source.rename_keywords(call, _RENAMED.get(name, {}))
+    classes = argument_of(call, "classes", 1) if name == "compute_class_weight" else None
     if classes and usage.last_name(classes) not in ("unique", "array", "asarray", "arange"):
         yield from writing.wrap(module, classes, "numpy.asarray")
     spaces = arguments.keywords.get("delim_whitespace")
     if spaces and constant(spaces) is True:
         yield module.source.replace(spaces, r'sep=r"\s+"')
-
-
-def _is_true(argument: ast.expr | ast.keyword | None) -> bool:
-    return argument is not None and bool(constant(argument))

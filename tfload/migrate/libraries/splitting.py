@@ -11,7 +11,7 @@ from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import Dotted
 from tfload.migrate.editing import writing
-from tfload.migrate.libraries import RULE
+from tfload.migrate.libraries import RULE, calls_to_mend
 from tfload.migrate.python2 import guards
 from tfload.migrate.text.lists import argument_of, constant
 from tfload.migrate.text.source import Edit
@@ -22,8 +22,8 @@ _MOST_VALUES = 10
 
 
 def changes(module: Module) -> Iterator[Edit]:
-    for call in usage.calls_to(module, "re.split"):
-        if _matches_empty(module, _pattern(module, call)) and not module.silenced(call, RULE):
+    for call in calls_to_mend(module, "re.split"):
+        if _matches_empty(module, argument_of(call, "pattern", 0)):
             yield writing.call_instead(module, call, "re_split")
     if usage.calls_to(module, "re.compile"):
         for call, method in module.method_calls("split"):
@@ -32,16 +32,12 @@ def changes(module: Module) -> Iterator[Edit]:
                 yield from writing.as_function(module, call, "re_split")
 
 
-def _pattern(module: Module, call: ast.Call) -> ast.expr | None:
-    return argument_of(call, "pattern", 0)
-
-
 def _matches_empty(module: Module, node: object, takes_text: bool = True, depth: int = 0) -> bool:
     if isinstance(node, Dotted) and depth < 3:
         values = module.names.values(node)[:_MOST_VALUES]
         return any(_matches_empty(module, value, takes_text, depth + 1) for value in values)
     if isinstance(node, ast.Call) and module.target(node.func) == "re.compile":
-        return _matches_empty(module, _pattern(module, node), True, depth)
+        return _matches_empty(module, argument_of(node, "pattern", 0), True, depth)
     pattern = constant(node) if isinstance(node, ast.Constant) else None
     if not takes_text or not isinstance(pattern, str | bytes):
         return False

@@ -7,7 +7,6 @@ from tfload.migrate.analysis import sources, usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import dotted
 from tfload.migrate.editing import writing
-from tfload.migrate.text.lists import Arguments
 from tfload.migrate.text.source import Edit
 
 _KEYWORDS = {"size": "vector_size", "iter": "epochs"}
@@ -20,11 +19,8 @@ def changes(module: Module) -> Iterator[Edit]:
         return
     source = module.source
     for call in usage.calls_named(module, "Word2Vec", "FastText"):
-        arguments = Arguments(source, call)
         if module.target(call.func).startswith("gensim."):
-            yield from (
-                arguments.name(keyword, _KEYWORDS[keyword.arg]) for keyword in call.keywords if keyword.arg in _KEYWORDS
-            )
+            yield from source.rename_keywords(call, _KEYWORDS)
     lookups = [subscript.value for subscript in module.names.nodes(ast.Subscript)]
     tests = (test for test in module.names.nodes(ast.Compare) if isinstance(test.ops[-1], ast.In | ast.NotIn))
     lookups += [test.comparators[-1] for test in tests]

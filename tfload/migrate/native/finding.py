@@ -70,8 +70,11 @@ def _reaches_another_batch(module: Module, head: Head) -> bool:
     if any(tails.gathers(module, user) for user in users):
         return True
     leaves = any(isinstance(user, ast.Return) or "self" in flow.changes(module, user) for user in users)
-    importers = [module] * leaves + list(links.reach([module], lambda member: member.importers))
-    importers = importers if leaves or isinstance(scope, ast.Module) else []
+    if not leaves and not isinstance(scope, ast.Module):
+        return False
+    importers = links.reach([module], lambda member: member.importers)
+    if leaves:
+        importers.add(module)
     # A batch call beside a producer of its own is taken to batch that one's examples.
     return any(
         not _has_own_producer(member, call) or _calls(member, call, scope)
@@ -138,9 +141,8 @@ def _outputs(module: Module, pipeline: QueuePipeline) -> list[str]:
             raise Refused(f"`{name}` is used later, and may not be a tensor")
         final = max(number for number, statement in enumerate(moved) if name in flow.binds(statement))
         # A program may feed it, and expect the others to follow.
-        if outputs[1:] and name in flow.reads(
-            *(statement for statement in moved[final + 1 :] if not isinstance(statement, ast.Expr))
-        ):
+        later = [statement for statement in moved[final + 1 :] if not isinstance(statement, ast.Expr)]
+        if len(outputs) > 1 and name in flow.reads(*later):
             raise Refused(f"`{name}` is used later, and so is what is made from it")
     return outputs
 

@@ -23,17 +23,17 @@ def quoted(node: ast.AST) -> str:
     return f"`{code}`" if len(code) <= 60 else f"`{code[:57]}...`"
 
 
-def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """The node and all below it, without what is inside a nested scope."""
-    yield node
-    if not isinstance(node, _SCOPES + _COMPREHENSIONS):
-        for child in ast.iter_child_nodes(node):
-            yield from _own_nodes(child)
+def _own_nodes(*nodes: ast.AST) -> Iterator[ast.AST]:
+    """The nodes and all below them, without what is inside a nested scope."""
+    for node in nodes:
+        yield node
+        if not isinstance(node, _SCOPES + _COMPREHENSIONS):
+            yield from _own_nodes(*ast.iter_child_nodes(node))
 
 
 def binds(*nodes: ast.AST) -> set[str]:
     names = set()
-    for inner in (inner for node in nodes for inner in _own_nodes(node)):
+    for inner in _own_nodes(*nodes):
         if isinstance(inner, ast.Name) and not isinstance(inner.ctx, ast.Load):
             names.add(inner.id)
         elif isinstance(inner, ast.alias):
@@ -76,6 +76,14 @@ def reads(*nodes: ast.AST) -> set[str]:
     return {name.id for node in nodes for name in loads(node)}
 
 
+def _reads_of(name: str, *nodes: ast.AST) -> list[ast.Name]:
+    return [read for node in nodes for read in loads(node) if read.id == name]
+
+
+def calls_in(*nodes: ast.AST) -> list[ast.Call]:
+    return [inner for node in nodes for inner in ast.walk(node) if isinstance(inner, ast.Call)]
+
+
 def root(node: ast.AST) -> str:
     """The `a` of `a.b[0].c`."""
     while isinstance(node, ast.Attribute | ast.Subscript):
@@ -86,7 +94,7 @@ def root(node: ast.AST) -> str:
 def changes(module: Module, *nodes: ast.AST) -> set[str]:
     """The variables whose objects it changes in place, in plain sight."""
     names = set()
-    for inner in (inner for node in nodes for inner in _own_nodes(node)):
+    for inner in _own_nodes(*nodes):
         is_stored = isinstance(inner, ast.Attribute | ast.Subscript) and not isinstance(inner.ctx, ast.Load)
         if is_stored or (getattr(inner, "attr", "") in CHANGING_METHODS and not module.target(inner)):
             names.add(root(inner))
@@ -103,32 +111,29 @@ def block_of(module: Module, statement: ast.stmt) -> list[ast.stmt]:
 
 
 def scope_of(module: Module, node: ast.AST) -> Function | ast.ClassDef | ast.Module:
-    return next(
-        outer for outer in module.names.ancestors(node) if isinstance(outer, Function | ast.ClassDef | ast.Module)
-    )
+    return module.names.nearest(node, Function | ast.ClassDef | ast.Module)
 
 
 def leading_to(module: Module, statement: ast.stmt) -> list[ast.stmt]:
     """The statements that always run before this one, those in and around `with` blocks included."""
     block, parent = block_of(module, statement), module.names.parent[statement]
-    return (leading_to(module, parent) if isinstance(parent, ast.With) else []) + _opened(
-        block[: block.index(statement)]
-    )
+    outside = leading_to(module, parent) if isinstance(parent, ast.With) else []
+    return [*outside, *_with_bodies(block[: block.index(statement)])]
 
 
-def _opened(block: list[ast.stmt]) -> list[ast.stmt]:
-    return [
-        statement
-        for outer in block
-        for statement in (outer, *_opened(outer.body if isinstance(outer, ast.With) else []))
-    ]
+def _with_bodies(block: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in block:
+        yield statement
+        if isinstance(statement, ast.With):
+            yield from _with_bodies(statement.body)
 
 
 def with_emptied_blocks(module: Module, statements: Iterable[ast.stmt]) -> set[ast.stmt]:
     """Return the statements to remove, with a `with` in place of its body if all of that goes."""
     going = set(statements)
     for outer in reversed(module.names.nodes(ast.With)):
-        going = going.difference(outer.body) | {outer} if going.issuperset(outer.body) else going
+        if going.issuperset(outer.body):
+            going = going.difference(outer.body) | {outer}
     return going
 
 
@@ -146,19 +151,19 @@ def exposed(statements: Iterable[ast.stmt], name: str) -> tuple[list[ast.Name], 
     exposed_reads: list[ast.Name] = []
     for statement in statements:
         if isinstance(statement, ast.If):
-            exposed_reads += [read for read in loads(statement.test) if read.id == name]
+            exposed_reads += _reads_of(name, statement.test)
             branches = [exposed(block, name) for block in (statement.body, statement.orelse)]
             exposed_reads += [read for seen, _ in branches for read in seen]
             survives = any(alive for _, alive in branches)
         elif isinstance(statement, ast.With):
-            exposed_reads += [read for item in statement.items for read in loads(item) if read.id == name]
+            exposed_reads += _reads_of(name, *statement.items)
             seen, survives = ([], False) if name in binds(*statement.items) else exposed(statement.body, name)
             exposed_reads += seen
         elif isinstance(statement, ast.For | ast.While | ast.Try):
             exposed_reads += _exposed_in_parts(statement, name)
             survives = True
         else:
-            exposed_reads += [read for read in loads(statement) if read.id == name]
+            exposed_reads += _reads_of(name, statement)
             is_plain = isinstance(statement, ast.Assign | ast.AugAssign | Function | ast.ClassDef)
             survives = not (is_plain and name in binds(statement))
         if not survives:
@@ -172,9 +177,10 @@ def _exposed_in_parts(statement: ast.For | ast.While | ast.Try, name: str) -> li
         blocks += [statement.finalbody, *(handler.body for handler in statement.handlers)]
         header = []
     else:
-        header = loads(statement.iter if isinstance(statement, ast.For) else statement.test)
-        blocks = blocks[isinstance(statement, ast.For) and name in binds(statement.target) :]
-    return [read for read in header if read.id == name] + [read for block in blocks for read in exposed(block, name)[0]]
+        header = _reads_of(name, statement.iter if isinstance(statement, ast.For) else statement.test)
+        if isinstance(statement, ast.For) and name in binds(statement.target):
+            blocks = [statement.orelse]
+    return header + [read for block in blocks for read in exposed(block, name)[0]]
 
 
 def reached(module: Module, statement: ast.stmt, name: str) -> list[ast.AST]:
@@ -195,8 +201,8 @@ def reached(module: Module, statement: ast.stmt, name: str) -> list[ast.AST]:
         if isinstance(outer, ast.For | ast.While | ast.Try):
             parts = _exposed_in_parts(outer, name)
             readers += [inner for inner in parts if not isinstance(outer, ast.Try) or inner.lineno > statement.lineno]
-    closures = [inner for part in scope.body for inner in _own_nodes(part) if isinstance(inner, _SCOPES)]
-    readers += [inner for closure in closures for inner in loads(closure) if inner.id == name]
+    closures = [inner for inner in _own_nodes(*scope.body) if isinstance(inner, _SCOPES)]
+    readers += _reads_of(name, *closures)
     if isinstance(scope, ast.Module):
         readers += imported_elsewhere(module, name) if alive else []
     elif name not in variables(scope) or isinstance(scope, ast.ClassDef):
@@ -211,12 +217,11 @@ def imported_elsewhere(module: Module, name: str) -> list[ast.AST]:
     """Where the files that import this one, directly or not, mention a name."""
     references: list[ast.AST] = []
     for importer in links.users(module) - {module}:
-        has_star = any(item.name == "*" for item in importer.names.imported)
         for node in ast.walk(importer.source.tree):
             spelt = getattr(node, "attr", None) or (node.name if isinstance(node, ast.alias) else None)
-            if name in (spelt, isinstance(node, ast.Constant) and node.value) or (
-                has_star and isinstance(node, ast.Name) and node.id == name
-            ):
+            is_quoted = isinstance(node, ast.Constant) and node.value == name
+            may_be_starred = importer.names.star_imports and isinstance(node, ast.Name) and node.id == name
+            if spelt == name or is_quoted or may_be_starred:
                 references.append(node)
     return references
 

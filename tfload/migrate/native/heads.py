@@ -91,10 +91,10 @@ def _only_use(module: Module, maker: ast.Call, description: str) -> tuple[ast.AS
     if not (name := flow.sole_target(statement)):
         raise Refused(f"{description} is kept or returned, so other code may use it")
     uses = flow.reached(module, statement, name)
-    if len(uses) != 1 or uses[0] not in module.names.parent:
-        raise Refused(
-            f"{description} is used in {len(uses)} places" if uses[1:] else f"{description} is not used in this file"
-        )
+    if len(uses) > 1:
+        raise Refused(f"{description} is used in {len(uses)} places")
+    if not uses or uses[0] not in module.names.parent:
+        raise Refused(f"{description} is not used in this file")
     if statement not in flow.leading_to(module, module.names.statement(uses[0])):
         raise Refused(f"{description} is used in another function, in a loop or under a condition")
     return uses[0], [statement]

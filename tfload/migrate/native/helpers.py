@@ -6,9 +6,10 @@ import dataclasses
 from collections.abc import Collection, Sequence
 
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import Dotted, dotted
+from tfload.migrate.analysis.names import Dotted, dotted, parameter_defaults
 from tfload.migrate.native import flow, legacy, purity, text
 from tfload.migrate.native.flow import Refused
+from tfload.migrate.text.lists import is_unpacked
 from tfload.migrate.text.source import Edit
 
 
@@ -31,11 +32,10 @@ class Successor:
 
 def helper_of(module: Module, call: ast.AST) -> ast.FunctionDef | None:
     candidates = purity.definitions(module, call.func) if isinstance(call, ast.Call) else []
-    return (
-        candidates[0][1]
-        if len(candidates) == 1 and candidates[0][0] is module and type(candidates[0][1]) is ast.FunctionDef
-        else None
-    )
+    if len(candidates) != 1:
+        return None
+    home, definition = candidates[0]
+    return definition if home is module and isinstance(definition, ast.FunctionDef) else None
 
 
 def references(module: Module, helper: ast.FunctionDef) -> list[ast.AST]:
@@ -69,18 +69,14 @@ class Called:
         self._module, self.call, self.helper = module, call, helper
         signature = helper.args
         unusual = signature.vararg or signature.kwarg or signature.kwonlyargs or signature.posonlyargs
-        unpacks = any(isinstance(argument, ast.Starred) for argument in call.args) or not all(
-            parameter.arg for parameter in call.keywords
-        )
-        if unusual or unpacks or helper.decorator_list:
+        if unusual or is_unpacked(call) or helper.decorator_list:
             raise Refused(f"the call of {helper.name} cannot be followed")
         self._is_method = isinstance(call.func, ast.Attribute)
         self._parameters = signature.args[self._is_method :]
-        names = [keyword.arg for keyword in self._parameters]
-        self._defaults = dict(zip(reversed(names), reversed(signature.defaults), strict=False))
-        self.by_name = dict(zip(names, call.args, strict=False)) | {
-            keyword.arg or "": keyword.value for keyword in call.keywords
-        }
+        names = [parameter.arg for parameter in self._parameters]
+        self._defaults = parameter_defaults(helper)
+        self.by_name = dict(zip(names, call.args, strict=False))
+        self.by_name |= {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
         if {*self.by_name, *self._defaults} != set(names) or len(call.args) > len(names):
             raise Refused(f"the call of {helper.name} does not fit its parameters")
 
@@ -124,31 +120,30 @@ class Called:
         return None
 
     def _variable(self, name: ast.Name, at: ast.stmt) -> ast.expr:
-        module, stuck = self._module, Refused(f"`{name.id}` cannot be computed outside {self.helper.name}")
+        module, refusal = self._module, Refused(f"`{name.id}` cannot be computed outside {self.helper.name}")
         if name.id not in flow.variables(self.helper):
             return self._visible(name)
         for earlier in reversed(flow.leading_to(module, at)):
             if name.id in purity.may_change(module, earlier):
                 if not isinstance(earlier, ast.Assign) or flow.sole_target(earlier) != name.id:
-                    raise stuck
+                    raise refusal
                 return self.outside(earlier.value, earlier)
         if name.id in self.by_name:
             # What only this expression uses is still evaluated once.
             is_moved = flow.exposed(self.helper.body, name.id)[0] == [name] and self._is_direct(name)
             if not is_moved and not purity.is_pure(module, self.by_name[name.id]):
-                raise stuck
+                raise refusal
             return self.by_name[name.id]
         if name.id in self._defaults:
             # It was evaluated when the helper was defined.
             default = self._defaults[name.id]
             is_fixed = all(len(module.names.values(self._visible(part))) == 1 for part in flow.loads(default))
-            if not is_fixed or any(
-                isinstance(part, ast.Attribute | ast.Call | ast.Subscript) for part in ast.walk(default)
-            ):
-                raise stuck
+            is_computed = any(isinstance(part, ast.Attribute | ast.Call | ast.Subscript) for part in ast.walk(default))
+            if is_computed or not is_fixed:
+                raise refusal
             return default
         if name.id != "self" or not self._is_method:
-            raise stuck
+            raise refusal
         return name
 
     def _is_direct(self, name: ast.Name) -> bool:
@@ -157,8 +152,8 @@ class Called:
     def _visible(self, name: ast.Name) -> ast.Name:
         names = self._module.names
         assert isinstance(self.call.func, Dotted)
-        mine, theirs = names.seen_from(name, name.id), names.seen_from(self.call.func, name.id)
-        if mine is not theirs and (mine or theirs):
+        in_helper, at_call = names.seen_from(name, name.id), names.seen_from(self.call.func, name.id)
+        if in_helper is not at_call and (in_helper or at_call):
             raise Refused(f"`{name.id}` means one thing in {self.helper.name}, and another where that is called")
         return name
 

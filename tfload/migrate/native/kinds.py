@@ -27,6 +27,10 @@ class ValueKind(enum.Enum):
     UNKNOWN = enum.auto()
 
 
+_ITEM_OF = dict.fromkeys((ValueKind.TENSOR, ValueKind.FEATURES, ValueKind.LIST), ValueKind.TENSOR)
+_SLICE_OF = _ITEM_OF | {ValueKind.TUPLE: ValueKind.TUPLE, ValueKind.LIST: ValueKind.LIST}
+
+
 class Kinds:
     """Infers the kinds of the values in some statements, in whatever order they run."""
 
@@ -50,8 +54,10 @@ class Kinds:
     def _stored(self, store: ast.Name) -> set[ValueKind]:
         parent = self._module.names.parent[store]
         outer = self._module.names.parent[parent]
-        if store in self._known or isinstance(parent, ast.AugAssign):
-            return {self._known[store]} if store in self._known else set()
+        if store in self._known:
+            return {self._known[store]}
+        if isinstance(parent, ast.AugAssign):
+            return set()
         if isinstance(parent, ast.Assign):
             return self.of(parent.value)
         if isinstance(parent, ast.Tuple | ast.List) and isinstance(outer, ast.Assign):
@@ -81,20 +87,16 @@ class Kinds:
         if isinstance(node, ast.Call) and (name := purity.public(self._module.tf_name(node.func))):
             if name.endswith(("parse_single_example", "parse_example")):
                 return {ValueKind.FEATURES}
-            if _TUPLES.fullmatch(name) or name in _CALLING:
-                return {ValueKind.UNKNOWN, *(self._of_functions(node) if name in _CALLING else [ValueKind.TUPLE])}
+            if name in _CALLING:
+                return {ValueKind.UNKNOWN, *self._of_functions(node)}
+            if _TUPLES.fullmatch(name):
+                return {ValueKind.UNKNOWN, ValueKind.TUPLE}
             if _LISTS.fullmatch(name):
                 return {ValueKind.LIST}
             return {ValueKind.UNKNOWN if _OTHERS.fullmatch(name) else ValueKind.TENSOR}
         if isinstance(node, ast.Subscript):
-            whole, is_cut = self.of(node.value), isinstance(node.slice, ast.Slice)
-            parts = (
-                {ValueKind.TUPLE: ValueKind.TUPLE, ValueKind.LIST: ValueKind.LIST}
-                if is_cut
-                else {ValueKind.LIST: ValueKind.TENSOR}
-            )
-            parts |= {ValueKind.TENSOR: ValueKind.TENSOR, ValueKind.FEATURES: ValueKind.TENSOR}
-            return {parts.get(kind, ValueKind.UNKNOWN) for kind in whole}
+            parts = _SLICE_OF if isinstance(node.slice, ast.Slice) else _ITEM_OF
+            return {parts.get(kind, ValueKind.UNKNOWN) for kind in self.of(node.value)}
         if isinstance(node, ast.BinOp):
             sides = self.of(node.left), self.of(node.right)
             return {ValueKind.TENSOR} if any(side <= {ValueKind.TENSOR} for side in sides) else sides[0] | sides[1]

@@ -5,9 +5,9 @@ import dataclasses
 
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import is_none
-from tfload.migrate.native.flow import Refused
+from tfload.migrate.native.flow import Refused, calls_in
 from tfload.migrate.native.purity import is_harmless
-from tfload.migrate.text.lists import constant
+from tfload.migrate.text.lists import constant, is_unpacked
 
 _PRODUCER = "source num_epochs shuffle seed capacity shared_name name cancel_op"
 _REST = "allow_smaller_final_batch shared_name name"
@@ -55,17 +55,15 @@ def is_one_file(files: ast.expr) -> bool:
 
 def gathers(module: Module, node: ast.AST) -> list[ast.Call]:
     """The calls in it that collect examples: batch calls of any kind, and enqueues."""
-    calls = (call for call in ast.walk(node) if isinstance(call, ast.Call))
-    return [
-        call
-        for call in calls
-        if any(word in kind_of(module, call) for word in ("batch", "bucket", "prefetch"))
-        or (
-            any(word in module.tf_name(call.func) for word in ("train.batch", "_batch", "bucket"))
-            and module.tf_name(call.func).startswith(("train.", "contrib."))
-        )
-        or getattr(call.func, "attr", "") in ("enqueue", "enqueue_many")
-    ]
+    return [call for call in calls_in(node) if _collects_examples(module, call)]
+
+
+def _collects_examples(module: Module, call: ast.Call) -> bool:
+    name = module.tf_name(call.func)
+    if name.startswith(("train.", "contrib.")) and any(word in name for word in ("train.batch", "_batch", "bucket")):
+        return True
+    is_enqueue = getattr(call.func, "attr", "") in ("enqueue", "enqueue_many")
+    return is_enqueue or any(word in kind_of(module, call) for word in ("batch", "bucket", "prefetch"))
 
 
 def read(module: Module, call: ast.Call) -> InputCall:
@@ -75,7 +73,7 @@ def read(module: Module, call: ast.Call) -> InputCall:
     names = _SIGNATURES[kind].split()
     by_name = dict(zip(names, call.args, strict=False))
     by_name |= {"source" if keyword.arg in _SOURCES else keyword.arg or "": keyword.value for keyword in call.keywords}
-    if any(isinstance(argument, ast.Starred) for argument in call.args) or not by_name.keys() <= set(names):
+    if is_unpacked(call) or not by_name.keys() <= set(names):
         raise Refused(f"the arguments of {kind} cannot all be seen")
     if names[0] not in (*by_name, *_IDLE, "skip_header_lines") or (kind in BATCHERS and "batch_size" not in by_name):
         raise Refused(f"{kind} lacks an argument")
@@ -85,8 +83,7 @@ def read(module: Module, call: ast.Call) -> InputCall:
         if name in by_name and constant(by_name[name]) is not None and constant(by_name[name]) is not False:
             raise Refused(why)
     for name in _IDLE & by_name.keys():
-        calls = (node for node in ast.walk(by_name[name]) if isinstance(node, ast.Call))
-        if not all(is_harmless(module, node) or module.tf_name(node.func) for node in calls):
+        if not all(is_harmless(module, inner) or module.tf_name(inner.func) for inner in calls_in(by_name[name])):
             raise Refused(f"its {name} would no longer be computed")
     kept = {name: value for name, value in by_name.items() if name not in {*_IDLE, *_OBSTACLES}}
     return InputCall(kind, {name: value for name, value in kept.items() if name == "shuffle" or not is_none(value)})

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Collection, Iterator
 
+from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import Function, dotted, last_part
 from tfload.migrate.native import flow, purity
@@ -16,8 +17,7 @@ _CONSTANTS = {"constant", "convert_to_tensor", "cast"}
 
 def calls_behind(module: Module, node: ast.AST, line: int, seen: set[ast.AST]) -> Iterator[tuple[Module, ast.Call]]:
     """The calls that may have gone into the value that the code has at `line`. `seen` is passed over, and grows."""
-    last = node.func if isinstance(node, ast.Call) else node
-    is_settled = getattr(last, "attr", getattr(last, "id", "") * (last is not node)) in _SETTLING
+    is_settled = (usage.last_name(node) or getattr(node, "attr", "")) in _SETTLING
     if node in seen or is_settled:
         return
     seen.add(node)
@@ -50,9 +50,10 @@ def _sources(module: Module, name: ast.Name, line: int) -> Iterator[tuple[Module
             is_before = owner is not scopes[0] or statement.lineno < line
             if is_before and name.id in flow.writes(module, statement) and flow.scope_of(module, statement) is owner:
                 yield module, statement
-    if isinstance(owner, Function) and name.id in (
-        names := [parameter.arg for parameter in owner.args.args if parameter.arg != "self"]
-    ):
+    if not isinstance(owner, Function):
+        return
+    names = [parameter.arg for parameter in owner.args.args if parameter.arg != "self"]
+    if name.id in names:
         parent = module.names.parent[owner]
         called = parent.name if owner.name == "__init__" and isinstance(parent, ast.ClassDef) else owner.name
         for home in dict.fromkeys((module, *module.importers)):
@@ -79,7 +80,6 @@ def require_python(
     for home, call in calls_behind(module, node, line, set(moved)):
         name = home.tf_name(call.func)
         makes_tensors = name and not any(word in name for word in ("gfile.", "flags", "compat.", "keras.utils"))
-        if (makes_tensors and not (are_files and purity.public(name) in _CONSTANTS)) or home.target(
-            call.func
-        ).startswith("tfload."):
+        is_allowed = are_files and purity.public(name) in _CONSTANTS
+        if (makes_tensors and not is_allowed) or home.target(call.func).startswith("tfload."):
             raise Refused(f"`{ast.unparse(node)}` comes from `{ast.unparse(call.func)}`, and a loader takes no tensor")

@@ -88,7 +88,8 @@ def _require_same_values(
             raise Refused(f"`{name.id}` has one value from before the example is read, and another after")
         origins.require_steady(module, name, line, moved)
     for field in {module.names.parent[name] for name in free if name.id == "self"}:
-        origins.require_steady(module, field, line, moved) if isinstance(field, ast.expr) else None
+        if isinstance(field, ast.expr):
+            origins.require_steady(module, field, line, moved)
     used = [*free, *(name for value in pipeline.settings for name in flow.loads(value))]
     used = [name for name in used if not module.target(module.names.parent.get(name, name)) and not module.target(name)]
     functions = [part for home, part in checker.seen if home is module and isinstance(part, Function)]
@@ -101,7 +102,9 @@ def _require_same_values(
             early |= {ast.unparse(part) for part in flow.inside(pipeline.settings) if isinstance(part, ast.Call)}
             names = early & purity.may_change(module, statement)
             # An object can be changed through another of its names.
-            if names := names or (early if purity.has_effects(module, statement) else set()):
+            if not names and purity.has_effects(module, statement):
+                names = early
+            if names:
                 raise Refused(f"{flow.quoted(statement)} may change `{min(names)}` while the pipeline is being built")
 
 
@@ -128,7 +131,7 @@ def _require_a_loader(module: Module, pipeline: QueuePipeline, checker: purity.P
             origins.require_python(module, value, line, pipeline.moved, are_files=value is source)
     if head.reader and not isinstance(head.reader.arguments.get("encoding", ast.Constant("")), ast.Constant):
         raise Refused("its reader's encoding is not written out")
-    calls = ((home, call) for home, node in checker.seen for call in ast.walk(node) if isinstance(call, ast.Call))
+    calls = ((home, call) for home, node in checker.seen for call in flow.calls_in(node))
     if pipeline.tail and not head.reader and not any("read_file" in home.tf_name(call.func) for home, call in calls):
         pipeline.columns = _columns(pipeline.head, pipeline.tail) if pipeline.moved == [head.statement] else []
         if not pipeline.columns:

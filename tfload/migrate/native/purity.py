@@ -158,7 +158,7 @@ def is_pure(module: Module, node: ast.AST) -> bool:
 def may_change(module: Module, statement: ast.stmt) -> set[str]:
     """The variables that may hold something else once it has run."""
     names = flow.writes(module, statement)
-    for call in (node for node in ast.walk(statement) if isinstance(node, ast.Call)):
+    for call in flow.calls_in(statement):
         if not is_harmless(module, call) and not module.target(call.func).startswith(("tensorflow.", "tfload.")):
             arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
             names |= {argument.id for argument in arguments if isinstance(argument, ast.Name)}
@@ -172,11 +172,9 @@ def may_change(module: Module, statement: ast.stmt) -> set[str]:
 
 def has_effects(module: Module, node: ast.AST, seen: tuple[ast.AST, ...] = ()) -> bool:
     """Whether it may change a Python object or a global that was there before it ran."""
-    fresh = (
-        flow.binds(*node.body) - {parameter.arg for parameter in node.args.args}
-        if isinstance(node, Function)
-        else set()
-    )
+    fresh = set()
+    if isinstance(node, Function):
+        fresh = flow.binds(*node.body) - {parameter.arg for parameter in node.args.args}
     for inner in ast.walk(node):
         if isinstance(inner, ast.Global | ast.Nonlocal):
             return True
@@ -186,13 +184,11 @@ def has_effects(module: Module, node: ast.AST, seen: tuple[ast.AST, ...] = ()) -
         if isinstance(inner, ast.AugAssign) and flow.root(inner.target) not in fresh:
             return True
         if isinstance(inner, ast.Call) and not is_harmless(module, inner):
-            called = [(home, callee) for home, callee in definitions(module, inner.func) if callee not in (*seen, node)]
+            callees, callers = definitions(module, inner.func), (*seen, node)
+            if any(has_effects(home, callee, callers) for home, callee in callees if callee not in callers):
+                return True
             builds = module.target(inner.func).startswith(("tensorflow.", "tfload.", "time."))
-            is_known = (
-                builds or getattr(inner.func, "attr", "") in ("read", "set_shape") or flow.root(inner.func) in fresh
-            )
-            if any(has_effects(*callee, (*seen, node)) for callee in called) or not (
-                is_known or definitions(module, inner.func)
-            ):
+            is_known = builds or getattr(inner.func, "attr", "") in ("read", "set_shape")
+            if not (is_known or callees or flow.root(inner.func) in fresh):
                 return True
     return False

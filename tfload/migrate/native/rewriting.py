@@ -50,10 +50,10 @@ def _helpers(module: Module, pipelines: list[QueuePipeline]) -> Iterator[Edit]:
         for successor in filter(None, (pipeline.head.successor, pipeline.tail.successor if pipeline.tail else None)):
             successors[successor.helper].append(successor)
     source = module.source
-    for helper, its in successors.items():
+    for helper, versions in successors.items():
         start, stop = text.lines_of(source, helper)
-        definition = its[0].definition
-        if not {use.call.func for use in its}.issuperset(helpers.references(module, helper)):
+        definition = versions[0].definition
+        if not {use.call.func for use in versions}.issuperset(helpers.references(module, helper)):
             gap = source.newline * (1 if helper.col_offset else 2)
             if definition:
                 yield Edit(start, start, definition.rstrip("\r\n") + source.newline + gap)

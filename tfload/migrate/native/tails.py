@@ -25,7 +25,7 @@ class Tail:
 
 def gathers(module: Module, node: ast.AST, depth: int = 3) -> bool:
     """Whether it collects examples, itself or in a function of the project."""
-    calls = [call for call in ast.walk(node) if isinstance(call, ast.Call)] if depth else []
+    calls = flow.calls_in(node) if depth else []
     called = (definition for call in calls for definition in purity.definitions(module, call.func))
     return bool(legacy.gathers(module, node)) or any(gathers(*definition, depth - 1) for definition in called)
 
@@ -35,11 +35,11 @@ def read(module: Module, statements: Sequence[ast.stmt], namer: text.Namer) -> T
     first = statements[0]
     if legacy.gathers(module, first):
         return _direct(module, statements)
-    calls = [call for call in ast.walk(first) if (part := helpers.helper_of(module, call)) and gathers(module, part)]
-    if len(calls) != 1 or not isinstance(call := calls[0], ast.Call) or not flow.runs_once(module, call):
+    callees = {call: helper for call in flow.calls_in(first) if (helper := helpers.helper_of(module, call))}
+    batching = [(call, helper) for call, helper in callees.items() if gathers(module, helper)]
+    if len(batching) != 1 or not flow.runs_once(module, batching[0][0]):
         raise Refused("its batch call is in another file, in a loop or under a condition")
-    helper = helpers.helper_of(module, call)
-    assert helper is not None
+    call, helper = batching[0]
     start = next((number for number, part in enumerate(helper.body) if legacy.gathers(module, part)), None)
     if start is None:
         raise Refused(f"its batch call is further away than {helper.name}")
@@ -78,7 +78,7 @@ def _is_docstring(statement: ast.stmt) -> bool:
 
 
 def _is_arithmetic(module: Module, node: ast.AST) -> bool:
-    return all(purity.is_harmless(module, call) for call in ast.walk(node) if isinstance(call, ast.Call))
+    return all(purity.is_harmless(module, call) for call in flow.calls_in(node))
 
 
 def _only_returns(tail: Tail, after: list[ast.stmt]) -> bool:
@@ -130,11 +130,9 @@ def _branch(module: Module, block: list[ast.stmt]) -> Tail:
 
 def other_branches(tail: Tail | None) -> set[ast.AST]:
     """Each mention of the tensors in an if/else, since all are the same."""
-    if tail is None:
+    if tail is None or tail.kept in tail.statements:
         return set()
     wanted = ast.dump(tail.arguments["tensors"])
-    calls = [
-        node for node in flow.inside(tail.statements) if isinstance(node, ast.Call) and tail.kept not in tail.statements
-    ]
+    calls = flow.calls_in(*tail.statements)
     arguments = (value for call in calls for value in (*call.args[:1], *(keyword.value for keyword in call.keywords)))
     return flow.inside([value for value in arguments if ast.dump(value) == wanted])

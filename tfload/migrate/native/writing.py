@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import parameter_defaults
 from tfload.migrate.native import flow, legacy, tails, text
 from tfload.migrate.native.kinds import Kinds, ValueKind
 from tfload.migrate.native.pipeline import QueuePipeline
@@ -57,8 +58,10 @@ class Writer:
         if pipeline.columns:
             remarks += text.comments(source, text.with_lead(module, head.statement))
             making = self._gathering()
+        elif self._kind and not self._reads_itself:
+            making = self._loader(bool(function))
         else:
-            making = (self._loader if self._kind and not self._reads_itself else self._plain)(bool(function))
+            making = self._plain(bool(function))
         gap = source.newline * (1 if self._margin else 2) * bool(function)
         block = flow.block_of(module, pipeline.last)
         is_first = {*block[: block.index(pipeline.last)]} <= {*pipeline.moved, *head.removed, *pipeline.spare}
@@ -90,12 +93,10 @@ class Writer:
                 body += source.edited([source.replace(head.taking, head.replacement)], span)
             else:
                 body += source.edited([text.without(source, statement)], span)
-            body += source.newline * (not body.endswith(("\n", "\r")) and bool(body))
-        body, result, parameters = (
-            text.shifted(body, self._margin, self._margin + self._unit).lstrip("\r\n"),
-            self._result(),
-            head.parameters,
-        )
+            if body and not body.endswith(("\n", "\r")):
+                body += source.newline
+        body = text.shifted(body, self._margin, self._margin + self._unit).lstrip("\r\n")
+        result, parameters = self._result(), head.parameters
         if not body and [result] == parameters and self._kind not in ("FixedLengthRecordReader", "WholeFileReader"):
             return ""
         if self._reads_itself:
@@ -111,18 +112,15 @@ class Writer:
     def _needs_a_list(self) -> bool:
         """Whether a row of slices, which `parse` gets as a tuple, is used for more than taking its items."""
         row, tensors = self._head.parameters[0], self._batching.get("tensors")
-        code = flow.inside([*self._pipeline.moved, *filter(None, [tensors])])
+        if not row.startswith("*"):
+            return False
+        if self._head.replacement:
+            return True
+        code = flow.inside([*self._pipeline.moved, *filter(None, [tensors])]) - {tensors}
         uses = [
-            name for name in code if isinstance(name, ast.Name) and f"*{name.id}" == row and type(name.ctx) is ast.Load
+            name for name in code if isinstance(name, ast.Name) and name.id == row[1:] and type(name.ctx) is ast.Load
         ]
-        takers = [self._module.names.parent.get(use) for use in uses if use is not tensors]
-        return row.startswith("*") and not (
-            not self._head.replacement
-            and all(
-                isinstance(taker, ast.Subscript) and type(taker.ctx) is ast.Load and constant(taker.slice) is not ...
-                for taker in takers
-            )
-        )
+        return not all(_takes_an_item(self._module.names.parent.get(use)) for use in uses)
 
     def _count(self, node: ast.expr, may_be_none: bool = False) -> str:
         """TF1 also took a whole float, True, and for a reader, None."""
@@ -139,9 +137,9 @@ class Writer:
         if not isinstance(node, ast.Name):
             return []
         values = [binding for binding in self._module.names.values(node) if isinstance(binding, ast.expr)]
-        signature = scope.args if isinstance(scope, ast.FunctionDef) else None
-        defaults = zip(reversed(signature.args), reversed(signature.defaults), strict=False) if signature else ()
-        return values + [value for parameter, value in defaults if parameter.arg == node.id]
+        if isinstance(scope, ast.FunctionDef) and (default := parameter_defaults(scope).get(node.id)):
+            values.append(default)
+        return values
 
     def _result(self) -> str:
         if not self._pipeline.tail:
@@ -285,3 +283,7 @@ def _choice(test: ast.expr, yes: ast.expr, no: ast.expr) -> ast.expr:
     if constant(test) is not ...:
         return yes if constant(test) else no
     return yes if ast.dump(yes) == ast.dump(no) else ast.IfExp(test, yes, no)
+
+
+def _takes_an_item(node: ast.AST | None) -> bool:
+    return isinstance(node, ast.Subscript) and type(node.ctx) is ast.Load and constant(node.slice) is not ...

@@ -145,7 +145,8 @@ class KerasCall:
             }
             length = self._text(sizes["input_length"]) if "input_length" in sizes else "None"
             width = self._text(sizes["input_dim"])
-            self._added |= {} if "input_shape" in self.by_name else {"input_shape": f"({length}, {width})"}
+            if "input_shape" not in self.by_name:
+                self._added["input_shape"] = f"({length}, {width})"
             self._dropped |= sizes
 
     def _names(self) -> Iterator[Edit]:
@@ -185,15 +186,14 @@ class KerasCall:
                     yield from self._wrap(argument, *(("", "**2") if is_simple else ("(", ") ** 2")))
             elif name == "patience" and version == "1" and not module.source.text_of(node).endswith("+ 1"):
                 # Keras 1 counted an epoch only after it had looked at the count.
-                yield from self._wrap(
-                    argument, *(("(", ") + 1") if isinstance(node, ast.IfExp | ast.BoolOp) else ("", " + 1"))
-                )
+                if isinstance(node, ast.IfExp | ast.BoolOp):
+                    yield from self._wrap(argument, "(", ") + 1")
+                else:
+                    yield from self._wrap(argument, "", " + 1")
 
     def _is_function(self, node: ast.expr) -> bool:
-        values = sources.values_of(self._module, node)[1]
-        return isinstance(node, ast.Lambda) or any(
-            isinstance(binding, ast.FunctionDef | ast.Lambda) for binding in values
-        )
+        values = sources.values_or_itself(self._module, node)
+        return any(isinstance(binding, ast.FunctionDef | ast.Lambda) for binding in values)
 
     def _wrap(self, argument: Argument, before: str, after: str) -> Iterator[Edit]:
         return self._module.source.wrap(self._arguments.value_span(argument), before, after)

@@ -8,6 +8,7 @@ from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import Binding, dotted
 from tfload.migrate.catalog import within
 from tfload.migrate.old_keras import tables
+from tfload.migrate.text.lists import has_keyword
 
 GENERATOR_METHODS = ("fit_generator", "evaluate_generator", "predict_generator")
 _OTHER_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "gensim", "torch", "tflearn", "PIL")
@@ -41,23 +42,24 @@ def of_names(module: Module) -> list[tuple[ast.Call, str]]:
 def of_methods(module: Module, *names: str) -> Iterator[tuple[ast.Call, ast.Attribute]]:
     """The calls of these methods on what may be a Keras model."""
     for call, method in module.method_calls(*names):
-        keywords = {keyword.arg for keyword in call.keywords}
-        is_compile = method.attr == "compile" and len(call.args) > 1 and not isinstance(call.args[1], ast.Attribute)
-        if (
-            method.attr in _KERAS_KEYWORDS
-            and not (keywords & _KERAS_KEYWORDS[method.attr] or is_compile)
-            and not _is_compiled(module, method)
-        ):
+        if method.attr in _KERAS_KEYWORDS and not _looks_like_keras(module, call, method):
             continue
-        is_super = dotted(getattr(method.value, "func", None)) == ["super"]
-        if not (is_super or _is_foreign(module, method) or sources.is_own_method(module, method)):
+        if not (is_on_super(method) or _is_foreign(module, method) or sources.is_own_method(module, method)):
             yield call, method
 
 
-def _is_compiled(module: Module, method: ast.Attribute) -> bool:
-    """Whether the file calls `compile` on the same name, as on no other library's model."""
+def is_on_super(method: ast.Attribute) -> bool:
+    return isinstance(method.value, ast.Call) and dotted(method.value.func) == ["super"]
+
+
+def _looks_like_keras(module: Module, call: ast.Call, method: ast.Attribute) -> bool:
+    if has_keyword(call, *_KERAS_KEYWORDS[method.attr]):
+        return True
+    if method.attr == "compile":
+        return len(call.args) > 1 and not isinstance(call.args[1], ast.Attribute)
+    # The file calls `compile` on the same name, as on no other library's model.
     owner = dotted(method.value)
-    return method.attr == "fit" and bool(owner) and tuple(owner or ()) in _compiled(module)
+    return method.attr == "fit" and owner is not None and tuple(owner) in _compiled(module)
 
 
 @usage.once_per_module

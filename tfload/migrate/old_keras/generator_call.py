@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import sources
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import Binding, dotted, is_none
+from tfload.migrate.analysis.names import Binding, Dotted, dotted, is_none
 from tfload.migrate.text.lists import Argument, Arguments, constant, value
-from tfload.migrate.text.source import Edit, Level, Note
+from tfload.migrate.text.source import Edit, Level, Note, Span
 
 WORKER_OPTIONS = ("workers", "use_multiprocessing", "max_queue_size")
 _FIT = ("generator", "steps_per_epoch", "epochs", "verbose", "callbacks", "validation_data", "validation_steps")
@@ -20,6 +20,7 @@ _KERAS_1 = {
 }
 _COUNTS = ("steps_per_epoch", "validation_steps", "steps")
 
+_ROUND_TO_FLOATS = ("numpy.ceil", "numpy.floor", "numpy.round")
 _OPEN_SHAPE = (
     r"(?:(?<!batch_)(?<!batch_input_)shape\s*=\s*|Input\(\s*)[(\[][^()\[\]]*\bNone|\bEmbedding\((?![^\n]*input_length)"
 )
@@ -78,9 +79,12 @@ class GeneratorCall:
         yield self._arguments.append(*self._appended, removed=self._removed)
         yield from self._advice()
 
+    def _span(self, name: str) -> Span:
+        return self._arguments.value_span(self._by_name[name])
+
     def _text(self, name: str) -> str:
         """The value of an argument that moves."""
-        return self._module.take(self._arguments.value_span(self._by_name[name]))
+        return self._module.take(self._span(name))
 
     def _workers(self) -> list[str]:
         """The loader's options. There are none for Keras's default of one thread."""
@@ -110,7 +114,7 @@ class GeneratorCall:
     def _load(self, name: str, count: str, workers: list[str], shuffle: str | None) -> Iterator[Edit]:
         data, steps = value(self._by_name[name]), value(self._by_name.get(count))
         assert data is not None
-        kind, span = sources.kind(self._module, data), self._arguments.value_span(self._by_name[name])
+        kind, span = sources.kind(self._module, data), self._span(name)
         if kind == "arrays" and name == "validation_data":
             # Keras 2 used all of the arrays whatever the count, and Keras 3 would not.
             self._removed += [self._by_name[count]] if steps else []
@@ -142,9 +146,7 @@ class GeneratorCall:
             yield from self._as_steps(count, variable, span[0])
         elif steps and self._is_float(steps):
             # Keras 2 stepped until it had reached the number.
-            yield from self._source.wrap(
-                self._arguments.value_span(self._by_name[count]), self._spell("math.ceil") + "(", ")"
-            )
+            yield from self._source.wrap(self._span(count), self._spell("math.ceil") + "(", ")")
         if kind == "unknown" and name == "validation_data" and count not in self._in_samples:
             first = ast.unparse(data) if dotted(data) else self._fresh("validation")
             test = first if dotted(data) else f"{first} := {self._module.take(span)}"
@@ -154,10 +156,8 @@ class GeneratorCall:
 
     def _as_steps(self, count: str, variable: str, data_start: int) -> Iterator[Edit]:
         """Only the data knows its batch size, so the count has to come after it."""
-        before, span = (
-            f"{self._spell('tfload.steps_for')}({variable}, ",
-            self._arguments.value_span(self._by_name[count]),
-        )
+        before = f"{self._spell('tfload.steps_for')}({variable}, "
+        span = self._span(count)
         if span[0] > data_start:
             yield from self._source.wrap(span, before, ")")
         else:
@@ -188,24 +188,23 @@ class GeneratorCall:
             parts = [node.left, node.right]
         elif isinstance(node, ast.Call) and dotted(node.func) in (["max"], ["min"]):
             parts = [*node.args]
-        elif dotted(node if isinstance(node, ast.expr) else None):
+        elif isinstance(node, Dotted) and dotted(node):
             home, parts = sources.values_of(self._module, node)
             parts = parts if home is self._module and not any(map(is_none, parts)) else []
-        rounded = isinstance(node, ast.Call) and self._module.target(node.func) in (
-            "numpy.ceil",
-            "numpy.floor",
-            "numpy.round",
-        )
-        evident = isinstance(getattr(node, "op", None), ast.Div) or (
-            isinstance(node, ast.Constant) and isinstance(node.value, float)
-        )
-        return rounded or evident or (depth < 4 and any(self._is_float(part, depth + 1) for part in parts))
+        rounded = isinstance(node, ast.Call) and self._module.target(node.func) in _ROUND_TO_FLOATS
+        is_quotient = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div)
+        if rounded or is_quotient or (isinstance(node, ast.Constant) and isinstance(node.value, float)):
+            return True
+        return depth < 4 and any(self._is_float(part, depth + 1) for part in parts)
 
     def _advice(self) -> Iterator[Note]:
         workers, forks = (self._by_name.get(name) for name in ("workers", "use_multiprocessing"))
         kind = sources.kind(self._module, value(self._by_name["generator"]))
-        parts = [_OF_SEQUENCES] * (kind in ("sequence", "unknown") and (forks is None or constant(forks) is not True))
-        parts += [_OF_GENERATORS] * (kind in ("generator", "unknown"))
+        parts = []
+        if kind in ("sequence", "unknown") and constant(forks) is not True:
+            parts.append(_OF_SEQUENCES)
+        if kind in ("generator", "unknown"):
+            parts.append(_OF_GENERATORS)
         if parts and workers is not None and constant(workers) not in (0, 1):
             yield self._source.note(workers, self._rule, " ".join(parts), Level.ADVICE)
         if self._method.attr.startswith("predict") and sources.mentions(self._module, _SEVERAL_INPUTS):

@@ -13,7 +13,7 @@ from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import Dotted, Function, Imported, last_part
 from tfload.migrate.catalog import within
 from tfload.migrate.old_keras import arguments, calls, tables
-from tfload.migrate.text.lists import Arguments, argument_of, constant, ending, value
+from tfload.migrate.text.lists import argument_of, constant, ending, has_keyword, is_unpacked, value
 
 # Of models, layers, optimizers and tensors. Only programs from before Keras 3 have these.
 REMOVED_ATTRIBUTES = (
@@ -50,6 +50,7 @@ _SUBCLASSED_FREELY = ("utils.Sequence", "preprocessing")
 _TF_KERAS_ARGUMENTS = (
     *("trainable", "activity_regularizer", "restore_best_weights", "mask_zero", "interpolation", "sparse"),
 )
+_BLOCKS = Function | ast.For | ast.While
 _REMOVED_STRINGS = ("logcosh", "kullback_leibler_divergence", "lr")
 MASKS = r"\bmask_zero\b|\bMasking\("
 _ON_KERAS_3 = ("image_dim_ordering", "set_image_dim_ordering", "precision", "recall", "fmeasure")
@@ -118,26 +119,15 @@ def _names(module: Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
 
 
 def _of_call(module: Module, call: ast.Call, name: str) -> Iterator[str]:
-    carried = arguments.KerasCall(module, call, name, "3")
+    keras_call = arguments.KerasCall(module, call, name, "3")
     is_replaced = name == "callbacks.ModelCheckpoint" and module.dialect.keras != "tf"
-    yield from (f"{parameter}=" for parameter in carried.lacking() if not is_replaced)
-    passed = carried.by_name
+    yield from (f"{parameter}=" for parameter in keras_call.lacking() if not is_replaced)
+    passed = keras_call.by_name
     if name.startswith(("layers.", "optimizers.")) and any(keyword.arg is None for keyword in call.keywords):
         yield "arguments that cannot be seen"
     if "global_clipnorm" in passed and "clipvalue" in passed:
         yield "clipnorm with clipvalue"
-    yield from (
-        f"{name}="
-        for name in (
-            "trainable",
-            "activity_regularizer",
-            "restore_best_weights",
-            "mask_zero",
-            "interpolation",
-            "sparse",
-        )
-        if name in passed
-    )
+    yield from (f"{parameter}=" for parameter in _TF_KERAS_ARGUMENTS if parameter in passed)
     if name == "layers.Lambda" and makes_variables(module, call):
         yield "a Lambda that makes variables"
     if name == "callbacks.ModelCheckpoint" and not is_replaced:
@@ -145,9 +135,7 @@ def _of_call(module: Module, call: ast.Call, name: str) -> Iterator[str]:
     if name.endswith("Model"):
         outputs = value(passed.get("outputs")) or next(iter(call.args[1:]), None)
         lists = [
-            candidate
-            for candidate in (outputs, *sources.values_of(module, outputs)[1])
-            if isinstance(candidate, ast.List | ast.ListComp)
+            node for node in sources.values_or_itself(module, outputs) if isinstance(node, ast.List | ast.ListComp)
         ]
         if any(len(getattr(candidate, "elts", ())) != 1 for candidate in lists):
             yield "a model with several outputs"
@@ -188,25 +176,25 @@ def _is_a_key(module: Module, name: str) -> bool:
 def _methods(module: Module) -> Iterator[tuple[ast.expr, str]]:
     optimizers = collections.Counter[str]()
     for call, method in calls.of_methods(module, "compile", "fit"):
-        carried = arguments.KerasCall(module, call, f"Model.{method.attr}", "3")
-        yield from ((call, f"{parameter}=") for parameter in carried.lacking())
-        if "sample_weight" in carried.by_name:
+        keras_call = arguments.KerasCall(module, call, f"Model.{method.attr}", "3")
+        yield from ((call, f"{parameter}=") for parameter in keras_call.lacking())
+        if "sample_weight" in keras_call.by_name:
             yield call, "sample_weight="
-        if method.attr == "fit" and any(_is_python_list(module, value(carried.by_name.get(name))) for name in "xy"):
+        if method.attr == "fit" and any(_is_python_list(module, value(keras_call.by_name.get(name))) for name in "xy"):
             yield call, "examples in a list"
-        optimizer = value(carried.by_name.get("optimizer"))
+        optimizer = value(keras_call.by_name.get("optimizer"))
         if isinstance(optimizer, Dotted):
             optimizers[ast.unparse(optimizer)] += 1
             makers = [maker for maker in sources.values_of(module, optimizer)[1] if isinstance(maker, ast.Call)]
-            is_apart = any(_block(module, maker) is not _block(module, call) for maker in makers)
+            block = module.names.nearest(call, _BLOCKS)
+            is_apart = any(module.names.nearest(maker, _BLOCKS) is not block for maker in makers)
             if is_apart or (makers and optimizers[ast.unparse(optimizer)] > len(makers)):
                 yield call, "an optimizer that may serve two models"
     for call, method in calls.of_methods(module, *calls.GENERATOR_METHODS):
-        passed = Arguments(module.source, call)
-        if passed.is_unpacked or len(call.args) > (7 if method.attr == "fit_generator" else 2):
+        if is_unpacked(call) or len(call.args) > (7 if method.attr == "fit_generator" else 2):
             yield call, f"{method.attr} with arguments that cannot be seen"
-        is_plain = sources.kind(module, value(passed.get("generator", 0))) == "generator"
-        if "samples_per_epoch" in passed.keywords and module.dialect.keras == "2" and not is_plain:
+        is_plain = sources.kind(module, argument_of(call, "generator", 0)) == "generator"
+        if has_keyword(call, "samples_per_epoch") and module.dialect.keras == "2" and not is_plain:
             yield call, "samples_per_epoch="
     for call, method in module.method_calls("pop", "save_weights", "load_weights", "save"):
         if getattr(method.value, "attr", "") == "layers":
@@ -217,18 +205,9 @@ def _methods(module: Module) -> Iterator[tuple[ast.expr, str]]:
                 yield call, f"{method.attr}'s file names"
 
 
-def _block(module: Module, node: ast.AST) -> ast.AST | None:
-    return next(
-        (outer for outer in module.names.ancestors(node) if isinstance(outer, Function | ast.For | ast.While)), None
-    )
-
-
 def takes_the_name(call: ast.Call, method: ast.Attribute, target: str) -> bool:
     """Whether the target's own method writes or reads HDF5 under the name that the call gives."""
-    path = next(iter(call.args), None) or next(
-        (keyword.value for keyword in call.keywords if keyword.arg == "filepath"), None
-    )
-    last = (ending(path) if path else None) or ""
+    last = ending(argument_of(call, "filepath", 0)) or ""
     if method.attr == "save_weights" and target == "3":
         return last.endswith(".weights.h5")
     return last.endswith((".h5", ".hdf5")) and not last.endswith(".weights.h5")
@@ -266,7 +245,7 @@ def _is_self_contained(module: Module, op: ast.expr) -> bool:
     call = module.names.call_of(op)
     if call and not any(isinstance(node, ast.Name) for argument in call.args for node in ast.walk(argument)):
         return True
-    function = next((outer for outer in module.names.ancestors(op) if isinstance(outer, Function | ast.Lambda)), None)
+    function = module.names.nearest(op, Function | ast.Lambda)
     if function is None:
         return call is not None and all(module.target(getattr(argument, "func", argument)) for argument in call.args)
     if len(function.args.args) - len(function.args.defaults) > 2:

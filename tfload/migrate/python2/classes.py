@@ -41,9 +41,7 @@ def _special_methods(module: Module, owner: ast.ClassDef) -> Iterator[Edit]:
         yield source.add_after(methods["__eq__"], "__hash__ = object.__hash__")
     is_decorated = any(getattr(decorator, "attr", "") == "comparable" for decorator in owner.decorator_list)
     if "__cmp__" in methods and "__lt__" not in defined and not is_decorated:
-        start, _ = source.span(owner)
-        decorator = f"@{writing.spell(module, 'comparable', owner)}"
-        yield Edit(start, start, decorator + source.newline + source.indent(owner), (2,))
+        yield source.decorate(owner, writing.spell(module, "comparable", owner))
 
 
 def _metaclass(module: Module, assignment: ast.Assign) -> Iterator[Edit | Note]:

@@ -46,26 +46,13 @@ def changes(module: Module) -> Iterator[Edit | Note]:
 def _has_key(module: Module, call: ast.Call, method: ast.Attribute) -> Iterator[Edit]:
     source, key = module.source, call.args[0]
     (start, stop), (_, dot) = source.span(call), writing.after(module, method.value)
-    span = Arguments(source, call).spans[key]
-    # Taking looks through all the edits so far.
-    text = source.text[slice(*span)] if _has_no_edits(module, key) else module.take(span)
+    text = module.take(Arguments(source, call).spans[key])
     if isinstance(key, ast.BoolOp | ast.IfExp | ast.Compare | ast.UnaryOp | ast.Lambda):
         text = f"({text})"
-    is_bare = (
-        isinstance(module.names.parent[call], ast.stmt | ast.BoolOp | ast.IfExp) and call.lineno == call.end_lineno
-    )
-    yield from source.wrap((start, stop), f"{text} in " if is_bare else f"({text} in ", "")
-    yield Edit(dot, stop, "" if is_bare else ")")
-
-
-def _has_no_edits(module: Module, node: ast.expr) -> bool:
-    if isinstance(node, ast.Name):
-        return bool(module.names.values(node)) and not module.target(node)
-    if isinstance(node, ast.Attribute | ast.Subscript | ast.Tuple):
-        parts = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
-        is_changed = module.target(node) or getattr(node, "attr", "") == "message"
-        return not is_changed and all(_has_no_edits(module, part) for part in parts)
-    return isinstance(node, ast.Constant)
+    binds_loosely = isinstance(module.names.parent[call], ast.stmt | ast.BoolOp | ast.IfExp)
+    opening, closing = ("", "") if binds_loosely and call.lineno == call.end_lineno else ("(", ")")
+    yield from source.wrap((start, stop), f"{opening}{text} in ", "")
+    yield Edit(dot, stop, closing)
 
 
 def _is_iterator(module: Module, node: ast.expr) -> bool:
@@ -99,6 +86,6 @@ def _messages(module: Module) -> Iterator[Edit]:
     for handler in module.names.nodes(ast.ExceptHandler):
         if handler.name:
             for node in ast.walk(handler):
-                is_read = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
-                if is_read and isinstance(node, ast.Attribute) and dotted(node) == [handler.name, "message"]:
+                is_message = dotted(node) == [handler.name, "message"]
+                if is_message and isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
                     yield module.source.replace(node, f"{writing.spell(module, 'builtins.str', node)}({handler.name})")

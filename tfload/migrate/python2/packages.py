@@ -28,12 +28,7 @@ def changes(module: Module) -> Iterator[Edit]:
     siblings = [item for item in module.links if _is_sibling(module, item) and guards.is_open(module, item.statement)]
     if not siblings:
         return
-    neighbours = {
-        module,
-        *links.reach(
-            [module], lambda user: [importer for importer in user.importers if importer.path.parent == folder]
-        ),
-    }
+    neighbours = {module, *links.reach([module], _importers_in_same_folder)}
     if not any(_is_loaded_in_package(neighbour) for neighbour in neighbours):
         return
     # A script has no package to be relative to, and neither have the files that it imports by their bare names.
@@ -54,6 +49,10 @@ def changes(module: Module) -> Iterator[Edit]:
                     module.importing.retarget(item, f".{item.target}")
         else:
             yield module.source.replace(statement, "; ".join(lines))
+
+
+def _importers_in_same_folder(module: Module) -> list[Module]:
+    return [importer for importer in module.importers if importer.path.parent == module.path.parent]
 
 
 def _is_sibling(module: Module, item: Imported) -> bool:

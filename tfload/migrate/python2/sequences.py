@@ -99,8 +99,7 @@ def _is_list(module: Module, node: ast.expr) -> bool:
     makers = ("split", "listdir", "glob", "readlines", "list", "sorted", "range", "xrange", "zip", "map", *VIEWS)
     values = module.names.values(node) if isinstance(node, ast.Name) else [node]
     return 0 < len(values) < 10 and all(
-        isinstance(value, ast.List | ast.ListComp) or (isinstance(value, ast.Call) and usage.last_name(value) in makers)
-        for value in values
+        isinstance(value, ast.List | ast.ListComp) or (usage.last_name(value) in makers) for value in values
     )
 
 

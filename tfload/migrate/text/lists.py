@@ -105,7 +105,7 @@ def constant(argument: Argument | None) -> object:
     return node.value if isinstance(node, ast.Constant) else ...
 
 
-def ending(path: ast.expr) -> str | None:
+def ending(path: ast.expr | None) -> str | None:
     """The literal text with which a file name ends, if it ends with some."""
     if isinstance(path, ast.BinOp):
         return ending(path.left if isinstance(path.op, ast.Mod) else path.right)

@@ -7,7 +7,7 @@ import enum
 import itertools
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tfload.errors import ConversionError
 
@@ -119,6 +119,9 @@ class SourceText:
             return Edit(start, start + len(node.arg or ""), name)
         return Edit(self.replace(node, "").stop - len(node.attr), stop, name)
 
+    def rename_keywords(self, call: ast.Call, new_names: Mapping[str, str]) -> list[Edit]:
+        return [self.rename(keyword, name) for keyword in call.keywords if (name := new_names.get(keyword.arg or ""))]
+
     def wrap(self, span: Span, before: str, after: str) -> Iterator[Edit]:
         """Insert text on both sides of a span. Of two wraps around one span, the later is the outer."""
         (start, stop), turn = span, next(self._wraps)
@@ -153,6 +156,10 @@ class SourceText:
         start = self._starts[min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ()))) - 1]
         indent = self.indent(statement) if self.is_alone(statement) else ""
         return Edit(start, start, "".join(indent + line + self.newline for line in new))
+
+    def decorate(self, definition: ast.ClassDef, decorator: str) -> Edit:
+        start, _ = self.span(definition)
+        return Edit(start, start, f"@{decorator}{self.newline}{self.indent(definition)}", (2,))
 
     def remove(self, statement: ast.stmt) -> Edit:
         """Take a statement out. A comment beside it stays."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
-from tfload.migrate.libraries import RULE
+from tfload.migrate.libraries import RULE, calls_to_mend
 from tfload.migrate.python2 import guards
 from tfload.migrate.python2.arithmetic import numbers
 from tfload.migrate.text.lists import Arguments, argument_of, constant, has_keyword
@@ -31,38 +31,37 @@ def changes(module: Module) -> Iterator[Edit]:
             yield from writing.as_function(module, call, "tostring")
         else:
             yield source.rename(method, "tobytes")
-    for call in _open(module, "numpy.fromstring"):
+    for call in calls_to_mend(module, "numpy.fromstring"):
         if len(call.args) < 3 and not has_keyword(call, "sep"):
             # fromstring made a copy, which could be written to.
             yield _renamed(module, call, "frombuffer")
             yield from source.wrap(source.span(call), "", ".copy()")
-    for call in _open(module, *_STACKS):
+    for call in calls_to_mend(module, *_STACKS):
         if call.args and _is_iterator(module, call.args[0]):
             span = source.span(call.args[0])
             is_bare = span[1] == source.span(call)[1]
             function = writing.spell(module, "builtins.list", call)
             yield from source.wrap((span[0] + is_bare, span[1] - is_bare), f"{function}(", ")")
     # These gave lists before NumPy 2.
-    for call in _open(module, "numpy.meshgrid", "numpy.broadcast_arrays"):
+    for call in calls_to_mend(module, "numpy.meshgrid", "numpy.broadcast_arrays"):
         if not _is_only_read(module, call):
             yield from writing.wrap(module, call, "builtins.list")
-    for call in _open(module, "numpy.set_printoptions"):
+    for call in calls_to_mend(module, "numpy.set_printoptions"):
         threshold = argument_of(call, "threshold", 1)
         if threshold and source.text_of(threshold).strip("'\"").rpartition(".")[2] == "nan":
             yield source.replace(threshold, writing.spell(module, "sys.maxsize", call))
-    for call in _open(module, "numpy.load"):
+    for call in calls_to_mend(module, "numpy.load"):
         yield from _load(module, call)
-    for call in _open(module, "numpy.array"):
-        copy = Arguments(source, call).keywords.get("copy")
+    for call in calls_to_mend(module, "numpy.array"):
+        copy = argument_of(call, "copy")
         if copy and constant(copy) is False:
-            yield source.replace(copy.value, writing.spell(module, "tfload.legacy.IF_NEEDED", call))
-    for call in _open(module, "numpy.sum"):
+            yield source.replace(copy, writing.spell(module, "tfload.legacy.IF_NEEDED", call))
+    for call in calls_to_mend(module, "numpy.sum"):
         if len(call.args) == 1 and isinstance(call.args[0], ast.GeneratorExp) and not call.keywords:
             yield writing.call_instead(module, call, "sum")
-    for call in _open(module, *_HISTOGRAMS):
-        keywords = Arguments(source, call).keywords
-        if "normed" in keywords and "density" not in keywords:
-            yield source.rename(keywords["normed"], "density")
+    for call in calls_to_mend(module, *_HISTOGRAMS):
+        if not has_keyword(call, "density"):
+            yield from source.rename_keywords(call, {"normed": "density"})
     for index in _lists_of_slices(module):
         if not module.silenced(index, RULE):
             yield from writing.wrap(module, index, "builtins.tuple")
@@ -78,10 +77,6 @@ def _may_have_tostring(module: Module, owner: ast.expr) -> bool:
     values = usage.first_values(module, owner)
     makers = (module.target(value.func) for value in values if isinstance(value, ast.Call))
     return any(maker and not maker.startswith(_GIVE_ARRAYS) for maker in makers)
-
-
-def _open(module: Module, *targets: str) -> list[ast.Call]:
-    return [call for call in usage.calls_to(module, *targets) if not module.silenced(call, RULE)]
 
 
 def _renamed(module: Module, call: ast.Call, name: str) -> Edit:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
-from tfload.migrate.libraries import RULE
+from tfload.migrate.libraries import calls_to_mend
 from tfload.migrate.libraries.arrays import scalars
 from tfload.migrate.python2.arithmetic import numbers
 from tfload.migrate.text.source import Edit
@@ -25,13 +25,13 @@ _NUMERIC_CALLS = (
 
 def changes(module: Module) -> Iterator[Edit]:
     for name in ("array", "asarray"):
-        for call in usage.calls_to(module, f"numpy.{name}"):
-            if len(call.args) != 1 or call.keywords or module.silenced(call, RULE) or call.func in module.handled:
+        for call in calls_to_mend(module, f"numpy.{name}"):
+            if len(call.args) != 1 or call.keywords or call.func in module.handled:
                 continue
             items = call.args[0]
             # Arrays of one element passed for numbers.
             has_arrays = any(scalars.may_be_an_array(module, item) for item in getattr(items, "elts", ()))
-            if not _is_regular(module, items, 0) and (has_arrays or not _is_used_as_numbers(module, call)):
+            if not _is_regular(module, items) and (has_arrays or not _is_used_as_numbers(module, call)):
                 module.handled.add(call.func)
                 yield writing.call_instead(module, call, name)
 
@@ -39,11 +39,10 @@ def changes(module: Module) -> Iterator[Edit]:
 def converted_lists(module: Module) -> Iterator[Edit]:
     """Wrap the lists that functions such as `np.save` turn into arrays themselves."""
     for target, position in _CONVERTERS.items():
-        for call in usage.calls_to(module, target):
-            items = call.args[position] if position < len(call.args) else None
-            is_list = items is not None and _may_be_a_list(module, items)
-            if items and is_list and not _is_regular(module, items, 0) and not module.silenced(call, RULE):
-                yield from writing.wrap(module, items, "asarray")
+        for call in calls_to_mend(module, target):
+            for items in call.args[position : position + 1]:
+                if _may_be_a_list(module, items) and not _is_regular(module, items):
+                    yield from writing.wrap(module, items, "asarray")
 
 
 def _may_be_a_list(module: Module, node: ast.expr) -> bool:
@@ -51,7 +50,7 @@ def _may_be_a_list(module: Module, node: ast.expr) -> bool:
     return any(isinstance(value, ast.List | ast.Tuple | ast.ListComp) for value in values)
 
 
-def _is_regular(module: Module, node: object, depth: int) -> bool:
+def _is_regular(module: Module, node: object, depth: int = 0) -> bool:
     if isinstance(node, ast.List | ast.Tuple):
         return _are_alike(module, node.elts) and (bool(node.elts) or depth == 0)
     if isinstance(node, ast.ListComp):

@@ -55,10 +55,7 @@ def _widen(module: Module, operand: ast.expr, partner: ast.expr) -> Iterator[Edi
         argument = f", {partner.id}"
     else:
         return
-    function = writing.spell(module, "widen", operand)
-    start, stop = module.source.span(operand)
-    space = " " * module.source.text[start - 1 : start].isalnum()
-    yield from module.source.wrap((start, stop), f"{space}{function}(", f"{argument})")
+    yield from writing.wrap(module, operand, "widen", argument)
 
 
 def _is_wide(module: Module, node: ast.expr) -> bool:
@@ -156,6 +153,6 @@ def _may_hold_small(module: Module, node: object, depth: int = 0) -> bool:
         return not is_shown or any(_may_hold_small(module, value, depth + 1) for value in values)
     if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice):
         return _may_hold_small(module, node.value, depth)
-    if isinstance(node, ast.Call) and usage.last_name(node) in _GIVE_NO_ARRAY:
+    if usage.last_name(node) in _GIVE_NO_ARRAY:
         return False
     return not isinstance(node, ast.Compare | ast.Starred | ast.Constant) and numbers.kind(module, node) != "float"

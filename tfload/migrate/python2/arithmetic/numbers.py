@@ -152,5 +152,5 @@ def _counts(module: Module, node: ast.expr) -> bool:
 
 def is_by_label(module: Module, part: ast.Slice) -> bool:
     """Whether the slice is one that takes floats."""
-    subscript = next(outer for outer in module.names.ancestors(part) if isinstance(outer, ast.Subscript))
+    subscript = module.names.nearest(part, ast.Subscript)
     return getattr(subscript.value, "attr", "") in ("loc", "ix", "mgrid", "ogrid", "r_", "c_")

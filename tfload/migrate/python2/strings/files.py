@@ -7,7 +7,7 @@ from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
 from tfload.migrate.python2 import guards
-from tfload.migrate.text.lists import Arguments, constant, value
+from tfload.migrate.text.lists import Arguments, argument_of, constant, is_unpacked
 from tfload.migrate.text.source import Edit
 
 _PICKLES = ("pickle", "cPickle", "six.moves.cPickle", "_pickle")
@@ -26,13 +26,13 @@ def changes(module: Module) -> Iterator[Edit]:
     for call in usage.calls_named(module, "GFile", "FastGFile", "Open"):
         if "gfile" in module.tf_name(call.func) and not module.silenced(call, guards.RULE):
             yield from _gfile(module, call)
-    for call in usage.calls_to(module, "os.fdopen"):
-        if _is_unbuffered_text(module, call) and guards.is_open(module, call):
+    openings = usage.calls_to(module, "os.fdopen")
+    if not guards.is_python2(module):
+        openings += usage.builtin_calls(module, "open")
+    for call in openings:
+        if _is_unbuffered_text(call) and guards.is_open(module, call):
             yield writing.call_instead(module, call, "open")
     if not guards.is_python2(module):
-        for call in usage.builtin_calls(module, "open"):
-            if _is_unbuffered_text(module, call) and guards.is_open(module, call):
-                yield writing.call_instead(module, call, "open")
         return
     for call in usage.builtin_calls(module, "open"):
         if guards.is_open(module, call):
@@ -42,25 +42,23 @@ def changes(module: Module) -> Iterator[Edit]:
             yield Arguments(module.source, call).append('encoding="latin1"')
 
 
-def _mode(module: Module, call: ast.Call) -> tuple[Arguments, str | None]:
-    """The mode is None if the source does not show it."""
-    arguments = Arguments(module.source, call)
-    argument = arguments.get("mode", 1)
+def _mode(call: ast.Call) -> str | None:
+    """The mode, or None if the source does not show it."""
+    argument = argument_of(call, "mode", 1)
     mode = "r" if argument is None else constant(argument)
-    return arguments, mode if isinstance(mode, str) and not arguments.is_unpacked else None
+    return mode if isinstance(mode, str) and not is_unpacked(call) else None
 
 
-def _is_unbuffered_text(module: Module, call: ast.Call) -> bool:
-    arguments, mode = _mode(module, call)
-    return constant(arguments.get("buffering", 2)) == 0 and "b" not in (mode or "")
+def _is_unbuffered_text(call: ast.Call) -> bool:
+    return constant(argument_of(call, "buffering", 2)) == 0 and "b" not in (_mode(call) or "")
 
 
-def _in_binary(module: Module, arguments: Arguments, mode: str) -> Iterator[Edit]:
-    literal = value(arguments.get("mode", 1))
+def _in_binary(module: Module, call: ast.Call, mode: str) -> Iterator[Edit]:
+    literal = argument_of(call, "mode", 1)
     if "b" in mode:
         return
     if literal is None:
-        yield arguments.append('mode="rb"' if arguments.keywords else '"rb"')
+        yield Arguments(module.source, call).append('mode="rb"' if call.keywords else '"rb"')
     else:
         quote = module.source.text_of(literal)[-1]
         yield module.source.replace(literal, f"{quote}{mode.replace('t', '').replace('U', '') or 'r'}b{quote}")
@@ -86,29 +84,29 @@ def reads_as_text(module: Module, uses: list[ast.expr]) -> Iterator[Edit]:
 
 
 def _gfile(module: Module, call: ast.Call) -> Iterator[Edit]:
-    arguments, mode = _mode(module, call)
+    mode = _mode(call)
     uses = [use for use in usage.uses(module, call) if usage.attribute_of(module, use) != "close"]
     reads = _reads(module, uses)
     if mode is None or not uses:
         return
     if holds_bytes(module, uses):
-        yield from _in_binary(module, arguments, mode)
+        yield from _in_binary(module, call, mode)
         return
     is_unknown = len(reads) == len(uses) and not any(read.args or _is_text(module, read) for read in reads)
     if mode == "r" and is_unknown and guards.is_python2(module):
-        yield from _in_binary(module, arguments, mode)
+        yield from _in_binary(module, call, mode)
         for read in reads:
             yield from writing.wrap(module, read, "text_or_bytes")
 
 
 def _open(module: Module, call: ast.Call) -> Iterator[Edit]:
-    arguments, mode = _mode(module, call)
-    if arguments.is_unpacked or set(arguments.keywords) - {"name", "mode", "buffering"}:
+    mode = _mode(call)
+    if is_unpacked(call) or {keyword.arg for keyword in call.keywords} - {"name", "mode", "buffering"}:
         return
     uses = list(usage.uses(module, call))
     reads = _reads(module, uses)
     if mode and holds_bytes(module, uses):
-        yield from _in_binary(module, arguments, mode)
+        yield from _in_binary(module, call, mode)
         if guards.is_surely_python2(module):
             yield from reads_as_text(module, uses)
         return
@@ -117,7 +115,7 @@ def _open(module: Module, call: ast.Call) -> Iterator[Edit]:
         return
     # A Python 3 program that opens a file in binary means it, unless it does what Python 3 refuses.
     is_refused = bool(mode and "b" in mode) and any(_is_for_csv(module, use) for use in uses)
-    if guards.is_surely_python2(module) or is_refused or _is_unbuffered_text(module, call):
+    if guards.is_surely_python2(module) or is_refused or _is_unbuffered_text(call):
         yield writing.call_instead(module, call, "open")
 
 

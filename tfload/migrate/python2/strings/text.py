@@ -9,7 +9,7 @@ from tfload.migrate.analysis import sources, usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
 from tfload.migrate.python2 import guards
-from tfload.migrate.text.lists import Arguments, argument_of, constant, value
+from tfload.migrate.text.lists import argument_of, constant
 from tfload.migrate.text.source import Edit
 
 _TAKE_BYTES = (
@@ -36,8 +36,7 @@ def changes(module: Module) -> Iterator[Edit]:
         if strings is not None and not _is_bytes(strings) and guards.is_open(module, call):
             yield from writing.wrap(module, strings, "as_bytes")
     for call in module.calls("py_func", "numpy_function"):
-        arguments = Arguments(module.source, call)
-        function = value(arguments.get("func", 0))
+        function = argument_of(call, "func", 0)
         if function is not None and _takes_text(module, function) and guards.is_open(module, call):
             yield from writing.wrap(module, function, "with_text_arguments")
 
@@ -48,7 +47,7 @@ def _deletes_characters(module: Module, call: ast.Call) -> bool:
         return False
     table, characters = call.args
     values = module.names.values(table)
-    has_table = any(isinstance(node, ast.Call) and usage.last_name(node) == "maketrans" for node in [table, *values])
+    has_table = any(usage.last_name(node) == "maketrans" for node in [table, *values])
     return has_table or constant(table) is None or module.target(characters).startswith("string.")
 
 

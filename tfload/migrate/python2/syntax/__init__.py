@@ -3,11 +3,10 @@
 import ast
 import contextlib
 import re
-from collections.abc import Iterator
 
 from tfload.migrate.python2.syntax import expressions, indents, parameters, statements
 from tfload.migrate.python2.syntax.code import Code
-from tfload.migrate.text.source import Edit, parse
+from tfload.migrate.text.source import parse
 
 # Python 3 parses this, and then fails.
 _REDIRECTION = re.compile(r"print[ \t]*>>")
@@ -23,7 +22,7 @@ def as_python3(text: str) -> tuple[str, ast.Module, bool]:
     except SyntaxError as error:
         fault = error
     code = Code(indents.with_clear_indents(text))
-    converted = code.edited(_common_edits(code))
+    converted = code.edited([*expressions.edits(code), *parameters.edits(code), *statements.edits(code)])
     with contextlib.suppress(SyntaxError):
         return converted, parse(converted), True
     code = Code(converted)
@@ -38,9 +37,3 @@ def _redirects_print(text: str) -> bool:
         return False
     code = Code(text)
     return any(code.starts_statement(match.start()) for match in _REDIRECTION.finditer(code.masked))
-
-
-def _common_edits(code: Code) -> Iterator[Edit]:
-    yield from expressions.edits(code)
-    yield from parameters.edits(code)
-    yield from statements.edits(code)

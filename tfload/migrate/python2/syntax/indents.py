@@ -13,7 +13,8 @@ def with_clear_indents(text: str) -> str:
         return text
     blocks: list[list[re.Match[str]]] = [[]]
     for indent in filter(None, (_INDENT.match(text, line.start) for line in logical_lines(text))):
-        blocks += [] if indent.group() else [[]]
+        if not indent.group():
+            blocks.append([])
         blocks[-1].append(indent)
     pieces, done = [], 0
     for indent in (indent for block in blocks if _is_ambiguous(block) for indent in block):
@@ -29,7 +30,9 @@ def _is_ambiguous(block: list[re.Match[str]]) -> bool:
         wide, narrow = len(indent.group().expandtabs(8)), len(indent.group())
         while wide < levels[-1][0]:
             levels.pop()
-        if (narrow != levels[-1][1]) if wide == levels[-1][0] else (narrow <= levels[-1][1]):
+        outer_wide, outer_narrow = levels[-1]
+        if wide > outer_wide and narrow > outer_narrow:
+            levels.append((wide, narrow))
+        elif (wide, narrow) != levels[-1]:
             return True
-        levels += [(wide, narrow)] if wide > levels[-1][0] else []
     return False

@@ -6,23 +6,22 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import sources
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import dotted
 from tfload.migrate.editing import writing
+from tfload.migrate.old_keras.calls import GENERATOR_METHODS, is_on_super
 from tfload.migrate.old_keras.generator_call import WORKER_OPTIONS, GeneratorCall, Unclear
-from tfload.migrate.text.lists import Arguments
+from tfload.migrate.text.lists import Arguments, argument_of
 from tfload.migrate.text.source import Edit, Note
 
 NAME = "fit-generator"
 
 _METHODS = ("fit", "evaluate", "predict")
-_OLD_METHODS = tuple(f"{name}_generator" for name in _METHODS)
 # Their models have methods of these names too.
 _OTHER_LIBRARIES = ("torch", "poutyne", "pytoune", "torchsample", "deepchem")
 
 
 def check(module: Module) -> Iterator[Edit | Note]:
     called = set()
-    for call, method in module.method_calls(*_OLD_METHODS, *_METHODS):
+    for call, method in module.method_calls(*GENERATOR_METHODS, *_METHODS):
         called.add(method)
         if module.silenced(call, NAME):
             continue
@@ -38,7 +37,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
             yield from _on_tf_keras(module, call, method)
             continue
         try:
-            if method.attr in _OLD_METHODS:
+            if method.attr in GENERATOR_METHODS:
                 _check_owner(module, method)
             yield from list(GeneratorCall(module, call, method, NAME).rewritten())
         except Unclear as why:
@@ -46,7 +45,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
             yield module.source.note(call, NAME, f"This {method.attr} is unchanged, because {why}. {remedy}")
     if "_generator" in module.source.text:
         for node in module.names.nodes(ast.Attribute):
-            is_gone = node.attr in _OLD_METHODS and module.keras_target == "3" and not module.target(node)
+            is_gone = node.attr in GENERATOR_METHODS and module.keras_target == "3" and not module.target(node)
             if is_gone and node not in called and not sources.defines(module.project, node.attr):
                 message = f"Keras 3 has no {node.attr}, and it is not called here. Mend the place where it is."
                 yield module.source.note(node, NAME, message)
@@ -54,22 +53,19 @@ def check(module: Module) -> Iterator[Edit | Note]:
 
 def _on_tf_keras(module: Module, call: ast.Call, method: ast.Attribute) -> Iterator[Edit]:
     """tf-keras has tf.keras's methods. Those of Keras 1 and 2 differed from them."""
-    is_super = dotted(getattr(method.value, "func", None)) == ["super"]
-    if method.attr in _OLD_METHODS and module.dialect.is_keras_1_or_2 and module.keras_target == "v1" and not is_super:
+    is_old = module.dialect.is_keras_1_or_2 and module.keras_target == "v1"
+    if is_old and method.attr in GENERATOR_METHODS and not is_on_super(method):
         yield from writing.as_function(module, call, method.attr)
         if module.dialect.keras == "1":
             yield Arguments(module.source, call).append('counts="samples"')
 
 
 def _fits_on_a_flow(module: Module, call: ast.Call, method: ast.Attribute) -> bool:
-    if (
-        not method.attr.startswith("fit")
-        or module.keras_target == "v1"
-        or not sources.mentions(module, "ImageDataGenerator")
-    ):
+    may_have_flows = module.keras_target != "v1" and sources.mentions(module, "ImageDataGenerator")
+    if not may_have_flows or not method.attr.startswith("fit"):
         return False
-    data = next(iter([*call.args, *(each.value for each in call.keywords if each.arg in ("x", "generator"))]), None)
-    if data is None or sources.kind(module, data) not in ("sequence", "generator"):
+    data = argument_of(call, "x", 0) or argument_of(call, "generator")
+    if sources.kind(module, data) not in ("sequence", "generator"):
         return False
     return sources.holds_a_flow(module, data) and not sources.is_own_method(module, method)
 

@@ -33,11 +33,11 @@ def check(module: Module) -> Iterator[Edit | Note]:
     for call, name in sorted(keras_calls, key=lambda pair: module.source.span(pair[0])[1]):
         if name == "callbacks.ModelCheckpoint" and module.dialect.keras != "tf":
             continue  # Its stand-in takes the old arguments.
-        carried = arguments.KerasCall(module, call, name, target)
-        yield from carried.edits()
-        for parameter in carried.lacking():
+        keras_call = arguments.KerasCall(module, call, name, target)
+        yield from keras_call.edits()
+        for parameter in keras_call.lacking():
             message = f"{name.rpartition('.')[2]} has no {parameter} now, and nothing does the same. Rewrite the call."
-            yield module.source.note(carried.by_name[parameter], NAME, message)
+            yield module.source.note(keras_call.by_name[parameter], NAME, message)
         if name == "callbacks.TensorBoard" and target != "v1":
             module.packages.add("tensorboard")  # TensorFlow no longer brings it.
     yield from _uncalled(module)

@@ -6,7 +6,7 @@ from tfload.migrate.analysis import sources
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
 from tfload.migrate.old_keras import calls, needs
-from tfload.migrate.text.lists import has_keyword
+from tfload.migrate.text.lists import argument_of
 from tfload.migrate.text.source import Edit
 
 NAME = "keras-files"
@@ -18,7 +18,7 @@ def check(module: Module) -> Iterator[Edit]:
     if not module.dialect.is_keras_1_or_2 or not sources.mentions_keras_models(module):
         return
     for call, method in calls.of_methods(module, *_STAND_INS):
-        has_path = bool(call.args) or has_keyword(call, "filepath")
+        has_path = argument_of(call, "filepath", 0) is not None
         # A Saver takes a session and a path.
         is_saver = method.attr == "save" and len(call.args) > 1
         is_fine = needs.takes_the_name(call, method, module.keras_target)

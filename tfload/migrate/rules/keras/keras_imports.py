@@ -39,16 +39,13 @@ _CHANGED_IN_KERAS_3 = {"optimizers.Nadam": "Nadam"} | {
 def successor(full_name: str, target: str, prefer_tf: bool = False) -> str | None:
     """The full name under which the target has it, which may be the same one."""
     name = below_keras(full_name)
-    if (
-        name is not None
-        and target == "3"
-        and within(full_name, "keras")
-        and not prefer_tf
-        and exists(full_name)
-        and tables.has("3", name)
-    ):
+    if name is None:
+        return None
+    keeps_package = within(full_name, "keras") and not prefer_tf
+    if target == "3" and keeps_package and exists(full_name) and tables.has("3", name):
         return full_name
-    if name is None or (new := name if tables.has(target, name) else tables.successor(name)) is None:
+    new = name if tables.has(target, name) else tables.successor(name)
+    if new is None:
         return None
     if new.startswith("="):
         return new[1:] if target != "3" or not new.startswith("=tf_keras") else None
@@ -58,7 +55,7 @@ def successor(full_name: str, target: str, prefer_tf: bool = False) -> str | Non
         new = new.replace("optimizers.", "optimizers.legacy.")
     if new == "__version__" and target != "3":
         return "tf_keras.__version__"
-    stays = within(full_name, "keras") and not prefer_tf and exists(f"keras.{new}".rstrip("."))
+    stays = keeps_package and exists(f"keras.{new}".rstrip("."))
     return f"{_ROOTS.get(target, 'keras' if stays else 'tensorflow.keras')}.{new}".rstrip(".")
 
 
@@ -93,12 +90,8 @@ def check(module: Module) -> Iterator[Edit]:
     yield from _by_place(module)
     for item in module.names.imported:
         # `import keras.layers` gives a name to `keras` too.
-        if (
-            item.is_plain
-            and item.value == "keras" != item.target
-            and target != "3"
-            and not module.silenced(item.alias, NAME)
-        ):
+        names_package = item.is_plain and item.value == "keras" != item.target
+        if names_package and target != "3" and not module.silenced(item.alias, NAME):
             module.importing.retarget(item, _ROOTS[target])
             module.handled.add(item.alias)
     yield from redirect(module, NAME, choose, lambda name: "python.keras" not in name and is_gone(name, target))

@@ -62,13 +62,13 @@ def check(module: Module) -> Iterator[Edit | Note]:
         yield from _added(module)
     for name, message in _GONE.items():
         if name != "to_yaml" or "import yaml" not in source.text:
-            yield from (
-                source.note(node, NAME, message)
-                for node in module.attributes.get(name, ())
-                if node not in module.handled
-            )
+            for node in module.attributes.get(name, ()):
+                if node not in module.handled:
+                    yield source.note(node, NAME, message)
     if module.dialect.keras != "tf":
-        yield from _layers(module)
+        if module.keras_target != "3":
+            yield from _layers(module)
+        yield from _renumbered_layers(module)
         yield from _updates(module)
         yield from _renamed_attributes(module)
 
@@ -88,7 +88,7 @@ def _is_of_keras(module: Module, node: ast.Attribute, makers: tuple[str, ...]) -
     if sources.mentions(module, rf"\b(?:def|class) (?:{'|'.join(makers)})\b"):
         return False
     values = sources.values_or_itself(module, node.value)
-    if all(isinstance(value, ast.Call) and usage.last_name(value) in makers for value in values):
+    if all(usage.last_name(value) in makers for value in values):
         return True
     # The source does not show the object, as of a parameter. A telling name is enough, if nothing else can have it.
     spellings = node.attr.replace("_", "[_-]")
@@ -106,14 +106,11 @@ def _added(module: Module) -> Iterator[Edit]:
         if isinstance(method.value, ast.Attribute) and len(call.args) == 1:
             appends[method.value.attr, source.text_of(method.value.value), call.lineno] = call, method.value
     for (attribute, model, line), (call, tensors) in appends.items():
-        naming = next(filter(None, (appends.get(("metrics_names", model, line + step)) for step in (-1, 1))), None)
-        statement = module.names.parent[naming[0]] if naming else None
-        if (
-            attribute == "metrics_tensors"
-            and naming
-            and isinstance(statement, ast.Expr)
-            and statement not in module.handled
-        ):
+        naming = appends.get(("metrics_names", model, line - 1)) or appends.get(("metrics_names", model, line + 1))
+        if attribute != "metrics_tensors" or not naming:
+            continue
+        statement = module.names.parent[naming[0]]
+        if isinstance(statement, ast.Expr) and statement not in module.handled:
             module.handled.update((tensors, statement))
             name, tensor = (module.take(source.span(append.args[0])) for append in (naming[0], call))
             yield source.remove(statement)
@@ -155,40 +152,34 @@ def _is_plain(module: Module, weights: ast.expr) -> bool:
     return all(isinstance(key, ast.Constant) and isinstance(key.value, int) for key in keys)
 
 
-def _layers(module: Module) -> Iterator[Edit | Note]:
-    source = module.source
-    for node in module.attributes.get("_keras_shape", ()):
-        if isinstance(node.ctx, ast.Load) and module.keras_target != "3":
-            function = module.importing.spell("tensorflow.compat.v1.keras.backend.int_shape", node)
-            start, stop = source.span(node)
-            dot = source.text.rindex(".", 0, stop)
-            yield from source.wrap((start, dot), f"{function}(", "")
-            yield Edit(dot, stop, ")")
-    if module.keras_target != "3":
-        for call, method in calls.of_methods(module, *_AT_A_NODE):
-            yield from writing.as_function(module, call, method.attr)
+def _layers(module: Module) -> Iterator[Edit]:
+    """What tf-keras's layers no longer have, or no longer let a program change."""
+    for node in usage.attribute_reads(module, "_keras_shape"):
+        yield from _as_call(module, node, node, "tensorflow.compat.v1.keras.backend.int_shape")
+    for call, method in calls.of_methods(module, *_AT_A_NODE):
+        yield from writing.as_function(module, call, method.attr)
     for call, method in module.method_calls("pop"):
-        layers = method.value
-        if (
-            isinstance(layers, ast.Attribute)
-            and layers.attr == "layers"
-            and not call.args
-            and module.keras_target != "3"
-        ):
-            start, stop = source.span(call)
-            dot = source.text.rindex(".", 0, source.span(layers)[1])
-            yield from source.wrap((start, dot), module.importing.spell("tfload.legacy.pop_layer", call) + "(", "")
-            yield Edit(dot, stop, ")")
-    if module.keras_target != "3":
-        for node in module.attributes.get("name", ()):
-            if not isinstance(node.ctx, ast.Store):
-                continue
+        if isinstance(method.value, ast.Attribute) and method.value.attr == "layers" and not call.args:
+            yield from _as_call(module, call, method.value, "tfload.legacy.pop_layer")
+    for node in module.attributes.get("name", ()):
+        if isinstance(node.ctx, ast.Store):
             makers = (getattr(binding, "func", node) for binding in sources.values_of(module, node.value)[1])
-            is_layer = "layer" in source.text_of(node.value) or any("keras" in module.target(maker) for maker in makers)
-            if is_layer:
-                yield source.rename(node, "_name")
+            if "layer" in module.source.text_of(node.value) or any("keras" in module.target(maker) for maker in makers):
+                yield module.source.rename(node, "_name")
+
+
+def _as_call(module: Module, whole: ast.expr, attribute: ast.Attribute, function: str) -> Iterator[Edit]:
+    """`whole`, which begins with `value.attribute`, becomes `function(value)`."""
+    source = module.source
+    start, stop = source.span(whole)
+    dot = source.text.rindex(".", 0, source.span(attribute)[1])
+    yield from source.wrap((start, dot), f"{module.importing.spell(function, whole)}(", "")
+    yield Edit(dot, stop, ")")
+
+
+def _renumbered_layers(module: Module) -> Iterator[Note]:
     for call, _ in module.method_calls("get_layer"):
         name = next((part.value for part in ast.walk(call) if isinstance(part, ast.Constant)), None)
         is_given = name in sources.captures(module, r"""name\s*=\s*["'](\w+)["'](?!\s*\)\s*\.)""")
         if isinstance(name, str) and _NUMBERED.fullmatch(name) and not is_given:
-            yield source.note(call, NAME, _RENUMBERED, Level.RESULTS)
+            yield module.source.note(call, NAME, _RENUMBERED, Level.RESULTS)

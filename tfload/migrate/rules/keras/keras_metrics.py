@@ -9,7 +9,7 @@ from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import Binding, Dotted
 from tfload.migrate.editing import writing
 from tfload.migrate.old_keras import calls
-from tfload.migrate.text.lists import Argument, Arguments, constant, value
+from tfload.migrate.text.lists import Argument, Arguments, argument_of, constant, value
 from tfload.migrate.text.source import Edit
 
 NAME = "keras-metrics"
@@ -34,12 +34,12 @@ def check(module: Module) -> Iterator[Edit]:
             yield from _optimizer(module, arguments, arguments.get("optimizer", 0))
         if module.dialect.tensorflow == "2":
             continue
-        if _differs(module, arguments):
+        if _differs(module, call):
             yield from writing.as_function(module, call, "compile")
             if _reads_new_names(module):
                 yield arguments.append("names_as_given=True")
         elif module.keras_target != "v1" and not _reads_new_names(module):
-            yield from _old_names(module, value(arguments.get("metrics", 2)))
+            yield from _old_names(module, argument_of(call, "metrics", 2))
 
 
 def _optimizer(module: Module, arguments: Arguments, argument: Argument | None) -> Iterator[Edit]:
@@ -48,24 +48,22 @@ def _optimizer(module: Module, arguments: Arguments, argument: Argument | None) 
         return
     same = ("sgd",) if is_keras_1 else _SAME_OPTIMIZERS[module.keras_target]
     values = sources.values_or_itself(module, node)
-    is_made = [isinstance(binding, ast.Call) and not isinstance(binding.func, ast.Subscript) for binding in values]
-    if not all(
-        is_object or str(getattr(binding, "value", "")).lower() in same
-        for binding, is_object in zip(values, is_made, strict=True)
-    ):
+    if not all(_is_object(binding) or str(getattr(binding, "value", "")).lower() in same for binding in values):
         function = module.importing.spell("tfload.legacy.optimizer", node)
-        yield from module.source.wrap(
-            arguments.value_span(argument), f"{function}(", ", epsilon=1e-08" * is_keras_1 + ")"
-        )
+        closing = ", epsilon=1e-08)" if is_keras_1 else ")"
+        yield from module.source.wrap(arguments.value_span(argument), f"{function}(", closing)
 
 
-def _differs(module: Module, arguments: Arguments) -> bool:
+def _is_object(optimizer: Binding) -> bool:
+    return isinstance(optimizer, ast.Call) and not isinstance(optimizer.func, ast.Subscript)
+
+
+def _differs(module: Module, call: ast.Call) -> bool:
     """Whether the target's own `compile` may give other numbers or names."""
-    loss, metrics = value(arguments.get("loss", 1)), value(arguments.get("metrics", 2))
-    names = [constant(node) if node else ... for node in _members(module, metrics)]
+    names = [constant(node) for node in _members(module, argument_of(call, "metrics", 2))]
     if any(name in _KERAS_1_METRICS for name in names) and module.dialect.keras == "1":
         return True
-    losses = [constant(node) if node else ... for node in _members(module, loss)]
+    losses = [constant(node) for node in _members(module, argument_of(call, "loss", 1))]
     if module.dialect.keras != "tf" and any(name is ... or _CHANGED.search(str(name)) for name in (*losses, *names)):
         return True
     if module.keras_target == "v1":

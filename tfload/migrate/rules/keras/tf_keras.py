@@ -42,9 +42,9 @@ def check(module: Module) -> Iterator[Edit]:
     if not links.loads(module, "tf.layers", _layers):
         return
     own = _layers(module)
-    if (own and all(module.silenced(use.node, NAME) for use in own)) or not (
-        own or module.sessions or not module.importers
-    ):
+    if own and all(module.silenced(use.node, NAME) for use in own):
+        return
+    if not own and not module.sessions and module.importers:
         return
     module.packages.add("tf-keras")
     top = _first_import(module)
@@ -59,9 +59,8 @@ def check(module: Module) -> Iterator[Edit]:
 def _move(module: Module) -> Iterator[Edit]:
     """Every file that imports TensorFlow or Keras makes the choice first, as any of them may be the first to run."""
     module.packages.add("tf-keras")
-    imports_it = module.imports_from(*_PACKAGES)
-    if imports_it and MARKER not in module.source.text and (top := _first_import(module)):
-        mode = "graph_mode=False" * (module.keras_target == "v2")
+    if module.imports_from(*_PACKAGES) and MARKER not in module.source.text and (top := _first_import(module)):
+        mode = "graph_mode=False" if module.keras_target == "v2" else ""
         yield module.source.add_before(top, "import tfload", f"tfload.legacy.{MARKER}{mode})")
         module.importing.provide("import tfload", top)
 

@@ -9,6 +9,7 @@ from tfload.migrate.analysis import links
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import dotted
 from tfload.migrate.native import flow, text
+from tfload.migrate.text.lists import argument_of
 from tfload.migrate.text.source import Edit, Level, Note
 
 NAME = "dead-coordinator"
@@ -33,11 +34,10 @@ def check(module: Module) -> Iterator[Edit | Note]:
     program = links.program(module)
     targets = [reference.targets[0] for member in program for reference in member.references]
     own = [target for target in targets if target.startswith(("tensorflow.", "tfload.", "tf_slim"))]
-    if "tfload.get_next" not in own or any(
-        _QUEUEING.search(target) for target in own if not target.endswith(_STARTING)
-    ):
+    may_have_queues = any(_QUEUEING.search(target) for target in own if not target.endswith(_STARTING))
+    if may_have_queues or "tfload.get_next" not in own:
         return
-    strangers = [
+    unknown_packages = [
         item.target.lstrip(".").partition(".")[0]
         for member in program
         for item in member.names.imported
@@ -45,11 +45,10 @@ def check(module: Module) -> Iterator[Edit | Note]:
     ]
     for call in starts:
         statement = module.names.statement(call)
-        why = f"{min(strangers)}, which is not at hand, may add a queue runner" if strangers else ""
+        why = f"{min(unknown_packages)}, which is not at hand, may add a queue runner" if unknown_packages else ""
         edits = None if why else _Removal(module, call).edits()
-        if module.silenced(statement, NAME) or any(
-            module.silences.cover(member.stop - 1, NAME) for member in edits or ()
-        ):
+        has_silenced_edit = any(module.silences.cover(edit.stop - 1, NAME) for edit in edits or ())
+        if has_silenced_edit or module.silenced(statement, NAME):
             continue
         if edits is None:
             why = why or "the call, its threads or its Coordinator may serve for more than the queues"
@@ -73,19 +72,18 @@ class _Removal:
         blocks = {id(block): block for block in (flow.block_of(module, statement) for statement in self._dead)}
         emptied = [block for block in blocks.values() if set(block) <= set(self._dead)]
         for block in blocks.values():
-            edits += [
-                self._without(statement) for statement in block if statement in self._dead and block not in emptied
-            ]
+            if block not in emptied:
+                edits += [text.without(source, statement) for statement in block if statement in self._dead]
         for block in emptied:
             owner = module.names.parent[block[0]]
             if isinstance(owner, ast.Try) and block is owner.finalbody:
                 edits = self._without_finally(owner, edits)
             else:
-                edits += [source.replace(block[0], "pass"), *map(self._without, block[1:])]
+                edits += [
+                    source.replace(block[0], "pass"),
+                    *(text.without(source, statement) for statement in block[1:]),
+                ]
         return edits
-
-    def _without(self, statement: ast.stmt) -> Edit:
-        return text.without(self._module.source, statement)
 
     def _without_finally(self, guarded: ast.Try, edits: list[Edit]) -> list[Edit]:
         source = self._module.source
@@ -110,11 +108,11 @@ class _Removal:
         threads = flow.sole_target(statement)
         if module.names.parent[start] is not statement or not (threads or isinstance(statement, ast.Expr)):
             return False
-        if any(isinstance(part, ast.Call) for part in flow.inside([*start.args, *start.keywords])):
+        if flow.calls_in(*start.args, *start.keywords):
             return False
         self._dead.append(statement)
-        coordinators = [*start.args[1:2], *(keyword.value for keyword in start.keywords if keyword.arg == "coord")]
-        if coordinators and not self._find_coordinator(statement, coordinators[0]):
+        coordinator = argument_of(start, "coord", 1)
+        if coordinator and not self._find_coordinator(statement, coordinator):
             return False
         return flow.inside(self._dead).issuperset(flow.reached(module, statement, threads) if threads else ())
 
@@ -134,11 +132,8 @@ class _Removal:
                 return False
             statement, action = module.names.statement(call), (dotted(call.func) or [""])[1:]
             is_bare = isinstance(statement, ast.Expr) and statement.value is call
-            if (
-                is_bare
-                and action == ["join"]
-                and {ast.unparse(argument) for argument in call.args[:1]} <= {flow.sole_target(starting)}
-            ):
+            takes_own_threads = not call.args or ast.unparse(call.args[0]) == flow.sole_target(starting)
+            if is_bare and action == ["join"] and takes_own_threads:
                 self._dead.append(statement)
             elif is_bare and action == ["request_stop"] and not (call.args or call.keywords):
                 stops.append(statement)

@@ -19,7 +19,7 @@ _MESSAGE = (
 def check(module: Module) -> Iterator[Note]:
     if module.uses:
         for call, _ in module.method_calls("enqueue", "enqueue_many"):
-            outer = next((node for node in module.names.ancestors(call) if isinstance(node, ast.Call | ast.stmt)), None)
+            outer = module.names.nearest(call, ast.Call | ast.stmt)
             run_by_hand = isinstance(outer, ast.Call) and getattr(outer.func, "attr", "") == "run"
             if run_by_hand or any(_is_fed(module, argument) for argument in call.args):
                 yield module.source.note(call, NAME, _MESSAGE, Level.ADVICE)

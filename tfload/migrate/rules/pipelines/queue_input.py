@@ -39,7 +39,7 @@ DROP_INS = {home + name for names, homes in _HOMES for name in names for home in
 _LAST_NAMES = {name.rpartition(".")[2] for name in DROP_INS}
 _REAL_READER_METHODS = ("num_records_produced", "num_work_units_completed", "serialize_state", "restore_state")
 _MIGRATED = re.compile(r"tfload\.(?:v1\.(?!mend_slim|import_meta_graph)|get_next)")
-_NO_DROP_IN = ("LMDBReader", "ParallelReader", "single_pass_read", "PriorityQueue")
+_NO_DROP_IN = ("ParallelReader", "single_pass_read", "PriorityQueue")
 
 
 @functools.cache
@@ -55,9 +55,8 @@ def check(module: Module) -> Iterator[Edit | Note]:
         # tf.queue also serves eager code, where the drop-ins do not run.
         queue_uses = queue_uses if module.works_with_tf1 and not module.is_modern else []
     for node, why in _left(module):
-        yield source.note(
-            node, NAME, f"{why}, so it stays on TensorFlow's queue runners, at their speed.", Level.ADVICE
-        )
+        message = f"{why}, so it stays on TensorFlow's queue runners, at their speed."
+        yield source.note(node, NAME, message, Level.ADVICE)
     # A pipeline that is half converted runs, but gains nothing.
     obstacles = list(_obstacles(module, queue_uses))
     for use, why in obstacles:
@@ -81,9 +80,9 @@ def _obstacles(module: Module, queue_uses: list[Use]) -> Iterator[tuple[Use, str
     for use in module.uses:
         if use.name.endswith("LMDBReader") and not use.is_import:
             yield use, f"tf.{use.name} has no drop-in"
-    yield from (
-        (use, f"this may not be tf.{use.name}: its first name is reassigned") for use in queue_uses if use.unsure
-    )
+    for use in queue_uses:
+        if use.unsure:
+            yield use, f"this may not be tf.{use.name}: its first name is reassigned"
     readers = [use for use in queue_uses if use.name.endswith(_READERS) and not use.is_import]
     if readers:
         for _, method in module.method_calls(*_REAL_READER_METHODS):
@@ -96,18 +95,17 @@ def _left(module: Module) -> Iterator[tuple[Located, str]]:
         parent = module.names.parent.get(use.node)
         if use.is_import or within(use.name, "keras"):
             continue
-        if use.name.endswith(_NO_DROP_IN[1:]) or use.name.rpartition(".")[0] in DROP_INS:
+        if use.name.endswith(_NO_DROP_IN) or use.name.rpartition(".")[0] in DROP_INS:
             yield use.node, f"tf.{use.name} has no drop-in"
         elif use.name in DROP_INS and isinstance(parent, ast.ClassDef):
             yield use.node, f"{parent.name} extends tf.{use.name}"
         elif isinstance(parent, ast.Call) and dotted(parent.func) == ["getattr"] and parent.args[1:]:
             last = constant(parent.args[1])
-            if f"{use.name}.{last}".lstrip(".") in DROP_INS or (
-                last is ... and use.name == "train" and _names_one(module)
-            ):
+            may_be_drop_in = last is ... and use.name == "train" and _names_a_drop_in(module)
+            if may_be_drop_in or f"{use.name}.{last}".lstrip(".") in DROP_INS:
                 yield use.node, "this is looked up by name"
 
 
-def _names_one(module: Module) -> bool:
+def _names_a_drop_in(module: Module) -> bool:
     texts = (node.value for node in module.names.nodes(ast.Constant) if isinstance(node.value, str))
     return any(text in _LAST_NAMES and text != "batch" for text in texts)

@@ -18,9 +18,8 @@ _MESSAGE = (
 def check(module: Module) -> Iterator[Note]:
     for call in module.calls(*_CONNECTING):
         local = [fit for fit, _ in module.method_calls("fit", "fit_generator") if not _is_placed(module, fit)]
-        yield from (
-            module.source.note(call, NAME, _MESSAGE.format(line=fit.lineno), Level.RESULTS) for fit in local[:1]
-        )
+        if local:
+            yield module.source.note(call, NAME, _MESSAGE.format(line=local[0].lineno), Level.RESULTS)
 
 
 def _is_placed(module: Module, fit: ast.Call) -> bool:

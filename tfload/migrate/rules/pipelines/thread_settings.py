@@ -27,15 +27,14 @@ def counts_cpus(keyword: ast.keyword) -> bool:
 
 def check(module: Module) -> Iterator[Note]:
     source, calls = module.source, module.calls("ConfigProto", "core.protobuf.config_pb2.ConfigProto")
+    if not calls:
+        return
     for call in calls:
         keywords = [keyword for keyword in call.keywords if keyword not in module.handled]
-        yield from [source.note(keyword, NAME, _FIXED, Level.ADVICE) for keyword in keywords if keyword.arg in THREADS][
-            :1
-        ]
+        if fixed := [keyword for keyword in keywords if keyword.arg in THREADS]:
+            yield source.note(fixed[0], NAME, _FIXED, Level.ADVICE)
         yield from (source.note(keyword, NAME, _DEVICES, Level.ADVICE) for keyword in keywords if counts_cpus(keyword))
-    assigned = (node for node in module.names.nodes(ast.Attribute) if isinstance(node.ctx, ast.Store)) if calls else ()
-    yield from [
-        source.note(node, NAME, _FIXED, Level.ADVICE)
-        for node in assigned
-        if node.attr in THREADS and node not in module.handled
-    ][:1]
+    for node in module.names.nodes(ast.Attribute):
+        if node.attr in THREADS and isinstance(node.ctx, ast.Store) and node not in module.handled:
+            yield source.note(node, NAME, _FIXED, Level.ADVICE)
+            break

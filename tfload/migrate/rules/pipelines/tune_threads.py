@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import Dotted, dotted
 from tfload.migrate.rules.pipelines.thread_settings import THREADS, counts_cpus
 from tfload.migrate.text.lists import Arguments
 from tfload.migrate.text.source import Edit
@@ -14,12 +13,10 @@ NAME = "tune-threads"
 
 
 def check(module: Module) -> Iterator[Edit]:
+    if not module.using("ConfigProto"):
+        return
     # A program that names a second CPU device needs it to exist.
-    placed = (
-        any(re.search(r"cpu:[^0]", member.source.text, re.IGNORECASE) for member in module.project)
-        if module.using("ConfigProto")
-        else False
-    )
+    placed = any(re.search(r"cpu:[^0]", member.source.text, re.IGNORECASE) for member in module.project)
     for call in module.calls("ConfigProto"):
         fixed = [keyword for keyword in call.keywords if keyword.arg in THREADS]
         fixed += [
@@ -42,12 +39,7 @@ def _assignments(module: Module, call: ast.Call) -> Iterator[ast.Assign]:
     """`config.intra_op_parallelism_threads = 4`, where `config` is this call's result and nothing else."""
     for statement in module.names.nodes(ast.Assign):
         target = statement.targets[0]
-        if len(statement.targets) == 1 and isinstance(target, ast.Attribute) and target.attr in THREADS:
-            owner = target.value
-            if (
-                isinstance(owner, Dotted)
-                and dotted(owner)
-                and module.names.values(owner) == [call]
-                and not module.silenced(statement, NAME)
-            ):
-                yield statement
+        if len(statement.targets) > 1 or not isinstance(target, ast.Attribute) or target.attr not in THREADS:
+            continue
+        if module.names.values(target.value) == [call] and not module.silenced(statement, NAME):
+            yield statement

@@ -37,14 +37,13 @@ def _is_proven_tf1(module: Module) -> bool:
 
 def _passes_keep_prob(module: Module) -> bool:
     """TF2's dropout takes the share to drop in the place where TF1's took the share to keep."""
+    if module.looks_like_tf2:
+        return False
     unpinned = {use.node for use in module.unpinned("differs")}
-    if not module.looks_like_tf2:
-        for call in module.calls("nn.dropout"):
-            names = [keyword.arg or "" for keyword in call.keywords] + [
-                last_part(argument) for argument in call.args[1:2]
-            ]
-            if call.func in unpinned and any("keep" in name.lower() for name in names):
-                return True
+    for call in module.calls("nn.dropout"):
+        names = [*(keyword.arg or "" for keyword in call.keywords), *map(last_part, call.args[1:2])]
+        if call.func in unpinned and any("keep" in name.lower() for name in names):
+            return True
     return False
 
 
@@ -53,7 +52,7 @@ def _passes_an_old_keyword(module: Module) -> bool:
     calls = [call for call in module.calls(*names) if "compat" not in module.target(call.func)]
     # TF2's l2_normalize still takes `dim`.
     calls = [call for call in calls if not module.tf_name(call.func).endswith("l2_normalize")]
-    return any(keyword.arg in _OLD_KEYWORDS for call in calls for keyword in call.keywords)
+    return any(has_keyword(call, *_OLD_KEYWORDS) for call in calls)
 
 
 def _given_its_names(module: Module) -> list[Module]:
@@ -133,9 +132,10 @@ def _pin(module: Module) -> None:
         if not use.is_import or use.pinned or use.node in module.handled or module.silenced(use.node, NAME):
             continue
         (item,) = use.imports
+        if status(use.name) == "private" or within(use.name, "keras", "compat"):
+            continue
         if item.is_plain:
             # `import tensorflow.contrib.slim` gives a name to `tensorflow` too.
-            if status(use.name) != "private" and not within(use.name, "keras", "compat"):
-                module.importing.retarget(item, "tensorflow.compat.v1")
-        elif status(use.name) not in ("gone", "private") and not within(use.name, "keras", "compat"):
+            module.importing.retarget(item, "tensorflow.compat.v1")
+        elif status(use.name) != "gone":
             module.importing.retarget(item, f"tensorflow.compat.v1.{_IMPORTED_AS.get(use.name, use.name)}".rstrip("."))

@@ -38,19 +38,22 @@ def check(module: Module) -> Iterator[Edit | Note]:
     for item in sessions[0].imports:
         statement = item.statement
         # A module that is imported first may build its part of the graph there and then.
-        earlier = [
-            first
-            for first, neighbour in module.imports
-            if first.lineno <= statement.lineno and links.loads_tensorflow(neighbour)
-        ]
-        first = next(
-            (candidate for candidate in earlier if candidate.col_offset == 0 and module.source.is_alone(candidate)),
-            None,
-        )
-        lines = _switch(module, statement if first is None else first)
-        if importable and (first or (statement.col_offset == 0 and module.source.is_alone(statement))):
+        first = _first_import_of_tf_code(module, statement.lineno)
+        lines = _switch(module, first or statement)
+        if importable and _is_alone_at_top(module, first or statement):
             lines = ['if __name__ == "__main__":', *(f"    {line}" for line in lines)]
         yield module.source.add_after(statement, *lines) if first is None else module.source.add_before(first, *lines)
+
+
+def _first_import_of_tf_code(module: Module, last_line: int) -> ast.stmt | None:
+    for statement, dependency in module.imports:
+        if statement.lineno <= last_line and links.loads_tensorflow(dependency) and _is_alone_at_top(module, statement):
+            return statement
+    return None
+
+
+def _is_alone_at_top(module: Module, statement: ast.stmt) -> bool:
+    return statement.col_offset == 0 and module.source.is_alone(statement)
 
 
 def _graph_of_a_script(module: Module) -> list[Use]:

@@ -9,7 +9,7 @@ from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import last_part
 from tfload.migrate.catalog import renamed, tf_name_of
 from tfload.migrate.editing.redirect import redirect
-from tfload.migrate.text.lists import Arguments, argument_of, constant
+from tfload.migrate.text.lists import Arguments, argument_of, constant, is_unpacked
 from tfload.migrate.text.source import Edit, Note
 
 NAME = "old-flags"
@@ -42,10 +42,9 @@ def check(module: Module) -> Iterator[Edit | Note]:
     for call, _, name in _definitions(module):
         if name not in _ABSEILS_FLAGS or argument_of(call, "allow_override"):
             continue
-        arguments = Arguments(module.source, call)
         # Abseil reads this one only if it is told to log to files. It would obey the others.
-        if name == "log_dir" and not arguments.is_unpacked:
-            yield arguments.append("allow_override=True")
+        if name == "log_dir" and not is_unpacked(call):
+            yield Arguments(module.source, call).append("allow_override=True")
         else:
             yield module.source.note(call, NAME, f"Abseil has a flag --{name} now, so this fails. Rename the flag.")
 
@@ -84,7 +83,8 @@ def _assigned(module: Module) -> Iterator[str]:
     for node in module.names.nodes(ast.Attribute):
         if isinstance(node.ctx, ast.Store):
             is_flags = last_part(node.value) in owners or module.tf_name(node.value).endswith("flags.FLAGS")
-            yield from [node.attr] * is_flags
+            if is_flags:
+                yield node.attr
 
 
 def _needs_abseil(module: Module) -> bool:

@@ -87,9 +87,7 @@ def check(module: Module) -> Iterator[Edit | Note]:
         if name.endswith("_summary") and "name" in arguments.keywords:
             yield from arguments.remove(arguments.keywords["name"])
         yield from map(arguments.name, call.args, [] if arguments.is_unpacked else _old_order(module, name, call))
-        for old, new in _KEYWORDS.get(name, {}).items():
-            if old in arguments.keywords:
-                yield arguments.name(arguments.keywords[old], new)
+        yield from module.source.rename_keywords(call, _KEYWORDS.get(name, {}))
     yield from _reverse(module)
     if module.dialect.tensorflow == "0":
         yield from _before_1_0(module)
@@ -123,7 +121,7 @@ def _reverse(module: Module) -> Iterator[Edit | Note]:
         # Today's takes a mask too, as the axes 0 and 1.
         if mask and flags and all(isinstance(flag, bool) for flag in flags):
             yield source.replace(mask, str([axis for axis, flag in enumerate(flags) if flag]))
-            yield from (source.rename(keyword, "axis") for keyword in call.keywords if keyword.arg == "dims")
+            yield from source.rename_keywords(call, {"dims": "axis"})
         elif mask and module.dialect.tensorflow == "0" and not any(type(flag) is int for flag in flags):
             yield source.note(call, NAME, _MASK)
 

@@ -56,34 +56,24 @@ def check(module: Module) -> Iterator[Edit | Note]:
         node, name = reference.node, reference.targets[0]
         if name == _STAND_IN:
             name = _stood_for(module, node)
-        if len(reference.targets) > 1 or node in module.handled or not messages(name):
+        if len(reference.targets) > 1 or node in module.handled or not (message := messages(name)):
             continue
         is_tried = _is_expected_to_fail(module, node) or _follows_a_tried_import(module, reference)
         if not is_tried and not _is_for_theano(module, reference):
-            yield from _notes(module, node, name)
+            yield module.source.note(node, NAME, message)
     for statement, dependency in module.imports:
         if dependency.is_generated and "_descriptor.FieldDescriptor(" in dependency.source.text:
             yield module.source.note(statement, NAME, _OLD_PROTOBUF)
     for item in module.names.imported:
-        if (
-            item.alias in module.handled
-            or not _message(module, item.target)
-            or _is_expected_to_fail(module, item.statement)
-        ):
+        if item.alias in module.handled or not (message := messages(item.target)):
             continue
-        users = module.references_through(item)
-        if _is_under_backend_test(module, item.statement, item.target):
+        if _is_expected_to_fail(module, item.statement) or _is_under_backend_test(module, item.statement, item.target):
             continue
-        if not users or item.name == "*" or item.value != item.target:
-            yield from _notes(module, item.alias, item.target)
+        if not module.references_through(item) or item.name == "*" or item.value != item.target:
+            yield module.source.note(item.alias, NAME, message)
         elif not module.silenced(item.alias, NAME):
             stand_in = module.importing.spell(_STAND_IN, item.statement, [item])
             module.importing.replace(item, f'{item.name} = {stand_in}("{item.target}")')
-
-
-def _notes(module: Module, node: Located, target: str) -> Iterator[Note]:
-    if message := _message(module, target):
-        yield module.source.note(node, NAME, message)
 
 
 def _stood_for(module: Module, node: Located) -> str:
@@ -126,12 +116,11 @@ def _is_under_backend_test(module: Module, node: ast.AST, target: str) -> bool:
 def _message(module: Module, target: str) -> str | None:
     if (name := below_keras(target)) is not None:
         is_private = ".python." in target and module.dialect.keras == "3"
-        return (
-            None if is_private or not keras_imports.is_gone(target, module.keras_target) else _for_keras(name, target)
-        )
-    if (package := target.partition(".")[0]) in _DEAD_PACKAGES and not any(
-        item.target.startswith(package) for item in module.links
-    ):
+        if is_private or not keras_imports.is_gone(target, module.keras_target):
+            return None
+        return _for_keras(name, target)
+    package = target.partition(".")[0]
+    if package in _DEAD_PACKAGES and not any(item.target.startswith(package) for item in module.links):
         return f"The {package} package does not run on today's TensorFlow. Rewrite this part for Keras."
     if within(target, "tf_slim"):
         return None if exists(target) else f"tf-slim has no {target.removeprefix('tf_slim.')}. Rewrite this part."
