@@ -59,6 +59,7 @@ def test_todays_arguments_and_namesakes(code):
         ("tf", "optimizers.Adadelta(clipnorm=1)", "optimizers.Adadelta(clipnorm=1)"),
         ("2", "optimizers.SGD(clipnorm=1, decay=0.)", "optimizers.SGD(global_clipnorm=1)"),
         ("2", "optimizers.RMSprop(epsilon=a or b)", "optimizers.RMSprop(epsilon=(a or b) ** 2)"),
+        ("2", "optimizers.RMSprop(epsilon=10**-6)", "optimizers.RMSprop(epsilon=(10**-6) ** 2)"),
         ("2", "callbacks.EarlyStopping('val_dice')", "callbacks.EarlyStopping('val_dice', mode=\"min\")"),
         ("1", "callbacks.EarlyStopping(patience=n)", "callbacks.EarlyStopping(patience=n + 1)"),
     ],

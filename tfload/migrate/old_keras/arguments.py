@@ -181,7 +181,8 @@ class KerasCall:
             elif name == "activity_regularizer" and version in ("1", "2") and literal is not None:
                 yield from self._through("BatchSum", argument)
             elif name == "epsilon" and adds_epsilon_under_root(self._name, self._target) and version != "3":
-                if not isinstance(getattr(node, "op", None), ast.Pow):
+                is_squared = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow) and constant(node.right) == 2
+                if not is_squared:
                     is_simple = isinstance(node, ast.Constant | Dotted)
                     yield from self._wrap(argument, *(("", "**2") if is_simple else ("(", ") ** 2")))
             elif name == "patience" and version == "1" and not module.source.text_of(node).endswith("+ 1"):
