@@ -166,6 +166,7 @@ def _apply(module: Module, rules: Sequence[Rule]) -> list[Note]:
     """Leaves the edits in `module.edits`."""
     notes = []
     for rule in rules:
+        module.running_rule = rule.NAME
         for change in rule.check(module):
             if isinstance(change, Note):
                 notes.append(change)

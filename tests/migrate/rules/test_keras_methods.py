@@ -14,6 +14,12 @@ OLD, NEW = "from keras.layers.core import Dense\n", "from keras.layers import De
             "self.model.optimizer.learning_rate.assign(1); optimizer.lr",
         ),
         ("m.predict_classes(x, 2)", "import tfload\ntfload.legacy.predict_classes(m, x, 2)"),
+        ("int(m.predict_classes(x))", "import tfload\nint(tfload.legacy.scalar(tfload.legacy.predict_classes(m, x)))"),
+        (
+            "m.predict_classes(x)  # tfload: ignore[python2, old-libraries]",
+            "import tfload\ntfload.legacy.predict_classes(m, x)  # tfload: ignore[python2, old-libraries]",
+        ),
+        ("m.predict_classes(x)  # tfload: ignore[keras-methods]",) * 2,
         ("(a\n  .b).predict_proba(\n  x)", "import tfload\ntfload.legacy.predict_proba((a\n  .b),\n  x)"),
         ("m.fit(x, epochs=1, class_weight={0: 2})",) * 2,
         (

@@ -80,6 +80,8 @@ class Module:
         self.silences = Silences(source.text)
         self.importing = ImportEditor(source, self.names)
         self._blocks: dict[int, list[Edit]] = collections.defaultdict(list)
+        # The name of the rule that is being applied.
+        self.running_rule = ""
         # Filled in by `finish_edits`.
         self.edits: list[Edit] = []
         # Names and imports that a rule has given a successor.

@@ -20,7 +20,7 @@ def _spellings(module: Module) -> tuple[list[int], dict[tuple[str, int], str]]:
 
 def spell(module: Module, target: str, at: Located) -> str:
     """A name without a package is one of tfload.legacy. A spelling holds until the next import."""
-    if module.silenced(at, "python2") and module.silenced(at, "old-libraries"):
+    if module.silenced(at, module.running_rule):
         return target  # The edit will be dropped, so it must not bring an import.
     lines, known = _spellings(module)
     key = (target, bisect.bisect_left(lines, at.lineno))
@@ -62,15 +62,18 @@ def as_function(module: Module, call: ast.Call, function: str) -> Iterator[Edit]
     source = module.source
     _, dot = after(module, call.func.value)
     _, opening = after(module, call.func)
-    yield from source.wrap(source.span(call), f"{spell(module, function, call)}(", "")
-    comma = "," + " " * (source.text[opening + 1] not in "\r\n")
-    yield Edit(dot, opening + 1, comma * bool(call.args or call.keywords))
+    yield source.prefix((source.span(call)[0], dot + 1), f"{spell(module, function, call)}(")
+    comma = "," if source.text[opening + 1] in "\r\n" else ", "
+    yield Edit(dot, opening + 1, comma if call.args or call.keywords else "")
     if any(isinstance(first, ast.GeneratorExp) and source.span(first)[0] == opening for first in call.args):
         yield from source.wrap((opening + 1, source.span(call)[1] - 1), "(", ")")
 
 
-def attribute_as_function(module: Module, attribute: ast.Attribute, function: str) -> Iterator[Edit]:
-    """`value.attribute` becomes `function(value)`."""
-    span = module.source.span(attribute)
-    yield from module.source.wrap(span, f"{spell(module, function, attribute)}(", "")
-    yield Edit(after(module, attribute.value)[1], span[1], ")")
+def attribute_as_function(
+    module: Module, attribute: ast.Attribute, function: str, whole: ast.expr | None = None
+) -> Iterator[Edit]:
+    """`value.attribute`, or a `whole` expression that begins with it, becomes `function(value)`."""
+    start, stop = module.source.span(whole or attribute)
+    _, dot = after(module, attribute.value)
+    yield module.source.prefix((start, dot + 1), f"{spell(module, function, attribute)}(")
+    yield Edit(dot, stop, ")")

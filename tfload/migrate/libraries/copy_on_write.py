@@ -33,7 +33,7 @@ def _cell_assignments(module: Module) -> Iterator[Edit]:
             target, frame = module.names.parent[attribute], attribute.value
             is_assigned = isinstance(target, ast.Subscript) and isinstance(target.ctx, ast.Store)
             is_whole = not _is_column(frame) and usage.last_name(frame) != "columns"
-            if is_assigned and is_whole and not module.silenced(attribute, RULE):
+            if is_assigned and is_whole:
                 yield from writing.wrap(module, frame, "columns")
 
 
@@ -45,7 +45,7 @@ def _arrays(module: Module) -> Iterator[Edit | Note]:
         is_shuffled = module.target(getattr(parent, "func", view)).endswith("random.shuffle")
         if is_shuffled or isinstance(getattr(view, "ctx", None), ast.Store):
             yield module.source.note(attribute, RULE, _READ_ONLY)
-        elif _may_be_changed(module, view) and not module.silenced(attribute, RULE):
+        elif _may_be_changed(module, view):
             # With its subscripts, so that only those rows are copied.
             yield from writing.wrap(module, view, "writable")
 
@@ -84,7 +84,7 @@ def _chained_assignments(module: Module) -> Iterator[Edit]:
             column = column.value
         if not isinstance(target.ctx, ast.Store) or not isinstance(column, ast.Attribute | ast.Subscript):
             continue
-        if _is_column(column) and _may_be_a_frame(module, column, target) and not module.silenced(target, RULE):
+        if _is_column(column) and _may_be_a_frame(module, column, target):
             yield from writing.wrap(module, column.value, "columns")
 
 

@@ -38,7 +38,7 @@ def changes(module: Module) -> Iterator[Edit]:
         elif "Rotation" not in source.text:
             yield from _to_numpy(module, method, call, arguments)
     for attribute in usage.attribute_reads(module, "ix"):
-        if isinstance(module.names.parent[attribute], ast.Subscript) and not module.silenced(attribute, RULE):
+        if isinstance(module.names.parent[attribute], ast.Subscript):
             yield from writing.attribute_as_function(module, attribute, "ix")
     for call, _ in module.method_calls("any", "all"):
         if len(call.args) == 1 and constant(call.args[0]) in (0, 1) and not module.target(call.func):

@@ -34,7 +34,7 @@ def changes(module: Module) -> Iterator[Edit | Note]:
         if _is_looked_up(module, attribute) and not is_own:
             yield source.rename(attribute, "nodes")
     for call, method in module.method_calls("neighbors", "successors", "predecessors", "nodes", "edges"):
-        if method.attr not in own_methods and _needs_a_list(module, call, method) and not module.silenced(call, RULE):
+        if method.attr not in own_methods and _needs_a_list(module, call, method):
             yield from writing.wrap(module, call, "builtins.list")
 
 

@@ -29,11 +29,11 @@ def changes(module: Module) -> Iterator[Edit]:
         if guards.is_surely_python2(module) and not module.silenced(call, RULE):
             yield writing.call_instead(module, call, "HDF5File")
     for attribute in usage.attribute_reads(module, "value"):
-        if _is_in_file(module, attribute.value, files) and not module.silenced(attribute, RULE):
+        if _is_in_file(module, attribute.value, files):
             yield Edit(writing.after(module, attribute.value)[1], module.source.span(attribute)[1], "[()]")
     if not guards.is_surely_python2(module):  # There, every `decode` takes text already.
         for call, method in module.method_calls("decode"):
-            if _is_from_attrs(module, method.value) and not module.silenced(call, RULE):
+            if _is_from_attrs(module, method.value):
                 yield from writing.as_function(module, call, "decode")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
-from tfload.migrate.libraries import RULE, calls_to_mend
+from tfload.migrate.libraries import calls_to_mend
 from tfload.migrate.python2 import guards
 from tfload.migrate.text.lists import Arguments, has_keyword
 from tfload.migrate.text.source import Edit
@@ -32,5 +32,5 @@ def changes(module: Module) -> Iterator[Edit]:
         # An array's `resize` returns nothing, so its call is a statement.
         is_used = not isinstance(module.names.parent[call], ast.Expr)
         is_foreign = module.target(method) or "resize" in usage.defined_methods(module)
-        if is_used and not is_foreign and len(call.args) == 1 and not call.keywords and not module.silenced(call, RULE):
+        if is_used and not is_foreign and len(call.args) == 1 and not call.keywords:
             yield Arguments(source, call).append(writing.spell(module, "PIL.Image.NEAREST", call))

@@ -48,7 +48,7 @@ def changes(module: Module) -> Iterator[Edit | Note]:
     if sources.mentions(module, r"\bscipy(?:\.| import )sparse"):
         for attribute in usage.attribute_reads(module, "A"):
             is_own = isinstance(attribute.value, ast.Name) and sources.mentions(module, r"\.A\s*=[^=]|['\"-]A['\"]")
-            if not is_own and not module.silenced(attribute, RULE):
+            if not is_own:
                 yield from writing.attribute_as_function(module, attribute, "dense")
 
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
-from tfload.migrate.libraries import RULE
 from tfload.migrate.python2.arithmetic import numbers
 from tfload.migrate.text.lists import constant, has_keyword
 from tfload.migrate.text.source import Edit
@@ -37,5 +36,5 @@ def changes(module: Module) -> Iterator[Edit]:
             yield source.replace(call.args[0], f'"seaborn-v0_8{style[1] or ""}"')
     for call, _ in module.method_calls("subplot", "add_subplot"):
         for size in call.args:
-            if numbers.kind(module, size) == "float" and not module.silenced(size, RULE):
+            if numbers.kind(module, size) == "float":
                 yield from writing.wrap(module, size, "builtins.int")

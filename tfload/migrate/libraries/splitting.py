@@ -11,7 +11,7 @@ from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import Dotted
 from tfload.migrate.editing import writing
-from tfload.migrate.libraries import RULE, calls_to_mend
+from tfload.migrate.libraries import calls_to_mend
 from tfload.migrate.python2 import guards
 from tfload.migrate.text.lists import argument_of, constant
 from tfload.migrate.text.source import Edit
@@ -28,7 +28,7 @@ def changes(module: Module) -> Iterator[Edit]:
     if usage.calls_to(module, "re.compile"):
         for call, method in module.method_calls("split"):
             is_compiled = not isinstance(method.value, ast.Constant) and _matches_empty(module, method.value, False)
-            if is_compiled and not module.silenced(call, RULE):
+            if is_compiled:
                 yield from writing.as_function(module, call, "re_split")
 
 

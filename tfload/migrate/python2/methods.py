@@ -51,7 +51,7 @@ def _has_key(module: Module, call: ast.Call, method: ast.Attribute) -> Iterator[
         text = f"({text})"
     binds_loosely = isinstance(module.names.parent[call], ast.stmt | ast.BoolOp | ast.IfExp)
     opening, closing = ("", "") if binds_loosely and call.lineno == call.end_lineno else ("(", ")")
-    yield from source.wrap((start, stop), f"{opening}{text} in ", "")
+    yield source.prefix((start, dot + 1), f"{opening}{text} in ")
     yield Edit(dot, stop, closing)
 
 

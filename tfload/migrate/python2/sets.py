@@ -7,7 +7,6 @@ from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.analysis.names import Dotted
 from tfload.migrate.editing import writing
-from tfload.migrate.python2 import guards
 from tfload.migrate.text.source import Edit
 
 _SET_METHODS = ("union", "intersection", "difference", "symmetric_difference", "copy")
@@ -37,7 +36,7 @@ def changes(module: Module) -> Iterator[Edit]:
     ordered += [loop.iter for loop in names.nodes(ast.For)]
     ordered += [loop.iter for loop in names.nodes(ast.comprehension) if not _ignores_order(module, names.parent[loop])]
     for node in ordered:
-        if is_set(module, node) and not module.silenced(node, guards.RULE):
+        if is_set(module, node):
             yield from writing.wrap(module, node, "stable_order")
 
 

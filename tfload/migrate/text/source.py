@@ -128,6 +128,10 @@ class SourceText:
         yield Edit(start, start, before, (1, start - stop, -turn))
         yield Edit(stop, stop, after, (-1, stop - start, turn))
 
+    def prefix(self, span: Span, text: str) -> Edit:
+        """Insert text before a span: inside the wraps of longer spans, and outside those of shorter ones."""
+        return next(self.wrap(span, text, ""))
+
     def is_alone(self, statement: ast.stmt) -> bool:
         """Whether the statement shares its lines with nothing but a comment."""
         return not self.indent(statement).strip() and self._rest(statement)[:1] in ("", "#")

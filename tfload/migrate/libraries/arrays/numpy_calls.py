@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
-from tfload.migrate.libraries import RULE, calls_to_mend
+from tfload.migrate.libraries import calls_to_mend
 from tfload.migrate.python2 import guards
 from tfload.migrate.python2.arithmetic import numbers
 from tfload.migrate.text.lists import Arguments, argument_of, constant, has_keyword
@@ -63,10 +63,9 @@ def changes(module: Module) -> Iterator[Edit]:
         if not has_keyword(call, "density"):
             yield from source.rename_keywords(call, {"normed": "density"})
     for index in _lists_of_slices(module):
-        if not module.silenced(index, RULE):
-            yield from writing.wrap(module, index, "builtins.tuple")
+        yield from writing.wrap(module, index, "builtins.tuple")
     for size in dict.fromkeys(_sizes(module)):
-        if not isinstance(size, ast.Starred) and _is_float(module, size) and not module.silenced(size, RULE):
+        if not isinstance(size, ast.Starred) and _is_float(module, size):
             yield from writing.wrap(module, size, "builtins.int")
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
-from tfload.migrate.libraries import RULE
 from tfload.migrate.text.lists import constant, has_keyword
 from tfload.migrate.text.source import Edit
 
@@ -20,7 +19,7 @@ _MAKERS = tuple(f"numpy.{name}" for name in ("zeros", "ones", "empty", "full", "
 
 def changes(module: Module) -> Iterator[Edit]:
     for node in _wanted_as_numbers(module):
-        if may_be_an_array(module, node) and not module.silenced(node, RULE):
+        if may_be_an_array(module, node):
             yield from writing.wrap(module, node, "scalar")
 
 

@@ -42,7 +42,7 @@ def changes(module: Module) -> Iterator[Edit]:
 
 def _widen(module: Module, operand: ast.expr, partner: ast.expr) -> Iterator[Edit]:
     origin = _origin(module, operand)
-    if not origin or module.silenced(operand, RULE):
+    if not origin:
         return
     literal = constant(partner)
     if isinstance(literal, int) and not 0 <= literal <= 255:

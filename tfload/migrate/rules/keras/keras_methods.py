@@ -155,26 +155,17 @@ def _is_plain(module: Module, weights: ast.expr) -> bool:
 def _layers(module: Module) -> Iterator[Edit]:
     """What tf-keras's layers no longer have, or no longer let a program change."""
     for node in usage.attribute_reads(module, "_keras_shape"):
-        yield from _as_call(module, node, node, "tensorflow.compat.v1.keras.backend.int_shape")
+        yield from writing.attribute_as_function(module, node, "tensorflow.compat.v1.keras.backend.int_shape")
     for call, method in calls.of_methods(module, *_AT_A_NODE):
         yield from writing.as_function(module, call, method.attr)
     for call, method in module.method_calls("pop"):
         if isinstance(method.value, ast.Attribute) and method.value.attr == "layers" and not call.args:
-            yield from _as_call(module, call, method.value, "tfload.legacy.pop_layer")
+            yield from writing.attribute_as_function(module, method.value, "pop_layer", whole=call)
     for node in module.attributes.get("name", ()):
         if isinstance(node.ctx, ast.Store):
             makers = (getattr(binding, "func", node) for binding in sources.values_of(module, node.value)[1])
             if "layer" in module.source.text_of(node.value) or any("keras" in module.target(maker) for maker in makers):
                 yield module.source.rename(node, "_name")
-
-
-def _as_call(module: Module, whole: ast.expr, attribute: ast.Attribute, function: str) -> Iterator[Edit]:
-    """`whole`, which begins with `value.attribute`, becomes `function(value)`."""
-    source = module.source
-    start, stop = source.span(whole)
-    dot = source.text.rindex(".", 0, source.span(attribute)[1])
-    yield from source.wrap((start, dot), f"{module.importing.spell(function, whole)}(", "")
-    yield Edit(dot, stop, ")")
 
 
 def _renumbered_layers(module: Module) -> Iterator[Note]:
