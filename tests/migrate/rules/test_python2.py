@@ -283,3 +283,21 @@ def test_a_view_that_is_passed_on_is_a_list_even_if_the_version_is_unsure():
 def test_a_call_of_the_thread_module_proves_python_2():
     outcome = migrated({"a.py": "import thread\nthread.start_new_thread(f, ())\n"})["a.py"]
     assert outcome.after == b"import _thread as thread\nthread.start_new_thread(f, ())\n"
+
+
+def test_a_loop_may_change_what_it_goes_through():
+    names = run(
+        """
+        odd, sums, counts, seen = [1, 3, 5, 2], [1, 2, 3], {"a": 1, "b": 2}, []
+        for x in filter(lambda v: v % 2, odd): odd.remove(x)
+        for i, (a, b) in enumerate(zip(sums, sums[1:])): sums[i + 1] += a
+        for i, count in enumerate(counts.values()): counts["b"] = 0; seen.append(count)
+        print 1
+        """
+    )
+    assert (names["odd"], names["sums"], names["seen"]) == ([2], [1, 3, 5], [1, 2])
+    becomes(f"{OLD}for a, b in zip(x, y): z.append(a)\n", f"{NEW}for a, b in zip(x, y): z.append(a)\n")
+
+
+def test_a_method_that_becomes_a_function_stays_inside_an_earlier_wrap():
+    assert run("numbers = iter([255.0])\ntext = '%x' % numbers.next()\nprint text")["text"] == "ff"

@@ -19,6 +19,12 @@ _CONSUMERS = (
     *LAZY,
 )
 _LIST_METHODS = ("append", "extend", "insert", "pop", "remove", "reverse", "sort")
+_CHANGES_A_DICT = re.compile(
+    r"\bdel\s+([\w.]+)\[|([\w.]+)(?:\.(?:pop|popitem|update|setdefault|clear)\(|\[.*\]\s*=(?!=))"
+)
+_CHANGES_A_LIST = re.compile(
+    rf"\bdel\s+([\w.]+)\[|([\w.]+)(?:\.(?:{'|'.join(_LIST_METHODS)})\(|\[.*\]\s*[-+*/]?=(?!=))"
+)
 
 
 def is_looped_over(module: Module, node: ast.expr) -> bool:
@@ -70,7 +76,7 @@ def changes(module: Module) -> Iterator[Edit]:
             yield writing.call_instead(module, call, "map")
         elif name == "filter" and len(call.args) == 2 and not _is_joined(module, call) and _is_text(call.args[1]):
             yield from module.source.wrap(module.source.span(call), '"".join(', ")")
-        elif is_looped_over(module, call) and not (name in VIEWS and _is_changed_meanwhile(module, call)):
+        elif is_looped_over(module, call) and not _is_changed_meanwhile(module, call):
             continue
         elif name == "filter" and is_sure and len(call.args) == 2 and not _is_list(module, call.args[1]):
             yield writing.call_instead(module, call, "filter")
@@ -107,13 +113,18 @@ def _is_joined(module: Module, call: ast.Call) -> bool:
     return usage.last_name(module.names.parent[call]) == "join"
 
 
-def _is_changed_meanwhile(module: Module, view: ast.Call) -> bool:
-    """Whether the loop over a dict's view may add to the dict, or take from it."""
-    loop = module.names.parent[view]
-    if not isinstance(loop, ast.For) or not isinstance(view.func, ast.Attribute):
+def _is_changed_meanwhile(module: Module, call: ast.Call) -> bool:
+    """Whether the loop over a view or an iterator may change the dict or the lists that it comes from."""
+    loop = module.names.parent[call]
+    while usage.builtin(module, loop) in ("enumerate", "map", "filter", "zip"):
+        loop = module.names.parent[loop]
+    if not isinstance(loop, ast.For):
         return False
-    name, body = module.source.text_of(view.func.value), module.source.text_of(loop)
-    changes = re.findall(
-        r"\bdel\s+([\w.]+)\[|([\w.]+)(?:\.(?:pop|popitem|update|setdefault|clear)\(|\[.*\]\s*=(?!=))", body
-    )
-    return any(name in names for names in changes)
+    if usage.last_name(call) in VIEWS and isinstance(call.func, ast.Attribute):
+        owners, pattern = [call.func.value], _CHANGES_A_DICT
+    elif usage.last_name(call) != "range" and guards.is_surely_python2(module):
+        owners, pattern = call.args, _CHANGES_A_LIST
+    else:
+        return False
+    changed = {match[1] or match[2] for match in pattern.finditer(module.source.text_of(loop))}
+    return any(module.source.text_of(owner) in changed for owner in owners)
