@@ -330,3 +330,12 @@ def test_json_takes_the_numbers_that_it_took():
     with pytest.raises(TypeError, match="ndarray is not JSON serializable"):
         names["write"](np.ones(2))
     unchanged("import json\njson.dumps(x, default=str), json.dump(x, f, cls=E), json.dumps(vars(a))\n", beside=LEGACY)
+
+
+def test_cgi_escape_leaves_quotes():
+    assert run("from cgi import escape\ntext = escape('<\"')\nprint text")["text"] == '&lt;"'
+
+
+@pytest.mark.parametrize("code", ["int(m.predict(x))", "frame.loc[0, 'a'] = 1", "x = frame.ix[0], a.ptp()"])
+def test_a_comment_that_switches_it_off_leaves_no_import(code):
+    unchanged(f"import numpy, pandas\n{code}  # tfload: ignore[old-libraries]\n", beside=LEGACY)

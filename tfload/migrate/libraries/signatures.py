@@ -76,6 +76,9 @@ def _changed_values(module: Module) -> Iterator[Edit]:
     for call in usage.calls_to(module, "scipy.stats.mode"):
         if not has_keyword(call, "keepdims"):
             yield Arguments(source, call).append("keepdims=True")
+    for call in usage.calls_to(module, "cgi.escape"):
+        if len(call.args) == 1 and not call.keywords:
+            yield Arguments(source, call).append("quote=False")
     for call in [*usage.calls_to(module, "codecs.open", "io.open"), *usage.builtin_calls(module, "open")]:
         mode = argument_of(call, "mode", 1)
         is_replaced = guards.is_python2(module) and usage.builtin(module, call)
