@@ -83,8 +83,8 @@ def recall(y_true: Any, y_pred: Any) -> Any:
 
 
 def fmeasure(y_true: Any, y_pred: Any) -> Any:
-    both = precision(y_true, y_pred), recall(y_true, y_pred)
-    return 2 * both[0] * both[1] / (sum(both) + keras.backend.epsilon())
+    batch_precision, batch_recall = precision(y_true, y_pred), recall(y_true, y_pred)
+    return 2 * batch_precision * batch_recall / (batch_precision + batch_recall + keras.backend.epsilon())
 
 
 def _count(values: Any) -> Any:

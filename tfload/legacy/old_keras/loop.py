@@ -16,7 +16,7 @@ from tfload.runtime import tf_keras_internals
 keras = package.current()
 
 
-def _weighted(model: Any, batch: Batch, class_weight: Any = None) -> Batch:
+def _with_sample_weights(model: Any, batch: Batch, class_weight: Any = None) -> Batch:
     """Once a model has had weights, it always gets some.
 
     tf-keras would compile it again at each change, and keep the other of its two functions as it was.
@@ -60,11 +60,13 @@ class _Means:
 def evaluated(model: Any, batches: Epoch) -> dict[str, float]:
     means = _Means(model)
     for batch in batches():
-        means.add(model.test_on_batch(*_weighted(model, batch), reset_metrics=means.resets), reading.size(batch))
+        means.add(
+            model.test_on_batch(*_with_sample_weights(model, batch), reset_metrics=means.resets), reading.size(batch)
+        )
     return means.result()
 
 
-def _tell(callbacks: Any, moment: str, step: int, logs: dict[str, Any]) -> None:
+def _call_batch_hooks(callbacks: Any, moment: str, step: int, logs: dict[str, Any]) -> None:
     """Today's Keras gives the old hooks their logs by keyword, whatever they call them."""
     for callback in callbacks:
         hook = f"on_train_batch_{moment}"
@@ -97,10 +99,10 @@ class Loop:
         model, names = self._model, self._model.metrics_names
         model.history, model.stop_training = keras.callbacks.History(), False
         callbacks = keras.callbacks.CallbackList([*self._callbacks, model.history], model=model)
-        known = {"steps": None, "samples": None, counts: length, "batch_size": self._batch_size or None}
-        known |= {"epochs": epochs.stop, "verbose": self._verbose, "do_validation": bool(self.validation)}
-        known |= {"nb_epoch": epochs.stop, "nb_sample": known["samples"]}
-        callbacks.set_params(known | {"metrics": names + [f"val_{name}" for name in names if self.validation]})
+        params = {"steps": None, "samples": None, counts: length, "batch_size": self._batch_size or None}
+        params |= {"epochs": epochs.stop, "verbose": self._verbose, "do_validation": bool(self.validation)}
+        params |= {"nb_epoch": epochs.stop, "nb_sample": params["samples"]}
+        callbacks.set_params(params | {"metrics": names + [f"val_{name}" for name in names if self.validation]})
         for callback in self._callbacks:
             callback.validation_data = self._validation_arrays
         callbacks.on_train_begin({})
@@ -109,7 +111,7 @@ class Loop:
                 print(f"Epoch {epoch + 1}/{epochs.stop}")
             callbacks.on_epoch_begin(epoch, {})
             bar = keras.utils.Progbar(length, verbose=self._verbose)
-            logs = self._trained(training, callbacks, bar, counts)
+            logs = self._train_one_epoch(training, callbacks, bar, counts)
             if self.validation and (epoch + 1) % self._validation_freq == 0:
                 scores = {f"val_{name}": value for name, value in evaluated(model, self.validation).items()}
                 logs |= scores
@@ -122,15 +124,17 @@ class Loop:
         callbacks.on_train_end({})
         return model.history
 
-    def _trained(self, training: Epoch, callbacks: Any, bar: Any, counts: str) -> dict[str, float]:
+    def _train_one_epoch(self, training: Epoch, callbacks: Any, bar: Any, counts: str) -> dict[str, float]:
         model, means, done = self._model, _Means(self._model), 0
         for step, batch in enumerate(training()):
             logs = {"batch": step, "size": (size := reading.size(batch))}
             self._batch_size = self._batch_size or size
-            _tell(callbacks, "begin", step, logs)
-            results = model.train_on_batch(*_weighted(model, batch, self._class_weight), reset_metrics=means.resets)
+            _call_batch_hooks(callbacks, "begin", step, logs)
+            results = model.train_on_batch(
+                *_with_sample_weights(model, batch, self._class_weight), reset_metrics=means.resets
+            )
             values = means.add(results, size)
-            _tell(callbacks, "end", step, logs | values)
+            _call_batch_hooks(callbacks, "end", step, logs | values)
             done += 1 if counts == "steps" else size
             bar.update(min(done, bar.target), list(values.items()), finalize=False)
             if model.stop_training:

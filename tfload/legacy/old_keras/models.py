@@ -26,10 +26,9 @@ def _at_node(attribute: str, layer: Any, node_index: int) -> Any:
     if isinstance(layer, keras.Model):
         calls = len(layer.inbound_nodes)
         if node_index in (0, -1 - calls):
-            tensors = getattr(layer, attribute.removesuffix("_shape") + "s")
-            values = (
-                [keras.backend.int_shape(tensor) for tensor in tensors] if attribute.endswith("_shape") else tensors
-            )
+            values = getattr(layer, attribute.removesuffix("_shape") + "s")
+            if attribute.endswith("_shape"):
+                values = [keras.backend.int_shape(tensor) for tensor in values]
             return values if len(values) > 1 else values[0]
         node_index -= node_index > 0
     return getattr(layer, f"get_{attribute}_at")(node_index)
@@ -72,9 +71,9 @@ def predict_classes(model: Any, *arguments: Any, **keywords: Any) -> Any:
 def predict_proba(model: Any, *arguments: Any, **keywords: Any) -> Any:
     if hasattr(model, "predict_proba"):
         return model.predict_proba(*arguments, **keywords)
-    return model.predict(
-        *arguments, **{"verbose": 0} if len(arguments) < 3 and "verbose" not in keywords else {}, **keywords
-    )
+    if len(arguments) < 3:
+        keywords.setdefault("verbose", 0)
+    return model.predict(*arguments, **keywords)
 
 
 def class_weight(weights: Any) -> Any:

@@ -80,15 +80,12 @@ def load_model(filepath: Any, custom_objects: Any = None, compile: bool = True) 
 
 def _compile_as_before(model: Any, config: dict[str, Any]) -> None:
     """The optimizer keeps the state that was loaded."""
-    names = tf.nest.flatten([config["loss"], config.get("metrics") or []])
-    if all(isinstance(name, str) for name in names) and "class_name" not in json.dumps(
-        [config["loss"], config.get("metrics")]
-    ):
+    loss, metrics = config["loss"], config.get("metrics")
+    names = tf.nest.flatten([loss, metrics or []])
+    if all(isinstance(name, str) for name in names) and "class_name" not in json.dumps([loss, metrics]):
         options = {key: config.get(key) for key in ("loss_weights", "sample_weight_mode")}
         as_given = "accuracy" in names and "weighted_metrics" in config  # Keras 2.3 and later wrote both.
-        compiling.compile(
-            model, model.optimizer, config["loss"], config.get("metrics"), names_as_given=as_given, **options
-        )
+        compiling.compile(model, model.optimizer, loss, metrics, names_as_given=as_given, **options)
 
 
 class ModelCheckpoint(keras.callbacks.Callback):  # type: ignore[name-defined, misc]

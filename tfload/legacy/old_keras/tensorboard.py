@@ -13,7 +13,7 @@ class TensorBoard(tf_keras_internals.TensorBoardHooks, keras.callbacks.TensorBoa
     embeddings_freq: int
 
     def __init__(self, *arguments: Any, profile_batch: int = 0, **keywords: Any) -> None:
-        super().__init__(*arguments, **{"profile_batch": profile_batch, **keywords})
+        super().__init__(*arguments, profile_batch=profile_batch, **keywords)
         if self.embeddings_freq and self.embeddings_data is None:
             warnings.warn(
                 "TensorBoard logs no embeddings. Give it embeddings_data, as Keras needs since 2.2.", stacklevel=2

@@ -133,9 +133,8 @@ def _evaluate_generator(
 def _predict_generator(
     model: Any, generator: Any, steps: Any = None, *queueing: Any, counts: str = "steps", verbose: int = 0, **named: Any
 ) -> Any:
-    with reading.read(
-        generator, _length(generator, steps), counts, *queueing, **named | {"is_labelled": False}
-    ) as batches:
+    named["is_labelled"] = False
+    with reading.read(generator, _length(generator, steps), counts, *queueing, **named) as batches:
         parts = [tf.nest.flatten(model.predict_on_batch(batch[0])) for batch in batches()]
     outputs = [np.concatenate(column) for column in zip(*parts, strict=True)]
     return outputs if len(outputs) != 1 else outputs[0]

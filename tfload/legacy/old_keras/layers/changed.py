@@ -102,6 +102,8 @@ class CornerUpSampling2D(keras.layers.UpSampling2D):  # type: ignore[name-define
 
 
 @functools.cache
-def on_any_device(kind: Any) -> Any:
+def on_any_device(layer_class: Any) -> Any:
     """A convolution or pooling class that takes channels first on a CPU too, where TensorFlow's own ops do not."""
-    return type(kind.__name__, (kind,), {"call": tf_keras_internals.with_channels_last_on_cpu(kind.call)})
+    return type(
+        layer_class.__name__, (layer_class,), {"call": tf_keras_internals.with_channels_last_on_cpu(layer_class.call)}
+    )

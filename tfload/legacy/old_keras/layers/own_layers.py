@@ -15,28 +15,28 @@ _WEIGHT_LISTS = ("trainable_weights", "non_trainable_weights")
 _REGULARIZER = "_tfload_activity_regularizer"
 
 
-def layer(kind: Any) -> Any:
+def layer(layer_class: Any) -> Any:
     """A decorator for a program's own layer class.
 
     Its methods get shapes as tuples, and its output has the shape that it declares. It may change its name and its
     lists of weights, and a variable that it only keeps as an attribute is not a weight.
     """
-    own = vars(kind)
+    own = vars(layer_class)
     if "get_output_shape_for" in own and "compute_output_shape" not in own:
-        kind.compute_output_shape = own["get_output_shape_for"]
+        layer_class.compute_output_shape = own["get_output_shape_for"]
     if "build" in own:
-        kind.build = _given_tuples(own["build"])
+        layer_class.build = _given_tuples(own["build"])
     if "compute_output_shape" in own:
-        kind.compute_output_shape = _given_tuples(own["compute_output_shape"], _as_shapes)
-        kind.__call__ = _with_declared_shape(_method(kind, "__call__"))
+        layer_class.compute_output_shape = _given_tuples(own["compute_output_shape"], _as_shapes)
+        layer_class.__call__ = _with_declared_shape(_method(layer_class, "__call__"))
     if "__init__" in own:
-        kind.__init__ = _keeping_regularizer(own["__init__"])
-    kind.add_weight = _with_shape_first(_method(kind, "add_weight"))
-    kind.__setattr__ = _with_old_attributes(_method(kind, "__setattr__"))
+        layer_class.__init__ = _keeping_regularizer(own["__init__"])
+    layer_class.add_weight = _with_shape_first(_method(layer_class, "add_weight"))
+    layer_class.__setattr__ = _with_old_attributes(_method(layer_class, "__setattr__"))
     for name in _WEIGHT_LISTS:
         if name not in own:
-            setattr(kind, name, property(functools.partial(_Weights.of, kind, name)))
-    return kind
+            setattr(layer_class, name, property(functools.partial(_Weights.of, layer_class, name)))
+    return layer_class
 
 
 class _Weights(list[Any]):
@@ -45,8 +45,8 @@ class _Weights(list[Any]):
     store: Callable[[list[Any]], None]
 
     @classmethod
-    def of(cls, kind: Any, name: str, layer: Any) -> "_Weights":
-        weights = cls(_inherited(kind, name, layer))
+    def of(cls, layer_class: Any, name: str, layer: Any) -> "_Weights":
+        weights = cls(_inherited(layer_class, name, layer))
         weights.store = functools.partial(setattr, layer, name)
         return weights
 
@@ -101,16 +101,16 @@ def _keeping_regularizer(initialize: Any) -> Any:
     return adapted
 
 
-def _inherited(kind: Any, name: str, self: Any) -> Any:
+def _inherited(layer_class: Any, name: str, self: Any) -> Any:
     """Looked up at each use, since tf-keras swaps a layer's base class when it makes one in graph mode."""
-    return getattr(super(kind, self), name)
+    return getattr(super(layer_class, self), name)
 
 
-def _method(kind: Any, name: str) -> Any:
+def _method(layer_class: Any, name: str) -> Any:
     def inherited(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        return _inherited(kind, name, self)(*arguments, **keywords)
+        return _inherited(layer_class, name, self)(*arguments, **keywords)
 
-    return vars(kind).get(name, inherited)
+    return vars(layer_class).get(name, inherited)
 
 
 def _given_tuples(method: Any, result: Any = lambda value: value) -> Any:
