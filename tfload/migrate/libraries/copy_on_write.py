@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Dotted
 from tfload.migrate.editing import writing
 from tfload.migrate.libraries import RULE
 from tfload.migrate.text.lists import Arguments, constant
@@ -13,7 +14,6 @@ from tfload.migrate.text.source import Edit, Note
 _IN_PLACE = ("fillna", "replace", "clip", "where", "mask", "interpolate", "ffill", "bfill")
 _INDEXERS = ("loc", "iloc", "ix", "at", "iat")
 _READ_ONLY = "pandas gives a read-only array here. Copy it, change the copy, and assign that to the frame."
-_MOST_VALUES = 20
 
 
 def changes(module: Module) -> Iterator[Edit | Note]:
@@ -33,7 +33,7 @@ def _cell_assignments(module: Module) -> Iterator[Edit]:
             target, frame = module.names.parent[attribute], attribute.value
             is_assigned = isinstance(target, ast.Subscript) and isinstance(target.ctx, ast.Store)
             is_whole = not _is_column(frame) and usage.last_name(frame) != "columns"
-            if is_assigned and is_whole and not module.silenced(attribute, RULE):
+            if is_assigned and is_whole:
                 yield from writing.wrap(module, frame, "columns")
 
 
@@ -45,7 +45,7 @@ def _arrays(module: Module) -> Iterator[Edit | Note]:
         is_shuffled = module.target(getattr(parent, "func", view)).endswith("random.shuffle")
         if is_shuffled or isinstance(getattr(view, "ctx", None), ast.Store):
             yield module.source.note(attribute, RULE, _READ_ONLY)
-        elif _may_be_changed(module, view) and not module.silenced(attribute, RULE):
+        elif _may_be_changed(module, view):
             # With its subscripts, so that only those rows are copied.
             yield from writing.wrap(module, view, "writable")
 
@@ -84,15 +84,15 @@ def _chained_assignments(module: Module) -> Iterator[Edit]:
             column = column.value
         if not isinstance(target.ctx, ast.Store) or not isinstance(column, ast.Attribute | ast.Subscript):
             continue
-        if _is_column(column) and _may_be_a_frame(module, column, target) and not module.silenced(target, RULE):
+        if _is_column(column) and _may_be_a_frame(module, column, target):
             yield from writing.wrap(module, column.value, "columns")
 
 
 def _may_be_a_frame(module: Module, column: ast.Attribute | ast.Subscript, target: ast.Subscript) -> bool:
     frame = column.value
-    if not isinstance(frame, ast.Name | ast.Attribute) or module.target(frame):
+    if not isinstance(frame, Dotted) or module.target(frame):
         return False
-    bindings = module.names.values(frame)[:_MOST_VALUES]
+    bindings = module.names.values(frame)[: usage.MOST_VALUES]
     makers = [module.target(bound.func) for bound in bindings if isinstance(bound, ast.Call)]
     if any(maker.startswith("pandas.") for maker in makers) or column is not target.value:
         return True

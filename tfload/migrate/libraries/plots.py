@@ -7,16 +7,15 @@ from collections.abc import Iterator
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.editing import writing
-from tfload.migrate.libraries import RULE
 from tfload.migrate.python2.arithmetic import numbers
-from tfload.migrate.text.lists import constant
+from tfload.migrate.text.lists import constant, has_keyword
 from tfload.migrate.text.source import Edit
 
 _SEABORN_STYLE = re.compile(r"seaborn(?!-v0_8)(-[a-z-]+)?")
 
 
 def changes(module: Module) -> Iterator[Edit]:
-    if not usage.program_imports(module, "matplotlib") and not usage.program_imports(module, "pylab"):
+    if not usage.program_imports(module, "matplotlib", "pylab"):
         return
     source = module.source
     for call, _ in module.method_calls("hold"):
@@ -27,7 +26,7 @@ def changes(module: Module) -> Iterator[Edit]:
             module.handled.add(call.func)
             yield source.remove(statement)
     for call, method in module.method_calls("gca"):
-        if any(keyword.arg == "projection" for keyword in call.keywords):
+        if has_keyword(call, "projection"):
             yield source.rename(method, "subplot" if module.target(method) else "add_subplot")
     for call, method in module.method_calls("use", "context", "set_adjustable"):
         name = constant(call.args[0]) if call.args else None
@@ -37,5 +36,5 @@ def changes(module: Module) -> Iterator[Edit]:
             yield source.replace(call.args[0], f'"seaborn-v0_8{style[1] or ""}"')
     for call, _ in module.method_calls("subplot", "add_subplot"):
         for size in call.args:
-            if numbers.kind(module, size) == "float" and not module.silenced(size, RULE):
+            if numbers.kind(module, size) == "float":
                 yield from writing.wrap(module, size, "builtins.int")

@@ -15,8 +15,8 @@ from tfload.migrate.text.source import Edit, Note
 
 
 def changes(module: Module) -> Iterator[Edit | Note]:
-    imports = [item for item in module.names.imported if item.target.partition(".")[0] in PACKAGES]
-    own = {item.target.partition(".")[0] for item in imports if item in module.links}
+    imports = [item for item in module.names.imported if item.package in PACKAGES]
+    own = {item.package for item in imports if item in module.links}
     gone = [item for item in imports if removed_part(item.target) and item not in module.links]
     references = [reference for reference in module.references if removed_part(reference.targets[0])]
     if not gone and not references:
@@ -55,12 +55,8 @@ def changes(module: Module) -> Iterator[Edit | Note]:
             yield module.source.note(item.alias, RULE, _message(item.target))
     for reference in references:
         is_left = reference.node not in module.handled and not reference.unsure and is_gone(reference.targets[0])
-        if (
-            is_left
-            and len(reference.targets) == 1
-            and reported.isdisjoint(reference.imports)
-            and applies(reference.node)
-        ):
+        is_reported = not reported.isdisjoint(reference.imports)
+        if is_left and not is_reported and len(reference.targets) == 1 and applies(reference.node):
             yield module.source.note(reference.node, RULE, _message(reference.targets[0]))
 
 

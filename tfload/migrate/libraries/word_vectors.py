@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import sources, usage
 from tfload.migrate.analysis.module import Module
-from tfload.migrate.analysis.names import Dotted, dotted
+from tfload.migrate.analysis.names import dotted
 from tfload.migrate.editing import writing
-from tfload.migrate.text.lists import Arguments
 from tfload.migrate.text.source import Edit
 
 _KEYWORDS = {"size": "vector_size", "iter": "epochs"}
@@ -20,11 +19,8 @@ def changes(module: Module) -> Iterator[Edit]:
         return
     source = module.source
     for call in usage.calls_named(module, "Word2Vec", "FastText"):
-        arguments = Arguments(source, call)
         if module.target(call.func).startswith("gensim."):
-            yield from (
-                arguments.name(keyword, _KEYWORDS[keyword.arg]) for keyword in call.keywords if keyword.arg in _KEYWORDS
-            )
+            yield from source.rename_keywords(call, _KEYWORDS)
     lookups = [subscript.value for subscript in module.names.nodes(ast.Subscript)]
     tests = (test for test in module.names.nodes(ast.Compare) if isinstance(test.ops[-1], ast.In | ast.NotIn))
     lookups += [test.comparators[-1] for test in tests]
@@ -60,7 +56,7 @@ def _may_be_gensims(module: Module, node: ast.expr) -> bool:
 
 def _kind(module: Module, node: ast.expr) -> str:
     """Whether the source shows it to be a whole "model", its "vectors", or neither."""
-    home, values = sources.values_of(module, node) if isinstance(node, Dotted) else (module, [])
+    home, values = sources.values_of(module, node)
     makers = [home.target(getattr(value, "func", node)) for value in values]
     if not makers or not all(maker.startswith("gensim.") for maker in makers):
         return ""

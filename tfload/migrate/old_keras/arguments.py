@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import sources
 from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Dotted
+from tfload.migrate.editing import writing
 from tfload.migrate.old_keras import tables
 from tfload.migrate.old_keras.parameters import (
     adds_epsilon_under_root,
@@ -15,7 +17,7 @@ from tfload.migrate.old_keras.parameters import (
     with_defaults,
     written_for,
 )
-from tfload.migrate.text.lists import Argument, Arguments, constant, value
+from tfload.migrate.text.lists import Argument, Arguments, constant, has_keyword, value
 from tfload.migrate.text.source import Edit
 
 _KERNEL_SIDES = ("nb_row", "nb_col", "kernel_dim1", "kernel_dim2", "kernel_dim3")
@@ -40,7 +42,7 @@ def has_keras_1_kernel(call: ast.Call, name: str) -> bool:
     match = _CONVOLUTION.fullmatch(name)
     if not match or len(call.args) <= int(match[1]):
         return False
-    is_newer = any(keyword.arg in ("padding", "strides", "data_format") for keyword in call.keywords)
+    is_newer = has_keyword(call, "padding", "strides", "data_format")
     return not is_newer and not any(isinstance(size, ast.Tuple | ast.List | ast.Starred) for size in call.args[1:3])
 
 
@@ -63,7 +65,7 @@ class KerasCall:
         self._added: dict[str, str] = {}
 
     def _renamed(self, parameter: str, passed: dict[str, Argument]) -> str:
-        if parameter == "clipnorm" and self._module.dialect.keras in ("1", "2"):
+        if parameter == "clipnorm" and self._module.dialect.is_keras_1_or_2:
             return "global_clipnorm"
         if parameter in ("input", "output") and self._name.endswith("Model"):
             return f"{parameter}s"
@@ -143,7 +145,8 @@ class KerasCall:
             }
             length = self._text(sizes["input_length"]) if "input_length" in sizes else "None"
             width = self._text(sizes["input_dim"])
-            self._added |= {} if "input_shape" in self.by_name else {"input_shape": f"({length}, {width})"}
+            if "input_shape" not in self.by_name:
+                self._added["input_shape"] = f"({length}, {width})"
             self._dropped |= sizes
 
     def _names(self) -> Iterator[Edit]:
@@ -178,26 +181,26 @@ class KerasCall:
             elif name == "activity_regularizer" and version in ("1", "2") and literal is not None:
                 yield from self._through("BatchSum", argument)
             elif name == "epsilon" and adds_epsilon_under_root(self._name, self._target) and version != "3":
-                if not isinstance(getattr(node, "op", None), ast.Pow):
-                    is_simple = isinstance(node, ast.Constant | ast.Name | ast.Attribute)
+                is_squared = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow) and constant(node.right) == 2
+                if not is_squared:
+                    is_simple = isinstance(node, ast.Constant | Dotted)
                     yield from self._wrap(argument, *(("", "**2") if is_simple else ("(", ") ** 2")))
             elif name == "patience" and version == "1" and not module.source.text_of(node).endswith("+ 1"):
                 # Keras 1 counted an epoch only after it had looked at the count.
-                yield from self._wrap(
-                    argument, *(("(", ") + 1") if isinstance(node, ast.IfExp | ast.BoolOp) else ("", " + 1"))
-                )
+                if isinstance(node, ast.IfExp | ast.BoolOp):
+                    yield from self._wrap(argument, "(", ") + 1")
+                else:
+                    yield from self._wrap(argument, "", " + 1")
 
     def _is_function(self, node: ast.expr) -> bool:
-        values = sources.values_of(self._module, node)[1]
-        return isinstance(node, ast.Lambda) or any(
-            isinstance(binding, ast.FunctionDef | ast.Lambda) for binding in values
-        )
+        values = sources.values_or_itself(self._module, node)
+        return any(isinstance(binding, ast.FunctionDef | ast.Lambda) for binding in values)
 
     def _wrap(self, argument: Argument, before: str, after: str) -> Iterator[Edit]:
         return self._module.source.wrap(self._arguments.value_span(argument), before, after)
 
     def _through(self, stand_in: str, argument: Argument) -> Iterator[Edit]:
-        return self._wrap(argument, self._module.importing.spell(f"tfload.legacy.{stand_in}", self._call) + "(", ")")
+        return writing.wrap_in_stand_in(self._module, self._arguments.value_span(argument), stand_in, self._call)
 
     def _defaults(self) -> Iterator[Edit]:
         defaults = changed_defaults(self._module, self._name, self._target) | self._direction()

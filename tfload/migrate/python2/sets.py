@@ -5,12 +5,11 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis import usage
 from tfload.migrate.analysis.module import Module
+from tfload.migrate.analysis.names import Dotted
 from tfload.migrate.editing import writing
-from tfload.migrate.python2 import guards
 from tfload.migrate.text.source import Edit
 
 _SET_METHODS = ("union", "intersection", "difference", "symmetric_difference", "copy")
-_MOST_VALUES = 20
 
 
 def is_set(module: Module, node: object, depth: int = 0) -> bool:
@@ -22,9 +21,9 @@ def is_set(module: Module, node: object, depth: int = 0) -> bool:
         return usage.builtin(module, node) in ("set", "frozenset")
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr | ast.BitAnd | ast.Sub | ast.BitXor):
         return is_set(module, node.left, depth)
-    if isinstance(node, ast.Name | ast.Attribute) and depth < 2:
+    if isinstance(node, Dotted) and depth < 2:
         # A variable may be a set only at times, as in `words = list(words)`. The stand-in passes other values on.
-        return any(is_set(module, value, depth + 1) for value in module.names.values(node)[:_MOST_VALUES])
+        return any(is_set(module, value, depth + 1) for value in module.names.values(node)[: usage.MOST_VALUES])
     return False
 
 
@@ -37,7 +36,7 @@ def changes(module: Module) -> Iterator[Edit]:
     ordered += [loop.iter for loop in names.nodes(ast.For)]
     ordered += [loop.iter for loop in names.nodes(ast.comprehension) if not _ignores_order(module, names.parent[loop])]
     for node in ordered:
-        if is_set(module, node) and not module.silenced(node, guards.RULE):
+        if is_set(module, node):
             yield from writing.wrap(module, node, "stable_order")
 
 

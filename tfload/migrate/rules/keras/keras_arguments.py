@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tfload.migrate.analysis.module import Module
 from tfload.migrate.old_keras import arguments, calls, parameters
-from tfload.migrate.text.lists import Arguments, constant
+from tfload.migrate.text.lists import Arguments, constant, has_keyword
 from tfload.migrate.text.source import Edit, Level, Note
 
 NAME = "keras-arguments"
@@ -33,11 +33,11 @@ def check(module: Module) -> Iterator[Edit | Note]:
     for call, name in sorted(keras_calls, key=lambda pair: module.source.span(pair[0])[1]):
         if name == "callbacks.ModelCheckpoint" and module.dialect.keras != "tf":
             continue  # Its stand-in takes the old arguments.
-        carried = arguments.KerasCall(module, call, name, target)
-        yield from carried.edits()
-        for parameter in carried.lacking():
+        keras_call = arguments.KerasCall(module, call, name, target)
+        yield from keras_call.edits()
+        for parameter in keras_call.lacking():
             message = f"{name.rpartition('.')[2]} has no {parameter} now, and nothing does the same. Rewrite the call."
-            yield module.source.note(carried.by_name[parameter], NAME, message)
+            yield module.source.note(keras_call.by_name[parameter], NAME, message)
         if name == "callbacks.TensorBoard" and target != "v1":
             module.packages.add("tensorboard")  # TensorFlow no longer brings it.
     yield from _uncalled(module)
@@ -59,7 +59,7 @@ def _undecided(module: Module) -> Iterator[Note]:
     if "keras" in module.dialect.reasons or not any(item.value.startswith("keras") for item in module.names.imported):
         return
     for call, name in calls.of_names(module):
-        has_rate = bool(call.args) or any(keyword.arg == "learning_rate" for keyword in call.keywords)
+        has_rate = bool(call.args) or has_keyword(call, "learning_rate")
         if name in _MOST_CHANGED and not has_rate:
             yield module.source.note(call, NAME, _UNDECIDED, Level.RESULTS)
     for call, _ in calls.of_methods(module, "compile"):
