@@ -23,7 +23,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
         *("adjacency_matrix", "laplacian_matrix", "normalized_laplacian_matrix", "connected_component_subgraphs"),
         *("to_numpy_matrix", "to_scipy_sparse_matrix"),
     ),
-    "functions": ("filter", "map", "stable_order", "apply", "execfile", "getargspec", "resource_filename"),
+    "functions": ("filter", "map", "stable_order", "apply", "execfile", "getargspec", "gcd", "resource_filename"),
     "hdf5": ("HDF5File",),
     "sampling": ("Random", "choice", "randint", "randrange", "sample", "shuffle"),
     "scikit_learn": (

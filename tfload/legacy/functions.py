@@ -60,6 +60,13 @@ def getargspec(function: Callable[..., Any]) -> Any:
     return _ArgSpec(*inspect.getfullargspec(function)[:4])
 
 
+def gcd(a: Any, b: Any) -> Any:
+    """That of `fractions`. Unlike `math.gcd`, it has the sign of `b`, and takes floats."""
+    while b:
+        a, b = b, a % b
+    return a
+
+
 def resource_filename(module_name: str, resource: str) -> str:
     """pkg_resources's, which setuptools no longer brings: a file beside a module."""
     return str(Path(importlib.import_module(module_name).__file__ or "").parent / resource)

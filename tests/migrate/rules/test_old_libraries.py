@@ -332,6 +332,11 @@ def test_json_takes_the_numbers_that_it_took():
     unchanged("import json\njson.dumps(x, default=str), json.dump(x, f, cls=E), json.dumps(vars(a))\n", beside=LEGACY)
 
 
+def test_gcd_keeps_its_sign():
+    text = "from fractions import gcd\nresults = [gcd(4, -6), gcd(-4, 6), gcd(-3, 0), gcd(1.5, 1.0)]\nprint results"
+    assert run(text)["results"] == [-2, 2, -3, 0.5]
+
+
 def test_cgi_escape_leaves_quotes():
     assert run("from cgi import escape\ntext = escape('<\"')\nprint text")["text"] == '&lt;"'
 

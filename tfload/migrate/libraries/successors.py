@@ -95,7 +95,8 @@ SUCCESSORS = {
     **{"skimage.morphology.skeletonize_3d": "skimage.morphology.skeletonize"},
     **_moved("collections", "collections.abc", _ABSTRACT),
     **_moved("base64", "base64", "encodestring:encodebytes decodestring:decodebytes"),
-    **{"time.clock": "time.process_time", "inspect.getargspec": f"{_LEGACY}.getargspec", "fractions.gcd": "math.gcd"},
+    **{"time.clock": "time.process_time", "inspect.getargspec": f"{_LEGACY}.getargspec"},
+    **_moved("fractions", _LEGACY, "gcd"),
     **_moved("pkg_resources", _LEGACY, "resource_filename"),
     **{"pkg_resources.parse_version": "packaging.version.parse"},
     **{
