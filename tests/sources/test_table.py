@@ -154,6 +154,12 @@ def test_types_are_those_of_the_whole_column(path, cells, options, expected, blo
         ("text,label\nr1,hello,pos\nr2,bad,neg\n", {}, "line 1: this may be a title, or a header with one name"),
         ("Customers, all\nname,city\nAnn,Paris\n", {}, "line 1: this may be a title with a comma.*header_line=2"),
         ("name age\nAnn 31\nBo 4\n", {}, 'spaces may divide its rows into 2 columns. If so, pass separator=" "'),
+        ("My sensor data\na b c\n1 2 3\n4 5 6\n", {}, "spaces may divide its rows into 3 columns"),
+        ("a b\nm kg\n1 2\n3 4\n", {}, "spaces may divide"),
+        ("a\tb\n1 2\n3 4\n", {}, "spaces may divide"),
+        ("     a  b\n0  1.5  2\n1  3.5  4\n", {}, "spaces may divide"),
+        ("a b c\n" + "10 20 30\n" * 19 + " 1 20\n", {}, "line 21: it has 2 cells"),
+        ("a b c\n10 20 30\n1 20 \n", {"separator": " "}, "line 3: it has 2 cells"),
         ("1 2 3\n4 5 6\n", {}, "line 1: this looks like data, and not like the names of the 3 columns"),
         ("x,x,y\n1,2,3\n", {}, "several columns are called 'x'"),
         ("x,y\n1.5,2\n", {"columns": {"x": "int64"}}, "line 2: '1.5' in the column 'x' is no whole number"),
@@ -193,6 +199,11 @@ def test_what_the_user_says_of_the_file(path, text, options):
 )
 def test_spaces_divide_only_numbers(path, text, expected):
     assert_columns(converted(path, text), expected)
+
+
+def test_a_decimal_comma_is_no_separator(path):
+    table = converted(path, "1,5 2\n3,5 4\n", names=["a", "b"], decimal=",")
+    assert_columns(table, {"a": np.float32([1.5, 3.5]), "b": np.int64([2, 4])})
 
 
 def test_labels_that_start_as_numbers_and_turn_out_to_be_names(path):

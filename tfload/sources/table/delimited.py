@@ -29,6 +29,7 @@ from tfload.terminal import counted
 
 MOST_ROW_CHARACTERS = 16 * MIB
 _UNDECODED = re.compile("[\udc80-\udcff\0]")
+_PADDING = re.compile("^ |  | $", re.MULTILINE)
 _MEND_ROW = "Mend the row, or remove it. If a title was taken for the header, pass header_line=."
 OnFault = Callable[[DataError], None]
 
@@ -121,6 +122,9 @@ class DelimitedFile:
         # Arrow lets text follow a closing quote, and takes a quote after a space for text.
         if may_have_gaps or (has_quotes and not _quotes_are_plain(block, layout)):
             return None
+        # It would also make an empty cell of each space that only aligns the columns.
+        if layout.separator == " " and _PADDING.search(block):
+            return None
         data = block.encode()
         try:
             table = pyarrow.csv.read_csv(
@@ -144,7 +148,7 @@ class DelimitedFile:
         width, block_lines = len(self.names), block.count("\n") + (not block.endswith("\n"))
         named = max((at + 1 for at, name in enumerate(self.names) if name), default=0)
         lines = itertools.chain(io.StringIO(block), later)
-        reader = layouts.reader(map(self._without_spaces_after_quotes, lines), self.separator, self.layout.quote, True)
+        reader = layouts.reader(map(self._without_last_spaces, lines), self.separator, self.layout.quote, True)
         rows, numbers, gaps = [], [], set()
         if width == 1 and self.layout.quote:
             # A gap in a table of one column is written as two quotes, which tells it from an empty row.
@@ -167,9 +171,11 @@ class DelimitedFile:
         columns = [pa.array([row[place] for row in rows], pa.string()) for place in range(width)]
         return Cells(columns, lambda row: f"{self.path}, line {numbers[row]:,}"), reader.line_num
 
-    def _without_spaces_after_quotes(self, line: str) -> str:
-        """At its end, where a strict reader would refuse them."""
+    def _without_last_spaces(self, line: str) -> str:
+        """After a quote a strict reader would refuse them, and as separators they would make up a cell."""
         bare = line.rstrip(" \n")
+        if self.separator == " " and not (self.layout.quote and self.layout.quote in line):
+            return f"{bare}\n"
         is_closed = self.layout.quote and bare.endswith(self.layout.quote) and not line.count(self.layout.quote) % 2
         return f"{bare}\n" if is_closed else line
 

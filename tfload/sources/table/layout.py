@@ -49,8 +49,9 @@ def find_layout(path: str, head: str, settings: TableSettings) -> TableLayout:
     separator, rows = max(readings, key=lambda reading: _evenness(reading[1]))
     if not _evenness(rows):
         separator, rows = readings[-1]
-        if candidates == _SEPARATORS and (spaced := _spaced_rows(path, head, settings.quote, first_line)):
-            separator, rows = " ", spaced
+    may_be_spaced = candidates == _SEPARATORS and (not _evenness(rows) or separator == settings.decimal)
+    if may_be_spaced and (spaced := _spaced_rows(path, head, settings.quote, first_line)):
+        separator, rows = " ", spaced
     if not rows:
         raise DataError(f"{path}: it has no rows. Check that the data was written.")
     width = _usual_width(rows)
@@ -79,23 +80,28 @@ def find_layout(path: str, head: str, settings: TableSettings) -> TableLayout:
 
 
 def _spaced_rows(path: str, head: str, quote: str | None, first_line: int) -> list[Row]:
-    """For a text with no other separator: its rows, if spaces divide them. Otherwise it has one column."""
+    """For a text with no other separator: its rows, if spaces divide them into numbers. Otherwise nothing."""
     rows = list(_rows(head, " ", quote, first_line))
-    if len(rows) < 2 or _evenness(rows) < _EVEN_SHARE * (len(rows) - 1):
+    # Titles and rows of units are in the first half.
+    body = rows[len(rows) // 2 :]
+    if len(rows) < 2 or _evenness(body) < _EVEN_SHARE * len(body) or not any(_numeric_columns(body)):
         return []
-    place = _header_place(rows)
-    columns = itertools.zip_longest(*(cells for _, _, cells in rows[place + 1 :]), fillvalue="")
-    filled = [[cell for cell in column if cell not in ("", *MISSING)] for column in columns]
-    is_numeric = [all(map(is_number, cells)) for cells in filled if cells]
-    # One name above rows of numbers is that of a single column.
-    if not any(is_numeric) or (place and _is_data(rows[place][2], rows[place + 1 :])):
+    # One word above the numbers is the name of a single column.
+    if len(rows[0][2]) == 1 and set(rows[0][2][0]).isdisjoint(_SEPARATORS) and _is_data(rows[1][2], rows[2:]):
         return []
-    if place or not all(is_numeric):
+    if _filled_width(rows[:1]) != _filled_width(body) or not all(_numeric_columns(rows[1:])):
         raise DataError(
-            f'{path}: spaces may divide its rows into {_filled_width(rows):,} columns. If so, pass separator=" ". If '
+            f'{path}: spaces may divide its rows into {_filled_width(body):,} columns. If so, pass separator=" ". If '
             'each row is one text, pass separator=",".'
         )
     return rows
+
+
+def _numeric_columns(rows: list[Row]) -> list[bool]:
+    """For each column that has values, whether all are numbers."""
+    columns = itertools.zip_longest(*(cells for _, _, cells in rows), fillvalue="")
+    filled = [[cell for cell in column if cell not in ("", *MISSING)] for column in columns]
+    return [all(map(is_number, cells)) for cells in filled if cells]
 
 
 def _reads_as_a_phrase(head: str, row: Row, next_row: Row) -> bool:
