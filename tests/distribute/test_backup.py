@@ -151,6 +151,20 @@ def test_a_sequence_that_was_shuffled_otherwise_starts_its_epoch_again(tmp_path)
 
 
 @pytest.mark.filterwarnings("error:.*starts again")
+def test_a_sequence_that_shuffles_with_a_generator_of_its_own(tmp_path):
+    class OwnGenerator(SelfShuffling):
+        def on_epoch_end(self):
+            self.rng.shuffle(self.order)
+
+    for stop in (7, None):
+        sequence = OwnGenerator(1)
+        sequence.rng = np.random.default_rng()
+        seen, _ = run(tfload.from_sequence(sequence), tmp_path, stop)
+    np.testing.assert_allclose(np.reshape(seen[:20], (4, 5)).sum(1), np.sqrt(X + 1).sum(), rtol=1e-6)
+    assert seen[:5] != seen[5:10] != seen[10:15]
+
+
+@pytest.mark.filterwarnings("error:.*starts again")
 def test_a_flow_with_no_seed_finishes_its_first_epoch(tmp_path):
     for stop in (3, None):
         flow = tf.keras.preprocessing.image.ImageDataGenerator().flow(X.reshape(-1, 1, 1, 1), X, batch_size=4)

@@ -54,7 +54,9 @@ _by_source: dict[int, _SequenceState] = {}
 
 
 class Hooks:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, has_seed: bool) -> None:
+        # Without a seed, the sequence's own generators go on as in a plain loop.
+        self._generators = job.generators if has_seed else ()
         self._job, self._has_begun = job, False
         sequence, self._shared = job.source.value, _SequenceState()
         self._exist = has_hooks(sequence)
@@ -106,7 +108,7 @@ class Hooks:
         if not self._exist or (hook := getattr(job.source.value, name, None)) is None:
             return
         try:
-            with job.lock(), RngScope(Randomness(job.keys.of(epoch, name)), 0):
+            with job.lock(), RngScope(Randomness(job.keys.of(epoch, name), self._generators), 0):
                 if keras_flows.is_flow(job.source.value):
                     keras_flows.seed_reshuffle(job.source.value)
                 hook()

@@ -91,7 +91,7 @@ def plan(source: PythonSource, arguments: PythonOptions, options: Options, budge
     declared = None
     if signature is not WHOLE and signature not in (None, "open"):
         declared = bridge.as_tree(signature)
-    timing, hooks = ReadTiming(options.step_size), Hooks(job)
+    timing, hooks = ReadTiming(options.step_size), Hooks(job, workers.has_seed)
     runner, sample = Runner(job, workers, timing), Sample()
     if declared is None or workers.count != 0 or source.kind is Access.RESTARTABLE:
         job, sample = _look(job, options, budget, state, runner, hooks, seeds_own and workers.has_seed)
