@@ -143,6 +143,8 @@ class StreamedSource(Source):
     most_block_rows = 2**31
     # The size of the largest file, if `read_whole` works.
     whole_bytes: int | None = None
+    # Whether shards may get whole files, by their `estimates`. That saves reading, and makes them less equal.
+    may_deal_files = False
     # Whether `indexed` needs no copy of the data.
     has_random_access = False
 

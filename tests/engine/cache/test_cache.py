@@ -117,6 +117,17 @@ def test_a_file_that_changes_between_passes_is_read_again(text, cache):
         values(dataset)
 
 
+@pytest.mark.parametrize("cache", ["auto", False])
+def test_a_file_that_changes_within_a_pass_is_not_mixed_with_its_old_self(tmp_path, cache):
+    lines = [f"{value}\n" for value in range(100_000, 300_000)]
+    (path := tmp_path / "long").write_text("".join(lines))
+    batches = iter(loaded("text", path, cache=cache, batch_size=500, memory_budget="16MB"))
+    next(batches)
+    path.write_text("".join(reversed(lines)))
+    with pytest.raises(tf.errors.OpError, match=f"{path}: the file changes while it is read"):
+        list(batches)
+
+
 def test_an_endless_iterator_sees_a_change(text):
     batches = loaded("text", text, repeat=None, batch_size=COUNT).as_numpy_iterator()
     assert [next(batches)[1] for _ in range(3)] == [1, 1, 1]

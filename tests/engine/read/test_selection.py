@@ -1,5 +1,6 @@
 """`split=` and `shard=`, in every way of reading."""
 
+import gzip
 import itertools
 
 import keras
@@ -86,3 +87,13 @@ def test_shards_are_equal_whatever_the_files(tmp_path, monkeypatch, counts, is_l
     written("tfrecords", tmp_path, counts)
     shards = [values(loaded("tfrecords", tmp_path, shard=(index, 2), batch_size=500)) for index in range(2)]
     assert sorted(shards[0] + shards[1]) == list(range(sum(counts))) and len(shards[0]) == len(shards[1])
+
+
+def test_skipping_does_not_deal_whole_files(tmp_path):
+    """These files are alike in size, and not in their number of lines."""
+    rng = np.random.default_rng(0)
+    for file, count in enumerate([2000, 10] * 8):
+        lines = (rng.bytes(40_000 // count - 1).hex() for _ in range(count))
+        (tmp_path / f"{file:02}.gz").write_bytes(gzip.compress("\n".join(lines).encode().ljust(80_000, b"x"), 0))
+    shards = [tfload.from_text_lines(tmp_path, shard=(index, 2), on_error="skip", batch_size=999) for index in range(2)]
+    assert [sum(map(len, shard)) for shard in shards] == [8040, 8040]

@@ -192,8 +192,10 @@ def _plan_caching(
         del record[-1]
     prefix = prefixes.find(subgraph.of_function(checked), [tensor.name for tensor in record], source.row_bytes)
     is_numbered = isinstance(source, IndexedSource) and source.settings is not None
-    if prefix is None or not (prefix.decodes or is_numbered):
+    if prefix is None:
         return None, None, "parse has no deterministic start with results of a fixed size that would pay"
+    if not (prefix.decodes or is_numbered):
+        return None, None, "these records would have to be read anyway, and only decoding pays for that"
     numbers = None if prefix.decodes else source.starts[-1]
     # Looking up a row costs a little, which a cache that holds few of them never pays back.
     least = 0 if options.cache_folder else _pass_rows(source, count) // 5

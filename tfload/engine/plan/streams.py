@@ -61,7 +61,7 @@ def _own_files(source: StreamedSource, options: Options) -> tuple[NDArray[np.int
     if options.shard is None or options.shard[1] == 1:
         return files, None
     index, count = options.shard
-    if source.counts is None and len(files) >= _FEW_PLACES * count:
+    if source.may_deal_files and len(files) >= _FEW_PLACES * count:
         shards: list[tuple[int, int, list[int]]] = [(0, number, []) for number in range(count)]
         for file in sorted(files.tolist(), key=lambda file: -source.estimates[file]):
             size, number, members = shards[0]

@@ -25,6 +25,8 @@ class RecordFiles:
     contents: list[Content]
     budget_bytes: int
     skipped: SkipCounter | None
+    # One iterator makes several passes, so there is no moment between them at which a file could be written anew.
+    is_repeated: bool = False
 
     @property
     def paths(self) -> list[str]:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tfload.engine.budget import STRING_BYTES
 from tfload.engine.cache import disk
 from tfload.engine.error_handling import Block
-from tfload.engine.source import IndexedSource
+from tfload.engine.source import IndexedSource, Read
 from tfload.errors import DataError
 from tfload.runtime import dataset_ops, py_dataset
 from tfload.runtime.dataset_ops import INT64, STRING
@@ -108,6 +108,10 @@ class IndexedRecords(IndexedSource):
         text, starts, lengths = py_dataset.call(self._fetch_padded, [numbers], STRING, integers, integers)
         return (tf.ensure_shape(tf.strings.substr(text, starts, lengths), strings.shape),)
 
+    def open(self, use: Callable[[Read], tf.data.Dataset]) -> tf.data.Dataset:
+        start = dataset_ops.evaluate(lambda: py_dataset.run(functools.partial(self.version, refresh=True)))
+        return dataset_ops.flat_map(start, lambda _: use(self.read))
+
     def sizes(self, numbers: tf.Tensor) -> tf.Tensor:
         def lengths(wanted: NDArray[np.int64]) -> NDArray[np.int64]:
             return self._current().entries["length"][wanted].astype(np.int64)
@@ -115,6 +119,7 @@ class IndexedRecords(IndexedSource):
         return py_dataset.call(lengths, [numbers], tf.TensorSpec([None], tf.int64))[0]
 
     def samples(self) -> Iterator[list[NDArray[Any]]]:
+        self.version(refresh=True)
         numbers = np.unique(np.linspace(0, self.starts[-1] - 1, _SAMPLES).astype(np.int64))
         lengths = self._current().entries["length"][numbers]
         yield [self._fetch(numbers[lengths <= max(self.row_bytes, lengths.min())])]
@@ -169,6 +174,8 @@ class IndexedRecords(IndexedSource):
                 changed = self._fill(records, index, numbers)
             if changed is None:
                 return records, lengths
+            if not self._files.is_repeated:
+                break
             self.version(refresh=True)
         raise DataError(f"{changed}: the file changes while it is read. Leave it alone during an epoch.")
 

@@ -34,7 +34,7 @@ def open_source(record_format: RecordFormat, paths: list[str], options: Options)
     if not contents:
         raise DataError(f"{next(iter(looks))}: it is empty, as are any others. Check that the data was written.")
     skipped = SkipCounter() if options.skips_errors else None
-    files = RecordFiles(record_format, contents, budget_bytes(options.memory_budget), skipped)
+    files = RecordFiles(record_format, contents, budget_bytes(options.memory_budget), skipped, options.repeat != 1)
     samples = list(map(files.first_records, _spread(contents)))
     if (
         not skipped
@@ -53,7 +53,9 @@ def open_source(record_format: RecordFormat, paths: list[str], options: Options)
         assert indexed is not None
         return indexed
     # Under on_error="skip", each pass of a stream may leave out other records.
-    return _streamed(files, samples, is_counted=is_quick and not skipped)
+    source = _streamed(files, samples, is_counted=is_quick and not skipped)
+    source.may_deal_files = not is_quick
+    return source
 
 
 def _spread(contents: list[Content]) -> list[Content]:
