@@ -66,6 +66,19 @@ def test_batch_calls_that_share_a_seed_stay_aligned():
         assert all(x == y for x, y in rows(batches))
 
 
+@pytest.mark.parametrize("widths", [(20000, 1), (1, 20000)])
+def test_they_stay_aligned_if_only_one_pool_fits_the_budget(widths, monkeypatch):
+    def build(api):
+        examples = [tf.fill([width], numbers(api, 600)) for width in widths]
+        return [api.shuffle_batch([example], 8, 600, 500, seed=5)[:, 0] for example in examples]
+
+    monkeypatch.setenv("TFLOAD_MEMORY_BUDGET", "64MB")
+    with pytest.warns(UserWarning, match="mixed less"):
+        ways = [in_session(build, OURS, steps=1)[0], as_dataset(build, OURS, steps=1)]
+    for ((images, labels),) in ways:
+        assert images == labels != sorted(labels)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("step", [1, -1], ids=["made first", "made after the batch call"])
 def test_a_summary_of_one_example_takes_one_example_as_in_tf1(files, step):

@@ -39,24 +39,24 @@ class Iterators:
         self._token = f"tfload_{secrets.token_hex(4)}"
 
     def next(self, node: plan.Node, survey: Survey) -> list[tf.Tensor]:
-        # The plain op hands every call to another thread and back, which is a fifth of a small step.
+        sizes = survey.shrunk_sizes()
         handle = self._iterator(node, survey).handle
+        if sizes != survey.shrunk_sizes():
+            self.refresh(survey)
+        # The plain op hands every call to another thread and back, which is a fifth of a small step.
         return tf.raw_ops.IteratorGetNextSync(iterator=handle, **dataset_ops.signature(plan.specs_of(node)))
 
     def refresh(self, survey: Survey) -> None:
+        sizes = survey.shrunk_sizes()
         for node in [node for node in self._made if node in survey.upstream]:
             self._iterator(node, survey)
+        if sizes != survey.shrunk_sizes():
+            self.refresh(survey)
 
     def _iterator(self, node: plan.Node, survey: Survey) -> _Iterator:
         own, shared = survey.region(node)
         sources = {source: self._iterator(source, survey) for source in shared}
-        basis = (
-            [
-                (member, survey.is_twin(member), survey.has_leftovers(member), list(getattr(member, "feeds", ())))
-                for member in own
-            ],
-            [source.name for source in sources.values()],
-        )
+        basis = [_basis(member, survey) for member in own], [source.name for source in sources.values()]
         old = self._made.get(node)
         if old is not None and old.basis == basis:
             return old
@@ -100,6 +100,13 @@ class Iterators:
             "the consumer after the session first ran. In TF1 the two split the examples. Use only the batched "
             "tensors, or give the second consumer a producer and a reader of its own.",
         )
+
+
+def _basis(node: plan.Node, survey: Survey) -> object:
+    """All that can change how the node is lowered, as the program builds its graph."""
+    if not isinstance(node, plan.Queue):
+        return node
+    return node, list(node.feeds), bool(survey.twins(node)), node.shrunk_to, survey.has_leftovers(node)
 
 
 class _SessionHost:

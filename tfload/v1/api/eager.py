@@ -45,7 +45,7 @@ def from_queue_pipeline(build: Callable[[], Any], *, memory_budget: int | str | 
     """
     if not callable(build):
         raise OptionError(f"build={build!r} is not valid. Give a function, such as lambda: inputs(path, 32).")
-    budget = Budget(budget_bytes(memory_budget))
+    total = budget_bytes(memory_budget)
     wiring = Wiring(tf.Graph(), detached=True)
     seeds = plan.seeds_or_none(*tf.compat.v1.get_seed(None))
     wiring.graph.seed = seeds and hash(seeds) % 2**31
@@ -61,23 +61,33 @@ def from_queue_pipeline(build: Callable[[], Any], *, memory_budget: int | str | 
             f"{caller()}: this input cannot become a Dataset, because {reason}. Change that, or run it in a "
             "session. If Python code feeds it, give that code to tf.data.Dataset.from_generator."
         ) from None
-    streams = []
-
-    def start(earlier: tf.Tensor) -> tf.data.Dataset:
-        host.earlier = earlier
-        with budget:
-            streams.append(Lowering(survey, host, budget).elements(root))
-        return dataset_ops.restructured(streams[0].dataset, root.specs)
-
     with tf.device("CPU:0"):
-        spec = tf.nest.map_structure(tf.type_spec_from_value, structure)
-        dataset = dataset_ops.nested(dataset_ops.flat_map(host.opening(), start), spec)
+        flat, stream, budget = _lowered(root, survey, host, total)
+        dataset = dataset_ops.nested(flat, tf.nest.map_structure(tf.type_spec_from_value, structure))
     # The graph owns the Python functions of its py_func ops.
     dataset_ops.keeping(dataset, wiring.graph, host, budget)
     settings = pipeline.chain_settings()
     # Its pools and shared iterators are outside tf.data's checkpoints.
     settings.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.FAIL
-    return wrapper.sealed(pipeline.finish(dataset, None, streams[0].endless, settings, _explanation(survey, budget)))
+    return wrapper.sealed(pipeline.finish(dataset, None, stream.endless, settings, _explanation(survey, budget)))
+
+
+def _lowered(
+    root: plan.Queue, survey: Survey, host: "_EagerHost", total: int
+) -> tuple[tf.data.Dataset, Stream, Budget]:
+    """Return a Dataset of flat tuples, the stream that each of its iterators runs, and its budget."""
+    streams, budget, sizes = [], Budget(total), survey.shrunk_sizes()
+
+    def start(earlier: tf.Tensor) -> tf.data.Dataset:
+        host.start(earlier)
+        streams.append(Lowering(survey, host, budget).elements(root))
+        return dataset_ops.restructured(streams[0].dataset, root.specs)
+
+    flat = dataset_ops.flat_map(host.opening(), start)
+    if sizes != survey.shrunk_sizes():
+        return _lowered(root, survey, host, total)
+    with budget:  # It refuses what does not fit.
+        return flat, streams[0], budget
 
 
 def _explanation(survey: Survey, budget: Budget) -> Explanation:
@@ -164,6 +174,10 @@ class _EagerHost:
         if counter is None:
             return opening
         return dataset_ops.apply(opening, lambda _: counter.assign_add(1) - 1)
+
+    def start(self, earlier: tf.Tensor) -> None:
+        """Begin to lower the plan, with none of the iterators of an earlier try."""
+        self.earlier, self._shared = earlier, {}
 
     def large(self, constant: tf.Tensor) -> tf.Tensor:
         if constant.name not in self._large:

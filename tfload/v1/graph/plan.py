@@ -49,6 +49,8 @@ class Queue:
     pool: Pool | None = None
     # Makes a tensor that is 1 if the queue was closed before it gave anything, and otherwise 0.
     is_closed: Callable[[], tf.Tensor] | None = None
+    # The size of its pool, once the budget has shrunk that, or the pool of a queue that it has to stay aligned with.
+    shrunk_to: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -49,11 +49,16 @@ class Survey:
     def is_shared(self, node: plan.Node) -> bool:
         return self._uses[node] > 1
 
-    def is_twin(self, node: plan.Node) -> bool:
-        """Whether another queue shuffles with the same seeds, presumably to stay aligned with this one."""
-        seeds = [queue.pool.seeds for queue in self.upstream if isinstance(queue, plan.Queue) and queue.pool]
-        mine = node.pool.seeds if isinstance(node, plan.Queue) and node.pool else None
-        return mine is not None and seeds.count(mine) > 1
+    def twins(self, node: plan.Node) -> list[plan.Queue]:
+        """The other queues that shuffle with the same seeds, presumably to stay aligned with this one."""
+        if not (isinstance(node, plan.Queue) and node.pool and node.pool.seeds):
+            return []
+        others = [queue for queue in self.upstream if isinstance(queue, plan.Queue) and queue is not node]
+        return [queue for queue in others if queue.pool and queue.pool.seeds == node.pool.seeds]
+
+    def shrunk_sizes(self) -> list[int | None]:
+        """If lowering changes these, it has to be done again: an earlier twin has a larger pool than a later one."""
+        return [queue.shrunk_to for queue in self.upstream if isinstance(queue, plan.Queue)]
 
     def has_leftovers(self, node: plan.Node) -> bool:
         """Whether a dequeue_many can come up short on this queue, and leave examples for another consumer."""
