@@ -65,6 +65,18 @@ def test_two_datasets_with_tables_of_one_name_keep_them_apart():
     assert list(tf.data.Dataset.zip(with_table(5), with_table(6)).as_numpy_iterator()) == [(5, 6)]
 
 
+def test_a_table_is_filled_by_its_initialisers_or_refused():
+    def build(collection):
+        table = tf.lookup.experimental.MutableHashTable(tf.int32, tf.int32, -1)
+        tf.compat.v1.add_to_collection(collection, tf.group(table.insert(0, 5), table.insert(1, 6)))
+        return table.lookup(numbers(REAL, 3))
+
+    dataset = tfload.from_queue_pipeline(lambda: build(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS))
+    assert list(dataset.as_numpy_iterator()) == [5, 6, -1]
+    with pytest.raises(tfload.ConversionError, match="which the program fills itself"):
+        tfload.from_queue_pipeline(lambda: build("run by the program"))
+
+
 def test_a_variable_that_training_would_change_is_pointed_out():
     with pytest.warns(UserWarning, match="variable 'global_step'"):
         tfload.from_queue_pipeline(lambda: tf.cast(numbers(REAL, 2), "int64") + tf.compat.v1.train.create_global_step())

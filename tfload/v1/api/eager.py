@@ -208,9 +208,9 @@ def _setup(graph: tf.Graph, parts: list[Subgraph]) -> list[Subgraph]:
         fallback.require_portable(part, in_session=False)
         return part
 
-    starters = map(graph.as_graph_element, graph.get_collection(_KEYS.TABLE_INITIALIZERS))
-    tables = [running(op) for op in starters if not used.isdisjoint(subgraph.parents(op))]
+    tables = [running(op) for op in _table_initializers(graph) if not used.isdisjoint(subgraph.parents(op))]
     used.update(op for part in tables for op in part.ops)
+    _require_no_other_writes({op for part in (*parts, *tables) for op in part.ops})
     variables: list[Subgraph] = []
     listed = {v.op: v for key in (_KEYS.LOCAL_VARIABLES, _KEYS.GLOBAL_VARIABLES) for v in graph.get_collection(key)}
     # Backwards, since an initial value can only read a variable that was made earlier.
@@ -226,3 +226,23 @@ def _setup(graph: tf.Graph, parts: list[Subgraph]) -> list[Subgraph]:
             variables.insert(0, running(listed[op].initializer))
             used.update(variables[0].ops)
     return [*variables, *tables]
+
+
+def _table_initializers(graph: tf.Graph) -> list[tf.Operation]:
+    """With each tf.group replaced by its members."""
+
+    def members(op: tf.Operation) -> list[tf.Operation]:
+        if op.type != "NoOp":
+            return [op]
+        return [member for earlier in op.control_inputs for member in members(earlier)]
+
+    listed = map(graph.as_graph_element, graph.get_collection(_KEYS.TABLE_INITIALIZERS))
+    return list(dict.fromkeys(member for item in listed for member in members(getattr(item, "op", item))))
+
+
+def _require_no_other_writes(ops: set[tf.Operation]) -> None:
+    """Nothing runs but `ops`, so a table that another op fills would give its default for every key."""
+    for table in (op for op in ops if op.type in copying.TABLES):
+        for user in table.outputs[0].consumers():
+            if user.type == "LookupTableInsertV2" and user not in ops:
+                raise NotConvertible(f"it reads the table {table.name!r}, which the program fills itself")
