@@ -42,7 +42,15 @@ def test_keras_gets_a_new_order_each_epoch_and_sets_the_budget(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "make", [lambda: tf.Variable(1), lambda: tf.placeholder(tf.int32), lambda: tf.py_func(int, [], tf.int64)]
+    "make",
+    [
+        lambda: tf.Variable(1),
+        lambda: tf.placeholder(tf.int32),
+        lambda: tf.py_func(int, [], tf.int64),
+        lambda: tf.random_uniform([]),
+        lambda: tf.image.sample_distorted_bounding_box([9, 9, 3], tf.zeros([1, 1, 4]))[0],
+        lambda: tf.FIFOQueue(4, tf.int32, [()]).dequeue_up_to(2),
+    ],
 )
 def test_what_changes_between_runs_is_refused(make, both_behaviours):
     with tf.Graph().as_default(), pytest.raises(tfload.ConversionError, match="first value"):

@@ -8,16 +8,15 @@ from tfload.engine.dataset import recipes, wrapper
 from tfload.engine.map import subgraph
 from tfload.errors import ConversionError, OptionError, caller
 from tfload.runtime import dataset_ops
-from tfload.v1.graph import plan, survey
+from tfload.v1.graph import copying, plan, queue_ops, survey
 from tfload.v1.wiring import Wiring
 
-_DRAWS = {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal", "RandomShuffle"}
-_DRAWS |= {"Multinomial", "RandomGamma", "RandomPoissonV2", "ParameterizedTruncatedNormal"}
 _CHANGING = {
-    *("Placeholder", "PlaceholderV2", "PlaceholderWithDefault", "VariableV2", "Variable", "VarHandleOp"),
-    *("IteratorGetNext", "IteratorGetNextSync", "FakeParam", "ReaderReadV2", "QueueDequeueV2", "QueueDequeueManyV2"),
+    *("Placeholder", "PlaceholderV2", "PlaceholderWithDefault", "IteratorGetNext", "IteratorGetNextSync"),
+    *("IteratorGetNextAsOptional", "FakeParam", "Timestamp"),
+    *copying.VARIABLES,
+    *queue_ops.TAKES,
     *subgraph.PYTHON_OPS,
-    *_DRAWS,
 }
 
 
@@ -56,7 +55,8 @@ def get_next(dataset: tf.data.Dataset) -> Any:
 def _require_steady(dataset: tf.data.Dataset) -> None:
     """tf.data would compute such a tensor once, where a queue's thread computed it for each example."""
     for op in survey.dataset_graph(dataset).ops:
-        if op.type in _CHANGING:
+        is_random = any(attribute.name == "seed2" for attribute in op.op_def.attr)
+        if is_random or op.type in _CHANGING:
             raise ConversionError(
                 f"{caller()}: this Dataset uses {op.name!r}, a {op.type} op from outside its functions, and would "
                 "keep that op's first value. Make the op inside `parse`, or apply it to the result of get_next. In "

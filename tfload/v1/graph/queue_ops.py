@@ -13,6 +13,7 @@ QUEUES = {"FIFOQueueV2", "PaddingFIFOQueueV2", "RandomShuffleQueueV2"}
 ENQUEUES = {"QueueEnqueueV2", "QueueEnqueueManyV2"}
 _DEQUEUES = {"QueueDequeueV2", "QueueDequeueManyV2", "QueueDequeueUpToV2"}
 _READS = {"ReaderReadV2", "ReaderReadUpToV2"}
+TAKES = _DEQUEUES | _READS
 _READERS = {f"{kind}ReaderV2" for kind in ("FixedLengthRecord", "TFRecord", "TextLine", "WholeFile", "Identity")}
 
 
@@ -65,7 +66,7 @@ def feeds(queue_op: tf.Operation, runners: Iterable[Any]) -> tuple[list[plan.Fee
     for op in pending:
         if op.type in subgraph.TF1_CONTROL_FLOW:
             pending += [user for tensor in op.outputs for user in tensor.consumers()]
-        elif op not in ops and op.type not in {*_DEQUEUES, *_READS, "QueueCloseV2", "QueueSizeV2", "QueueIsClosedV2"}:
+        elif op not in ops and op.type not in {*TAKES, "QueueCloseV2", "QueueSizeV2", "QueueIsClosedV2"}:
             raise NotConvertible(f"{op.name!r} uses it too, outside any QueueRunner")
     return plan.merged(feed for _, feed in enqueues), ops
 
@@ -99,7 +100,7 @@ class Recogniser:
         if op.type in ("CountUpTo", "ResourceCountUpTo") and op.inputs[0].op.name.endswith("/epochs"):
             counter = plan.Counter(op.get_attr("limit"), repr(op.name))
             return self._made.setdefault(op.inputs[0].op, counter)
-        if op.type not in _DEQUEUES | _READS:
+        if op.type not in TAKES:
             return None
         if op.control_inputs or op.inputs[0].op.type in subgraph.TF1_CONTROL_FLOW:
             raise NotConvertible(f"{op.name!r} runs under a condition, a loop or a control dependency")
