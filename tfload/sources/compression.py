@@ -131,7 +131,7 @@ def is_native(path: str, compression: str, is_joined: bool) -> bool:
 def plain_name(path: str) -> str:
     """The file's own name, without the ending that says how it is compressed."""
     name = storage.file_name(path)
-    if _claimed(path):
+    if by_name(path):
         return os.path.splitext(name)[0]
     return name
 
@@ -185,7 +185,7 @@ def recognised(stored: Content) -> Content:
     compression = by_content(stored.head)
     # Damage can hide a stream's start. A browser may have inflated a file, or a server sent another in its place.
     if not compression and stored.head and not file_types.identify(stored.head):
-        compression = _claimed(stored.path)
+        compression = by_name(stored.path)
     return _as_compressed(stored, compression)
 
 
@@ -211,7 +211,8 @@ def unchanged(file: Content) -> Generator[bytes, None, None]:
         )
 
 
-def _claimed(path: str) -> str:
+def by_name(path: str) -> str:
+    """The compression that a file's ending claims."""
     ending = os.path.splitext(storage.file_name(path))[1].lower()
     return next((name for name, codec in CODECS.items() if ending in codec.endings), "")
 

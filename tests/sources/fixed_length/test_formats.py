@@ -165,6 +165,12 @@ def test_a_damaged_sidecar(tmp_path, change, message):
         tfload.from_fixed_records(tmp_path / "data")
 
 
+@pytest.mark.parametrize("name", ["a.gz", "a.bz2", "a.XZ", "a.zst", "a.npy"])
+def test_a_name_that_claims_another_format_is_not_written(tmp_path, name):
+    with pytest.raises(tfload.DataError, match="not what its name says"):
+        tfload.write_fixed_records(tmp_path / name, {"x": [1]})
+
+
 @pytest.mark.parametrize("arrays", [{}, [1], {"x": 1}, {"x": [1], "y": [1, 2]}, {"x": ["text"]}, {"x": [[1], [1, 2]]}])
 def test_arrays_that_are_not_records(tmp_path, arrays):
     with pytest.raises(tfload.Error):

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from tfload import atomic
 from tfload.errors import DataError, LayoutError
 from tfload.runtime.memory import MIB
+from tfload.sources import compression
 from tfload.sources.fixed_length import sidecar
 from tfload.sources.fixed_length.layout import packed
 
@@ -23,7 +24,7 @@ def write_fixed_records(path: str | os.PathLike[str], arrays: Mapping[str, Array
     path = os.path.expanduser(os.fspath(path))
     if not isinstance(arrays, Mapping) or not arrays:
         raise LayoutError(f'{path}: arrays must be a dict of at least one array, such as {{"x": x, "label": y}}.')
-    if path.lower().endswith((".gz", ".gzip", ".zz", ".zlib", ".npy")):
+    if compression.by_name(path) or path.lower().endswith(".npy"):
         raise DataError(f"{path}: the file will hold plain records, not what its name says. Name it .dat or .bin.")
     columns = {name: _column(path, name, array) for name, array in arrays.items()}
     lengths = {name: len(column) for name, column in columns.items()}
