@@ -228,8 +228,17 @@ def test_a_fixed_length_file_that_is_written_after_the_graph(tmp_path, size):
         second = build()
         assert len(drain(session, first)) == 1
         write(tmp_path / "late", b"ab" * size)
-        with pytest.raises(tf.errors.InvalidArgumentError, match=r"late: (its size has changed|the file has grown)"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="late: its size has changed"):
             session.run(second)
+
+
+def test_a_compressed_file_that_gets_smaller_but_has_more_records(tmp_path):
+    path = write(tmp_path / "data", np.random.default_rng(0).bytes(400), "GZIP")
+    with tf.Graph().as_default(), tf.Session() as session:
+        _, record = OURS.FixedLengthRecordReader(4, encoding="GZIP").read(OURS.string_input_producer([path], 1))
+        write(tmp_path / "data", bytes(800), "GZIP")
+        with pytest.raises(tf.errors.InvalidArgumentError, match="data: its size has changed"):
+            session.run(record)
 
 
 @pytest.mark.slow

@@ -72,17 +72,25 @@ def _from_table(reader: BlockReader, files: list[RecordFile], rows: int) -> Open
         number = tf.where(tf.equal(reader.names[:, 0], name))[0, 0]
         if small:
             return tf.data.Dataset.from_tensors(as_strings(reader.whole(number)))
-
-        def refuse(extra: tf.Tensor) -> tf.Tensor:
-            text = ": the file has grown since the graph was built. Write it before that."
-            with tf.control_dependencies([error_handling.require(tf.size(extra) < 0, DataError, name, text)]):
-                return tf.zeros([tf.size(tf.identity(extra)) - 1], tf.string)
-
-        beyond = dataset_ops.fixed_pieces(name, 0, 1, tf.gather(sizes, number), 1)
-        grown = tf.data.Dataset.zip(tf.data.Dataset.range(1), beyond).ignore_errors()
-        return dataset_ops.apply(grown, lambda _, extra: refuse(extra)).concatenate(reader.strings(number, rows))
+        unchanged = _require_size(name, tf.gather(sizes, number))
+        return dataset_ops.flat_map(unchanged, lambda _: reader.strings(number, rows))
 
     return blocks
+
+
+def _require_size(name: tf.Tensor, size: tf.Tensor) -> tf.data.Dataset:
+    """One element, if the file is stored in `size` bytes. A compressed one that shrinks may have more records."""
+
+    def check(marks: tf.Tensor) -> tf.Tensor:
+        text = ": its size has changed since the graph was built. Write it before that."
+        with tf.control_dependencies([error_handling.require(tf.equal(tf.size(marks), 2), DataError, name, text)]):
+            return tf.identity(marks)
+
+    # All bytes but one count as a footer, so exactly one arrives. The last mark makes a batch if none does.
+    unread = dataset_ops.fixed_pieces(name, 0, 1, size - 1, 1)
+    arrivals = tf.data.Dataset.zip(tf.data.Dataset.range(2), unread).ignore_errors()
+    marks = dataset_ops.apply(arrivals, lambda number, _: number).concatenate(tf.data.Dataset.range(1))
+    return dataset_ops.apply(marks.batch(3), check)
 
 
 def _measuring(reader: BlockReader, framing: Framing, rows: int) -> Opener:
