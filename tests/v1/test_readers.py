@@ -114,6 +114,15 @@ def test_files_with_no_record_do_not_hang(tmp_path, kind):
     )
 
 
+def test_an_empty_file_that_is_listed_many_times_is_passed_over(tmp_path):
+    names = [write(tmp_path / "empty", b"")] * 10 + [write(tmp_path / "full", b"ab")]
+
+    def build(api):
+        return READERS["fixed"](api).read(api.string_input_producer(names, shuffle=False))[1]
+
+    assert in_session(build, OURS, steps=2)[0] == [b"ab"] * 2
+
+
 def test_a_pattern_that_matches_nothing(tmp_path):
     def build(api):
         return api.string_input_producer(api.match_filenames_once(f"{tmp_path}/*.none")).dequeue()

@@ -22,6 +22,8 @@ class FileNames:
     likely: tuple[str, ...]
     # The queue gives no other.
     certain: bool
+    # In one epoch, with each name as often as it is listed.
+    count: int
 
 
 def _makers(queue: plan.Queue) -> list[tf.Operation]:
@@ -37,15 +39,17 @@ def has_urls(queue: plan.Queue) -> bool:
 
 
 def of_queue(queue: plan.Queue, survey: Survey) -> FileNames:
-    if all(op.type == "Const" for op in _makers(queue)):
-        return FileNames(_texts(_makers(queue)), certain=True)
+    makers = _makers(queue)
+    if all(op.type == "Const" for op in makers):
+        return FileNames(_texts(makers), certain=True, count=sum(op.outputs[0].shape.num_elements() for op in makers))
     ops = [op for part in survey.cuts_above(queue) for op in part.ops]
     # TensorFlow's match_filenames_once keeps its matches in a variable.
     for variable in queue.feeds[0].values[0].graph.get_collection(tf.compat.v1.GraphKeys.LOCAL_VARIABLES):
         if variable.op in ops:
             ops += subgraph.cut([variable.initial_value], lambda _: False).ops
     texts = _texts([op for op in ops if op.type == "Const"])
-    return FileNames(tuple(name for text in texts[:1000] for name in _matches(text)), certain=False)
+    likely = tuple(name for text in texts[:1000] for name in _matches(text))
+    return FileNames(likely, certain=False, count=len(likely))
 
 
 def _texts(constants: list[tf.Operation]) -> tuple[str, ...]:

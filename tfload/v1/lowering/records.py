@@ -109,7 +109,7 @@ def _small_files_at_once(node: plan.Read, source: Stream, names: FileNames) -> i
 
 def _never_idle(blocks: tf.data.Dataset, names: FileNames) -> tf.data.Dataset:
     """Fail where TF1 would read empty files for ever, deaf to Ctrl-C."""
-    most = 3 * len(names.likely) + 1000 * (not names.certain)
+    most = 3 * names.count + 1000 * (not names.certain)
     place = os.fsencode(next(iter(names.likely), "The file queue"))
 
     def count(idle: tf.Tensor, block: Block) -> tuple[tf.Tensor, Block]:
