@@ -33,10 +33,10 @@ def decoder(catalog: Catalog, label: str | None, keeps_raw: bool) -> Callable[..
         if keeps_raw and data.layout.opaque:
             features = as_strings(columns[0])
         else:
-            features = decode_fields(columns[0], data.layout, feature_names)
+            features = _decode_fields(columns[0], data.layout, feature_names)
         if not label_names:
             return features
-        return features, decode_fields(columns[-1], label_file.layout, label_names)
+        return features, _decode_fields(columns[-1], label_file.layout, label_names)
 
     return decode
 
@@ -75,7 +75,7 @@ def _require_marker(rows: tf.Tensor, file: RecordFile) -> tf.Tensor:
         return tf.identity(rows)
 
 
-def decode_fields(rows: tf.Tensor, layout: Layout, names: list[str]) -> Any:
+def _decode_fields(rows: tf.Tensor, layout: Layout, names: list[str]) -> Any:
     """The named fields of uint8 `rows`: a bare tensor for one, else a dict."""
     values = {field.name: _decode(rows, field) for field in layout.fields if field.name in names}
     for name in values.keys() & layout.planar:

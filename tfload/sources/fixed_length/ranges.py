@@ -82,7 +82,7 @@ def gather(files: tuple[RecordFile, ...], starts: list[int], numbers: NDArray[np
     order = np.argsort(numbers, kind="stable")
     ordered, rows = numbers[order], np.empty((len(numbers), files[0].layout.record_bytes), np.uint8)
     owners = np.searchsorted(starts, ordered, "right") - 1
-    remote = any(storage.is_url(file.path) for file in files[:1])
+    remote = storage.is_url(files[0].path)
     # Requests wait more than they work, so even one file is shared out.
     shares = np.arange(len(numbers)) * (THREADS if remote else 1) // max(len(numbers), 1)
     edges = [0, *np.flatnonzero(np.diff(owners) | np.diff(shares)) + 1, len(numbers)] if len(numbers) else []

@@ -1,6 +1,6 @@
 """Say which file a failing example came from, by running its block again in a session of our own."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,21 +25,11 @@ def explainer(
 
     The outputs should have `shapes`.
     """
-    place = columns.index(origin) if origin in columns else None
-    diagnose = _diagnosis(part, [*columns, *constants], place, shapes, len(columns))
-    return lambda *block: py_dataset.call(diagnose, [*block, *constants.values()], STRING, runs_ahead=False)[0]
-
-
-def _diagnosis(
-    part: Subgraph, columns: Sequence[str], origin: int | None, shapes: Mapping[str, tf.TensorShape], width: int
-) -> Callable[..., bytes]:
-    """`columns` names the inputs: `width` parts of a block, then the constants. Outputs should have `shapes`."""
+    names = [*columns, *constants]
 
     def diagnose(*values: Any) -> bytes:
-        block, constants = (
-            values[:width],
-            [np.asarray(value, getattr(value, "dtype", object)) for value in values[width:]],
-        )
+        block = values[: len(columns)]
+        fixed = [np.asarray(value, getattr(value, "dtype", object)) for value in values[len(columns) :]]
         # Only the session has its variables and tables.
         blind = part.downstream(lambda op: op.type in copying.VARIABLES | copying.TABLES)
         outputs = [tensor for tensor in part.outputs if tensor.op not in blind]
@@ -50,11 +40,11 @@ def _diagnosis(
         config = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, inter_op_parallelism_threads=-1)
         with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
             placeholders = [tf.compat.v1.placeholder(tf.as_dtype(rows.dtype), rows.shape[1:]) for rows in block]
-            placeholders += [tf.constant(value) for value in constants]
-            copies = copying.copy(whole, dict(zip(columns, placeholders, strict=True)))
+            placeholders += [tf.constant(value) for value in fixed]
+            copies = copying.copy(whole, dict(zip(names, placeholders, strict=True)))
             places, results = copies[: len(files)], copies[len(files) :]
-            if origin is not None and not places:
-                places = [placeholders[origin]]
+            if origin in columns and not places:
+                places = [placeholders[columns.index(origin)]]
             for example in zip(*block, strict=True):
                 feed = dict(zip(placeholders, example, strict=False))
                 try:
@@ -67,7 +57,7 @@ def _diagnosis(
                     return _placed(session, places, feed, fault)
         return b""
 
-    return diagnose
+    return lambda *block: py_dataset.call(diagnose, [*block, *constants.values()], STRING, runs_ahead=False)[0]
 
 
 def _misfit(tensors: Sequence[tf.Tensor], values: Sequence[Any], shapes: Mapping[str, tf.TensorShape]) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,7 @@ from tfload.sources.fixed_length.decode import as_strings
 from tfload.sources.fixed_length.layout import parse_layout
 from tfload.sources.fixed_length.measuring import Framing, RecordFile, measure_all
 from tfload.v1.graph.names import FileNames
-
-Opener = Callable[[tf.Tensor], tf.data.Dataset]
+from tfload.v1.lowering.stream import Opener
 
 
 def opener(settings: Mapping[str, Any], names: FileNames, budget: Budget) -> Opener:

@@ -7,7 +7,7 @@ import operator
 import os
 import re
 import zlib
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,11 @@ from tfload.runtime.memory import GIB, KIB, MIB
 from tfload.sources import compression
 from tfload.sources.tfrecord import framing
 from tfload.sources.variable_length.files import string_blocks
+from tfload.v1.lowering.stream import Opener
 
 # Up to this much is searched as the graph is built, which leaves the graph free of Python. The rest, when it is read.
 _SEARCHED_BYTES = GIB
 _HEADER, _TRIAL_BYTES = re.compile(rb"\x1f\x8b\x08[\0-\x1f]"), 4 * KIB
-Opener = Callable[[tf.Tensor], tf.data.Dataset]
 
 
 def opener(by_ops: Opener, likely: Sequence[str], is_certain: bool, rows: int) -> Opener:

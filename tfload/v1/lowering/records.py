@@ -17,8 +17,7 @@ from tfload.sources.tfrecord import framing
 from tfload.v1.graph import plan
 from tfload.v1.graph.names import FileNames
 from tfload.v1.lowering import fixed_length, joined_gzip, sampling
-from tfload.v1.lowering.fixed_length import Opener
-from tfload.v1.lowering.stream import Stream
+from tfload.v1.lowering.stream import Opener, Stream
 
 _BLOCK_BYTES, _MOST_ROWS = MIB, 2048
 _TEXT_PIECE_BYTES, _MOST_FILES_AT_ONCE = 64 * KIB, 64
@@ -29,7 +28,6 @@ _UNSEEN_RECORD_BYTES, _UNSEEN_FILE_BYTES = 16 * KIB, MIB
 @dataclasses.dataclass(frozen=True)
 class _FileFormat:
     record_bytes: int
-    # From a name to vectors of records.
     blocks: Opener
     # The number in the first key. It then counts records, or bytes.
     first_key: int = 0

@@ -1,6 +1,7 @@
 """A node as a Dataset of flat tuples, with what later stages need to know about it."""
 
 import dataclasses
+from collections.abc import Callable
 
 import tensorflow as tf
 
@@ -9,6 +10,8 @@ from tfload.runtime import dataset_ops
 
 # A string costs this much besides its bytes.
 _STRING_BYTES = 64
+# From a file's name to vectors of its records.
+Opener = Callable[[tf.Tensor], tf.data.Dataset]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -64,10 +64,6 @@ def status(path: str) -> Status:
     return _store(path).status(path)
 
 
-def size(path: str) -> int:
-    return status(path).size
-
-
 def stamp(path: str) -> object:
     """A value that changes when a local file does. None for a remote one, which its store checks as it is read."""
     if is_remote(path):
