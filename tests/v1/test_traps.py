@@ -66,7 +66,7 @@ def test_batch_calls_that_share_a_seed_stay_aligned():
         assert all(x == y for x, y in rows(batches))
 
 
-@pytest.mark.parametrize("widths", [(20000, 1), (1, 20000)])
+@pytest.mark.parametrize("widths", [(20000, 1, 1), (1, 1, 20000)])
 def test_they_stay_aligned_if_only_one_pool_fits_the_budget(widths, monkeypatch):
     def build(api):
         examples = [tf.fill([width], numbers(api, 600)) for width in widths]
@@ -75,8 +75,8 @@ def test_they_stay_aligned_if_only_one_pool_fits_the_budget(widths, monkeypatch)
     monkeypatch.setenv("TFLOAD_MEMORY_BUDGET", "64MB")
     with pytest.warns(UserWarning, match="mixed less"):
         ways = [in_session(build, OURS, steps=1)[0], as_dataset(build, OURS, steps=1)]
-    for ((images, labels),) in ways:
-        assert images == labels != sorted(labels)
+    for ((first, second, third),) in ways:
+        assert first == second == third != sorted(first)
 
 
 @pytest.mark.slow

@@ -106,7 +106,7 @@ def _basis(node: plan.Node, survey: Survey) -> object:
     """All that can change how the node is lowered, as the program builds its graph."""
     if not isinstance(node, plan.Queue):
         return node
-    return node, list(node.feeds), bool(survey.twins(node)), node.shrunk_to, survey.has_leftovers(node)
+    return node, list(node.feeds), survey.twin_size(node), survey.has_leftovers(node)
 
 
 class _SessionHost:

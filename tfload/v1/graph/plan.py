@@ -49,7 +49,7 @@ class Queue:
     pool: Pool | None = None
     # Makes a tensor that is 1 if the queue was closed before it gave anything, and otherwise 0.
     is_closed: Callable[[], tf.Tensor] | None = None
-    # The size of its pool, once the budget has shrunk that, or the pool of a queue that it has to stay aligned with.
+    # The size of its pool, if it has a twin and the budget has shrunk that. See `Survey.twin_size`.
     shrunk_to: int | None = None
 
 

@@ -49,12 +49,16 @@ class Survey:
     def is_shared(self, node: plan.Node) -> bool:
         return self._uses[node] > 1
 
-    def twins(self, node: plan.Node) -> list[plan.Queue]:
-        """The other queues that shuffle with the same seeds, presumably to stay aligned with this one."""
-        if not (isinstance(node, plan.Queue) and node.pool and node.pool.seeds):
-            return []
-        others = [queue for queue in self.upstream if isinstance(queue, plan.Queue) and queue is not node]
-        return [queue for queue in others if queue.pool and queue.pool.seeds == node.pool.seeds]
+    def twin_size(self, node: plan.Queue) -> int | None:
+        """The size of its pool, if another queue shuffles with the same seeds, presumably to stay aligned with it."""
+        pool = node.pool
+        if pool is None or pool.seeds is None:
+            return None
+        pools = {queue: queue.pool for queue in self.upstream if isinstance(queue, plan.Queue) and queue.pool}
+        twins = [queue for queue in pools if pools[queue].seeds == pool.seeds]
+        if len(twins) < 2:
+            return None
+        return min(twin.shrunk_to or pool.least + 1 for twin in twins if pools[twin].least == pool.least)
 
     def shrunk_sizes(self) -> list[int | None]:
         """If lowering changes these, it has to be done again: an earlier twin has a larger pool than a later one."""

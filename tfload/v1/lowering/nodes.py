@@ -99,7 +99,7 @@ class Lowering:
             )
         if queue.is_closed:
             first = first.of(first.dataset.take(queue.is_closed() - 1), first.blocks)
-        return pools.shuffled(first, queue, self._survey.twins(queue), self._host.earlier, self._budget)
+        return pools.shuffled(first, queue, self._survey.twin_size(queue), self._host.earlier, self._budget)
 
     def _fed(self, feed: plan.Feed, queue: plan.Queue) -> Stream:
         inputs = [self._stream(node) for _, node in self._survey.takes(feed)] or [_count(None)]

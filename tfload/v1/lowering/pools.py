@@ -19,7 +19,7 @@ _WINDOW_LEAST_ROWS, _WINDOW_MOST_ROW_BYTES = 512, 16 * KIB
 
 
 def shuffled(
-    stream: Stream, queue: plan.Queue, twins: list[plan.Queue], earlier: tf.Tensor | None, budget: Budget
+    stream: Stream, queue: plan.Queue, twin_size: int | None, earlier: tf.Tensor | None, budget: Budget
 ) -> Stream:
     """`earlier` counts the iterators before this one, each of which is to get an order of its own."""
     pool = queue.pool
@@ -28,16 +28,14 @@ def shuffled(
     skipped = tf.constant(0, tf.int64) if earlier is None else earlier
     # Drawn as the iterator starts, so that a repeated Dataset gets a new order.
     key = _draws([2], pool, 1, 2**31 - 1) + skipped
-    wanted, example_bytes = pool.most, stream.example_bytes
-    if twins:
-        # Twins get the same order only from the same algorithm and size, whatever their examples are.
-        wanted = queue.shrunk_to or pool.least + 1
+    # Twins get the same order only from the same algorithm and size, whatever their examples are.
+    wanted, example_bytes = twin_size or pool.most, stream.example_bytes
     repeatable = pool.seeds is not None and not stream.endless
     pays = wanted >= _WINDOW_LEAST_ROWS and example_bytes <= _WINDOW_MOST_ROW_BYTES
     if (
         (pays or repeatable)
         and 4 * wanted * example_bytes < budget.left
-        and not twins
+        and not twin_size
         and stream.can_be_blocks
         and not stream.no_prefetch
     ):
@@ -50,9 +48,8 @@ def shuffled(
     size = plan_pool(wanted, example_bytes, len(queue.specs), budget)
     if size < wanted and size <= pool.least:
         warn_of_smaller_pool(pool.least, size, example_bytes, queue.place, budget)
-        for twin in twins:
-            if twin.pool and twin.pool.least == pool.least:
-                twin.shrunk_to = queue.shrunk_to = size
+        if twin_size:
+            queue.shrunk_to = size
     return stream.of(dataset_ops.shuffle(stream.examples(), size, key))
 
 
