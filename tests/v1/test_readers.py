@@ -114,6 +114,15 @@ def test_files_with_no_record_do_not_hang(tmp_path, kind):
     )
 
 
+def test_an_empty_file_that_is_listed_many_times_is_passed_over(tmp_path):
+    names = [write(tmp_path / "empty", b"")] * 10 + [write(tmp_path / "full", b"ab")]
+
+    def build(api):
+        return READERS["fixed"](api).read(api.string_input_producer(names, shuffle=False))[1]
+
+    assert in_session(build, OURS, steps=2)[0] == [b"ab"] * 2
+
+
 def test_a_pattern_that_matches_nothing(tmp_path):
     def build(api):
         return api.string_input_producer(api.match_filenames_once(f"{tmp_path}/*.none")).dequeue()
@@ -228,8 +237,17 @@ def test_a_fixed_length_file_that_is_written_after_the_graph(tmp_path, size):
         second = build()
         assert len(drain(session, first)) == 1
         write(tmp_path / "late", b"ab" * size)
-        with pytest.raises(tf.errors.InvalidArgumentError, match=r"late: (its size has changed|the file has grown)"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="late: its size has changed"):
             session.run(second)
+
+
+def test_a_compressed_file_that_gets_smaller_but_has_more_records(tmp_path):
+    path = write(tmp_path / "data", np.random.default_rng(0).bytes(400), "GZIP")
+    with tf.Graph().as_default(), tf.Session() as session:
+        _, record = OURS.FixedLengthRecordReader(4, encoding="GZIP").read(OURS.string_input_producer([path], 1))
+        write(tmp_path / "data", bytes(800), "GZIP")
+        with pytest.raises(tf.errors.InvalidArgumentError, match="data: its size has changed"):
+            session.run(record)
 
 
 @pytest.mark.slow

@@ -49,11 +49,20 @@ class Survey:
     def is_shared(self, node: plan.Node) -> bool:
         return self._uses[node] > 1
 
-    def is_twin(self, node: plan.Node) -> bool:
-        """Whether another queue shuffles with the same seeds, presumably to stay aligned with this one."""
-        seeds = [queue.pool.seeds for queue in self.upstream if isinstance(queue, plan.Queue) and queue.pool]
-        mine = node.pool.seeds if isinstance(node, plan.Queue) and node.pool else None
-        return mine is not None and seeds.count(mine) > 1
+    def twin_size(self, node: plan.Queue) -> int | None:
+        """The size of its pool, if another queue shuffles with the same seeds, presumably to stay aligned with it."""
+        pool = node.pool
+        if pool is None or pool.seeds is None:
+            return None
+        pools = {queue: queue.pool for queue in self.upstream if isinstance(queue, plan.Queue) and queue.pool}
+        twins = [queue for queue in pools if pools[queue].seeds == pool.seeds]
+        if len(twins) < 2:
+            return None
+        return min(twin.shrunk_to or pool.least + 1 for twin in twins if pools[twin].least == pool.least)
+
+    def shrunk_sizes(self) -> list[int | None]:
+        """If lowering changes these, it has to be done again: an earlier twin has a larger pool than a later one."""
+        return [queue.shrunk_to for queue in self.upstream if isinstance(queue, plan.Queue)]
 
     def has_leftovers(self, node: plan.Node) -> bool:
         """Whether a dequeue_many can come up short on this queue, and leave examples for another consumer."""

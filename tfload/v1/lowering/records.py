@@ -17,8 +17,7 @@ from tfload.sources.tfrecord import framing
 from tfload.v1.graph import plan
 from tfload.v1.graph.names import FileNames
 from tfload.v1.lowering import fixed_length, joined_gzip, sampling
-from tfload.v1.lowering.fixed_length import Opener
-from tfload.v1.lowering.stream import Stream
+from tfload.v1.lowering.stream import Opener, Stream
 
 _BLOCK_BYTES, _MOST_ROWS = MIB, 2048
 _TEXT_PIECE_BYTES, _MOST_FILES_AT_ONCE = 64 * KIB, 64
@@ -29,7 +28,6 @@ _UNSEEN_RECORD_BYTES, _UNSEEN_FILE_BYTES = 16 * KIB, MIB
 @dataclasses.dataclass(frozen=True)
 class _FileFormat:
     record_bytes: int
-    # From a name to vectors of records.
     blocks: Opener
     # The number in the first key. It then counts records, or bytes.
     first_key: int = 0
@@ -109,7 +107,7 @@ def _small_files_at_once(node: plan.Read, source: Stream, names: FileNames) -> i
 
 def _never_idle(blocks: tf.data.Dataset, names: FileNames) -> tf.data.Dataset:
     """Fail where TF1 would read empty files for ever, deaf to Ctrl-C."""
-    most = 3 * len(names.likely) + 1000 * (not names.certain)
+    most = 3 * names.count + 1000 * (not names.certain)
     place = os.fsencode(next(iter(names.likely), "The file queue"))
 
     def count(idle: tf.Tensor, block: Block) -> tuple[tf.Tensor, Block]:
