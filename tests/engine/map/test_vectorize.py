@@ -132,6 +132,7 @@ def test_a_block_gives_its_rows_results(name):
         lambda v: tf.reduce_sum(v.f),
         lambda v: tf.squeeze(v.x[None]),
         lambda v: tf.gather(v.x, v.i),
+        lambda v: tf.transpose(v.x, [-1, -2]),
         lambda v: tf.slice(v.x, [v.i, 0], [1, 1]),
         lambda v: tf.io.parse_single_example(v.s, {"a": tf.io.FixedLenSequenceFeature([], tf.int64, True)})["a"],
         lambda v: tf.io.parse_single_example(v.s, {"a": tf.io.VarLenFeature(tf.int64)})["a"].values,

@@ -41,6 +41,11 @@ def supports(op: tf.Operation, varying: Sequence[bool]) -> bool:
             return False
     if op.type == "Squeeze" and not op.get_attr("squeeze_dims"):  # It would also squeeze a block of one row.
         return False
+    if op.type == "Transpose":
+        # TensorFlow's conversion does not take axes that count from the end.
+        axes = tf.get_static_value(op.inputs[1])
+        if axes is None or (axes < 0).any():
+            return False
     if op.type in _AS_THEY_ARE | _FIRST_INPUT:
         return not any(varying[1:])
     if op.type == "GatherV2":
