@@ -33,22 +33,25 @@ def require(condition: tf.Tensor, kind: type[Error], *text: str | bytes | tf.Ten
 def require_count(
     count: int | tf.Tensor, pieces: tf.data.Dataset, verify: Callable[[tf.Tensor, tf.Tensor], tf.Operation]
 ) -> tf.data.Dataset:
-    """The first `count` strings of `pieces`. `verify(has_arrived, number)` has to fail for one that is missing.
+    """`pieces`, which are `count` strings, none empty. `verify(is_sound, number)` fails for one too few or too many.
 
     TensorFlow's readers report a damaged file by ending early or by OutOfRangeError, and Keras takes both
     for the end of the epoch. So their errors are dropped, and the gap is raised where the piece was due.
     """
-    numbers = tf.data.Dataset.range(count)
+    numbers = tf.data.Dataset.range(count + 1)
+    pieces = pieces.concatenate(tf.data.Dataset.from_tensors(b""))
     end = tf.data.Dataset.from_tensors((tf.constant(-1, tf.int64), b""))
     # `numbers` advances on an error too, so a reader that fails for ever cannot hang ignore_errors.
     arrivals = tf.data.Dataset.zip(numbers, pieces).ignore_errors().concatenate(end)
 
     def check(due: tf.Tensor, arrival: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         number, piece = arrival
-        with tf.control_dependencies([verify(tf.equal(due, number), due)]):
+        is_sound = tf.equal(due, number) & tf.equal(tf.equal(piece, ""), tf.equal(due, count))
+        with tf.control_dependencies([verify(is_sound, due)]):
             return tf.identity(piece)
 
-    return dataset_ops.apply(tf.data.Dataset.zip(numbers, arrivals), check)
+    checked = dataset_ops.apply(tf.data.Dataset.zip(numbers, arrivals), check)
+    return dataset_ops.keep(checked, lambda piece: tf.not_equal(piece, ""))
 
 
 def require_file(path: tf.Tensor) -> tf.data.Dataset:

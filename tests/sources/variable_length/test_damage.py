@@ -47,6 +47,22 @@ def test_a_damaged_tfrecord_file(hundred, damage, message, left):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("kind", "count"), [("text", 100), ("text", 40_000), ("fixed", 100), ("fixed", 40_000)])
+def test_a_compressed_file_that_grows_is_not_cut_to_its_old_size(tmp_path, kind, count):
+    path, data = tmp_path / "data.gz", b"1234567\n" * count
+    path.write_bytes(PACK["gz"](data))
+    dataset = tfload.from_text_lines(path, batch_size=100)
+    if kind == "fixed":
+        dataset = tfload.from_fixed_records(path, 8, batch_size=100)
+    assert len(values(dataset)) == count
+    for grown in (b"00" + data, data + data, data + bytes(2**18)):
+        path.write_bytes(PACK["gz"](grown))
+        with pytest.raises(tf.errors.OpError, match=f"DataError: {path}: reading failed"):
+            # As Keras, which asks for no more than the length.
+            list(dataset.take(len(dataset)))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tfrecords", "text", "files"])
 @pytest.mark.parametrize("change", [os.remove, lambda path: os.truncate(path, 0)], ids=["removed", "emptied"])
 def test_a_file_that_changes_after_the_call(tmp_path, kind, change):

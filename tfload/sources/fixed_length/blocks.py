@@ -23,7 +23,7 @@ _OPEN_BYTES = 256 * KIB
 # Python reads in larger pieces.
 _PYTHON_OPEN_BYTES = 3 * MIB
 _CHANGED = (
-    ". The file was whole when the dataset was made, and has been cut, corrupted, moved or made "
+    ". The file was whole when the dataset was made, and has been cut, changed, moved or made "
     "unreadable since. Restore it, and make the dataset again."
 )
 
@@ -94,9 +94,12 @@ class BlockReader:
                 arrived, DataError, path, ": reading failed after", *records, *offset, _CHANGED
             )
 
-        # TensorFlow's reader takes one length, so the odd records and the full blocks need one each.
-        both = pieces(header, body - header, body).take(1).concatenate(pieces(body, rows * self.hop, end))
-        return error_handling.require_count(full + 1, both, verify)
+        # TensorFlow's reader takes one length, so the odd records and the full blocks need one each. The last of them
+        # goes on to the end, which shows whether the file has grown, unless a long compressed footer is in the way.
+        sees_end, everything = tf.equal(compression, "") | (size - end <= buffer), tf.constant(-1, tf.int64)
+        first = pieces(header, body - header, body).take(tf.where(sees_end & tf.equal(full, 0), everything, 1))
+        rest = pieces(body, rows * self.hop, end).take(tf.where(sees_end & (full > 0), everything, full))
+        return error_handling.require_count(full + 1, first.concatenate(rest), verify)
 
     def whole(self, number: tf.Tensor) -> tf.Tensor:
         """All records of an uncompressed file as one block, at a tenth of the cost of opening it for `blocks`."""

@@ -123,7 +123,7 @@ class MappedFiles:
         """One element, made once every file is known to be long enough: a failed mapping would not name its file."""
 
         def probe(path: tf.Tensor, size: tf.Tensor) -> tf.data.Dataset:
-            first_byte = dataset_ops.fixed_pieces(path, 0, 1, footer=size - 1, buffer_bytes=1)
+            first_byte = dataset_ops.fixed_pieces(path, 0, 1, footer=size - 1, buffer_bytes=1).take(1)
             return error_handling.require_count(
                 1, first_byte, lambda has_arrived, _: error_handling.require(has_arrived, DataError, path, _CHANGED)
             )
