@@ -1,7 +1,7 @@
 """Base classes for a Dataset and an eager iterator of our own. TensorFlow has no public way to make them."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -49,7 +49,17 @@ class EagerIterator(OwnedIterator):  # type: ignore[misc]
 
     def __init__(self, dataset: tf.data.Dataset, source: tf.data.Dataset) -> None:
         super().__init__(source)
-        self._dataset = dataset
+        self._dataset, self._source = dataset, source
+
+    def stopper(self) -> Callable[[], None]:
+        """A function that ends this iterator, and waits for its threads. It does not keep the object alive."""
+        handle, source = self._iterator_resource, self._source
+
+        def stop() -> None:
+            with tf.init_scope(), tf.device(handle.device):
+                gen_dataset_ops.make_iterator(tf.data.experimental.to_variant(source.take(0)), handle)
+
+        return stop
 
     def with_spec(self, spec: Any) -> OwnedIterator:
         """Another way to read this same iterator, outside a graph."""

@@ -11,6 +11,7 @@ import tf_keras
 
 import tfload
 from tests.sources.support import loaded, values, written
+from tfload.engine.dataset.iterator import Peeks
 
 FILES = ["fixed", "tfrecords", "text", "files"]
 KINDS = [*FILES, "gzip", "skipping", "sequence", "generator", "dataset"]
@@ -202,6 +203,22 @@ def test_a_repeated_look_moves_on(load):
     whole = load(shuffle=True, seed=3)
     firsts = [number for _ in range(4) for number in values(whole)[:4]]
     assert values(load(shuffle=True, seed=3).take(1).repeat(4)) == firsts
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["fixed"])
+def test_a_dropped_look_has_stopped_reading_before_it_is_taken_back(load, monkeypatch):
+    def slowly(batch):
+        return tf.ensure_shape(tf.numpy_function(lambda rows: time.sleep(0.05) or rows, [batch], batch.dtype), [None])
+
+    # As on a busy machine, where the look's thread gets to the next pass before the iterator is destroyed.
+    undo = Peeks._undo
+    monkeypatch.setattr(Peeks, "_undo", lambda *call: undo(*call) or time.sleep(0.5))
+    whole = load(shuffle=True, seed=3)
+    expected = [number for _ in range(2) for number in values(whole)][32:]
+    data = load(shuffle=True, seed=3, start_step=8).map(slowly).repeat().prefetch(4)
+    next(iter(data))
+    assert values(data.take(12)) == expected
 
 
 @pytest.mark.slow

@@ -26,9 +26,17 @@ class Peeks:
         self._marked: tf.Tensor | None = None
         self._pending: weakref.finalize[..., Any] | None = None
 
-    def undo_after(self, iterator: object, before: tf.Tensor) -> None:
+    def undo_after(self, iterator: EagerIterator, before: tf.Tensor) -> None:
         """Once it is dropped, or another is made. Until then it may read ahead into its next pass, which needs them."""
-        self._pending = weakref.finalize(iterator, self._undo, before)
+        reference, stop = weakref.ref(iterator), iterator.stopper()
+
+        def undo() -> None:
+            # A dropped iterator's threads outlive its finalizers, and could still begin a pass.
+            if reference() is None:
+                stop()
+            self._undo(before)
+
+        self._pending = weakref.finalize(iterator, undo)
         self._pending.atexit = False
 
     def undo_pending(self) -> None:
