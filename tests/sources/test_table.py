@@ -78,6 +78,7 @@ HABITS = ["capitals", "1.0", "decimal comma", "NA", "all quoted", "spaces", "emp
 HABITS += ["sep=", "BOM", "no last end", "trailing", "trailing in rows", "trailing in header", "some"]
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(
     separator=st.sampled_from(",;\t|"),

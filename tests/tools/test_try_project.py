@@ -45,6 +45,7 @@ def try_project(folder, *flags):
     return process.returncode, json.loads(process.stdout)
 
 
+@pytest.mark.slow
 @needs_namespaces
 def test_a_long_run_is_stopped_and_a_late_crash_is_reported(tmp_path):
     (tmp_path / "train.py").write_text(SESSION)
@@ -58,6 +59,7 @@ def test_a_long_run_is_stopped_and_a_late_crash_is_reported(tmp_path):
     assert (tmp_path / "train.py").read_text() == SESSION
 
 
+@pytest.mark.slow
 @needs_namespaces
 def test_keras_steps_are_counted_once(tmp_path):
     (tmp_path / "train.py").write_text(KERAS)

@@ -32,6 +32,7 @@ def reads_alike(make_reader, names, up_to, seed):
     return same_sequence(build)
 
 
+@pytest.mark.slow
 @few
 @given(
     record=st.integers(1, 9),

@@ -66,6 +66,7 @@ def test_batch_calls_that_share_a_seed_stay_aligned():
         assert all(x == y for x, y in rows(batches))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("widths", [(20000, 1, 1), (1, 1, 20000)])
 def test_they_stay_aligned_if_only_one_pool_fits_the_budget(widths, monkeypatch):
     def build(api):

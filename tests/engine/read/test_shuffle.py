@@ -34,6 +34,7 @@ def test_every_record_once_in_a_new_order_each_epoch(load):
             assert np.mean(epochs[one] == epochs[other]) < 0.001
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_every_epoch_on_any_number_of_threads(load, monkeypatch):
     runs = []
     for cpus in (1, 7):

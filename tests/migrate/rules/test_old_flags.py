@@ -24,6 +24,7 @@ def test_what_shows_the_flags_from_before_abseil(code, is_old):
     assert (b"tfload.legacy.flags" in migrated({"a.py": f"{HEAD}{code}\n"})["a.py"].after) == is_old
 
 
+@pytest.mark.slow
 def test_they_parse_as_they_did(tmp_path):
     text = (
         f"{HEAD}flags.DEFINE_boolean('train', True, '100%')\nflags.DEFINE_bool('show', True, '')\n"
