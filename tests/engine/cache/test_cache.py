@@ -117,13 +117,21 @@ def test_a_file_that_changes_between_passes_is_read_again(text, cache):
         values(dataset)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cache", ["auto", False])
 def test_a_file_that_changes_within_a_pass_is_not_mixed_with_its_old_self(tmp_path, cache):
     lines = [f"{value}\n" for value in range(100_000, 300_000)]
     (path := tmp_path / "long").write_text("".join(lines))
-    batches = iter(loaded("text", path, cache=cache, batch_size=500, memory_budget="16MB"))
+    dataset = loaded("text", path, cache=cache, batch_size=500, memory_budget="16MB")
+    batches = iter(dataset)
     next(batches)
-    path.write_text("".join(reversed(lines)))
+    path.chmod(0o600)
+    assert len(list(batches)) == 399
+    path.touch()
+    batches = iter(dataset)
+    next(batches)
+    (tmp_path / "new").write_text("".join(reversed(lines)))
+    (tmp_path / "new").replace(path)
     with pytest.raises(tf.errors.OpError, match=f"{path}: the file changes while it is read"):
         list(batches)
 

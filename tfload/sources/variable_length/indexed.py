@@ -174,9 +174,9 @@ class IndexedRecords(IndexedSource):
                 changed = self._fill(records, index, numbers)
             if changed is None:
                 return records, lengths
-            if not self._files.is_repeated:
-                break
             self.version(refresh=True)
+            if not self._files.is_repeated and _written(self._stamps) != _written(index.stamps):
+                break
         raise DataError(f"{changed}: the file changes while it is read. Leave it alone during an epoch.")
 
     def _fill(self, records: NDArray[Any], index: _Index, numbers: spans.Numbers) -> str | None:
@@ -197,6 +197,11 @@ class IndexedRecords(IndexedSource):
     @functools.cached_property
     def _first_rows(self) -> NDArray[np.int64]:
         return np.array(self.starts, np.int64)
+
+
+def _written(stamps: list[Any]) -> list[object]:
+    """Each file's size and time of writing. The rest of a stamp also changes with its permissions, or a new link."""
+    return [stamp and stamp[:2] for stamp in stamps]
 
 
 @contextlib.contextmanager
