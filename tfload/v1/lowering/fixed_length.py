@@ -80,16 +80,13 @@ def _from_table(reader: BlockReader, files: list[RecordFile], rows: int) -> Open
 def _require_size(name: tf.Tensor, size: tf.Tensor) -> tf.data.Dataset:
     """One element, if the file is stored in `size` bytes. A compressed one that shrinks may have more records."""
 
-    def check(marks: tf.Tensor) -> tf.Tensor:
+    def verify(is_sound: tf.Tensor, _: tf.Tensor) -> tf.Operation:
         text = ": its size has changed since the graph was built. Write it before that."
-        with tf.control_dependencies([error_handling.require(tf.equal(tf.size(marks), 2), DataError, name, text)]):
-            return tf.identity(marks)
+        return error_handling.require(is_sound, DataError, name, text)
 
-    # All bytes but one count as a footer, so exactly one arrives. The last mark makes a batch if none does.
-    unread = dataset_ops.fixed_pieces(name, 0, 1, size - 1, 1)
-    arrivals = tf.data.Dataset.zip(tf.data.Dataset.range(2), unread).ignore_errors()
-    marks = dataset_ops.apply(arrivals, lambda number, _: number).concatenate(tf.data.Dataset.range(1))
-    return dataset_ops.apply(marks.batch(3), check)
+    # All bytes but one count as a footer, so exactly one arrives. Asking for two checks that no other follows.
+    first_bytes = dataset_ops.fixed_pieces(name, 0, 1, size - 1, 1)
+    return error_handling.require_count(1, first_bytes, verify).batch(2)
 
 
 def _measuring(reader: BlockReader, framing: Framing, rows: int) -> Opener:
