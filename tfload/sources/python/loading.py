@@ -125,7 +125,9 @@ class _FeedBuilder:
             plan = planning.plan(self._source, self._arguments, options, budget)
             self.seen, before = list(plan.sample.elements.values()), budget.left
             build = _pipeline_builder(plan, budget)
-            whole = dataclasses.replace(build(options, budget), first_checksums=plan.sample.label_checksums())
+            whole = build(options, budget)
+            if options.seed is not None:  # Only a backup compares them, and it always gives a seed.
+                whole = dataclasses.replace(whole, first_checksums=plan.sample.label_checksums())
             plan.fit_into(budget)
         if whole.length == 0:
             warn(
